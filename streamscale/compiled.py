@@ -1,0 +1,62 @@
+"""How functions become machine code."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _compile(function: _Function, **options: bool) -> _Function:
+    # No fastmath: it would delete the NaN tests and the compensation terms.
+    # Kernels never allocate, so they can do without numba's reference counting (`_nrt`).
+    decorate = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+    dispatcher = decorate(function)
+    if not options.get("no_cpython_wrapper"):
+        # Where no folder is writable, each process compiles for itself.
+        with contextlib.suppress(RuntimeError):
+            dispatcher.enable_caching()
+    return cast(_Function, dispatcher)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a loop over a chunk. It runs without the GIL."""
+    return _compile(function, nogil=True)
+
+
+def row_kernel(function: _Function) -> _Function:
+    """Compile the work for one row, which is too short to be worth releasing the GIL."""
+    return _compile(function)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only other compiled functions call."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
+class Direct:
+    """A row kernel called without numba's look at the argument types, which costs more than the
+    work itself. Every call must therefore pass the same types as the first one."""
+
+    __slots__ = ("_dispatcher", "call")
+
+    def __init__(self, dispatcher: Callable[..., Any]) -> None:
+        self._dispatcher: Any = dispatcher
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: object) -> Any:
+        self.call = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a read-only view, so that writable input does not compile a second kernel."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

@@ -1,0 +1,74 @@
+"""NumPy arrays, nested lists and SciPy sparse matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from streamscale.errors import DataError
+from streamscale.inputs.block import Block, Chunk
+from streamscale.inputs.numbers import as_floats
+
+
+def _check_matrix(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise DataError(
+            f"expected a 2D array of rows by features, got shape {shape}. Reshape your data with "
+            "reshape(-1, 1) if it is one feature, or with reshape(1, -1) if it is one row"
+        )
+
+
+class ArrayChunk(Chunk):
+    names = None
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, np.ndarray):
+            array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+        else:
+            try:
+                array = np.asarray(data)
+            except ValueError as error:
+                raise DataError(f"the rows do not form a table: {error}") from None
+            if array.dtype.kind in "US":  # NumPy turns the numbers beside a string into text too.
+                array = np.array(data, dtype=object)
+            if array.ndim == 0:
+                raise DataError(
+                    f"expected an array, a frame or a list of rows, got {type(data).__name__}"
+                )
+        if array.shape == (0,):
+            array = array.reshape(0, 0)
+        _check_matrix(array.shape)
+        self._array = array
+        self.n_rows, self.width = array.shape
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        return Block.of_matrix(None, as_floats(self._array, None))
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        return block.matrix()
+
+
+class SparseChunk(Chunk):
+    names = None
+
+    def __init__(self, matrix: Any) -> None:
+        _check_matrix(matrix.shape)
+        self._matrix = matrix
+        self.n_rows, self.width = matrix.shape
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        matrix = self._matrix.tocsr()
+        values = as_floats(matrix.data[:, None], None)[:, 0]
+        indices = [np.ascontiguousarray(part) for part in (matrix.indices, matrix.indptr)]
+        parts = np.ascontiguousarray(values), *indices
+        matrix = type(matrix)(parts, shape=matrix.shape)
+        try:
+            matrix.check_format()  # Kernels trust the indices.
+        except ValueError as error:
+            raise DataError(f"the sparse matrix is malformed: {error}") from None
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return Block(None, self.n_rows, [], matrix)
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        return block.sparse.asformat(self._matrix.format)

@@ -1,0 +1,31 @@
+"""Which container is which, without importing a library that the user has not."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamscale.inputs.arrays import ArrayChunk, SparseChunk
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.rows import RowsChunk
+
+
+def as_chunk(data: Any) -> Chunk:
+    if isinstance(data, np.ndarray):
+        return ArrayChunk(data)
+    if isinstance(data, Chunk):
+        return data
+    if isinstance(data, Mapping):
+        return RowsChunk(data)
+    if isinstance(data, list | tuple):
+        return RowsChunk(data) if data and isinstance(data[0], Mapping) else ArrayChunk(data)
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        return SparseChunk(data)
+    if hasattr(type(data), "columns"):
+        from streamscale.inputs.frames import NarwhalsChunk, PandasChunk
+
+        pandas = sys.modules.get("pandas")
+        is_pandas = pandas is not None and isinstance(data, pandas.DataFrame)
+        return PandasChunk(data) if is_pandas else NarwhalsChunk(data)
+    return ArrayChunk(data)

@@ -1,0 +1,121 @@
+"""Data frames: pandas directly, as it can lend all its columns at once; others by narwhals."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.errors import DataError
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.numbers import as_floats
+
+# Below this many rows, copying a column is quicker than asking pandas for it.
+_FEW_ROWS = 8192
+
+
+def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
+    if column.ndim != 1:
+        raise DataError(f"column {name!r} holds lists, not numbers")
+    return as_floats(column[:, None], [name])[:, 0]
+
+
+class PandasChunk(Chunk):
+    names: Names
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.names = frame.columns.tolist()
+        self.n_rows, self.width = frame.shape
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        frame, names = self._frame, self.names_at(positions)
+        types = frame.dtypes.tolist()
+        chosen = range(self.width) if positions is None else positions
+        distinct = {types[index] for index in chosen}
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in distinct)
+        if plain and (len(distinct) == 1 or np.dtype(np.float32) not in distinct):
+            if positions is None and (self.n_rows < _FEW_ROWS or _is_one_array(frame)):
+                return Block.of_matrix(names, as_floats(frame.to_numpy(), names))
+            if self.n_rows < _FEW_ROWS:
+                matrix = frame.take(positions, axis=1).to_numpy()
+                return Block.of_matrix(names, as_floats(matrix, names))
+        columns = [self._column(frame.iloc[:, index]) for index in chosen]
+        return Block.of_columns(names, self.n_rows, columns)
+
+    @staticmethod
+    def _column(series: Any) -> NDArray[Any]:
+        kind = series.dtype
+        if not isinstance(kind, np.dtype) and kind.kind in "biuf":  # Nullable and Arrow types.
+            narrow = kind.kind == "f" and getattr(kind, "itemsize", 8) == 4
+            values: NDArray[Any] = series.to_numpy(
+                np.float32 if narrow else np.float64, na_value=np.nan
+            )
+            return values
+        return _floats(series.to_numpy(), series.name)
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        import pandas as pd
+
+        frame = self._frame
+        parts = [pd.DataFrame(matrix, copy=False) for matrix in block.matrices()]
+        if positions is not None or not parts:
+            order = [*(positions or []), *sorted(set(range(self.width)) - set(positions or []))]
+            parts.append(frame.iloc[:, order[block.width :]].reset_index(drop=True))
+            result = pd.concat(parts, axis=1, ignore_index=True).iloc[:, np.argsort(order)]
+        else:
+            result = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1, ignore_index=True)
+        result.index, result.columns = frame.index, frame.columns
+        result.attrs = frame.attrs
+        return result
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Tell whether `to_numpy` would give a view, by trying it on the first row."""
+    return bool(np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()))
+
+
+class NarwhalsChunk(Chunk):
+    names: Names
+
+    def __init__(self, native: Any) -> None:
+        self._is_batch = type(native).__name__ == "RecordBatch"
+        if self._is_batch:
+            import pyarrow as pa
+
+            native = pa.Table.from_batches([native])
+        try:
+            frame = nw.from_native(native)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"cannot read this frame: {error}") from None
+        if not isinstance(frame, nw.DataFrame):
+            raise DataError("the frame is lazy; collect it, whole or in batches, first")
+        self._frame = frame
+        self.names = frame.columns
+        self.n_rows, self.width = frame.shape
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        names: Any = self.names_at(positions)
+        columns = [_floats(self._values(name), name) for name in names]
+        return Block.of_columns(names, self.n_rows, columns)
+
+    def _values(self, name: str) -> NDArray[Any]:
+        series = self._frame.get_column(name)
+        if series.dtype.is_numeric():
+            return series.to_numpy()
+        return np.fromiter(series.to_list(), dtype=object, count=self.n_rows)
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        names: Any = self.names_at(positions)
+        backend = self._frame.implementation
+        series = [
+            nw.new_series(name, column, backend=backend)
+            for name, column in zip(names, block.columns(), strict=True)
+        ]
+        result = self._frame.with_columns(series).to_native()
+        if self._is_batch:
+            import pyarrow as pa
+
+            arrays = [column.combine_chunks() for column in result.columns]
+            return pa.RecordBatch.from_arrays(arrays, schema=result.schema)
+        return result

@@ -1,0 +1,91 @@
+"""Values to floats. Text is refused, even where it spells a number."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.compiled import Floats, read_only
+from streamscale.errors import CellError, DataError, NotNumberError, brief
+from streamscale.inputs.block import Names
+
+_MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64, np.ndarray)
+
+
+def is_missing(value: object) -> bool:
+    return type(value).__name__ in _MISSING_TYPES or (
+        isinstance(value, float | np.floating) and bool(value != value)
+    )
+
+
+def as_float(value: Any, column: Hashable | None, row: int | None) -> float:
+    if type(value) is float:
+        return value
+    if is_missing(value):
+        return math.nan
+    if hasattr(value, "__float__") and not isinstance(value, _NOT_NUMBERS):
+        try:
+            return float(value)
+        except OverflowError:
+            raise CellError("the value is too large for float64", column, row) from None
+        except (TypeError, ValueError):
+            pass
+    problem = (
+        f"{brief.repr(value)} is not a number (the argument must be numeric; "
+        "a string or another object is never read as a number)"
+    )
+    raise NotNumberError(problem, column, row)
+
+
+def as_floats(array: NDArray[Any], names: Names | None) -> NDArray[Any]:
+    """Return a matrix as float64, or as float32 if it is that, without a needless copy."""
+    if isinstance(array, np.ma.MaskedArray):
+        filled = as_floats(np.asarray(array.filled(0)), names)
+        return np.where(np.ma.getmaskarray(array), np.nan, filled)
+    if array.dtype in _FLOATS and array.flags.aligned:
+        return array
+    if array.dtype.kind in "biuf":
+        with np.errstate(over="ignore"):  # What overflows is refused later, with its place.
+            return array.astype(np.float32 if array.dtype.char == "f" else np.float64)
+    if array.dtype.kind == "c":
+        raise DataError("Complex data not supported: scale the real and imaginary parts apart")
+    floats = np.empty(array.shape, order="F")
+    for position, column in enumerate(array.T):
+        name = position if names is None else names[position]
+        floats[:, position] = [as_float(value, name, row) for row, value in enumerate(column)]
+    return floats
+
+
+def as_weight(weight: Any) -> float:
+    number = as_float(weight, "sample weight", None)
+    if not 0.0 <= number < math.inf:
+        raise _bad_weight(number, None)
+    return number
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Return a weight for each row, or None if the rows are unweighted."""
+    if sample_weight is None:
+        return None
+    given = np.asanyarray(sample_weight)
+    if given.ndim == 0:
+        weight = as_weight(given.item())
+        return None if weight == 1.0 else read_only(np.full(n_rows, weight))
+    if given.shape != (n_rows,):
+        raise DataError(
+            f"sample_weight has shape {given.shape}; it needs one weight for each of {n_rows} rows"
+        )
+    column = as_floats(given[:, None], ["sample weight"])[:, 0]
+    weights = np.ascontiguousarray(column, dtype=np.float64)
+    if n_rows and not (weights.min() >= 0.0 and weights.max() < math.inf):
+        row = int(np.argmin((weights >= 0.0) & np.isfinite(weights)))
+        raise _bad_weight(float(weights[row]), row)
+    return read_only(weights)
+
+
+def _bad_weight(weight: float, row: int | None) -> CellError:
+    return CellError(f"a sample weight must be finite and not negative, got {weight}", None, row)

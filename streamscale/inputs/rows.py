@@ -1,0 +1,100 @@
+"""Dict rows: one at a time through a kept plan, or a list of them as a chunk."""
+
+import struct
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from streamscale.errors import CellError, DataError
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.numbers import as_float
+
+Row = Mapping[Any, Any]
+
+_MOST_PLANS = 128
+
+
+def _getter(names: Names) -> Callable[[Row], Sequence[Any]]:
+    return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
+
+
+class RowPlan:
+    """How to move the values of rows with the same keys into an array, and results back."""
+
+    __slots__ = ("_bytes", "_get", "_pack", "names", "unpack", "values")
+
+    def __init__(self, names: Names) -> None:
+        layout = struct.Struct(f"{len(names)}d")
+        self.names = names
+        self._bytes = bytearray(layout.size)
+        self.values = np.frombuffer(self._bytes)
+        self._get, self._pack, self.unpack = _getter(names), layout.pack_into, layout.unpack
+
+    def load(self, row: Row) -> None:
+        try:
+            self._pack(self._bytes, 0, *self._get(row))
+        except (struct.error, KeyError):
+            self.values[:] = [as_float(row.get(name), name, None) for name in self.names]
+
+    def named(self, error: CellError) -> CellError:
+        """Restate an error whose column is a position in this plan."""
+        position = error.column
+        return error.at(self.names[position], None) if isinstance(position, int) else error
+
+
+class Plans(threading.local):
+    """Plans by their rows' keys. Each thread has its own, because a plan holds buffers."""
+
+    def __init__(self) -> None:
+        self.by_keys: dict[tuple[Hashable, ...], Any] = {}
+
+    def keep(self, row: Row, plan: RowPlan) -> None:
+        if len(self.by_keys) >= _MOST_PLANS:
+            self.by_keys.clear()
+        self.by_keys[tuple(row)] = plan
+
+
+def keys_of(row: object) -> list[Hashable]:
+    if not isinstance(row, Mapping):
+        raise DataError(f"a row must be a dict of features, got {type(row).__name__}")
+    return list(row)
+
+
+class RowsChunk(Chunk):
+    """A list of dicts, or one dict. An absent key is a missing value, and stays absent."""
+
+    names: Names
+
+    def __init__(self, data: Row | Sequence[Row]) -> None:
+        self._is_single = isinstance(data, Mapping)
+        self._rows: Sequence[Row] = [data] if isinstance(data, Mapping) else data
+        for row in self._rows:
+            if type(row) is not dict:
+                keys_of(row)
+        self.names = list(dict.fromkeys(chain.from_iterable(self._rows)))
+        self.n_rows, self.width = len(self._rows), len(self.names)
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        names = self.names_at(positions) or []
+        get, pack = _getter(names), struct.Struct(f"{len(names)}d").pack
+        packed = []
+        for index, row in enumerate(self._rows):
+            try:
+                # A dict subclass may invent values for absent keys.
+                packed.append(pack(*get(row if type(row) is dict else dict(row))))
+            except (struct.error, KeyError):
+                packed.append(pack(*[as_float(row.get(name), name, index) for name in names]))
+        matrix = np.frombuffer(b"".join(packed)).reshape(self.n_rows, len(names))
+        return Block.of_matrix(names, matrix)
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        names = self.names_at(positions) or []
+        rows = [
+            {**row, **{name: new for name, new in zip(names, values, strict=True) if name in row}}
+            for row, values in zip(self._rows, block.matrix().tolist(), strict=True)
+        ]
+        return rows[0] if self._is_single else rows

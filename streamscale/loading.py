@@ -1,0 +1,66 @@
+"""From a saved document back to a scaler or a model."""
+
+from typing import Any
+
+import streamscale
+from streamscale import storage
+from streamscale.errors import DataError, StreamscaleError
+from streamscale.estimator import Estimator
+from streamscale.storage import Document, PathLike
+
+_CLASSES = {
+    "MaxAbsScaler",
+    "MeanNormalizer",
+    "MinMaxScaler",
+    "ScaledClassifier",
+    "SingleLayer",
+    "StandardScaler",
+}
+
+
+def load(path: PathLike) -> Any:
+    """Return the scaler or model saved at `path`. No code from the file is run."""
+    return from_document(storage.read_document(path), str(path))
+
+
+def from_dict(d: Document) -> Any:
+    """Return the scaler or model that `to_dict` described."""
+    return from_document(d, "the dict")
+
+
+def from_document(document: Any, origin: str) -> Any:
+    if not isinstance(document, dict) or document.get("format") != storage.FORMAT:
+        raise DataError(f"{origin} is not a saved streamscale scaler or model")
+    version = document.get("version")
+    if type(version) is int and version > storage.VERSION:
+        raise DataError(
+            f"{origin} has format version {version}, which is newer than this release reads "
+            f"({storage.VERSION}); upgrade streamscale"
+        )
+    try:
+        storage.require(type(version) is int and version >= 1, "it has no format version")
+        return _build(storage.decode(document))
+    except KeyError as error:
+        raise DataError(f"{origin} is damaged: it lacks {error}") from None
+    except (StreamscaleError, AttributeError, ArithmeticError, TypeError, ValueError) as error:
+        raise DataError(f"{origin} is damaged: {error}") from None
+
+
+def _build(document: Document) -> Estimator[Any, Any]:
+    name = document["class"]
+    storage.require(name in _CLASSES, f"{name!r} is no streamscale class")
+    settings = {
+        key: _build(value) if isinstance(value, dict) else value
+        for key, value in document["settings"].items()
+    }
+    estimator: Estimator[Any, Any] = getattr(streamscale, name)(**settings)
+    estimator._config()
+    if state := document["state"]:
+        nested = {key: _build(value) for key, value in state.items() if _is_estimator(value)}
+        document = {**document, "state": state | nested}
+    estimator._adopt(document)
+    return estimator
+
+
+def _is_estimator(value: object) -> bool:
+    return isinstance(value, dict) and "class" in value

@@ -1,0 +1,99 @@
+"""The two labels of a model, which it may meet one at a time."""
+
+import math
+import sys
+import warnings
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.errors import CellError, DataError, brief, listing
+from streamscale.inputs.numbers import is_missing
+
+
+class Labels:
+    """The labels seen, in order of arrival. Immutable."""
+
+    def __init__(self, seen: Iterable[Any] = ()) -> None:
+        self.seen = tuple(seen)
+        classes = list(self.seen)
+        if len(classes) == 1 and isinstance(classes[0], int | float) and classes[0] in (0, 1):
+            classes.append(type(classes[0])(not classes[0]))  # Until another partner turns up.
+        try:
+            self.classes: tuple[Any, ...] = tuple(sorted(classes))
+        except TypeError:
+            raise DataError(
+                f"the labels {listing(classes)} cannot be sorted; use one type"
+            ) from None
+        self.is_positive = {label: label == self.classes[-1] for label in self.seen}
+        # Whether the second label changed the side of the first.
+        self.swapped = len(self.seen) == 2 and (
+            self.is_positive[self.seen[0]] != Labels(self.seen[:1]).is_positive[self.seen[0]]
+        )
+
+    def including(self, label: Any, row: int | None = None) -> "Labels":
+        label = label.item() if isinstance(label, np.generic) else label
+        if is_missing(label) or (isinstance(label, float) and math.isinf(label)):
+            raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
+        if not isinstance(label, Hashable):
+            raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
+        if label in self.is_positive:
+            return self
+        if len(self.seen) < 2:
+            return Labels((*self.seen, label))
+        problem = (
+            f"{brief.repr(label)} is a third label, after {listing(self.classes)}. "
+            "Only binary classification is supported."
+        )
+        if any(isinstance(one, float) and not one.is_integer() for one in (*self.seen, label)):
+            problem += " Unknown label type: continuous."
+        raise CellError(problem, None, row)
+
+    def including_all(self, y: NDArray[Any], counted: NDArray[np.bool_] | None = None) -> "Labels":
+        """Return these labels and those of the `counted` rows of `y`."""
+        labels = self
+        unmet = np.ones(len(y), dtype=bool) if counted is None else counted.copy()
+        while unmet.any():
+            row = int(unmet.argmax())
+            labels = labels.including(y[row], row)
+            unmet &= ~equals(y, y[row])
+        return labels
+
+    def declaring(self, classes: Any) -> "Labels":
+        labels = self
+        for label in as_labels(classes, None, "classes").tolist():
+            labels = labels.including(label)
+        return labels
+
+    def array(self) -> NDArray[Any]:
+        plain = all(isinstance(label, str | int | float) for label in self.classes)
+        return np.array(self.classes) if plain else np.fromiter(self.classes, dtype=object)
+
+
+def equals(y: NDArray[Any], label: Any) -> NDArray[np.bool_]:
+    if y.dtype != object:
+        return np.asarray(y == label)
+    matches = (one is label or (not is_missing(one) and one == label) for one in y)
+    return np.fromiter(matches, dtype=bool, count=len(y))
+
+
+def as_labels(y: Any, n_rows: int | None, owner: object) -> NDArray[Any]:
+    if y is None:
+        raise DataError(f"{owner} requires y to be passed, but the target y is None")
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.where(np.ma.getmaskarray(y), None, y.data)  # type: ignore[call-overload]
+    labels = np.asarray(list(y) if isinstance(y, set | frozenset) else y)
+    if labels.dtype.kind in "US" and isinstance(y, list | tuple) and len(set(map(type, y))) > 1:
+        labels = np.array(y, dtype=object)  # NumPy would have turned them all into text.
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", None)
+        message = "A column-vector y was passed when a 1d array was expected; it was flattened"
+        warnings.warn(message, category, stacklevel=4)
+        labels = labels[:, 0]
+    if labels.ndim != 1 or n_rows not in (None, len(labels)):
+        raise DataError(
+            f"y should be a 1d array of {n_rows} labels, one a row, got shape {labels.shape}"
+        )
+    return labels

@@ -1,0 +1,1 @@
+"""Scalers: each derives a centre and a divisor from a statistic."""

@@ -1,0 +1,267 @@
+"""The behaviour that all scalers share."""
+
+import abc
+import contextlib
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from river.base import MiniBatchTransformer
+
+from streamscale import settings
+from streamscale.compiled import Floats, Ints
+from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.features import Features, Match
+from streamscale.inputs.numbers import as_weight, as_weights
+from streamscale.inputs.rows import Row, keys_of
+from streamscale.scalers import formula
+from streamscale.scalers.apply import apply, refusal
+from streamscale.scalers.formula import Recipe, scale_row_into
+from streamscale.scalers.output import Output
+from streamscale.scalers.readings import Readings
+from streamscale.scalers.state import Config, ScalerPlan, State, checked_columns
+from streamscale.stats.moments import Moments
+from streamscale.stats.statistic import Statistic
+from streamscale.stats.welford import WEIGHT
+from streamscale.storage import Document
+
+
+class Scaler(Readings, Output, MiniBatchTransformer):
+    """A subclass stores its settings and gives a `Recipe`. Everything else is here."""
+
+    columns: Names | None
+    impute: bool
+
+    @abc.abstractmethod
+    def _recipe(self) -> Recipe:
+        """Check the class's own settings, and say what its centre and divisor are."""
+
+    def _statistic(self) -> tuple[Callable[..., Statistic], tuple[Any, ...]]:
+        return Moments, ()
+
+    def _check_settings(self) -> Config:
+        recipe, impute = self._recipe(), settings.flag("impute", self.impute)
+        packed, columns = formula.packed(recipe, impute), checked_columns(self.columns)
+        return Config(recipe, packed, impute, columns, self._statistic())
+
+    def _new_state(self, *, with_columns: bool = True) -> State:
+        config = self._config()
+        kind, arguments = config.statistic
+        state = State(kind(*arguments))
+        if with_columns and config.columns is not None:
+            state.features.adopt(state.features.match_names(list(config.columns), self))
+            state.statistic.reserve(state.features.width)
+        return state
+
+    def _draft(self) -> Self:
+        """Return a copy to learn on, cheaply: a frozen scaler's state is shared."""
+        state = self._state
+        if state is not None and not self._frozen:
+            state = State(copy.deepcopy(state.statistic), state.features.copy(), state.layout)
+        return self._twin(state)
+
+    def _features_of(self, state: State) -> Features:
+        return state.features
+
+    @property
+    def frozen(self) -> bool:
+        """Whether learning calls are ignored."""
+        return self._frozen
+
+    def freeze(self) -> Self:
+        """Ignore every learning call from now on, also after a clone, a save or a pickle."""
+        self._frozen = True
+        return self
+
+    def unfreeze(self) -> Self:
+        """Go on learning from the present statistics."""
+        self._frozen = False
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Forget what was learned, and learn `X`. `y` is ignored."""
+        if not self._frozen:
+            self._learn(self._new_state(), as_chunk(X), sample_weight, is_whole=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn one more chunk: all of it or, after an error, none. `y` is ignored."""
+        if not self._frozen:
+            self._learn(self._state or self._new_state(), as_chunk(X), sample_weight)
+        return self
+
+    def learn_many(self, X: Any, w: Any = None) -> None:
+        """River's name for `partial_fit`."""
+        self.partial_fit(X, sample_weight=w)
+
+    def _learn(
+        self, state: State, chunk: Chunk, sample_weight: Any, is_whole: bool = False
+    ) -> None:
+        columns = self._config().columns
+        positions = chunk.positions_of(columns)
+        block, weights = chunk.numbers(positions), as_weights(sample_weight, chunk.n_rows)
+        if is_whole:
+            if columns is not None and block.names is not None and block.width < len(columns):
+                absent = listing(name for name in columns if name not in block.names)
+                raise DataError(f"columns lists {absent}, which the data does not have")
+            self._refuse_empty(block, weights)
+        elif not self._teaches(block, weights):
+            return
+        match = state.features.match(block, self)
+        state.statistic.reserve(match.width)
+        try:
+            if block.sparse is not None:
+                self._refuse_to_densify()
+                state.statistic.learn_sparse(block.sparse, match.slots, weights)
+            else:
+                panels = block.panels or [np.empty((0, block.n_rows, 1))]
+                state.statistic.learn(panels, match.slots, weights)
+        except CellError as error:
+            raise block.named(error) from None
+        if columns is not None and chunk.names is not None:
+            state.layout = None if positions is None else list(chunk.names)
+        self._note_learned(state, match)
+
+    def _note_learned(self, state: State, match: Match) -> None:
+        if state is not self._state or match.width > state.features.width:
+            state.features.adopt(match)
+            self._set_state(state)
+
+    def _keeps_zeros(self) -> bool:
+        return self._config().recipe.centre == formula.NONE
+
+    def _refuse_to_densify(self) -> None:
+        if not self._keeps_zeros():
+            raise DataError(
+                f"{self!r} cannot take sparse input: it would move the zeros, and so make the "
+                "matrix dense. Use MaxAbsScaler or StandardScaler(with_mean=False), or .toarray()"
+            )
+
+    def transform(self, X: Any) -> Any:
+        """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
+        return self._wrapped(self._convert(X, self._learned(), strict=True))
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return scaled data in its original units. Clipping and imputing are not undone."""
+        return self._convert(X, self._learned(), strict=True, inverse=True)
+
+    def transform_many(self, X: Any) -> Any:
+        """River's `transform`: a feature that was never learned becomes 0."""
+        return self._convert(X, self._state or self._new_state(), strict=False)
+
+    def _convert(self, X: Any, state: State, *, strict: bool, inverse: bool = False) -> Any:
+        config, chunk = self._config(), as_chunk(X)
+        positions = chunk.positions_of(config.columns)
+        block = chunk.numbers(positions)
+        slots = state.features.match(block, self).slots
+        if strict:
+            self._refuse_unlearned(state, block, slots)
+        return chunk.replaced(positions, self._scaled(state, block, slots, inverse))
+
+    def _scaled(self, state: State, block: Block, slots: Ints, inverse: bool = False) -> Block:
+        if block.sparse is not None:
+            self._refuse_to_densify()
+        coefficients = formula.coefficients(state.statistic.table, slots, self._config().packed)
+        return apply(block, coefficients, inverse=inverse)
+
+    def _refuse_unlearned(self, state: State, block: Block, slots: Ints) -> None:
+        names = block.names or range(block.width)
+        if len(slots) and slots.max() >= state.features.width:
+            unknown = [names[i] for i in np.flatnonzero(slots >= state.features.width).tolist()]
+            raise DataError(
+                f"{self} never learned {listing(unknown)}; leave such columns out, or name the "
+                "features in columns=[...] so that the others pass through"
+            )
+        weights = state.statistic.table[slots, WEIGHT]
+        if block.sparse is None and not weights.all():
+            columns = block.columns()
+            for position in np.flatnonzero(weights == 0).tolist():
+                if len(rows := np.flatnonzero(~np.isnan(columns[position]))):
+                    problem = f"{self} never learned a value of this column, so it cannot scale one"
+                    raise CellError(problem, names[position], int(rows[0]))
+
+    def _plan(self, x: Row) -> ScalerPlan:
+        columns, state = self._config().columns, self._state or self._new_state()
+        plans = self._row_plans()
+        names = [name for name in keys_of(x) if columns is None or name in columns]
+        match = state.features.match_names(names, self)
+        is_new = state is not self._state or bool(match.new)
+        plan = ScalerPlan(names, len(names) == len(x), state, match, is_new)
+        plans.keep(x, plan)
+        return plan
+
+    def learn_one(self, x: Row, *, w: float = 1.0) -> None:
+        """Learn one row with weight `w`: all of it or, after an error, none."""
+        if self._frozen:
+            return
+        try:
+            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
+        except (AttributeError, KeyError, TypeError):
+            plan = self._plan(x)
+        plan.load(x)
+        if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
+            return
+        statistic = plan.state.statistic
+        if plan.is_new:
+            statistic.reserve(plan.match.width)
+        try:
+            statistic.learn_row(plan.values, plan.slots, w, plan.staged)
+        except CellError as error:
+            raise plan.named(error) from None
+        if plan.is_new:
+            self._note_learned(plan.state, plan.match)
+
+    def transform_one(self, x: Row) -> dict[Any, Any]:
+        """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
+        try:
+            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
+        except (AttributeError, KeyError, TypeError):
+            plan = self._plan(x)
+        plan.load(x)
+        values: Floats = plan.values
+        recipe = self._checked.packed  # type: ignore[union-attr]
+        table = plan.state.statistic.table
+        missing = scale_row_into.call(table, plan.slots, recipe, values, values)
+        scaled = dict(zip(plan.names, plan.unpack(values)))  # noqa: B905 - strict costs time
+        if not missing:
+            return scaled if plan.is_whole else {**x, **scaled}
+        if missing < 0:
+            raise plan.named(refusal(values[-1 - missing], -1 - missing))
+        gaps = {name for name, value in scaled.items() if value != value}
+        return {name: value for name, value in {**x, **scaled}.items() if name not in gaps}
+
+    def merge(self, other: Self) -> Self:
+        """Return a new scaler that has learned the rows of both."""
+        from streamscale.scalers.merging import merge
+
+        return merge([self, other])
+
+    def _saved_settings(self) -> Document:
+        columns = self.columns if self.columns is None else list(self.columns)
+        return super()._saved_settings() | {"columns": columns}
+
+    def _export(self, state: State) -> Document:
+        layout = {} if state.layout is None else {"layout": list(state.layout)}
+        return state.features.export() | layout | state.statistic.export(state.features.width)
+
+    def _restore(self, saved: Document) -> State:
+        state = self._new_state(with_columns=False)
+        state.features.restore(saved)
+        state.statistic.restore(saved, state.features.width)
+        state.layout = list(saved["layout"]) if "layout" in saved else None
+        return state
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
+        with contextlib.suppress(SettingsError):  # `fit` reports it.
+            tags.input_tags.sparse = self._recipe().centre == formula.NONE
+        return tags

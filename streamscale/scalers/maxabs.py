@@ -1,0 +1,39 @@
+"""Scaling by the largest magnitude, which keeps zeros and signs."""
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.inputs.block import Names
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import MAX_ABS, NONE, Recipe
+
+
+class MaxAbsScaler(Scaler):
+    """Scale to x / max(abs(x)). Sparse input stays sparse.
+
+    Parameters
+    ----------
+    columns : The features to scale. The other columns of a frame or dict pass through.
+    impute : Scale a missing value as the column's mean.
+
+    Examples
+    --------
+    >>> MaxAbsScaler().fit_transform([[-4], [0], [2]]).ravel()
+    array([-1. ,  0. ,  0.5])
+    """
+
+    def __init__(self, *, columns: Names | None = None, impute: bool = False) -> None:
+        self.columns = columns
+        self.impute = impute
+
+    def _recipe(self) -> Recipe:
+        return Recipe(NONE, MAX_ABS)
+
+    @property
+    def max_abs_(self) -> Floats:
+        return np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
+
+    @property
+    def scale_(self) -> Floats:
+        """The divisor: `max_abs_`, or 1 where that is 0."""
+        return self._divisor()

@@ -1,0 +1,33 @@
+"""Centring on the mean, and dividing by the range."""
+
+from streamscale.compiled import Floats
+from streamscale.inputs.block import Names
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import MEAN, RANGE, Recipe
+
+
+class MeanNormalizer(Scaler):
+    """Scale to (x - mean) / (max - min).
+
+    Parameters
+    ----------
+    columns : The features to scale. The other columns of a frame or dict pass through.
+    impute : Scale a missing value as the column's mean.
+
+    Examples
+    --------
+    >>> MeanNormalizer().fit_transform([[0], [1], [5]]).ravel()
+    array([-0.4, -0.2,  0.6])
+    """
+
+    def __init__(self, *, columns: Names | None = None, impute: bool = False) -> None:
+        self.columns = columns
+        self.impute = impute
+
+    def _recipe(self) -> Recipe:
+        return Recipe(MEAN, RANGE)
+
+    @property
+    def scale_(self) -> Floats:
+        """The divisor: max - min, or 1 where that is 0."""
+        return self._divisor()

@@ -1,0 +1,64 @@
+"""Scaling to mean 0 and standard deviation 1."""
+
+import math
+
+from streamscale import settings
+from streamscale.compiled import Floats
+from streamscale.inputs.block import Names
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import MEAN, NONE, STD, Recipe
+
+
+class StandardScaler(Scaler):
+    """Scale to (x - mean) / std.
+
+    Parameters
+    ----------
+    with_mean : Subtract the mean. Without it, sparse input stays sparse.
+    with_std : Divide by the standard deviation.
+    ddof : The variance divides by count - ddof.
+    clip : A bound on the size of the result.
+    columns : The features to scale. The other columns of a frame or dict pass through.
+    impute : Scale a missing value as the column's mean.
+
+    Examples
+    --------
+    >>> scaler = StandardScaler().partial_fit([[1.0], [None]]).partial_fit([[3.0]])
+    >>> scaler.mean_, scaler.var_, scaler.n_missing_
+    (array([2.]), array([1.]), array([1]))
+    >>> scaler.transform([[4.0]])
+    array([[2.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        with_mean: bool = True,
+        with_std: bool = True,
+        ddof: float = 0,
+        clip: float | None = None,
+        columns: Names | None = None,
+        impute: bool = False,
+    ) -> None:
+        self.with_mean = with_mean
+        self.with_std = with_std
+        self.ddof = ddof
+        self.clip = clip
+        self.columns = columns
+        self.impute = impute
+
+    def _recipe(self) -> Recipe:
+        bound = math.inf if self.clip is None else settings.positive("clip", self.clip)
+        return Recipe(
+            centre=MEAN if settings.flag("with_mean", self.with_mean) else NONE,
+            divisor=STD if settings.flag("with_std", self.with_std) else NONE,
+            ddof=settings.non_negative("ddof", self.ddof),
+            floor=-bound,
+            ceiling=bound,
+        )
+
+    @property
+    def scale_(self) -> Floats | None:
+        """The divisor: the standard deviation, or 1 where that is 0. None without `with_std`."""
+        divisor = self._divisor()
+        return divisor if self.with_std else None

@@ -1,0 +1,58 @@
+"""A scaler's checked settings, what it has learned, and its plan for dict rows."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.errors import SettingsError, listing
+from streamscale.inputs.block import Names
+from streamscale.inputs.features import Features, Match
+from streamscale.inputs.rows import RowPlan
+from streamscale.scalers.formula import Recipe
+from streamscale.stats.statistic import Statistic
+from streamscale.stats.welford import FIELDS
+
+
+@dataclass(frozen=True)
+class Config:
+    recipe: Recipe
+    packed: Floats
+    impute: bool
+    columns: dict[Hashable, None] | None
+    # The statistic's class and its arguments.
+    statistic: tuple[Callable[..., Statistic], tuple[Any, ...]]
+
+
+@dataclass
+class State:
+    statistic: Statistic
+    features: Features = field(default_factory=Features)
+    # All columns of the last chunk, if some of them passed through.
+    layout: list[Hashable] | None = None
+
+
+class ScalerPlan(RowPlan):
+    __slots__ = ("is_new", "is_whole", "match", "slots", "staged", "state")
+
+    def __init__(self, names: Names, is_whole: bool, state: State, match: Match, is_new: bool):
+        super().__init__(names)
+        self.is_whole, self.state, self.match, self.is_new = is_whole, state, match, is_new
+        self.slots = match.slots
+        self.staged = np.empty((len(names), FIELDS))
+
+
+def checked_columns(columns: Any) -> dict[Hashable, None] | None:
+    if columns is None:
+        return None
+    if isinstance(columns, str | bytes | set | frozenset) or not hasattr(columns, "__len__"):
+        raise SettingsError(f"columns must be a list of names, got {columns!r}")
+    names = [name.item() if isinstance(name, np.generic) else name for name in columns]
+    if not names or not all(isinstance(name, Hashable) for name in names):
+        raise SettingsError(f"columns must be a list of at least one name, got {columns!r}")
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise SettingsError(f"columns lists {listing(repeated)} more than once")
+    return dict.fromkeys(names)

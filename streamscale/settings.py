@@ -1,0 +1,57 @@
+"""Checks of single settings, with errors that say what is allowed."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from streamscale.errors import SettingsError, listing
+
+
+def _refused(name: str, wanted: str, value: object) -> SettingsError:
+    return SettingsError(f"{name} must be {wanted}, got {value!r}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise _refused(name, "True or False", value)
+    return bool(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not _is_number(value) or value <= 0:
+        raise _refused(name, "a number above 0", value)
+    return float(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not _is_number(value) or value < 0:
+        raise _refused(name, "a number from 0", value)
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int, most: int = 2**62) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise _refused(name, f"a whole number from {least}", value)
+    if int(value) > most:
+        raise _refused(name, f"at most {most}", value)
+    return int(value)
+
+
+def choice(name: str, value: object, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise _refused(name, f"one of {listing(options)}", value)
+    return value
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    ends = list(value) if isinstance(value, tuple | list | np.ndarray) else []
+    if len(ends) != 2 or not all(map(_is_number, ends)) or not 0 < ends[1] - ends[0] < math.inf:
+        raise _refused(name, "two numbers, the smaller first", value)
+    return float(ends[0]), float(ends[1])

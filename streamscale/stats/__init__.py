@@ -1,0 +1,1 @@
+"""Running statistics and their kernels: arrays in, numbers out."""

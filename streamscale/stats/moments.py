@@ -1,0 +1,112 @@
+"""Count, mean, variance, min and max of all rows so far."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
+from streamscale.errors import CellError
+from streamscale.stats.panels import Panel, column_of
+from streamscale.stats.sparse import summarize_sparse
+from streamscale.stats.statistic import Statistic, refusal
+from streamscale.stats.summarize import summarize
+from streamscale.stats.welford import MEAN, combine, is_sound, read, single, write
+
+
+class Moments(Statistic):
+    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
+        position = _absorb(self.table, slots, summarize(panels, weights, len(slots)))
+        if position >= 0:
+            raise self._refusal(column_of(panels, position), position, slots, weights)
+        self._count(panels[0].shape[1], weights)
+
+    def learn_sparse(self, matrix: Any, slots: Ints, weights: Floats | None) -> None:
+        position = _absorb(self.table, slots, summarize_sparse(matrix, weights))
+        if position >= 0:
+            column = matrix[:, [position]].toarray().ravel()
+            raise self._refusal(column, position, slots, weights)
+        self._count(matrix.shape[0], weights)
+
+    def _count(self, rows: int, weights: Floats | None) -> None:
+        self.rows += rows if weights is None else int(np.count_nonzero(weights))
+
+    def _refusal(
+        self, column: Floats, position: int, slots: Ints, weights: Floats | None
+    ) -> CellError:
+        weights = np.ones(len(column)) if weights is None else weights.copy()
+        row = _first_unsound(self.table, slots[position], column.astype(np.float64), weights)
+        return refusal(column[row], position, row)
+
+    def stage_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
+        position = _stage_row.call(self.table, values, slots, weight, staged, False)
+        if position >= 0:
+            raise refusal(values[position], position)
+
+    def commit_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
+        self.learn_row(values, slots, weight, staged)
+
+    def learn_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
+        position = _stage_row.call(self.table, values, slots, weight, staged, True)
+        if position >= 0:
+            raise refusal(values[position], position)
+        self.rows += 1
+
+    def merge(self, other: Self, slots: Ints) -> None:
+        position = _absorb(self.table, slots, other.table[: len(slots)].copy())
+        if position >= 0:
+            raise refusal(other.table[position, MEAN], position)
+        self.rows += other.rows
+
+
+@kernel
+def _absorb(table: Floats, slots: Ints, staged: Floats) -> int:
+    """Combine `staged` into the table, or return the position of a column that cannot be."""
+    for position in range(len(slots)):
+        moment = combine(read(table, slots[position]), read(staged, position))
+        if not is_sound(moment):
+            return position
+        write(staged, position, moment)
+    commit(table, slots, staged)
+    return -1
+
+
+@helper
+def stage(table: Floats, values: Floats, slots: Ints, weight: float, staged: Floats) -> int:
+    """Welford's update for one row. Return the position of a value that is refused, or -1."""
+    for position in range(len(slots)):
+        moment, value = read(table, slots[position]), values[position]
+        if value == value:
+            moment = combine(moment, single(value, weight))
+            if not is_sound(moment):
+                return position
+        write(staged, position, moment)
+    return -1
+
+
+@helper
+def commit(table: Floats, slots: Ints, staged: Floats) -> None:
+    for position in range(len(slots)):
+        write(table, slots[position], read(staged, position))
+
+
+@Direct
+@row_kernel
+def _stage_row(
+    table: Floats, values: Floats, slots: Ints, weight: float, staged: Floats, keep: bool
+) -> int:
+    position = stage(table, values, slots, weight, staged)
+    if keep and position < 0:
+        commit(table, slots, staged)
+    return position
+
+
+@kernel
+def _first_unsound(table: Floats, slot: int, column: Floats, weights: Floats) -> int:
+    moment = read(table, slot)
+    for row in range(len(column)):
+        if column[row] == column[row] and weights[row] > 0.0:
+            moment = combine(moment, single(column[row], weights[row]))
+            if not is_sound(moment):
+                return row
+    return len(column) - 1

@@ -1,0 +1,159 @@
+"""The saved format, and writes that never leave half a file."""
+
+import contextlib
+import json
+import math
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.errors import DataError, StreamscaleError, brief, file_error
+
+FORMAT = "streamscale"
+VERSION = 1
+
+PathLike = str | os.PathLike[str]
+Document = dict[str, Any]
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open `path` so that it changes only if the block ends well. `-` is standard output."""
+    try:
+        if path == "-":
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as pipe_or_device:
+                yield pipe_or_device
+        else:
+            with _replacing(Path(os.path.realpath(path))) as file:
+                yield file
+    except (BrokenPipeError, StreamscaleError):
+        raise
+    except OSError as error:
+        raise file_error("write", "standard output" if path == "-" else path, error) from None
+
+
+@contextlib.contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # Not every system can sync a folder.
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_document(path: PathLike, document: Document) -> None:
+    text = layout(document) + "\n"
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def read_document(path: PathLike) -> Any:
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            # A data file given by mistake may be far larger than memory.
+            start = file.read(4096)
+            if b"{" not in start[:64]:
+                raise DataError("it does not start like JSON")
+            return json.loads(start + file.read())
+    except OSError as error:
+        raise file_error("read", path, error) from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is damaged, or is no saved scaler or model: {error}") from None
+
+
+def layout(value: object, indent: str = "") -> str:
+    """Return strict JSON with a line for each key, and each list of plain values on one line."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{layout(key)}: {layout(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], list | dict):
+        return "[\n" + ",\n".join(inner + layout(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False, ensure_ascii=False)
+
+
+def encode(value: Any) -> Any:
+    """Return `value` in JSON's types. A tuple is tagged, so that it returns as one."""
+    if isinstance(value, np.ndarray) and value.dtype == np.float64:
+        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
+    if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
+        value = value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, tuple):
+        return {"tuple": [encode(item) for item in value]}
+    if isinstance(value, Mapping):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, list | np.ndarray):
+        return [encode(item) for item in value]
+    raise DataError(
+        f"cannot save {brief.repr(value)}: names and labels must be text, finite numbers, "
+        "booleans or tuples of those"
+    )
+
+
+def decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        if value.keys() == {"tuple"}:
+            return tuple(map(decode, value["tuple"]))
+        return {key: decode(item) for key, item in value.items()}
+    return list(map(decode, value)) if isinstance(value, list) else value
+
+
+def saved_floats(
+    saved: Document, key: str, length: int | None, *, null: float | None = None
+) -> NDArray[np.float64]:
+    """Return a saved list of finite numbers. Where `null` is given, it stands for a gap."""
+    return checked_floats(saved[key], key, length, null=null)
+
+
+def checked_floats(
+    values: Any, what: str, length: int | None, *, null: float | None = None
+) -> NDArray[np.float64]:
+    if not isinstance(values, np.ndarray):
+        require(
+            isinstance(values, list) and set(map(type, values)) <= {int, float, type(None)},
+            f"{what} is not a list of numbers",
+        )
+    floats = np.array(values, dtype=np.float64)
+    require(length is None or len(floats) == length, f"{what} has the wrong length")
+    gaps = ~np.isfinite(floats)
+    require(null is not None or not gaps.any(), f"{what} has a gap")
+    floats[gaps] = null
+    return floats
+
+
+def saved_count(saved: Document, key: str) -> int:
+    count = saved[key]
+    require(type(count) is int and 0 <= count < 2**63, f"{key} is not a count")
+    return int(count)
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise DataError(complaint)

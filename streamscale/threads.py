@@ -1,0 +1,85 @@
+"""The threads that share large chunks and files."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from streamscale.errors import SettingsError
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+_limit: int | None = None
+_pools: dict[int, ThreadPoolExecutor] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pools.clear)  # A child inherits no threads.
+
+
+def set_threads(count: int | None) -> None:
+    """Limit the threads that work on a chunk or a file. Results do not depend on the count.
+
+    `None` restores the default: `STREAMSCALE_THREADS` if it is set, else one for each core.
+    """
+    global _limit
+    if count is not None and (isinstance(count, bool) or not isinstance(count, int) or count < 1):
+        raise SettingsError(f"the thread count must be a whole number from 1, got {count!r}")
+    _limit = count
+
+
+def thread_count() -> int:
+    if _limit is not None:
+        return _limit
+    if setting := os.environ.get("STREAMSCALE_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise SettingsError(
+                f"STREAMSCALE_THREADS must be a whole number from 1, got {setting!r}"
+            )
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
+    """Return the result of each task, in order."""
+    if len(tasks) < 2 or (count := thread_count()) == 1:
+        return [work(task) for task in tasks]
+    results: dict[int, _Result] = {}
+    queue = enumerate(tasks)
+
+    def drain() -> None:
+        for index, task in queue:
+            results[index] = work(task)
+
+    if count not in _pools:
+        _pools[count] = ThreadPoolExecutor(count - 1, "streamscale")
+    helpers = [_pools[count].submit(drain) for _ in range(min(count, len(tasks)) - 1)]
+    drain()
+    for future in helpers:
+        if not future.cancel():
+            future.result()
+    return [results[index] for index in range(len(tasks))]
+
+
+def run_ahead(
+    work: Callable[[_Task], _Result], tasks: Iterable[_Task], most_threads: int
+) -> Generator[_Result]:
+    """Yield the result of each task in order, working a bounded number of tasks ahead."""
+    count = min(thread_count(), most_threads)
+    if count == 1:
+        yield from map(work, tasks)
+        return
+    pending: deque[Future[_Result]] = deque()
+    pool = ThreadPoolExecutor(count, "streamscale-file")
+    try:
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) > count + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
