@@ -1,0 +1,3 @@
+from streamscale.cli import main
+
+main()

@@ -1,0 +1,115 @@
+"""The commands on files."""
+
+from typing import Any
+
+import click
+
+import streamscale as ss
+from streamscale.cli import flags, tables
+from streamscale.errors import SettingsError
+
+_data = click.argument("data", nargs=-1, required=True)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _output(what: str, **traits: Any) -> Any:
+    return click.option("-o", "--output", metavar="FILE", help=what, **traits)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(ss.__version__, prog_name="streamscale")
+def commands() -> None:
+    """Scale the features of data that does not fit in memory.
+
+    DATA is CSV, JSON Lines or Parquet: paths, a glob pattern, or - for standard input.
+    """
+
+
+@flags.reading
+@flags.scaling
+@flags.choosing
+@commands.command()
+@_data
+@_output("Where to save the scaler.", required=True)
+@click.option("--update", metavar="FILE", help="Go on learning from this saved scaler.")
+@click.option("--freeze", is_flag=True, help="Save the scaler frozen.")
+@click.option("--unfreeze", is_flag=True, help="Let --update take a frozen scaler.")
+@flags.threads
+def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> None:
+    """Learn a scaler from DATA in one pass."""
+    from streamscale.jobs.common import scaler_of
+
+    settings = flags.scaling.take(values)
+    if update is None:
+        scaler = flags.scaler_from(settings)
+    elif settings:
+        raise SettingsError("--update keeps the saved scaler's method and settings; give no others")
+    else:
+        scaler = scaler_of(update).unfreeze() if unfreeze else scaler_of(update)
+    reading = flags.reading.take(values)
+    ss.fit_file(data, scaler, **values, **reading)
+
+
+@flags.reading
+@commands.command()
+@click.argument("scaler")
+@_data
+@_output("Where to write. [default: standard output]", default="-")
+@click.option("--inverse", is_flag=True, help="Turn scaled data back.")
+@flags.threads
+def transform(scaler: str, data: list[str], output: str, inverse: bool, **values: Any) -> None:
+    """Write DATA scaled by a saved SCALER."""
+    ss.transform_file(scaler, data, output, inverse=inverse, **flags.reading.take(values))
+
+
+@flags.reading
+@flags.scaling
+@flags.learning
+@flags.choosing
+@commands.command()
+@_data
+@click.option("--target", required=True, metavar="COLUMN", help="The column with the two labels.")
+@_output("Where to save the model.")
+@click.option("--test", metavar="FILE", help="Score the model on this file.")
+@click.option("--holdout", type=float, metavar="SHARE", help="Score on random rows of DATA.")
+@click.option("--epochs", type=int, metavar="N", help="[default: 3 to 100, by the size of DATA]")
+@click.option("--spool-dir", metavar="DIR", help="Where to keep the parsed rows meanwhile.")
+@_as_json
+@flags.threads
+def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
+    """Fit a scaler, freeze it, and train a classifier."""
+    if values["output"] == "-":
+        raise SettingsError("train prints its results, so -o must name a file")
+    scaler = flags.scaler_from(flags.scaling.take(values))
+    layer, reading = ss.SingleLayer(**flags.learning.take(values)), flags.reading.take(values)
+    training = ss.train_file(data, target, scaler=scaler, layer=layer, **values, **reading)
+    tables.print_training(training, as_json)
+
+
+@flags.reading
+@commands.command()
+@click.argument("model")
+@_data
+@_output("Where to write. [default: standard output]", default="-")
+@flags.threads
+def predict(model: str, data: list[str], output: str, **values: Any) -> None:
+    """Write DATA with a MODEL's prediction and probability."""
+    ss.predict_file(model, data, output, **flags.reading.take(values))
+
+
+@commands.command()
+@click.argument("file")
+@_as_json
+def show(file: str, as_json: bool) -> None:
+    """Print what a saved scaler or model has learned."""
+    tables.print_estimator(ss.load(file), as_json)
+
+
+@commands.command()
+@click.argument("scalers", nargs=-1, required=True)
+@_output("Where to save the merged scaler.", required=True)
+def merge(scalers: list[str], output: str) -> None:
+    """Combine SCALERS that learned different rows."""
+    from streamscale.jobs.merge import merge_files
+
+    merge_files(scalers).save(output)

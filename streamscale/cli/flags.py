@@ -1,0 +1,125 @@
+"""Groups of flags that several commands share, and the objects that they describe."""
+
+import csv
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import streamscale
+from streamscale.errors import SettingsError
+
+Values = dict[str, Any]
+
+METHODS = {
+    "standard": "StandardScaler",
+    "minmax": "MinMaxScaler",
+    "mean": "MeanNormalizer",
+    "maxabs": "MaxAbsScaler",
+}
+
+
+class Group:
+    """Flags to put on a command, whose values are later taken out of its arguments together."""
+
+    def __init__(self, *options: click.Option) -> None:
+        self._options = options
+
+    def __call__(self, command: click.Command) -> click.Command:
+        command.params += self._options
+        return command
+
+    def take(self, values: Values) -> Values:
+        """Remove this group's values, and return those that were given."""
+        taken = {str(option.name): values.pop(str(option.name)) for option in self._options}
+        return {name: value for name, value in taken.items() if value is not None and value != ()}
+
+
+def flag(*names: str, **traits: Any) -> click.Option:
+    traits.setdefault("default", () if traits.get("multiple") else None)
+    return click.Option(names, **traits)
+
+
+def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
+    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] or None
+
+
+def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter("give two numbers with a comma between") from None
+
+
+def _threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
+    if count is not None:
+        streamscale.set_threads(count)
+        os.environ["POLARS_MAX_THREADS"] = str(count)
+
+
+threads: Callable[[Any], Any] = click.option(
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
+    callback=_threads,
+    expose_value=False,
+    help="Use at most N threads.",
+)
+
+reading = Group(
+    flag("--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="The input's format."),
+    flag("--delimiter", metavar="CHAR", help="What separates cells; 'tab' for a tab."),
+    flag("--decimal", metavar="CHAR", help="The decimal mark."),
+    flag("--thousands", metavar="CHAR", help="The thousands mark."),
+    flag("--encoding", metavar="NAME", help="The text encoding, if it is not UTF-8."),
+    flag("--na", multiple=True, metavar="VALUE", help="One more spelling of missing. Repeatable."),
+    flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines."),
+    flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows."),
+    flag("--header/--no-header", help="Whether the first row holds names."),
+    flag("--skip-bad-rows", is_flag=True, help="Skip and count the rows that cannot be read."),
+)
+
+choosing = Group(
+    flag("--columns", multiple=True, callback=_names, metavar="A,B", help="The features."),
+    flag("--exclude", multiple=True, callback=_names, metavar="A,B", help="Not features."),
+)
+
+scaling = Group(
+    flag("--method", type=click.Choice(list(METHODS)), help="The scaler. [default: standard]"),
+    flag("--with-mean/--no-with-mean", help="standard: subtract the mean."),
+    flag("--with-std/--no-with-std", help="standard: divide by the deviation."),
+    flag("--ddof", type=float, metavar="N", help="standard: the variance divides by count - N."),
+    flag("--feature-range", callback=_pair, metavar="LOW,HIGH", help="minmax: the target range."),
+    flag(
+        "--clip",
+        is_flag=False,
+        flag_value="true",
+        metavar="[BOUND]",
+        help="Bound the results' size; for minmax, give no BOUND.",
+    ),
+    flag("--impute", is_flag=True, help="Scale a missing value as the column's centre."),
+)
+
+learning = Group(
+    flag("--learning-rate", type=float, metavar="RATE", help="The step size. [default: 0.3]"),
+    flag("--optimizer", type=click.Choice(["adagrad", "sgd"]), help="[default: adagrad]"),
+    flag("--l2", type=float, metavar="STRENGTH", help="The L2 penalty. [default: 0]"),
+    flag("--init", type=click.Choice(["zeros", "ones"]), help="First weights. [default: zeros]"),
+    flag("--seed", "--random-state", "random_state", type=int, metavar="N", help="[default: 42]"),
+)
+
+
+def scaler_from(given: Values) -> Any:
+    settings = dict(given)
+    method = settings.pop("method", "standard")
+    kind = getattr(streamscale, METHODS[method])
+    for name in settings.keys() - inspect.signature(kind).parameters.keys():
+        raise SettingsError(f"--{name.replace('_', '-')} does not apply to --method {method}")
+    if (clip := settings.get("clip")) is not None:
+        try:
+            settings["clip"] = clip == "true" if clip in ("true", "false") else float(clip)
+        except ValueError:
+            raise SettingsError(f"--clip takes a number, got {clip!r}") from None
+    return kind(**settings)

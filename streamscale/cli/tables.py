@@ -1,0 +1,108 @@
+"""Results as text for people, or as JSON for programs."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from streamscale.jobs.train import Training
+
+_MOST_EPOCH_LINES = 20
+
+
+def print_json(value: dict[str, Any]) -> None:
+    from streamscale import storage
+
+    click.echo(storage.layout(storage.encode(value)))
+
+
+def _text(cell: object) -> str:
+    if cell is None or cell != cell:
+        return "-"
+    if isinstance(cell, float):
+        if cell.is_integer() and abs(cell) < 1e16:
+            return f"{int(cell):,}"
+        return f"{cell:,.2f}" if 1e4 <= abs(cell) < 1e16 else f"{cell:.6g}"
+    if type(cell) is int:
+        return f"{cell:,}"
+    # Names are users' text: a control character in one must not reach the terminal.
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(cell))
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print every cell in full, names to the left and numbers to the right."""
+    lines = [list(map(_text, row)) for row in [header, *rows]]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for name, *cells in lines:
+        padded = [
+            " " * (width - _width(cell)) + cell
+            for cell, width in zip(cells, widths[1:], strict=True)
+        ]
+        click.echo("  ".join([name + " " * (widths[0] - _width(name)), *padded]))
+
+
+def print_estimator(estimator: Any, as_json: bool) -> None:
+    scaler = getattr(estimator, "scaler_", estimator)
+    is_model, is_fitted = hasattr(type(estimator), "w"), estimator._state is not None
+    columns: dict[Any, dict[str, Any]] = {}
+    if is_fitted and hasattr(scaler, "summary"):
+        fields = {key: values.tolist() for key, values in scaler._summary().items()}
+        for index, name in enumerate(scaler._features_of(scaler._state).labels()):
+            columns[name] = {key: values[index] for key, values in fields.items()}
+    facts: dict[str, Any] = {"class": str(estimator), "frozen": scaler._frozen}
+    if is_fitted and is_model:
+        names = estimator._features_of(estimator._state).labels()
+        for name, weight in zip(names, estimator.w.tolist(), strict=True):
+            columns.setdefault(name, {})["weight"] = weight
+        facts |= {"classes": estimator.classes_.tolist(), "bias": estimator.b}
+    if as_json:
+        rows = [
+            {"name": name} | {key: None if value != value else value for key, value in row.items()}
+            for name, row in columns.items()
+        ]
+        settings = scaler._saved_settings()
+        return print_json(facts | {"settings": settings if is_fitted else {}, "columns": rows})
+    shown = scaler._twin(scaler._state)
+    if hasattr(shown, "columns"):
+        shown.columns = None  # The table lists them.
+    state = "frozen" if scaler._frozen else "not frozen" if is_fitted else "nothing learned"
+    click.echo(f"{shown!r}, {state}")
+    if "classes" in facts:
+        labels = ", ".join(map(_text, facts["classes"]))
+        layer = getattr(estimator, "layer_", estimator)
+        click.echo(f"{layer!r}, classes {labels} (the last is positive), bias {estimator.b:.6g}")
+    if columns:
+        keys = list(dict.fromkeys(key for row in columns.values() for key in row))
+        click.echo()
+        print_table(
+            ["column", *keys], [[str(name), *map(row.get, keys)] for name, row in columns.items()]
+        )
+
+
+def print_training(training: "Training", as_json: bool) -> None:
+    classes, losses = training.model.classes_.tolist(), training.losses
+    if as_json:
+        facts = {key: value for key, value in vars(training).items() if key != "model"}
+        return print_json(facts | {"classes": classes, "losses": losses})
+    stride, step = training.model._layer().losses.stride, -(-len(losses) // _MOST_EPOCH_LINES)
+    shown = sorted({0, *range(step - 1, len(losses), step), len(losses) - 1})
+    print_table(
+        ["epoch", "loss"],
+        [[min((index + 1) * stride, training.epochs), f"{losses[index]:.6f}"] for index in shown],
+    )
+    if training.confusion is None:
+        return click.echo(
+            "\nNo rows were scored; pass --holdout 0.2 or --test FILE to get accuracy."
+        )
+    click.echo(f"\nTest accuracy: {training.accuracy:.4f} on {training.test_rows:,} rows")
+    click.echo(f"Test log loss: {training.log_loss:.4f}\n")
+    print_table(
+        ["", *(f"predicted {label}" for label in classes)],
+        [[f"actual {label}", *row] for label, row in zip(classes, training.confusion, strict=True)],
+    )

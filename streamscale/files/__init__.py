@@ -1,0 +1,1 @@
+"""Tables in files: dialects, number text, readers and writers."""

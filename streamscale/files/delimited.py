@@ -1,0 +1,257 @@
+"""CSV and its relatives. A clean block is parsed straight to floats; any other with care."""
+
+import functools
+import re
+from collections.abc import Collection, Generator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from streamscale import threads
+from streamscale.compiled import Floats, Ints
+from streamscale.errors import DataError, brief
+from streamscale.files import blocks, numbers, records
+from streamscale.files.blocks import TextBlock
+from streamscale.files.layout import find_layout, rows_of
+from streamscale.files.options import Options
+from streamscale.files.records import BAD_QUOTE, BLANK, CELLS, END, FLAGS, START
+from streamscale.files.source import Source
+from streamscale.files.spelling import Kind, Spelling
+from streamscale.files.table import Batch, Table, log, not_utf8
+
+MOST_THREADS = 8  # Each holds a few blocks, so this bounds the memory.
+
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|average|mean)\b:?", re.I)
+
+
+class _Parsed(NamedTuple):
+    block: TextBlock
+    n_lines: int
+    batch: Batch | None  # None if the text is not UTF-8.
+    sums: Floats | None = None
+    bad_rows: Ints | None = None
+    n_blank: int = 0
+
+
+class DelimitedTable(Table):
+    def __init__(self, source: Source, options: Options, expected: Collection[str]) -> None:
+        super().__init__(source, options)
+        data, text = blocks.read_start(source, options.skip_rows)
+        if re.match(r'\s*(\[\s*)?\{\s*"', text):
+            raise DataError(f"{self.name} looks like JSON; pass --format jsonl")
+        layout = find_layout(text, self.name, options, expected)
+        self.header, self.delimiter = layout.header, layout.delimiter
+        self.has_header = options.header is not False
+        head = text[: layout.data_start].encode()
+        self.newline = "\r\n" if head.endswith(b"\r\n") else "\n"
+        self._start, self._line = data[len(head) :], options.skip_rows + records.count_lines(head)
+        if layout.titles:
+            count, first = len(layout.titles), brief.repr(layout.titles[0])
+            log.info("%s: skipped %d line(s) above the table: %s", self.name, count, first)
+        rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
+        self._sample = list(zip(*rows, strict=True)) or [()] * len(self.header)
+        spelling = replace(Spelling.of(options), doubts_point=self.delimiter == ";")
+        self._kinds = [spelling.kind_of(cells) for cells in self._sample]
+        self.spelling = spelling.settled_by(
+            cells
+            for cells, kind in zip(self._sample, self._kinds, strict=True)
+            if kind is Kind.NUMBER
+        )
+
+    def kind_of(self, position: int) -> Kind:
+        return self._kinds[position]
+
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        size = blocks.BLOCK_BYTES * (4 if len(self.header) > 2_000 else 1)
+        cut = blocks.cut_blocks(
+            self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
+        )
+        parse = functools.partial(self._parse, as_numbers, as_cells)
+        results = threads.run_ahead(parse, cut, MOST_THREADS)
+        line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
+        try:
+            for parsed in results:
+                batch, data = self._checked(parsed, line), parsed.block.data
+                batch.place = functools.partial(self._place, data, line, row)
+                line, row, n_blank = (
+                    line + parsed.n_lines,
+                    row + batch.n_rows,
+                    n_blank + parsed.n_blank,
+                )
+                with np.errstate(all="ignore"):
+                    sums += parsed.sums
+                    if parsed.block.is_last and batch.n_rows and not batch.faults:
+                        self._doubt_last_row(batch, data, sums if row > 3 else None)
+                yield batch
+        finally:
+            results.close()
+        if n_blank:
+            log.info("%s: passed over %s row(s) of bare separators", self.name, f"{n_blank:,}")
+
+    def _checked(self, parsed: _Parsed, line: int) -> Batch:
+        data, bad_rows = parsed.block.data, parsed.bad_rows
+        if parsed.block.is_too_long:
+            raise blocks.too_long(f"{self.name}, line {line + 1}")
+        if parsed.batch is None:
+            line += records.count_lines(data[: len(_valid_start(data))])
+            raise not_utf8(f"{self.name}, line {line + 1}")
+        if bad_rows is not None:
+            self.reject(range(len(bad_rows)), lambda i: self._misshapen(parsed, line, bad_rows[i]))
+        return parsed.batch
+
+    def _misshapen(self, parsed: _Parsed, line: int, row: Ints) -> str:
+        data = parsed.block.data
+        place = f"{self.name}, line {line + records.count_lines(data[: row[START]]) + 1}"
+        text = brief.repr(data[row[START] : row[END]].decode(errors="replace").strip())
+        if row[END] - row[START] > records.MOST_ROW_BYTES:
+            return f"{blocks.too_long(place)}; --skip-bad-rows drops it"
+        if row[FLAGS] & BAD_QUOTE:
+            problem = "a quote is opened and not closed at the end of its cell"
+        else:
+            problem = f"the row has {row[CELLS]} cell(s), not {len(self.header)}"
+        if parsed.block.is_last and row[END] == len(data):
+            mend = "the file is cut off or has a footer, which --skip-bad-rows drops"
+        else:
+            mend = "check --delimiter, or pass --skip-bad-rows to drop such rows"
+        return f"{place}: {problem}: {text}; {mend}"
+
+    def _sorted_rows(self, data: bytes) -> tuple[Ints, Ints, int]:
+        """Return the good rows, the bad ones, and how many held nothing but separators."""
+        rows, width = records.split(data, self.delimiter), len(self.header)
+        # With one column, a blank line is a missing value.
+        blank = (rows[:, FLAGS] & BLANK > 0) & ((width > 1) | (rows[:, CELLS] > 1))
+        bad = (rows[:, CELLS] != width) | (rows[:, FLAGS] & BAD_QUOTE > 0)
+        bad |= rows[:, END] - rows[:, START] > records.MOST_ROW_BYTES
+        return rows[~blank & ~bad], rows[~blank & bad], int((blank & (rows[:, CELLS] > 1)).sum())
+
+    def _place(self, data: bytes, line: int, first_row: int, row: int) -> str:
+        line += records.count_lines(data[: self._sorted_rows(data)[0][row, START]])
+        return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
+
+    def _parse(
+        self, as_numbers: Sequence[int], as_cells: Sequence[int], block: TextBlock
+    ) -> _Parsed:
+        data, bad_rows, n_blank = block.data, None, 0
+        if block.is_last and self.options.skip_footer:
+            rows = records.split(data, self.delimiter)
+            footer = rows[rows[:, FLAGS] & BLANK == 0][-self.options.skip_footer :]
+            data = data[: footer[0, START]] if len(footer) else data
+            block = block._replace(data=data)
+        n_lines = records.count_lines(data)
+        is_regular = block.is_regular and len(data) <= records.MOST_ROW_BYTES
+        batch = self._parse_plain(data, as_numbers, as_cells) if is_regular else None
+        # A row without any number may be one of bare separators.
+        if batch is None or _has_empty_row(batch.numbers):
+            good, bad_rows, n_blank = self._sorted_rows(data)
+            if batch is None or batch.n_rows != len(good):
+                data = records.joined(data, self.delimiter, good)
+                batch = self._parse_plain(data, as_numbers, as_cells)
+                batch = batch or self._parse_text(data, as_numbers, as_cells)
+        if batch is None:
+            return _Parsed(block, n_lines, None)
+        with np.errstate(all="ignore"):
+            sums = batch.numbers.sum(axis=1)
+            for index in np.flatnonzero(np.isnan(sums)):
+                sums[index] = np.nansum(batch.numbers[index])
+        return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank)
+
+    def _read(self, data: bytes, types: dict[int, Any]) -> dict[int, Any]:
+        if not data:
+            return {position: pa.nulls(0, kind) for position, kind in types.items()}
+        words = self.spelling.missing | {"NaN"}
+        named = {str(position): kind for position, kind in types.items()}
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=list(map(str, range(len(self.header)))),
+                use_threads=False,
+                block_size=len(data) + 1,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=len(self.header) > 1,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=named,
+                include_columns=list(named),
+                null_values=sorted(
+                    {w for word in words for w in (word, word.upper(), word.title())}
+                ),
+                decimal_point=self.spelling.decimal or ".",
+            ),
+        )
+        return dict(zip(types, table.columns, strict=True))
+
+    def _parse_plain(
+        self, data: bytes, as_numbers: Sequence[int], as_cells: Sequence[int]
+    ) -> Batch | None:
+        spelling = self.spelling
+        if spelling.decimal is None and spelling.doubts_point and b"." in data:
+            return None
+        types = dict.fromkeys(as_numbers, pa.float64())
+        texts = dict.fromkeys(as_cells, pa.string())
+        both = types.keys() & texts.keys()
+        try:
+            columns = self._read(data, texts | types)
+            cells = self._read(data, texts) if both else columns
+        except pa.ArrowInvalid:
+            return None
+        values = np.empty((len(as_numbers), len(next(iter(columns.values())))))
+        for position, target in zip(as_numbers, values, strict=True):
+            numbers.copy_floats(columns[position], target)
+        numbers.drop_sentinels(values, spelling)
+        if np.isinf(values).any():
+            return None
+        return Batch(values, {position: cells[position] for position in as_cells}, str)
+
+    def _parse_text(
+        self, data: bytes, as_numbers: Sequence[int], as_cells: Sequence[int]
+    ) -> Batch | None:
+        try:
+            columns = self._read(data, dict.fromkeys([*as_numbers, *as_cells], pa.string()))
+        except pa.ArrowInvalid:
+            if len(_valid_start(data)) < len(data):
+                return None
+            raise
+        wanted = {position: columns[position] for position in as_numbers}
+        values, faults = self.converted(wanted, len(next(iter(columns.values()))))
+        return Batch(values, {p: columns[p] for p in as_cells}, str, faults=faults)
+
+    def _doubt_last_row(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
+        tail = self._sorted_rows(data)[0][-1]
+        text = data[tail[START] : tail[END]].decode(errors="replace")
+        cells = [cell.strip() for row in rows_of(text, self.delimiter, 1, 1) for cell in row.cells]
+        last = batch.numbers[:, -1]
+        known = ~np.isnan(last) & (last != 0)
+        adds_up = (
+            sums is not None and known.any() and np.allclose(2 * last[known], sums[known], 1e-6, 0)
+        )
+        is_named = any(
+            _TOTAL.fullmatch(cell) and self._sample[index].count(cell) < 2
+            for index, cell in enumerate(cells)
+        )
+        is_remark = len(cells) > 1 and " " in cells[0] and not any(cells[1:])
+        if adds_up or is_named or is_remark:
+            log.warning(
+                "%s: the last row looks like %s, but is read as data; --skip-footer 1 drops it",
+                batch.place(batch.n_rows - 1),
+                "a footer" if is_remark else "totals",
+            )
+
+
+def _has_empty_row(values: Floats) -> bool:
+    if not len(values):
+        return True
+    return bool(np.isnan(values[:, np.isnan(values[0])]).all(axis=0).any())
+
+
+def _valid_start(data: bytes) -> bytes:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        return data[: error.start]
+    return data

@@ -1,0 +1,136 @@
+"""JSON Lines: an object on each line."""
+
+import functools
+import itertools
+import json
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from streamscale.errors import DataError, brief
+from streamscale.files import blocks, records
+from streamscale.files.layout import MOST_COLUMNS
+from streamscale.files.options import Options
+from streamscale.files.source import Source
+from streamscale.files.spelling import Kind, Spelling
+from streamscale.files.table import Batch, Table, not_utf8
+
+_Rows = tuple[list[dict[str, Any]], list[int]]
+
+
+class Number(str):
+    """A JSON number, kept as written."""
+
+    __slots__ = ()
+
+
+def dump(value: Any) -> str:
+    if isinstance(value, Number):
+        return value
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{dump(key)}: {dump(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(dump, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError("a key occurs twice")
+    return record
+
+
+_decode = json.JSONDecoder(
+    parse_float=Number, parse_int=Number, parse_constant=Number, object_pairs_hook=_unique
+).decode
+
+
+def _cut(data: bytes, is_final: bool) -> records.Cut:
+    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+    return records.Cut(len(data) if is_final else end, True)
+
+
+class JsonTable(Table):
+    """Its header grows as new keys turn up."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source, options)
+        self.header, self.spelling = [], Spelling.of(options)
+        self._known: dict[str, None] = {}
+        start, text = blocks.read_start(source, options.skip_rows)
+        if text.lstrip().startswith("["):
+            raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
+        rows = self._rows(start)
+        self._sample = next((part for part in rows if part[0]), None)
+        if self._sample is None:
+            raise DataError(f"{self.name} is empty")
+        self._rest = rows
+
+    def _rows(self, start: bytes) -> Iterator[_Rows]:
+        number = self.options.skip_rows
+        for block in blocks.cut_blocks(self.source, start, _cut, blocks.BLOCK_BYTES // 4):
+            if block.is_too_long:
+                raise blocks.too_long(f"{self.name}, line {number + 1}")
+            lines = block.data.splitlines()
+            if block.is_last and self.options.skip_footer:
+                lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
+            rows, places = [], []
+            for line in lines:
+                number += 1
+                if line.strip() and (row := self._row(line, number)) is not None:
+                    rows.append(row)
+                    places.append(number)
+            self._known |= dict.fromkeys(itertools.chain.from_iterable(rows))
+            self.header[:] = self._known
+            if len(self.header) > MOST_COLUMNS:
+                raise DataError(f"{self.name} has more than {MOST_COLUMNS:,} keys, the limit")
+            yield rows, places
+
+    def _row(self, line: bytes, number: int) -> dict[str, Any] | None:
+        try:
+            row = _decode(line.decode())
+            if isinstance(row, dict):
+                return row
+            problem = "it is no object"
+        except UnicodeDecodeError:
+            raise not_utf8(f"{self.name}, line {number}") from None
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", str(error))
+        message = (
+            f"{self.name}, line {number}: {brief.repr(line.decode())} is not a JSON record "
+            f"({problem}); pass --skip-bad-rows to drop such lines"
+        )
+        self.reject([number], lambda _: message)
+        return None
+
+    def texts(self, rows: list[dict[str, Any]], position: int) -> list[str | None]:
+        key = self.header[position]
+        values = (row.get(key) for row in rows)
+        return [v if v is None or isinstance(v, str) else dump(v) for v in values]
+
+    def column(self, rows: list[dict[str, Any]], position: int) -> Any:
+        try:
+            return pa.array(self.texts(rows, position), pa.string())
+        except UnicodeError:
+            raise DataError(f"{self.name}: {self.header[position]!r} holds broken text") from None
+
+    def late_column(self, batch: Batch, position: int) -> Any:
+        return self.column(batch.records or [], position)
+
+    def kind_of(self, position: int) -> Kind:
+        assert self._sample is not None
+        return self.spelling.kind_of(self.texts(self._sample[0][:2_000], position))
+
+    def _place(self, places: list[int], row: int) -> str:
+        return f"{self.name}, line {places[row]}"
+
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        assert self._sample is not None
+        for rows, places in itertools.chain([self._sample], self._rest):
+            values, faults = self.converted(
+                {p: self.column(rows, p) for p in as_numbers}, len(rows)
+            )
+            cells = {position: self.column(rows, position) for position in as_cells}
+            yield Batch(values, cells, functools.partial(self._place, places), rows, faults)

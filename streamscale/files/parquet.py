@@ -1,0 +1,69 @@
+"""Parquet, whose columns have types of their own."""
+
+import functools
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamscale.errors import DataError
+from streamscale.files.numbers import is_numeric
+from streamscale.files.options import Options
+from streamscale.files.source import Source
+from streamscale.files.spelling import Kind, Spelling
+from streamscale.files.table import Batch, Table
+
+_BATCH_VALUES = 1 << 20
+
+
+class ParquetTable(Table):
+    def __init__(self, source: Source, options: Options) -> None:
+        super().__init__(source, options)
+        if source.compression or not source.file.seekable():
+            raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
+        try:
+            self._file = pq.ParquetFile(source.file, buffer_size=1 << 16, pre_buffer=False)
+        except (OSError, pa.ArrowException) as error:
+            raise DataError(f"{self.name} is damaged, cut off or not Parquet: {error}") from None
+        self.schema = self._file.schema_arrow
+        self.header, self.spelling = self.schema.names, Spelling.of(options)
+        self._done, self._size = 0, source.file.seek(0, 2)
+
+    def kind_of(self, position: int) -> Kind:
+        if self.header[position].startswith("__index_level_"):  # A pandas index.
+            return Kind.ID
+        return Kind.NUMBER if is_numeric(self.schema.field(position).type) else Kind.TEXT
+
+    def type_of(self, position: int) -> Any:
+        return self.schema.field(position).type
+
+    def position(self) -> int:
+        return int(self._size * self._done // max(self._file.metadata.num_rows, 1))
+
+    def _place(self, first_row: int, row: int) -> str:
+        return f"{self.name}, row {first_row + row + 1}"
+
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        wanted = sorted({*as_numbers, *as_cells})
+        # Columns are asked for by name, where a dot would mean a nested field.
+        by_name = len(set(self.header)) == len(self.header) and "." not in "".join(self.header)
+        wanted = wanted if by_name else list(range(len(self.header)))
+        parts = self._file.iter_batches(
+            max(_BATCH_VALUES // len(wanted), 64),
+            columns=[self.header[position] for position in wanted] if by_name else None,
+            use_threads=False,
+        )
+        while True:
+            try:
+                part = next(parts, None)
+            except (OSError, pa.ArrowException) as error:
+                place = self._place(self._done, 0)
+                raise DataError(f"{place} or later: the file is damaged: {error}") from None
+            if part is None:
+                return
+            columns = dict(zip(wanted, part.columns, strict=True))
+            values, faults = self.converted({p: columns[p] for p in as_numbers}, len(part))
+            place_of = functools.partial(self._place, self._done)
+            self._done += len(part)
+            yield Batch(values, {p: columns[p] for p in as_cells}, place_of, faults=faults)

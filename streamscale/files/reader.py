@@ -1,0 +1,212 @@
+"""The numeric columns of several files as one stream, matched by name."""
+
+from collections import Counter
+from collections.abc import Generator, Hashable, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.errors import DataError, listing
+from streamscale.files import numbers
+from streamscale.files.opening import find_columns, loosely, open_table
+from streamscale.files.options import Options
+from streamscale.files.source import size_of
+from streamscale.files.spelling import Kind
+from streamscale.files.table import Batch, Table, log
+
+
+class Part(NamedTuple):
+    """`names` go with `batch.numbers`. A later part may have more, never fewer."""
+
+    table: Table
+    batch: Batch
+    names: list[Hashable]
+    target: Any  # The cells of the target column, if there is one.
+
+
+class Reader:
+    """Reads the given columns, or else picks the numeric ones from the first file.
+
+    A column whose first rows leave its kind open is watched: it joins once it shows numbers.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: Options,
+        columns: Sequence[Hashable] | None = None,
+        *,
+        exclude: Sequence[Hashable] = (),
+        target: Hashable | None = None,
+        keeps_names: bool = True,
+        keeps_cells: bool = False,
+    ) -> None:
+        self._paths, self._options, self._target = paths, options, target
+        self._given, self._exclude, self._keeps_names = columns, exclude, keeps_names
+        self._keeps_cells = keeps_cells
+        self.names: list[Hashable] = []
+        self.others: list[str] = []
+        self._watched: dict[str, DataError | None] = {}  # With the first odd cell, if any.
+        self._codes: set[Hashable] = set()
+        sizes = [size_of(path) for path in paths]
+        self.size = None if None in sizes else sum(size or 0 for size in sizes)
+        self.position = 0
+        self.is_empty = True
+
+    def __iter__(self) -> Generator[Part]:
+        expected = [*(self._given or ()), *self._exclude, self._target]
+        for index, path in enumerate(self._paths):
+            with open_table(path, self._options, [*expected, *self.names]) as table:
+                if index == 0:
+                    self._choose(table)
+                with closing(self._parts(table, self.position)) as parts:
+                    yield from parts
+
+    def _choose(self, table: Table) -> None:
+        names = [table.name_of(position) for position in range(len(table.header))]
+        left_out = set(find_columns(table, [] if self._target is None else [self._target]))
+        counts = Counter(names)
+        for name in self._exclude:
+            is_repeated = counts[str(name)] > 1
+            repeats = [position for position, other in enumerate(names) if other == name]
+            left_out.update(repeats if is_repeated else find_columns(table, [name]))
+        if self._given is not None:
+            chosen = find_columns(table, self._given)
+            if both := [names[position] for position in chosen if position in left_out]:
+                raise DataError(f"{listing(both)} cannot be both a feature and the target")
+            self.names = list(self._given) if self._keeps_names else [names[p] for p in chosen]
+        else:
+            chosen = []
+            for position, name in enumerate(names):
+                # An unnamed column is a row index or an artefact of a trailing separator.
+                if position in left_out or (
+                    table.has_header and not table.header[position].strip()
+                ):
+                    continue
+                kind = table.kind_of(position)
+                if kind in (Kind.NUMBER, Kind.CODE):
+                    chosen.append(position)
+                    self.names.append(name)
+                    if kind is Kind.CODE:
+                        self._codes.add(name)
+                elif kind is Kind.UNKNOWN and counts[name] == 1:
+                    self._watched[name] = None
+        self.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
+
+    def _parts(self, table: Table, offset: int) -> Generator[Part]:
+        settled = list(self.names)
+        as_numbers = find_columns(table, settled)
+        target = find_columns(table, [] if self._target is None else [self._target])
+        watched = dict(
+            zip(
+                self._watched, find_columns(table, list(self._watched), required=False), strict=True
+            )
+        )
+        watched = {name: position for name, position in watched.items() if position >= 0}
+        codes = [p for name, p in zip(settled, as_numbers, strict=True) if name in self._codes]
+        as_cells = [*target, *watched.values(), *codes]
+        if self._keeps_cells:
+            as_cells += sorted(set(range(len(table.header))) - {*as_numbers, *as_cells})
+        if not as_numbers and not as_cells:
+            self.is_empty = False
+            return
+        known = self._note_strangers(
+            table, {*as_numbers, *target, *watched.values()}, watched, as_cells
+        )
+        with closing(table.batches(as_numbers, as_cells)) as batches:
+            for batch in batches:
+                for position in range(known, len(table.header)) if self._given is None else ():
+                    self._meet(table, position, watched, as_cells)
+                    batch.cells[position] = table.late_column(batch, position)
+                known = len(table.header)
+                for position in codes:
+                    _refuse_padding(table, batch, position)
+                if watched:
+                    batch = self._watch(table, batch, watched, self.names[len(settled) :])
+                self.position = offset + table.position()
+                if batch.n_rows:
+                    self.is_empty = False
+                    yield Part(
+                        table, batch, list(self.names), batch.cells[target[0]] if target else None
+                    )
+
+    def _meet(
+        self, table: Table, position: int, watched: dict[str, int], as_cells: list[int]
+    ) -> None:
+        """Watch a column that the first rows of the first file did not have."""
+        name = table.name_of(position)
+        if twins := [other for other in self.names if loosely(other) == loosely(name)]:
+            raise DataError(f"{table.name} spells one key as both {twins[0]!r} and {name!r}")
+        self._watched[name], watched[name] = None, position
+        self.others.append(name)
+        if position not in as_cells:
+            as_cells.append(position)
+
+    def _note_strangers(
+        self, table: Table, used: set[int], watched: dict[str, int], as_cells: list[int]
+    ) -> int:
+        met = set(map(loosely, self.others))
+        for position, name in enumerate(table.header) if self._given is None else ():
+            if position not in used and name.strip() and loosely(name) not in met:
+                self._meet(table, position, watched, as_cells)
+        return len(table.header)
+
+    def _watch(
+        self, table: Table, batch: Batch, watched: dict[str, int], joined: list[Hashable]
+    ) -> Batch:
+        for name, position in watched.items():
+            if name in self._watched:
+                self._judge(table, batch, name, position, joined)
+        columns = {watched[str(name)]: batch.cells[watched[str(name)]] for name in joined}
+        values, batch.faults = table.converted(columns, batch.n_rows)
+        if joined:
+            batch.numbers = np.vstack([batch.numbers, values])
+        return table.without_faults(batch)
+
+    def _judge(
+        self, table: Table, batch: Batch, name: str, position: int, joined: list[Hashable]
+    ) -> None:
+        cells = batch.cells[position]
+        if not numbers.is_text(cells.type):
+            kind = table.kind_of(position)
+        else:
+            distinct = cells.unique().to_pylist()
+            kind = table.spelling.kind_of(distinct if len(distinct) < 2 else cells.to_pylist())
+        if kind is Kind.UNKNOWN:
+            if self._watched[name] is None and (words := table.spelling.present(distinct)):
+                row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
+                problem = numbers.complaint(words[0], table.spelling)
+                self._watched[name] = DataError(f"{batch.place(row)}, column {name!r}: {problem}")
+            return
+        odd_cell = self._watched.pop(name)
+        if kind in (Kind.NUMBER, Kind.CODE):
+            if odd_cell is not None:
+                raise odd_cell
+            self.names.append(name)
+            self.others.remove(name)
+            joined.append(name)
+
+    def report(self, verb: str, fate: str) -> None:
+        """Say which columns were used, or fail if there were none."""
+        if not self.names:
+            raise DataError(
+                f"{self._paths[0]} has no numeric column among {listing(self.others)}; "
+                "check --delimiter and --skip-rows, or name the columns with --columns"
+            )
+        log.info("%s %d column(s): %s", verb, len(self.names), listing(self.names, 40))
+        if others := [name for name in self.others if loosely(name) != loosely(self._target)]:
+            log.info("%s %d column(s): %s", fate, len(others), listing(others, 40))
+
+
+def _refuse_padding(table: Table, batch: Batch, position: int) -> None:
+    import pyarrow.compute as pc
+
+    cells = batch.cells[position]
+    padded = pc.match_substring_regex(cells, r"^\s*0[0-9]+\s*$")
+    if pc.any(padded).as_py():
+        row, name = padded.to_pylist().index(True), table.name_of(position)
+        raise DataError(
+            f"{batch.place(row)}, column {name!r}: {cells[row].as_py()!r} is zero-padded, like an "
+            f"id; pass --exclude {name!r} if it is one, or name the features with --columns"
+        )

@@ -1,0 +1,144 @@
+"""Where the rows of delimited text begin and end.
+
+pyarrow parses the cells, but it is only ever given whole, well-formed rows: left to itself, it
+takes everything after an unclosed quote for one cell.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.compiled import Ints, helper, kernel
+
+START, END, CELLS, FLAGS = range(4)
+BLANK, BAD_QUOTE, PADDED_QUOTE = 1, 2, 4
+
+MOST_ROW_BYTES = 16 << 20
+
+_QUOTE, _CR, _LF, _SPACE, _TAB = b'"\r\n \t'
+_Bytes = NDArray[np.uint8]
+
+
+class Cut(NamedTuple):
+    end: int  # Just past the last whole row that is not blank.
+    is_regular: bool  # No quote up to there needs care.
+
+
+def _array(data: bytes) -> _Bytes:
+    return np.frombuffer(data, np.uint8)
+
+
+def cut(data: bytes, delimiter: str, is_final: bool) -> Cut:
+    """Find the last row end. Unless `is_final`, the text may go on past `data`."""
+    if b'"' in data:
+        _, end, flags = _scan(_array(data), ord(delimiter), is_final, np.empty((0, 4), np.int64))
+        return Cut(end, not flags & (BAD_QUOTE | PADDED_QUOTE))
+    end = data.rfind(b"\n")
+    # A last CR may be half of a CRLF.
+    end = len(data) if is_final else max(end, data.rfind(b"\r", end + 1, len(data) - 1)) + 1
+    content = end
+    while content and data[content - 1] in b"\r\n":
+        content -= 1
+    if content in (0, len(data)):
+        return Cut(content, True)
+    return Cut(content + (2 if data[content : content + 2] == b"\r\n" else 1), True)
+
+
+def split(data: bytes, delimiter: str) -> Ints:
+    """Return START, END, CELLS and FLAGS for each row."""
+    rows = np.empty((count_lines(data) + 1, 4), np.int64)
+    return rows[: _scan(_array(data), ord(delimiter), True, rows)[0]]
+
+
+def count_lines(data: bytes) -> int:
+    return _count_lines(_array(data))
+
+
+def joined(data: bytes, delimiter: str, rows: Ints) -> bytes:
+    """Return the given rows, without any spaces before an opening quote."""
+    result = np.empty(len(data), np.uint8)
+    return result[: _join(_array(data), ord(delimiter), rows, result)].tobytes()
+
+
+@kernel
+def _count_lines(data: _Bytes) -> int:
+    count = 0
+    following = data[1:]
+    for i in range(len(following)):
+        count += (data[i] == _LF) | ((data[i] == _CR) & (following[i] != _LF))
+    return int(count + (len(data) > 0 and (data[-1] == _LF or data[-1] == _CR)))
+
+
+@helper
+def _closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
+    """Return the place of the closing quote: len(data) if there is none yet, -1 if text follows."""
+    at, size = opening + 1, len(data)
+    while at < size:
+        if data[at] != _QUOTE:
+            at += 1
+        elif at + 1 < size and data[at + 1] == _QUOTE:
+            at += 2
+        else:
+            after = at + 1
+            while after < size and data[after] == _SPACE and delimiter != _SPACE:
+                after += 1
+            if after == size or data[after] == delimiter or data[after] == _CR:
+                return at
+            return at if data[after] == _LF else -1
+    return size
+
+
+@kernel
+def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Ints) -> tuple[int, int, int]:
+    """Return the count of rows, the end of the last with any text, and all their flags."""
+    size, count, end, all_flags, at = len(data), 0, 0, 0, 0
+    while at < size:
+        start, cell_start, cells, flags, is_cell_blank = at, at, 1, BLANK, True
+        while at < size and data[at] != _LF and data[at] != _CR:
+            byte = data[at]
+            if byte == delimiter:
+                cells, cell_start, is_cell_blank = cells + 1, at + 1, True
+            elif byte == _QUOTE and is_cell_blank and not flags & BAD_QUOTE:
+                closing = _closing_quote(data, at, delimiter)
+                if closing == size and not is_final and size - at <= MOST_ROW_BYTES:
+                    return count, end, all_flags
+                if closing < 0 or closing == size:
+                    flags = BAD_QUOTE  # The row ends with its line, so the next ones are safe.
+                else:
+                    flags |= PADDED_QUOTE if at > cell_start else 0
+                    flags &= ~BLANK if closing > at + 1 else ~0
+                    at = closing
+                is_cell_blank = False
+            elif byte != _SPACE and byte != _TAB:
+                flags, is_cell_blank = flags & ~BLANK, False
+            at += 1
+        has_text = at > start
+        if not is_final and (at == size or (at + 1 == size and data[at] == _CR)):
+            break
+        if at < size:
+            at += 2 if data[at] == _CR and at + 1 < size and data[at + 1] == _LF else 1
+        if count < len(rows):
+            rows[count, START], rows[count, END] = start, at
+            rows[count, CELLS], rows[count, FLAGS] = cells, flags
+        count, end, all_flags = count + 1, at if has_text else end, all_flags | flags
+    return count, end, all_flags
+
+
+@kernel
+def _join(data: _Bytes, delimiter: int, rows: Ints, result: Any) -> int:
+    size = 0
+    for row in range(len(rows)):
+        cell_start, is_cell_blank, quoted_until = size, True, -1
+        for at in range(rows[row, START], rows[row, END]):
+            byte = data[at]
+            if rows[row, FLAGS] & PADDED_QUOTE and at > quoted_until:
+                if byte == delimiter:
+                    cell_start, is_cell_blank = size + 1, True
+                elif byte != _SPACE and byte != _TAB:
+                    if byte == _QUOTE and is_cell_blank:
+                        size, quoted_until = cell_start, _closing_quote(data, at, delimiter)
+                    is_cell_blank = False
+            result[size] = byte
+            size += 1
+    return size

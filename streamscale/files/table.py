@@ -1,0 +1,162 @@
+"""What the readers of all formats have in common."""
+
+import abc
+import logging
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamscale.compiled import Floats
+from streamscale.errors import DataError
+from streamscale.files import numbers
+from streamscale.files.numbers import Mask
+from streamscale.files.options import Options
+from streamscale.files.source import Source
+from streamscale.files.spelling import Kind, Spelling
+
+log = logging.getLogger("streamscale")
+
+_SKIPS_TO_SHOW = 5
+
+
+@dataclass
+class Batch:
+    """Some rows of a file."""
+
+    numbers: Floats  # A row for each column that was asked for as numbers.
+    cells: dict[int, Any]  # Arrow arrays, by position, for the columns asked for as they are.
+    place: Callable[[int], str]  # Says where in the file a row is.
+    records: list[dict[str, Any]] | None = None  # The whole rows, if they are JSON.
+    # For each number column with bad cells: which they are, and the column as written.
+    faults: dict[int, tuple[Mask, Any]] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def without(self, dropped: Mask) -> "Batch":
+        kept, place = np.flatnonzero(~dropped), self.place
+        return Batch(
+            np.ascontiguousarray(self.numbers[:, kept]),
+            {position: cells.take(pa.array(kept)) for position, cells in self.cells.items()},
+            lambda row: place(int(kept[row])),
+            self.records and [self.records[row] for row in kept.tolist()],
+        )
+
+
+class Table(abc.ABC):
+    """An open file. `header` has its columns' names as written; "" where there is none."""
+
+    header: list[str]
+    spelling: Spelling
+    delimiter = ","
+    newline = "\n"
+    has_header = True
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self.name, self.options = source, source.name, options
+        self.n_skipped = 0
+        self._skips: list[str] = []
+
+    @abc.abstractmethod
+    def kind_of(self, position: int) -> Kind:
+        """Return what a column is, as far as the start of the file tells."""
+
+    @abc.abstractmethod
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]: ...
+
+    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
+        batches = self._batches(as_numbers, as_cells)
+        try:
+            for batch in batches:
+                yield self.without_faults(batch)
+        finally:
+            batches.close()
+
+    def type_of(self, position: int) -> Any:
+        """Return the Arrow type of a column's cells."""
+        return pa.string()
+
+    def position(self) -> int:
+        return self.source.position()
+
+    def name_of(self, position: int) -> str:
+        name = self.header[position].strip()
+        if position == 0 and name.startswith("# "):  # As NumPy writes a header.
+            name = name[2:].strip()
+        return name or f"column_{position + 1}"
+
+    def late_column(self, batch: Batch, position: int) -> Any:
+        """Return the cells of a column that was not known when the batch was asked for."""
+        return batch.cells[position]
+
+    def converted(
+        self, columns: dict[int, Any], n_rows: int
+    ) -> tuple[Floats, dict[int, tuple[Mask, Any]]]:
+        values, faults = self._converted(columns, n_rows, self.spelling)
+        if faults and self.spelling.decimal is None and self.source.format == "csv":
+            # The first rows had only whole numbers; these may settle the decimal mark.
+            spelling = self.spelling.settled_by(cells.to_pylist() for cells in columns.values())
+            return self._converted(columns, n_rows, spelling)
+        return values, faults
+
+    def _converted(
+        self, columns: dict[int, Any], n_rows: int, spelling: Spelling
+    ) -> tuple[Floats, dict[int, tuple[Mask, Any]]]:
+        values, faults = np.empty((len(columns), n_rows)), {}
+        for (position, column), target in zip(columns.items(), values, strict=True):
+            if (bad := numbers.convert(column, spelling, target)).any():
+                faults[position] = bad, column
+        return values, faults
+
+    def without_faults(self, batch: Batch) -> Batch:
+        faults = batch.faults
+        if not faults:
+            return batch
+
+        def describe(row: int) -> str:
+            position, column = next((p, c) for p, (bad, c) in faults.items() if bad[row])
+            problem = numbers.complaint(column[row].as_py(), self.spelling)
+            place = batch.place(row)
+            if place.endswith("(row 1)") and "not a number" in problem:
+                problem += ". If this row holds units, --skip-bad-rows drops it"
+            return f"{place}, column {self.name_of(position)!r}: {problem}"
+
+        for position, (bad, column) in faults.items() if self.options.skip_bad_rows else ():
+            # Dropping the rows with thousands would quietly drop the large values.
+            for row in np.flatnonzero(bad).tolist():
+                if "two ways" in (problem := numbers.complaint(column[row].as_py(), self.spelling)):
+                    raise DataError(
+                        f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
+                    )
+        return self.rejecting(batch, np.any([bad for bad, _ in faults.values()], axis=0), describe)
+
+    def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], str]) -> Batch:
+        self.reject(np.flatnonzero(bad).tolist(), describe)
+        return batch.without(bad)
+
+    def reject(self, rows: Sequence[int], describe: Callable[[int], str]) -> None:
+        """Stop at the first of some bad rows, or count them as skipped."""
+        if rows and not self.options.skip_bad_rows:
+            raise DataError(describe(rows[0]))
+        self.n_skipped += len(rows)
+        for row in rows[: _SKIPS_TO_SHOW - len(self._skips)]:
+            self._skips.append(describe(row).rpartition("; ")[0])
+
+    def finish(self) -> None:
+        if self.n_skipped:
+            plural = "s" * (self.n_skipped > 1)
+            lines = [f"{self.name}: skipped {self.n_skipped:,} bad row{plural}:", *self._skips]
+            more = ["..."] * (self.n_skipped > len(self._skips))
+            log.warning("%s", "\n  ".join(lines + more))
+
+
+def not_utf8(place: str) -> DataError:
+    return DataError(
+        f"{place}: the text is not UTF-8; name its encoding with --encoding, "
+        "such as cp1252, latin-1 or utf-16"
+    )

@@ -1,0 +1,166 @@
+"""Rows back to CSV, JSON Lines or Parquet."""
+
+import contextlib
+import gzip
+import io
+import json
+from collections.abc import Generator, Iterable
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamscale import threads
+from streamscale.errors import DataError
+from streamscale.files.jsonl import Number, dump
+from streamscale.files.source import format_and_compression
+from streamscale.files.table import Table
+from streamscale.storage import PathLike, atomic_write
+
+_MOST_THREADS = 4
+_ROW_GROUP_BYTES = 32 << 20
+
+
+class Rows(NamedTuple):
+    """Columns to write: NumPy arrays for results, Arrow arrays for cells kept as they were."""
+
+    header: list[str]
+    columns: list[Any]
+    # JSON records as they were read, of which only the results are replaced.
+    records: list[dict[str, Any]] | None = None
+
+
+def format_for(path: PathLike, like: Table) -> str:
+    return format_and_compression(path)[0] or like.source.format
+
+
+def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
+    """Write all parts, of which there is at least one, or leave the file as it was."""
+    kind, compression = format_for(path, like), format_and_compression(path)[1]
+    with atomic_write(path) as file:
+        if kind == "parquet":
+            return _write_parquet(file, parts)
+        if kind == "jsonl":
+            texts: Generator[Any] = (_as_jsonl(rows) for rows in parts)
+        else:
+            is_tsv = like.source.format != "csv" and ".tsv" in str(path).lower()
+            texts = _as_csv(parts, like, "\t" if is_tsv else like.delimiter)
+        with contextlib.closing(texts):
+            for text in texts:
+                # Both formats allow one archive after another, so each part is its own.
+                if compression == "gzip":
+                    text = gzip.compress(text, compresslevel=3, mtime=0)
+                file.write(pa.compress(text, "zstd") if compression == "zstd" else text)
+
+
+def _series(name: str, column: Any) -> Any:
+    import polars as pl
+
+    if isinstance(column, np.ndarray):
+        return pl.Series(name, column, nan_to_null=True)
+    return pl.Series(name, column)
+
+
+def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any]:
+    import polars as pl
+
+    def render(frame: Any) -> Any:
+        text = io.BytesIO()
+        frame.write_csv(
+            text,
+            include_header=False,
+            separator=delimiter,
+            line_terminator=like.newline,
+            decimal_comma=like.spelling.decimal == ",",
+        )
+        return text.getbuffer()
+
+    def frame_of(rows: Rows) -> Any:
+        series = []
+        for index, column in enumerate(rows.columns):
+            if not isinstance(column, np.ndarray) and _has_no_text_form(column.type):
+                raise DataError(
+                    f"column {rows.header[index]!r} of type {column.type} cannot be written "
+                    "as CSV; write Parquet instead"
+                )
+            one = _series(str(index), column)
+            # polars writes an empty text as "", and a null as nothing.
+            series.append(one.replace("", None) if one.dtype == pl.String else one)
+        frame = pl.DataFrame(series)
+        results = [one.name for one in series if one.dtype.is_float()]
+        if results and all(one.null_count() for one in series):
+            # A row of bare separators would be passed over by the next reader.
+            is_empty = pl.all_horizontal(pl.all().is_null())
+            first = pl.when(is_empty).then(float("nan")).otherwise(pl.col(results[0]))
+            frame = frame.with_columns(first.alias(results[0]))
+        return frame
+
+    def tasks() -> Generator[Any]:
+        for index, rows in enumerate(parts):
+            if index == 0 and like.has_header:
+                names = [[name or None] for name in rows.header]
+                yield pl.DataFrame([pl.Series(str(i), n, pl.String) for i, n in enumerate(names)])
+            yield rows
+
+    return threads.run_ahead(
+        lambda task: render(frame_of(task) if isinstance(task, Rows) else task),
+        tasks(),
+        _MOST_THREADS,
+    )
+
+
+def _has_no_text_form(kind: Any) -> bool:
+    tests = pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_duration
+    return any(test(kind) for test in tests)
+
+
+def _keys(header: list[str]) -> list[str]:
+    keys = [name.strip() or f"column_{index + 1}" for index, name in enumerate(header)]
+    if len(set(keys)) < len(keys):
+        raise DataError("columns with the same name can be written only as CSV; rename them")
+    return keys
+
+
+def _as_jsonl(rows: Rows) -> bytes:
+    if rows.records is None:
+        import polars as pl
+
+        text = io.BytesIO()
+        pl.DataFrame(list(map(_series, _keys(rows.header), rows.columns))).write_ndjson(text)
+        return text.getvalue()
+    for key, column in zip(rows.header, rows.columns, strict=True):
+        if isinstance(column, np.ndarray):
+            for record, value in zip(rows.records, column.tolist(), strict=True):
+                if value == value:
+                    record[key] = Number(json.dumps(value, ensure_ascii=False))
+                elif key in record:
+                    record[key] = None
+    return "".join(dump(record) + "\n" for record in rows.records).encode(errors="backslashreplace")
+
+
+def _write_parquet(file: IO[bytes], parts: Iterable[Rows]) -> None:
+    import pyarrow.parquet as pq
+
+    with contextlib.ExitStack() as stack:
+        writer, waiting, size = None, [], 0
+        for rows in parts:
+            arrays = [
+                pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
+                for column in rows.columns
+            ]
+            table = pa.table(arrays, names=_keys(rows.header))
+            if writer is None:
+                repeats = [f.name for f in table.schema if not pa.types.is_floating(f.type)]
+                writer = pq.ParquetWriter(file, table.schema, use_dictionary=repeats)
+                stack.enter_context(writer)
+            if table.schema != writer.schema:
+                raise DataError(
+                    "the files' columns differ in type, so they make no one Parquet file"
+                )
+            waiting.append(table)
+            size += table.nbytes
+            if size >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, size = [], 0
+        if writer is not None and waiting:
+            writer.write_table(pa.concat_tables(waiting))

@@ -1,0 +1,1 @@
+"""Fit, transform, train and predict over files."""

@@ -1,0 +1,80 @@
+"""A scaler from files, in one pass."""
+
+import copy
+from typing import Unpack
+
+from streamscale.errors import DataError, SettingsError
+from streamscale.files.options import Options, Reading
+from streamscale.files.reader import Reader
+from streamscale.files.source import Paths, expand
+from streamscale.jobs import common
+from streamscale.jobs.progress import tracked
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.standard import StandardScaler
+from streamscale.storage import PathLike
+
+
+def fit_file(
+    data: Paths,
+    scaler: Scaler | PathLike | None = None,
+    *,
+    output: PathLike | None = None,
+    columns: common.Columns = None,
+    exclude: common.Columns = None,
+    freeze: bool = False,
+    progress: bool = True,
+    **reading: Unpack[Reading],
+) -> Scaler:
+    """Return a scaler that has learned the files, and save it to `output` if that is given.
+
+    Learning goes on from a copy of `scaler`, a `StandardScaler` by default. The features are
+    `columns`, or those that the scaler has, or else the numeric columns not in `exclude`.
+    """
+    paths, options = expand(data), Options.of(reading)
+    common.check_output(output, paths)
+    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
+    if learner.frozen:
+        raise DataError(
+            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
+        )
+    reader = reader_for(learner, paths, options, columns, exclude)
+    learner.columns = None
+    with tracked(reader, "Fitting", progress) as parts:
+        for part in parts:
+            with common.placed(part):
+                learner.partial_fit(common.block_of(part, learner))
+    if reader.is_empty:
+        raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
+    reader.report("Scaling", "Passing through")
+    learner.columns = learner._learned().features.names and common.feature_names(learner)
+    if freeze:
+        learner.freeze()
+    if output is not None:
+        learner.save(output)
+    return learner
+
+
+def reader_for(
+    scaler: Scaler,
+    paths: list[str],
+    options: Options,
+    columns: common.Columns,
+    exclude: common.Columns,
+    target: str | None = None,
+) -> Reader:
+    """Return a reader of the features that the arguments, or else the scaler, call for."""
+    chosen, left_out = common.names_of(columns), common.names_of(exclude) or []
+    own = scaler._config().columns and list(scaler._config().columns or ())
+    if scaler._state is not None:
+        own = common.feature_names(scaler)
+    if own and (chosen is not None or left_out):
+        raise SettingsError(
+            "the scaler has its columns already, so --columns and --exclude do not apply"
+        )
+    if chosen is not None and left_out:
+        raise SettingsError("give --columns or --exclude, not both")
+    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
+        raise SettingsError("--columns must name at least one column, and each only once")
+    return Reader(
+        paths, options, own or chosen, exclude=left_out, target=target, keeps_names=bool(own)
+    )

@@ -1,0 +1,79 @@
+"""Files as pandas frames, read as the commands read them."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Unpack
+
+from streamscale import settings
+from streamscale.files.opening import find_columns
+from streamscale.files.options import Options, Reading
+from streamscale.files.reader import Part, Reader
+from streamscale.files.source import Paths, expand
+from streamscale.jobs import common
+from streamscale.jobs.progress import tracked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_chunks(
+    data: Paths,
+    *,
+    columns: common.Columns = None,
+    exclude: common.Columns = None,
+    chunk_size: int | None = None,
+    **reading: Unpack[Reading],
+) -> Iterator["pd.DataFrame"]:
+    """Yield the rows of the files as frames, of `chunk_size` rows or of a few megabytes.
+
+    `columns`, or else the numeric columns not in `exclude`, are float64. The rest keep their text.
+    """
+    if chunk_size is not None:
+        settings.whole("chunk_size", chunk_size, 1)
+    reader = Reader(
+        expand(data),
+        Options.of(reading),
+        common.names_of(columns),
+        exclude=common.names_of(exclude) or (),
+        keeps_names=False,
+        keeps_cells=True,
+    )
+    return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
+
+
+def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
+    import pandas as pd
+
+    start = 0
+    with tracked(reader, "Reading", False) as parts:
+        for part in parts:
+            frame = _frame(part)
+            frame.index = pd.RangeIndex(start, start := start + len(frame))
+            yield frame
+
+
+def _frame(part: Part) -> "pd.DataFrame":
+    import pandas as pd
+
+    table, batch = part.table, part.batch
+    positions = find_columns(table, part.names)
+    names = dict(zip(positions, part.names, strict=True))
+    columns = {position: cells.to_pandas() for position, cells in batch.cells.items()}
+    columns = dict(sorted((columns | dict(zip(positions, batch.numbers, strict=True))).items()))
+    frame = pd.DataFrame(columns, copy=False)
+    frame.columns = [names.get(position, table.name_of(position)) for position in columns]
+    return frame
+
+
+def _resized(frames: Iterator["pd.DataFrame"], size: int) -> Iterator["pd.DataFrame"]:
+    import pandas as pd
+
+    waiting, count = [], 0
+    for frame in frames:
+        waiting.append(frame)
+        count += len(frame)
+        if count >= size:
+            joined, whole = pd.concat(waiting), count - count % size
+            yield from (joined.iloc[start : start + size] for start in range(0, whole, size))
+            waiting, count = [joined.iloc[whole:]], count - whole
+    if count:
+        yield pd.concat(waiting)

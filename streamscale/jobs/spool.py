@@ -1,0 +1,91 @@
+"""Rows kept in a temporary binary file, to be read again in a new random order."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.errors import file_error
+from streamscale.storage import PathLike
+
+BUFFER_BYTES = 16 << 20
+_PAGE_BYTES = 16 << 10
+
+
+class Spool:
+    """Each row is a label and then features. The file has no name, so no exit can leave it."""
+
+    def __init__(self, folder: PathLike | None) -> None:
+        self._folder = folder
+        self.n_rows = self.width = 0
+        with self._reporting():
+            self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            folder = self._folder or tempfile.gettempdir()
+            raise file_error("spool to", f"{folder} (see --spool-dir)", error) from None
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # What could not be flushed is not needed any more.
+            self._file.close()
+
+    def append(self, rows: Floats) -> None:
+        self.widen(rows.shape[1])
+        with self._reporting():
+            self._file.write(np.ascontiguousarray(rows).data)
+            self._file.flush()
+        self.n_rows += len(rows)
+
+    def widen(self, width: int) -> None:
+        """Give the rows so far a missing value in each column that has appeared since."""
+        if self.n_rows and width > self.width:
+            wider = Spool(self._folder)
+            for rows in self.in_order():
+                wider.append(
+                    np.pad(rows, ((0, 0), (0, width - self.width)), constant_values=np.nan)
+                )
+            self.close()
+            self._file = wider._file
+        self.width = width
+
+    def _rows_in(self, size: int) -> int:
+        return max(size // (8 * self.width), 1)
+
+    def _read(self, start: int, target: Floats) -> None:
+        self._file.seek(start * 8 * self.width)
+        self._file.readinto(target.data)  # type: ignore[attr-defined]
+
+    def in_order(self) -> Iterator[Floats]:
+        step = self._rows_in(BUFFER_BYTES) if self.n_rows else 1
+        for start in range(0, self.n_rows, step):
+            rows = np.empty((min(step, self.n_rows - start), self.width))
+            self._read(start, rows)
+            yield rows
+
+    def dealt(self, random: np.random.Generator) -> Iterator[Floats]:
+        """Yield every row once, in buffers that each draw evenly from the whole file.
+
+        Pages are dealt out like cards: each run of as many pages as there are buffers gives one
+        to every buffer. So a file sorted by label or time yields buffers that are not.
+        """
+        page = self._rows_in(_PAGE_BYTES)
+        n_buffers = -(-self.n_rows // self._rows_in(BUFFER_BYTES))
+        if n_buffers == 1:
+            yield from self.in_order()
+            return
+        runs = np.arange(0, self.n_rows, page * n_buffers)
+        turns = random.integers(n_buffers, size=len(runs))
+        for buffer in range(n_buffers):
+            starts = runs + (turns + buffer) % n_buffers * page
+            starts = starts[starts < self.n_rows]
+            rows = np.empty((int(np.minimum(self.n_rows - starts, page).sum()), self.width))
+            for index, start in enumerate(starts.tolist()):
+                self._read(start, rows[index * page : (index + 1) * page])
+            yield rows

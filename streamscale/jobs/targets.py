@@ -1,0 +1,77 @@
+"""The target column of a file as two labels."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.errors import DataError, brief, listing
+from streamscale.files.reader import Part
+from streamscale.files.table import Batch
+from streamscale.inputs.numbers import is_missing
+
+_WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+").fullmatch
+
+
+class Targets:
+    """Numbers the labels 0 and 1 in the order of their arrival."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._seen: dict[Hashable, str] = {}  # With the text that each had.
+
+    def labels(self) -> list[Any]:
+        """Return the labels by number. If only one of them is text, both are."""
+        is_mixed = len({isinstance(label, str) for label in self._seen}) > 1
+        return list(self._seen.values() if is_mixed else self._seen)
+
+    def coded(self, part: Part) -> tuple[Batch, Floats]:
+        """Return the part's rows, less any that are skipped, and the number of each label."""
+        cells = part.target.combine_chunks() if hasattr(part.target, "chunks") else part.target
+        if hasattr(cells, "dictionary"):
+            cells = cells.dictionary_decode()
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        indices = np.from_dlpack(encoded.indices)
+        codes = [
+            self._code(cell, part, indices, index)
+            for index, cell in enumerate(encoded.dictionary.to_pylist())
+        ]
+        numbers = np.array(codes)[indices]
+        if not (gaps := np.isnan(numbers)).any():
+            return part.batch, numbers
+
+        def describe(row: int) -> str:
+            place = f"{part.batch.place(row)}, column {self._column!r}"
+            return f"{place}: the label is missing; pass --skip-bad-rows to drop such rows"
+
+        return part.table.rejecting(part.batch, gaps, describe), numbers[~gaps]
+
+    def _code(self, cell: Any, part: Part, indices: Any, index: int) -> float:
+        text = str(cell).strip()
+        # "none" is a likely label, as in none and some.
+        if is_missing(cell) or text.lower() in part.table.spelling.missing - {"none"}:
+            return np.nan
+        label = cell if isinstance(cell, int | float) else _typed(text, part.table.source.format)
+        if label in part.table.spelling.missing_values:
+            return np.nan
+        if label not in self._seen and len(self._seen) == 2:
+            place = part.batch.place(int(np.argmax(indices == index)))
+            raise DataError(
+                f"{place}, column {self._column!r}: {brief.repr(text)} is a third label, after "
+                f"{listing(self._seen.values())}; the --target column must hold exactly two"
+            )
+        self._seen.setdefault(label, text)
+        return float(list(self._seen).index(label))
+
+
+def _typed(text: str, file_format: str) -> Hashable:
+    if _WHOLE(text):
+        return int(text)
+    if _DECIMAL(text):
+        return float(text.replace(",", "."))
+    if text in ("True", "False") or (file_format == "jsonl" and text in ("true", "false")):
+        return text.lower() == "true"
+    return text
