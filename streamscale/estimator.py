@@ -159,10 +159,9 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         for name, value in (new_params or {}).items():
             # River spells a nested estimator as (class, settings).
             if isinstance(value, tuple) and value and inspect.isclass(value[0]):
-                nested: Any = getattr(twin, name)
-                value = (
-                    nested.clone(value[1]) if nested.__class__ == value[0] else value[0](**value[1])
-                )
+                kind: Any = value[0]
+                nested = getattr(twin, name)
+                value = nested.clone(value[1]) if isinstance(nested, kind) else kind(**value[1])
             twin.set_params(**{name: copy.deepcopy(value)})
         return twin
 

@@ -1,6 +1,7 @@
 """The commands on files."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
@@ -8,11 +9,13 @@ import streamscale as ss
 from streamscale.cli import flags, tables
 from streamscale.errors import SettingsError
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
 _data = click.argument("data", nargs=-1, required=True)
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def _output(what: str, **traits: Any) -> Any:
+def _output(what: str, **traits: Any) -> Callable[[_Command], _Command]:
     return click.option("-o", "--output", metavar="FILE", help=what, **traits)
 
 

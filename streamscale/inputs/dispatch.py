@@ -16,12 +16,12 @@ def as_chunk(data: Any) -> Chunk:
         return ArrayChunk(data)
     if isinstance(data, Chunk):
         return data
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        return SparseChunk(data)  # Before mappings, since a DOK matrix is one.
     if isinstance(data, Mapping):
         return RowsChunk(data)
     if isinstance(data, list | tuple):
         return RowsChunk(data) if data and isinstance(data[0], Mapping) else ArrayChunk(data)
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
-        return SparseChunk(data)
     if hasattr(type(data), "columns"):
         from streamscale.inputs.frames import NarwhalsChunk, PandasChunk
 
