@@ -1,8 +1,8 @@
 """From a saved document back to a scaler or a model."""
 
+from importlib import import_module
 from typing import Any
 
-import streamscale
 from streamscale import storage
 from streamscale.errors import DataError, StreamscaleError
 from streamscale.estimator import Estimator
@@ -53,7 +53,7 @@ def _build(document: Document) -> Estimator[Any, Any]:
         key: _build(value) if isinstance(value, dict) else value
         for key, value in document["settings"].items()
     }
-    estimator: Estimator[Any, Any] = getattr(streamscale, name)(**settings)
+    estimator: Estimator[Any, Any] = getattr(import_module("streamscale"), name)(**settings)
     estimator._config()
     if state := document["state"]:
         nested = {key: _build(value) for key, value in state.items() if _is_estimator(value)}
