@@ -1,0 +1,1 @@
+"""The peers that run as processes. Each imports only what its own work needs."""

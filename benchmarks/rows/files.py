@@ -1,0 +1,113 @@
+"""The commands on CSV files, as whole processes."""
+
+import json
+from pathlib import Path
+
+import streamscale as ss
+from benchmarks import data, moments
+from benchmarks.processes import peer, python, streamscale
+from benchmarks.race import Entry, Race, Results
+from benchmarks.registry import Setup, row
+
+_PANDAS, _POLARS = "pandas chunks with scikit-learn", "polars streaming"
+
+
+@row("csv-fit")
+def csv_fit(setup: Setup) -> Race:
+    """The fit command."""
+    rows = setup.size(3_000_000, 20_000)
+    path, saved = data.csv_file(rows), setup.folder / "scaler.json"
+    return Race(
+        f"CSV fit, {rows:,} x {data.WIDTH}",
+        Entry(
+            "streamscale",
+            lambda: streamscale("fit", path, "--exclude", "label", "-o", saved),
+            lambda _: moments.of_streamscale(ss.load(saved)),
+        ),
+        [
+            Entry(_PANDAS, lambda: peer("pandas_scale", path), json.loads, must=1.5),
+            Entry(_POLARS, lambda: peer("polars_scale", path), json.loads, aim=1),
+        ],
+    )
+
+
+@row("csv-transform")
+def csv_transform(setup: Setup) -> Race:
+    """The fit command, then the transform command."""
+    import polars as pl
+
+    rows = setup.size(1_000_000, 20_000)
+    path, saved = data.csv_file(rows), setup.folder / "scaler.json"
+
+    def ours() -> Path:
+        output = setup.folder / "ours.csv"
+        streamscale("fit", path, "--exclude", "label", "-o", saved)
+        streamscale("transform", saved, path, "-o", output)
+        return output
+
+    def theirs(script: str) -> Path:
+        output = setup.folder / f"{script}.csv"
+        peer(script, path, output)
+        return output
+
+    def read(output: Path) -> Results:
+        return pl.read_csv(output).to_dict()
+
+    return Race(
+        f"CSV fit and transform, {rows:,} x {data.WIDTH}",
+        Entry("streamscale", ours, read),
+        [
+            Entry(_PANDAS, lambda: theirs("pandas_scale"), read, must=8, aim=15, slow=True),
+            Entry(_POLARS, lambda: theirs("polars_scale"), read, aim=1),
+        ],
+    )
+
+
+@row("csv-train")
+def csv_train(setup: Setup) -> Race:
+    """The train command, scored on the same test rows as its peers."""
+    rows, test_rows, epochs = setup.size(1_000_000, 20_000), setup.size(100_000, 10_000), 5
+    path, test = data.csv_file(rows), data.csv_file(test_rows, seed=1)
+    vw_files = data.vw_file(rows), data.vw_file(test_rows, seed=1)
+    flags = ["--target", "label", "--test", test, "--epochs", epochs, "--json"]
+    targets = {"must": 3, "aim": 6, "must_match_accuracy": True}
+
+    def ours() -> str:
+        return streamscale("train", path, *flags, "-o", setup.folder / "model.json")
+
+    def pandas() -> str:
+        return peer("pandas_train", path, test, epochs)
+
+    def vw() -> str:
+        return peer("vw_train", *vw_files, epochs, setup.folder)
+
+    return Race(
+        f"CSV train, {epochs} epochs, {rows:,} x {data.WIDTH}",
+        Entry("streamscale", ours, json.loads),
+        [
+            Entry(_PANDAS, pandas, json.loads, slow=True, **targets),
+            Entry("Vowpal Wabbit with its cache", vw, json.loads, **targets),
+        ],
+        tolerance=0.02,
+    )
+
+
+def _start(work: str, arguments: list[object], statement: str) -> Race:
+    return Race(
+        work,
+        Entry("streamscale", lambda: streamscale(*arguments), None),
+        [Entry(f"`{statement}`", lambda: python("-c", statement), None, must=1, aim=2)],
+    )
+
+
+@row("start-help")
+def start_help(setup: Setup) -> Race:
+    """streamscale --help, beside importing pandas."""
+    return _start("`streamscale --help`", ["--help"], "import pandas")
+
+
+@row("start-fit")
+def start_fit(setup: Setup) -> Race:
+    """A warm fit on the example file, beside importing scikit-learn's scalers."""
+    arguments = ["fit", data.EXAMPLE, "-o", setup.folder / "scaler.json"]
+    return _start("fit on the example file, warm", arguments, "import sklearn.preprocessing")

@@ -1,0 +1,59 @@
+"""What each command costs besides its running time."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks import data
+from benchmarks.processes import python, streamscale
+from benchmarks.race import timed
+from benchmarks.registry import Setup, row
+from benchmarks.report import Table, duration, verdict
+
+_MOST_MEGABYTES = 500
+
+# A child's peak starts at the size of its parent, so a small process must be the one to start it.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def _commands(path: Path, target: str, folder: Path) -> dict[str, list[object]]:
+    scaler, model, output = folder / "scaler.json", folder / "model.json", folder / "output.csv"
+    return {
+        "fit": [path, "--exclude", target, "-o", scaler],
+        "transform": [scaler, path, "-o", output],
+        "train": [path, "--target", target, "--holdout", 0.2, "--epochs", 5, "-o", model],
+        "predict": [model, path, "-o", output],
+    }
+
+
+@row("memory")
+def memory(setup: Setup) -> Table:
+    """The peak memory of each command."""
+    rows = setup.size(1_000_000, 20_000)
+    lines = []
+    for name, arguments in _commands(data.csv_file(rows), "label", setup.folder).items():
+        peak = int(python("-c", _PEAK, "-m", "streamscale", name, *arguments)) * _PEAK_UNIT / 1e6
+        target = verdict(f"under {_MOST_MEGABYTES} MB", peak < _MOST_MEGABYTES, setup.quick)
+        lines.append([name, f"{peak:.0f} MB", target])
+    title = f"Peak resident memory on a CSV file of {rows:,} x {data.WIDTH}, one run each."
+    return Table(title, ["command", "peak", "must reach"], lines)
+
+
+@row("compile")
+def compile_time(setup: Setup) -> Table:
+    """Each command's first run, which compiles its kernels."""
+    commands = _commands(data.EXAMPLE, "diagnosis", setup.folder)
+    scaler = setup.folder / "scaler.json"
+    commands |= {"show": [scaler], "merge": [scaler, scaler, "-o", setup.folder / "merged.json"]}
+    lines = []
+    for name, arguments in commands.items():
+        run = partial(streamscale, name, *arguments, NUMBA_CACHE_DIR=str(setup.folder / name))
+        first, second = timed(run)[0], timed(run)[0]
+        lines.append([name, duration(first), duration(second), f"{first - second:.1f} s"])
+    title = "Each command on the example file, starting from an empty kernel cache of its own."
+    return Table(title, ["command", "first run", "second run", "compiling"], lines)
