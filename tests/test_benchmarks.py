@@ -62,3 +62,14 @@ def test_an_unknown_row_is_refused(capsys):
     with pytest.raises(SystemExit):
         main(["no-such-row"])
     assert "no row matches 'no-such-row'" in capsys.readouterr().err
+
+
+def test_a_row_that_yields_cleans_up_after_a_failure(tmp_path):
+    def holding(setup):
+        with open(setup.folder / "held", "w") as file:
+            yield file
+
+    row = registry.Row("holding", holding)
+    with pytest.raises(DisagreementError), row.prepared(registry.Setup(tmp_path, True)) as file:
+        raise DisagreementError
+    assert file.closed

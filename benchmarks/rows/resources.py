@@ -54,6 +54,6 @@ def compile_time(setup: Setup) -> Table:
     for name, arguments in commands.items():
         run = partial(streamscale, name, *arguments, NUMBA_CACHE_DIR=str(setup.folder / name))
         first, second = timed(run)[0], timed(run)[0]
-        lines.append([name, duration(first), duration(second), f"{first - second:.1f} s"])
+        lines.append([name, duration(first), duration(second), f"{max(first - second, 0):.1f} s"])
     title = "Each command on the example file, starting from an empty kernel cache of its own."
     return Table(title, ["command", "first run", "second run", "compiling"], lines)

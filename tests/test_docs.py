@@ -1,0 +1,128 @@
+"""The examples in the manual and in the docstrings run, and the manual's links lead somewhere."""
+
+import doctest
+import importlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streamscale as ss
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted((ROOT / "streamscale").rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A current folder that has the examples, as a clone does."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    yield tmp_path
+    ss.set_threads(None)
+
+
+def commands_in(block):
+    """Return the lines that call streamscale, without an installation before the call."""
+    lines = block.replace("\\\n", " ").splitlines()
+    lines = [re.sub(r"^pip install [^&]*&& ", "", line) for line in lines]
+    return [line for line in lines if re.search(r"(^|\| |&& )streamscale ", line)]
+
+
+def run_command(line):
+    script = f'streamscale() {{ {shlex.quote(sys.executable)} -m streamscale "$@"; }}\n{line}'
+    shell = ["bash", "-o", "pipefail", "-c", script]
+    process = subprocess.run(shell, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert process.returncode == 0, f"{line}\n{process.stderr}"
+    return process.stdout
+
+
+def run_page(page):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    for fence in FENCE.finditer(text):
+        language, block = fence.groups()
+        if language == "python":
+            # Padded, so that a traceback shows the page's own lines.
+            padding = "\n" * text.count("\n", 0, fence.start(2))
+            exec(compile(padding + block, str(page), "exec"), names)
+        elif language == "sh":
+            for line in commands_in(block):
+                run_command(line)
+
+
+def broken_links(page):
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose)
+    return [link for link in links if not resolves(page, *link.partition("#")[::2])]
+
+
+def resolves(page, path, anchor):
+    target = page.parent / path if path else page
+    if not anchor or not target.is_file():
+        return target.exists()
+    prose = FENCE.sub("", target.read_text(encoding="utf-8"))
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_docstring_examples_give_what_they_show(module, clone):
+    failed, attempted = doctest.testmod(importlib.import_module(module))
+    assert attempted
+    assert not failed
+
+
+@each_page
+def test_a_pages_examples_run_in_order(page, clone):
+    run_page(page)
+
+
+@each_page
+def test_relative_links_resolve(page):
+    assert broken_links(page) == []
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
+
+
+def test_the_readme_opens_with_a_training_run_and_the_test_command_of_ci(clone):
+    (_, train), (_, test), *_ = FENCE.findall(PAGES[0].read_text(encoding="utf-8"))
+    (command,) = commands_in(train)
+    assert re.search(r"accuracy\W+\d", run_command(command), re.IGNORECASE)
+    assert test.strip() in (ROOT / ".ci" / "run").read_text().splitlines()
+
+
+def test_the_api_page_has_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in ss.__all__ if not re.search(rf"\b{name}\b", page)] == []
+
+
+@pytest.mark.parametrize(
+    "block", ["python\nassert False, 'absent.json'", "sh\nstreamscale show \\\n absent.json | cat"]
+)
+def test_a_failing_example_is_noticed(block, clone):
+    Path("page.md").write_text(f"```{block}\n```\n")
+    with pytest.raises(AssertionError, match=r"absent\.json"):
+        run_page(Path("page.md"))
+
+
+def test_a_broken_link_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A title\n[a](page.md#a-title) [b](#other) [c](absent.md)")
+    assert broken_links(page) == ["#other", "absent.md"]
