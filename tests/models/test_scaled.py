@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import streamscale as ss
+from tests.exact import assert_exact, columns_of
+from tests.models.reference import PlainLayer, as_rows, assert_same_weights, log_loss, problem
+from tests.scalers.kinds import for_kinds
+
+
+def standardised(x, seen):
+    if not len(seen):
+        return np.zeros_like(x)
+    std = seen.std(axis=0)
+    return (x - seen.mean(axis=0)) / np.where(std > 0, std, 1)
+
+
+def test_fit_scales_by_all_rows_and_then_runs_the_epochs():
+    X, y = problem()
+    model, plain = ss.ScaledClassifier().fit(X, y, epochs=3), PlainLayer(5)
+    assert_allclose(model.losses, plain.epochs(standardised(X, X), y, 3), rtol=1e-10)
+    plain.assert_equals(model)
+    test = problem(seed=1)[0] + 2
+    expected = [plain.probability(x) for x in standardised(test, X)]
+    assert_allclose(model.predict_proba(test)[:, 1], expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("freeze_after", [None, 30])
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_streaming_predicts_then_updates_the_scaler_then_steps(freeze_after, one_by_one):
+    X, y = problem()
+    model, plain = ss.ScaledClassifier(freeze_after=freeze_after), PlainLayer(5)
+    right, losses = [], []
+    for index, (x, label) in enumerate(zip(X, y, strict=True)):
+        a = plain.probability(standardised(x, X[:index][:freeze_after]))
+        right.append((a > 0.5) == label)
+        losses.append(log_loss(a, label))
+        plain.step(standardised(x, X[: index + 1][:freeze_after]), label)
+        if one_by_one:
+            model.learn_one(dict(enumerate(x)), label)
+    if not one_by_one:
+        model.partial_fit(X[:17], y[:17]).partial_fit(X[17:], y[17:])
+    plain.assert_equals(model)
+    assert model.running_accuracy_ == np.mean(right)
+    assert model.running_log_loss_ == pytest.approx(np.mean(losses), rel=1e-10)
+
+
+@for_kinds()
+@pytest.mark.parametrize("impute", [False, True])
+def test_streaming_equals_driving_the_two_parts_by_hand(kind, impute):
+    X, y = problem()
+    X[5::7, 2] = np.nan
+    scaler, layer = kind.make(impute=impute), ss.SingleLayer()
+    for row, label in zip(as_rows(X), y, strict=True):
+        scaler.learn_one(row)
+        layer.learn_one(scaler.transform_one(row), label)
+    model = ss.ScaledClassifier(kind.make(impute=impute)).partial_fit(X, y)
+    assert_same_weights(model, layer)
+    assert_array_equal(model.decision_function(X), layer.decision_function(scaler.transform(X)))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("rows", [1, 119, 120, 121])
+def test_freeze_after_freezes_at_exactly_that_row(method, rows):
+    X, y = problem(120)
+    model = getattr(ss.ScaledClassifier(freeze_after=rows), method)(X, y)
+    assert model.scaler_.frozen == (rows <= 120)
+    assert_exact(model.scaler_, columns_of(X[:rows]))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_it_learns_on_copies_of_its_parts(method):
+    scaler, layer = ss.MinMaxScaler(), ss.SingleLayer(epochs=2)
+    before = scaler.to_dict(), layer.to_dict()
+    model = getattr(ss.ScaledClassifier(scaler, layer), method)(*problem())
+    assert (scaler.to_dict(), layer.to_dict()) == before
+    assert_exact(model.scaler_, columns_of(problem()[0]))
+
+
+def test_only_a_scaler_passed_in_frozen_survives_fit_and_clone():
+    (X, y), earlier = problem(), problem(seed=1)
+    frozen = ss.StandardScaler().fit(earlier[0]).freeze()
+    for model in (ss.ScaledClassifier(frozen), ss.ScaledClassifier(frozen).clone()):
+        assert model.fit(X, y).partial_fit(X, y).scaler_.to_dict() == frozen.to_dict()
+    thawed = ss.ScaledClassifier(ss.StandardScaler().fit(earlier[0]))
+    assert_exact(thawed.fit(X, y).scaler_, columns_of(X))
+    self_frozen = ss.ScaledClassifier(freeze_after=10).partial_fit(*earlier)
+    for model in (self_frozen.clone(), self_frozen):
+        assert_exact(model.fit(X, y).scaler_, columns_of(X[:10]))
+
+
+def test_columns_that_the_scaler_leaves_out_reach_the_layer_unscaled():
+    X, y = problem(width=3)
+    model = ss.ScaledClassifier(ss.StandardScaler(columns=["b"]))
+    model.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y, epochs=2)
+    X[:, 1] = standardised(X, X)[:, 1]
+    plain = PlainLayer(3)
+    plain.epochs(X, y, 2)
+    plain.assert_equals(model)
+
+
+@pytest.mark.parametrize("settings", [{"scaler": "standard"}, {"layer": 1}, {"freeze_after": 0}])
+def test_a_bad_setting_is_named_at_first_use(settings):
+    model = ss.ScaledClassifier(**settings)
+    with pytest.raises(ss.SettingsError, match=next(iter(settings))):
+        model.fit(*problem())

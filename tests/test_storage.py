@@ -1,0 +1,169 @@
+import copy
+import datetime
+import errno
+import json
+import os
+import stat
+
+import numpy as np
+import pytest
+
+import streamscale as ss
+
+ROWS = [{"a": 0.1, "b": 1e15 + 0.5, "blank": None}, {"a": -3e-100, "b": 1e15, "blank": None}]
+
+
+@pytest.fixture
+def scaler():
+    return ss.StandardScaler().fit(ROWS)
+
+
+@pytest.fixture
+def model():
+    return ss.ScaledClassifier(ss.MinMaxScaler(feature_range=(-1, 1))).partial_fit(ROWS, ["n", "y"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved.json"
+
+
+def test_a_file_is_strict_json_with_a_format_and_a_version(model, path):
+    model.save(path)
+    document = json.loads(path.read_text(), parse_constant=pytest.fail)
+    assert (document["format"], document["version"]) == ("streamscale", 1)
+    assert document == model.to_dict()
+
+
+def test_every_bit_survives_a_save(path):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(9, 200)) * 10.0 ** random.integers(-150, 150, 200)
+    scaler = ss.StandardScaler().fit(rows)
+    scaler.save(path)
+    text, loaded = path.read_bytes(), ss.load(str(path))
+    assert loaded.summary().equals(scaler.summary())
+    assert loaded.transform(rows).tobytes() == scaler.transform(rows).tobytes()
+    loaded.save(path)
+    assert path.read_bytes() == text
+
+
+def test_a_file_cut_off_anywhere_is_refused(scaler, path):
+    scaler.save(path)
+    text = path.read_bytes().rstrip()
+    for length in range(0, len(text), 7):
+        path.write_bytes(text[:length])
+        with pytest.raises(ss.DataError, match=r"saved\.json is damaged"):
+            ss.load(path)
+
+
+@pytest.mark.parametrize(
+    "text", [b"a,b\n1,2\n", b"[{}]", b"{}", b"{\xff", b'{"a":' * 100_000], ids=len
+)
+def test_another_kind_of_file_is_refused(path, text):
+    path.write_bytes(text)
+    with pytest.raises(ss.DataError, match=r"saved\.json.* saved"):
+        ss.load(path)
+
+
+def places(document, trail=()):
+    for key, value in document.items():
+        if not trail or key not in ("format", "version"):  # The outermost speak for the file.
+            yield (*trail, key)
+        if isinstance(value, dict):
+            yield from places(value, (*trail, key))
+
+
+def changed(document, place, change):
+    document = parent = copy.deepcopy(document)
+    for key in place[:-1]:
+        parent = parent[key]
+    change(parent, place[-1])
+    return document
+
+
+def test_a_field_of_the_wrong_type_is_refused(model):
+    document = model.to_dict()
+    for place in places(document):
+        damaged = changed(document, place, lambda parent, key: parent.update({key: "junk"}))
+        with pytest.raises(ss.DataError):
+            ss.from_dict(damaged)
+            pytest.fail(f"took junk for {place}")
+
+
+def test_lost_state_is_refused(model):
+    document = model.to_dict()
+    for place in places(document):
+        if "settings" not in place[:-1]:
+            with pytest.raises(ss.DataError):
+                ss.from_dict(changed(document, place, dict.pop))
+                pytest.fail(f"did without {place}")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"var": [-1, 1, 0]}, {"mean": [1]}, {"mean": [np.nan, 1, 0]}, {"names": ["a", "a", "b"]}],
+    ids=str,
+)
+def test_impossible_statistics_are_refused(scaler, damage):
+    document = scaler.to_dict()
+    document["state"] |= damage
+    with pytest.raises(ss.DataError, match="damaged"):
+        ss.from_dict(document)
+
+
+def test_a_file_can_name_only_an_estimator_class(scaler):
+    with pytest.raises(ss.DataError, match="'set_threads' is no streamscale class"):
+        ss.from_dict(scaler.to_dict() | {"class": "set_threads", "settings": {"count": 1}})
+
+
+def test_a_newer_file_asks_for_an_upgrade(scaler, path):
+    path.write_text(json.dumps(scaler.to_dict() | {"version": 99}))
+    with pytest.raises(ss.DataError, match=r"version 99.*upgrade"):
+        ss.load(path)
+
+
+def test_a_missing_file_or_folder_is_named(scaler, tmp_path):
+    for use in (ss.load, scaler.save):
+        with pytest.raises(FileNotFoundError, match="nowhere") as caught:
+            use(tmp_path / "nowhere" / "saved.json")
+        assert isinstance(caught.value, ss.FileError)
+
+
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+def test_a_failed_write_leaves_the_old_file_whole(scaler, model, path, monkeypatch, step):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    scaler.save(path)
+    before = path.read_bytes()
+    monkeypatch.setattr(os, step, fail)
+    with pytest.raises(ss.FileError, match=r"saved\.json: No space"):
+        model.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_name_that_json_cannot_hold_is_refused_before_writing(path):
+    scaler = ss.StandardScaler().fit([{datetime.date(2020, 1, 1): 1.0}])
+    with pytest.raises(ss.DataError, match="cannot save"):
+        scaler.save(path)
+    assert not list(path.parent.iterdir())
+
+
+def test_saving_again_keeps_links_and_permissions(scaler, model, path):
+    scaler.save(path)
+    path.chmod(0o600)
+    link = path.with_name("link.json")
+    link.symlink_to(path)
+    model.save(link)
+    assert link.is_symlink()
+    assert ss.load(path).to_dict() == model.to_dict()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_pipe_is_written_directly(scaler, path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        scaler.save(path)
+        assert json.load(reader) == scaler.to_dict()
+    assert path.is_fifo()
