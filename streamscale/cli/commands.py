@@ -115,4 +115,4 @@ def merge(scalers: list[str], output: str) -> None:
     """Combine SCALERS that learned different rows."""
     from streamscale.jobs.merge import merge_files
 
-    merge_files(scalers).save(output)
+    merge_files(scalers, output)

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from types import FrameType
+from typing import TextIO
 
 import click
 
@@ -14,48 +15,70 @@ from streamscale.errors import SettingsError, StreamscaleError
 
 BAD_DATA, BAD_USAGE = 1, 2
 
+_CLEAN_UP_SECONDS = 10
+
+
+def _discard(stream: TextIO) -> None:
+    """Send what is still buffered nowhere, so that the flush at exit can neither fail nor block."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _say(message: str) -> None:
+    try:
+        # `sys.stderr` is looked up each time, because the progress bar replaces it.
+        print(message, file=sys.stderr, flush=True)
+    except OSError:  # The work goes on when nobody reads the notes.
+        _discard(sys.stderr)
+
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        # `sys.stderr` is looked up each time, because the progress bar replaces it.
-        print(prefix + record.getMessage(), file=sys.stderr)
+        _say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
     signal.signal(number, signal.SIG_IGN)  # A second one must not cut the clean-up short.
+    if hasattr(signal, "alarm"):
+        signal.alarm(_CLEAN_UP_SECONDS)  # Nor may a stalled pipe make it last for ever.
+    _discard(sys.stdout)
     raise SystemExit(128 + number)
 
 
 def main() -> None:
-    log = logging.getLogger("streamscale")
-    log.addHandler(_Notes())
-    log.setLevel(logging.INFO)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _stop)
     # Loading the libraries makes many objects and no garbage, so collecting would only cost time.
     gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
     try:
-        status = _run()
         sys.stdout.flush()
-    except BrokenPipeError:
-        status = 0
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (StreamscaleError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        status = BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError:
+        _discard(sys.stdout)  # `run` has dealt with the same failure.
     gc.freeze()  # Nor is there any at exit.
     sys.exit(status)
 
 
-def _run() -> int:
+def run(arguments: list[str]) -> int:
+    """Run a command, and return its exit status."""
+    log, notes = logging.getLogger("streamscale"), _Notes()
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
     try:
-        with commands.make_context("streamscale", sys.argv[1:]) as context:
+        with commands.make_context("streamscale", arguments) as context:
             commands.invoke(context)
+        sys.stdout.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
         error.show()
         return error.exit_code
+    except BrokenPipeError:
+        return 0
+    except (StreamscaleError, OSError) as error:
+        _say(f"Error: {error}")
+        return BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
+    finally:
+        log.removeHandler(notes)
     return 0

@@ -72,7 +72,8 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
     if hasattr(shown, "columns"):
         shown.columns = None  # The table lists them.
     state = "frozen" if scaler._frozen else "not frozen" if is_fitted else "nothing learned"
-    click.echo(f"{shown!r}, {state}")
+    if not (is_model and is_fitted and scaler is estimator):
+        click.echo(f"{shown!r}, {state}")
     if "classes" in facts:
         labels = ", ".join(map(_text, facts["classes"]))
         layer = getattr(estimator, "layer_", estimator)

@@ -21,6 +21,7 @@ from streamscale.files.records import BAD_QUOTE, BLANK, CELLS, END, FLAGS, START
 from streamscale.files.source import Source
 from streamscale.files.spelling import Kind, Spelling
 from streamscale.files.table import Batch, Table, log, not_utf8
+from streamscale.files.wording import counted
 
 MOST_THREADS = 8  # Each holds a few blocks, so this bounds the memory.
 
@@ -49,16 +50,14 @@ class DelimitedTable(Table):
         self.newline = "\r\n" if head.endswith(b"\r\n") else "\n"
         self._start, self._line = data[len(head) :], options.skip_rows + records.count_lines(head)
         if layout.titles:
-            count, first = len(layout.titles), brief.repr(layout.titles[0])
-            log.info("%s: skipped %d line(s) above the table: %s", self.name, count, first)
+            count, first = counted(len(layout.titles), "line"), brief.repr(layout.titles[0])
+            log.info("%s: skipped %s above the table: %s", self.name, count, first)
         rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
         self._sample = list(zip(*rows, strict=True)) or [()] * len(self.header)
         spelling = replace(Spelling.of(options), doubts_point=self.delimiter == ";")
         self._kinds = [spelling.kind_of(cells) for cells in self._sample]
         self.spelling = spelling.settled_by(
-            cells
-            for cells, kind in zip(self._sample, self._kinds, strict=True)
-            if kind is Kind.NUMBER
+            [self._sample[at] for at, kind in enumerate(self._kinds) if kind is Kind.NUMBER]
         )
 
     def kind_of(self, position: int) -> Kind:
@@ -82,14 +81,14 @@ class DelimitedTable(Table):
                     n_blank + parsed.n_blank,
                 )
                 with np.errstate(all="ignore"):
-                    sums += parsed.sums
+                    sums += 0.0 if parsed.sums is None else parsed.sums
                     if parsed.block.is_last and batch.n_rows and not batch.faults:
                         self._doubt_last_row(batch, data, sums if row > 3 else None)
                 yield batch
         finally:
             results.close()
         if n_blank:
-            log.info("%s: passed over %s row(s) of bare separators", self.name, f"{n_blank:,}")
+            log.info("%s: passed over %s of bare separators", self.name, counted(n_blank, "row"))
 
     def _checked(self, parsed: _Parsed, line: int) -> Batch:
         data, bad_rows = parsed.block.data, parsed.bad_rows
@@ -111,9 +110,11 @@ class DelimitedTable(Table):
         if row[FLAGS] & BAD_QUOTE:
             problem = "a quote is opened and not closed at the end of its cell"
         else:
-            problem = f"the row has {row[CELLS]} cell(s), not {len(self.header)}"
+            problem = f"the row has {counted(row[CELLS], 'cell')}, not {len(self.header)}"
         if parsed.block.is_last and row[END] == len(data):
-            mend = "the file is cut off or has a footer, which --skip-bad-rows drops"
+            mend = (
+                "the file is cut off or has a footer: --skip-footer 1 or --skip-bad-rows drops it"
+            )
         else:
             mend = "check --delimiter, or pass --skip-bad-rows to drop such rows"
         return f"{place}: {problem}: {text}; {mend}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamscale.errors import DataError, brief
+from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files import blocks, records
 from streamscale.files.layout import MOST_COLUMNS
 from streamscale.files.options import Options
@@ -58,7 +58,11 @@ class JsonTable(Table):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
         self.header, self.spelling = [], Spelling.of(options)
+        if self.spelling.decimal == ",":
+            raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._known: dict[str, None] = {}
+        self._awaited: set[str] = set()
+        self._is_read = False
         start, text = blocks.read_start(source, options.skip_rows)
         if text.lstrip().startswith("["):
             raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
@@ -82,8 +86,13 @@ class JsonTable(Table):
                 if line.strip() and (row := self._row(line, number)) is not None:
                     rows.append(row)
                     places.append(number)
-            self._known |= dict.fromkeys(itertools.chain.from_iterable(rows))
-            self.header[:] = self._known
+            keys = dict.fromkeys(itertools.chain.from_iterable(rows))
+            self._known |= keys
+            self._awaited -= keys.keys()
+            self.header[:], self._is_read = self._known, block.is_last
+            if block.is_last and self._awaited:
+                present = [key for key in self.header if key not in self._awaited]
+                raise self.lacks(sorted(self._awaited), present)
             if len(self.header) > MOST_COLUMNS:
                 raise DataError(f"{self.name} has more than {MOST_COLUMNS:,} keys, the limit")
             yield rows, places
@@ -115,6 +124,14 @@ class JsonTable(Table):
             return pa.array(self.texts(rows, position), pa.string())
         except UnicodeError:
             raise DataError(f"{self.name}: {self.header[position]!r} holds broken text") from None
+
+    def await_column(self, name: str) -> int:
+        if self._is_read:
+            return -1
+        self._awaited.add(name)
+        self._known[name] = None
+        self.header[:] = self._known
+        return self.header.index(name)
 
     def late_column(self, batch: Batch, position: int) -> Any:
         return self.column(batch.records or [], position)

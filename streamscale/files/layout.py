@@ -101,7 +101,7 @@ def _looks_like_data(row: Row, below: Sequence[Row], spelling: Spelling) -> bool
             others = spelling.present(b.cells[index] for b in below if index < len(b.cells))
             if is_number(present[0]):
                 numbers += 1
-            elif others and 2 * sum(map(is_number, others)) > len(others):
+            elif any(map(str.isalpha, cell)) and 2 * sum(map(is_number, others)) > len(others):
                 return False
     return numbers > 0
 
@@ -161,6 +161,11 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
                 + (" (or --delimiter ';' if there is one column with commas)" if titles else "")
             )
         header, start = _fitted(top.cells, width, body), top.end
+        if len(body) > 1 and all(len(row.cells) == len(header) + 1 for row in body):
+            raise DataError(
+                f"{name}: every row has one more cell than the header; if the first is a row name, "
+                f"start the header with {delimiter!r}, or pass --skip-rows 1 --no-header"
+            )
     sample = [row.cells for row in body if len(row.cells) == len(header)]
     return Layout(delimiter, header, titles, offset + start, sample)
 

@@ -10,6 +10,7 @@ from streamscale.compiled import Floats
 from streamscale.errors import brief
 from streamscale.files import spelling as spell
 from streamscale.files.spelling import Spelling
+from streamscale.files.wording import with_value
 
 Mask = NDArray[np.bool_]
 
@@ -87,7 +88,12 @@ def complaint(cell: object, spelling: Spelling) -> str:
             f"{shown} reads two ways: pass --thousands '{mark}' if it means "
             f"{text.replace(mark, '')}, or --decimal '{mark}' if it means {text.replace(',', '.')}"
         )
-    mend = f"pass --na {shown} if it means missing"
+    if spell.is_decorated(text):
+        return (
+            f"{shown} has a unit, a currency or an accountant's sign; write it as a plain number, "
+            "or pass --exclude to leave the column alone"
+        )
+    mend = f"pass {with_value('--na', text)} if it means missing"
     try:
         if np.isinf(float(text.replace(",", "."))):
             return f"{shown} is infinite in float64; {mend}, or --skip-bad-rows"

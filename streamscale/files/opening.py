@@ -56,6 +56,8 @@ def find_columns(table: Table, names: Sequence[Hashable], *, required: bool = Tr
                 f"{table.name}: more than one column is named {name!r} "
                 f"(columns {listing(p + 1 for p in matches)}); rename one, or --exclude them"
             )
+        if not matches and required and (awaited := table.await_column(str(name))) >= 0:
+            matches = [awaited]
         if not matches:
             absent.append(name)
         elif found.setdefault(matches[0], name) != name:
@@ -65,7 +67,5 @@ def find_columns(table: Table, names: Sequence[Hashable], *, required: bool = Tr
             )
         positions.append(matches[0] if matches else -1)
     if absent and required:
-        raise DataError(
-            f"{table.name} has no column {listing(absent)}; it has {listing(exact, 12)}"
-        )
+        raise table.lacks(absent, list(exact))
     return positions

@@ -1,19 +1,20 @@
 """The numeric columns of several files as one stream, matched by name."""
 
 from collections import Counter
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.errors import DataError, listing
+from streamscale.errors import DataError, brief, listing
 from streamscale.files import numbers
 from streamscale.files.opening import find_columns, loosely, open_table
 from streamscale.files.options import Options
 from streamscale.files.source import size_of
 from streamscale.files.spelling import Kind
 from streamscale.files.table import Batch, Table, log
+from streamscale.files.wording import counted, with_value
 
 
 class Part(NamedTuple):
@@ -64,20 +65,18 @@ class Reader:
                     yield from parts
 
     def _choose(self, table: Table) -> None:
-        names = [table.name_of(position) for position in range(len(table.header))]
         left_out = set(find_columns(table, [] if self._target is None else [self._target]))
-        counts = Counter(names)
         for name in self._exclude:
-            is_repeated = counts[str(name)] > 1
-            repeats = [position for position, other in enumerate(names) if other == name]
-            left_out.update(repeats if is_repeated else find_columns(table, [name]))
+            repeats = [p for p in range(len(table.header)) if table.name_of(p) == name]
+            left_out.update(repeats or find_columns(table, [name]))
+        chosen = find_columns(table, self._given or ())
+        names = [table.name_of(position) for position in range(len(table.header))]
+        counts = Counter(names)
         if self._given is not None:
-            chosen = find_columns(table, self._given)
             if both := [names[position] for position in chosen if position in left_out]:
                 raise DataError(f"{listing(both)} cannot be both a feature and the target")
             self.names = list(self._given) if self._keeps_names else [names[p] for p in chosen]
         else:
-            chosen = []
             for position, name in enumerate(names):
                 # An unnamed column is a row index or an artefact of a trailing separator.
                 if position in left_out or (
@@ -92,34 +91,32 @@ class Reader:
                         self._codes.add(name)
                 elif kind is Kind.UNKNOWN and counts[name] == 1:
                     self._watched[name] = None
+                elif kind is Kind.AMOUNT:
+                    _warn_of_units(table, name)
         self.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
     def _parts(self, table: Table, offset: int) -> Generator[Part]:
         settled = list(self.names)
         as_numbers = find_columns(table, settled)
         target = find_columns(table, [] if self._target is None else [self._target])
-        watched = dict(
-            zip(
-                self._watched, find_columns(table, list(self._watched), required=False), strict=True
-            )
-        )
-        watched = {name: position for name, position in watched.items() if position >= 0}
+        found = find_columns(table, list(self._watched), required=False)
+        watched = {name: at for name, at in zip(self._watched, found, strict=True) if at >= 0}
         codes = [p for name, p in zip(settled, as_numbers, strict=True) if name in self._codes]
         as_cells = [*target, *watched.values(), *codes]
         if self._keeps_cells:
             as_cells += sorted(set(range(len(table.header))) - {*as_numbers, *as_cells})
+        known = len(table.header)
+        strangers = set(range(known)) - {*as_numbers, *target, *watched.values()}
+        self._meet(table, sorted(strangers), watched, as_cells)
         if not as_numbers and not as_cells:
             self.is_empty = False
             return
-        known = self._note_strangers(
-            table, {*as_numbers, *target, *watched.values()}, watched, as_cells
-        )
         with closing(table.batches(as_numbers, as_cells)) as batches:
             for batch in batches:
-                for position in range(known, len(table.header)) if self._given is None else ():
-                    self._meet(table, position, watched, as_cells)
-                    batch.cells[position] = table.late_column(batch, position)
-                known = len(table.header)
+                if known < len(table.header):
+                    self._meet(table, range(known, len(table.header)), watched, as_cells)
+                    batch.cells |= {p: table.late_column(batch, p) for p in as_cells if p >= known}
+                    known = len(table.header)
                 for position in codes:
                     _refuse_padding(table, batch, position)
                 if watched:
@@ -132,25 +129,23 @@ class Reader:
                     )
 
     def _meet(
-        self, table: Table, position: int, watched: dict[str, int], as_cells: list[int]
+        self, table: Table, positions: Iterable[int], watched: dict[str, int], as_cells: list[int]
     ) -> None:
-        """Watch a column that the first rows of the first file did not have."""
-        name = table.name_of(position)
-        if twins := [other for other in self.names if loosely(other) == loosely(name)]:
-            raise DataError(f"{table.name} spells one key as both {twins[0]!r} and {name!r}")
-        self._watched[name], watched[name] = None, position
-        self.others.append(name)
-        if position not in as_cells:
-            as_cells.append(position)
-
-    def _note_strangers(
-        self, table: Table, used: set[int], watched: dict[str, int], as_cells: list[int]
-    ) -> int:
-        met = set(map(loosely, self.others))
-        for position, name in enumerate(table.header) if self._given is None else ():
-            if position not in used and name.strip() and loosely(name) not in met:
-                self._meet(table, position, watched, as_cells)
-        return len(table.header)
+        """Watch those of some columns that the first rows of the first file did not have."""
+        features, others = ({loosely(n): n for n in names} for names in (self.names, self.others))
+        kept = set(as_cells)
+        for position in positions:
+            name = table.name_of(position)
+            is_open = name in self._watched or loosely(name) not in others
+            if self._given is None and table.header[position].strip() and is_open:
+                if (twin := features.get(loosely(name))) is not None:
+                    raise DataError(f"{table.name} spells one name as both {twin!r} and {name!r}")
+                if name not in self._watched:
+                    self._watched[name] = None
+                    self.others.append(name)
+                watched[name] = position
+            if position not in kept and (self._keeps_cells or watched.get(name) == position):
+                as_cells.append(position)
 
     def _watch(
         self, table: Table, batch: Batch, watched: dict[str, int], joined: list[Hashable]
@@ -176,16 +171,25 @@ class Reader:
         if kind is Kind.UNKNOWN:
             if self._watched[name] is None and (words := table.spelling.present(distinct)):
                 row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
-                problem = numbers.complaint(words[0], table.spelling)
-                self._watched[name] = DataError(f"{batch.place(row)}, column {name!r}: {problem}")
+                self._watched[name] = DataError(
+                    f"{batch.place(row)}, column {name!r}: {brief.repr(words[0])} is not a number, "
+                    f"but later cells are; pass {with_value('--na', words[0])} if it means "
+                    "missing, or --exclude to leave the column alone"
+                )
             return
         odd_cell = self._watched.pop(name)
+        if kind is Kind.AMOUNT:
+            _warn_of_units(table, name)
         if kind in (Kind.NUMBER, Kind.CODE):
             if odd_cell is not None:
                 raise odd_cell
             self.names.append(name)
             self.others.remove(name)
             joined.append(name)
+
+    def empty_so_far(self) -> set[str]:
+        """Return the columns that have had no value yet, and may still prove numeric."""
+        return {name for name, odd_cell in self._watched.items() if odd_cell is None}
 
     def report(self, verb: str, fate: str) -> None:
         """Say which columns were used, or fail if there were none."""
@@ -194,9 +198,21 @@ class Reader:
                 f"{self._paths[0]} has no numeric column among {listing(self.others)}; "
                 "check --delimiter and --skip-rows, or name the columns with --columns"
             )
-        log.info("%s %d column(s): %s", verb, len(self.names), listing(self.names, 40))
+        log.info("%s %s: %s", verb, counted(len(self.names), "column"), _few(self.names))
         if others := [name for name in self.others if loosely(name) != loosely(self._target)]:
-            log.info("%s %d column(s): %s", fate, len(others), listing(others, 40))
+            log.info("%s %s: %s", fate, counted(len(others), "column"), listing(others, 20))
+
+
+def _few(names: Sequence[Hashable]) -> str:
+    return listing(names, 8 if len(names) <= 8 else 4)
+
+
+def _warn_of_units(table: Table, name: str) -> None:
+    log.warning(
+        "%s: column %r is read as text, because its numbers have a unit or a currency",
+        table.name,
+        name,
+    )
 
 
 def _refuse_padding(table: Table, batch: Batch, position: int) -> None:
@@ -208,5 +224,5 @@ def _refuse_padding(table: Table, batch: Batch, position: int) -> None:
         row, name = padded.to_pylist().index(True), table.name_of(position)
         raise DataError(
             f"{batch.place(row)}, column {name!r}: {cells[row].as_py()!r} is zero-padded, like an "
-            f"id; pass --exclude {name!r} if it is one, or name the features with --columns"
+            f"id; pass {with_value('--exclude', name)} if it is one, or else name it in --columns"
         )

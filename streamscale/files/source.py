@@ -9,7 +9,7 @@ import stat
 import sys
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -31,7 +31,10 @@ _FORMAT_BY_SUFFIX = {
 def expand(data: Paths) -> list[str]:
     """Return the paths, with each glob pattern replaced by its matches in sorted order."""
     paths: list[str] = []
-    for path in map(os.fspath, [data] if isinstance(data, str | os.PathLike) else data):
+    for given in [data] if isinstance(data, str | os.PathLike) else data:
+        if not isinstance(given, str | os.PathLike):
+            raise SettingsError(f"the data must be paths, got a {type(data).__name__}")
+        path = os.fspath(given)
         if path == "-" or os.path.exists(path):
             paths.append(path)
         elif matches := sorted(glob.glob(path, recursive=True)):
@@ -57,22 +60,37 @@ def size_of(path: str) -> int | None:
     return status.st_size if status and stat.S_ISREG(status.st_mode) else None
 
 
+class _Pipe(io.RawIOBase):
+    """Returns to Python after each read, where a plain file would sit on a Ctrl-C until full."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._file.readinto1(buffer))
+
+
 class Source:
     def __init__(self, path: str, options: Options) -> None:
         self.name = "standard input" if path == "-" else path
         self._is_owned = path != "-"
         try:
             self.file: Any = open(path, "rb") if self._is_owned else sys.stdin.buffer  # noqa: SIM115
-            start = self.file.peek(8)
+            self._stream: Any = (
+                self.file if self.file.seekable() else io.BufferedReader(_Pipe(self.file))
+            )
+            start = cast(io.BufferedReader, self._stream).peek(8)
         except OSError as error:
             raise file_error("read", self.name, error) from None
         found = [kind for magic, kind in _COMPRESSION_BY_START.items() if start.startswith(magic)]
         self.compression = found[0] if found else None
         by_start = "parquet" if start.startswith(b"PAR1") else None
         self.format = options.format or by_start or format_and_compression(path)[0] or "csv"
-        self._stream = self.file
         if self.compression:
-            self._stream = pa.CompressedInputStream(pa.PythonFile(self.file, "r"), found[0])
+            self._stream = pa.CompressedInputStream(pa.PythonFile(self._stream, "r"), found[0])
         self._encoding = options.encoding
         if options.encoding and codecs.lookup(options.encoding).name != "utf-8":
             self._stream = io.TextIOWrapper(self._stream, options.encoding, newline="")
@@ -80,6 +98,11 @@ class Source:
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             self.close()
             raise DataError(f"{self.name} is a workbook or a zip archive; save the table as CSV")
+        if start.startswith((b"\xfd7zXZ", b"BZh91AY")):
+            self.close()
+            raise DataError(
+                f"{self.name} is an xz or bzip2 archive; unpack it, or use gzip or zstd"
+            )
 
     def read(self, size: int) -> bytes:
         try:

@@ -33,6 +33,11 @@ _WITH_POINT = re.compile(
 _WITH_COMMA = re.compile(number_pattern(",", "." + SAFE_MARKS)).fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 _PADDED = re.compile(r"0[0-9]+").fullmatch
+# As in $12.50, 12.5 kg, 7%, (3.8) and 3.8-.
+_DECORATED = re.compile(
+    r"[-+(]?[$€£¥₹] ?-?[0-9][0-9., ]*\)?|\([0-9][0-9., ]*\)"
+    r"|[-+]?[0-9][0-9.,]*(?: ?[-%$€£¥₹]| ?°[CF]?| [^\W\d][^\s\d]{0,4})"
+).fullmatch
 _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])").fullmatch
 AMBIGUOUS = rf"[-+{MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}"
 reads_two_ways = re.compile(AMBIGUOUS).fullmatch
@@ -43,11 +48,17 @@ def is_number(cell: str) -> bool:
     return bool(_WITH_POINT(cell) or _WITH_COMMA(cell))
 
 
+def is_decorated(cell: str) -> bool:
+    """Tell whether a trimmed cell is a number with a unit, a currency or an accountant's sign."""
+    return bool(_DECORATED(cell))
+
+
 class Kind(enum.Enum):
     NUMBER = enum.auto()
     CODE = enum.auto()  # Whole numbers of one length: an id, if a zero-padded one turns up.
     TEXT = enum.auto()
     ID = enum.auto()
+    AMOUNT = enum.auto()  # Text, but mostly numbers with a unit or a currency.
     UNKNOWN = enum.auto()  # Empty so far, or one word over and over, such as "offline".
 
 
@@ -73,7 +84,12 @@ class Spelling:
 
     @functools.cached_property
     def missing_values(self) -> list[float]:
-        words = [word.strip().replace(MINUS, "-").replace(",", ".") for word in self.na]
+        grouped = re.compile(number_pattern(self.decimal or ".", self.thousands + SAFE_MARKS))
+        marks = dict.fromkeys(map(ord, self.thousands + SAFE_MARKS))
+        words = [word.strip().replace(MINUS, "-") for word in self.na]
+        words = [
+            (w.translate(marks) if grouped.fullmatch(w) else w).replace(",", ".") for w in words
+        ]
         plain = re.compile(number_pattern(".", "_") + "|[-+]?(?i:inf|infinity)")
         return [float(word) for word in words if plain.fullmatch(word)]
 
@@ -85,6 +101,8 @@ class Spelling:
         counts = Counter(self.present(cells))
         numbers = [cell for cell in counts if is_number(cell)]
         words = len(counts) - len(numbers)
+        if words > 1 and 2 * sum(counts[c] for c in counts if is_decorated(c)) > counts.total():
+            return Kind.NUMBER if numbers else Kind.AMOUNT
         if not numbers:
             return Kind.TEXT if words > 1 else Kind.UNKNOWN
         mostly = 2 * sum(counts[cell] for cell in numbers) >= counts.total()
@@ -103,18 +121,20 @@ class Spelling:
         """Return the spelling that numeric columns leave no doubt about."""
         if self.decimal and self.thousands:
             return self
-        decimals, groups = Counter[str](), Counter[str]()
+        decimals, groups, has_point = Counter[str](), Counter[str](), False
         for cells in columns:
             for cell in set(self.present(cells)):
                 if "." in cell or "," in cell:
                     point, comma = _WITH_POINT(cell), _WITH_COMMA(cell)
+                    has_point |= "." in cell
                     if bool(point) != bool(comma):
                         mark = "." if point else ","
                         (decimals if mark in cell else groups)[mark] += 1
         votes = decimals or groups
         decimal = self.decimal or (votes.most_common(1)[0][0] if votes else None)
         if decimal is None:
-            return self
+            # 1.395 is read as it stands, so no later 1,5 may turn it into 1395.
+            return replace(self, decimal=".") if has_point and not self.doubts_point else self
         other = "," if decimal == "." else "."
         # Where both marks serve as decimal marks, neither is trusted to mark thousands.
         return replace(

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.compiled import Floats
-from streamscale.errors import DataError
+from streamscale.errors import DataError, listing
 from streamscale.files import numbers
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.spelling import Kind, Spelling
+from streamscale.files.spelling import Kind, Spelling, reads_two_ways
+from streamscale.files.wording import counted
 
 log = logging.getLogger("streamscale")
 
@@ -90,6 +91,15 @@ class Table(abc.ABC):
             name = name[2:].strip()
         return name or f"column_{position + 1}"
 
+    def await_column(self, name: str) -> int:
+        """Return the position of a column that may yet turn up, or -1 if none can."""
+        return -1
+
+    def lacks(self, names: Sequence[object], present: Sequence[str]) -> DataError:
+        return DataError(
+            f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
+        )
+
     def late_column(self, batch: Batch, position: int) -> Any:
         """Return the cells of a column that was not known when the batch was asked for."""
         return batch.cells[position]
@@ -122,14 +132,17 @@ class Table(abc.ABC):
             position, column = next((p, c) for p, (bad, c) in faults.items() if bad[row])
             problem = numbers.complaint(column[row].as_py(), self.spelling)
             place = batch.place(row)
-            if place.endswith("(row 1)") and "not a number" in problem:
-                problem += ". If this row holds units, --skip-bad-rows drops it"
+            is_wordy = len(batch.numbers) > 1 and np.isnan(batch.numbers[:, row]).all()
+            if place.endswith("(row 1)") and is_wordy and "not a number" in problem:
+                found = listing(cells[row].as_py() for bad, cells in faults.values() if bad[row])
+                return f"{place}: {found} looks like a row of units; --skip-bad-rows drops it"
             return f"{place}, column {self.name_of(position)!r}: {problem}"
 
         for position, (bad, column) in faults.items() if self.options.skip_bad_rows else ():
             # Dropping the rows with thousands would quietly drop the large values.
             for row in np.flatnonzero(bad).tolist():
-                if "two ways" in (problem := numbers.complaint(column[row].as_py(), self.spelling)):
+                if reads_two_ways(text := str(column[row].as_py()).strip()):
+                    problem = numbers.complaint(text, self.spelling)
                     raise DataError(
                         f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
                     )
@@ -149,8 +162,7 @@ class Table(abc.ABC):
 
     def finish(self) -> None:
         if self.n_skipped:
-            plural = "s" * (self.n_skipped > 1)
-            lines = [f"{self.name}: skipped {self.n_skipped:,} bad row{plural}:", *self._skips]
+            lines = [f"{self.name}: skipped {counted(self.n_skipped, 'bad row')}:", *self._skips]
             more = ["..."] * (self.n_skipped > len(self._skips))
             log.warning("%s", "\n  ".join(lines + more))
 

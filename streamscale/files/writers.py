@@ -51,6 +51,7 @@ def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
                 if compression == "gzip":
                     text = gzip.compress(text, compresslevel=3, mtime=0)
                 file.write(pa.compress(text, "zstd") if compression == "zstd" else text)
+                file.flush()  # After a later error, a pipe has then had only whole rows.
 
 
 def _series(name: str, column: Any) -> Any:
@@ -83,6 +84,8 @@ def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any
                     f"column {rows.header[index]!r} of type {column.type} cannot be written "
                     "as CSV; write Parquet instead"
                 )
+            if isinstance(column, np.ndarray) and column.dtype == bool:
+                column = np.where(column, "True", "False")  # As such labels were read.
             one = _series(str(index), column)
             # polars writes an empty text as "", and a null as nothing.
             series.append(one.replace("", None) if one.dtype == pl.String else one)

@@ -42,18 +42,20 @@ def feature_names(estimator: Any) -> list[Hashable]:
 
 def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
     """Fail before the work, not after it."""
-    if output is None or output == "-":
+    if output is None:
         return
-    if os.path.isdir(output):
+    if output != "-" and os.path.isdir(output):
         raise FileError(f"cannot write {output}: it is a folder")
     if not os.path.isdir(os.path.dirname(os.path.realpath(output))) and not os.path.exists(output):
         raise MissingFileError(f"cannot write {output}: its folder does not exist")
-    for path in inputs if os.path.isfile(output) else ():
+    # Standard output counts too: appended to the input, it would be read for ever.
+    name, target = ("standard output", 1) if output == "-" else (f"the output {output}", output)
+    for path in inputs if os.path.isfile(target) else ():
         if not isinstance(path, str | os.PathLike):
             continue
         with contextlib.suppress(OSError):
-            if os.path.samestat(os.stat(0 if path == "-" else path), os.stat(output)):
-                raise SettingsError(f"the output {output} is also an input; choose another path")
+            if os.path.samestat(os.stat(0 if path == "-" else path), os.stat(target)):
+                raise SettingsError(f"{name} is also an input; choose another path")
 
 
 def block_of(part: Part, estimator: Any = None) -> Block:

@@ -2,19 +2,36 @@
 
 from streamscale.errors import DataError
 from streamscale.files.source import Paths, expand
+from streamscale.jobs import common
 from streamscale.loading import load
 from streamscale.scalers.base import Scaler
+from streamscale.storage import PathLike
 
 
-def merge_files(saved: Paths) -> Scaler:
-    merged: Scaler | None = None
-    for path in expand(saved):
-        scaler = load(path)
-        if not isinstance(scaler, Scaler):
-            raise DataError(f"{path} is a {scaler}; only scalers can be merged")
+def merge_files(saved: Paths, output: PathLike) -> None:
+    paths = expand(saved)
+    common.check_output(output, paths)
+    merged = _scaler_at(paths[0])
+    for path in paths[1:]:
+        scaler = _scaler_at(path)
+        if merged.columns is not None or scaler.columns is not None:
+            _list_columns(merged)
+            _list_columns(scaler)
         try:
-            merged = scaler if merged is None else merged.merge(scaler)
+            merged = merged.merge(scaler)
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
-    assert merged is not None
-    return merged
+    merged.save(output)
+
+
+def _scaler_at(path: str) -> Scaler:
+    scaler = load(path)
+    if not isinstance(scaler, Scaler):
+        raise DataError(f"{path} is a {scaler}; only scalers can be merged")
+    return scaler
+
+
+def _list_columns(scaler: Scaler) -> None:
+    """`fit` sets `columns` unasked, which must not bar a merge with a scaler made in Python."""
+    if scaler.columns is None and hasattr(scaler, "feature_names_in_"):
+        scaler.columns = scaler.feature_names_in_.tolist()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
+import numpy as np
+
 from streamscale import settings
 from streamscale.files.opening import find_columns
 from streamscale.files.options import Options, Reading
@@ -26,6 +28,7 @@ def read_chunks(
     """Yield the rows of the files as frames, of `chunk_size` rows or of a few megabytes.
 
     `columns`, or else the numeric columns not in `exclude`, are float64. The rest keep their text.
+    A column is NaN for as long as it has had no value.
     """
     if chunk_size is not None:
         settings.whole("chunk_size", chunk_size, 1)
@@ -46,18 +49,22 @@ def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
     start = 0
     with tracked(reader, "Reading", False) as parts:
         for part in parts:
-            frame = _frame(part)
+            frame = _frame(part, reader.empty_so_far())
             frame.index = pd.RangeIndex(start, start := start + len(frame))
             yield frame
 
 
-def _frame(part: Part) -> "pd.DataFrame":
+def _frame(part: Part, empty: set[str]) -> "pd.DataFrame":
     import pandas as pd
 
     table, batch = part.table, part.batch
     positions = find_columns(table, part.names)
     names = dict(zip(positions, part.names, strict=True))
-    columns = {position: cells.to_pandas() for position, cells in batch.cells.items()}
+    gaps = np.full(batch.n_rows, np.nan)
+    columns = {
+        position: gaps.copy() if table.name_of(position) in empty else cells.to_pandas()
+        for position, cells in batch.cells.items()
+    }
     columns = dict(sorted((columns | dict(zip(positions, batch.numbers, strict=True))).items()))
     frame = pd.DataFrame(columns, copy=False)
     frame.columns = [names.get(position, table.name_of(position)) for position in columns]

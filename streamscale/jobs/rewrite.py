@@ -1,6 +1,7 @@
 """Copying files row by row while some columns are replaced or added."""
 
 import itertools
+import sys
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
@@ -47,12 +48,14 @@ def rewrite(
         is_free = table.source.format == writers.format_for(output, first) == "jsonl"
         order = list(range(len(table.header))) if is_free else _order(table, first)
         header = list(table.header if is_free else first.header)
-        if taken := [name for name in added if name in map(str.strip, header)]:
-            raise DataError(f"{table.name} already has a column {listing(taken)}; rename it")
         replaced = set() if added else set(as_numbers)
         as_cells = [] if is_free else [p for p in order if p not in replaced]
         with closing(table.batches(as_numbers, as_cells)) as batches:
             for batch in _at_least_one(batches, table, len(as_numbers), as_cells):
+                if taken := [name for name in added if name in map(str.strip, table.header)]:
+                    raise DataError(
+                        f"{table.name} already has a column {listing(taken)}; rename it"
+                    )
                 if not is_free and len(table.header) > len(order):
                     raise DataError(
                         f"{table.name}: the key {table.header[len(order)]!r} first occurs after "
@@ -80,7 +83,8 @@ def rewrite(
 
     with ExitStack() as stack:
         first = stack.enter_context(open_table(paths[0], options, features))
-        bar = stack.enter_context(closing(Bar(label, total, progress)))
+        is_on_screen = output == "-" and sys.stdout.isatty()
+        bar = stack.enter_context(closing(Bar(label, total, progress and not is_on_screen)))
         find_columns(first, features)
         writers.write(output, first, stack.enter_context(closing(all_rows(first))))
     return n_rows
@@ -91,7 +95,7 @@ def _order(table: Table, first: Table) -> list[int]:
     if table.header == first.header:
         return list(range(len(first.header)))
     order = find_columns(table, [first.name_of(position) for position in range(len(first.header))])
-    if extra := [table.name_of(p) for p in range(len(table.header)) if p not in order]:
+    if extra := [table.name_of(p) for p in sorted(set(range(len(table.header))) - set(order))]:
         raise DataError(f"{table.name} has {listing(extra)}, which {first.name} does not have")
     return order
 

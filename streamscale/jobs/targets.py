@@ -34,7 +34,7 @@ class Targets:
         if hasattr(cells, "dictionary"):
             cells = cells.dictionary_decode()
         encoded = cells.dictionary_encode(null_encoding="encode")
-        indices = np.from_dlpack(encoded.indices)
+        indices: Any = np.from_dlpack(encoded.indices)
         codes = [
             self._code(cell, part, indices, index)
             for index, cell in enumerate(encoded.dictionary.to_pylist())

@@ -14,6 +14,7 @@ from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
 from streamscale.files.table import log
+from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
 from streamscale.jobs import common
 from streamscale.jobs.fit import reader_for
@@ -76,7 +77,7 @@ def train_file(
     """
     paths, options = expand(data), Options.of(reading)
     test_paths = None if test is None else expand(test)
-    common.check_output(output, [*paths, *(test_paths or ())])
+    common.check_output(output, [*paths, *(test_paths or ()), scaler])
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
     if epochs is not None:
@@ -101,7 +102,7 @@ def train_file(
         if epochs is None:
             most = pair.layer._config().epochs
             epochs = min(most, max(_STEPS_TO_AIM_FOR // rows.n_rows, _FEWEST_EPOCHS))
-        log.info("Running %d epoch(s) over %s rows", epochs, f"{rows.n_rows:,}")
+        log.info("Running %s over %s", counted(epochs, "epoch"), counted(rows.n_rows, "row"))
         pair.scaler.freeze()
         pair.rows = rows.n_rows
         _run_epochs(pair, rows, reader.names, labels, epochs, random, progress)
