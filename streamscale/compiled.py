@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import overload
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -38,6 +39,16 @@ def row_kernel(function: _Function) -> _Function:
 def helper(function: _Function) -> _Function:
     """Compile a function that only other compiled functions call."""
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
+
+
+def method(default: _Function) -> _Function:
+    """Compile a helper whose first argument is a named tuple. If the tuple's class has a function
+    of the same name, that is called instead."""
+    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    overload(default, jit_options=options, strict=False)(
+        lambda memory, *rest: getattr(memory.instance_class, default.__name__, default)
+    )
+    return default
 
 
 class Direct:

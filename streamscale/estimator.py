@@ -4,6 +4,7 @@ import abc
 import copy
 import functools
 import inspect
+import struct
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -12,9 +13,9 @@ from river import base
 
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features
-from streamscale.inputs.rows import Plans
+from streamscale.inputs.rows import Plans, Row, RowPlan
 from streamscale.storage import Document, PathLike
 
 _State = TypeVar("_State")
@@ -43,6 +44,9 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
 
     @abc.abstractmethod
     def _features_of(self, state: _State) -> Features: ...
+
+    @abc.abstractmethod
+    def _plan(self, keys: Names, learns: bool) -> RowPlan: ...
 
     @abc.abstractmethod
     def _export(self, state: _State) -> Document: ...
@@ -76,6 +80,19 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         if plans is None:
             plans = self._plans = Plans()
         return plans
+
+    def _loaded(self, x: Row, learns: bool) -> Any:
+        """Return the plan for a row, holding the row's values."""
+        try:
+            plan = self._plans.last[learns]  # type: ignore[union-attr]
+            if [*x] == plan.keys:
+                plan.pack(*plan.get(x))
+                return plan
+        except (AttributeError, IndexError, TypeError, ValueError, struct.error):
+            pass
+        plan = self._row_plans().find(x, learns, self._plan)
+        plan.load(x)
+        return plan
 
     def _learned(self) -> _State:
         if self._state is None:

@@ -1,10 +1,12 @@
 """Dict rows: one at a time through a kept plan, or a list of them as a chunk."""
 
+import math
 import struct
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -23,21 +25,23 @@ def _getter(names: Names) -> Callable[[Row], Sequence[Any]]:
 
 
 class RowPlan:
-    """How to move the values of rows with the same keys into an array, and results back."""
+    """How to move the values `names` of rows with the same `keys` into an array, and back."""
 
-    __slots__ = ("_bytes", "_get", "_pack", "names", "unpack", "values")
-
-    def __init__(self, names: Names) -> None:
+    def __init__(self, keys: Names, names: Names) -> None:
         layout = struct.Struct(f"{len(names)}d")
-        self.names = names
-        self._bytes = bytearray(layout.size)
-        self.values = np.frombuffer(self._bytes)
-        self._get, self._pack, self.unpack = _getter(names), layout.pack_into, layout.unpack
+        self.keys, self.names, self.buffer = list(keys), names, bytearray(layout.size)
+        self.values = np.frombuffer(self.buffer)
+        self.pack, self.unpack = partial(layout.pack_into, self.buffer, 0), layout.unpack
+        self.get: Callable[[Row], Iterable[Any]] = _getter(names)
+        if self.keys == names:
+            self.get = methodcaller("values")
+        elif not set(names) <= set(keys):
+            self.get = lambda row: [row.get(name, math.nan) for name in names]
 
     def load(self, row: Row) -> None:
         try:
-            self._pack(self._bytes, 0, *self._get(row))
-        except (struct.error, KeyError):
+            self.pack(*self.get(row))
+        except struct.error:
             self.values[:] = [as_float(row.get(name), name, None) for name in self.names]
 
     def named(self, error: CellError) -> CellError:
@@ -50,16 +54,22 @@ class Plans(threading.local):
     """Plans by their rows' keys. Each thread has its own, because a plan holds buffers."""
 
     def __init__(self) -> None:
-        self.by_keys: dict[tuple[Hashable, ...], Any] = {}
+        self.last: list[Any] = [None, None]  # For reading, and for learning.
+        self._kept: dict[tuple[Hashable, ...], RowPlan] = {}
 
-    def keep(self, row: Row, plan: RowPlan) -> None:
-        if len(self.by_keys) >= _MOST_PLANS:
-            self.by_keys.clear()
-        self.by_keys[tuple(row)] = plan
+    def find(self, row: Row, learns: bool, make: Callable[[Names, bool], RowPlan]) -> RowPlan:
+        keys = keys_of(row)
+        plan = self._kept.get(key := (learns, *keys))
+        if plan is None:
+            if len(self._kept) >= _MOST_PLANS:
+                self._kept.clear()
+            plan = self._kept[key] = make(keys, learns)
+        self.last[learns] = plan
+        return plan
 
 
 def keys_of(row: object) -> list[Hashable]:
-    if not isinstance(row, Mapping):
+    if type(row) is not dict and not isinstance(row, Mapping):
         raise DataError(f"a row must be a dict of features, got {type(row).__name__}")
     return list(row)
 

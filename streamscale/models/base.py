@@ -45,7 +45,8 @@ class Classifier(Estimator[_State, _Config], MiniBatchClassifier):
         """Return z for each row of a block that holds learned columns only."""
 
     @abc.abstractmethod
-    def _margin_of(self, x: Row) -> float: ...
+    def _margin_of(self, x: Row, state: _State) -> tuple[float, tuple[Any, ...]]:
+        """Return z for one row, and the classes."""
 
     @abc.abstractmethod
     def partial_fit(
@@ -128,7 +129,7 @@ class Classifier(Estimator[_State, _Config], MiniBatchClassifier):
         state = self._state
         if state is None:
             return dict.fromkeys(_UNMET, 0.5)
-        z, classes = self._margin_of(x), self._layer_of(state).labels.classes
+        z, classes = self._margin_of(x, state)
         decay = math.exp(-abs(z))
         likely, unlikely = 1.0 / (1.0 + decay), decay / (1.0 + decay)
         if z >= 0:
@@ -140,7 +141,8 @@ class Classifier(Estimator[_State, _Config], MiniBatchClassifier):
         state = self._state
         if state is None:
             return _UNMET[0]
-        return self._layer_of(state).labels.classes[-1 if self._margin_of(x) > 0 else 0]
+        z, classes = self._margin_of(x, state)
+        return classes[-1 if z > 0 else 0]
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -8,15 +8,14 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.compiled import Floats
-from streamscale.errors import CellError
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features
 from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.rows import Row, RowPlan, keys_of
+from streamscale.inputs.rows import Row, RowPlan
 from streamscale.models.base import Classifier
 from streamscale.models.labels import as_labels, equals
-from streamscale.models.sgd import margin_of_row, step_or_undo
+from streamscale.models.sgd import margin_of_row, step_row
 from streamscale.models.state import LayerState, Lesson, margin_refusal, refusal
 from streamscale.storage import Document
 
@@ -32,19 +31,16 @@ class LayerConfig:
 class LayerPlan(RowPlan):
     """A row's values in the order of their slots, so that the order of its keys cannot matter."""
 
-    __slots__ = ("backup", "known", "match", "slots")
-
-    def __init__(self, keys: Names, features: Features, owner: object) -> None:
-        self.match = features.match_names(keys, owner)
+    def __init__(self, keys: Names, names: Names, features: Features, owner: object) -> None:
+        self.match = features.match_names(names, owner)
         order = np.argsort(self.match.slots)
-        super().__init__([keys[position] for position in order.tolist()])
-        self.slots = self.match.slots[order]
-        self.backup = np.empty((2, len(keys)))
-        # For predicting, which ignores the keys that were never learned. None if there are none.
-        self.known: Self | None = None
+        super().__init__(keys, [names[position] for position in order.tolist()])
+        self.slots, self.backup = self.match.slots[order], np.empty((2, len(names)))
 
-    def known_names(self) -> Names:
-        return self.names[: len(self.names) - len(self.match.new or ())]
+
+def learned_among(keys: Names, features: Features) -> Names:
+    """Return the keys that a prediction uses."""
+    return keys if features.names is None else [key for key in keys if key in features.slots]
 
 
 class SingleLayer(Classifier[LayerState, LayerConfig]):
@@ -163,64 +159,39 @@ class SingleLayer(Classifier[LayerState, LayerConfig]):
         state = self._learned()
         return state.margins(block, state.features.match(block, self).slots)
 
-    def _plan(self, x: Row) -> LayerPlan:
-        features, plans = self._learned().features, self._row_plans()
-        self._config()
-        plan = LayerPlan(keys_of(x), features, self)
-        if plan.match.new:
-            plan.known = LayerPlan(plan.known_names(), features, self)
-        plans.keep(x, plan)
-        return plan
+    def _plan(self, keys: Names, learns: bool) -> LayerPlan:
+        features = self._learned().features
+        return LayerPlan(keys, keys if learns else learned_among(keys, features), features, self)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Take one step, the same as `partial_fit` takes for that row."""
-        state = self._state
+        state: Any = self._state
         try:
-            positive = state.labels.is_positive[y]  # type: ignore[union-attr]
+            positive = state.labels.is_positive[y]
         except (AttributeError, KeyError, TypeError):
             return self._learn_new_label(x, y, w)
-        assert state is not None
-        try:
-            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
-        except (AttributeError, KeyError, TypeError):
-            plan = self._plan(x)
-        plan.load(x)
+        config, plan = self._config(), self._loaded(x, True)
         if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
             return None
-        try:
-            self._step(state, plan, plan.values, positive, w)
-        except CellError as error:
-            raise plan.named(error) from None
-        state.end_call()
-        return None
-
-    def _step(
-        self, state: LayerState, plan: LayerPlan, x: Floats, positive: bool, weight: float
-    ) -> None:
-        config = self._config()
         if plan.match.new:
             state.reserve(plan.match.width, config.initial)
-        if not step_or_undo.call(
-            x, plan.slots, positive, weight, config.rule, state.params, state.totals, plan.backup
+        values, rule = plan.values, config.rule
+        if not step_row.call(
+            values, plan.slots, positive, w, rule, state.params, state.totals, plan.backup
         ):
-            raise refusal(x, None)
+            raise plan.named(refusal(values, None))
         if plan.match.new:
             state.features.adopt(plan.match)
             self._set_state(state)
-        state.count_step()
+        state.end_row()
+        return None
 
-    def _margin_of(self, x: Row) -> float:
-        state = self._learned()
-        try:
-            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
-        except (AttributeError, KeyError, TypeError):
-            plan = self._plan(x)
-        plan = plan.known or plan
-        plan.load(x)
-        z: float = margin_of_row.call(plan.values, plan.slots, state.params, state.totals)
+    def _margin_of(self, x: Row, state: LayerState) -> tuple[float, tuple[Any, ...]]:
+        plan = self._loaded(x, False)
+        z = margin_of_row.call(plan.values, plan.slots, state.params, state.totals)
         if not math.isfinite(z) and (math.isnan(z) or np.isinf(plan.values).any()):
             raise plan.named(margin_refusal(plan.values))
-        return z
+        return z, state.labels.classes
 
     def _export(self, state: LayerState) -> Document:
         return state.export()

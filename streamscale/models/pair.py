@@ -1,24 +1,16 @@
 """A scaler and a layer that learn together, row by row."""
 
 import copy
-import math
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from streamscale.compiled import Floats
-from streamscale.errors import CellError
 from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import Features
 from streamscale.models import online
 from streamscale.models.layer import SingleLayer
-from streamscale.models.online import Route
-from streamscale.models.state import LayerState, Lesson, batches, margin_refusal
-from streamscale.scalers.apply import refusal
+from streamscale.models.route import Route, scaler_places
+from streamscale.models.state import Lesson, batches, dense_rows
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import scale_row_into
-from streamscale.scalers.state import State
-from streamscale.stats.moments import Moments
 
 
 class Pair:
@@ -68,80 +60,73 @@ class Pair:
         scaler = self.scaler._learned()
         if block.names is None:
             return self.scaler._scaled(scaler, block, np.arange(block.width))
-        *_, slots = online.scaler_places(block.names, scaler, self.scaler._config(), self.scaler)
-        return self.scaler._scaled(scaler, block, slots)
+        return self.scaler._scaled(scaler, block, scaler_places(block.names, self.scaler)[2])
 
-    def route(self, names: Names, features: Features) -> Route:
-        scaler, config = self.scaler._learned(), self.scaler._config()
-        return Route(names, features, scaler, config, "ScaledClassifier")
-
-    def margin(self, route: Route, scaler: State, layer: LayerState) -> float:
-        """Return the z of the row that `route` holds, and leave it scaled in `route.scaled`."""
-        table, recipe = scaler.statistic.table, self.scaler._config().packed
-        x, slots, scaled = route.values, route.scaler_slots, route.scaled
-        z: float = online.judge.call(
-            x, slots, table, recipe, scaled, route.slots, layer.params, layer.totals
+    def shared(self, route: Route) -> tuple[Any, ...]:
+        """Return the arguments of the kernels in `online` that are the same for every row."""
+        layer = route.layer
+        return (
+            layer.labels.swapped,
+            self.running,
+            route.statistic.memory,
+            route.recipe,
+            route.places,
+            route.work,
+            route.staged,
+            route.rule,
+            layer.params,
+            layer.totals,
         )
-        if math.isnan(z):
-            self._scale(table, slots, route)
-            raise margin_refusal(scaled)
-        return z
-
-    def _scale(self, table: Floats, slots: Any, route: Route) -> None:
-        recipe = self.scaler._config().packed
-        outcome = scale_row_into.call(table, slots, recipe, route.values, route.scaled)
-        if outcome < 0:
-            raise refusal(route.values[-1 - outcome], -1 - outcome)
 
     def learn_row(self, route: Route, positive: bool, weight: float, freeze_after: int) -> None:
         """Learn the row that `route` holds: in both parts or, after an error, in neither."""
-        scaler, layer = self.scaler._learned(), self.layer._learned()
-        if route.match.new:
-            layer.reserve(route.match.width, self.layer._config().initial)
-        z = self.margin(route, scaler, layer)
-        if self.scaler._frozen:
-            self.layer._step(layer, route, route.scaled, positive, weight)
-        else:
-            statistic, match = scaler.statistic, route.own_match
-            if match.new:
-                statistic.reserve(match.width)
-            own = route.values if len(route.own) == len(route.slots) else route.values[route.own]
-            try:
-                statistic.stage_row(own, match.slots, weight, route.staged)
-            except CellError as error:
-                raise error.at(int(route.own[cast(int, error.column)]), None) from None
-            self._scale(route.staged, route.staged_slots, route)
-            self.layer._step(layer, route, route.scaled, positive, weight)
-            statistic.commit_row(own, match.slots, weight, route.staged)
-            if match.new:
-                self.scaler._note_learned(scaler, match)
-        online.record.call(z, positive, weight, layer.labels.swapped, self.running)
+        statistic, is_frozen = route.statistic, self.scaler._frozen
+        if route.is_new:
+            route.layer.reserve(route.match.width, self.layer._config().initial)
+            if not is_frozen:
+                statistic.reserve(route.own_match.width)
+        rows = -1 if is_frozen else statistic.rows
+        if outcome := route.learn.call(route.values, positive, weight, rows, self.shared(route)):
+            raise route.refusal(outcome, route.values)
+        if route.is_new:
+            if route.match.new:
+                route.layer.features.adopt(route.match)
+                self.layer._set_state(route.layer)
+            if not is_frozen:
+                self.scaler._note_learned(self.scaler._learned(), route.own_match)
+        if not is_frozen:
+            statistic.rows = rows + 1
+        route.layer.end_row()
         self.rows += 1
         if self.rows == freeze_after:
             self.scaler.freeze()
 
     def learn_chunk(self, lesson: Lesson, freeze_after: int) -> None:
         """Learn each row as `learn_row` would. After an error the pair is unusable."""
-        block, layer = lesson.block, self.layer._learned()
-        route = self._admit(block, layer)
-        order = np.argsort(lesson.slots)
+        block, route = lesson.block, self._admit(lesson.block)
+        layer, statistic = route.layer, route.statistic
         weights = np.ones(block.n_rows) if lesson.weights is None else lesson.weights.copy()
-        compiled = isinstance(self.scaler._learned().statistic, Moments) or self.scaler.frozen
         for start, stop in batches(block):
-            rows = block.row_major(start, stop, None if (np.diff(order) > 0).all() else order)
-            batch = rows, lesson.positive[start:stop], weights[start:stop]
-            visits = np.flatnonzero(batch[2])
-            if compiled:
-                visits = self._learn_compiled(route, *batch, visits, freeze_after)
-            for row in visits.tolist():
-                route.values[:] = rows[row]
-                try:
-                    self.learn_row(route, bool(batch[1][row]), float(batch[2][row]), freeze_after)
-                except CellError as error:
-                    raise error.at(route.named(error).column, start + row) from None
+            matrix, _ = dense_rows(block, lesson.slots, start, stop)
+            visits = np.flatnonzero(weights[start:stop])
+            unfrozen = 0 if self.scaler.frozen else len(visits)
+            if self.rows < freeze_after <= self.rows + len(visits):
+                unfrozen = min(unfrozen, freeze_after - self.rows)
+                self.scaler.freeze()
+            path = layer.path.blank(layer.steps, len(visits), layer.features.width)
+            arguments: tuple[Any, ...] = (
+                *(matrix, visits, lesson.positive[start:stop], weights[start:stop]),
+                *(statistic.rows, unfrozen, layer.steps, layer.path.stride, path),
+            )
+            row, outcome = online.learn_rows(*arguments, self.shared(route))  # type: ignore[call-arg]
+            if outcome:
+                raise route.refusal(outcome, matrix[row], start + row)
+            statistic.rows += unfrozen
+            layer.steps += len(visits)
+            self.rows += len(visits)
         layer.path.settle()
 
-    def _admit(self, block: Block, layer: LayerState) -> Route:
+    def _admit(self, block: Block) -> Route:
         """Give the scaler the block's new columns, and return the route of its rows."""
         scaler = self.scaler._state or self.scaler._new_state()
         if self.scaler.frozen:
@@ -153,43 +138,5 @@ class Pair:
             match = scaler.features.match(own, "ScaledClassifier")
             scaler.statistic.reserve(match.width)
             self.scaler._note_learned(scaler, match)
-        return self.route(
-            range(block.width) if block.names is None else block.names, layer.features
-        )
-
-    def _learn_compiled(
-        self,
-        route: Route,
-        rows: Floats,
-        positive: Any,
-        weights: Floats,
-        visits: Any,
-        freeze_after: int,
-        may_retry: bool = True,
-    ) -> Any:
-        """Return the visits that are left: none, or those from a row that has to be refused."""
-        statistic, layer = self.scaler._learned().statistic, self.layer._learned()
-        before = self.draft() if may_retry else None
-        unfrozen = 0 if self.scaler.frozen else len(visits)
-        freezes = self.rows < freeze_after <= self.rows + len(visits)
-        if freezes:
-            unfrozen = min(unfrozen, freeze_after - self.rows)
-        path = layer.path.blank(layer.steps, len(visits), layer.features.width)
-        arguments: tuple[Any, ...] = (
-            *(rows, visits, positive, weights, layer.labels.swapped, self.running),
-            *(unfrozen, route.own, route.own_match.slots, route.scaler_slots, statistic.table),
-            *(self.scaler._config().packed, route.staged, route.scaled),
-            *(route.slots, self.layer._config().rule, layer.params, layer.totals),
-            *(layer.steps, layer.path.stride, path),
-        )
-        turn = online.learn_rows(*arguments)
-        if turn >= 0 and before is not None:
-            # Go back, and stop short of that row: `learn_row` will say what is wrong with it.
-            self.adopt(before)
-            self._learn_compiled(route, rows, positive, weights, visits[:turn], freeze_after, False)
-            return visits[turn:]
-        statistic.rows += unfrozen
-        layer.steps += len(visits)
-        self.rows += len(visits)
-        self.scaler._frozen |= freezes
-        return visits[:0]
+        names = list(range(block.width) if block.names is None else block.names)
+        return Route(names, names, self.scaler, self.layer)

@@ -7,17 +7,17 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.compiled import Floats
-from streamscale.errors import CellError, SettingsError
+from streamscale.errors import SettingsError
 from streamscale.estimator import Estimator
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.rows import Row, keys_of
+from streamscale.inputs.numbers import as_weights
+from streamscale.inputs.rows import Row
 from streamscale.models import online
 from streamscale.models.base import Classifier
-from streamscale.models.layer import SingleLayer
-from streamscale.models.online import Route
+from streamscale.models.layer import SingleLayer, learned_among
 from streamscale.models.pair import Pair
+from streamscale.models.route import Route
 from streamscale.models.state import LayerState
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
@@ -157,53 +157,41 @@ class ScaledClassifier(Classifier[Pair, int]):
         block = block.numbers(block.positions_of(features.slots if features.names else None))
         return pair.layer._margins(pair.scaled(block.as_float64()))
 
-    def _route(self, pair: Pair, x: Row) -> Route:
-        try:
-            route: Route = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
-        except (AttributeError, KeyError, TypeError):
-            pass
-        else:
-            # A part drops its plans when it gains a feature or a setting changes.
-            if route.owners == (pair.scaler._plans, pair.layer._plans):
-                return route
-        keys, features = keys_of(x), pair.layer._learned().features
-        absent = dict.fromkeys(pair.imputed(keys), np.nan)
-        route = pair.route([*keys, *absent], features)
-        route.absent, route.owners = absent, (pair.scaler._row_plans(), pair.layer._row_plans())
-        if route.match.new:
-            route.known = pair.route(route.known_names(), features)
-        self._row_plans().keep(x, route)
+    def _plan(self, keys: Names, learns: bool) -> Route:
+        pair = self._learned()
+        names = [*keys, *pair.imputed(keys)]
+        used = names if learns else learned_among(names, pair.layer._learned().features)
+        return Route(keys, used, pair.scaler, pair.layer)
+
+    def _route(self, pair: Pair, x: Row, learns: bool) -> Route:
+        route: Route = self._loaded(x, learns)
+        if route.scaler_plans is pair.scaler._plans and route.layer_plans is pair.layer._plans:
+            return route
+        self._plans = None
+        route = self._loaded(x, learns)
         return route
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn one row, just as `partial_fit` would."""
-        pair = self._state
+        pair: Any = self._state
         try:
-            layer = pair.layer._learned()  # type: ignore[union-attr]
-            positive = layer.labels.is_positive[y]
+            positive = pair.layer._state.labels.is_positive[y]
         except (AttributeError, KeyError, TypeError):
             return self._learn_new_label(x, y, w)
-        assert pair is not None
-        route = self._route(pair, x)
-        route.load({**route.absent, **x} if route.absent else x)
-        if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
-            return None
-        try:
+        route = self._route(pair, x, True)
+        if (type(w) is float and w == 1.0) or (w := pair.scaler._row_weight(w)):
             pair.learn_row(route, positive, w, self._config())
-        except CellError as error:
-            raise route.named(error) from None
-        layer.end_call()
         return None
 
-    def _margin_of(self, x: Row) -> float:
-        pair = self._learned()
-        whole = self._route(pair, x)
-        route = whole.known or whole
-        route.load({**whole.absent, **x} if whole.absent else x)
-        try:
-            return pair.margin(route, pair.scaler._learned(), pair.layer._learned())
-        except CellError as error:
-            raise route.named(error) from None
+    def _margin_of(self, x: Row, state: Pair) -> tuple[float, tuple[Any, ...]]:
+        route = self._route(state, x, False)
+        layer, table, recipe = route.layer, route.statistic.table, route.recipe
+        z = online.judge.call(
+            route.values, route.places, route.work, table, recipe, layer.params, layer.totals
+        )
+        if z != z:
+            raise route.judging_refusal()
+        return z, layer.labels.classes
 
     def _saved_settings(self) -> Document:
         self._config()

@@ -1,15 +1,18 @@
 """Logistic regression, one row at a time.
 
 Chunks, sparse rows and dict rows all take the same `step`, which is why they give the same bits.
-`params` has the weights in row 0 and AdaGrad's accumulators in row 1. `slots` says which weight
-each value belongs to, in rising order; None means the first, the second and so on.
+`params` has the weights in row 0 and AdaGrad's accumulators in row 1, padded to whole vectors.
+`slots` says which weight each value belongs to, in rising order.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
+from streamscale import simd
 from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
+from streamscale.simd import LANES
 
 BIAS, BIAS_SQUARES, LOSS, LOSS_WEIGHT = range(4)  # In `totals`.
 RATE, L2, ADAGRAD = range(3)  # In `rule`.
@@ -20,37 +23,36 @@ Flags = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
 
 
 @helper
-def _or_zero(value: float) -> float:
-    return value if value == value else 0.0
+def _is_gapless(slots: Ints) -> bool:
+    return bool(len(slots) == 0 or slots[len(slots) - 1] == len(slots) - 1)
 
 
 @helper
-def margin(x: Floats, slots: Ints | None, params: Floats, totals: Floats) -> float:
-    """Return w.x + b. Four sums, by slot modulo 4, shorten the chain of additions, and leave the
-    result the same whether a zero is stored or absent."""
-    w = params[0]
-    s0 = s1 = s2 = s3 = 0.0
-    done = 0
-    if slots is None:
-        done = len(x) & ~3
-        for i in range(len(x) >> 2):
-            s0 += w[4 * i] * _or_zero(x[4 * i])
-            s1 += w[4 * i + 1] * _or_zero(x[4 * i + 1])
-            s2 += w[4 * i + 2] * _or_zero(x[4 * i + 2])
-            s3 += w[4 * i + 3] * _or_zero(x[4 * i + 3])
-    for i in range(done, len(x)):
-        slot = i if slots is None else slots[i]
-        term = w[slot] * _or_zero(x[i])
-        if slot & 3 == 0:
-            s0 += term
-        elif slot & 3 == 1:
-            s1 += term
-        elif slot & 3 == 2:
-            s2 += term
-        else:
-            s3 += term
-    z: float = ((s0 + s1) + (s2 + s3)) + totals[BIAS]
+def margin(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
+    """Return w.x + b. Summing by slot modulo 8 makes the result the same whether a zero is stored
+    or absent."""
+    w, sums = params[0], simd.zeros()
+    if _is_gapless(slots):
+        for i in range(0, len(x), LANES):
+            value = simd.load_rest(x, i)
+            sums = sums + simd.load(w, i) * simd.where_set(value, value)
+    else:
+        for i in range(len(x)):
+            sums = sums + simd.in_lane(w[slots[i]] * simd.where_set(x[i], x[i]), slots[i] % LANES)
+    z: float = simd.total(sums) + totals[BIAS]
     return z
+
+
+@helper
+def _descend(
+    w: Any, squares: Any, x: Any, error: float, penalty: float, rate: float, adagrad: bool
+) -> tuple[Any, Any]:
+    """Return the next weight and accumulator: of one feature, or of a vector of them."""
+    gradient = simd.where_set(x, error * x + penalty * w)
+    if not adagrad:
+        return w - rate * gradient, squares
+    squares = squares + gradient * gradient
+    return w - rate * gradient / simd.sqrt(squares), squares
 
 
 @helper
@@ -64,7 +66,7 @@ def log_loss(z: float, positive: bool, decay: float) -> float:
 @helper
 def step(
     x: Floats,
-    slots: Ints | None,
+    slots: Ints,
     positive: bool,
     weight: float,
     rule: Floats,
@@ -78,16 +80,21 @@ def step(
     miss = (decay if (z if positive else -z) >= 0.0 else 1.0) / (1.0 + decay)
     error = weight * (-miss if positive else miss)
     rate, penalty, adagrad = rule[RATE], weight * rule[L2], rule[ADAGRAD] != 0.0
-    w, squares, unsound = params[0], params[1], 0
-    for i in range(len(x)):
-        slot = i if slots is None else slots[i]
-        value = _or_zero(x[i])
-        gradient = error * value + (penalty * w[slot] if value != 0.0 else 0.0)
-        if adagrad:
-            squares[slot] += gradient * gradient
-            gradient /= math.sqrt(squares[slot])
-        w[slot] -= rate * gradient
-        unsound |= not abs(w[slot]) + squares[slot] < math.inf
+    w, squares = params[0], params[1]
+    # x - x is 0 for a finite x, and NaN for any other.
+    flaws, flaw = simd.zeros(), 0.0
+    if _is_gapless(slots):
+        for i in range(0, len(x), LANES):
+            before = simd.load(w, i), simd.load(squares, i), simd.load_rest(x, i)
+            ws, sums = _descend(*before, error, penalty, rate, adagrad)
+            simd.store(w, i, ws)
+            simd.store(squares, i, sums)
+            flaws = flaws + ((ws - ws) + (sums - sums))
+    else:
+        for i in range(len(x)):
+            at = slots[i]
+            w[at], squares[at] = _descend(w[at], squares[at], x[i], error, penalty, rate, adagrad)
+            flaw += (w[at] - w[at]) + (squares[at] - squares[at])
     if adagrad:
         totals[BIAS_SQUARES] += error * error
         error /= math.sqrt(totals[BIAS_SQUARES])
@@ -95,7 +102,7 @@ def step(
     totals[LOSS] += weight * log_loss(z, positive, decay)
     totals[LOSS_WEIGHT] += weight
     rest = abs(totals[BIAS]) + totals[BIAS_SQUARES] + totals[LOSS] + totals[LOSS_WEIGHT]
-    return bool(unsound == 0 and rest < math.inf)
+    return bool(simd.total(flaws) + flaw + rest < math.inf)
 
 
 @helper
@@ -110,7 +117,7 @@ def trace(params: Floats, steps: int, stride: int, path: Floats, first_steps: in
 @kernel
 def train_dense(
     rows: Floats,
-    slots: Ints | None,
+    slots: Ints,
     order: Ints,
     positive: Flags,
     weights: Floats | None,
@@ -156,8 +163,7 @@ def train_sparse(
     return -1
 
 
-@Direct
-@row_kernel
+@helper
 def step_or_undo(
     x: Floats,
     slots: Ints,
@@ -181,14 +187,27 @@ def step_or_undo(
 
 @Direct
 @row_kernel
+def step_row(
+    x: Floats,
+    slots: Ints,
+    positive: bool,
+    weight: float,
+    rule: Floats,
+    params: Floats,
+    totals: Floats,
+    backup: Floats,
+) -> bool:
+    return step_or_undo(x, slots, positive, weight, rule, params, totals, backup)
+
+
+@Direct
+@row_kernel
 def margin_of_row(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
     return margin(x, slots, params, totals)
 
 
 @kernel
-def margins_dense(
-    rows: Floats, slots: Ints | None, params: Floats, totals: Floats, z: Floats
-) -> None:
+def margins_dense(rows: Floats, slots: Ints, params: Floats, totals: Floats, z: Floats) -> None:
     for row in range(len(rows)):
         z[row] = margin(rows[row], slots, params, totals)
 

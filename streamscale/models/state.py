@@ -15,6 +15,7 @@ from streamscale.inputs.features import Features, Match
 from streamscale.models import sgd
 from streamscale.models.history import Losses, WeightPath
 from streamscale.models.labels import Labels
+from streamscale.simd import LANES
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 
 _BATCH_VALUES = 1 << 16
@@ -53,7 +54,7 @@ class LayerState:
         """Give the slots up to `width` their first weights. `features.adopt` puts them in use."""
         known = self.features.width
         if width > self.params.shape[1]:
-            params = np.zeros((2, max(width, 2 * known)))
+            params = _blank_params(max(width, 2 * known))
             params[:, :known] = self.params[:, :known]
             self.params = params
         self.params[0, known:width], self.params[1, known:width] = initial, 1.0
@@ -96,11 +97,13 @@ class LayerState:
             self.steps += len(visits)
         self.path.settle()
 
-    def count_step(self) -> None:
+    def end_row(self) -> None:
+        """Count a learning call of one step."""
         self.steps = steps = self.steps + 1
         if not steps % self.path.stride:
             self.path.points.append(self.weights())
             self.path.make_room(steps, self.features.width)
+        self.end_call()
 
     def end_call(self) -> None:
         """Close an epoch or a learning call. Its loss may share an entry with its neighbours'."""
@@ -149,7 +152,8 @@ class LayerState:
         width = self.features.width
         self.labels = Labels().declaring(np.fromiter(saved["labels"], dtype=object))
         require(self.labels.seen, "it has no labels")
-        self.params = np.array([saved_floats(saved, key, width) for key in ("w", "w_squares")])
+        self.params = _blank_params(width)
+        self.params[:, :width] = [saved_floats(saved, key, width) for key in ("w", "w_squares")]
         self.steps, calls = saved_count(saved, "steps"), saved_count(saved, "calls")
         strides = [saved_count(saved, key) for key in ("path_stride", "loss_stride")]
         require(all(stride.bit_count() == 1 for stride in strides), "a stride is no power of two")
@@ -165,6 +169,10 @@ class LayerState:
         self.losses = Losses(sums, weights, strides[1], calls)
 
 
+def _blank_params(width: int) -> Floats:
+    return np.array([[0.0], [1.0]]).repeat(width + -width % LANES, axis=1)
+
+
 def batches(block: Block) -> Iterator[tuple[int, int]]:
     """Yield row ranges small enough to be made row-major inside the cache."""
     panels = block.panels
@@ -174,12 +182,10 @@ def batches(block: Block) -> Iterator[tuple[int, int]]:
         yield start, min(start + size, block.n_rows)
 
 
-def dense_rows(block: Block, slots: Ints, start: int, stop: int) -> tuple[Floats, Ints | None]:
-    """Return rows with their columns in the order of the slots, and the slots if there are gaps."""
+def dense_rows(block: Block, slots: Ints, start: int, stop: int) -> tuple[Floats, Ints]:
+    """Return some rows with their columns in the order of the slots, and the slots in order."""
     order = None if (slots[1:] > slots[:-1]).all() else np.argsort(slots)
-    rising = slots if order is None else slots[order]
-    gapless = not len(rising) or rising[-1] == len(rising) - 1
-    return block.row_major(start, stop, order), None if gapless else rising
+    return block.row_major(start, stop, order), slots if order is None else slots[order]
 
 
 def _csr(block: Block) -> tuple[Any, Any, Any]:

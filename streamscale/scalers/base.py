@@ -10,13 +10,13 @@ import numpy as np
 from river.base import MiniBatchTransformer
 
 from streamscale import settings
-from streamscale.compiled import Floats, Ints
+from streamscale.compiled import Ints
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.rows import Row, keys_of
+from streamscale.inputs.rows import Row
 from streamscale.scalers import formula
 from streamscale.scalers.apply import apply, refusal
 from streamscale.scalers.formula import Recipe, scale_row_into
@@ -186,55 +186,45 @@ class Scaler(Readings, Output, MiniBatchTransformer):
                     problem = f"{self} never learned a value of this column, so it cannot scale one"
                     raise CellError(problem, names[position], int(rows[0]))
 
-    def _plan(self, x: Row) -> ScalerPlan:
+    def _plan(self, keys: Names, learns: bool) -> ScalerPlan:
         columns, state = self._config().columns, self._state or self._new_state()
-        plans = self._row_plans()
-        names = [name for name in keys_of(x) if columns is None or name in columns]
+        names = [name for name in keys if columns is None or name in columns]
         match = state.features.match_names(names, self)
-        is_new = state is not self._state or bool(match.new)
-        plan = ScalerPlan(names, len(names) == len(x), state, match, is_new)
-        plans.keep(x, plan)
-        return plan
+        return ScalerPlan(keys, names, state, match, state is not self._state or bool(match.new))
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
         """Learn one row with weight `w`: all of it or, after an error, none."""
         if self._frozen:
             return
-        try:
-            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
-        except (AttributeError, KeyError, TypeError):
-            plan = self._plan(x)
-        plan.load(x)
-        if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
+        plan: ScalerPlan = self._loaded(x, True)
+        if (type(w) is not float or w != 1.0) and not (w := self._row_weight(w)):
             return
-        statistic = plan.state.statistic
         if plan.is_new:
-            statistic.reserve(plan.match.width)
+            plan.statistic.reserve(plan.match.width)
         try:
-            statistic.learn_row(plan.values, plan.slots, w, plan.staged)
+            plan.statistic.learn_row(plan.values, plan.slots, w, plan.staged)
         except CellError as error:
             raise plan.named(error) from None
         if plan.is_new:
             self._note_learned(plan.state, plan.match)
 
+    def _row_weight(self, w: float) -> float:
+        return as_weight(w)
+
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
-        try:
-            plan = self._plans.by_keys[tuple(x)]  # type: ignore[union-attr]
-        except (AttributeError, KeyError, TypeError):
-            plan = self._plan(x)
-        plan.load(x)
-        values: Floats = plan.values
-        recipe = self._checked.packed  # type: ignore[union-attr]
-        table = plan.state.statistic.table
-        missing = scale_row_into.call(table, plan.slots, recipe, values, values)
-        scaled = dict(zip(plan.names, plan.unpack(values)))  # noqa: B905 - strict costs time
-        if not missing:
-            return scaled if plan.is_whole else {**x, **scaled}
-        if missing < 0:
-            raise plan.named(refusal(values[-1 - missing], -1 - missing))
-        gaps = {name for name, value in scaled.items() if value != value}
-        return {name: value for name, value in {**x, **scaled}.items() if name not in gaps}
+        plan: ScalerPlan = self._loaded(x, False)
+        values, recipe = plan.values, self._checked.packed  # type: ignore[union-attr]
+        missing = scale_row_into.call(plan.statistic.table, plan.slots, recipe, values)
+        scaled = {**x}  # Filling a copy is quicker than growing a new dict.
+        scaled.update(zip(plan.names, plan.unpack(plan.buffer)))  # noqa: B905 - strict costs time
+        if missing:
+            if missing < 0:
+                raise plan.named(refusal(values[-1 - missing], -1 - missing))
+            for name in plan.names:
+                if scaled[name] != scaled[name]:
+                    del scaled[name]
+        return scaled
 
     def merge(self, other: Self) -> Self:
         """Return a new scaler that has learned the rows of both."""

@@ -50,7 +50,9 @@ COEFFICIENTS = len(Coefficients._fields)
 def _place(z: float, k: Coefficients) -> float:
     span = k.high - k.low
     # Measuring from the nearer end makes both ends exact.
-    y = k.low + z * span if z < 0.5 else k.high + (z - 1.0) * span
+    y = z
+    if k.low != 0.0 or k.high != 1.0:
+        y = k.low + z * span if z < 0.5 else k.high + (z - 1.0) * span
     y = k.floor if y < k.floor else y
     return k.ceiling if y > k.ceiling else y
 
@@ -67,7 +69,13 @@ def backward(y: float, k: Coefficients) -> float:
 
 
 @helper
-def derive(table: Floats, slot: int, recipe: Floats) -> Coefficients:
+def _in_registers(r: Floats) -> tuple[float, ...]:
+    """Read a recipe once. The compiler would read it again after each write to another array."""
+    return r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
+
+
+@helper
+def derive(table: Floats, slot: int, recipe: tuple[float, ...]) -> Coefficients:
     if slot == PASS_THROUGH:
         return Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, -math.inf, math.inf, math.nan)
     if slot >= len(table) or table[slot, welford.WEIGHT] == 0.0:
@@ -107,7 +115,7 @@ def coefficients(table: Floats, slots: Ints, recipe: Floats) -> Floats:
 @kernel
 def _coefficients(table: Floats, slots: Ints, recipe: Floats, k: Floats) -> None:
     for i in range(len(slots)):
-        found = derive(table, slots[i], recipe)
+        found = derive(table, slots[i], _in_registers(recipe))
         k[0, i], k[1, i], k[2, i], k[3, i], k[4, i], k[5, i], k[6, i], k[7, i] = found
 
 
@@ -119,10 +127,10 @@ def column(k: Floats, i: int) -> Coefficients:
 @helper
 def scale_row(table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled: Floats) -> int:
     """Return how many results are missing, or -1 - position if one cannot be computed."""
-    missing = 0
+    missing, fixed = 0, _in_registers(recipe)
     for i in range(len(slots)):
         x = values[i]
-        y = forward(x, derive(table, slots[i], recipe))
+        y = forward(x, derive(table, slots[i], fixed))
         if abs(x) == math.inf or abs(y) == math.inf:
             return -1 - i
         scaled[i] = y
@@ -132,7 +140,5 @@ def scale_row(table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled
 
 @Direct
 @row_kernel
-def scale_row_into(
-    table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled: Floats
-) -> int:
-    return scale_row(table, slots, recipe, values, scaled)
+def scale_row_into(table: Floats, slots: Ints, recipe: Floats, values: Floats) -> int:
+    return scale_row(table, slots, recipe, values, values)

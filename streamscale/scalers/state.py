@@ -13,7 +13,6 @@ from streamscale.inputs.features import Features, Match
 from streamscale.inputs.rows import RowPlan
 from streamscale.scalers.formula import Recipe
 from streamscale.stats.statistic import Statistic
-from streamscale.stats.welford import FIELDS
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,10 @@ class State:
 
 
 class ScalerPlan(RowPlan):
-    __slots__ = ("is_new", "is_whole", "match", "slots", "staged", "state")
-
-    def __init__(self, names: Names, is_whole: bool, state: State, match: Match, is_new: bool):
-        super().__init__(names)
-        self.is_whole, self.state, self.match, self.is_new = is_whole, state, match, is_new
-        self.slots = match.slots
-        self.staged = np.empty((len(names), FIELDS))
+    def __init__(self, keys: Names, names: Names, state: State, match: Match, is_new: bool) -> None:
+        super().__init__(keys, names)
+        self.state, self.statistic, self.match, self.is_new = state, state.statistic, match, is_new
+        self.slots, self.staged = match.slots, state.statistic.stage_for(len(names))
 
 
 def checked_columns(columns: Any) -> dict[Hashable, None] | None:

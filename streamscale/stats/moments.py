@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
+from streamscale.compiled import Floats, Ints, kernel
 from streamscale.errors import CellError
 from streamscale.stats.panels import Panel, column_of
+from streamscale.stats.rowwise import keep
 from streamscale.stats.sparse import summarize_sparse
 from streamscale.stats.statistic import Statistic, refusal
 from streamscale.stats.summarize import summarize
@@ -15,6 +16,8 @@ from streamscale.stats.welford import MEAN, combine, is_sound, read, single, wri
 
 
 class Moments(Statistic):
+    takes_sparse = True
+
     def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
         position = _absorb(self.table, slots, summarize(panels, weights, len(slots)))
         if position >= 0:
@@ -38,20 +41,6 @@ class Moments(Statistic):
         row = _first_unsound(self.table, slots[position], column.astype(np.float64), weights)
         return refusal(column[row], position, row)
 
-    def stage_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        position = _stage_row.call(self.table, values, slots, weight, staged, False)
-        if position >= 0:
-            raise refusal(values[position], position)
-
-    def commit_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        self.learn_row(values, slots, weight, staged)
-
-    def learn_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        position = _stage_row.call(self.table, values, slots, weight, staged, True)
-        if position >= 0:
-            raise refusal(values[position], position)
-        self.rows += 1
-
     def merge(self, other: Self, slots: Ints) -> None:
         position = _absorb(self.table, slots, other.table[: len(slots)].copy())
         if position >= 0:
@@ -67,38 +56,8 @@ def _absorb(table: Floats, slots: Ints, staged: Floats) -> int:
         if not is_sound(moment):
             return position
         write(staged, position, moment)
-    commit(table, slots, staged)
+    keep(table, slots, staged)
     return -1
-
-
-@helper
-def stage(table: Floats, values: Floats, slots: Ints, weight: float, staged: Floats) -> int:
-    """Welford's update for one row. Return the position of a value that is refused, or -1."""
-    for position in range(len(slots)):
-        moment, value = read(table, slots[position]), values[position]
-        if value == value:
-            moment = combine(moment, single(value, weight))
-            if not is_sound(moment):
-                return position
-        write(staged, position, moment)
-    return -1
-
-
-@helper
-def commit(table: Floats, slots: Ints, staged: Floats) -> None:
-    for position in range(len(slots)):
-        write(table, slots[position], read(staged, position))
-
-
-@Direct
-@row_kernel
-def _stage_row(
-    table: Floats, values: Floats, slots: Ints, weight: float, staged: Floats, keep: bool
-) -> int:
-    position = stage(table, values, slots, weight, staged)
-    if keep and position < 0:
-        commit(table, slots, staged)
-    return position
 
 
 @kernel

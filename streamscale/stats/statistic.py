@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints
+from streamscale.compiled import Direct, Floats, Ints
 from streamscale.errors import INFINITE, CellError, DataError
-from streamscale.stats import welford
+from streamscale.stats import rowwise, welford
 from streamscale.stats.panels import Panel
 from streamscale.storage import Document, require, saved_count, saved_floats
 
@@ -35,9 +35,18 @@ class Statistic(abc.ABC):
     chunk or row.
     """
 
+    fields = welford.FIELDS
+    takes_sparse = False
+    _row_kernel: Direct
+
+    def __init_subclass__(cls) -> None:
+        cls._row_kernel = Direct(rowwise.learn_row)
+
     def __init__(self) -> None:
-        self.table = welford.empty_table(0)
+        self.table = welford.empty_table(0, self.fields)
         self.rows = 0
+        self.memory: Any = None  # All arrays, as the kernels of `rowwise` take them.
+        self._grow(0)
 
     def reserve(self, width: int) -> None:
         """Make room for `width` slots, doubling so that new columns cost constant time each."""
@@ -45,28 +54,25 @@ class Statistic(abc.ABC):
             self._grow(max(width, 2 * len(self.table)))
 
     def _grow(self, capacity: int) -> None:
-        table = welford.empty_table(capacity)
-        table[: len(self.table)] = self.table
-        self.table = table
+        self.table = extended(self.table, welford.empty_table(capacity, self.fields))
+        self.memory = rowwise.Plain(self.table)
 
     @abc.abstractmethod
     def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
         """Learn a chunk that has at least one row of positive weight."""
 
     def learn_sparse(self, matrix: Any, slots: Ints, weights: Floats | None) -> None:
-        raise DataError("this scaler does not take sparse input; convert it with .toarray()")
+        """Learn a CSR matrix. Only called if `takes_sparse`."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
-    def stage_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        """Write to `staged` what each value's row of the table would become. Change nothing."""
-
-    @abc.abstractmethod
-    def commit_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        """Learn the row that was just staged. This cannot fail."""
+    def stage_for(self, width: int) -> Floats:
+        return np.zeros((width, self.fields))
 
     def learn_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        self.stage_row(values, slots, weight, staged)
-        self.commit_row(values, slots, weight, staged)
+        position = self._row_kernel.call(self.memory, self.rows, values, slots, weight, staged)
+        if position >= 0:
+            raise refusal(values[position], position)
+        self.rows += 1
 
     def merge(self, other: Self, slots: Ints) -> None:
         """Take in `other`, whose columns belong in `slots`."""
@@ -99,6 +105,11 @@ class Statistic(abc.ABC):
         require((seen == (fields["weight"] > 0)).all(), "a weight and a count disagree")
         require((seen == (fields["min"] <= fields["max"])).all(), "a min and a max disagree")
         require((self.missing(width) >= 0).all(), "a column has more values than there are rows")
+
+
+def extended(old: Floats, blank: Floats) -> Floats:
+    blank[: len(old)] = old
+    return blank
 
 
 def refusal(value: float, position: int, row: int | None = None) -> CellError:

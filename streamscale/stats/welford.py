@@ -14,6 +14,7 @@ from streamscale.compiled import Floats, helper
 
 WEIGHT, WEIGHT_LOW, MEAN, MEAN_LOW, VAR, VAR_LOW, MIN, MAX, PRESENT = range(9)
 FIELDS = 9
+MEDIAN, QUANTILE_RANGE, FIELDS_WITH_QUANTILES = range(9, 12)  # Only in a table of `Quantiles`.
 SMALLEST_NORMAL = float(np.finfo(np.float64).smallest_normal)
 
 
@@ -29,12 +30,12 @@ class Moment(NamedTuple):
     present: float  # Rows that had a value, whatever their weight.
 
 
-_EMPTY = np.zeros((1, FIELDS))
+_EMPTY = np.zeros((1, FIELDS_WITH_QUANTILES))
 _EMPTY[0, MIN], _EMPTY[0, MAX] = np.inf, -np.inf
 
 
-def empty_table(width: int) -> Floats:
-    return _EMPTY.repeat(width, axis=0)
+def empty_table(width: int, fields: int = FIELDS) -> Floats:
+    return _EMPTY[:, :fields].repeat(width, axis=0)
 
 
 @helper
