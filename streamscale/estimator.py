@@ -85,10 +85,10 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         """Return the plan for a row, holding the row's values."""
         try:
             plan = self._plans.last[learns]  # type: ignore[union-attr]
-            if [*x] == plan.keys:
+            if type(x) is dict and [*x] == plan.keys:
                 plan.pack(*plan.get(x))
                 return plan
-        except (AttributeError, IndexError, TypeError, ValueError, struct.error):
+        except (AttributeError, struct.error):
             pass
         plan = self._row_plans().find(x, learns, self._plan)
         plan.load(x)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -32,15 +32,15 @@ class RowPlan:
         self.keys, self.names, self.buffer = list(keys), names, bytearray(layout.size)
         self.values = np.frombuffer(self.buffer)
         self.pack, self.unpack = partial(layout.pack_into, self.buffer, 0), layout.unpack
-        self.get: Callable[[Row], Iterable[Any]] = _getter(names)
+        self.get: Callable[[Any], Iterable[Any]] = _getter(names)  # For a plain dict.
         if self.keys == names:
-            self.get = methodcaller("values")
+            self.get = dict.values
         elif not set(names) <= set(keys):
             self.get = lambda row: [row.get(name, math.nan) for name in names]
 
     def load(self, row: Row) -> None:
         try:
-            self.pack(*self.get(row))
+            self.pack(*self.get(row if type(row) is dict else dict(row.items())))
         except struct.error:
             self.values[:] = [as_float(row.get(name), name, None) for name in self.names]
 

@@ -10,7 +10,7 @@ from streamscale import settings
 from streamscale.compiled import Floats
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.features import Features
+from streamscale.inputs.features import Features, Match
 from streamscale.inputs.numbers import as_weight, as_weights
 from streamscale.inputs.rows import Row, RowPlan
 from streamscale.models.base import Classifier
@@ -163,6 +163,10 @@ class SingleLayer(Classifier[LayerState, LayerConfig]):
         features = self._learned().features
         return LayerPlan(keys, keys if learns else learned_among(keys, features), features, self)
 
+    def _reserve(self, state: LayerState, match: Match) -> None:
+        state.reserve(match.width, self._config().initial)
+        self._plans = None  # They may hold the arrays that were just replaced.
+
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Take one step, the same as `partial_fit` takes for that row."""
         state: Any = self._state
@@ -174,7 +178,7 @@ class SingleLayer(Classifier[LayerState, LayerConfig]):
         if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
             return None
         if plan.match.new:
-            state.reserve(plan.match.width, config.initial)
+            self._reserve(state, plan.match)
         values, rule = plan.values, config.rule
         if not step_row.call(
             values, plan.slots, positive, w, rule, state.params, state.totals, plan.backup

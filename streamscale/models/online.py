@@ -21,10 +21,10 @@ SCALING, MARGIN, STATISTIC, STEP, FAULTS = range(1, 6)
 @row_kernel
 def judge(
     x: Floats,
-    places: Ints,
-    work: Floats,
     table: Floats,
     recipe: Floats,
+    places: Ints,
+    work: Floats,
     params: Floats,
     totals: Floats,
 ) -> float:

@@ -62,47 +62,23 @@ class Pair:
             return self.scaler._scaled(scaler, block, np.arange(block.width))
         return self.scaler._scaled(scaler, block, scaler_places(block.names, self.scaler)[2])
 
-    def shared(self, route: Route) -> tuple[Any, ...]:
-        """Return the arguments of the kernels in `online` that are the same for every row."""
-        layer = route.layer
-        return (
-            layer.labels.swapped,
-            self.running,
-            route.statistic.memory,
-            route.recipe,
-            route.places,
-            route.work,
-            route.staged,
-            route.rule,
-            layer.params,
-            layer.totals,
-        )
+    def route(self, keys: Names, names: Names) -> Route:
+        return Route(keys, names, self.scaler, self.layer, self.running)
 
-    def learn_row(self, route: Route, positive: bool, weight: float, freeze_after: int) -> None:
-        """Learn the row that `route` holds: in both parts or, after an error, in neither."""
-        statistic, is_frozen = route.statistic, self.scaler._frozen
-        if route.is_new:
-            route.layer.reserve(route.match.width, self.layer._config().initial)
-            if not is_frozen:
-                statistic.reserve(route.own_match.width)
-        rows = -1 if is_frozen else statistic.rows
-        if outcome := route.learn.call(route.values, positive, weight, rows, self.shared(route)):
-            raise route.refusal(outcome, route.values)
-        if route.is_new:
-            if route.match.new:
-                route.layer.features.adopt(route.match)
-                self.layer._set_state(route.layer)
-            if not is_frozen:
-                self.scaler._note_learned(self.scaler._learned(), route.own_match)
-        if not is_frozen:
-            statistic.rows = rows + 1
-        route.layer.end_row()
-        self.rows += 1
-        if self.rows == freeze_after:
-            self.scaler.freeze()
+    def reserve(self, route: Route) -> None:
+        """Make room for a row's new features."""
+        self.layer._reserve(route.layer, route.match)
+        if not route.is_frozen:
+            self.scaler._reserve(self.scaler._learned(), route.own_match)
+        route.bind()
+
+    def note_learned(self, route: Route) -> None:
+        route.layer.features.adopt(route.match)
+        if not route.is_frozen:
+            self.scaler._note_learned(self.scaler._learned(), route.own_match)
 
     def learn_chunk(self, lesson: Lesson, freeze_after: int) -> None:
-        """Learn each row as `learn_row` would. After an error the pair is unusable."""
+        """Learn each row as `learn_one` would. After an error the pair is unusable."""
         block, route = lesson.block, self._admit(lesson.block)
         layer, statistic = route.layer, route.statistic
         weights = np.ones(block.n_rows) if lesson.weights is None else lesson.weights.copy()
@@ -118,7 +94,7 @@ class Pair:
                 *(matrix, visits, lesson.positive[start:stop], weights[start:stop]),
                 *(statistic.rows, unfrozen, layer.steps, layer.path.stride, path),
             )
-            row, outcome = online.learn_rows(*arguments, self.shared(route))  # type: ignore[call-arg]
+            row, outcome = online.learn_rows(*arguments, route.shared)
             if outcome:
                 raise route.refusal(outcome, matrix[row], start + row)
             statistic.rows += unfrozen
@@ -139,4 +115,4 @@ class Pair:
             scaler.statistic.reserve(match.width)
             self.scaler._note_learned(scaler, match)
         names = list(range(block.width) if block.names is None else block.names)
-        return Route(names, names, self.scaler, self.layer)
+        return self.route(names, names)

@@ -22,26 +22,40 @@ class Route(LayerPlan):
     """It holds while both parts keep their plans, which they drop at any change of features,
     settings or state object."""
 
-    def __init__(self, keys: Names, names: Names, scaler: Scaler, layer: SingleLayer) -> None:
-        self.scaler_plans, self.layer_plans = scaler._row_plans(), layer._row_plans()
+    def __init__(
+        self, keys: Names, names: Names, scaler: Scaler, layer: SingleLayer, running: Floats
+    ) -> None:
+        self.scaler_plans, self.plans = scaler._row_plans(), layer._row_plans()
         self.layer, self.statistic = layer._learned(), scaler._learned().statistic
         self.recipe, self.rule = scaler._config().packed, layer._config().rule
         super().__init__(keys, names, self.layer.features, "ScaledClassifier")
         own, self.own_match, scaler_slots = scaler_places(self.names, scaler)
-        self.is_new = bool(self.match.new or self.own_match.new)
+        self.is_frozen, self.running = scaler.frozen, running
+        self.is_new = bool(self.match.new or (self.own_match.new and not self.is_frozen))
         self.places = places = np.full((5, len(names)), PASS_THROUGH)
         places[online.LAYER], places[online.SCALER] = self.slots, scaler_slots
         places[online.STAGED, own] = np.arange(len(own))
         places[online.OWN :, : len(own)] = own, self.own_match.slots
         self.work, self.staged = np.zeros((4, len(names))), self.statistic.stage_for(len(own))
         self.learn = _row_kernel_for(type(self.statistic))
+        self.bind()
+
+    def bind(self) -> None:
+        """Gather the arguments of the kernels in `online` that are the same for every row."""
+        scaling = self.recipe, self.places, self.work
+        weights = self.layer.params, self.layer.totals
+        self.judged = self.values, self.statistic.table, *scaling, *weights
+        self.shared = (
+            *(self.layer.labels.swapped, self.running, self.statistic.memory, *scaling),
+            *(self.staged, self.rule, *weights),
+        )
 
     def refusal(self, outcome: int, values: Floats, row: int | None = None) -> CellError:
         position, fault = divmod(outcome, online.FAULTS)
         if fault == online.SCALING:
             error = apply.refusal(values[position], position)
         elif fault == online.STATISTIC:
-            error = statistic.refusal(values[position], position)
+            error = statistic.unsound(values[position], position)
         elif fault == online.MARGIN:
             error = layer_state.margin_refusal(self.work[online.SCALED])
         else:

@@ -16,6 +16,7 @@ from streamscale.inputs.rows import Row
 from streamscale.models import online
 from streamscale.models.base import Classifier
 from streamscale.models.layer import SingleLayer, learned_among
+from streamscale.models.online import judge
 from streamscale.models.pair import Pair
 from streamscale.models.route import Route
 from streamscale.models.state import LayerState
@@ -158,18 +159,15 @@ class ScaledClassifier(Classifier[Pair, int]):
         return pair.layer._margins(pair.scaled(block.as_float64()))
 
     def _plan(self, keys: Names, learns: bool) -> Route:
+        self._config()
         pair = self._learned()
         names = [*keys, *pair.imputed(keys)]
         used = names if learns else learned_among(names, pair.layer._learned().features)
-        return Route(keys, used, pair.scaler, pair.layer)
+        return pair.route(keys, used)
 
-    def _route(self, pair: Pair, x: Row, learns: bool) -> Route:
-        route: Route = self._loaded(x, learns)
-        if route.scaler_plans is pair.scaler._plans and route.layer_plans is pair.layer._plans:
-            return route
+    def _replanned(self, x: Row, learns: bool) -> Any:
         self._plans = None
-        route = self._loaded(x, learns)
-        return route
+        return self._loaded(x, learns)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         """Learn one row, just as `partial_fit` would."""
@@ -178,20 +176,33 @@ class ScaledClassifier(Classifier[Pair, int]):
             positive = pair.layer._state.labels.is_positive[y]
         except (AttributeError, KeyError, TypeError):
             return self._learn_new_label(x, y, w)
-        route = self._route(pair, x, True)
-        if (type(w) is float and w == 1.0) or (w := pair.scaler._row_weight(w)):
-            pair.learn_row(route, positive, w, self._config())
+        route: Route = self._loaded(x, True)
+        if route.scaler_plans is not pair.scaler._plans or route.plans is not pair.layer._plans:
+            route = self._replanned(x, True)
+        if (type(w) is not float or w != 1.0) and not (w := pair.scaler._row_weight(w)):
+            return None
+        if route.is_new:
+            pair.reserve(route)
+        rows = -1 if route.is_frozen else route.statistic.rows
+        if outcome := route.learn.call(route.values, positive, w, rows, route.shared):
+            raise route.refusal(outcome, route.values)
+        if route.is_new:
+            pair.note_learned(route)
+        route.statistic.rows += rows >= 0
+        route.layer.end_row()
+        pair.rows += 1
+        if pair.rows == self._checked:
+            pair.scaler.freeze()
         return None
 
     def _margin_of(self, x: Row, state: Pair) -> tuple[float, tuple[Any, ...]]:
-        route = self._route(state, x, False)
-        layer, table, recipe = route.layer, route.statistic.table, route.recipe
-        z = online.judge.call(
-            route.values, route.places, route.work, table, recipe, layer.params, layer.totals
-        )
+        route: Route = self._loaded(x, False)
+        if route.scaler_plans is not state.scaler._plans or route.plans is not state.layer._plans:
+            route = self._replanned(x, False)
+        z = judge.call(*route.judged)
         if z != z:
             raise route.judging_refusal()
-        return z, layer.labels.classes
+        return z, route.layer.labels.classes
 
     def _saved_settings(self) -> Document:
         self._config()

@@ -103,7 +103,11 @@ class LayerState:
         if not steps % self.path.stride:
             self.path.points.append(self.weights())
             self.path.make_room(steps, self.features.width)
-        self.end_call()
+        losses = self.losses
+        if (losses.calls + 1) % losses.stride:
+            losses.calls += 1  # What `end_call` mostly comes to, without the cost of calling it.
+        else:
+            self.end_call()
 
     def end_call(self) -> None:
         """Close an epoch or a learning call. Its loss may share an entry with its neighbours'."""

@@ -24,7 +24,7 @@ from streamscale.scalers.output import Output
 from streamscale.scalers.readings import Readings
 from streamscale.scalers.state import Config, ScalerPlan, State, checked_columns
 from streamscale.stats.moments import Moments
-from streamscale.stats.statistic import Statistic
+from streamscale.stats.statistic import Statistic, unsound
 from streamscale.stats.welford import WEIGHT
 from streamscale.storage import Document
 
@@ -73,12 +73,12 @@ class Scaler(Readings, Output, MiniBatchTransformer):
 
     def freeze(self) -> Self:
         """Ignore every learning call from now on, also after a clone, a save or a pickle."""
-        self._frozen = True
+        self._frozen, self._plans = True, None
         return self
 
     def unfreeze(self) -> Self:
         """Go on learning from the present statistics."""
-        self._frozen = False
+        self._frozen, self._plans = False, None
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -111,7 +111,7 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         elif not self._teaches(block, weights):
             return
         match = state.features.match(block, self)
-        state.statistic.reserve(match.width)
+        self._reserve(state, match)
         try:
             if block.sparse is not None:
                 self._refuse_to_densify()
@@ -124,6 +124,11 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         if columns is not None and chunk.names is not None:
             state.layout = None if positions is None else list(chunk.names)
         self._note_learned(state, match)
+
+    def _reserve(self, state: State, match: Match) -> None:
+        if match.width > state.features.width:
+            state.statistic.reserve(match.width)
+            self._plans = None  # They may hold the arrays that were just replaced.
 
     def _note_learned(self, state: State, match: Match) -> None:
         if state is not self._state or match.width > state.features.width:
@@ -200,11 +205,12 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         if (type(w) is not float or w != 1.0) and not (w := self._row_weight(w)):
             return
         if plan.is_new:
-            plan.statistic.reserve(plan.match.width)
-        try:
-            plan.statistic.learn_row(plan.values, plan.slots, w, plan.staged)
-        except CellError as error:
-            raise plan.named(error) from None
+            self._reserve(plan.state, plan.match)
+        statistic, values = plan.statistic, plan.values
+        at = plan.learn.call(statistic.memory, statistic.rows, values, plan.slots, w, plan.staged)
+        if at >= 0:
+            raise plan.named(unsound(values[at], at))
+        statistic.rows += 1
         if plan.is_new:
             self._note_learned(plan.state, plan.match)
 

@@ -38,6 +38,7 @@ class ScalerPlan(RowPlan):
         super().__init__(keys, names)
         self.state, self.statistic, self.match, self.is_new = state, state.statistic, match, is_new
         self.slots, self.staged = match.slots, state.statistic.stage_for(len(names))
+        self.learn = state.statistic.learn_row
 
 
 def checked_columns(columns: Any) -> dict[Hashable, None] | None:

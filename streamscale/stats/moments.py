@@ -10,7 +10,7 @@ from streamscale.errors import CellError
 from streamscale.stats.panels import Panel, column_of
 from streamscale.stats.rowwise import keep
 from streamscale.stats.sparse import summarize_sparse
-from streamscale.stats.statistic import Statistic, refusal
+from streamscale.stats.statistic import Statistic, unsound
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import MEAN, combine, is_sound, read, single, write
 
@@ -39,12 +39,12 @@ class Moments(Statistic):
     ) -> CellError:
         weights = np.ones(len(column)) if weights is None else weights.copy()
         row = _first_unsound(self.table, slots[position], column.astype(np.float64), weights)
-        return refusal(column[row], position, row)
+        return unsound(column[row], position, row)
 
     def merge(self, other: Self, slots: Ints) -> None:
         position = _absorb(self.table, slots, other.table[: len(slots)].copy())
         if position >= 0:
-            raise refusal(other.table[position, MEAN], position)
+            raise unsound(other.table[position, MEAN], position)
         self.rows += other.rows
 
 

@@ -37,10 +37,10 @@ class Statistic(abc.ABC):
 
     fields = welford.FIELDS
     takes_sparse = False
-    _row_kernel: Direct
+    learn_row: Direct  # Takes what `rowwise.stage` takes. The caller adds 1 to `rows`.
 
     def __init_subclass__(cls) -> None:
-        cls._row_kernel = Direct(rowwise.learn_row)
+        cls.learn_row = Direct(rowwise.learn_row)
 
     def __init__(self) -> None:
         self.table = welford.empty_table(0, self.fields)
@@ -67,12 +67,6 @@ class Statistic(abc.ABC):
 
     def stage_for(self, width: int) -> Floats:
         return np.zeros((width, self.fields))
-
-    def learn_row(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        position = self._row_kernel.call(self.memory, self.rows, values, slots, weight, staged)
-        if position >= 0:
-            raise refusal(values[position], position)
-        self.rows += 1
 
     def merge(self, other: Self, slots: Ints) -> None:
         """Take in `other`, whose columns belong in `slots`."""
@@ -112,7 +106,7 @@ def extended(old: Floats, blank: Floats) -> Floats:
     return blank
 
 
-def refusal(value: float, position: int, row: int | None = None) -> CellError:
+def unsound(value: float, position: int, row: int | None = None) -> CellError:
     """Return the error for a value that would make the moments unsound."""
     overflow = f"{value:.6g} takes the variance or the total weight past float64; use larger units"
     return CellError(INFINITE if math.isinf(value) else overflow, position, row)
