@@ -6,7 +6,7 @@ import numpy as np
 
 from streamscale.errors import DataError
 from streamscale.inputs.block import Block, Chunk
-from streamscale.inputs.numbers import as_floats
+from streamscale.inputs.numbers import as_array, as_floats
 
 
 def _check_matrix(shape: tuple[int, ...]) -> None:
@@ -24,12 +24,7 @@ class ArrayChunk(Chunk):
         if isinstance(data, np.ndarray):
             array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
         else:
-            try:
-                array = np.asarray(data)
-            except ValueError as error:
-                raise DataError(f"the rows do not form a table: {error}") from None
-            if array.dtype.kind in "US":  # NumPy turns the numbers beside a string into text too.
-                array = np.array(data, dtype=object)
+            array = as_array(data, "the rows")
             if array.ndim == 0:
                 raise DataError(
                     f"expected an array, a frame or a list of rows, got {type(data).__name__}"

@@ -101,6 +101,9 @@ class NarwhalsChunk(Chunk):
 
     def _values(self, name: str) -> NDArray[Any]:
         series = self._frame.get_column(name)
+        if series.dtype.is_integer() and series.implementation.is_polars():
+            # Left alone, polars gives small integers with nulls as float32, and Int128 not at all.
+            series = series.cast(nw.Float64())
         if series.dtype.is_numeric():
             return series.to_numpy()
         return np.fromiter(series.to_list(), dtype=object, count=self.n_rows)

@@ -41,6 +41,17 @@ def as_float(value: Any, column: Hashable | None, row: int | None) -> float:
     raise NotNumberError(problem, column, row)
 
 
+def as_array(data: Any, what: str) -> NDArray[Any]:
+    """Return `data` as an array in which no number has been turned into text."""
+    try:
+        array: NDArray[Any] = np.asanyarray(data)
+    except ValueError as error:
+        raise DataError(f"{what} do not form a table: {error}") from None
+    if array.dtype.kind in "US" and isinstance(data, list | tuple) and {*map(type, data)} != {str}:
+        return np.array(data, dtype=object)
+    return array
+
+
 def as_floats(array: NDArray[Any], names: Names | None) -> NDArray[Any]:
     """Return a matrix as float64, or as float32 if it is that, without a needless copy."""
     if isinstance(array, np.ma.MaskedArray):
@@ -71,7 +82,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """Return a weight for each row, or None if the rows are unweighted."""
     if sample_weight is None:
         return None
-    given = np.asanyarray(sample_weight)
+    given = as_array(sample_weight, "the sample weights")
     if given.ndim == 0:
         weight = as_weight(given.item())
         return None if weight == 1.0 else read_only(np.full(n_rows, weight))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.errors import CellError, DataError, brief, listing
-from streamscale.inputs.numbers import is_missing
+from streamscale.inputs.numbers import as_array, is_missing
 
 
 class Labels:
@@ -84,9 +84,7 @@ def as_labels(y: Any, n_rows: int | None, owner: object) -> NDArray[Any]:
         raise DataError(f"{owner} requires y to be passed, but the target y is None")
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(np.ma.getmaskarray(y), None, y.data)  # type: ignore[call-overload]
-    labels = np.asarray(list(y) if isinstance(y, set | frozenset) else y)
-    if labels.dtype.kind in "US" and isinstance(y, list | tuple) and len(set(map(type, y))) > 1:
-        labels = np.array(y, dtype=object)  # NumPy would have turned them all into text.
+    labels = np.asarray(as_array(list(y) if isinstance(y, set | frozenset) else y, "the labels"))
     if labels.ndim == 2 and labels.shape[1] == 1:
         category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", None)
         message = "A column-vector y was passed when a 1d array was expected; it was flattened"

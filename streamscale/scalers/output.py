@@ -2,6 +2,7 @@
 
 import abc
 import sys
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,10 @@ from streamscale.inputs.dispatch import as_chunk
 from streamscale.scalers.state import Config, State
 
 
+def _made_up_names(positions: Iterable[Any]) -> list[Any]:
+    return [f"x{position}" for position in positions]
+
+
 class Output(Estimator[State, Config], abc.ABC):
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` return "pandas" or "polars" frames, or by "default" what came in."""
@@ -24,23 +29,26 @@ class Output(Estimator[State, Config], abc.ABC):
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of the output's columns, which are those of the input."""
+        """Return the names of the output's columns, which are those of the input.
+
+        Like a frame, `input_features` may hold any of the learned names, in any order.
+        """
         state = self._learned()
-        names = state.layout or state.features.names
-        if input_features is not None:
-            given = list(input_features)
-            if len(given) != len(names or state.features.labels()):
+        features = state.features
+        if input_features is None:
+            names = state.layout or features.names or _made_up_names(range(features.width))
+        else:
+            names = list(input_features)
+            if features.names is None:
+                if len(names) != features.width:
+                    raise DataError(
+                        "input_features should have length equal to number of features "
+                        f"({features.width}), got {len(names)}"
+                    )
+            elif self._config().columns is None and not features.slots.keys() >= set(names):
                 raise DataError(
-                    "input_features should have length equal to number of features "
-                    f"({len(names or state.features.labels())}), got {len(given)}"
+                    f"input_features is not equal to feature_names_in_: {listing(features.names)}"
                 )
-            if names is not None and set(given) != set(names):
-                raise DataError(
-                    f"input_features is not equal to feature_names_in_: {listing(names)}"
-                )
-            names = given
-        elif names is None:
-            names = [f"x{index}" for index in range(state.features.width)]
         return np.fromiter(names, dtype=object, count=len(names))
 
     def _container(self) -> str:
@@ -60,12 +68,17 @@ class Output(Estimator[State, Config], abc.ABC):
             )
         import narwhals.stable.v2 as nw
 
-        if as_chunk(result).names is None:
-            names = list(self._learned().features.names or self.get_feature_names_out())
+        features, given = self._learned().features, as_chunk(result).names
+        if given is None:
+            names = list(features.names or self.get_feature_names_out())
             if container == "pandas":
                 import pandas as pd
 
                 return pd.DataFrame(result, columns=names, copy=False)
             return nw.from_numpy(result, list(map(str, names)), backend="polars").to_native()
         frame = nw.from_native(result, eager_only=True)
-        return frame.to_pandas() if container == "pandas" else frame.to_polars()
+        wrapped: Any = frame.to_pandas() if container == "pandas" else frame.to_polars()
+        if features.names is None:  # The columns must agree with `get_feature_names_out`.
+            positions = range(features.width)
+            wrapped.columns = _made_up_names(given if set(given) <= set(positions) else positions)
+        return wrapped
