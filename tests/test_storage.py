@@ -73,30 +73,30 @@ def places(document, trail=()):
             yield from places(value, (*trail, key))
 
 
-def changed(document, place, change):
+def loads_after(change, document, place):
     document = parent = copy.deepcopy(document)
     for key in place[:-1]:
         parent = parent[key]
     change(parent, place[-1])
-    return document
+    try:
+        ss.from_dict(document)
+    except ss.DataError:
+        return False
+    return True
 
 
 def test_a_field_of_the_wrong_type_is_refused(model):
+    def spoil(parent, key):
+        parent[key] = "junk"
+
     document = model.to_dict()
-    for place in places(document):
-        damaged = changed(document, place, lambda parent, key: parent.update({key: "junk"}))
-        with pytest.raises(ss.DataError):
-            ss.from_dict(damaged)
-            pytest.fail(f"took junk for {place}")
+    assert [place for place in places(document) if loads_after(spoil, document, place)] == []
 
 
 def test_lost_state_is_refused(model):
     document = model.to_dict()
-    for place in places(document):
-        if "settings" not in place[:-1]:
-            with pytest.raises(ss.DataError):
-                ss.from_dict(changed(document, place, dict.pop))
-                pytest.fail(f"did without {place}")
+    needed = [place for place in places(document) if "settings" not in place[:-1]]
+    assert [place for place in needed if loads_after(dict.pop, document, place)] == []
 
 
 @pytest.mark.parametrize(

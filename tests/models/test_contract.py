@@ -90,7 +90,13 @@ def test_a_refused_update_changes_nothing(make, value, label, complaint):
 
 @for_models
 @pytest.mark.parametrize(
-    ("y", "complaint"), [([1, "1"], "cannot be sorted"), ([0], "2 labels"), (None, "requires y")]
+    ("y", "complaint"),
+    [
+        ([1, "1"], "cannot be sorted"),
+        ([0], "2 labels"),
+        (None, "requires y"),
+        ([0, [1, 1]], "labels do not form"),
+    ],
 )
 def test_labels_that_cannot_be_used_are_refused(make, y, complaint):
     with pytest.raises(ss.DataError, match=complaint):
