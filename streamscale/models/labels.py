@@ -1,5 +1,6 @@
 """The two labels of a model, which it may meet one at a time."""
 
+import contextlib
 import math
 import sys
 import warnings
@@ -75,6 +76,9 @@ class Labels:
 def equals(y: NDArray[Any], label: Any) -> NDArray[np.bool_]:
     if y.dtype != object:
         return np.asarray(y == label)
+    if isinstance(label, str):  # As from a pandas column, so worth NumPy's faster loop.
+        with contextlib.suppress(TypeError, ValueError):  # pandas' NA is neither equal nor unequal.
+            return np.asarray(y == label)
     matches = (one is label or (not is_missing(one) and one == label) for one in y)
     return np.fromiter(matches, dtype=bool, count=len(y))
 

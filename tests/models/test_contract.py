@@ -104,6 +104,13 @@ def test_labels_that_cannot_be_used_are_refused(make, y, complaint):
 
 
 @for_models
+@pytest.mark.parametrize("dtype", ["string", "category", object])
+def test_a_gap_among_text_labels_is_refused(make, dtype):
+    with pytest.raises(ss.DataError, match="row 2: the label is missing"):
+        make().fit([[1.0], [2.0], [3.0]], pd.Series(["no", "yes", None], dtype=dtype))
+
+
+@for_models
 def test_predictions_match_by_name_and_ignore_other_columns(make):
     frame, y = named_problem()
     model = make().partial_fit(frame, y)
