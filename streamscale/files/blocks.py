@@ -10,7 +10,7 @@ from streamscale.files.records import MOST_ROW_BYTES, Cut
 from streamscale.files.source import Source
 from streamscale.files.table import not_utf8
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 8
 

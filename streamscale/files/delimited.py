@@ -1,5 +1,6 @@
 """CSV and its relatives. A clean block is parsed straight to floats; any other with care."""
 
+import codecs
 import functools
 import re
 from collections.abc import Collection, Generator, Sequence
@@ -64,7 +65,7 @@ class DelimitedTable(Table):
         return self._kinds[position]
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        size = blocks.BLOCK_BYTES * (4 if len(self.header) > 2_000 else 1)
+        size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)
         cut = blocks.cut_blocks(
             self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
         )
@@ -164,6 +165,8 @@ class DelimitedTable(Table):
             return {position: pa.nulls(0, kind) for position, kind in types.items()}
         words = self.spelling.missing | {"NaN"}
         named = {str(position): kind for position, kind in types.items()}
+        if data.startswith(codecs.BOM_UTF8):
+            data = codecs.BOM_UTF8 + data  # pyarrow drops one, but here it is part of a cell.
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 from collections.abc import Generator, Iterator, Sequence
+from json.encoder import encode_basestring
 from typing import Any
 
 import pyarrow as pa
@@ -25,14 +26,20 @@ class Number(str):
     __slots__ = ()
 
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
 def dump(value: Any) -> str:
     if isinstance(value, Number):
         return value
+    if isinstance(value, float):
+        return repr(value)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{dump(key)}: {dump(item)}" for key, item in value.items()) + "}"
+        pairs = [f"{encode_basestring(key)}: {dump(item)}" for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(dump, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return _encode(value)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -74,7 +81,7 @@ class JsonTable(Table):
 
     def _rows(self, start: bytes) -> Iterator[_Rows]:
         number = self.options.skip_rows
-        for block in blocks.cut_blocks(self.source, start, _cut, blocks.BLOCK_BYTES // 4):
+        for block in blocks.cut_blocks(self.source, start, _cut, blocks.BLOCK_BYTES // 2):
             if block.is_too_long:
                 raise blocks.too_long(f"{self.name}, line {number + 1}")
             lines = block.data.splitlines()

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from streamscale.errors import DataError, brief
@@ -16,6 +17,7 @@ _ROWS_TO_JUDGE = 200
 _CELLS_TO_JUDGE = 5_000
 _MOST_TITLES = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
+_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")  # All but the last, which may be a header.
 _SEP = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
@@ -75,18 +77,19 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 
 
 def _delimiter_of(text: str) -> str:
-    def merit(delimiter: str) -> tuple[bool, float, float]:
+    def merit(delimiter: str) -> tuple[bool, bool, float, float]:
         rows = (
             rows_of(text, delimiter, _ROWS_TO_JUDGE, _CELLS_TO_JUDGE) if delimiter in text else []
         )
         if not rows:
-            return False, 0, 0
+            return False, False, 0, 0
         width, count = _usual_width(rows)
         cells = [cell.strip() for row in rows[-20:] for cell in row.cells[:200]]
         # A delimiter that is none leaves the true one inside the cells.
         others = [mark for mark in ";\t|" if mark != delimiter]
         tidy = sum(not any(mark in cell for mark in others) for cell in cells) / len(cells)
-        return width > 1, count / len(rows) * tidy, sum(map(is_number, cells)) / len(cells)
+        numeric = sum(map(is_number, cells)) / len(cells)
+        return width > 1, count == len(rows) and numeric > 0, count / len(rows) * tidy, numeric
 
     merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
     best = max(merits, key=merits.__getitem__)
@@ -117,14 +120,20 @@ def _is_title(rows: Sequence[Row], index: int, width: int, spelling: Spelling) -
         # Right above the data, a row of several names is the header, even of the wrong length.
         return filled < 2 or not next_is_data or _is_comment(row)
     if _is_comment(row):
-        return not next_is_data
+        # It is the header only if no other comes between the comments and the data.
+        plain = list(islice(filterfalse(_is_comment, rows[index:]), _MOST_TITLES))
+        return not next_is_data or (
+            bool(plain) and not _looks_like_data(plain[0], plain[1:], spelling)
+        )
     if row.cells[-1].strip():
         return False
-    # Spreadsheets pad a title with separators. The header is then fuller, and has words.
-    for other in below:
+    # Spreadsheets pad a title with separators. The header has words, and the table is fuller.
+    for at, other in enumerate(below, 1):
         words = spelling.present(other.cells)
         if len(words) > filled and not any(map(is_number, words)):
-            return True
+            fuller = [len(spelling.present(later.cells)) > filled for later in below[at:]]
+            if 2 * sum(fuller) > len(fuller):
+                return True
     return filled == 1 and len(spelling.present(below[0].cells)) > 1 and not next_is_data
 
 
@@ -136,11 +145,14 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
     if (declared := _SEP.fullmatch(first)) and declared[1].isascii():
         delimiter, offset, text = delimiter or declared[1], len(first), text[len(first) :]
         titles.append(first.strip())
-    delimiter = delimiter or _delimiter_of(text)
+    # A long preamble of comments says nothing of the table's form.
+    table = text[_PREAMBLE.match(text).end() :] or text  # type: ignore[union-attr]
+    delimiter = delimiter or _delimiter_of(table)
     rows = rows_of(text, delimiter, 2_000, 40_000)
     if not rows:
         raise DataError(f"{name} is empty")
-    width, _ = _usual_width(rows[:_ROWS_TO_JUDGE])
+    judged = [row for row in rows if row.start >= len(text) - len(table)] or rows
+    width, _ = _usual_width(judged[:_ROWS_TO_JUDGE])
     if max(len(row.cells) for row in rows) > MOST_COLUMNS:
         raise DataError(f"{name} has more than {MOST_COLUMNS:,} columns, which is the limit")
     index = 0

@@ -9,6 +9,7 @@ from streamscale import settings
 from streamscale.errors import SettingsError, listing
 
 FORMATS = ("csv", "jsonl", "parquet")
+_DELIMITERS = [chr(code) for code in range(1, 128) if chr(code) not in '"\r\n']
 
 
 class Reading(TypedDict, total=False):
@@ -47,6 +48,7 @@ class Options:
             given["header"] = False
         if unknown := given.keys() - {field.name for field in fields(cls)}:
             raise SettingsError(f"unknown argument {listing(sorted(unknown))}")
+        given = {name: value for name, value in given.items() if value is not None}
         na = given.get("na", ())
         given["na"] = tuple(map(str, [na] if isinstance(na, str | int | float) else na))
         if given.get("delimiter") in ("tab", r"\t"):
@@ -55,7 +57,7 @@ class Options:
 
     def __post_init__(self) -> None:
         mark = self.delimiter
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+        if mark is not None and mark not in _DELIMITERS:
             raise SettingsError(f"--delimiter must be one ASCII character or 'tab', got {mark!r}")
         if self.decimal is not None:
             settings.choice("--decimal", self.decimal, (".", ","))

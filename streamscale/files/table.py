@@ -132,10 +132,9 @@ class Table(abc.ABC):
             position, column = next((p, c) for p, (bad, c) in faults.items() if bad[row])
             problem = numbers.complaint(column[row].as_py(), self.spelling)
             place = batch.place(row)
-            is_wordy = len(batch.numbers) > 1 and np.isnan(batch.numbers[:, row]).all()
+            is_wordy = np.isnan(batch.numbers[:, row]).all()
             if place.endswith("(row 1)") and is_wordy and "not a number" in problem:
-                found = listing(cells[row].as_py() for bad, cells in faults.values() if bad[row])
-                return f"{place}: {found} looks like a row of units; --skip-bad-rows drops it"
+                problem += ". If this row holds units, --skip-bad-rows drops it"
             return f"{place}, column {self.name_of(position)!r}: {problem}"
 
         for position, (bad, column) in faults.items() if self.options.skip_bad_rows else ():

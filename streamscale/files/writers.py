@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import io
-import json
 from collections.abc import Generator, Iterable
 from typing import IO, Any, NamedTuple
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from streamscale import threads
 from streamscale.errors import DataError
-from streamscale.files.jsonl import Number, dump
+from streamscale.files.jsonl import dump
 from streamscale.files.source import format_and_compression
 from streamscale.files.table import Table
 from streamscale.storage import PathLike, atomic_write
@@ -135,7 +134,7 @@ def _as_jsonl(rows: Rows) -> bytes:
         if isinstance(column, np.ndarray):
             for record, value in zip(rows.records, column.tolist(), strict=True):
                 if value == value:
-                    record[key] = Number(json.dumps(value, ensure_ascii=False))
+                    record[key] = value
                 elif key in record:
                     record[key] = None
     return "".join(dump(record) + "\n" for record in rows.records).encode(errors="backslashreplace")

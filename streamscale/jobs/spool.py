@@ -11,8 +11,8 @@ from streamscale.compiled import Floats
 from streamscale.errors import file_error
 from streamscale.storage import PathLike
 
-BUFFER_BYTES = 16 << 20
-_PAGE_BYTES = 16 << 10
+BUFFER_BYTES = 8 << 20
+_PAGE_BYTES = 8 << 10
 
 
 class Spool:

@@ -1,0 +1,166 @@
+"""Forms of delimited text that need no flag, and those that need one."""
+
+from pathlib import Path
+
+import pytest
+
+import streamscale as ss
+from tests.files.support import cells, means, numbers, refusal, write
+
+CLEAN = "name,x,y\nann,1.5,-20\nbob,2.25,3000\ncy,,7\n"
+VALUES = {"x": [1.5, 2.25, None], "y": [-20, 3000, 7]}
+HEAD, BODY = CLEAN[:9], CLEAN[9:]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+FORMS = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "BOM": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN[:-1],
+    "quoted newline": CLEAN.replace("bob", '"b,\n""o""\r\nb"'),
+    "quote inside a cell": CLEAN.replace("bob", 'bob 6"'),
+    "all quoted": '"' + CLEAN[:-1].replace(",", '","').replace("\n", '"\n"') + '"\n',
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces around quotes": CLEAN.replace("bob", ' "b,ob" ').replace("3000", ' "3000" '),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "bare separators": CLEAN.replace("bob", ",,\nbob") + ",,\n,,\n",
+    "unnamed columns": CLEAN.replace("\n", ",,\n"),
+    "separator after the header only": CLEAN.replace("y\n", "y,\n", 1),
+    "separator after the rows only": HEAD + BODY.replace("\n", ",\n"),
+    "Unicode minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "exponents and plus": CLEAN.replace("3000", "+3E3").replace("1.5", ".15e+1"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
+    "thousands points": GERMAN.replace("3000", "3.000"),
+    "thousands commas": CLEAN.replace("3000", '"3,000"'),
+    "thousands spaces": GERMAN.replace("3000", "3\N{NO-BREAK SPACE}000"),
+    "thousands apostrophes": CLEAN.replace("3000", "3'000"),
+    "NumPy's header": "# " + CLEAN,
+}
+TITLES = {
+    "title": "Sales, by person\n\n",
+    "padded title": "Sales,,\n,,\n",
+    "comments": "# made by a logger, version 2, unit 7\n# 1,2,3\n",
+    "many comments": "# note; more; and more\n" * 300,
+    "metadata": "Station,12\nExported,2024-01-05\n",
+    "group names": ",sizes,\n",
+    "sep line": "sep=,\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_ordinary_form_needs_no_flag(form):
+    assert numbers(write(FORMS[form])) == VALUES
+    ss.transform_file(ss.fit_file("data.csv", ss.MinMaxScaler()), "data.csv", "out.csv")
+    assert numbers("out.csv") == {"x": [0, 1, None], "y": [0, 1, pytest.approx(27 / 3020)]}
+
+
+@pytest.mark.parametrize("title", TITLES)
+def test_lines_above_the_header_are_skipped_with_a_note(title, caplog):
+    assert numbers(write(TITLES[title] + CLEAN)) == VALUES
+    assert "above the table" in caplog.text
+
+
+def test_rows_that_start_like_comments_are_data():
+    assert numbers(write("#order,x\n#1,5\n#2,6\n")) == {"x": [5, 6]}
+    assert numbers(write("order;x\n#1;5\n#2;6\n")) == {"x": [5, 6]}
+
+
+def test_a_later_row_of_words_does_not_turn_rows_into_titles():
+    assert numbers(write("x,y,\n1,2,\n3,4,\nby,the,author\n"), skip_footer=1)["x"] == [1, 3]
+    assert "line 3 (row 2)" in refusal(write("t,x,\na,1,\nb,lost,see below\nc,2,\nd,3,\n"))
+
+
+@pytest.mark.parametrize("tags", ["a;1;2", "a|b", "a\tb"])
+def test_other_separators_inside_cells_do_not_mislead(tags):
+    assert numbers(write("tags,x\n" + f"{tags},1\n" * 300)) == {"x": [1] * 300}
+
+
+def test_dropped_rows_of_separators_get_a_note(caplog):
+    numbers(write(FORMS["bare separators"]))
+    assert "3 rows of bare separators" in caplog.text
+
+
+@pytest.mark.parametrize("word", ["NA", "n/a", "NaN", "nUll", "None", "?", "#N/A", " na ", "\\N"])
+def test_the_usual_spellings_of_missing_need_no_flag(word):
+    assert numbers(write(CLEAN.replace(",,", f",{word},"))) == VALUES
+
+
+def test_a_number_for_missing_matches_by_value():
+    text = "x;y\n-200;1,5\n-200,0;-2e2\n3;4\n"
+    assert numbers(write(text), na=-200) == {"x": [None, None, 3], "y": [1.5, None, 4]}
+    text = "x\ty\n9,999\t9.999\n9999\t1\n"
+    assert numbers(write(text), na="9,999", thousands=",") == {"x": [None, None], "y": [9.999, 1]}
+
+
+def test_a_blank_line_in_a_single_column_is_a_missing_value():
+    assert numbers(write("x\n1\n\n3\n\n")) == {"x": [1, None, 3]}
+
+
+def test_the_output_keeps_delimiter_decimal_mark_and_line_end():
+    write("t;x\r\n1,50;0,5\r\n007;2\r\n")
+    ss.transform_file(ss.fit_file("data.csv", ss.MaxAbsScaler(), columns="x"), "data.csv", "o.csv")
+    assert Path("o.csv").read_bytes() == b"t;x\r\n1,50;0,25\r\n007;1,0\r\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "reading", "expected"),
+    [
+        ('x,y\n"1,395",2\n5,3\n', "--thousands ','", {"thousands": ","}, [1395, 5]),
+        ('x,y\n"1,395",2\n5,3\n', "--decimal ','", {"decimal": ","}, [1.395, 5]),
+        ("x;y\n1.395;2\n5;3\n", "--thousands '.'", {"thousands": "."}, [1395, 5]),
+        ("x,y\n1,é\n5,a\n".encode("latin-1"), "--encoding", {"encoding": "latin-1"}, [1, 5]),
+        ("x,y\n1,é\n5,a\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [1, 5]),
+        ("x,y\n1,é\n5,a\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [1, 5]),
+        ("1,a\n5,b\n", "--no-header", {"header": False}, [1, 5]),
+        ("1,***\n5,2\n", "--no-header", {"header": False, "na": "***"}, [1, 5]),
+        ("2019,2020\n1,2\n5,3\n", "--header", {"header": True}, [1, 5]),
+        ("x,y\nkg,m/s\n1,2\n5,3\n", "units, --skip-bad-rows", {"skip_bad_rows": True}, [1, 5]),
+        ("x,y\n1,2\n5,3\n\nSource: a survey\n", "--skip-footer 1", {"skip_footer": 1}, [1, 5]),
+        ("x y\n1 2\n5 3\n", "--delimiter", {"delimiter": " "}, [1, 5]),
+        ("x\nr1,1\nr2,5\n", "--no-header", {"skip_rows": 1, "header": False}, [1, 5]),
+        ("x,y\nr1,1,2\nr2,5,3\n", "row name", {"skip_rows": 1, "header": False}, [1, 5]),
+        ('{"x": 1}\n{"x": 5}\n', "--format jsonl", {"format": "jsonl"}, [1, 5]),
+    ],
+)
+def test_a_doubtful_form_is_refused_with_the_flag_that_mends_it(content, flag, reading, expected):
+    assert flag in refusal(write(content))
+    assert next(iter(numbers("data.csv", **reading).values())) == expected
+
+
+def test_a_number_that_reads_two_ways_is_never_skipped():
+    assert "two ways" in refusal(write('x,y\n"1,395",2\n5,3\n'), skip_bad_rows=True)
+
+
+def test_late_decimal_commas_are_read(small_blocks):
+    assert numbers(write("x;y\n" + "1;2\n" * 3000 + "1,5;2\n"))["x"] == [1] * 3000 + [1.5]
+
+
+def test_one_file_never_has_two_decimal_marks(small_blocks):
+    assert "--decimal" in refusal(write("x\ty\n" + "1.395\t2\n" * 3000 + "1,5\t2\n"))
+
+
+def test_late_text_in_another_encoding_gets_its_line():
+    write(b"x,t\n" + b"1,ab\n2,cd\n" * 300_000 + b"3,\xe9\n")
+    with pytest.raises(ss.DataError, match=r"line 600002: the text is not UTF-8"):
+        ss.transform_file(ss.fit_file("data.csv"), "data.csv", "out.csv")
+
+
+@pytest.mark.parametrize("last", ["Total,9,9", ",10,100", "Source: a survey,,"])
+def test_a_last_row_like_totals_gets_a_warning(last, caplog):
+    text = "name,x,y\na,1,10\nb,2,20\nc,3,30\nd,4,40\n"
+    ss.fit_file(write(text))
+    assert "looks like" not in caplog.text
+    ss.fit_file(write(text + last))
+    assert "line 6 (row 5): the last row looks like" in caplog.text
+    assert means(ss.fit_file("data.csv", skip_footer=1)) == {"x": 2.5, "y": 25}
+
+
+def test_ids_keep_their_text():
+    text = "a,b,c,x\n007,NA,9007199254740993,1\n010,1.50,,1\n"
+    ss.transform_file(ss.fit_file(write(text), exclude="b"), "data.csv", "out.csv")
+    assert [row[:3] for row in cells("out.csv")] == [row[:3] for row in cells("data.csv")]

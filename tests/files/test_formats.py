@@ -1,0 +1,150 @@
+"""Parquet, JSON Lines and archives."""
+
+import datetime
+import decimal
+import json
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import streamscale as ss
+from tests.files.support import cells, labelled, means, numbers, refusal, write
+
+NAMES = ["t.csv", "t.csv.gz", "t.csv.zst", "t.jsonl", "t.jsonl.gz", "t.parquet"]
+
+
+def save(frame, name):
+    if "parquet" in name:
+        return frame.to_parquet(name)
+    text = (
+        frame.to_json(orient="records", lines=True) if "json" in name else frame.to_csv(index=False)
+    )
+    with pa.output_stream(name) as file:
+        file.write(text.encode())
+
+
+def read(name):
+    if "parquet" in name:
+        return pd.read_parquet(name)
+    with pa.input_stream(name) as file:
+        text = pa.BufferReader(file.read())
+    return pd.read_json(text, lines=True) if "json" in name else pd.read_csv(text)
+
+
+def lines(records, name="data.jsonl"):
+    return write("".join(json.dumps(record) + "\n" for record in records), name)
+
+
+def records_of(name):
+    return list(map(json.loads, Path(name).read_text().splitlines()))
+
+
+@pytest.mark.parametrize("source", NAMES)
+@pytest.mark.parametrize("output", NAMES)
+def test_any_format_is_written_as_any_other(source, output, small_blocks):
+    frame = pd.DataFrame({"t": ["a", "é,\n"] * 300, "x": [1, 3] * 300, "y": [None, 0.5] * 300})
+    save(frame, source)
+    assert ss.transform_file(ss.fit_file(source), source, "out" + output) == 600
+    pd.testing.assert_frame_equal(
+        read("out" + output), frame.assign(x=frame.x - 2, y=frame.y * 0), check_dtype=False
+    )
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.parquet"])
+@pytest.mark.parametrize("labels", [("no", "yes"), (0, 1), (False, True)])
+def test_train_and_predict_keep_the_type_of_labels(name, labels):
+    frame = labelled(200)
+    frame["label"] = [labels[label == "yes"] for label in frame.label]
+    save(frame, name)
+    ss.predict_file(ss.train_file(name, "label", epochs=3).model, name, "out" + name)
+    result = read("out" + name)
+    assert result.prediction.dtype == result.label.dtype
+    assert (result.prediction == result.label).mean() > 0.7
+
+
+def test_parquet_columns_keep_their_types():
+    others = {
+        "day": [datetime.date(2024, 1, 31), None],
+        "tags": [["a"], []],
+        "code": ["1", "2"],
+        "kind": pa.array(["u", "v"]).dictionary_encode(),
+    }
+    price = [decimal.Decimal("0.10"), decimal.Decimal("0.20")]
+    table = pa.table(others | {"a.b": pa.array([1, 2], pa.float32()), "price": price})
+    pq.write_table(table, "t.parquet")
+    scaler = ss.fit_file("t.parquet", ss.MaxAbsScaler())
+    ss.transform_file(scaler, "t.parquet", "out.parquet")
+    scaled = {"a.b": pa.array([0.5, 1], pa.float32()), "price": [0.5, 1.0]}
+    assert pq.read_table("out.parquet").equals(pa.table(others | scaled))
+    with pytest.raises(ss.DataError, match=r"'tags' .* cannot be written as CSV"):
+        ss.transform_file(scaler, "t.parquet", "out.csv")
+
+
+def test_parquet_is_written_as_csv_and_json_lines_with_its_dates_and_categories():
+    kinds = pa.array(["u", "v"]).dictionary_encode()
+    pq.write_table(
+        pa.table({"d": [datetime.date(2024, 1, 31), None], "k": kinds, "x": [1, 3]}), "t.pq"
+    )
+    for name in ("out.tsv", "out.jsonl"):
+        ss.transform_file(ss.fit_file("t.pq"), "t.pq", name)
+    assert cells("out.tsv", "\t")[1:] == [["2024-01-31", "u", "-1.0"], ["", "v", "1.0"]]
+    assert records_of("out.jsonl")[0] == {"d": "2024-01-31", "k": "u", "x": -1}
+
+
+def test_json_values_that_are_not_scaled_keep_their_text():
+    kept = '"id": 9007199254740993, "deep": {"p": [1.50, null, true]}, "s": "é"'
+    write(f'{{"x": 1, {kept}}}\n\n{{"x": null}}\n{{"s": ""}}\n{{"x": 3}}\n', "data.jsonl")
+    ss.transform_file(ss.fit_file("data.jsonl"), "data.jsonl", "out.jsonl")
+    assert Path("out.jsonl").read_text(encoding="utf-8") == (
+        f'{{"x": -1.0, {kept}}}\n{{"x": null}}\n{{"s": ""}}\n{{"x": 1.0}}\n'
+    )
+
+
+@pytest.fixture
+def late(small_blocks):
+    early = [{"x": 1, "t": "ab"[index % 2]} for index in range(300)]
+    return lines([*early, {"y": 2, "t": "a", "u": "p"}, {"y": 4, "t": "b", "u": "q"}, *early])
+
+
+def test_a_late_key_is_learned_scaled_and_trained_on(late):
+    scaler = ss.fit_file(late)
+    assert means(scaler) == {"x": 1, "y": 3}
+    ss.transform_file(scaler, late, "out.jsonl")
+    assert records_of("out.jsonl")[299:301] == [{"x": 0, "t": "b"}, {"y": -1, "t": "a", "u": "p"}]
+    model = ss.train_file(late, "t", epochs=1).model
+    assert list(model.feature_names_in_) == ["x", "y"]
+    assert ss.predict_file(model, late, "out.jsonl") == 602
+
+
+def test_a_late_key_can_be_named(late):
+    assert means(ss.fit_file(late, columns="y")) == {"y": 3}
+    assert means(ss.fit_file([late, late], exclude="y")) == {"x": 1}
+    assert means(ss.fit_file([late, late])) == {"x": 1, "y": 3}
+    assert "has no column 'z'; it has 'x', 't', 'y', 'u'" in refusal(late, columns="z")
+
+
+def test_a_late_key_is_never_dropped(late):
+    assert pd.concat(ss.read_chunks(late, columns="x")).u.dropna().tolist() == ["p", "q"]
+    with pytest.raises(ss.DataError, match="'u' first occurs after the header was written"):
+        ss.transform_file(ss.fit_file(late), late, "out.csv")
+
+
+@pytest.mark.parametrize(
+    "line", ['{"x": 1', "[1]", '{"x": 1, "x": 2}', '{"x": "a"}', '{"x": 1e999}', '{"x": [1]}']
+)
+def test_a_bad_json_line_is_an_error_or_is_skipped(line):
+    write(f'{{"x": 1}}\n{line}\n{{"x": 3}}\n', "data.jsonl")
+    assert refusal("data.jsonl").startswith("data.jsonl, line 2")
+    assert numbers("data.jsonl", skip_bad_rows=True) == {"x": [1, 3]}
+
+
+def test_flags_for_commas_cannot_misread_json_numbers():
+    with pytest.raises(ss.SettingsError, match="decimal mark"):
+        ss.fit_file(lines([{"x": 1.395}]), thousands=".")
+
+
+def test_a_json_array_is_named_as_such():
+    assert "one JSON array" in refusal(write('[{"x": 1}]', "data.json"))
