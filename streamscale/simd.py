@@ -138,6 +138,18 @@ def _where_set(typing: Any, test: Any, value: Any) -> Any:
     return value(test, value), lower
 
 
+def _prefetch(typing: Any, array: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for line in range(5):
+            start = context.get_constant(types.intp, line * LANES)
+            address = _address(context, builder, array, values[0], start)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INDEX, (0, 3, 1)))
+        return context.get_dummy_value()
+
+    return types.none(array), lower
+
+
+prefetch = _intrinsic(_prefetch)  # (array): start to bring its first floats into the cache.
 zeros = _intrinsic(_zeros)
 load = _intrinsic(_load)  # (array, start): eight floats of a contiguous float64 array.
 load_rest = _intrinsic(_load_rest)  # The same, with 0 for what lies past the array's end.

@@ -20,7 +20,8 @@ class WeightPath:
 
     def make_room(self, steps: int, width: int) -> None:
         """Thin the path so that it can hold `steps` steps."""
-        capacity = min(_MOST_POINTS, max(_MOST_VALUES // max(width, 1), _FEWEST_POINTS))
+        is_narrow = width * _MOST_POINTS <= _MOST_VALUES
+        capacity = _MOST_POINTS if is_narrow else max(_MOST_VALUES // width, _FEWEST_POINTS)
         while steps // self.stride >= capacity:
             self.points, self.stride = self.points[::2], 2 * self.stride
 

@@ -78,7 +78,7 @@ def _learn(
     predicted = z > 0.0 or (swapped and z == 0.0)
     running[WEIGHT] += weight
     running[RIGHT] += weight if predicted == positive else 0.0
-    running[LOSS] += weight * sgd.log_loss(z, positive, math.exp(-abs(z)))
+    running[LOSS] -= weight * math.log(sgd.likelihood(z, positive, math.exp(-abs(z))))
     return 0
 
 

@@ -18,6 +18,7 @@ BIAS, BIAS_SQUARES, LOSS, LOSS_WEIGHT = range(4)  # In `totals`.
 RATE, L2, ADAGRAD = range(3)  # In `rule`.
 
 _CLIP = 1e-10
+_AHEAD = 8  # Rows fetched early, since a shuffled order defeats the processor's own guess.
 
 Flags = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
 
@@ -31,7 +32,7 @@ def _is_gapless(slots: Ints) -> bool:
 def margin(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
     """Return w.x + b. Summing by slot modulo 8 makes the result the same whether a zero is stored
     or absent."""
-    w, sums = params[0], simd.zeros()
+    w, sums = params[0], simd.in_lane(totals[BIAS], 0)
     if _is_gapless(slots):
         for i in range(0, len(x), LANES):
             value = simd.load_rest(x, i)
@@ -39,7 +40,7 @@ def margin(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
     else:
         for i in range(len(x)):
             sums = sums + simd.in_lane(w[slots[i]] * simd.where_set(x[i], x[i]), slots[i] % LANES)
-    z: float = simd.total(sums) + totals[BIAS]
+    z: float = simd.total(sums)
     return z
 
 
@@ -48,7 +49,9 @@ def _descend(
     w: Any, squares: Any, x: Any, error: float, penalty: float, rate: float, adagrad: bool
 ) -> tuple[Any, Any]:
     """Return the next weight and accumulator: of one feature, or of a vector of them."""
-    gradient = simd.where_set(x, error * x + penalty * w)
+    gradient = error * simd.where_set(x, x)
+    if penalty != 0.0:
+        gradient = gradient + simd.where_set(x, penalty * w)
     if not adagrad:
         return w - rate * gradient, squares
     squares = squares + gradient * gradient
@@ -56,11 +59,27 @@ def _descend(
 
 
 @helper
-def log_loss(z: float, positive: bool, decay: float) -> float:
-    """Return the clipped log loss, where `decay` is exp(-abs(z))."""
+def likelihood(z: float, positive: bool, decay: float) -> float:
+    """Return the clipped probability of the true label, where `decay` is exp(-abs(z))."""
     a = (1.0 if z >= 0.0 else decay) / (1.0 + decay)
-    a = _CLIP if a < _CLIP else 1.0 - _CLIP if a > 1.0 - _CLIP else a
-    return -math.log(a if positive else 1.0 - a)
+    a = _CLIP if a < _CLIP else a
+    a = 1.0 - _CLIP if a > 1.0 - _CLIP else a
+    return (1.0 - positive) + (2.0 * positive - 1.0) * a  # A branch would be mispredicted.
+
+
+@helper
+def _add_loss(product: float, chance: float, weight: float, totals: Floats) -> float:
+    """Count a row's loss. Rows of weight 1 share a logarithm, which is slow: `product` collects
+    their likelihoods, and the caller adds what is left of it."""
+    totals[LOSS_WEIGHT] += weight
+    if weight != 1.0:
+        totals[LOSS] -= weight * math.log(chance)
+    elif product > 1e-250:
+        return product * chance
+    else:
+        totals[LOSS] -= math.log(product * chance)
+        return 1.0
+    return product
 
 
 @helper
@@ -72,14 +91,16 @@ def step(
     rule: Floats,
     params: Floats,
     totals: Floats,
-) -> bool:
-    """Learn one row, and tell whether everything stayed finite."""
+) -> float:
+    """Learn one row. Return its `likelihood` before, or NaN unless everything stayed finite."""
     z = margin(x, slots, params, totals)
     decay = math.exp(-abs(z))
     # sigmoid(z) - y, written so that swapping the labels exactly negates the whole path.
-    miss = (decay if (z if positive else -z) >= 0.0 else 1.0) / (1.0 + decay)
-    error = weight * (-miss if positive else miss)
+    sign = 1.0 - 2.0 * positive
+    error = sign * weight * (decay if sign * z <= 0.0 else 1.0) / (1.0 + decay)
     rate, penalty, adagrad = rule[RATE], weight * rule[L2], rule[ADAGRAD] != 0.0
+    bias = _descend(totals[BIAS], totals[BIAS_SQUARES], 1.0, error, 0.0, rate, adagrad)
+    totals[BIAS], totals[BIAS_SQUARES] = bias
     w, squares = params[0], params[1]
     # x - x is 0 for a finite x, and NaN for any other.
     flaws, flaw = simd.zeros(), 0.0
@@ -95,14 +116,10 @@ def step(
             at = slots[i]
             w[at], squares[at] = _descend(w[at], squares[at], x[i], error, penalty, rate, adagrad)
             flaw += (w[at] - w[at]) + (squares[at] - squares[at])
-    if adagrad:
-        totals[BIAS_SQUARES] += error * error
-        error /= math.sqrt(totals[BIAS_SQUARES])
-    totals[BIAS] -= rate * error
-    totals[LOSS] += weight * log_loss(z, positive, decay)
-    totals[LOSS_WEIGHT] += weight
-    rest = abs(totals[BIAS]) + totals[BIAS_SQUARES] + totals[LOSS] + totals[LOSS_WEIGHT]
-    return bool(simd.total(flaws) + flaw + rest < math.inf)
+    # No loss is above 24, and the weights of the losses must be summed too.
+    rest = totals[BIAS] + totals[BIAS_SQUARES] + totals[LOSS] + totals[LOSS_WEIGHT] + 24.0 * weight
+    result: float = likelihood(z, positive, decay) + (simd.total(flaws) + flaw + (rest - rest))
+    return result
 
 
 @helper
@@ -129,12 +146,17 @@ def train_dense(
     path: Floats,
 ) -> int:
     """Learn the rows in `order`. Return the row that was refused, or -1."""
+    product = 1.0
     for turn in range(len(order)):
         row: int = order[turn]
+        simd.prefetch(rows[order[turn + _AHEAD if turn + _AHEAD < len(order) else turn]])
         weight = 1.0 if weights is None else weights[row]
-        if not step(rows[row], slots, positive[row], weight, rule, params, totals):
+        chance = step(rows[row], slots, positive[row], weight, rule, params, totals)
+        if chance != chance:
             return row
+        product = _add_loss(product, chance, weight, totals)
         trace(params, steps + turn + 1, stride, path, steps)
+    totals[LOSS] -= math.log(product)
     return -1
 
 
@@ -153,13 +175,17 @@ def train_sparse(
     stride: int,
     path: Floats,
 ) -> int:
+    product = 1.0
     for turn in range(len(order)):
         row: int = order[turn]
         x, slots = values[starts[row] : starts[row + 1]], columns[starts[row] : starts[row + 1]]
         weight = 1.0 if weights is None else weights[row]
-        if not step(x, slots, positive[row], weight, rule, params, totals):
+        chance = step(x, slots, positive[row], weight, rule, params, totals)
+        if chance != chance:
             return row
+        product = _add_loss(product, chance, weight, totals)
         trace(params, steps + turn + 1, stride, path, steps)
+    totals[LOSS] -= math.log(product)
     return -1
 
 
@@ -174,12 +200,15 @@ def step_or_undo(
     totals: Floats,
     backup: Floats,
 ) -> bool:
-    before = totals[0], totals[1], totals[2], totals[3]
+    before = totals[BIAS], totals[BIAS_SQUARES]
     for i in range(len(slots)):
         backup[0, i], backup[1, i] = params[0, slots[i]], params[1, slots[i]]
-    if step(x, slots, positive, weight, rule, params, totals):
+    chance = step(x, slots, positive, weight, rule, params, totals)
+    if chance == chance:
+        totals[LOSS] -= weight * math.log(chance)
+        totals[LOSS_WEIGHT] += weight
         return True
-    totals[0], totals[1], totals[2], totals[3] = before
+    totals[BIAS], totals[BIAS_SQUARES] = before
     for i in range(len(slots)):
         params[0, slots[i]], params[1, slots[i]] = backup[0, i], backup[1, i]
     return False

@@ -114,8 +114,9 @@ class LayerState:
         losses = self.losses
         losses.calls += 1
         if not losses.calls % losses.stride:
-            losses.append(*self.totals[sgd.LOSS :].tolist())
-            self.totals[sgd.LOSS :] = 0.0
+            totals = self.totals
+            losses.append(totals.item(sgd.LOSS), totals.item(sgd.LOSS_WEIGHT))
+            totals[sgd.LOSS] = totals[sgd.LOSS_WEIGHT] = 0.0
 
     def mean_losses(self) -> list[float]:
         sums = [*self.losses.sums, float(self.totals[sgd.LOSS])]
