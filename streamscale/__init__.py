@@ -27,6 +27,7 @@ if _TYPE_CHECKING:
     from streamscale.scalers.mean import MeanNormalizer
     from streamscale.scalers.merging import merge
     from streamscale.scalers.minmax import MinMaxScaler
+    from streamscale.scalers.robust import RobustScaler
     from streamscale.scalers.standard import StandardScaler
     from streamscale.threads import set_threads
 
@@ -39,6 +40,7 @@ __all__ = [
     "MeanNormalizer",
     "MinMaxScaler",
     "NotFittedError",
+    "RobustScaler",
     "ScaledClassifier",
     "SettingsError",
     "SingleLayer",
@@ -60,6 +62,7 @@ _HOMES = {
     "MaxAbsScaler": "scalers.maxabs",
     "MeanNormalizer": "scalers.mean",
     "MinMaxScaler": "scalers.minmax",
+    "RobustScaler": "scalers.robust",
     "ScaledClassifier": "models.scaled",
     "SingleLayer": "models.layer",
     "StandardScaler": "scalers.standard",

@@ -12,6 +12,7 @@ _CLASSES = {
     "MaxAbsScaler",
     "MeanNormalizer",
     "MinMaxScaler",
+    "RobustScaler",
     "ScaledClassifier",
     "SingleLayer",
     "StandardScaler",

@@ -99,6 +99,8 @@ def encode(value: Any) -> Any:
     """Return `value` in JSON's types. A tuple is tagged, so that it returns as one."""
     if isinstance(value, np.ndarray) and value.dtype == np.float64:
         return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
+    if isinstance(value, np.ndarray) and value.dtype == np.int64:
+        return value.tolist()
     if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
         value = value.item()
     if value is None or isinstance(value, str | int):

@@ -81,6 +81,8 @@ class Pair:
         """Learn each row as `learn_one` would. After an error the pair is unusable."""
         block, route = lesson.block, self._admit(lesson.block)
         layer, statistic = route.layer, route.statistic
+        if lesson.weights is not None and not route.is_frozen:
+            self.scaler._check_weights(lesson.weights)
         weights = np.ones(block.n_rows) if lesson.weights is None else lesson.weights.copy()
         for start, stop in batches(block):
             matrix, _ = dense_rows(block, lesson.slots, start, stop)
@@ -104,10 +106,8 @@ class Pair:
 
     def _admit(self, block: Block) -> Route:
         """Give the scaler the block's new columns, and return the route of its rows."""
-        scaler = self.scaler._state or self.scaler._new_state()
-        if self.scaler.frozen:
-            self.scaler._learned()
-        else:
+        if not self.scaler.frozen:
+            scaler = self.scaler._continued()
             if block.sparse is not None:
                 self.scaler._refuse_to_densify()
             own = block.numbers(block.positions_of(self.scaler._config().columns))

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import copy
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,9 +22,15 @@ from streamscale.scalers.apply import apply, refusal
 from streamscale.scalers.formula import Recipe, scale_row_into
 from streamscale.scalers.output import Output
 from streamscale.scalers.readings import Readings
-from streamscale.scalers.state import Config, ScalerPlan, State, checked_columns
-from streamscale.stats.moments import Moments
-from streamscale.stats.statistic import Statistic, unsound
+from streamscale.scalers.state import (
+    Blueprint,
+    Config,
+    ScalerPlan,
+    State,
+    checked_columns,
+    moments_of_last,
+)
+from streamscale.stats.statistic import unsound
 from streamscale.stats.welford import WEIGHT
 from streamscale.storage import Document
 
@@ -39,8 +45,8 @@ class Scaler(Readings, Output, MiniBatchTransformer):
     def _recipe(self) -> Recipe:
         """Check the class's own settings, and say what its centre and divisor are."""
 
-    def _statistic(self) -> tuple[Callable[..., Statistic], tuple[Any, ...]]:
-        return Moments, ()
+    def _statistic(self) -> Blueprint:
+        return moments_of_last(getattr(self, "window_size", None))
 
     def _check_settings(self) -> Config:
         recipe, impute = self._recipe(), settings.flag("impute", self.impute)
@@ -50,17 +56,29 @@ class Scaler(Readings, Output, MiniBatchTransformer):
     def _new_state(self, *, with_columns: bool = True) -> State:
         config = self._config()
         kind, arguments = config.statistic
-        state = State(kind(*arguments))
+        state = State(kind(*arguments), config.statistic)
         if with_columns and config.columns is not None:
             state.features.adopt(state.features.match_names(list(config.columns), self))
             state.statistic.reserve(state.features.width)
+        return state
+
+    def _continued(self) -> State:
+        """Return the state to go on learning in."""
+        state = self._state or self._new_state()
+        if state.blueprint != self._config().statistic:
+            raise SettingsError(
+                f"{self} learned with another halflife, window_size or quantile_range; "
+                "set that back, or call fit to start afresh"
+            )
         return state
 
     def _draft(self) -> Self:
         """Return a copy to learn on, cheaply: a frozen scaler's state is shared."""
         state = self._state
         if state is not None and not self._frozen:
-            state = State(copy.deepcopy(state.statistic), state.features.copy(), state.layout)
+            state = replace(
+                state, statistic=copy.deepcopy(state.statistic), features=state.features.copy()
+            )
         return self._twin(state)
 
     def _features_of(self, state: State) -> Features:
@@ -90,7 +108,7 @@ class Scaler(Readings, Output, MiniBatchTransformer):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more chunk: all of it or, after an error, none. `y` is ignored."""
         if not self._frozen:
-            self._learn(self._state or self._new_state(), as_chunk(X), sample_weight)
+            self._learn(self._continued(), as_chunk(X), sample_weight)
         return self
 
     def learn_many(self, X: Any, w: Any = None) -> None:
@@ -103,6 +121,8 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         columns = self._config().columns
         positions = chunk.positions_of(columns)
         block, weights = chunk.numbers(positions), as_weights(sample_weight, chunk.n_rows)
+        if weights is not None:
+            self._check_weights(weights)
         if is_whole:
             if columns is not None and block.names is not None and block.width < len(columns):
                 absent = listing(name for name in columns if name not in block.names)
@@ -135,14 +155,18 @@ class Scaler(Readings, Output, MiniBatchTransformer):
             state.features.adopt(match)
             self._set_state(state)
 
-    def _keeps_zeros(self) -> bool:
-        return self._config().recipe.centre == formula.NONE
+    def _sparse_obstacle(self) -> str | None:
+        if self._recipe().centre != formula.NONE:
+            return "it would move the zeros, and so make the matrix dense"
+        if not self._statistic().kind.takes_sparse:
+            return "its statistics visit every cell, as if the matrix were dense"
+        return None
 
     def _refuse_to_densify(self) -> None:
-        if not self._keeps_zeros():
+        if obstacle := self._sparse_obstacle():
             raise DataError(
-                f"{self!r} cannot take sparse input: it would move the zeros, and so make the "
-                "matrix dense. Use MaxAbsScaler or StandardScaler(with_mean=False), or .toarray()"
+                f"{self!r} cannot take sparse input: {obstacle}. Use MaxAbsScaler() or "
+                "StandardScaler(with_mean=False), or .toarray()"
             )
 
     def transform(self, X: Any) -> Any:
@@ -188,11 +212,12 @@ class Scaler(Readings, Output, MiniBatchTransformer):
             columns = block.columns()
             for position in np.flatnonzero(weights == 0).tolist():
                 if len(rows := np.flatnonzero(~np.isnan(columns[position]))):
-                    problem = f"{self} never learned a value of this column, so it cannot scale one"
+                    problem = f"{self} never learned a value of this column, or has forgotten all, so it cannot scale one"
                     raise CellError(problem, names[position], int(rows[0]))
 
     def _plan(self, keys: Names, learns: bool) -> ScalerPlan:
-        columns, state = self._config().columns, self._state or self._new_state()
+        columns = self._config().columns
+        state = self._continued() if learns else self._state or self._new_state()
         names = [name for name in keys if columns is None or name in columns]
         match = state.features.match_names(names, self)
         return ScalerPlan(keys, names, state, match, state is not self._state or bool(match.new))
@@ -215,7 +240,13 @@ class Scaler(Readings, Output, MiniBatchTransformer):
             self._note_learned(plan.state, plan.match)
 
     def _row_weight(self, w: float) -> float:
-        return as_weight(w)
+        weight = as_weight(w)
+        if not self._frozen:
+            self._check_weights(weight)
+        return weight
+
+    def _check_weights(self, weights: Any) -> None:
+        """Refuse a valid weight, or one in an array, that the statistic cannot take."""
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
@@ -243,6 +274,8 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         return super()._saved_settings() | {"columns": columns}
 
     def _export(self, state: State) -> Document:
+        if state.blueprint != self._statistic():
+            self._continued()
         layout = {} if state.layout is None else {"layout": list(state.layout)}
         return state.features.export() | layout | state.statistic.export(state.features.width)
 
@@ -259,5 +292,5 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         with contextlib.suppress(SettingsError):  # `fit` reports it.
-            tags.input_tags.sparse = self._recipe().centre == formula.NONE
+            tags.input_tags.sparse = self._sparse_obstacle() is None
         return tags

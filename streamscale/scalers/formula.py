@@ -12,7 +12,7 @@ import numpy as np
 from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
 from streamscale.stats import welford
 
-NONE, MEAN, MIN, STD, RANGE, MAX_ABS = range(6)
+NONE, MEAN, MIN, MEDIAN, STD, RANGE, MAX_ABS, QUANTILE_RANGE = range(8)
 PASS_THROUGH = -1  # In place of a slot: the column is not scaled.
 
 _CENTRE, _DIVISOR, _DDOF, _LOW, _HIGH, _FLOOR, _CEILING, _IMPUTE = range(8)
@@ -26,10 +26,11 @@ class Recipe(NamedTuple):
     high: float = 1.0  # Where 1 goes.
     floor: float = -math.inf
     ceiling: float = math.inf
+    imputed: int = MEAN  # What stands in for a missing value, if anything is to.
 
 
 def packed(recipe: Recipe, impute: bool) -> Floats:
-    return np.array([*recipe, impute], dtype=np.float64)
+    return np.array(recipe if impute else recipe._replace(imputed=NONE), dtype=np.float64)
 
 
 class Coefficients(NamedTuple):
@@ -87,6 +88,8 @@ def derive(table: Floats, slot: int, recipe: tuple[float, ...]) -> Coefficients:
         centre, centre_low = m.mean, m.mean_low
     elif recipe[_CENTRE] == MIN:
         centre = m.min
+    elif recipe[_CENTRE] == MEDIAN:
+        centre = table[slot, welford.MEDIAN]
     if recipe[_DIVISOR] == STD:
         if m.var >= welford.SMALLEST_NORMAL and m.weight > recipe[_DDOF]:
             divisor = math.sqrt(m.var)
@@ -96,12 +99,17 @@ def derive(table: Floats, slot: int, recipe: tuple[float, ...]) -> Coefficients:
         divisor = m.max - m.min
     elif recipe[_DIVISOR] == MAX_ABS:
         divisor = m.max if m.max > -m.min else -m.min
+    elif recipe[_DIVISOR] == QUANTILE_RANGE:
+        divisor = table[slot, welford.QUANTILE_RANGE]
     divisor = divisor if divisor > 0.0 else 1.0
     low, high, floor, ceiling = recipe[_LOW], recipe[_HIGH], recipe[_FLOOR], recipe[_CEILING]
     k = Coefficients(centre, centre_low, divisor, low, high, floor, ceiling, math.nan)
     if not recipe[_IMPUTE]:
         return k
-    fill = _place(((m.mean - centre) + (m.mean_low - centre_low)) / divisor, k)
+    offset = (m.mean - centre) + (m.mean_low - centre_low)
+    if recipe[_IMPUTE] == MEDIAN:
+        offset = table[slot, welford.MEDIAN] - centre
+    fill = _place(offset / divisor, k)
     return Coefficients(centre, centre_low, divisor, low, high, floor, ceiling, fill)
 
 

@@ -13,6 +13,7 @@ class MaxAbsScaler(Scaler):
 
     Parameters
     ----------
+    window_size : Learn only the last this many rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Scale a missing value as the column's mean.
 
@@ -22,7 +23,10 @@ class MaxAbsScaler(Scaler):
     array([-1. ,  0. ,  0.5])
     """
 
-    def __init__(self, *, columns: Names | None = None, impute: bool = False) -> None:
+    def __init__(
+        self, *, window_size: int | None = None, columns: Names | None = None, impute: bool = False
+    ) -> None:
+        self.window_size = window_size
         self.columns = columns
         self.impute = impute
 

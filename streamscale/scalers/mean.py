@@ -11,6 +11,7 @@ class MeanNormalizer(Scaler):
 
     Parameters
     ----------
+    window_size : Learn only the last this many rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Scale a missing value as the column's mean.
 
@@ -20,7 +21,10 @@ class MeanNormalizer(Scaler):
     array([-0.4, -0.2,  0.6])
     """
 
-    def __init__(self, *, columns: Names | None = None, impute: bool = False) -> None:
+    def __init__(
+        self, *, window_size: int | None = None, columns: Names | None = None, impute: bool = False
+    ) -> None:
+        self.window_size = window_size
         self.columns = columns
         self.impute = impute
 

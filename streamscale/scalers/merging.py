@@ -46,7 +46,7 @@ def _absorb(merged: Scaler, other: Scaler) -> None:
         merged.columns = list(ours.columns | theirs.columns)
     merged._frozen &= other._frozen
     state = merged._state or merged._new_state()
-    source = other._state or other._new_state()
+    source = other._continued()
     features = source.features
     if state.features.width and features.width:
         if (state.features.names is None) != (features.names is None):

@@ -16,6 +16,7 @@ class MinMaxScaler(Scaler):
     ----------
     feature_range : Where the learned min and max go.
     clip : Keep results inside `feature_range`.
+    window_size : Learn only the last this many rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Scale a missing value as the column's mean.
 
@@ -31,11 +32,13 @@ class MinMaxScaler(Scaler):
         *,
         feature_range: tuple[float, float] = (0, 1),
         clip: bool = False,
+        window_size: int | None = None,
         columns: Names | None = None,
         impute: bool = False,
     ) -> None:
         self.feature_range = feature_range
         self.clip = clip
+        self.window_size = window_size
         self.columns = columns
         self.impute = impute
 

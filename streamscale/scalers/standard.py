@@ -4,9 +4,12 @@ import math
 
 from streamscale import settings
 from streamscale.compiled import Floats
+from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import MEAN, NONE, STD, Recipe
+from streamscale.scalers.state import Blueprint
+from streamscale.stats.decay import Decay
 
 
 class StandardScaler(Scaler):
@@ -18,6 +21,8 @@ class StandardScaler(Scaler):
     with_std : Divide by the standard deviation.
     ddof : The variance divides by count - ddof.
     clip : A bound on the size of the result.
+    halflife : Forget gradually: a row's weight halves with every this many later rows.
+    window_size : Learn only the last this many rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Scale a missing value as the column's mean.
 
@@ -37,6 +42,8 @@ class StandardScaler(Scaler):
         with_std: bool = True,
         ddof: float = 0,
         clip: float | None = None,
+        halflife: float | None = None,
+        window_size: int | None = None,
         columns: Names | None = None,
         impute: bool = False,
     ) -> None:
@@ -44,6 +51,8 @@ class StandardScaler(Scaler):
         self.with_std = with_std
         self.ddof = ddof
         self.clip = clip
+        self.halflife = halflife
+        self.window_size = window_size
         self.columns = columns
         self.impute = impute
 
@@ -56,6 +65,15 @@ class StandardScaler(Scaler):
             floor=-bound,
             ceiling=bound,
         )
+
+    def _statistic(self) -> Blueprint:
+        if self.halflife is None:
+            return super()._statistic()
+        if self.window_size is not None:
+            raise SettingsError("give halflife or window_size, not both")
+        if self.ddof:
+            raise SettingsError("ddof must be 0 with a halflife, whose weights are no counts")
+        return Blueprint(Decay, (settings.positive("halflife", self.halflife),))
 
     @property
     def scale_(self) -> Floats | None:

@@ -1,18 +1,34 @@
 """A scaler's checked settings, what it has learned, and its plan for dict rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamscale import settings
 from streamscale.compiled import Floats
 from streamscale.errors import SettingsError, listing
 from streamscale.inputs.block import Names
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.rows import RowPlan
 from streamscale.scalers.formula import Recipe
+from streamscale.stats.moments import Moments
 from streamscale.stats.statistic import Statistic
+from streamscale.stats.window import Window
+
+
+class Blueprint(NamedTuple):
+    """A statistic's class and its arguments."""
+
+    kind: type[Statistic]
+    arguments: tuple[Any, ...] = ()
+
+
+def moments_of_last(window_size: Any) -> Blueprint:
+    if window_size is None:
+        return Blueprint(Moments)
+    return Blueprint(Window, (settings.whole("window_size", window_size, 1, 10**9),))
 
 
 @dataclass(frozen=True)
@@ -21,13 +37,13 @@ class Config:
     packed: Floats
     impute: bool
     columns: dict[Hashable, None] | None
-    # The statistic's class and its arguments.
-    statistic: tuple[Callable[..., Statistic], tuple[Any, ...]]
+    statistic: Blueprint
 
 
 @dataclass
 class State:
     statistic: Statistic
+    blueprint: Blueprint
     features: Features = field(default_factory=Features)
     # All columns of the last chunk, if some of them passed through.
     layout: list[Hashable] | None = None

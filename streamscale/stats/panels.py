@@ -11,6 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 Panel = NDArray[Any]
@@ -52,6 +53,12 @@ def columns_of(panels: Sequence[Panel]) -> Iterator[NDArray[Any]]:
 
 def column_of(panels: Sequence[Panel], position: int) -> NDArray[Any]:
     return next(itertools.islice(columns_of(panels), position, None))
+
+
+def rows_of(panels: Sequence[Panel], rows: slice | NDArray[Any]) -> NDArray[np.float64]:
+    """Return a row-major float64 copy of some rows."""
+    parts = [panel[0, rows] if len(panel) == 1 else panel[:, rows, 0].T for panel in panels]
+    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
 
 
 def flat_groups(panel: Panel, task: Task) -> Panel:

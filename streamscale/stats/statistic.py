@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamscale.compiled import Direct, Floats, Ints
-from streamscale.errors import INFINITE, CellError, DataError
+from streamscale.errors import INFINITE, CellError
 from streamscale.stats import rowwise, welford
 from streamscale.stats.panels import Panel
 from streamscale.storage import Document, require, saved_count, saved_floats
@@ -68,12 +68,9 @@ class Statistic(abc.ABC):
     def stage_for(self, width: int) -> Floats:
         return np.zeros((width, self.fields))
 
+    @abc.abstractmethod
     def merge(self, other: Self, slots: Ints) -> None:
         """Take in `other`, whose columns belong in `slots`."""
-        raise DataError(
-            "scalers that forget (halflife or window_size) cannot be merged: "
-            "the order of their rows is unknown"
-        )
 
     def weights(self, width: int) -> Floats:
         return self.table[:width, welford.WEIGHT].copy()
