@@ -212,7 +212,7 @@ class Scaler(Readings, Output, MiniBatchTransformer):
             columns = block.columns()
             for position in np.flatnonzero(weights == 0).tolist():
                 if len(rows := np.flatnonzero(~np.isnan(columns[position]))):
-                    problem = f"{self} never learned a value of this column, or has forgotten all, so it cannot scale one"
+                    problem = f"{self} knows no value of this column, so it cannot scale one"
                     raise CellError(problem, names[position], int(rows[0]))
 
     def _plan(self, keys: Names, learns: bool) -> ScalerPlan:

@@ -3,8 +3,8 @@
 A sketch is a sorted list of knots. Each knot is a value of the data, with the count of values
 `AT` it, and the count `BETWEEN` it and the knot before, which are taken to be evenly spread. Until
 the list is full, every distinct value is a knot and quantiles are exact. After that, knots are
-dropped so that about a thousandth of the values lies between two, and less towards the ends. A value
-that is more frequent than that stays a knot, so ties are never smeared into a false spread.
+dropped so that about a thousandth of the values lies between two, and less towards the ends. A
+value that is more frequent than that stays a knot, so ties are never smeared into a false spread.
 
 Values go in one at a time, so the result cannot depend on chunks.
 """
