@@ -84,6 +84,14 @@ def read_document(path: PathLike) -> Any:
         raise DataError(f"{path} is damaged, or is no saved scaler or model: {error}") from None
 
 
+def is_saved(path: str) -> bool:
+    """Tell a saved scaler or model from a data file by how it starts."""
+    if not os.path.isfile(path):
+        return False  # Looking would use up a pipe's data.
+    with open(path, "rb") as file:
+        return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
+
+
 def layout(value: object, indent: str = "") -> str:
     """Return strict JSON with a line for each key, and each list of plain values on one line."""
     inner = indent + "  "

@@ -1,5 +1,6 @@
 """The commands on files."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from streamscale.cli import flags, tables
 from streamscale.errors import SettingsError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+
+DRIFT_FOUND = 3
 
 _data = click.argument("data", nargs=-1, required=True)
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -98,6 +101,27 @@ def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
 def predict(model: str, data: list[str], output: str, **values: Any) -> None:
     """Write DATA with a MODEL's prediction and probability."""
     ss.predict_file(model, data, output, **flags.reading.take(values))
+
+
+@flags.reading
+@flags.thresholds
+@commands.command()
+@click.argument("scaler")
+@_data
+@_as_json
+@flags.threads
+def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
+    """Compare DATA with what a SCALER learned; exit with 3 on drift."""
+    from streamscale.jobs.common import scaler_of
+    from streamscale.jobs.drift import drift_file
+    from streamscale.scalers.drift import Thresholds
+
+    limits = Thresholds(**flags.thresholds.take(values))
+    table = drift_file(scaler_of(scaler), data, limits, **flags.reading.take(values))
+    with contextlib.suppress(BrokenPipeError):  # `| head` must not hide the status.
+        tables.print_drift(table, as_json)
+    if table["drifted"].any():
+        raise click.exceptions.Exit(DRIFT_FOUND)
 
 
 @commands.command()

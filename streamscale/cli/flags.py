@@ -18,6 +18,7 @@ METHODS = {
     "minmax": "MinMaxScaler",
     "mean": "MeanNormalizer",
     "maxabs": "MaxAbsScaler",
+    "robust": "RobustScaler",
 }
 
 
@@ -92,6 +93,11 @@ scaling = Group(
     flag("--with-std/--no-with-std", help="standard: divide by the deviation."),
     flag("--ddof", type=float, metavar="N", help="standard: the variance divides by count - N."),
     flag("--feature-range", callback=_pair, metavar="LOW,HIGH", help="minmax: the target range."),
+    flag("--quantile-range", callback=_pair, metavar="LOW,HIGH", help="robust: two percentiles."),
+    flag("--with-centering/--no-with-centering", help="robust: subtract the median."),
+    flag("--with-scaling/--no-with-scaling", help="robust: divide by the quantile range."),
+    flag("--halflife", type=float, metavar="ROWS", help="standard: let older rows fade."),
+    flag("--window-size", type=int, metavar="ROWS", help="Learn only the last ROWS rows."),
     flag(
         "--clip",
         is_flag=False,
@@ -108,6 +114,14 @@ learning = Group(
     flag("--l2", type=float, metavar="STRENGTH", help="The L2 penalty. [default: 0]"),
     flag("--init", type=click.Choice(["zeros", "ones"]), help="First weights. [default: zeros]"),
     flag("--seed", "--random-state", "random_state", type=int, metavar="N", help="[default: 42]"),
+)
+
+thresholds = Group(
+    flag("--max-shift", type=float, metavar="STDS", help="Of the mean. [default: 0.25]"),
+    flag("--max-spread", type=float, metavar="RATIO", help="Of the deviations. [default: 1.25]"),
+    flag("--max-outside", type=float, metavar="SHARE", help="Out of range. [default: 0.05]"),
+    flag("--max-missing", type=float, metavar="SHARE", help="Change in gaps. [default: 0.05]"),
+    flag("--sigmas", type=float, metavar="N", help="Standard errors left to chance. [default: 4]"),
 )
 
 

@@ -1,5 +1,6 @@
 """Results as text for people, or as JSON for programs."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -107,3 +108,28 @@ def print_training(training: "Training", as_json: bool) -> None:
         ["", *(f"predicted {label}" for label in classes)],
         [[f"actual {label}", *row] for label, row in zip(classes, training.confusion, strict=True)],
     )
+
+
+def print_drift(table: Any, as_json: bool) -> None:
+    rows = table.rename_axis("name").reset_index().to_dict("records")
+    count = int(table["drifted"].sum())
+    if as_json:
+        for row in rows:
+            row |= {k: None for k, v in row.items() if type(v) is float and not math.isfinite(v)}
+        return print_json({"drifted": count > 0, "columns": rows})
+    shapes = {
+        "shift": "+.2f",
+        "spread_ratio": ".2f",
+        "outside": ".1%",
+        "missing_change": "+.1%",
+        "severity": ".2f",
+    }
+    for row in rows:
+        for key, shape in shapes.items():
+            value = row[key]
+            row[key] = (
+                None if value != value else format(value, shape if abs(value) < 1e6 else ".2e")
+            )
+        row |= {"name": str(row["name"]), "drifted": "yes" if row["drifted"] else "no"}
+    print_table(["column", *table.columns], [list(row.values()) for row in rows])
+    click.echo(f"\nDrift in {count:,} of {len(rows):,} columns." if count else "\nNo drift.")

@@ -94,9 +94,9 @@ class Pair:
             path = layer.path.blank(layer.steps, len(visits), layer.features.width)
             arguments: tuple[Any, ...] = (
                 *(matrix, visits, lesson.positive[start:stop], weights[start:stop]),
-                *(statistic.rows, unfrozen, layer.steps, layer.path.stride, path),
+                *(statistic.rows, unfrozen, layer.steps, layer.path.stride, path, route.shared),
             )
-            row, outcome = online.learn_rows(*arguments, route.shared)
+            row, outcome = online.learn_rows(*arguments)
             if outcome:
                 raise route.refusal(outcome, matrix[row], start + row)
             statistic.rows += unfrozen

@@ -4,7 +4,7 @@ import abc
 import contextlib
 import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from river.base import MiniBatchTransformer
@@ -19,6 +19,7 @@ from streamscale.inputs.numbers import as_weight, as_weights
 from streamscale.inputs.rows import Row
 from streamscale.scalers import formula
 from streamscale.scalers.apply import apply, refusal
+from streamscale.scalers.drift import Comparison, Thresholds, chunks_of
 from streamscale.scalers.formula import Recipe, scale_row_into
 from streamscale.scalers.output import Output
 from streamscale.scalers.readings import Readings
@@ -33,6 +34,9 @@ from streamscale.scalers.state import (
 from streamscale.stats.statistic import unsound
 from streamscale.stats.welford import WEIGHT
 from streamscale.storage import Document
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Scaler(Readings, Output, MiniBatchTransformer):
@@ -268,6 +272,30 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         from streamscale.scalers.merging import merge
 
         return merge([self, other])
+
+    def drift(
+        self,
+        data: Any,
+        *,
+        max_shift: float = Thresholds.max_shift,
+        max_spread: float = Thresholds.max_spread,
+        max_outside: float = Thresholds.max_outside,
+        max_missing: float = Thresholds.max_missing,
+        sigmas: float = Thresholds.sigmas,
+    ) -> "pd.DataFrame":
+        """Compare a chunk, an iterable of chunks or another scaler with what was learned.
+
+        The result has a row for each feature. It is `drifted` if a measure passes its threshold,
+        and is also more than `sigmas` standard errors from what chance gives.
+        """
+        limits = Thresholds(max_shift, max_spread, max_outside, max_missing, sigmas)
+        comparison = Comparison(self)
+        if isinstance(data, Scaler):
+            comparison.add_scaler(data)
+        else:
+            for chunk in chunks_of(data):
+                comparison.add(chunk)
+        return comparison.table(limits)
 
     def _saved_settings(self) -> Document:
         columns = self.columns if self.columns is None else list(self.columns)

@@ -79,6 +79,11 @@ class Decay(Forgetting):
             factors = np.exp2((self._stamps[:width] - self.rows) / self._halflife)
             return super().weights(width) * factors
 
+    def sample_sizes(self, width: int) -> Floats:
+        # Kish's effective size: (sum of weights)**2 / sum of squared weights, in an endless stream.
+        most = 1 / math.tanh(-_LOG_HALF / self._halflife / 2)
+        return np.minimum(super().sample_sizes(width), most)
+
     def export(self, width: int) -> Document:
         return super().export(width) | {"last_row": self._stamps[:width].astype(np.int64)}
 

@@ -75,6 +75,10 @@ class Statistic(abc.ABC):
     def weights(self, width: int) -> Floats:
         return self.table[:width, welford.WEIGHT].copy()
 
+    def sample_sizes(self, width: int) -> Floats:
+        """Return how many values the moments rest on, whatever their weights."""
+        return self.table[:width, welford.PRESENT].copy()
+
     def missing(self, width: int) -> Ints:
         return self.rows - self.table[:width, welford.PRESENT].astype(np.int64)
 

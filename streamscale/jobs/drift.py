@@ -1,0 +1,34 @@
+"""Files, or another saved scaler, held against what a scaler learned."""
+
+from typing import TYPE_CHECKING, Unpack
+
+from streamscale import storage
+from streamscale.errors import DataError
+from streamscale.files.options import Options, Reading
+from streamscale.files.reader import Reader
+from streamscale.files.source import Paths, expand
+from streamscale.jobs import common
+from streamscale.jobs.progress import tracked
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.drift import Comparison, Thresholds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def drift_file(
+    scaler: Scaler, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
+) -> "pd.DataFrame":
+    """Return the table of `Scaler.drift`, with the worst column first."""
+    paths, comparison = expand(data), Comparison(scaler)
+    if len(paths) == 1 and storage.is_saved(paths[0]):
+        comparison.add_scaler(common.scaler_of(paths[0]))
+    else:
+        reader = Reader(paths, Options.of(reading), common.feature_names(scaler))
+        with tracked(reader, "Comparing", True) as parts:
+            for part in parts:
+                with common.placed(part):
+                    comparison.add(common.block_of(part, scaler))
+        if reader.is_empty:
+            raise DataError(f"{', '.join(paths)}: there are no rows to compare")
+    return comparison.table(limits).sort_values("severity", ascending=False, kind="stable")
