@@ -16,10 +16,22 @@ DRIFT_FOUND = 3
 
 _data = click.argument("data", nargs=-1, required=True)
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_report = click.option("--report", metavar="FILE.html", help="Write a page of tables and plots.")
 
 
 def _output(what: str, **traits: Any) -> Callable[[_Command], _Command]:
     return click.option("-o", "--output", metavar="FILE", help=what, **traits)
+
+
+def _reporting(
+    values: flags.Values, data: list[str], saved: str | None = None
+) -> contextlib.AbstractContextManager[Any]:
+    """Take out --report, and return a context that gives a `Report`, or None without the flag."""
+    if (path := values.pop("report")) is None:
+        return contextlib.nullcontext()
+    from streamscale.report import reporting
+
+    return reporting(path, data, test=values.get("test"), saved=saved, output=values.get("output"))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -40,6 +52,7 @@ def commands() -> None:
 @click.option("--update", metavar="FILE", help="Go on learning from this saved scaler.")
 @click.option("--freeze", is_flag=True, help="Save the scaler frozen.")
 @click.option("--unfreeze", is_flag=True, help="Let --update take a frozen scaler.")
+@_report
 @flags.threads
 def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> None:
     """Learn a scaler from DATA in one pass."""
@@ -53,7 +66,10 @@ def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> N
     else:
         scaler = scaler_of(update).unfreeze() if unfreeze else scaler_of(update)
     reading = flags.reading.take(values)
-    ss.fit_file(data, scaler, **values, **reading)
+    with _reporting(values, data, update) as report:
+        scaler = ss.fit_file(data, scaler, **values, **reading)
+        if report:
+            report.of_fit(scaler)
 
 
 @flags.reading
@@ -81,6 +97,7 @@ def transform(scaler: str, data: list[str], output: str, inverse: bool, **values
 @click.option("--epochs", type=int, metavar="N", help="[default: 3 to 100, by the size of DATA]")
 @click.option("--spool-dir", metavar="DIR", help="Where to keep the parsed rows meanwhile.")
 @_as_json
+@_report
 @flags.threads
 def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
     """Fit a scaler, freeze it, and train a classifier."""
@@ -88,7 +105,10 @@ def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
         raise SettingsError("train prints its results, so -o must name a file")
     scaler = flags.scaler_from(flags.scaling.take(values))
     layer, reading = ss.SingleLayer(**flags.learning.take(values)), flags.reading.take(values)
-    training = ss.train_file(data, target, scaler=scaler, layer=layer, **values, **reading)
+    with _reporting(values, data) as report:
+        training = ss.train_file(data, target, scaler=scaler, layer=layer, **values, **reading)
+        if report:
+            report.of_training(training, target)
     tables.print_training(training, as_json)
 
 
@@ -109,6 +129,7 @@ def predict(model: str, data: list[str], output: str, **values: Any) -> None:
 @click.argument("scaler")
 @_data
 @_as_json
+@_report
 @flags.threads
 def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
     """Compare DATA with what a SCALER learned; exit with 3 on drift."""
@@ -117,7 +138,11 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
     from streamscale.scalers.drift import Thresholds
 
     limits = Thresholds(**flags.thresholds.take(values))
-    table = drift_file(scaler_of(scaler), data, limits, **flags.reading.take(values))
+    with _reporting(values, data, scaler) as report:
+        learned = scaler_of(scaler)
+        table = drift_file(learned, data, limits, **flags.reading.take(values))
+        if report:
+            report.of_drift(learned, table)
     with contextlib.suppress(BrokenPipeError):  # `| head` must not hide the status.
         tables.print_drift(table, as_json)
     if table["drifted"].any():

@@ -7,7 +7,7 @@ from streamscale.errors import DataError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
-from streamscale.jobs import common
+from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.drift import Comparison, Thresholds
@@ -28,7 +28,8 @@ def drift_file(
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:
                 with common.placed(part):
-                    comparison.add(common.block_of(part, scaler))
+                    comparison.add(block := common.block_of(part, scaler))
+                    tap.offer([block])
         if reader.is_empty:
             raise DataError(f"{', '.join(paths)}: there are no rows to compare")
     return comparison.table(limits).sort_values("severity", ascending=False, kind="stable")

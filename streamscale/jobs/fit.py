@@ -7,7 +7,7 @@ from streamscale.errors import DataError, SettingsError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
-from streamscale.jobs import common
+from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
@@ -42,7 +42,8 @@ def fit_file(
     with tracked(reader, "Fitting", progress) as parts:
         for part in parts:
             with common.placed(part):
-                learner.partial_fit(common.block_of(part, learner))
+                learner.partial_fit(block := common.block_of(part, learner))
+                tap.offer([block])
     if reader.is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
     reader.report("Scaling", "Passing through")

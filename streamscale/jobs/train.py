@@ -16,7 +16,7 @@ from streamscale.files.source import Paths, expand
 from streamscale.files.table import log
 from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
-from streamscale.jobs import common
+from streamscale.jobs import common, tap
 from streamscale.jobs.fit import reader_for
 from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.spool import Spool
@@ -108,6 +108,9 @@ def train_file(
         _run_epochs(pair, rows, reader.names, labels, epochs, random, progress)
         model._set_state(pair)
         scores = _score(model, held.in_order(), reader.names, labels)
+        for spool in (rows, held):
+            blocks = (Block.of_matrix(reader.names, table[:, 1:]) for table in spool.in_order())
+            tap.offer(blocks, is_test=spool is held)
     if output is not None:
         model.save(output)
     return Training(model, epochs, rows.n_rows, held.n_rows, *scores)

@@ -1,0 +1,105 @@
+"""Box plots from streamed quantiles."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from streamscale.compiled import Floats
+from streamscale.errors import DataError, SettingsError, listing
+from streamscale.inputs.block import Names
+from streamscale.jobs.common import scaler_of
+from streamscale.plots import _axes, _rows
+from streamscale.plots._axes import BLUE, GREY, ORANGE, PALE_BLUE
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.robust import RobustScaler
+
+_SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
+_THINNEST_BOX = 1 / 150  # Of a linear axis.
+
+
+def box_plot(
+    data: Any, scaler: Any = None, *, columns: Names | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a box for each column: as it is, or after scaling if a scaler is given.
+
+    A box spans the quartiles, its whiskers the 5th to 95th percentile, and dots mark the extremes.
+    The axis turns logarithmic if most boxes would be too thin to see.
+
+    Parameters
+    ----------
+    data : A chunk, an iterable of chunks, or a `RobustScaler` that has learned the rows.
+    scaler : A fitted scaler, or a `ScaledClassifier`.
+    columns : The columns to draw. By default the first 40 of the scaler's, or of the data's.
+    """
+    scaler = None if scaler is None else scaler_of(scaler)
+    picker = _rows.Picker(_rows.chosen(columns), scaler, _axes.MOST_ROWS)
+    if isinstance(data, RobustScaler):
+        seen = data
+        if columns is None and scaler is None:
+            picker = _rows.Picker(None, seen, _axes.MOST_ROWS)
+    elif isinstance(data, Scaler):
+        raise SettingsError(f"{data} keeps no quantiles; pass the rows first, then the scaler")
+    else:
+        seen = RobustScaler()
+        for block in picker.blocks(data):
+            seen.partial_fit(block)
+        if seen._state is None or not seen.n_features_in_:
+            lack = f"has no {listing(picker.names)}" if picker.names else "is empty"
+            raise DataError(f"there is nothing to draw: the data {lack}")
+    names, known = picker.names, _rows.names_in(seen)
+    if columns is None:  # As in `transform`, a frame may hold a subset of the scaler's columns.
+        names = [name for name in names if name in set(known)] or names
+    marks = quantiles(seen, _SHARES)[:, _rows.positions(names, known, "the data has no")]
+    if scaler is not None:
+        marks = _rows.scaled(scaler, names, marks)  # Scaling keeps the order of the values.
+
+    ax = _axes.prepared(ax, "x", _axes.height_for(len(names)))
+    _draw(ax, marks)
+    _axes.name_rows(ax, names)
+    title = "Before scaling" if scaler is None else f"After {scaler}"
+    if len(names) < (total := len(picker.candidates)):
+        title += f", {len(names)} of {total:,} columns"
+    ax.set_title(title)
+    unit = "value" if scaler is None else "scaled value"
+    ax.set_xlabel(unit if ax.get_xscale() == "linear" else f"{unit} (logarithmic away from 0)")
+    _note_oddities(ax, marks)
+    return ax
+
+
+def quantiles(seen: RobustScaler, shares: tuple[float, ...]) -> Floats:
+    """Return a row for each share, and a column for each feature."""
+    statistic: Any = seen._learned().statistic
+    return np.asarray(statistic.at(shares, seen.n_features_in_).T)
+
+
+def _draw(ax: Axes, marks: Floats) -> None:
+    least, low, first, median, third, high, most = marks
+    rows, has_box = np.arange(len(median)), third > first
+    if (varies := most > least).any():
+        ends = np.nanmin(least), np.nanmax(most)
+        widths = np.where(has_box, third - first, most - least)[varies]
+        if np.median(widths) < _THINNEST_BOX * ends[1] - _THINNEST_BOX * ends[0]:
+            sizes = np.where(has_box, np.maximum(-first, third), np.maximum(-least, most))[varies]
+            # Far from 0, as with timestamps, logarithms would make the boxes no wider.
+            if (small := np.quantile(sizes, 0.1)) < max(-ends[0], ends[1]) / 20:
+                _axes.spread_by_powers(ax, small, *ends)
+    ax.use_sticky_edges = False
+    ax.hlines(rows, least, most, GREY, linewidth=0.6, alpha=0.45)
+    ax.hlines(rows, low, high, BLUE, linewidth=1.3)
+    ax.barh(rows, third - first, 0.62, first, color=PALE_BLUE, edgecolor=BLUE, lw=0.9, zorder=2)
+    ax.plot([*least, *most], [*rows, *rows], "o", color=GREY, markersize=2.5, zorder=1.5)
+    ax.vlines(median, rows - 0.31, rows + 0.31, ORANGE, linewidth=1.6, zorder=3)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=6)
+
+
+def _note_oddities(ax: Axes, marks: Floats) -> None:
+    scale = ax.xaxis.get_transform()
+    middle = scale.transform(np.array(ax.get_xlim())).mean()
+    for row, (least, most) in enumerate(marks[[0, -1]].T):
+        if np.isnan(least):
+            _axes.note(ax, "no values", 0, row, xycoords=ax.get_yaxis_transform())
+        elif least == most:
+            is_right = scale.transform(np.array([least]))[0] > middle
+            _axes.note(ax, "constant", least, row, leftwards=is_right)

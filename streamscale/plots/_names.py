@@ -1,0 +1,74 @@
+"""Users' names as labels: never markup, never too long, never a missing glyph."""
+
+import functools
+import unicodedata
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import Any
+
+from matplotlib import font_manager, rcParams
+
+_MOST_CELLS = 32
+
+
+def printable(name: object) -> str:
+    return "".join(char if char.isprintable() else _escaped(char) for char in str(name))
+
+
+def labels_for(names: Iterable[object]) -> tuple[list[str], dict[str, Any]]:
+    """Return a label for each name, and the text properties to draw them with."""
+    texts, families = [printable(name) for name in names], list(rcParams["font.family"])
+    if rcParams["svg.fonttype"] != "none":  # Otherwise the viewer's fonts draw the text.
+        escapes = {}
+        for char in sorted(char for char in set("".join(texts)) if not char.isascii()):
+            if family := _family_with(char, tuple(families)):
+                families = list(dict.fromkeys([*families, family]))
+            else:
+                escapes[ord(char)] = _escaped(char)
+        texts = [text.translate(escapes) for text in texts]
+    return _told_apart(texts), {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def _escaped(char: str) -> str:
+    return char.encode("unicode_escape").decode()
+
+
+@functools.lru_cache(4096)
+def _family_with(char: str, preferred: tuple[str, ...]) -> str | None:
+    fonts = font_manager.fontManager.ttflist
+    regular = {font.name for font in fonts if (font.style, font.weight) == ("normal", 400)}
+    # Last Resort has a placeholder for every character.
+    others = sorted(name for name in regular if not name.startswith("Last Resort"))
+    for family in (*preferred, *others):
+        path = font_manager.findfont(font_manager.FontProperties(family=[family]))
+        if font_manager.get_font(path).get_char_index(ord(char)):
+            return family
+    return None
+
+
+def _told_apart(texts: list[str]) -> list[str]:
+    """Shorten the texts. Those that would then look alike keep the part in which they differ."""
+    labels = [_shortened(text) for text in texts]
+    for label in set(labels):
+        alike = {index: text for index, text in enumerate(texts) if _shortened(text) == label}
+        if len(set(alike.values())) > 1:
+            differs = [len(set(chars)) > 1 for chars in zip_longest(*alike.values())]
+            start = max(differs.index(True) - 4, 0)
+            for index, text in alike.items():
+                labels[index] = _shortened(f"{text[:6]}…{text[start:]}")
+    return labels
+
+
+def _shortened(text: str) -> str:
+    if _start(text, _MOST_CELLS) == text:
+        return text
+    half = _MOST_CELLS // 2
+    return f"{_start(text, half)}…{_start(text[::-1], half - 1)[::-1]}"
+
+
+def _start(text: str, cells: int) -> str:
+    for index, char in enumerate(text):
+        cells -= 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        if cells < 0:
+            return text[:index]
+    return text

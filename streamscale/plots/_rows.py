@@ -1,0 +1,105 @@
+"""From what a user has at hand to named blocks, a sample of them, and their scaled values."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.errors import DataError, listing
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.features import Features
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.drift import chunks_of
+from streamscale.scalers.state import checked_columns
+
+SAMPLE_ROWS = 1000
+
+
+def names_in(estimator: Any) -> list[Hashable]:
+    return list(estimator._features_of(estimator._learned()).labels())
+
+
+def chosen(columns: Any) -> list[Hashable] | None:
+    names = checked_columns([columns] if isinstance(columns, str) else columns)
+    return None if names is None else list(names)
+
+
+def positions(names: Names, known: Names, lack: str) -> list[int]:
+    places = {name: index for index, name in enumerate(known)}
+    if absent := [name for name in names if name not in places]:
+        raise DataError(f"{lack} {listing(absent)}; its columns are {listing(known) or 'none'}")
+    return [places[name] for name in names]
+
+
+class Picker:
+    """Reads `columns`, or else the first `most` of the scaler's columns or of the data's."""
+
+    def __init__(self, columns: list[Hashable] | None, scaler: Scaler | None, most: int) -> None:
+        self._scaler, self._is_open = scaler, columns is None and scaler is None
+        self._most = most if columns is None else len(columns)
+        self.candidates = dict.fromkeys(columns or ([] if scaler is None else names_in(scaler)))
+        if scaler is not None:
+            positions(list(self.candidates), names_in(scaler), "the scaler never learned")
+
+    @property
+    def names(self) -> list[Hashable]:
+        return list(self.candidates)[: self._most]
+
+    def blocks(self, data: Any) -> Iterator[Block]:
+        for chunk in map(as_chunk, chunks_of(data)):
+            if chunk.n_rows:
+                chunk = self._named(chunk)
+                if self._is_open:
+                    self.candidates.update(dict.fromkeys(chunk.names or ()))
+                kept = chunk.positions_of(set(self.names))
+                if isinstance(chunk, Block) and chunk.sparse is not None:
+                    dense = chunk.sparse[:, slice(None) if kept is None else kept].toarray()
+                    yield Block.of_matrix(chunk.names_at(kept), dense)
+                else:
+                    yield chunk.numbers(kept)
+
+    def _named(self, chunk: Chunk) -> Chunk:
+        features = Features() if self._scaler is None else self._scaler._learned().features
+        if chunk.names is not None and features.names is not None:
+            return chunk
+        block = chunk.numbers(None)
+        slots = features.match(block, self._scaler).slots.tolist()
+        return block.renamed([features.names[slot] for slot in slots] if features.names else slots)
+
+
+class Sample:
+    """Rows drawn evenly from a stream: each gets a random key, and the lowest keys stay."""
+
+    def __init__(self) -> None:
+        self.seen = 0
+        self._random, self._features = np.random.default_rng(0), Features()
+        self._keys, self._rows = np.empty(0), np.empty((0, 0))
+
+    def add(self, block: Block) -> None:
+        match = self._features.match(block, "the sample")
+        self._features.adopt(match)
+        self.seen += block.n_rows
+        keys = self._random.random(block.n_rows)
+        bar = self._keys[-1] if len(self._keys) == SAMPLE_ROWS else 1.0
+        new, old = np.flatnonzero(keys < bar), len(self._rows)
+        new = new[np.argsort(keys[new])[:SAMPLE_ROWS]]
+        if not len(new) and match.width == self._rows.shape[1]:
+            return
+        rows = np.full((old + len(new), match.width), np.nan)
+        rows[:old, : self._rows.shape[1]] = self._rows
+        rows[old:, match.slots] = block.matrix()[new]
+        keys = np.concatenate([self._keys, keys[new]])
+        kept = np.argsort(keys)[:SAMPLE_ROWS]
+        self._keys, self._rows = keys[kept], rows[kept]
+
+    def columns(self, names: Names, lack: str) -> Floats:
+        return self._rows[:, positions(names, self._features.labels(), lack)]
+
+
+def scaled(scaler: Scaler, names: Names, rows: Floats) -> Floats:
+    """Return the rows scaled. A gap stays one, as does a column that the scaler has no value of."""
+    slots = np.array(positions(names, names_in(scaler), "the scaler never learned"))
+    result = scaler._scaled(scaler._learned(), Block.of_matrix(names, rows), slots).matrix()
+    return np.where(np.isnan(rows) | (scaler.n_samples_seen_[slots] == 0), np.nan, result)

@@ -1,0 +1,79 @@
+"""What a model went through while it learned."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from streamscale.errors import DataError, SettingsError
+from streamscale.inputs.block import Names
+from streamscale.jobs.common import loaded
+from streamscale.models.base import Classifier
+from streamscale.plots import _axes, _rows
+from streamscale.plots._axes import ORANGE
+from streamscale.plots._scatter import pair
+
+
+def weight_path(
+    model: Any, *, columns: Names | None = None, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the path of two weights during training, from a ring at its start to a star at its end.
+
+    Parameters
+    ----------
+    model : A trained `SingleLayer` or `ScaledClassifier`.
+    columns : The features of the two weights. By default those that ended largest in size.
+    label : The path's name in a legend, for several paths on one Axes.
+    """
+    model = _model_of(model)
+    known = _rows.names_in(model)
+    if len(known) < 2:
+        raise DataError("a path needs two weights, and the model has only one")
+    names = pair(columns) or [known[i] for i in np.argsort(-abs(model.w), kind="stable")[:2]]
+    x, y = model.w_history[:, _rows.positions(names, known, "the model never learned")].T
+    ax = _axes.prepared(ax, "both")
+    (line,) = ax.plot(x, y, linewidth=1.0, label=label)
+    ax.plot(x[0], y[0], "o", color=line.get_color(), markerfacecolor="white", zorder=3)
+    ax.plot(x[-1], y[-1], "*", color=ORANGE, markersize=16, markeredgecolor="white", zorder=4)
+    ax.margins(0.1)
+    backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    _axes.note(ax, "start", x[0], y[0], color="0.25", bbox=backing)
+    _axes.note(ax, " end", x[-1], y[-1], color=ORANGE, bbox=backing)
+    _axes.name_axes(ax, names, "weight of {}")
+    _axes.legend_of_lines(ax)
+    ax.locator_params(nbins=6)
+    ax.set_title("The path of two weights")
+    return ax
+
+
+def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the mean log loss of each epoch or, in streaming, of each learning call.
+
+    Parameters
+    ----------
+    model : A trained `SingleLayer` or `ScaledClassifier`.
+    label : The curve's name in a legend, for several curves on one Axes.
+    """
+    model = _model_of(model)
+    history, losses = model._layer().losses, model.losses
+    # A long history pools its entries. Each then stands at the last call that it covers.
+    calls = np.minimum(np.arange(1, len(losses) + 1) * history.stride, history.calls)
+    ax = _axes.prepared(ax, "both")
+    ax.plot(calls, losses, marker="o" if len(losses) <= 30 else "", markersize=4, label=label)
+    ax.update_datalim([(1, 0)])
+    ax.autoscale(axis="y")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.set(title="Training loss", xlabel="epoch or learning call", ylabel="mean log loss")
+    _axes.legend_of_lines(ax)
+    return ax
+
+
+def _model_of(given: Any) -> Classifier[Any, Any]:
+    model = loaded(given)
+    if not isinstance(model, Classifier):
+        raise SettingsError(
+            f"model must be a SingleLayer or a ScaledClassifier, got {type(model).__name__}"
+        )
+    return model

@@ -1,0 +1,32 @@
+"""`--report`: one self-contained page on a run of fit, train or drift."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from streamscale import storage
+from streamscale.errors import SettingsError
+from streamscale.files.source import expand
+from streamscale.jobs import common, tap
+from streamscale.report.pages import Report
+
+
+@contextlib.contextmanager
+def reporting(
+    path: str, data: Sequence[str], *, test: str | None, saved: str | None, output: str | None
+) -> Iterator[Report]:
+    """Watch the job that runs in the block, and write the page if it ends well.
+
+    `saved` is a scaler that the job reads, and `output` is what it writes.
+    """
+    if path in ("", "-"):
+        raise SettingsError("--report must name a file")
+    if output not in (None, "-") and os.path.realpath(path) == os.path.realpath(output or ""):
+        raise SettingsError(f"--report and -o both name {path}; choose another path")
+    paths, test_paths = expand(data), [] if test is None else expand(test)
+    common.check_output(path, [*paths, *test_paths, saved])
+    report = Report(paths, test_paths, saved)
+    # Opened first, so that a folder that cannot be written to stops the job before it starts.
+    with storage.atomic_write(path) as file, tap.listening(report.watch):
+        yield report
+        file.write(report.page.encode())
