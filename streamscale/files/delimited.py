@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from streamscale import threads
 from streamscale.compiled import Floats, Ints
 from streamscale.errors import DataError, brief
-from streamscale.files import blocks, numbers, records
+from streamscale.files import blocks, records
 from streamscale.files.blocks import TextBlock
 from streamscale.files.layout import find_layout, rows_of
 from streamscale.files.options import Options
+from streamscale.files.plain import PlainReader
 from streamscale.files.records import BAD_QUOTE, BLANK, CELLS, END, FLAGS, START
 from streamscale.files.source import Source
 from streamscale.files.spelling import Kind, Spelling
@@ -69,7 +69,8 @@ class DelimitedTable(Table):
         cut = blocks.cut_blocks(
             self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
         )
-        parse = functools.partial(self._parse, as_numbers, as_cells)
+        plain = PlainReader(len(self.header), self.delimiter, self.spelling, as_numbers, as_cells)
+        parse = functools.partial(self._parse, plain)
         results = threads.run_ahead(parse, cut, MOST_THREADS)
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         try:
@@ -133,9 +134,7 @@ class DelimitedTable(Table):
         line += records.count_lines(data[: self._sorted_rows(data)[0][row, START]])
         return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
 
-    def _parse(
-        self, as_numbers: Sequence[int], as_cells: Sequence[int], block: TextBlock
-    ) -> _Parsed:
+    def _parse(self, plain: PlainReader, block: TextBlock) -> _Parsed:
         data, bad_rows, n_blank = block.data, None, 0
         if block.is_last and self.options.skip_footer:
             rows = records.split(data, self.delimiter)
@@ -144,14 +143,14 @@ class DelimitedTable(Table):
             block = block._replace(data=data)
         n_lines = records.count_lines(data)
         is_regular = block.is_regular and len(data) <= records.MOST_ROW_BYTES
-        batch = self._parse_plain(data, as_numbers, as_cells) if is_regular else None
+        batch = plain.read(data, n_lines) if is_regular else None
         # A row without any number may be one of bare separators.
         if batch is None or _has_empty_row(batch.numbers):
             good, bad_rows, n_blank = self._sorted_rows(data)
             if batch is None or batch.n_rows != len(good):
                 data = records.joined(data, self.delimiter, good)
-                batch = self._parse_plain(data, as_numbers, as_cells)
-                batch = batch or self._parse_text(data, as_numbers, as_cells)
+                batch = plain.read(data, n_lines)
+                batch = batch or self._parse_text(data, plain.as_numbers, plain.as_cells)
         if batch is None:
             return _Parsed(block, n_lines, None)
         with np.errstate(all="ignore"):
@@ -160,11 +159,12 @@ class DelimitedTable(Table):
                 sums[index] = np.nansum(batch.numbers[index])
         return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank)
 
-    def _read(self, data: bytes, types: dict[int, Any]) -> dict[int, Any]:
+    def _texts(self, data: bytes, positions: Sequence[int]) -> dict[int, Any]:
+        import pyarrow.csv
+
         if not data:
-            return {position: pa.nulls(0, kind) for position, kind in types.items()}
-        words = self.spelling.missing | {"NaN"}
-        named = {str(position): kind for position, kind in types.items()}
+            return {position: pa.nulls(0, pa.string()) for position in positions}
+        named = {str(position): pa.string() for position in positions}
         if data.startswith(codecs.BOM_UTF8):
             data = codecs.BOM_UTF8 + data  # pyarrow drops one, but here it is part of a cell.
         table = pyarrow.csv.read_csv(
@@ -179,44 +179,15 @@ class DelimitedTable(Table):
                 newlines_in_values=True,
                 ignore_empty_lines=len(self.header) > 1,
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types=named,
-                include_columns=list(named),
-                null_values=sorted(
-                    {w for word in words for w in (word, word.upper(), word.title())}
-                ),
-                decimal_point=self.spelling.decimal or ".",
-            ),
+            pyarrow.csv.ConvertOptions(column_types=named, include_columns=list(named)),
         )
-        return dict(zip(types, table.columns, strict=True))
-
-    def _parse_plain(
-        self, data: bytes, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Batch | None:
-        spelling = self.spelling
-        if spelling.decimal is None and spelling.doubts_point and b"." in data:
-            return None
-        types = dict.fromkeys(as_numbers, pa.float64())
-        texts = dict.fromkeys(as_cells, pa.string())
-        both = types.keys() & texts.keys()
-        try:
-            columns = self._read(data, texts | types)
-            cells = self._read(data, texts) if both else columns
-        except pa.ArrowInvalid:
-            return None
-        values = np.empty((len(as_numbers), len(next(iter(columns.values())))))
-        for position, target in zip(as_numbers, values, strict=True):
-            numbers.copy_floats(columns[position], target)
-        numbers.drop_sentinels(values, spelling)
-        if np.isinf(values).any():
-            return None
-        return Batch(values, {position: cells[position] for position in as_cells}, str)
+        return dict(zip(map(int, named), table.columns, strict=True))
 
     def _parse_text(
         self, data: bytes, as_numbers: Sequence[int], as_cells: Sequence[int]
     ) -> Batch | None:
         try:
-            columns = self._read(data, dict.fromkeys([*as_numbers, *as_cells], pa.string()))
+            columns = self._texts(data, [*as_numbers, *as_cells])
         except pa.ArrowInvalid:
             if len(_valid_start(data)) < len(data):
                 return None
