@@ -15,7 +15,7 @@ from streamscale.stats.forgetting import Forgetting
 from streamscale.stats.panels import Panel
 from streamscale.stats.rowwise import keep
 from streamscale.stats.statistic import extended
-from streamscale.stats.welford import Moment, add, combine, is_sound, read, single, write
+from streamscale.stats.welford import PRESENT, Moment, add, combine, is_sound, read, single, write
 from streamscale.storage import Document, require, saved_floats
 
 _LOG_HALF = math.log(0.5)
@@ -71,8 +71,12 @@ class Decay(Forgetting):
         self.memory = Fading(self.table, self._stamps, self._halflife, loss)
 
     def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        with self._all_or_nothing():
+        before = self.rows, self.table[slots], self._stamps[slots]
+        try:
             self._learn_in_turn(panels, slots, weights)
+        except BaseException:
+            self.rows, self.table[slots], self._stamps[slots] = before
+            raise
 
     def weights(self, width: int) -> Floats:
         with np.errstate(all="ignore"):
@@ -90,4 +94,5 @@ class Decay(Forgetting):
     def restore(self, saved: Document, width: int) -> None:
         super().restore(saved, width)
         self._stamps[:width] = stamps = saved_floats(saved, "last_row", width)
-        require(((stamps >= 0) & (stamps <= self.rows)).all(), "a last_row is not among the rows")
+        require(((stamps % 1 == 0) & (stamps <= self.rows)).all(), "a last_row is no row")
+        require((stamps >= self.table[:width, PRESENT]).all(), "a last_row and a count disagree")

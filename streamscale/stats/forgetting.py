@@ -1,7 +1,6 @@
 """What the statistics that forget share: a chunk is learned in the order of its rows."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -32,15 +31,3 @@ class Forgetting(Statistic):
             if row >= 0:
                 raise unsound(matrix[row, position], position, start + row)
             self.rows += int(np.count_nonzero(part))
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        arrays = [part for part in self.memory if isinstance(part, np.ndarray)]
-        rows, copies = self.rows, [array.copy() for array in arrays]
-        try:
-            yield
-        except BaseException:
-            self.rows = rows
-            for array, before in zip(arrays, copies, strict=True):
-                array[:] = before
-            raise

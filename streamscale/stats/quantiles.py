@@ -12,7 +12,14 @@ from streamscale.stats.moments import Moments
 from streamscale.stats.panels import Panel, columns_of
 from streamscale.stats.rowwise import keep
 from streamscale.stats.sketch import AT, BETWEEN, CAPACITY, HEAD_FIELDS, KNOTS, Sketch
-from streamscale.stats.welford import FIELDS_WITH_QUANTILES, MEDIAN, QUANTILE_RANGE, WEIGHT
+from streamscale.stats.welford import (
+    FIELDS_WITH_QUANTILES,
+    MAX,
+    MEDIAN,
+    MIN,
+    QUANTILE_RANGE,
+    WEIGHT,
+)
 from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
@@ -104,17 +111,27 @@ class Quantiles(Moments):
         self.memory = Sketches(self.table, values, counts, heads, *self._shares)
 
     def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        super().learn(panels, slots, weights)  # Only this can refuse a value.
+        # The sketches learn as copies, so that an interrupt leaves them in step with the moments.
+        memory, before = self.memory, (self.rows, self.table[slots])
         counts = np.ones(panels[0].shape[1]) if weights is None else weights.copy()
 
         def work(task: tuple[int, Floats]) -> None:
-            _learn_column(self.memory, task[0], task[1].astype(np.float64), counts)
+            _learn_column(draft, task[0], task[1].astype(np.float64), counts)
 
-        tasks = list(zip(slots.tolist(), columns_of(panels), strict=True))
-        if len(slots) * len(counts) > _VALUES_WORTH_THREADS:
-            threads.run_all(work, tasks)
-        else:
-            list(map(work, tasks))
+        try:
+            super().learn(panels, slots, weights)  # Only this can refuse a value.
+            arrays = memory.table, memory.values, memory.counts, memory.heads
+            draft = Sketches._make([*(array[slots] for array in arrays), *self._shares])
+            tasks = list(enumerate(columns_of(panels)))
+            if len(slots) * len(counts) > _VALUES_WORTH_THREADS:
+                threads.run_all(work, tasks)
+            else:
+                list(map(work, tasks))
+        except BaseException:
+            self.rows, self.table[slots] = before
+            raise
+        memory.table[slots], memory.values[slots] = draft.table, draft.values
+        memory.counts[slots], memory.heads[slots] = draft.counts, draft.heads
 
     def _sketch(self, slot: int) -> Sketch:
         return Sketch(self.memory.values[slot], self.memory.counts[slot], self.memory.heads[slot])
@@ -158,4 +175,6 @@ class Quantiles(Moments):
             require(is_whole and not counts[BETWEEN, :1].any(), "a sketch has a wrong count")
             total = self.table[slot, WEIGHT]
             require(counts.sum() == total < 2**62, "a sketch and its weight disagree")
+            ends = values.min(initial=np.inf), values.max(initial=-np.inf)
+            require(ends == tuple(self.table[slot, [MIN, MAX]]), "a sketch and its range disagree")
             self._put(slot, sketches.of_knots(values, counts.astype(np.int64)))

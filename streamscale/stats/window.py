@@ -24,6 +24,7 @@ from streamscale.stats.welford import (
     WEIGHT,
     Moment,
     combine,
+    empty_table,
     is_sound,
     nothing,
     read,
@@ -47,8 +48,8 @@ class Ring(NamedTuple):
 
     def stage(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> int:
         for position in range(len(slots)):
-            _, moment = _joined(self, rows, slots[position], values[position], weight)
-            if not is_sound(moment) or moment.max - moment.min > _WIDEST:
+            head, moment = _joined(self, rows, slots[position], values[position], weight)
+            if not (is_sound(head) and is_sound(moment)) or moment.max - moment.min > _WIDEST:
                 return position
             write(staged, position, moment)
         return -1
@@ -151,19 +152,24 @@ class Window(Forgetting):
 
     def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
         counted = np.arange(panels[0].shape[1]) if weights is None else np.flatnonzero(weights)
-        if not self._is_safe(summarize(panels, weights, len(slots)), slots):
-            with self._all_or_nothing():
+        ring, rows = self.memory, self.rows
+        places = (rows + np.arange(min(len(counted), self._size))) % self._size
+        overwritten = ring.values[places], ring.weights[places]
+        try:
+            if len(counted) >= self._size and self._is_safe(panels, slots, weights):
+                last = counted[-self._size :]
+                kept = np.ones(self._size) if weights is None else weights[last]
+                self._fill(rows + len(counted), rows_of(panels, last), slots, kept)
+            else:
                 self._learn_in_turn(panels, slots, weights)
-        elif len(counted) < self._size:
-            self._learn_in_turn(panels, slots, weights)
-        else:
-            last = counted[-self._size :]
-            kept = np.ones(self._size) if weights is None else weights[last]
-            self._fill(self.rows + len(counted), rows_of(panels, last), slots, kept)
+        except BaseException:
+            self.rows, (ring.values[places], ring.weights[places]) = rows, overwritten
+            self._derive()
+            raise
 
-    def _is_safe(self, chunk: Floats, slots: Ints) -> bool:
-        """Tell whether no row of a chunk can be refused, so that the ring needs no backup."""
-        both = np.stack([chunk, self.table[slots]])
+    def _is_safe(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> bool:
+        """Tell whether no row of a chunk can be refused, so that only its last rows matter."""
+        both = np.stack([summarize(panels, weights, len(slots)), self.table[slots]])
         with np.errstate(all="ignore"):
             ranges = both[..., MAX].max(axis=0) - both[..., MIN].min(axis=0)
         return bool((ranges <= _WIDEST).all() and (both[..., WEIGHT] < 1e300).all())
@@ -177,8 +183,13 @@ class Window(Forgetting):
         places = self._places()
         self.memory.values[places] = np.nan
         self.memory.values[places[:, None], slots], self.memory.weights[places] = matrix, weights
-        if rows:
-            _rebuild(self.memory, rows)
+        self._derive()
+
+    def _derive(self) -> None:
+        if self.rows:
+            _rebuild(self.memory, self.rows)
+        else:
+            self.table[:] = empty_table(1)
 
     def missing(self, width: int) -> Ints:
         return super().missing(width) - max(self.rows - self._size, 0)
@@ -194,6 +205,10 @@ class Window(Forgetting):
         require((weights > 0).all(), "a weight is not positive")
         require(len(saved["window"]) == width, "window has the wrong number of columns")
         columns = [checked_floats(c, "window", len(weights), null=np.nan) for c in saved["window"]]
+        matrix = np.reshape(columns, (width, len(weights))).T
+        with np.errstate(over="ignore"):
+            require(np.isfinite(weights @ ~np.isnan(matrix)).all(), "a weight is past float64")
         self.reserve(width)
-        self._fill(rows, np.reshape(columns, (width, len(weights))).T, np.arange(width), weights)
-        require(np.isfinite(self.table[:, :MIN]).all(), "a variance is past float64")
+        self._fill(rows, matrix, np.arange(width), weights)
+        is_narrow = (self.table[:, MAX] <= self.table[:, MIN] + _WIDEST).all()
+        require(is_narrow and np.isfinite(self.table[:, :MIN]).all(), "a variance is past float64")
