@@ -111,6 +111,79 @@ def test_impossible_statistics_are_refused(scaler, damage):
         ss.from_dict(document)
 
 
+ROBUST, DECAY, WINDOW = (
+    ss.RobustScaler(),
+    ss.StandardScaler(halflife=2),
+    ss.MinMaxScaler(window_size=3),
+)
+
+
+def saved(scaler):
+    return scaler.clone().fit([[4], [1], [None], [2], [2]]).to_dict()
+
+
+def sketch(**changes):
+    return {"sketches": [{"values": [1, 2, 4], "at": [1, 2, 1], "between": [0, 0, 0]} | changes]}
+
+
+@pytest.mark.parametrize(
+    ("scaler", "state"),
+    [
+        (ROBUST, sketch()),
+        (DECAY, {"last_row": [5]}),
+        (WINDOW, {"rows": 5, "window": [[None, 2, 2]], "window_weights": [1, 1, 1]}),
+    ],
+    ids=["robust", "decay", "window"],
+)
+def test_each_statistic_saves_its_own_fields_and_needs_them_all(scaler, state):
+    document = saved(scaler)
+    assert {key: document["state"][key] for key in state} == state
+    for place in places({"state": document["state"]}):
+        assert not loads_after(dict.pop, document, place)
+        assert not loads_after(lambda parent, key: parent.update({key: "junk"}), document, place)
+
+
+@pytest.mark.parametrize(
+    ("scaler", "damage"),
+    [
+        (ROBUST, {"sketches": []}),
+        (ROBUST, {"sketches": [None]}),
+        (ROBUST, sketch(values=[1, 4, 2])),
+        (ROBUST, sketch(values=[1, 2, 5])),
+        (ROBUST, sketch(values=[1, None, 4])),
+        (ROBUST, sketch(at=[1, 3])),
+        (ROBUST, sketch(at=[1, 9, 1])),
+        (ROBUST, sketch(at=[0, 3, 1])),
+        (ROBUST, sketch(at=[1.5, 1.5, 1])),
+        (ROBUST, sketch(at=[1, 3, 1], between=[0, -1, 0])),
+        (ROBUST, sketch(at=[1, 1, 1], between=[1, 0, 0])),
+        (ROBUST, sketch(values=[], at=[], between=[])),
+        (
+            ROBUST,
+            sketch(values=np.linspace(1, 4, 3000).tolist(), at=[1] * 3000, between=[0] * 3000)
+            | {"weight": [3000]},
+        ),
+        (DECAY, {"last_row": [6]}),
+        (DECAY, {"last_row": [3]}),
+        (DECAY, {"last_row": [4.5]}),
+        (WINDOW, {"rows": 2}),
+        (WINDOW, {"window": []}),
+        (WINDOW, {"window": [[2, 2]]}),
+        (WINDOW, {"window": [[2, "2", 2]]}),
+        (WINDOW, {"window": [[0, -1e200, 1e200]]}),
+        (WINDOW, {"window": [[0, 0, 3e154]], "window_weights": [1e9, 1, 1]}),
+        (WINDOW, {"window_weights": [1, 0, 1]}),
+        (WINDOW, {"window_weights": [1, 1e308, 1e308]}),
+    ],
+    ids=lambda value: repr(value)[:70],
+)
+def test_impossible_sketches_stamps_and_windows_are_refused(scaler, damage):
+    document = saved(scaler)
+    document["state"] |= damage
+    with pytest.raises(ss.DataError, match="damaged"):
+        ss.from_dict(document)
+
+
 def test_a_file_can_name_only_an_estimator_class(scaler):
     with pytest.raises(ss.DataError, match="'set_threads' is no streamscale class"):
         ss.from_dict(scaler.to_dict() | {"class": "set_threads", "settings": {"count": 1}})

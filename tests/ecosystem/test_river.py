@@ -179,10 +179,10 @@ def test_a_pipeline_passes_weights_to_a_model(make):
     assert_same_weights(pipeline[-1], alone)
 
 
-@for_kinds(takes_weights=True)
+@for_kinds()
 def test_a_pipeline_passes_weights_to_a_scaler(kind):
     pipeline = kind.make() | ss.SingleLayer()
-    weights = np.resize([2.0, 0.0, 0.5], len(ROWS))
+    weights = kind.allowed(np.resize([2.0, 0.0, 0.5], len(ROWS)))
     for (x, y), weight in zip(ROWS, weights, strict=True):
         pipeline.learn_one(x, y, w=weight)
     alone = kind.make()

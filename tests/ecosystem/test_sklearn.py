@@ -24,8 +24,8 @@ X = X.iloc[:, :4].set_axis(["a", "b", "c", "d"], axis=1)
 
 # River's base class has a `_more_tags` of its own.
 EXCEPTED = {"check_estimator_tags_renamed"}
-# A step of weight 2 is not two steps.
-EXCEPTED_FOR_MODELS = {
+# These shuffle the rows, and take a weight of 2 for two steps, or two rows of a window or halflife.
+EXCEPTED_IF_ORDER_MATTERS = {
     "check_sample_weight_equivalence_on_dense_data",
     "check_sample_weight_equivalence_on_sparse_data",
 }
@@ -35,7 +35,9 @@ EXCEPTED_FOR_MODELS = {
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
 def test_scikit_learns_checks_pass(estimator):
     results = estimator_checks.check_estimator(estimator, on_fail=None, on_skip=None)
-    excepted = EXCEPTED | EXCEPTED_FOR_MODELS if is_classifier(estimator) else EXCEPTED
+    forgets = any(getattr(estimator, name, None) for name in ("halflife", "window_size"))
+    in_order = forgets or is_classifier(estimator)
+    excepted = EXCEPTED | EXCEPTED_IF_ORDER_MATTERS if in_order else EXCEPTED
     failed = {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"}
     assert {name: error for name, error in failed.items() if name not in excepted} == {}
     assert len(results) > 40
@@ -59,7 +61,7 @@ def test_scikit_learns_checks_of_names_and_containers_pass(kind, check):
     getattr(estimator_checks, check)(str(kind.make()), kind.make())
 
 
-@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler", "MaxAbsScaler"])
+@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"])
 def test_cross_validation_scores_as_with_scikit_learns_scaler(name):
     ours, theirs = (
         cross_val_score(

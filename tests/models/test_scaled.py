@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamscale as ss
@@ -58,6 +60,66 @@ def test_streaming_equals_driving_the_two_parts_by_hand(kind, impute):
     model = ss.ScaledClassifier(kind.make(impute=impute)).partial_fit(X, y)
     assert_same_weights(model, layer)
     assert_array_equal(model.decision_function(X), layer.decision_function(scaler.transform(X)))
+
+
+@for_kinds()
+@given(
+    cuts=st.lists(st.integers(0, 60), max_size=5).map(sorted),
+    freeze_after=st.sampled_from([None, 25]),
+    impute=st.booleans(),
+)
+def test_any_chunking_rows_and_saves_give_the_same_bits(kind, cuts, freeze_after, impute):
+    X, y = problem(60, 3)
+    X[1::3, 1] = X[20:35, 2] = np.nan
+    weights = kind.allowed(np.resize([1, 0.5, 0, 2], 60))
+    whole, chunked, one_by_one = (
+        ss.ScaledClassifier(kind.make(impute=impute), freeze_after=freeze_after) for _ in range(3)
+    )
+    whole.partial_fit(X, y, sample_weight=weights)
+    for part in np.split(np.arange(60), cuts):
+        chunked.partial_fit(X[part], y[part], sample_weight=weights[part])
+        chunked = ss.from_dict(chunked.to_dict())
+    for row, label, weight in zip(as_rows(X), y, weights, strict=True):
+        one_by_one.learn_one({key: x for key, x in row.items() if x == x}, label, w=weight)
+    for model in (chunked, one_by_one):
+        assert_same_weights(model, whole)
+        assert model.running_log_loss_ == whole.running_log_loss_
+        assert model.scaler_.summary().equals(whole.scaler_.summary())
+
+
+def test_a_robust_scaler_past_its_exact_range_gives_the_same_bits_as_by_hand():
+    X, y = problem(5000, 2)
+    scaler, layer = ss.RobustScaler(), ss.SingleLayer()
+    for row, label in zip(as_rows(X), y, strict=True):
+        scaler.learn_one(row)
+        layer.learn_one(scaler.transform_one(row), label)
+    assert_same_weights(ss.ScaledClassifier(ss.RobustScaler()).partial_fit(X, y), layer)
+
+
+@for_kinds()
+def test_a_refused_step_leaves_the_scaler_as_it_was(kind):
+    X, y = problem(40, 2)
+    layer = ss.SingleLayer(optimizer="sgd", learning_rate=1e10)
+    model = ss.ScaledClassifier(kind.make(columns=[0]), layer).partial_fit(as_rows(X), y)
+    before, row = model.to_dict(), {0: 5.0, 1: 1e305}
+    wrong = 1 - model.predict_one({1: 1e200})
+    with pytest.raises(ss.DataError):
+        model.learn_one(row, wrong)
+    with pytest.raises(ss.DataError):
+        model.partial_fit([{0: 1.0, 1: 1.0}, row], [0, wrong])
+    assert model.to_dict() == before
+
+
+def test_a_model_refuses_the_weights_that_its_scaler_would():
+    X, y = problem(4)
+    model = ss.ScaledClassifier(ss.RobustScaler()).partial_fit(X, y)
+    before = model.to_dict()
+    for learn in (model.fit, model.partial_fit):
+        with pytest.raises(ss.DataError, match=r"row 2.*whole number"):
+            learn(X, y, sample_weight=[1, 1, 0.5, 1])
+    with pytest.raises(ss.DataError, match="whole number"):
+        model.learn_one({0: 1.0}, y[0], w=0.5)
+    assert model.to_dict() == before
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

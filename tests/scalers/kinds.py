@@ -16,21 +16,38 @@ from tests.exact import columns_of
 @dataclass(frozen=True)
 class Kind:
     make: Callable
-    formula: (
-        Callable | None
-    )  # From a value and an exact `Column` to the result. None if it forgets.
-    mergeable: bool = True
-    takes_weights: bool = True
-    forgets: bool = False
+    formula: Callable  # From a value and an exact `Column` to the result.
+    takes_weights: bool = True  # If not, it takes only whole counts of rows.
     sparse: bool = False
     centre: Callable = lambda column: column.mean  # What `impute` fills in.
 
     def __repr__(self):
         return repr(self.make())
 
+    @property
+    def forgetting(self):
+        settings = self.make().get_params()
+        return {key: settings[key] for key in ("halflife", "window_size") if settings.get(key)}
+
+    @property
+    def forgets(self):
+        return bool(self.forgetting)
+
+    @property
+    def mergeable(self):
+        return not self.forgets
+
+    def columns(self, learned, weights=None):
+        """Return an exact `Column` for each feature, of what is remembered of the rows."""
+        return columns_of(learned, weights, **self.forgetting)
+
+    def allowed(self, weights):
+        """Return the nearest weights that this kind takes."""
+        return np.asarray(weights) if self.takes_weights else np.ceil(weights).clip(max=1_000_000)
+
     def expected(self, learned, rows, weights=None):
         """Return what `rows` scale to after learning the rows `learned`."""
-        columns = columns_of(learned, weights)
+        columns = self.columns(learned, weights)
         return np.array(
             [
                 [
@@ -46,8 +63,17 @@ def _range(column):
     return (column.max - column.min) or 1
 
 
+def _standard(x, column):
+    return (x - column.mean) / (column.std or 1)
+
+
+def _robust(x, column):
+    low, median, high = column.quartiles
+    return (x - median) / ((high - low) or 1)
+
+
 KINDS = [
-    Kind(ss.StandardScaler, lambda x, c: (x - c.mean) / (c.std or 1)),
+    Kind(ss.StandardScaler, _standard),
     Kind(
         functools.partial(ss.StandardScaler, with_mean=False),
         lambda x, c: x / (c.std or 1),
@@ -60,6 +86,10 @@ KINDS = [
     ),
     Kind(ss.MeanNormalizer, lambda x, c: (x - c.mean) / _range(c)),
     Kind(ss.MaxAbsScaler, lambda x, c: x / (max(c.max, -c.min) or 1), sparse=True),
+    Kind(ss.RobustScaler, _robust, takes_weights=False, centre=lambda c: c.quartiles[1]),
+    Kind(functools.partial(ss.StandardScaler, halflife=4.5), _standard),
+    Kind(functools.partial(ss.StandardScaler, window_size=7), _standard),
+    Kind(functools.partial(ss.MinMaxScaler, window_size=30), lambda x, c: (x - c.min) / _range(c)),
 ]
 
 

@@ -9,27 +9,28 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamscale as ss
-from tests.exact import assert_exact, columns_of
+from streamscale.stats import quantiles, rowwise
+from tests.exact import assert_exact
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import NAN, routes_of, sample, scaled
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 def test_every_route_gives_the_batch_result(kind):
     rows = sample(60).to_numpy() + np.array([0, 1e15, 0])
     for learn in routes_of(kind):
         scaler = learn(kind.make, np.split(rows, [1, 1, 8, 41]))
-        assert_exact(scaler, columns_of(rows))
+        assert_exact(scaler, kind.columns(rows))
         assert_allclose(scaled(scaler, rows), kind.expected(rows, rows), rtol=1e-13, atol=1e-13)
 
 
 @for_kinds(forgets=True)
-def test_a_scaler_that_forgets_gives_one_answer_for_any_chunking(kind):
+def test_a_scaler_that_forgets_gives_the_same_bits_for_any_chunking(kind):
     rows = sample(60).to_numpy()
     expected = kind.make().fit(rows).transform(rows)
     for learn in routes_of(kind):
         scaler = learn(kind.make, np.split(rows, [1, 1, 8, 41]))
-        assert_allclose(scaled(scaler, rows), expected, rtol=1e-12, atol=1e-12)
+        assert_array_equal(scaled(scaler, rows), expected)
 
 
 @for_kinds()
@@ -69,7 +70,7 @@ def test_learning_matches_features_by_name(kind):
     pd.testing.assert_frame_equal(shuffled.summary(), straight.summary(), rtol=1e-13, atol=0)
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 def test_a_new_name_starts_a_column_and_an_absent_one_is_missing(kind):
     rows = [{"a": 1}, {"a": 3, "b": 10}, {"b": 20}, {}, {"c": 5}]
     table = [[1, NAN, NAN], [3, 10, NAN], [NAN, 20, NAN], [NAN] * 3, [NAN, NAN, 5]]
@@ -79,7 +80,7 @@ def test_a_new_name_starts_a_column_and_an_absent_one_is_missing(kind):
         in_frames.partial_fit(pd.DataFrame([row]))
     for scaler in (one_by_one, in_frames, kind.make().fit(rows)):
         assert scaler.feature_names_in_.tolist() == ["a", "b", "c"]
-        assert_exact(scaler, columns_of(table))
+        assert_exact(scaler, kind.columns(table))
 
 
 @for_kinds()
@@ -129,6 +130,30 @@ def test_a_refused_update_names_its_place_and_changes_nothing(kind, bad):
     assert scaler.to_dict() == before
 
 
+@pytest.mark.parametrize(
+    ("make", "module", "kernel"),
+    [
+        (ss.RobustScaler, quantiles, "_learn_column"),
+        (lambda: ss.StandardScaler(window_size=30), rowwise, "learn_rows"),
+        (lambda: ss.StandardScaler(halflife=30), rowwise, "learn_rows"),
+    ],
+    ids=["robust", "window", "decay"],
+)
+def test_an_interrupt_during_a_kernel_changes_nothing(make, module, kernel, monkeypatch):
+    scaler, real = make().fit(sample()), getattr(module, kernel)
+
+    def interrupted(*arguments):
+        real(*arguments)
+        raise KeyboardInterrupt  # Python sees a signal as soon as compiled code returns.
+
+    with monkeypatch.context() as patch:
+        patch.setattr(module, kernel, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            scaler.partial_fit(sample(9, seed=1))
+    assert scaler.to_dict() == make().fit(sample()).to_dict()
+    assert scaler.summary().equals(make().fit(sample()).summary())
+
+
 @for_kinds()
 def test_a_refused_first_update_leaves_the_scaler_unfitted(kind):
     scaler = kind.make()
@@ -140,7 +165,7 @@ def test_a_refused_first_update_leaves_the_scaler_unfitted(kind):
     assert scaler.partial_fit(sample()).to_dict() == kind.make().fit(sample()).to_dict()
 
 
-@for_kinds(takes_weights=True)
+@for_kinds()
 @pytest.mark.parametrize("weight", [-1.0, NAN, np.inf])
 def test_a_bad_weight_is_refused(kind, weight):
     scaler = kind.make().fit(sample())
@@ -159,12 +184,18 @@ def test_a_bad_weight_is_refused(kind, weight):
 
 
 @for_kinds(takes_weights=False)
-def test_a_scaler_without_weights_refuses_them(kind):
-    with pytest.raises(ss.StreamscaleError, match="weight"):
-        kind.make().fit(sample(3), sample_weight=[1, 0.5, 1])
+@pytest.mark.parametrize("weight", [0.5, 1_000_001])
+def test_a_scaler_that_counts_rows_refuses_other_weights(kind, weight):
+    scaler = kind.make().fit(sample())
+    before = scaler.to_dict()
+    with pytest.raises(ss.DataError, match=r"row 1.*whole number up to 1,000,000"):
+        scaler.partial_fit(sample(3), sample_weight=[1, weight, 1])
+    with pytest.raises(ss.DataError, match="whole number"):
+        scaler.learn_one({"a": 1.0}, w=weight)
+    assert scaler.to_dict() == before
 
 
-@for_kinds(takes_weights=True)
+@for_kinds()
 def test_a_row_of_weight_zero_changes_nothing(kind):
     for learn in routes_of(kind):
         weighted = learn(kind.make, [[[1.0], [-1e30], [NAN], [3.0]]], [[1, 0, 0, 1]])
@@ -183,7 +214,7 @@ def test_partial_fit_ignores_an_empty_chunk_and_fit_refuses_one(kind):
     assert scaler.to_dict() == before
 
 
-@for_kinds(takes_weights=True)
+@for_kinds()
 def test_partial_fit_ignores_a_weightless_chunk_and_fit_refuses_one(kind):
     scaler = kind.make().fit(sample())
     before = scaler.to_dict()

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import streamscale as ss
-from tests.exact import Column
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import NAN, routes_of, sample, scaled
 
@@ -101,16 +100,16 @@ def test_columns_that_are_not_listed_pass_through(kind):
         scaler.fit(frame[["a", "b"]])
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 def test_impute_scales_a_missing_value_as_the_centre_of_its_column(kind):
     values = [1.0, 2.0, 4.0, 13.0]
     scaler = kind.make(impute=True).fit(pd.DataFrame({0: values}))
-    column = Column(values)
+    [column] = kind.columns([[value] for value in values])
     expected = float(kind.formula(Fraction(kind.centre(column)), column))
     assert scaled(scaler, [[None]])[0, 0] == pytest.approx(expected, rel=1e-15, abs=0)
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 @pytest.mark.parametrize("constant", [0.0, 0.1, -5.0, 1e9 + 0.1, 1e308])
 def test_a_divisor_of_zero_becomes_one(kind, constant):
     rows, probes = [[constant]] * 7, [[constant], [constant + 3]]

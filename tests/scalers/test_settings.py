@@ -1,5 +1,7 @@
 """Each scaler's own settings and attributes, against scikit-learn on the whole data."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -69,6 +71,23 @@ def test_a_changed_setting_applies_to_rows_and_chunks_at_once():
     assert scaled(scaler, [[9.0]]).tolist() == [[2.0]]
 
 
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (ss.StandardScaler, {"halflife": 5}),
+        (functools.partial(ss.MinMaxScaler, window_size=9), {"window_size": 5}),
+        (ss.RobustScaler, {"quantile_range": (10, 90)}),
+    ],
+)
+def test_a_setting_that_shapes_the_state_can_change_only_with_a_fresh_fit(make, change):
+    scaler = make().fit(ROWS).set_params(**change)
+    uses = [scaler.partial_fit, lambda _: scaler.learn_one({0: 1.0}), lambda _: scaler.to_dict()]
+    for use in uses:
+        with pytest.raises(ss.SettingsError, match="call fit to start afresh"):
+            use(ROWS)
+    assert scaler.fit(ROWS).to_dict() == make(**change).fit(ROWS).to_dict()
+
+
 def test_a_result_too_large_for_float32_is_an_error():
     scaler = ss.StandardScaler().fit([[0.0], [1e-30]])
     with pytest.raises(ss.DataError, match=r"column 0, row 1.*too large"):
@@ -86,6 +105,16 @@ def test_a_result_too_large_for_float32_is_an_error():
         (ss.MinMaxScaler(feature_range=(1, 1)), "feature_range"),
         (ss.MinMaxScaler(feature_range=(0, np.inf)), "feature_range"),
         (ss.MinMaxScaler(feature_range=3), "feature_range"),
+        (ss.StandardScaler(halflife=0), "halflife"),
+        (ss.StandardScaler(halflife=np.inf), "halflife"),
+        (ss.StandardScaler(halflife=5, window_size=5), "not both"),
+        (ss.StandardScaler(halflife=5, ddof=1), "ddof"),
+        (ss.MaxAbsScaler(window_size=0), "window_size"),
+        (ss.MeanNormalizer(window_size=2.5), "window_size"),
+        (ss.MinMaxScaler(window_size=True), "window_size"),
+        (ss.RobustScaler(quantile_range=(75, 25)), "quantile_range"),
+        (ss.RobustScaler(quantile_range=(-1, 101)), "quantile_range"),
+        (ss.RobustScaler(clip=True), "clip"),
     ],
     ids=repr,
 )

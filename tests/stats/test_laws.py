@@ -1,4 +1,4 @@
-"""However the rows arrive, the result is that of exact arithmetic on all of them."""
+"""However the rows arrive, the result is that of exact arithmetic on those remembered."""
 
 import numpy as np
 import pytest
@@ -14,13 +14,13 @@ from tests.stats.strategies import cuts, tables, weights
 
 
 def assert_as_batch(kind, scaler, table, shares=None):
-    assert_exact(scaler, columns_of(table, shares))
-    rows = (table if shares is None else table[shares > 0])[:5]
+    assert_exact(scaler, kind.columns(table, shares))
+    rows = (table if shares is None else table[shares > 0])[-5:]
     expected = kind.expected(table, rows, shares)
     assert_allclose(scaler.transform(rows), expected, rtol=1e-13, atol=1e-13)
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 @given(table=tables(), learn=st.sampled_from([by_chunks, by_columns]), data=st.data())
 def test_any_split_into_chunks(kind, table, learn, data):
     assert_as_batch(kind, learn(kind.make, np.split(table, data.draw(cuts(table)))), table)
@@ -43,7 +43,7 @@ def test_any_merge_tree(kind, table, data):
     assert_as_batch(kind, parts[0], table)
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 @given(table=tables(), data=st.data())
 def test_rows_mixed_with_chunks(kind, table, data):
     scaler = kind.make()
@@ -53,17 +53,17 @@ def test_rows_mixed_with_chunks(kind, table, data):
     assert_as_batch(kind, scaler, table)
 
 
-@for_kinds(takes_weights=True, forgets=False)
+@for_kinds()
 @given(table=tables(gaps=True), data=st.data())
 def test_any_weights(kind, table, data):
-    shares, at = data.draw(weights(table)), data.draw(cuts(table))
+    shares, at = kind.allowed(data.draw(weights(table))), data.draw(cuts(table))
     learn = data.draw(st.sampled_from(routes_of(kind)))
     assert_as_batch(
         kind, learn(kind.make, np.split(table, at), np.split(shares, at)), table, shares
     )
 
 
-@for_kinds(takes_weights=True, forgets=False)
+@for_kinds(forgets=False)
 @given(table=tables(most_rows=30), data=st.data())
 def test_whole_weights_equal_repeated_rows(kind, table, data):
     counts, at = data.draw(weights(table, [2, 0, 1, 5])), data.draw(cuts(table))
@@ -72,7 +72,7 @@ def test_whole_weights_equal_repeated_rows(kind, table, data):
     assert_as_batch(kind, scaler, table.repeat(counts, axis=0))
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 @given(table=tables(gaps=True), data=st.data())
 def test_any_gaps(kind, table, data):
     learn = data.draw(st.sampled_from(routes_of(kind)))
@@ -83,6 +83,7 @@ def test_any_gaps(kind, table, data):
 @given(table=tables(gaps=True))
 def test_inverse_undoes_transform(kind, table):
     scaler = kind.make().fit(table)
+    table = table[-kind.forgetting.get("window_size", 0) :]
     restored = scaler.inverse_transform(scaler.transform(table))
     for before, after in zip(table.T, restored.T, strict=True):
         assert_allclose(after, before, rtol=0, atol=1e-15 * np.nanmax(np.abs(before), initial=0))

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 )
 
 import streamscale as ss
-from tests.exact import Column, assert_exact
+from tests.exact import assert_exact
 from tests.scalers.kinds import for_kinds
 from tests.stats.strategies import tables
 
@@ -101,11 +101,11 @@ class ScalerMachine(RuleBasedStateMachine):
         names = list(dict.fromkeys(name for row in self.rows for name in row))
         assert list(getattr(self.scaler, "feature_names_in_", [])) == names
         if names:
-            columns = [Column([row.get(name, np.nan) for row in self.rows]) for name in names]
-            assert_exact(self.scaler, columns)
+            table = [[row.get(name, np.nan) for name in names] for row in self.rows]
+            assert_exact(self.scaler, self.kind.columns(table))
 
 
-@for_kinds(forgets=False)
+@for_kinds()
 def test_any_mix_of_operations_matches_the_accepted_rows(kind):
     budget = settings(max_examples=settings().max_examples // 4, stateful_step_count=25)
     run_state_machine_as_test(lambda: ScalerMachine(kind), settings=budget)
