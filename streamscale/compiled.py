@@ -6,12 +6,24 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import overload
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_NEWEST_TESTED = (0, 68)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first setting up numba's compiler, which would be a third of a
+    short command's time. Code that allocates would need that. It rests on numba's internals."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
@@ -23,6 +35,8 @@ def _compile(function: _Function, **options: bool) -> _Function:
         # Where no folder is writable, each process compiles for itself.
         with contextlib.suppress(RuntimeError):
             dispatcher.enable_caching()
+            if numba.version_info.short <= _NEWEST_TESTED:
+                dispatcher._cache.__class__ = _QuickCache
     return cast(_Function, dispatcher)
 
 

@@ -63,11 +63,15 @@ def joined(data: bytes, delimiter: str, rows: Ints) -> bytes:
 
 @kernel
 def _count_lines(data: _Bytes) -> int:
-    count = 0
-    following = data[1:]
-    for i in range(len(following)):
-        count += (data[i] == _LF) | ((data[i] == _CR) & (following[i] != _LF))
-    return int(count + (len(data) > 0 and (data[-1] == _LF or data[-1] == _CR)))
+    count = int(len(data) > 0 and (data[-1] == _LF or data[-1] == _CR))
+    for start in range(0, len(data), 1 << 15):
+        here, following = data[start:], data[start + 1 : start + 1 + (1 << 15)]
+        part = np.uint16(0)  # A narrow sum puts more bytes in each vector.
+        for i in range(len(following)):
+            is_end = (here[i] == _LF) | ((here[i] == _CR) & (following[i] != _LF))
+            part = np.uint16(part + is_end)
+        count += int(part)
+    return count
 
 
 @helper

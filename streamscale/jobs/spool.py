@@ -1,25 +1,27 @@
 """Rows kept in a temporary binary file, to be read again in a new random order."""
 
 import contextlib
+import functools
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.compiled import Floats, Ints
 from streamscale.errors import file_error
 from streamscale.storage import PathLike
 
 BUFFER_BYTES = 8 << 20
-_PAGE_BYTES = 8 << 10
+_PAGE_BYTES = 32 << 10
 
 
 class Spool:
     """Each row is a label and then features. The file has no name, so no exit can leave it."""
 
     def __init__(self, folder: PathLike | None) -> None:
-        self._folder = folder
+        self._folder, self._lock = folder, threading.Lock()
         self.n_rows = self.width = 0
         with self._reporting():
             self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -58,34 +60,36 @@ class Spool:
     def _rows_in(self, size: int) -> int:
         return max(size // (8 * self.width), 1)
 
-    def _read(self, start: int, target: Floats) -> None:
-        self._file.seek(start * 8 * self.width)
-        self._file.readinto(target.data)  # type: ignore[attr-defined]
+    def _count(self, starts: Ints, length: int) -> int:
+        return int(np.minimum(self.n_rows - starts, length).sum())
+
+    def _read(self, starts: Ints, length: int) -> Floats:
+        """Return the `length` rows at each start. Only the last stretch may pass the end."""
+        rows = np.empty((self._count(starts, length), self.width))
+        with self._lock, self._reporting():
+            for index, start in enumerate(starts.tolist()):
+                self._file.seek(start * 8 * self.width)
+                target = rows[index * length : (index + 1) * length]
+                self._file.readinto(target.data)  # type: ignore[attr-defined]
+        return rows
 
     def in_order(self) -> Iterator[Floats]:
         step = self._rows_in(BUFFER_BYTES) if self.n_rows else 1
         for start in range(0, self.n_rows, step):
-            rows = np.empty((min(step, self.n_rows - start), self.width))
-            self._read(start, rows)
-            yield rows
+            yield self._read(np.array([start]), step)
 
-    def dealt(self, random: np.random.Generator) -> Iterator[Floats]:
-        """Yield every row once, in buffers that each draw evenly from the whole file.
+    def dealt(self, random: np.random.Generator) -> Iterator[tuple[int, Callable[[], Floats]]]:
+        """Yield every row once, in buffers that each draw evenly from the whole file. A buffer
+        comes as its length, and a function that reads it on any thread.
 
         Pages are dealt out like cards: each run of as many pages as there are buffers gives one
         to every buffer. So a file sorted by label or time yields buffers that are not.
         """
-        page = self._rows_in(_PAGE_BYTES)
         n_buffers = -(-self.n_rows // self._rows_in(BUFFER_BYTES))
-        if n_buffers == 1:
-            yield from self.in_order()
-            return
+        page = self._rows_in(_PAGE_BYTES) if n_buffers > 1 else self.n_rows
         runs = np.arange(0, self.n_rows, page * n_buffers)
         turns = random.integers(n_buffers, size=len(runs))
         for buffer in range(n_buffers):
             starts = runs + (turns + buffer) % n_buffers * page
             starts = starts[starts < self.n_rows]
-            rows = np.empty((int(np.minimum(self.n_rows - starts, page).sum()), self.width))
-            for index, start in enumerate(starts.tolist()):
-                self._read(start, rows[index * page : (index + 1) * page])
-            yield rows
+            yield self._count(starts, page), functools.partial(self._read, starts, page)

@@ -1,6 +1,6 @@
 """A classifier from files: parse once, freeze the scaler, then run the epochs from a spool."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -164,13 +164,14 @@ def _run_epochs(
     state.admit(match, config.initial)
     shuffle = np.random.RandomState(config.seed)
 
-    def buffers() -> Iterator[tuple[int, Floats, Any]]:
+    def buffers() -> Iterator[tuple[int, Callable[[], Floats], Any]]:
         for epoch in range(epochs):
-            for rows in spool.dealt(random):
-                yield epoch, rows, shuffle.permutation(len(rows)).astype(np.int64)
+            for length, read in spool.dealt(random):
+                yield epoch, read, shuffle.permutation(length).astype(np.int64)
 
-    def prepare(buffer: tuple[int, Floats, Any]) -> tuple[int, Lesson, Any]:
-        epoch, rows, order = buffer
+    def prepare(buffer: tuple[int, Callable[[], Floats], Any]) -> tuple[int, Lesson, Any]:
+        epoch, read, order = buffer
+        rows = read()
         scaled = pair.scaled(Block.of_matrix(columns, rows[:, 1:]))
         return epoch, Lesson(scaled, match.slots, _positive(rows, labels), None), order
 

@@ -79,7 +79,7 @@ def test_the_spool_deals_every_row_once_and_has_no_file_name(monkeypatch, n_rows
     kept = spool.Spool(".")
     kept.append(np.empty((0, 1)))
     kept.append(np.arange(float(n_rows))[:, None])
-    dealt = np.concatenate(list(kept.dealt(np.random.default_rng(0))))
+    dealt = np.concatenate([read() for _, read in kept.dealt(np.random.default_rng(0))])
     assert sorted(dealt[:, 0]) == list(range(n_rows))
     assert os.name == "nt" or os.listdir() == []
     kept.close()
