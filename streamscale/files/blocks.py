@@ -31,7 +31,7 @@ def too_long(place: str) -> DataError:
 def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
     """Return the first bytes after `skip_lines` lines, and the whole lines among them as text."""
     data, at_end = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8), False
-    if b"\0" in data[:4] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+    if b"\0" in data[:6] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         raise not_utf8(source.name)
     left = skip_lines
     while True:

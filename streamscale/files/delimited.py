@@ -4,7 +4,6 @@ import codecs
 import functools
 import re
 from collections.abc import Collection, Generator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow as pa
 from streamscale import threads
 from streamscale.compiled import Floats, Ints
 from streamscale.errors import DataError, brief
-from streamscale.files import blocks, records
+from streamscale.files import blocks, footers, marks, records
 from streamscale.files.blocks import TextBlock
 from streamscale.files.layout import find_layout, rows_of
 from streamscale.files.options import Options
@@ -25,8 +24,6 @@ from streamscale.files.table import Batch, Table, log, not_utf8
 from streamscale.files.wording import counted
 
 MOST_THREADS = 8  # Each holds a few blocks, so this bounds the memory.
-
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|average|mean)\b:?", re.I)
 
 
 class _Parsed(NamedTuple):
@@ -55,16 +52,13 @@ class DelimitedTable(Table):
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
         rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
         self._sample = list(zip(*rows, strict=True)) or [()] * len(self.header)
-        spelling = replace(Spelling.of(options), doubts_point=self.delimiter == ";")
-        self._kinds = [spelling.kind_of(cells) for cells in self._sample]
-        self.spelling = spelling.settled_by(
-            [self._sample[at] for at, kind in enumerate(self._kinds) if kind is Kind.NUMBER]
-        )
+        self.spelling = Spelling.of(options)
 
     def kind_of(self, position: int) -> Kind:
-        return self._kinds[position]
+        return self.spelling.kind_of(self._sample[position], self.header[position])
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        self.spelling = marks.settle(self, self._sample, as_numbers)
         size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)
         cut = blocks.cut_blocks(
             self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
@@ -77,6 +71,10 @@ class DelimitedTable(Table):
             for parsed in results:
                 batch, data = self._checked(parsed, line), parsed.block.data
                 batch.place = functools.partial(self._place, data, line, row)
+                if parsed.block.is_last:
+                    if row and self.options.skip_footer and not data.strip():
+                        raise footers.too_long(self.name)
+                    batch.footer_from = functools.partial(self._footer_from, data)
                 line, row, n_blank = (
                     line + parsed.n_lines,
                     row + batch.n_rows,
@@ -85,7 +83,7 @@ class DelimitedTable(Table):
                 with np.errstate(all="ignore"):
                     sums += 0.0 if parsed.sums is None else parsed.sums
                     if parsed.block.is_last and batch.n_rows and not batch.faults:
-                        self._doubt_last_row(batch, data, sums if row > 3 else None)
+                        self._doubt_last_rows(batch, data, sums if row > 3 else None)
                 yield batch
         finally:
             results.close()
@@ -113,12 +111,14 @@ class DelimitedTable(Table):
             problem = "a quote is opened and not closed at the end of its cell"
         else:
             problem = f"the row has {counted(row[CELLS], 'cell')}, not {len(self.header)}"
-        if parsed.block.is_last and row[END] == len(data):
-            mend = (
-                "the file is cut off or has a footer: --skip-footer 1 or --skip-bad-rows drops it"
-            )
-        else:
-            mend = "check --delimiter, or pass --skip-bad-rows to drop such rows"
+        mend = "check --delimiter, or pass --skip-bad-rows to drop such rows"
+        if parsed.block.is_last:
+            good, bad, _ = self._sorted_rows(data[row[START] :])
+            if row[START] and not len(good) and len(bad) <= footers.MOST_ROWS:
+                mend = (
+                    "the file is cut off or has a footer: --skip-footer "
+                    f"{self.options.skip_footer + len(bad)} or --skip-bad-rows drops it"
+                )
         return f"{place}: {problem}: {text}; {mend}"
 
     def _sorted_rows(self, data: bytes) -> tuple[Ints, Ints, int]:
@@ -196,25 +196,26 @@ class DelimitedTable(Table):
         values, faults = self.converted(wanted, len(next(iter(columns.values()))))
         return Batch(values, {p: columns[p] for p in as_cells}, str, faults=faults)
 
-    def _doubt_last_row(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
-        tail = self._sorted_rows(data)[0][-1]
-        text = data[tail[START] : tail[END]].decode(errors="replace")
-        cells = [cell.strip() for row in rows_of(text, self.delimiter, 1, 1) for cell in row.cells]
-        last = batch.numbers[:, -1]
-        known = ~np.isnan(last) & (last != 0)
-        adds_up = (
-            sums is not None and known.any() and np.allclose(2 * last[known], sums[known], 1e-6, 0)
-        )
-        is_named = any(
-            _TOTAL.fullmatch(cell) and self._sample[index].count(cell) < 2
-            for index, cell in enumerate(cells)
-        )
-        is_remark = len(cells) > 1 and " " in cells[0] and not any(cells[1:])
-        if adds_up or is_named or is_remark:
+    def _footer_from(self, data: bytes, row: int) -> int:
+        """Return the `--skip-footer` that drops a row of the last block, and all after it."""
+        good, bad, _ = self._sorted_rows(data)
+        after = len(good) - row + int((bad[:, START] > good[row, START]).sum())
+        return self.options.skip_footer + after
+
+    def _doubt_last_rows(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
+        last = [
+            [cell.strip() for row in rows_of(text, self.delimiter, 1, 1) for cell in row.cells]
+            for start, end in self._sorted_rows(data)[0][-footers.MOST_ROWS :, : END + 1].tolist()
+            for text in [data[start:end].decode(errors="replace")]
+        ]
+        if doubt := footers.doubted(last, batch.numbers, sums, self._sample):
+            count, what = doubt
             log.warning(
-                "%s: the last row looks like %s, but is read as data; --skip-footer 1 drops it",
-                batch.place(batch.n_rows - 1),
-                "a footer" if is_remark else "totals",
+                "%s: the last %s like %s, not data; pass --skip-footer %d if so",
+                batch.place(batch.n_rows - count),
+                "row looks" if count == 1 else f"{count} rows look",
+                what,
+                self._footer_from(data, batch.n_rows - count),
             )
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, records
+from streamscale.files import blocks, footers, records
 from streamscale.files.layout import MOST_COLUMNS
+from streamscale.files.opening import loosely
 from streamscale.files.options import Options
 from streamscale.files.source import Source
 from streamscale.files.spelling import Kind, Spelling
@@ -30,15 +31,22 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def dump(value: Any) -> str:
+    try:
+        return _dump(value)
+    except RecursionError:
+        raise DataError("a JSON value is nested too deeply; flatten or remove it") from None
+
+
+def _dump(value: Any) -> str:
     if isinstance(value, Number):
         return value
     if isinstance(value, float):
         return repr(value)
     if isinstance(value, dict):
-        pairs = [f"{encode_basestring(key)}: {dump(item)}" for key, item in value.items()]
+        pairs = [f"{encode_basestring(key)}: {_dump(item)}" for key, item in value.items()]
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(dump, value)) + "]"
+        return "[" + ", ".join(map(_dump, value)) + "]"
     return _encode(value)
 
 
@@ -87,6 +95,8 @@ class JsonTable(Table):
             lines = block.data.splitlines()
             if block.is_last and self.options.skip_footer:
                 lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
+                if self.header and not lines:
+                    raise footers.too_long(self.name)
             rows, places = [], []
             for line in lines:
                 number += 1
@@ -145,14 +155,32 @@ class JsonTable(Table):
 
     def kind_of(self, position: int) -> Kind:
         assert self._sample is not None
-        return self.spelling.kind_of(self.texts(self._sample[0][:2_000], position))
+        return self.spelling.kind_of(
+            self.texts(self._sample[0][:2_000], position), self.header[position]
+        )
 
     def _place(self, places: list[int], row: int) -> str:
         return f"{self.name}, line {places[row]}"
 
+    def _refuse_twins(
+        self, rows: list[dict[str, Any]], places: list[int], features: Sequence[int]
+    ) -> None:
+        """A feature under another spelling would count as missing, and pass through unscaled."""
+        keys = {self.header[position] for position in features}
+        by_loose = {loosely(key): key for key in keys}
+        for twin in self.header:
+            if twin not in keys and (key := by_loose.get(loosely(twin))) is not None:
+                for row, place in zip(rows, places, strict=True):
+                    if twin in row and key not in row:
+                        raise DataError(
+                            f"{self.name}, line {place} spells {key!r} as {twin!r}; "
+                            "give the key one spelling"
+                        )
+
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         assert self._sample is not None
         for rows, places in itertools.chain([self._sample], self._rest):
+            self._refuse_twins(rows, places, as_numbers)
             values, faults = self.converted(
                 {p: self.column(rows, p) for p in as_numbers}, len(rows)
             )

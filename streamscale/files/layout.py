@@ -97,16 +97,24 @@ def _delimiter_of(text: str) -> str:
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], spelling: Spelling) -> bool:
-    """Tell whether a row has numbers, and no words, in the columns that are numeric below it."""
-    numbers = 0
-    for index, cell in enumerate(row.cells):
-        if present := spelling.present([cell]):
+    """Tell whether a row has values, rather than words, in the columns that are numeric below it.
+
+    Names may be whole numbers, such as years, so only fractions outweigh a word.
+    """
+    cells = [cell.strip() for cell in row.cells]
+    numbers = list(filter(is_number, cells))
+    values, fractions = len(numbers), sum("." in cell or "," in cell for cell in numbers)
+    words = 0
+    for index, cell in enumerate(cells):
+        if any(map(str.isalpha, cell)) and not is_number(cell):
             others = spelling.present(b.cells[index] for b in below if index < len(b.cells))
-            if is_number(present[0]):
-                numbers += 1
-            elif any(map(str.isalpha, cell)) and 2 * sum(map(is_number, others)) > len(others):
+            if 2 * sum(map(is_number, others)) <= len(others):
+                continue
+            if cell.lower() in spelling.missing and cell != "Na":  # That is sodium.
+                values += 1
+            elif (words := words + 1) >= fractions:
                 return False
-    return numbers > 0
+    return values > 0
 
 
 def _is_title(rows: Sequence[Row], index: int, width: int, spelling: Spelling) -> bool:
@@ -150,7 +158,8 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
     delimiter = delimiter or _delimiter_of(table)
     rows = rows_of(text, delimiter, 2_000, 40_000)
     if not rows:
-        raise DataError(f"{name} is empty")
+        after = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
+        raise DataError(f"{name} is empty{after}")
     judged = [row for row in rows if row.start >= len(text) - len(table)] or rows
     width, _ = _usual_width(judged[:_ROWS_TO_JUDGE])
     if max(len(row.cells) for row in rows) > MOST_COLUMNS:
@@ -178,8 +187,25 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
                 f"{name}: every row has one more cell than the header; if the first is a row name, "
                 f"start the header with {delimiter!r}, or pass --skip-rows 1 --no-header"
             )
+        if len(header) == 1 and not options.decimal and not options.thousands:
+            _refuse_fused(name, header[0].strip(), [row.cells[0].strip() for row in body])
     sample = [row.cells for row in body if len(row.cells) == len(header)]
     return Layout(delimiter, header, titles, offset + start, sample)
+
+
+def _refuse_fused(name: str, heading: str, cells: list[str]) -> None:
+    """Under `x y`, `1 200` may be two cells, and so may `"1,2"` under `"x,y"`."""
+    mends = {
+        " ": "pass --delimiter ' ' if it is several, or --thousands ' ' if it is one",
+        ",": "take the quotes off the rows if it is several, or pass --decimal if it is one",
+    }
+    for mark, mend in mends.items():
+        count = heading.count(mark)
+        if count and cells and all(cell.count(mark) == count and is_number(cell) for cell in cells):
+            raise DataError(
+                f"{name}: {brief.repr(cells[0])} under {brief.repr(heading)} may be one number or "
+                f"several; {mend}"
+            )
 
 
 def _fitted(header: list[str], width: int, body: Sequence[Row]) -> list[str]:

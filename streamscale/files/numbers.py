@@ -57,6 +57,9 @@ def convert(column: Any, spelling: Spelling, target: Floats) -> Mask:
         column = column.cast(pa.string())  # The direct cast does not round correctly.
     copy_floats(column.cast(pa.float64(), safe=False), target)
     drop_sentinels(target, spelling)
+    if column.type == pa.float32():  # Its -999.9 is not float64's.
+        with np.errstate(over="ignore"):
+            target[np.isin(target, np.array(spelling.missing_values, np.float32))] = np.nan
     return bad | np.isinf(target)
 
 
@@ -78,10 +81,11 @@ def _parse(cells: Any, spelling: Spelling) -> tuple[Any, Mask]:
     return (cells if decimal == "." else pc.replace_substring(cells, decimal, ".")), bad
 
 
-def complaint(cell: object, spelling: Spelling) -> str:
+def complaint(cell: object, spelling: Spelling, can_exclude: bool) -> str:
     """Say what is wrong with a bad cell, and which flag mends it."""
     text = str(cell).strip()
     shown = brief.repr(text)
+    or_exclude = ", or --exclude to leave the column alone" if can_exclude else ""
     if spell.reads_two_ways(text):
         mark = "," if "," in text else "."
         return (
@@ -90,8 +94,8 @@ def complaint(cell: object, spelling: Spelling) -> str:
         )
     if spell.is_decorated(text):
         return (
-            f"{shown} has a unit, a currency or an accountant's sign; write it as a plain number, "
-            "or pass --exclude to leave the column alone"
+            f"{shown} has a unit, a currency or another sign; write it as a plain number"
+            + or_exclude.replace("or ", "or pass ")
         )
     mend = f"pass {with_value('--na', text)} if it means missing"
     try:
@@ -104,7 +108,5 @@ def complaint(cell: object, spelling: Spelling) -> str:
             f"{shown} does not fit the decimal mark {spelling.decimal or '.'!r} of the other "
             "numbers; set --decimal and --thousands, or pass --skip-bad-rows"
         )
-    return (
-        f"{shown} is not a number; {mend}, --skip-bad-rows to drop such rows, "
-        "or --exclude to leave the column alone"
-    )
+    skip = f"{'' if can_exclude else 'or '}--skip-bad-rows to drop such rows"
+    return f"{shown} is not a number; {mend}, {skip}{or_exclude}"

@@ -33,7 +33,7 @@ def open_table(path: str, options: Options, expected: Collection[Hashable] = ())
 
 def loosely(name: Hashable) -> str:
     """Return a name without what people vary: letter case, spacing and Unicode form."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    text = unicodedata.normalize("NFKC", str(name)).casefold().removeprefix("# ")
     return "".join(text.replace("_", " ").split())
 
 

@@ -71,5 +71,5 @@ class Options:
         settings.whole("--skip-footer", self.skip_footer, 0, 1000)
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
-        except LookupError:
+        except (LookupError, UnicodeError):
             raise SettingsError(f"--encoding {self.encoding!r} is not a text encoding") from None

@@ -12,7 +12,7 @@ from streamscale.files.numbers import is_numeric
 from streamscale.files.options import Options
 from streamscale.files.source import Source
 from streamscale.files.spelling import Kind, Spelling
-from streamscale.files.table import Batch, Table
+from streamscale.files.table import Batch, Table, log
 
 _BATCH_VALUES = 1 << 20
 
@@ -29,11 +29,33 @@ class ParquetTable(Table):
         self.schema = self._file.schema_arrow
         self.header, self.spelling = self.schema.names, Spelling.of(options)
         self._done, self._size = 0, source.file.seek(0, 2)
+        if options.skip_rows or options.skip_footer:
+            log.warning("%s: --skip-rows and --skip-footer do not apply to Parquet", self.name)
 
     def kind_of(self, position: int) -> Kind:
         if self.header[position].startswith("__index_level_"):  # A pandas index.
             return Kind.ID
-        return Kind.NUMBER if is_numeric(self.schema.field(position).type) else Kind.TEXT
+        kind = self.type_of(position)
+        if kind == pa.null():  # Another file may have numbers there.
+            return Kind.UNKNOWN
+        if pa.types.is_integer(kind) and self.header[position] in self._long_integers:
+            return Kind.ID
+        return Kind.NUMBER if is_numeric(kind) else Kind.TEXT
+
+    @functools.cached_property
+    def _long_integers(self) -> set[str]:
+        """The columns whose first rows have integers that a float would change."""
+        metadata = self._file.metadata
+        if not metadata.num_row_groups:
+            return set()
+        chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+        return {
+            chunk.path_in_schema
+            for chunk in chunks
+            if chunk.physical_type == "INT64" and chunk.is_stats_set
+            if (ends := chunk.statistics).has_min_max
+            if max(abs(ends.min_raw), abs(ends.max_raw)) > 2**53
+        }
 
     def type_of(self, position: int) -> Any:
         return self.schema.field(position).type

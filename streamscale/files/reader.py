@@ -59,12 +59,14 @@ class Reader:
         expected = [*(self._given or ()), *self._exclude, self._target]
         for index, path in enumerate(self._paths):
             with open_table(path, self._options, [*expected, *self.names]) as table:
+                table.can_exclude = self._given is None
                 if index == 0:
                     self._choose(table)
                 with closing(self._parts(table, self.position)) as parts:
                     yield from parts
 
     def _choose(self, table: Table) -> None:
+        self._first_name, self._is_delimited = table.name, table.source.format == "csv"
         left_out = set(find_columns(table, [] if self._target is None else [self._target]))
         for name in self._exclude:
             repeats = [p for p in range(len(table.header)) if table.name_of(p) == name]
@@ -164,10 +166,11 @@ class Reader:
     ) -> None:
         cells = batch.cells[position]
         if not numbers.is_text(cells.type):
-            kind = table.kind_of(position)
+            kind, distinct = table.kind_of(position), []
         else:
             distinct = cells.unique().to_pylist()
-            kind = table.spelling.kind_of(distinct if len(distinct) < 2 else cells.to_pylist())
+            if (kind := table.spelling.kind_of(distinct, name)) is not Kind.UNKNOWN:
+                kind = table.spelling.kind_of(cells.to_pylist(), name)
         if kind is Kind.UNKNOWN:
             if self._watched[name] is None and (words := table.spelling.present(distinct)):
                 row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
@@ -194,9 +197,11 @@ class Reader:
     def report(self, verb: str, fate: str) -> None:
         """Say which columns were used, or fail if there were none."""
         if not self.names:
+            among = f" among {listing(self.others)}" if self.others else ""
+            check = "check --delimiter and --skip-rows, or " if self._is_delimited else ""
             raise DataError(
-                f"{self._paths[0]} has no numeric column among {listing(self.others)}; "
-                "check --delimiter and --skip-rows, or name the columns with --columns"
+                f"{self._first_name} has no numeric column{among}; "
+                f"{check}name the columns with --columns"
             )
         log.info("%s %s: %s", verb, counted(len(self.names), "column"), _few(self.names))
         if others := [name for name in self.others if loosely(name) != loosely(self._target)]:
@@ -209,7 +214,7 @@ def _few(names: Sequence[Hashable]) -> str:
 
 def _warn_of_units(table: Table, name: str) -> None:
     log.warning(
-        "%s: column %r is read as text, because its numbers have a unit or a currency",
+        "%s: column %r is read as text, because its numbers have a unit, a currency or a sign",
         table.name,
         name,
     )

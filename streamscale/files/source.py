@@ -64,13 +64,15 @@ class _Pipe(io.RawIOBase):
     """Returns to Python after each read, where a plain file would sit on a Ctrl-C until full."""
 
     def __init__(self, file: Any) -> None:
-        self._file = file
+        self._file, self._has_ended = file, False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return int(self._file.readinto1(buffer))
+        count = 0 if self._has_ended else int(self._file.readinto1(buffer))
+        self._has_ended = not count  # A terminal would wait for another Ctrl-D.
+        return count
 
 
 class Source:
@@ -87,7 +89,8 @@ class Source:
             raise file_error("read", self.name, error) from None
         found = [kind for magic, kind in _COMPRESSION_BY_START.items() if start.startswith(magic)]
         self.compression = found[0] if found else None
-        by_start = "parquet" if start.startswith(b"PAR1") else None
+        # The fifth byte starts Parquet's first record, and tells it from a column named PAR1.
+        by_start = "parquet" if start.startswith(b"PAR1\x15") else None
         self.format = options.format or by_start or format_and_compression(path)[0] or "csv"
         if self.compression:
             self._stream = pa.CompressedInputStream(pa.PythonFile(self._stream, "r"), found[0])

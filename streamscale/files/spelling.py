@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from streamscale.errors import SettingsError
 from streamscale.files.options import Options
 
 MISSING = frozenset(
@@ -33,12 +34,17 @@ _WITH_POINT = re.compile(
 _WITH_COMMA = re.compile(number_pattern(",", "." + SAFE_MARKS)).fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 _PADDED = re.compile(r"0[0-9]+").fullmatch
-# As in $12.50, 12.5 kg, 7%, (3.8) and 3.8-.
+# As in $12.50, 12.5 kg, 7%, (3.8), 3.8-, <0.5 and a spreadsheet's '12.
 _DECORATED = re.compile(
-    r"[-+(]?[$€£¥₹] ?-?[0-9][0-9., ]*\)?|\([0-9][0-9., ]*\)"
+    r"[-+(]?[$€£¥₹] ?-?[0-9][0-9., ]*\)?|\([0-9][0-9., ]*\)|(?:[<>]=?|[≤≥']) ?-?[0-9][0-9.,]*"
     r"|[-+]?[0-9][0-9.,]*(?: ?[-%$€£¥₹]| ?°[CF]?| [^\W\d][^\s\d]{0,4})"
 ).fullmatch
 _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])").fullmatch
+# A spreadsheet may write a date as a count of days, which only the column's name gives away.
+_DAY_COUNT = re.compile(r"[2-6][0-9]{4}([.,][0-9]+)?").fullmatch
+_NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|fecha)|(?-i:Date))(?![a-z])").search
+# As in ***, -- and #DIV/0!, which stand for a number that is not there.
+_STAND_IN = re.compile(r"[\W_]+|#[A-Z/0]+[!?]").fullmatch
 AMBIGUOUS = rf"[-+{MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}"
 reads_two_ways = re.compile(AMBIGUOUS).fullmatch
 
@@ -59,7 +65,7 @@ class Kind(enum.Enum):
     TEXT = enum.auto()
     ID = enum.auto()
     AMOUNT = enum.auto()  # Text, but mostly numbers with a unit or a currency.
-    UNKNOWN = enum.auto()  # Empty so far, or one word over and over, such as "offline".
+    UNKNOWN = enum.auto()  # Empty so far, or stand-ins and one word, such as "offline".
 
 
 @dataclass(frozen=True)
@@ -73,10 +79,12 @@ class Spelling:
     doubts_point: bool = False
 
     @classmethod
-    def of(cls, options: Options, default: str | None = None) -> Self:
+    def of(cls, options: Options) -> Self:
+        for word in options.na:
+            if not is_number(word.strip()) and any(is_number(p.strip()) for p in word.split(",")):
+                raise SettingsError(f"--na takes one value, got {word!r}; repeat it for each")
         implied = {",": ".", ".": ","}.get(options.thousands or "")
-        decimal = options.decimal or implied or default
-        return cls(decimal, options.thousands or "", options.na)
+        return cls(options.decimal or implied, options.thousands or "", options.na)
 
     @functools.cached_property
     def missing(self) -> frozenset[str]:
@@ -97,10 +105,10 @@ class Spelling:
         trimmed = (cell.strip() for cell in cells if cell)
         return [cell for cell in trimmed if cell.lower() not in self.missing]
 
-    def kind_of(self, cells: Iterable[str | None]) -> Kind:
+    def kind_of(self, cells: Iterable[str | None], name: str) -> Kind:
         counts = Counter(self.present(cells))
         numbers = [cell for cell in counts if is_number(cell)]
-        words = len(counts) - len(numbers)
+        words = sum(not _STAND_IN(cell) for cell in counts) - len(numbers)
         if words > 1 and 2 * sum(counts[c] for c in counts if is_decorated(c)) > counts.total():
             return Kind.NUMBER if numbers else Kind.AMOUNT
         if not numbers:
@@ -108,6 +116,8 @@ class Spelling:
         mostly = 2 * sum(counts[cell] for cell in numbers) >= counts.total()
         if not mostly and not words <= min(len(numbers), 3):
             return Kind.TEXT
+        if _NAMES_A_DATE(name) and all(map(_DAY_COUNT, numbers)):
+            return Kind.ID
         if not all(map(_INTEGER, numbers)):
             return Kind.NUMBER
         if any(map(_PADDED, numbers)) or all(map(_DATE, numbers)):

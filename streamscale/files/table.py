@@ -2,8 +2,9 @@
 
 import abc
 import logging
+import re
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from streamscale.compiled import Floats
 from streamscale.errors import DataError, listing
-from streamscale.files import numbers
+from streamscale.files import footers, numbers
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
@@ -33,6 +34,8 @@ class Batch:
     records: list[dict[str, Any]] | None = None  # The whole rows, if they are JSON.
     # For each number column with bad cells: which they are, and the column as written.
     faults: dict[int, tuple[Mask, Any]] = field(default_factory=dict)
+    # At the end of a file: gives the `--skip-footer` that drops a row and all after it.
+    footer_from: Callable[[int], int] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -56,6 +59,7 @@ class Table(abc.ABC):
     delimiter = ","
     newline = "\n"
     has_header = True
+    can_exclude = False  # Whether `--exclude` is a way out of a column with bad cells.
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
@@ -87,7 +91,7 @@ class Table(abc.ABC):
 
     def name_of(self, position: int) -> str:
         name = self.header[position].strip()
-        if position == 0 and name.startswith("# "):  # As NumPy writes a header.
+        if position == 0 and re.match("# (?!of )", name):  # As NumPy writes a header.
             name = name[2:].strip()
         return name or f"column_{position + 1}"
 
@@ -111,6 +115,8 @@ class Table(abc.ABC):
         if faults and self.spelling.decimal is None and self.source.format == "csv":
             # The first rows had only whole numbers; these may settle the decimal mark.
             spelling = self.spelling.settled_by(cells.to_pylist() for cells in columns.values())
+            if spelling.decimal == "," and not spelling.doubts_point:
+                spelling = replace(spelling, thousands="")  # Other rows read 1.395 as it stands.
             return self._converted(columns, n_rows, spelling)
         return values, faults
 
@@ -127,25 +133,27 @@ class Table(abc.ABC):
         faults = batch.faults
         if not faults:
             return batch
+        is_bad = np.any([bad for bad, _ in faults.values()], axis=0)
 
         def describe(row: int) -> str:
             position, column = next((p, c) for p, (bad, c) in faults.items() if bad[row])
-            problem = numbers.complaint(column[row].as_py(), self.spelling)
-            place = batch.place(row)
-            is_wordy = np.isnan(batch.numbers[:, row]).all()
-            if place.endswith("(row 1)") and is_wordy and "not a number" in problem:
-                problem += ". If this row holds units, --skip-bad-rows drops it"
+            cell, place = column[row].as_py(), batch.place(row)
+            problem = numbers.complaint(cell, self.spelling, self.can_exclude)
+            if str(cell).strip("\ufeff ") == self.header[position].strip():
+                problem = "the header is repeated; pass --skip-bad-rows to drop such rows"
+            elif "not a number" in problem:
+                problem += _guess(batch, row, place, is_bad)
             return f"{place}, column {self.name_of(position)!r}: {problem}"
 
         for position, (bad, column) in faults.items() if self.options.skip_bad_rows else ():
             # Dropping the rows with thousands would quietly drop the large values.
             for row in np.flatnonzero(bad).tolist():
                 if reads_two_ways(text := str(column[row].as_py()).strip()):
-                    problem = numbers.complaint(text, self.spelling)
+                    problem = numbers.complaint(text, self.spelling, self.can_exclude)
                     raise DataError(
                         f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
                     )
-        return self.rejecting(batch, np.any([bad for bad, _ in faults.values()], axis=0), describe)
+        return self.rejecting(batch, is_bad, describe)
 
     def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], str]) -> Batch:
         self.reject(np.flatnonzero(bad).tolist(), describe)
@@ -164,6 +172,16 @@ class Table(abc.ABC):
             lines = [f"{self.name}: skipped {counted(self.n_skipped, 'bad row')}:", *self._skips]
             more = ["..."] * (self.n_skipped > len(self._skips))
             log.warning("%s", "\n  ".join(lines + more))
+
+
+def _guess(batch: Batch, row: int, place: str, is_bad: Mask) -> str:
+    """Say what a row with words for numbers may be, by where it stands."""
+    if place.endswith("(row 1)"):
+        is_wordy = np.isnan(batch.numbers[:, row]).all()
+        return ". If this row holds units, --skip-bad-rows drops it" if is_wordy else ""
+    if batch.footer_from and batch.n_rows - row <= footers.MOST_ROWS and is_bad[row:].all():
+        return f". If this is a footer or totals, --skip-footer {batch.footer_from(row)} drops it"
+    return ""
 
 
 def not_utf8(place: str) -> DataError:

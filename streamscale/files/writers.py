@@ -58,6 +58,8 @@ def _series(name: str, column: Any) -> Any:
 
     if isinstance(column, np.ndarray):
         return pl.Series(name, column, nan_to_null=True)
+    if pa.types.is_decimal256(column.type):  # polars has no such type; text keeps every digit.
+        column = column.cast(pa.string())
     return pl.Series(name, column)
 
 
@@ -112,8 +114,19 @@ def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any
 
 
 def _has_no_text_form(kind: Any) -> bool:
-    tests = pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_duration
-    return any(test(kind) for test in tests)
+    return bool(pa.types.is_nested(kind) or pa.types.is_duration(kind) or _has_no_json_form(kind))
+
+
+def _has_no_json_form(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _has_no_json_form(kind.value_type)
+    inner = [kind.field(index).type for index in range(kind.num_fields)]
+    return (
+        isinstance(kind, pa.BaseExtensionType)
+        or pa.types.is_fixed_size_binary(kind)
+        or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+        or any(pa.types.is_decimal256(part) or _has_no_json_form(part) for part in inner)
+    )
 
 
 def _keys(header: list[str]) -> list[str]:
@@ -127,6 +140,12 @@ def _as_jsonl(rows: Rows) -> bytes:
     if rows.records is None:
         import polars as pl
 
+        for name, column in zip(rows.header, rows.columns, strict=True):
+            if not isinstance(column, np.ndarray) and _has_no_json_form(column.type):
+                raise DataError(
+                    f"column {name!r} of type {column.type} cannot be written as JSON; "
+                    "write Parquet instead"
+                )
         text = io.BytesIO()
         pl.DataFrame(list(map(_series, _keys(rows.header), rows.columns))).write_ndjson(text)
         return text.getvalue()

@@ -121,3 +121,39 @@ def test_20_000_columns_work():
     pd.DataFrame([range(20_000), range(2, 20_002)], columns=names).to_csv("data.csv", index=False)
     ss.transform_file(ss.fit_file("data.csv"), "data.csv", "out.csv")
     assert cells("out.csv") == [names, ["-1.0"] * 20_000, ["1.0"] * 20_000]
+
+
+def test_a_column_that_starts_as_spreadsheet_errors_is_not_taken_for_text(small_blocks):
+    write("n,x\n" + "1,#DIV/0!\n1,#VALUE!\n1,***\n" * 1000 + "1,2\n1,4\n" * 5000)
+    assert "--na '#DIV/0!'" in refusal("data.csv")
+    assert means(ss.fit_file("data.csv", na=["#DIV/0!", "#VALUE!", "***"]))["x"] == 3
+
+
+def test_readings_below_a_limit_are_not_taken_for_text():
+    assert "'<0.5'" in refusal(write("x,y\n<0.5,1\n<0.1,2\n<0.2,1\n<0.3,2\n0.7,1\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "is_date"),
+    [
+        ("date", True),
+        ("Start date", True),
+        ("OrderDate", True),
+        ("updates", False),
+        ("validate", False),
+    ],
+)
+def test_a_count_of_days_under_the_name_of_a_date_is_text(name, is_date):
+    write(f"{name},x\n45292,1\n45293.5,3\n")
+    assert (name in numbers("data.csv")) != is_date
+    assert numbers("data.csv", columns=name) == {name: [45292, 45293.5]}
+
+
+def test_a_name_may_keep_the_mark_of_a_comment():
+    assert numbers(write("# x,y\n1,2\n"), columns="# x") == {"x": [1]}
+
+
+def test_exclude_is_suggested_only_where_it_would_help():
+    write("x,y\n1,1\n2,2\nlost,3\n4,4\n")
+    assert "--exclude" in refusal("data.csv")
+    assert "--exclude" not in refusal("data.csv", columns="x")

@@ -72,7 +72,7 @@ def test_a_damaged_archive_is_an_error_even_when_skipping(kind, harm):
         (b"\n \n", "is empty"),
         (b"PK\x03\x04....", "save the table as CSV"),
         (lzma.compress(b"x\n1\n"), "xz or bzip2"),
-        (b"PAR1 and no more", "damaged, cut off or not Parquet"),
+        (b"PAR1\x15 and no more", "damaged, cut off or not Parquet"),
     ],
 )
 def test_what_is_no_table_is_named(content, problem):

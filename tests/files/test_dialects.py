@@ -164,3 +164,121 @@ def test_ids_keep_their_text():
     text = "a,b,c,x\n007,NA,9007199254740993,1\n010,1.50,,1\n"
     ss.transform_file(ss.fit_file(write(text), exclude="b"), "data.csv", "out.csv")
     assert [row[:3] for row in cells("out.csv")] == [row[:3] for row in cells("data.csv")]
+
+
+@pytest.mark.parametrize(
+    ("content", "reading", "expected"),
+    [
+        ("other;x\n1.2;1,395\n1.3;2,250\n", {"decimal": ","}, [1.395, 2.25]),
+        ('other,x\n"1,2",1.395\n"3,4",2.250\n', {"decimal": "."}, [1.395, 2.25]),
+        (
+            "other,x\n192.168.100.200,1.395\n192.168.100.201,2.250\n",
+            {"decimal": "."},
+            [1.395, 2.25],
+        ),
+        ("other\tx\n1,2\t1.395\n3,4\t2.250\n", {"thousands": "."}, [1395, 2250]),
+    ],
+)
+def test_a_column_that_is_no_feature_cannot_force_an_unusual_mark(content, reading, expected):
+    assert "reads two ways" in refusal(write(content), exclude="other")
+    assert numbers("data.csv", exclude="other", **reading) == {"x": expected}
+
+
+def test_lists_in_another_column_change_neither_the_numbers_read_nor_those_written():
+    for cell, scaled in (("0.5", "0.25"), ("1", "0.5")):
+        write(f'tags,x\n"1,2",{cell}\n"3,4",2\n"5,6",2\n')
+        scaler = ss.fit_file("data.csv", ss.MaxAbsScaler(), exclude="tags")
+        ss.transform_file(scaler, "data.csv", "out.csv")
+        assert cells("out.csv")[1] == ["1,2", scaled]
+
+
+@pytest.mark.parametrize("columns", [None, "x"])
+def test_thousands_that_only_another_column_settles_get_a_note(columns, caplog):
+    assert numbers(write("y;x\n2,5;1.395\n3;7\n"), columns=columns)["x"] == [1395, 7]
+    assert "'1.395' in column 'x' is read as 1395" in caplog.text
+
+
+def test_one_spelling_never_has_two_values(small_blocks):
+    write("x\ty\n" + "1\t2\n" * 3000 + "1.395\t2\n" + "1\t2\n" * 3000 + "1.395\t2\n1,5\t2\n")
+    assert "'1.395' reads two ways" in refusal("data.csv")
+    assert numbers("data.csv", decimal=",")["x"].count(1395) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "reading", "expected"),
+    [
+        ("mon,NA\ntue,4\nwed,6\n", "--no-header", {"header": False}, {"column_2": [None, 4, 6]}),
+        (
+            "1.5,2.5,ERR\n1,2,3\n1,2,3\n",
+            "--no-header",
+            {"header": False, "na": "ERR"},
+            {"column_1": [1.5, 1, 1], "column_2": [2.5, 2, 2], "column_3": [None, 3, 3]},
+        ),
+        (
+            "x y\n1 200\n5 300\n",
+            "--delimiter ' '",
+            {"delimiter": " "},
+            {"x": [1, 5], "y": [200, 300]},
+        ),
+        ("net sum\n1 200\n", "--thousands ' '", {"thousands": " "}, {"net sum": [1200]}),
+        ('"x,y"\n"1,2"\n', "take the quotes off", {"decimal": ","}, {"x,y": [1.2]}),
+        (
+            "x,y\n1,2\nx,y\n3,4\n",
+            "header is repeated",
+            {"skip_bad_rows": True},
+            {"x": [1, 3], "y": [2, 4]},
+        ),
+    ],
+)
+def test_a_row_that_could_be_misread_is_refused(content, flag, reading, expected):
+    assert flag in refusal(write(content))
+    assert numbers("data.csv", **reading) == expected
+
+
+@pytest.mark.parametrize("header", ["PAR1,PAR2", "Na,K", "2020,Total", "# of rooms,y"])
+def test_unusual_names_are_names(header):
+    assert list(numbers(write(f"{header}\n1,2\n3,4\n"))) == header.split(",")
+
+
+def test_a_commented_header_may_have_a_gap_below_it():
+    assert numbers(write("#id,x\nb,NA\nc,3\nd,4\n")) == {"x": [None, 3, 4]}
+
+
+def test_a_list_of_values_for_missing_is_refused():
+    with pytest.raises(ss.SettingsError, match="repeat it"):
+        ss.fit_file(write("x\n1\n-999\n"), na="-999,-9999")
+
+
+@pytest.mark.parametrize(
+    ("footer", "count"),
+    [("Total,6\n", 1), ("Source: a survey,\nNotes,\n", 2), ("\nSource\nNote 1\n\nNote 2\n", 3)],
+)
+def test_the_refusal_of_a_footer_counts_its_rows(footer, count):
+    assert f"--skip-footer {count} " in refusal(write("year,x\n1,1\n2,2\n3,3\n" + footer))
+    assert numbers("data.csv", skip_footer=count) == {"year": [1, 2, 3], "x": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("footer", "reading", "count"),
+    [
+        ("All,10,100,0.5\n", {}, 1),
+        ("Source: a survey,,,\nNotes,,,\n", {}, 2),
+        ("Total,10,100,\nSource: a survey,,,\n", {}, 2),
+        ("Total,10,100,\nSource: a survey,,,\n", {"skip_footer": 1}, 2),
+        ("Total,10,100,\nSource: a survey\n", {"skip_bad_rows": True}, 2),
+    ],
+)
+def test_the_warning_of_totals_and_remarks_counts_their_rows(footer, reading, count, caplog):
+    write("name,x,y,rate\na,1,10,.5\nb,2,20,.5\nc,3,30,.5\nd,4,40,.5\n" + footer)
+    ss.fit_file("data.csv", **reading)
+    assert f"--skip-footer {count} " in caplog.text
+    assert numbers("data.csv", skip_footer=count)["x"] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"), [("a.csv", "x\n", "1\n"), ("a.jsonl", "", '{"x": 1}\n')]
+)
+def test_a_footer_is_never_skipped_in_part(name, head, row, small_blocks):
+    write(head + row.replace("1", "1." + "0" * 100) * 500, name)
+    assert "--skip-footer reaches back" in refusal(name, skip_footer=400)
+    assert len(numbers(name, skip_footer=5)["x"]) == 495

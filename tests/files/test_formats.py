@@ -148,3 +148,53 @@ def test_flags_for_commas_cannot_misread_json_numbers():
 
 def test_a_json_array_is_named_as_such():
     assert "one JSON array" in refusal(write('[{"x": 1}]', "data.json"))
+
+
+def test_a_number_for_missing_matches_in_a_float32_column():
+    pq.write_table(pa.table({"x": pa.array([1, -999.9, 3], pa.float32())}), "t.pq")
+    assert numbers("t.pq", na=-999.9) == {"x": [1, None, 3]}
+
+
+def test_long_integers_in_parquet_are_ids():
+    pq.write_table(pa.table({"id": [2**60 + 1, 5], "x": [1, 3]}), "t.pq")
+    assert means(ss.fit_file("t.pq")) == {"x": 2}
+
+
+def test_a_parquet_column_that_is_empty_in_the_first_file_is_learned():
+    pq.write_table(pa.table({"x": pa.nulls(2), "y": [1, 1]}), "a.pq")
+    pq.write_table(pa.table({"x": [1.0, 3.0], "y": [1, 1]}), "b.pq")
+    assert means(ss.fit_file("*.pq")) == {"x": 2, "y": 1}
+
+
+def test_flags_that_parquet_ignores_get_a_warning(caplog):
+    pq.write_table(pa.table({"x": [1, 3]}), "t.pq")
+    ss.fit_file("t.pq", skip_footer=1)
+    assert "do not apply to Parquet" in caplog.text
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.jsonl"])
+@pytest.mark.parametrize(
+    "column", [pa.array([b"a"]), pa.array([b"a"], pa.binary(1)), pa.array([[{"k": b"a"}]])]
+)
+def test_bytes_are_refused_as_text(column, output):
+    pq.write_table(pa.table({"x": [1], "raw": column}), "t.pq")
+    with pytest.raises(ss.DataError, match=r"'raw' .* write Parquet instead"):
+        ss.transform_file(ss.fit_file("t.pq"), "t.pq", output)
+
+
+def test_long_decimals_keep_their_digits():
+    text = "1" * 45 + ".50"
+    long = pa.array([decimal.Decimal(text)], pa.decimal256(50, 2))
+    pq.write_table(pa.table({"x": [1], "long": long}), "t.pq")
+    ss.transform_file(ss.fit_file("t.pq", columns="x"), "t.pq", "out.csv")
+    assert cells("out.csv")[1] == ["0.0", text]
+
+
+def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
+    assert "line 2 spells 'x' as 'X'" in refusal(lines([{"x": 1}, {"X": 3}]), columns="x")
+    assert numbers(lines([{"x": 1, "X": 3}]), columns="x") == {"x": [1]}
+
+
+def test_a_value_nested_too_deeply_is_refused():
+    write('{"x": 1, "deep": ' + '[{"k": ' * 380 + "1" + "}]" * 380 + "}\n", "a.jsonl")
+    assert "nested too deeply" in refusal("a.jsonl")
