@@ -51,6 +51,8 @@ def main() -> None:
             signal.signal(number, _stop)
     # Loading the libraries makes many objects and no garbage, so collecting would only cost time.
     gc.set_threshold(200_000)
+    # Once glibc has freed a block this large, it reuses smaller ones, and spares their page faults.
+    bytes(30 << 20)
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -3,6 +3,8 @@
 import contextlib
 import gzip
 import io
+import os
+import sys
 from collections.abc import Generator, Iterable
 from typing import IO, Any, NamedTuple
 
@@ -17,6 +19,7 @@ from streamscale.files.table import Table
 from streamscale.storage import PathLike, atomic_write
 
 _MOST_THREADS = 4
+_PARTS_A_PUSH = 8
 _ROW_GROUP_BYTES = 32 << 20
 
 
@@ -45,12 +48,21 @@ def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
             is_tsv = like.source.format != "csv" and ".tsv" in str(path).lower()
             texts = _as_csv(parts, like, "\t" if is_tsv else like.delimiter)
         with contextlib.closing(texts):
-            for text in texts:
+            for index, text in enumerate(texts, 1):
                 # Both formats allow one archive after another, so each part is its own.
                 if compression == "gzip":
                     text = gzip.compress(text, compresslevel=3, mtime=0)
                 file.write(pa.compress(text, "zstd") if compression == "zstd" else text)
                 file.flush()  # After a later error, a pipe has then had only whole rows.
+                if index % _PARTS_A_PUSH == 0:
+                    _push_to_disk(file)
+
+
+def _push_to_disk(file: IO[bytes]) -> None:
+    """Have the disk work meanwhile, so that the sync at the end has little to wait for."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # A pipe takes no advice.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _series(name: str, column: Any) -> Any:
