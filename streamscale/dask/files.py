@@ -1,0 +1,175 @@
+"""A scaler from files, with a task on a cluster for each file.
+
+How a file is read depends on those before it: the first one settles the columns, and others may
+join later. So the workers read ahead on the guess that nothing more will change. Results are taken
+in order, and where a file proves the guess wrong, the files after it are read again.
+"""
+
+import asyncio
+import contextlib
+import copy
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import Any, Unpack
+
+from streamscale.dask.partitions import refuse_forgetting
+from streamscale.dask.reading import Location, Outcome, findings, glance, learn
+from streamscale.errors import DataError, SettingsError, StreamscaleError, missing_extra
+from streamscale.files.options import Options, Reading
+from streamscale.files.reader import Reader
+from streamscale.files.source import Paths, expand, size_of
+from streamscale.files.table import log
+from streamscale.jobs import common
+from streamscale.jobs.fit import reader_for
+from streamscale.jobs.progress import Bar
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.standard import StandardScaler
+from streamscale.storage import PathLike
+
+CONNECT_SECONDS = 20.0
+
+_FILES_AHEAD = 512
+_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # On a worker, these would be the worker's.
+
+
+def fit_on_cluster(
+    data: Paths,
+    scaler: Scaler | PathLike | None = None,
+    *,
+    scheduler: str,
+    output: PathLike | None = None,
+    columns: common.Columns = None,
+    exclude: common.Columns = None,
+    freeze: bool = False,
+    progress: bool = True,
+    **reading: Unpack[Reading],
+) -> Scaler:
+    """Do what `fit_file` does, on the workers of the Dask scheduler at that address."""
+    paths, options = expand(data), Options.of(reading)
+    sizes = list(map(_size_of_shared, paths))
+    common.check_output(output, paths)
+    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
+    if learner.frozen:
+        raise DataError(
+            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
+        )
+    refuse_forgetting(learner)
+    reader = reader_for(learner, paths, options, columns, exclude)
+    learner.columns = None
+    done = 0
+    with (
+        _connected(scheduler) as client,
+        contextlib.closing(Bar("Fitting", sum(sizes), progress)) as bar,
+        contextlib.closing(_outcomes(client, reader, paths, learner)) as outcomes,
+    ):
+        for path, size, outcome in zip(paths, sizes, outcomes, strict=True):
+            try:
+                learner = learner.merge(outcome.scaler)
+            except DataError as error:
+                raise DataError(f"{path}, {error}") from None
+            reader.names, reader.others = outcome.reader.names, outcome.reader.others
+            reader.is_empty &= outcome.reader.is_empty
+            done += size
+            bar.advance(outcome.rows, done)
+    if reader.is_empty:
+        raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
+    reader.report("Scaling", "Passing through")
+    learner.columns = learner._learned().features.names and common.feature_names(learner)
+    if freeze:
+        learner.freeze()
+    if output is not None:
+        learner.save(output)
+    return learner
+
+
+def _size_of_shared(path: str) -> int:
+    size = size_of(path)
+    if size is None or os.path.abspath(path).startswith(_OWN_STREAMS):
+        raise SettingsError(
+            f"workers can read only plain files, and {'standard input' if path == '-' else path} "
+            "is none; save the data as a file, or leave out --scheduler"
+        )
+    return size
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client, comm
+    except ImportError:
+        raise missing_extra("Dask's distributed scheduler", "dask") from None
+    try:
+        comm.get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        raise SettingsError(
+            f"--scheduler must be an address like tcp://HOST:PORT, got {address!r}"
+        ) from None
+    try:
+        # A client alone would wait for ever on a port that is open but silent.
+        asyncio.run(asyncio.wait_for(_greet(address), CONNECT_SECONDS))
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:  # Another program's reply can fail to parse in any way.
+        cause = error.__cause__ or error
+        raise StreamscaleError(
+            f"no Dask scheduler answers at {address} ({str(cause) or 'timed out'}); "
+            "check --scheduler, and that the cluster is running"
+        ) from error
+    with contextlib.closing(client):
+        if not client.nthreads():
+            log.warning("the scheduler at %s has no workers; waiting for one", address)
+        yield client
+
+
+async def _greet(address: str) -> None:
+    from distributed import Security, comm
+
+    credentials = Security().get_connection_args("client")
+    # Giving up before the deadline keeps the system's reason, such as a refused connection.
+    connection = await comm.connect(address, CONNECT_SECONDS / 2, **credentials)
+    await connection.close()
+
+
+def _outcomes(client: Any, start: Reader, paths: list[str], learner: Scaler) -> Generator[Outcome]:
+    """Yield what each file teaches, in order, after telling its notes or raising its error."""
+    blank = learner._blank()
+    is_named = learner._state is None or learner._state.features.names is not None
+    start = copy.copy(start)
+    start._paths = paths[:1]  # It travels with every task.
+
+    def submit(reader: Reader, index: int) -> Any:
+        arguments = reader, Location(paths[index]), blank, is_named
+        return client.submit(learn, *arguments, pure=False, priority=-index)
+
+    first = client.submit(glance, start, Location(paths[0]), blank, pure=False, priority=1)
+    pending = deque([submit(start, 0)])
+    guess = _result(first, paths[0]).reader
+    for index, path in enumerate(paths):
+        ahead = range(index + len(pending), min(index + _FILES_AHEAD, len(paths)))
+        pending.extend(submit(guess, later) for later in ahead)
+        outcome = _result(pending.popleft(), path)
+        for level, note in outcome.notes:
+            log.log(level, "%s", note)
+        if outcome.error is not None:
+            raise outcome.error
+        if findings(outcome.reader) != findings(guess):
+            guess = outcome.reader
+            pending.clear()  # Dask drops the task of a future that nobody holds.
+        yield outcome
+
+
+def _result(future: Any, path: str) -> Outcome:
+    from distributed import KilledWorker
+
+    try:
+        outcome: Outcome = future.result()
+    except KilledWorker as error:
+        raise StreamscaleError(
+            f"{path}: one worker after another died while reading it; their logs may say why"
+        ) from error
+    except Exception as error:
+        raise StreamscaleError(
+            f"{path}: the cluster failed ({error}); check that the scheduler is still running, "
+            "and that it and the workers have this version of streamscale"
+        ) from error
+    return outcome
