@@ -10,7 +10,7 @@ from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
 from streamscale.jobs.common import scaler_of
 from streamscale.plots import _axes, _rows
-from streamscale.plots._axes import BLUE, GREY, ORANGE, PALE_BLUE
+from streamscale.plots._axes import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.robust import RobustScaler
 
@@ -53,10 +53,11 @@ def box_plot(
     marks = quantiles(seen, _SHARES)[:, _rows.positions(names, known, "the data has no")]
     if scaler is not None:
         marks = _rows.scaled(scaler, names, marks)  # Scaling keeps the order of the values.
+    marks = marks.clip(-FARTHEST, FARTHEST)
 
-    ax = _axes.prepared(ax, "x", _axes.height_for(len(names)))
+    ax = _axes.prepared(ax, "x", _axes.size_for(len(names), 7.5))
     _draw(ax, marks)
-    _axes.name_rows(ax, names)
+    _axes.name_rows(ax, names, known)
     title = "Before scaling" if scaler is None else f"After {scaler}"
     if len(names) < (total := len(picker.candidates)):
         title += f", {len(names)} of {total:,} columns"
@@ -90,8 +91,6 @@ def _draw(ax: Axes, marks: Floats) -> None:
     ax.barh(rows, third - first, 0.62, first, color=PALE_BLUE, edgecolor=BLUE, lw=0.9, zorder=2)
     ax.plot([*least, *most], [*rows, *rows], "o", color=GREY, markersize=2.5, zorder=1.5)
     ax.vlines(median, rows - 0.31, rows + 0.31, ORANGE, linewidth=1.6, zorder=3)
-    if ax.get_xscale() == "linear":
-        ax.locator_params(axis="x", nbins=6)
 
 
 def _note_oddities(ax: Axes, marks: Floats) -> None:
@@ -102,4 +101,5 @@ def _note_oddities(ax: Axes, marks: Floats) -> None:
             _axes.note(ax, "no values", 0, row, xycoords=ax.get_yaxis_transform())
         elif least == most:
             is_right = scale.transform(np.array([least]))[0] > middle
-            _axes.note(ax, "constant", least, row, leftwards=is_right)
+            text = "constant" if abs(least) < FARTHEST else "off the scale"
+            _axes.note(ax, text, least, row, leftwards=is_right)

@@ -41,7 +41,7 @@ def drift_bars(
     longest = min(severity[np.isfinite(severity)].max(initial=1.0), _LONGEST)
     edge = 1.15 * longest if longest <= _LONGEST_LINEAR else 2 * longest
 
-    ax = _axes.prepared(ax, "x", _axes.height_for(len(shown)))
+    ax = _axes.prepared(ax, "x", _axes.size_for(len(shown), 10))
     if longest > _LONGEST_LINEAR:
         _axes.spread_by_powers(ax, 1.0, 0.0, edge)
     colors = [ORANGE if drifted else PALE_BLUE for drifted in shown["drifted"]]
@@ -54,7 +54,7 @@ def drift_bars(
             _axes.note(ax, text, edge, row, leftwards=True, color="white")
         color = ax.yaxis.label.get_color() if measures["drifted"] else GREY
         _axes.note(ax, _changes(measures), 1, row, xycoords=ax.get_yaxis_transform(), color=color)
-    _axes.name_rows(ax, list(shown.index))
+    _axes.name_rows(ax, list(shown.index), list(table.index))
     title = f"Drift in {int(table['drifted'].sum()):,} of {len(table):,} columns"
     is_cut = names is None and len(shown) < len(table)
     ax.set_title(f"{title}, the worst {len(shown)} shown" if is_cut else title)
@@ -69,8 +69,9 @@ def _changes(measures: dict[str, Any]) -> str:
     elif math.isinf(shift) or math.isinf(ratio):
         parts = ["was constant"]
     else:
-        size = f"{shift:+.2f}" if abs(shift) < 100 else f"{shift:+.3g}"
-        parts = [f"mean {size} sd", f"spread \N{MULTIPLICATION SIGN}{ratio:.3g}"]
+        moved = f"{shift:+z.2f}" if abs(shift) < 100 else f"{shift:+.3g}"
+        times = f"{ratio:.2f}" if 0.1 <= ratio < 100 else f"{ratio:.3g}"
+        parts = [f"mean {moved} sd", f"spread \N{MULTIPLICATION SIGN}{times}"]
     if measures["outside"] >= 0.02:
         parts.append(f"{measures['outside']:.0%} outside")
     if abs(measures["missing_change"]) >= 0.01:

@@ -2,6 +2,7 @@
 
 import functools
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
@@ -15,18 +16,25 @@ def printable(name: object) -> str:
     return "".join(char if char.isprintable() else _escaped(char) for char in str(name))
 
 
-def labels_for(names: Iterable[object]) -> tuple[list[str], dict[str, Any]]:
-    """Return a label for each name, and the text properties to draw them with."""
+def labels_for(
+    names: Iterable[object], among: Iterable[object] = ()
+) -> tuple[list[str], dict[str, Any]]:
+    """Return a label for each name, and the text properties to draw them with.
+
+    A long name is shortened so that it still differs from the rest, and from those in `among`.
+    """
     texts, families = [printable(name) for name in names], list(rcParams["font.family"])
+    escapes = {}
     if rcParams["svg.fonttype"] != "none":  # Otherwise the viewer's fonts draw the text.
-        escapes = {}
         for char in sorted(char for char in set("".join(texts)) if not char.isascii()):
             if family := _family_with(char, tuple(families)):
                 families = list(dict.fromkeys([*families, family]))
             else:
                 escapes[ord(char)] = _escaped(char)
-        texts = [text.translate(escapes) for text in texts]
-    return _told_apart(texts), {"parse_math": False, "usetex": False, "fontfamily": families}
+    texts = [text.translate(escapes) for text in texts]
+    short = _told_apart({*texts, *(printable(name).translate(escapes) for name in among)})
+    traits = {"parse_math": False, "usetex": False, "fontfamily": families}
+    return [short[text] for text in texts], traits
 
 
 def _escaped(char: str) -> str:
@@ -46,17 +54,26 @@ def _family_with(char: str, preferred: tuple[str, ...]) -> str | None:
     return None
 
 
-def _told_apart(texts: list[str]) -> list[str]:
+def _told_apart(texts: set[str]) -> dict[str, str]:
     """Shorten the texts. Those that would then look alike keep the part in which they differ."""
-    labels = [_shortened(text) for text in texts]
-    for label in set(labels):
-        alike = {index: text for index, text in enumerate(texts) if _shortened(text) == label}
-        if len(set(alike.values())) > 1:
-            differs = [len(set(chars)) > 1 for chars in zip_longest(*alike.values())]
-            start = max(differs.index(True) - 4, 0)
-            for index, text in alike.items():
-                labels[index] = _shortened(f"{text[:6]}…{text[start:]}")
+    labels, groups = {text: _shortened(text) for text in texts}, defaultdict(list)
+    for text, label in labels.items():
+        groups[label].append(text)
+    for alike in (group for group in groups.values() if len(group) > 1):
+        heads = {text: f"{_start(text, _MOST_CELLS - 1)}…" for text in alike}
+        if len(set(heads.values())) < len(alike):
+            start = max(_shared(alike) - 4, 0)
+            end = max(_shared([text[start:][::-1] for text in alike]) - 4, 0)
+            for text in alike:
+                middle = text[start : len(text) - end]
+                heads[text] = _shortened(f"{text[:6]}…{middle}{'…' if end else ''}")
+        labels |= heads
     return labels
+
+
+def _shared(texts: list[str]) -> int:
+    """Return the length of the start that some different texts have in common."""
+    return [len(set(chars)) > 1 for chars in zip_longest(*texts)].index(True)
 
 
 def _shortened(text: str) -> str:

@@ -94,8 +94,12 @@ class Sample:
         kept = np.argsort(keys)[:SAMPLE_ROWS]
         self._keys, self._rows = keys[kept], rows[kept]
 
+    @property
+    def names(self) -> Names:
+        return self._features.labels()
+
     def columns(self, names: Names, lack: str) -> Floats:
-        return self._rows[:, positions(names, self._features.labels(), lack)]
+        return self._rows[:, positions(names, self.names, lack)]
 
 
 def scaled(scaler: Scaler, names: Names, rows: Floats) -> Floats:

@@ -57,14 +57,14 @@ def draw_samples(
         points = sample.columns(names, f"the {role} data has no")
         if scaler is not None:
             points = _rows.scaled(scaler, names, points)
-        points = points[np.isfinite(points).all(axis=1)]
+        points = points[(np.abs(points) < _axes.FARTHEST).all(axis=1)]  # Also drops the gaps.
         share = "" if len(points) == sample.seen else f"{len(points):,} of "
         clouds.append((points.T, f"{role} rows ({share}{sample.seen:,})"))
     ax = _axes.prepared(ax, "both")
     for ((x, y), label), color, marker in zip(clouds, (BLUE, ORANGE), "o^", strict=True):
-        alpha = 0.45 if len(x) > 200 else 0.8
-        ax.scatter(x, y, s=16, color=color, marker=marker, alpha=alpha, lw=0, label=label)
-    _axes.name_axes(ax, names, "{}" if scaler is None else "{}, scaled")
+        size, alpha = (16, 0.4) if len(x) > 400 else (22, 0.75) if len(x) > 30 else (60, 1.0)
+        ax.scatter(x, y, s=size, color=color, marker=marker, alpha=alpha, lw=0, label=label)
+    _axes.name_axes(ax, names, train.names, "{}" if scaler is None else "{}, scaled")
     ax.set_title("Training and test rows")
-    ax.legend(markerscale=1.5, handletextpad=0.2)
+    ax.legend(handletextpad=0.2)
     return ax

@@ -36,13 +36,12 @@ def weight_path(
     (line,) = ax.plot(x, y, linewidth=1.0, label=label)
     ax.plot(x[0], y[0], "o", color=line.get_color(), markerfacecolor="white", zorder=3)
     ax.plot(x[-1], y[-1], "*", color=ORANGE, markersize=16, markeredgecolor="white", zorder=4)
-    ax.margins(0.1)
+    ax.margins(0.15, 0.1)
     backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    _axes.note(ax, "start", x[0], y[0], color="0.25", bbox=backing)
-    _axes.note(ax, " end", x[-1], y[-1], color=ORANGE, bbox=backing)
-    _axes.name_axes(ax, names, "weight of {}")
+    _axes.note(ax, "start", x[0], y[0], leftwards=x[0] <= x[-1], color="0.25", bbox=backing)
+    _axes.note(ax, " end ", x[-1], y[-1], leftwards=x[0] > x[-1], color=ORANGE, bbox=backing)
+    _axes.name_axes(ax, names, known, "weight of {}")
     _axes.legend_of_lines(ax)
-    ax.locator_params(nbins=6)
     ax.set_title("The path of two weights")
     return ax
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
+import streamscale.plots  # noqa: F401 - first, since it explains a missing matplotlib
 from streamscale import storage
 from streamscale.errors import SettingsError
 from streamscale.files.source import expand

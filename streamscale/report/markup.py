@@ -82,7 +82,7 @@ def table(
     rows = (
         element(
             "tr",
-            text("th", name),
+            element("th", text("div", name)),
             *(text("td", cells[index]) for cells in columns.values()),
             kind="alarm" if alarms and alarms[index] else "",
         )

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from streamscale import plots
 from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
-from streamscale.plots._axes import MOST_ROWS, height_for
+from streamscale.plots._axes import MOST_ROWS, size_for
 from streamscale.plots._boxes import quantiles
 from streamscale.plots._rows import Sample, names_in, positions
 from streamscale.plots._scatter import draw_samples
@@ -60,7 +60,7 @@ class Report:
         if self._saved is None and not _forgets(scaler):
             statistics = _statistics(scaler, self._seen)
         else:
-            remark += " The pictures show the rows of this run, and all of them."
+            remark += " The pictures instead show every row of this run, and no others."
         if len(names) > MOST_ROWS:
             ranks = np.linspace(0, len(names) - 1, MOST_ROWS).round().astype(int)
             names = [names[index] for index in np.argsort(-spans, kind="stable")[ranks]]
@@ -120,21 +120,21 @@ class Report:
         names, count = list(table.index), int(table["drifted"].sum())
         figures = {"columns drifted": f"{count:,} of {len(names):,}"}
         figures["worst severity"] = _shaped([table["severity"].max()], ".2f")[0]
-        figure = Figure((_WIDTH, height_for(min(len(names), MOST_ROWS))))
+        figure = Figure(size_for(min(len(names), MOST_ROWS), _WIDTH))
         plots.drift_bars(table, ax=figure.subplots()).set_title("")
         remark = (
             "Severity is the largest share of a limit that a column uses. A limit is its "
             "threshold, or what chance could do to samples of these sizes, whichever is larger."
         )
-        remark += _picked(len(names), "that drifted most" if count else "nearest to a limit")
+        remark += _picked(len(names), "with the highest severity")
         parts = [section("Drift by column", remark, picture(figure, "Drift by column"))]
         columns = {
             "drifted": ["yes" if drifted else "no" for drifted in table["drifted"]],
             "severity": _shaped(table["severity"], ".2f"),
-            "shift": _shaped(table["shift"], "+.2f"),
+            "shift": _shaped(table["shift"], "+z.2f"),
             "spread ratio": _shaped(table["spread_ratio"], ".2f"),
             "outside": _shaped(table["outside"], ".1%"),
-            "missing change": _shaped(table["missing_change"], "+.1%"),
+            "missing change": _shaped(table["missing_change"], "+z.1%"),
             "count": [number(size) for size in table["count"]],
         }
         sides = {"training": scaler}
@@ -161,13 +161,10 @@ class Report:
     def _boxes(
         self, scaler: Scaler, names: list[Hashable], how: str, title: str = "Scaling"
     ) -> Html:
-        figure = Figure((_WIDTH, height_for(len(names))))
+        figure = Figure(size_for(len(names), _WIDTH))
         before, after = figure.subplots(1, 2)
         plots.box_plot(self._seen, columns=names, ax=before)
         plots.box_plot(self._seen, scaler, columns=names, ax=after).tick_params(labelleft=False)
-        for ax in (before, after):
-            for row in range(0, len(names), 2):  # Stripes lead the eye from a name to its boxes.
-                ax.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", linewidth=0, zorder=0)
         remark = _BOXES + _picked(scaler.n_features_in_, how)
         return section(title, remark, picture(figure, "Box plots before and after scaling"))
 
