@@ -4,7 +4,6 @@ import abc
 import copy
 import functools
 import inspect
-import struct
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from river import base
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.inputs.block import Block, Names
+from streamscale.inputs.dicts import read_row
 from streamscale.inputs.features import Features
 from streamscale.inputs.rows import Plans, Row, RowPlan
 from streamscale.storage import Document, PathLike
@@ -85,10 +85,9 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         """Return the plan for a row, holding the row's values."""
         try:
             plan = self._plans.last[learns]  # type: ignore[union-attr]
-            if type(x) is dict and [*x] == plan.keys:
-                plan.pack(*plan.get(x))
+            if read_row.call(id(x), plan.n_keys, plan.addresses, plan.values):
                 return plan
-        except (AttributeError, struct.error):
+        except AttributeError:
             pass
         plan = self._row_plans().find(x, learns, self._plan)
         plan.load(x)

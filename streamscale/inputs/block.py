@@ -110,6 +110,18 @@ class Block(Chunk):
             rows = rows.take(order, axis=1)
         return read_only(np.ascontiguousarray(rows, dtype=np.float64))
 
+    def first_value(self, positions: Ints) -> tuple[int, int] | None:
+        """Return position and row of a value in some columns. A sparse matrix's zeros are none."""
+        if self.sparse is not None:
+            stored = self.sparse[:, positions].tocoo()
+            found = np.flatnonzero(np.abs(stored.data) > 0)[:1]
+            return next(((int(positions[stored.col[i]]), int(stored.row[i])) for i in found), None)
+        columns = self.columns()
+        for position in positions.tolist():
+            if len(rows := np.flatnonzero(~np.isnan(columns[position]))):
+                return position, int(rows[0])
+        return None
+
     def head(self, n_rows: int) -> "Block":
         if self.sparse is not None:
             return Block(self.names, n_rows, [], self.sparse[:n_rows])

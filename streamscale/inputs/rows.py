@@ -1,18 +1,15 @@
 """Dict rows: one at a time through a kept plan, or a list of them as a chunk."""
 
-import math
-import struct
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from streamscale.errors import CellError, DataError
 from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dicts import addresses_of, read_row, read_rows
 from streamscale.inputs.numbers import as_float
 
 Row = Mapping[Any, Any]
@@ -20,29 +17,24 @@ Row = Mapping[Any, Any]
 _MOST_PLANS = 128
 
 
-def _getter(names: Names) -> Callable[[Row], Sequence[Any]]:
-    return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
+def _with_care(row: Row, names: Names, index: int | None) -> list[float]:
+    # `get` never invents a value, as a dict subclass may when indexed.
+    return [as_float(row.get(name), name, index) for name in names]
 
 
 class RowPlan:
     """How to move the values `names` of rows with the same `keys` into an array, and back."""
 
     def __init__(self, keys: Names, names: Names) -> None:
-        layout = struct.Struct(f"{len(names)}d")
-        self.keys, self.names, self.buffer = list(keys), names, bytearray(layout.size)
-        self.values = np.frombuffer(self.buffer)
-        self.pack, self.unpack = partial(layout.pack_into, self.buffer, 0), layout.unpack
-        self.get: Callable[[Any], Iterable[Any]] = _getter(names)  # For a plain dict.
-        if self.keys == names:
-            self.get = dict.values
-        elif not set(names) <= set(keys):
-            self.get = lambda row: [row.get(name, math.nan) for name in names]
+        own = set(names)
+        self.names, self._others = list(names), [key for key in keys if key not in own]
+        self.n_keys, self.addresses = len(keys), addresses_of(self.names, self._others)
+        self.values = np.zeros(len(names))
 
     def load(self, row: Row) -> None:
-        try:
-            self.pack(*self.get(row if type(row) is dict else dict(row.items())))
-        except struct.error:
-            self.values[:] = [as_float(row.get(name), name, None) for name in self.names]
+        plain = row if type(row) is dict else dict(row.items())
+        if not read_row.call(id(plain), self.n_keys, self.addresses, self.values):
+            self.values[:] = _with_care(plain, self.names, None)
 
     def named(self, error: CellError) -> CellError:
         """Restate an error whose column is a position in this plan."""
@@ -81,7 +73,7 @@ class RowsChunk(Chunk):
 
     def __init__(self, data: Row | Sequence[Row]) -> None:
         self._is_single = isinstance(data, Mapping)
-        self._rows: Sequence[Row] = [data] if isinstance(data, Mapping) else data
+        self._rows: list[Row] = [data] if isinstance(data, Mapping) else list(data)
         for row in self._rows:
             if type(row) is not dict:
                 keys_of(row)
@@ -90,15 +82,11 @@ class RowsChunk(Chunk):
 
     def numbers(self, positions: list[int] | None) -> Block:
         names = self.names_at(positions) or []
-        get, pack = _getter(names), struct.Struct(f"{len(names)}d").pack
-        packed = []
-        for index, row in enumerate(self._rows):
-            try:
-                # A dict subclass may invent values for absent keys.
-                packed.append(pack(*get(row if type(row) is dict else dict(row))))
-            except (struct.error, KeyError):
-                packed.append(pack(*[as_float(row.get(name), name, index) for name in names]))
-        matrix = np.frombuffer(b"".join(packed)).reshape(self.n_rows, len(names))
+        rows, addresses = self._rows, addresses_of(names)
+        matrix, index = np.empty((self.n_rows, len(names))), 0
+        while (index := read_rows(id(rows), index, addresses, matrix)) < self.n_rows:
+            matrix[index] = _with_care(rows[index], names, index)
+            index += 1
         return Block.of_matrix(names, matrix)
 
     def replaced(self, positions: list[int] | None, block: Block) -> Any:

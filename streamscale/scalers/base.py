@@ -13,6 +13,7 @@ from streamscale import settings
 from streamscale.compiled import Ints
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dicts import write_row
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.numbers import as_weight, as_weights
@@ -212,12 +213,9 @@ class Scaler(Readings, Output, MiniBatchTransformer):
                 "features in columns=[...] so that the others pass through"
             )
         weights = state.statistic.table[slots, WEIGHT]
-        if block.sparse is None and not weights.all():
-            columns = block.columns()
-            for position in np.flatnonzero(weights == 0).tolist():
-                if len(rows := np.flatnonzero(~np.isnan(columns[position]))):
-                    problem = f"{self} knows no value of this column, so it cannot scale one"
-                    raise CellError(problem, names[position], int(rows[0]))
+        if len(blank := np.flatnonzero(weights == 0)) and (found := block.first_value(blank)):
+            problem = f"{self} knows no value of this column, so it cannot scale one"
+            raise CellError(problem, names[found[0]], found[1])
 
     def _plan(self, keys: Names, learns: bool) -> ScalerPlan:
         columns = self._config().columns
@@ -256,15 +254,11 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
         plan: ScalerPlan = self._loaded(x, False)
         values, recipe = plan.values, self._checked.packed  # type: ignore[union-attr]
-        missing = scale_row_into.call(plan.statistic.table, plan.slots, recipe, values)
-        scaled = {**x}  # Filling a copy is quicker than growing a new dict.
-        scaled.update(zip(plan.names, plan.unpack(plan.buffer)))  # noqa: B905 - strict costs time
-        if missing:
-            if missing < 0:
-                raise plan.named(refusal(values[-1 - missing], -1 - missing))
-            for name in plan.names:
-                if scaled[name] != scaled[name]:
-                    del scaled[name]
+        outcome = scale_row_into.call(plan.statistic.table, plan.slots, recipe, values)
+        if outcome < 0:
+            raise plan.named(refusal(values[-1 - outcome], -1 - outcome))
+        scaled = {**x}
+        write_row.call(id(scaled), plan.addresses, values)
         return scaled
 
     def merge(self, other: Self) -> Self:

@@ -1,4 +1,6 @@
+import sys
 from collections import OrderedDict, defaultdict
+from decimal import Decimal
 from types import MappingProxyType
 
 import numpy as np
@@ -22,8 +24,6 @@ def test_a_frame_refuses_what_only_converts_to_a_float(value):
         ss.StandardScaler().fit(frame)
 
 
-@pytest.mark.xfail(strict=True, reason="rows take anything that has __float__")
-@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @for_lookalikes
 @pytest.mark.parametrize("method", ["learn_one", "partial_fit"])
 def test_a_row_refuses_what_only_converts_to_a_float(method, value):
@@ -62,6 +62,49 @@ def test_rows_of_ever_new_shapes_stay_exact():
         scaler.learn_one(row)
     names = scaler.feature_names_in_
     assert_exact(scaler, [Column([row.get(name, np.nan) for row in rows]) for name in names])
+
+
+@pytest.mark.parametrize(
+    "value", [True, -1, -1.0, np.float32(0.1), np.int64(-1), np.int16(7), Decimal("2.5"), 2**70]
+)
+def test_every_kind_of_number_counts_by_its_value(value):
+    rows = [{"a": 3.0}, {"a": value}, {"a": None}]
+    one_by_one = ss.StandardScaler()
+    for row in rows:
+        one_by_one.learn_one(row)
+    for scaler in (one_by_one, ss.StandardScaler().fit(rows)):
+        assert_exact(scaler, [Column([3, float(value), np.nan])])
+
+
+def test_a_whole_number_past_float64_is_refused():
+    scaler = ss.StandardScaler()
+    scaler.learn_one({"a": 1})
+    for use in (scaler.learn_one, scaler.partial_fit, scaler.transform_one):
+        with pytest.raises(ss.DataError, match=r"'a'.*too large"):
+            use({"a": 10**400})
+
+
+def test_rows_of_one_size_with_other_keys_are_told_apart():
+    scaler = ss.StandardScaler(columns=["a", "b"])
+    for row in [{"a": 1, "id": "x"}, {"a": 3, "b": 5}, {"id": "y", "b": 7}, {"b": 6, "z": 0}]:
+        scaler.learn_one(row)
+    assert scaler.mean_.tolist() == [2, 6]
+    assert scaler.transform_one({"a": 3, "id": "x"}) == {"a": 1, "id": "x"}
+    assert scaler.transform_one({"b": 6, "a": 3}) == {"b": 0, "a": 1}
+
+
+def test_rows_leave_no_references_behind():
+    key, value, scaler = "".join("key"), float("1.5"), ss.StandardScaler()
+    row = {key: value, "gap": None}
+
+    def counts_after(rounds):
+        for _ in range(rounds):
+            scaler.partial_fit([row]).learn_one(row)
+            scaled = scaler.transform_one(row)
+        return [sys.getrefcount(item) for item in (key, value, row, scaled[key])]
+
+    assert counts_after(3) == counts_after(50)
+    assert counts_after(1)[-1] < counts_after(1)[1]
 
 
 WIDE = dict.fromkeys(range(50_000), 1.0)

@@ -66,11 +66,10 @@ def test_infinity_is_refused_with_its_place(kind):
     assert scaler.to_dict() == before
 
 
-@pytest.mark.xfail(strict=True, reason="only dense chunks are checked; the value becomes 0")
 @for_kinds(sparse=True)
 def test_a_value_in_a_column_that_never_had_one_is_refused(kind):
     scaler = kind.make().fit(sparse.csr_array([[1, np.nan]]))
-    with pytest.raises(ss.DataError, match=r"column 1, row 1.*never learned"):
+    with pytest.raises(ss.DataError, match=r"column 1, row 1.*knows no value"):
         scaler.transform(sparse.csr_array([[1, np.nan], [0, 4]]))
 
 
