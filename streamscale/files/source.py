@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from streamscale.errors import DataError, MissingFileError, SettingsError, file_error
+from streamscale.errors import DataError, FileError, MissingFileError, SettingsError, file_error
 from streamscale.files.options import Options
 from streamscale.storage import PathLike
 
@@ -35,6 +35,8 @@ def expand(data: Paths) -> list[str]:
         if not isinstance(given, str | os.PathLike):
             raise SettingsError(f"the data must be paths, got a {type(data).__name__}")
         path = os.fspath(given)
+        if path != "-" and os.path.isdir(path):
+            raise FileError(f"cannot read {path}: it is a folder; name its files, or a glob")
         if path == "-" or os.path.exists(path):
             paths.append(path)
         elif matches := sorted(glob.glob(path, recursive=True)):
@@ -112,7 +114,7 @@ class Source:
             data: bytes | str = self._stream.read(size)
         except UnicodeError as error:
             raise DataError(
-                f"{self.name} is not {self._encoding} text ({error}); "
+                f"{self.name} is not {self._encoding} text ({getattr(error, 'reason', error)}); "
                 "name the right one with --encoding"
             ) from None
         except (OSError, pa.ArrowException) as error:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
-from streamscale.errors import DataError
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.files.jsonl import dump
 from streamscale.files.source import format_and_compression
 from streamscale.files.table import Table
@@ -21,6 +21,7 @@ from streamscale.storage import PathLike, atomic_write
 _MOST_THREADS = 4
 _PARTS_A_PUSH = 8
 _ROW_GROUP_BYTES = 32 << 20
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".feather", ".arrow")
 
 
 class Rows(NamedTuple):
@@ -39,6 +40,11 @@ def format_for(path: PathLike, like: Table) -> str:
 def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
     """Write all parts, of which there is at least one, or leave the file as it was."""
     kind, compression = format_for(path, like), format_and_compression(path)[1]
+    if str(path).lower().endswith(_NOT_WRITTEN):
+        raise SettingsError(
+            f"cannot write {path} as its name says; end -o in .csv, .csv.gz, .csv.zst, .jsonl "
+            "or .parquet"
+        )
     with atomic_write(path) as file:
         if kind == "parquet":
             return _write_parquet(file, parts)
@@ -187,8 +193,10 @@ def _write_parquet(file: IO[bytes], parts: Iterable[Rows]) -> None:
                 writer = pq.ParquetWriter(file, table.schema, use_dictionary=repeats)
                 stack.enter_context(writer)
             if table.schema != writer.schema:
+                odd = [field.name for field in table.schema if field not in writer.schema]
                 raise DataError(
-                    "the files' columns differ in type, so they make no one Parquet file"
+                    f"the type of {listing(odd)} differs between the files, so they make no one "
+                    "Parquet file; write them one by one"
                 )
             waiting.append(table)
             size += table.nbytes

@@ -1,5 +1,6 @@
 """Copying files row by row while some columns are replaced or added."""
 
+import codecs
 import itertools
 import sys
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -15,13 +16,15 @@ from streamscale.files.opening import find_columns, open_table
 from streamscale.files.options import Options
 from streamscale.files.reader import Part
 from streamscale.files.source import size_of
-from streamscale.files.table import Batch, Table
+from streamscale.files.table import Batch, Table, log
 from streamscale.files.writers import Rows
 from streamscale.jobs import common
 from streamscale.jobs.progress import Bar
 from streamscale.storage import PathLike
 
 Compute = Callable[[Part], list[Any]]
+
+_ABSENT = -1
 
 
 def rewrite(
@@ -49,22 +52,29 @@ def rewrite(
         order = list(range(len(table.header))) if is_free else _order(table, first)
         header = list(table.header if is_free else first.header)
         replaced = set() if added else set(as_numbers)
-        as_cells = [] if is_free else [p for p in order if p not in replaced]
+        width = len(table.header)
+        as_cells = [] if is_free else [p for p in range(width) if p not in replaced]
+        spare = sorted(set(range(width)) - set(order))
         with closing(table.batches(as_numbers, as_cells)) as batches:
             for batch in _at_least_one(batches, table, len(as_numbers), as_cells):
                 if taken := [name for name in added if name in map(str.strip, table.header)]:
                     raise DataError(
                         f"{table.name} already has a column {listing(taken)}; rename it"
                     )
-                if not is_free and len(table.header) > len(order):
+                if not is_free and len(table.header) > width:
                     raise DataError(
-                        f"{table.name}: the key {table.header[len(order)]!r} first occurs after "
+                        f"{table.name}: the key {table.header[width]!r} first occurs after "
                         "the header was written; write JSON Lines instead"
                     )
+                for position in spare:
+                    if set(batch.cells[position].to_pylist()) - {"", None}:
+                        raise _extra(table, first, [position])
                 part = Part(table, batch, features, None)
                 with common.placed(part):
                     results = compute(part)
                 columns = batch.cells.copy()
+                if _ABSENT in order:
+                    columns[_ABSENT] = pa.nulls(batch.n_rows, pa.string())
                 for position, result in zip(as_numbers, results, strict=True) if replaced else ():
                     is_narrow = table.type_of(position) == pa.float32()
                     columns[position] = result.astype(np.float32) if is_narrow else result
@@ -87,17 +97,29 @@ def rewrite(
         bar = stack.enter_context(closing(Bar(label, total, progress and not is_on_screen)))
         find_columns(first, features)
         writers.write(output, first, stack.enter_context(closing(all_rows(first))))
+    if options.encoding and not codecs.lookup(options.encoding).name.startswith("utf-8"):
+        log.info("The output is UTF-8, so read it without --encoding")
     return n_rows
 
 
 def _order(table: Table, first: Table) -> list[int]:
-    """Return where `table` has each column of the first file."""
+    """Return where `table` has each column of the first file. Unnamed ones pair up in order."""
     if table.header == first.header:
         return list(range(len(first.header)))
-    order = find_columns(table, [first.name_of(position) for position in range(len(first.header))])
-    if extra := [table.name_of(p) for p in sorted(set(range(len(table.header))) - set(order))]:
-        raise DataError(f"{table.name} has {listing(extra)}, which {first.name} does not have")
-    return order
+    names = [first.name_of(p) for p, name in enumerate(first.header) if name.strip()]
+    found = find_columns(table, names)
+    rest = sorted(set(range(len(table.header))) - set(found))
+    if extra := [position for position in rest if table.header[position].strip()]:
+        raise _extra(table, first, extra)
+    if not table.has_header and len(rest) < len(first.header):
+        raise DataError(f"{table.name} has fewer columns than {first.name}")
+    named, unnamed = iter(found), iter(rest)
+    return [next(named) if name.strip() else next(unnamed, _ABSENT) for name in first.header]
+
+
+def _extra(table: Table, first: Table, positions: list[int]) -> DataError:
+    names = listing(map(table.name_of, positions))
+    return DataError(f"{table.name} has {names}, which {first.name} does not have")
 
 
 def _at_least_one(

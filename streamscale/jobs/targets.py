@@ -9,11 +9,12 @@ import numpy as np
 from streamscale.compiled import Floats
 from streamscale.errors import DataError, brief, listing
 from streamscale.files.reader import Part
+from streamscale.files.spelling import MINUS
 from streamscale.files.table import Batch
 from streamscale.inputs.numbers import is_missing
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
-_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+").fullmatch
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch
 
 
 class Targets:
@@ -68,10 +69,11 @@ class Targets:
 
 
 def _typed(text: str, file_format: str) -> Hashable:
-    if _WHOLE(text):
-        return int(text)
-    if _DECIMAL(text):
-        return float(text.replace(",", "."))
+    number = text.replace(MINUS, "-")
+    if _WHOLE(number):
+        return int(number)
+    if _DECIMAL(number):
+        return float(number.replace(",", "."))
     if text in ("True", "False") or (file_format == "jsonl" and text in ("true", "false")):
         return text.lower() == "true"
     return text

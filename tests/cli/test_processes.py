@@ -156,3 +156,10 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left():
     os.close(screen)
     for part in (b"Fitting", b"100%", b"100,000 rows", b"/s", b"0:00:00"):
         assert part in shown
+
+
+def test_one_ctrl_d_ends_what_is_typed():
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as typed:
+        keys.write(b"x,y\n3.5,2\n\x04")
+        assert finished("transform s.json -", stdin=typed) == (0, b"x,y\n1.0,-1.0\n", "")

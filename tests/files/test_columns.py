@@ -157,3 +157,15 @@ def test_exclude_is_suggested_only_where_it_would_help():
     write("x,y\n1,1\n2,2\nlost,3\n4,4\n")
     assert "--exclude" in refusal("data.csv")
     assert "--exclude" not in refusal("data.csv", columns="x")
+
+
+def test_only_some_files_may_end_their_rows_with_a_separator():
+    write("x,t\n1,a\n", "p1.csv"), write("t,x,\nb,3,\n", "p2.csv")
+    scaler = ss.fit_file("p*.csv")
+    ss.transform_file(scaler, ["p1.csv", "p2.csv"], "out.csv")
+    assert cells("out.csv") == [["x", "t"], ["-1.0", "a"], ["1.0", "b"]]
+    ss.transform_file(scaler, ["p2.csv", "p1.csv"], "out.csv")
+    assert cells("out.csv") == [["t", "x", ""], ["b", "1.0", ""], ["a", "-1.0", ""]]
+    write("t,x,\nb,3,remark\n", "p2.csv")
+    with pytest.raises(ss.DataError, match=r"p2\.csv has 'column_3', which p1\.csv does not"):
+        ss.transform_file(scaler, "p*.csv", "out.csv")

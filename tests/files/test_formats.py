@@ -198,3 +198,30 @@ def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
 def test_a_value_nested_too_deeply_is_refused():
     write('{"x": 1, "deep": ' + '[{"k": ' * 380 + "1" + "}]" * 380 + "}\n", "a.jsonl")
     assert "nested too deeply" in refusal("a.jsonl")
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv.bz2"])
+def test_no_output_has_a_name_that_lies(name):
+    with pytest.raises(ss.SettingsError, match="as its name says"):
+        ss.transform_file(ss.fit_file(write("x\n1\n")), "data.csv", name)
+    assert not Path(name).exists()
+
+
+def test_parquet_files_that_differ_in_type_are_refused_by_column():
+    pq.write_table(pa.table({"x": [1], "t": ["a"]}), "a.pq")
+    pq.write_table(pa.table({"x": [3], "t": [True]}), "b.pq")
+    with pytest.raises(ss.DataError, match="the type of 't' differs"):
+        ss.transform_file(ss.fit_file("?.pq"), "?.pq", "out.parquet")
+
+
+def test_a_change_of_encoding_gets_a_note(caplog):
+    write("x,t\n1,é\n".encode("latin-1"))
+    ss.transform_file(ss.fit_file("data.csv", encoding="latin-1"), "data.csv", "o", encoding="l1")
+    assert cells("o")[1] == ["0.0", "é"]
+    assert "The output is UTF-8" in caplog.text
+
+
+@pytest.mark.parametrize("labels", [("\N{MINUS SIGN}1", "1"), ("-1.000e+00", "1.000e+00")])
+def test_labels_are_numbers_in_any_spelling(labels):
+    write("x,y\n1,{}\n5,{}\n".format(*labels))
+    assert ss.train_file("data.csv", "y", epochs=1).model.classes_.tolist() == [-1, 1]
