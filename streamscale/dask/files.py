@@ -57,7 +57,7 @@ def fit_on_cluster(
     refuse_forgetting(learner)
     reader = reader_for(learner, paths, options, columns, exclude)
     learner.columns = None
-    done = 0
+    done, is_empty = 0, True
     with (
         _connected(scheduler) as client,
         contextlib.closing(Bar("Fitting", sum(sizes), progress)) as bar,
@@ -68,13 +68,12 @@ def fit_on_cluster(
                 learner = learner.merge(outcome.scaler)
             except DataError as error:
                 raise DataError(f"{path}, {error}") from None
-            reader.names, reader.others = outcome.reader.names, outcome.reader.others
-            reader.is_empty &= outcome.reader.is_empty
+            is_empty &= outcome.reader.is_empty
             done += size
             bar.advance(outcome.rows, done)
-    if reader.is_empty:
+    if is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
-    reader.report("Scaling", "Passing through")
+    outcome.reader.report("Scaling", "Passing through")
     learner.columns = learner._learned().features.names and common.feature_names(learner)
     if freeze:
         learner.freeze()

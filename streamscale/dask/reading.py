@@ -16,6 +16,8 @@ from streamscale.scalers.base import Scaler
 
 _Notes = list[tuple[int, str]]
 
+_OF_ONE_FILE = {"_paths", "_is_first", "position", "is_empty"}
+
 _notes: ContextVar[_Notes] = ContextVar("notes")
 
 
@@ -45,10 +47,11 @@ class Relay(Reader):
             super()._choose(table)
 
 
-def findings(reader: Reader) -> tuple[Any, ...]:
+def findings(reader: Reader) -> dict[str, Any]:
     """Return all that earlier files can change in how a reader takes the next one."""
     watched = [(name, str(odd_cell)) for name, odd_cell in reader._watched.items()]
-    return reader.names, reader.others, watched, reader._codes
+    lasting = {key: value for key, value in vars(reader).items() if key not in _OF_ONE_FILE}
+    return lasting | {"_watched": watched}
 
 
 @dataclass

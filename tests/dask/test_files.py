@@ -38,6 +38,10 @@ def address_of(held):
     return f"tcp://127.0.0.1:{held.getsockname()[1]}"
 
 
+def tasks_run(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
 def written(texts):
     suffixes = ["jsonl" if text.startswith("{") else "csv" for text in texts]
     return [write(text, f"{index}.{suffixes[index]}") for index, text in enumerate(texts)]
@@ -130,6 +134,12 @@ def test_each_note_is_told_once_and_in_order_though_a_file_is_read_again(both, c
     assert both(written(texts), skip_bad_rows=True).n_samples_seen_.tolist() == [4, 2]
     for note in ("0.csv: skipped 1 bad", "2.csv: skipped 2 bad", "above the table"):
         assert caplog.text.count(note) == 1
+
+
+def test_files_that_change_no_column_are_read_once(client, address):
+    paths, before = written(["a,region,blank\n1,EU,\n"] * 6), tasks_run(client)
+    fit_on_cluster(paths, scheduler=address)
+    assert tasks_run(client) - before == 7  # With the glance at the first.
 
 
 def test_more_files_than_are_read_ahead_are_all_counted(both, monkeypatch):
@@ -228,9 +238,9 @@ def test_the_command_spreads_the_files_and_saves_what_it_would_alone(command, cl
     written(["a,id,b\n1,x,\n3,y,\n", "a,id,b\n5,z,2\nbad,w,4\n7,v,6\n"])
     line = "fit 0.csv 1.csv --method robust --skip-bad-rows --freeze -o"
     alone = command(f"{line} alone.json")
-    executed = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    executed = tasks_run(client)
     spread = command(f"{line} spread.json --scheduler {address}")
-    assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > executed
+    assert tasks_run(client) > executed
     assert spread.err == alone.err
     assert Path("spread.json").read_text() == Path("alone.json").read_text()
     assert "standard input" in command(f"fit - -o x.json --scheduler {address}", status=2).err
