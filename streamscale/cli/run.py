@@ -11,11 +11,14 @@ from typing import TextIO
 import click
 
 from streamscale.cli.commands import commands
+from streamscale.cli.consume import consume
 from streamscale.errors import SettingsError, StreamscaleError
 
 BAD_DATA, BAD_USAGE = 1, 2
 
 _CLEAN_UP_SECONDS = 10
+
+commands.add_command(consume)
 
 
 def _discard(stream: TextIO) -> None:

@@ -1,0 +1,97 @@
+"""The command on Kafka topics."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import streamscale as ss
+from streamscale.cli import flags
+from streamscale.errors import SettingsError, file_error
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_SETTING = re.compile(r"\s*([a-z][a-z0-9._]*)\s*=(.*)", re.DOTALL)
+
+
+def _settings(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
+    settings = {}
+    for place, line in lines:
+        if not (match := _SETTING.fullmatch(line)):
+            raise SettingsError(f"{place} is not of the form key=value")  # It may be a secret.
+        settings[match[1]] = match[2].strip()
+    return settings
+
+
+def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
+    try:
+        text = "" if path is None else Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise file_error("read", path, error) from None
+    except UnicodeError:
+        raise SettingsError(f"{path} is not UTF-8 text") from None
+    return _settings(
+        (f"{path}, line {number}", line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip() and not line.lstrip().startswith("#")
+    ) | _settings((f"-X number {number}", pair) for number, pair in enumerate(pairs, 1))
+
+
+def _estimator(model: str | None, values: flags.Values) -> Any:
+    scaling, learning = flags.scaling.take(values), flags.learning.take(values)
+    columns, trains = values.pop("columns"), values["target"] is not None
+    if model is not None:
+        if scaling or learning or columns:
+            raise SettingsError("--model has its own features and settings; give no others")
+        if not trains and values["output_topic"] is None:
+            raise SettingsError("--model needs --output-topic to serve, or --target to train on")
+        return model
+    if values["output_topic"] is not None:
+        raise SettingsError("--output-topic needs --model FILE, the saved scaler or model to serve")
+    if learning and not trains:
+        name = next(iter(learning)).replace("_", "-")
+        raise SettingsError(f"--{name} applies only to training; give --target")
+    scaler = flags.scaler_from(scaling).set_params(columns=columns)
+    return ss.ScaledClassifier(scaler, ss.SingleLayer(**learning)) if trains else scaler
+
+
+def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
+    return click.option(name, type=float, metavar="SECONDS", help=what)
+
+
+@flags.learning
+@flags.scaling
+@flags.choosing
+@click.command()
+@click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
+@click.option("--topic", required=True, metavar="NAME", help="The topic of JSON records to read.")
+@click.option("--group", required=True, metavar="NAME", help="The consumer group.")
+@click.option("--state-dir", required=True, metavar="DIR", help="The group's checkpoints.")
+@click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
+@click.option("--target", metavar="FIELD", help="Train a model; this field has the two labels.")
+@click.option("--model", "--scaler", metavar="FILE", help="A saved scaler or model to start from.")
+@click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
+@click.option("--skip-bad-records", "--skip-bad-rows", is_flag=True, help="Skip and count them.")
+@click.option("--dead-letter-topic", metavar="NAME", help="Send bad records here.")
+@click.option("--accept-loss", is_flag=True, help="Go on past records lost to retention.")
+@click.option("-X", "pairs", multiple=True, metavar="KEY=VALUE", help="A librdkafka setting.")
+@click.option("--config", metavar="FILE", help="Such settings, one on each line.")
+@click.option("--batch-size", type=int, metavar="N", help="Records in a batch. [default: 5000]")
+@_seconds("--batch-seconds", "The longest wait for a full batch. [default: 0.5]")
+@_seconds("--checkpoint-seconds", "The time between checkpoints. [default: 5]")
+@_seconds("--timeout", "How long to wait for the broker at the start. [default: 10]")
+@flags.threads
+def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
+    """Learn from a Kafka topic, train on it, or serve it.
+
+    Each record counts exactly once. `streamscale merge DIR/*.json` gives the topic's scaler at
+    any moment, and with --target the model is DIR/model.json.
+    """
+    from streamscale.kafka import Consumer
+
+    values["config"] = _client_settings(values["config"], pairs)
+    estimator = _estimator(model, values)
+    given = {name: value for name, value in values.items() if value is not None}
+    Consumer(estimator, **given).run(until_end=until_end)

@@ -1,0 +1,157 @@
+"""The state folder. Each file holds what was learned together with how far the log was read."""
+
+import logging
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from streamscale import storage
+from streamscale.errors import DataError, SettingsError, brief, file_error
+from streamscale.kafka.fields import Fields
+from streamscale.loading import from_document
+from streamscale.storage import Document, PathLike, require, saved_count
+
+if TYPE_CHECKING:
+    from streamscale.kafka.modes import Mode
+
+_log = logging.getLogger("streamscale")
+
+
+@dataclass
+class Counts:
+    records: int = 0
+    bad: int = 0
+    tombstones: int = 0
+    lost: int = 0
+
+
+@dataclass
+class Checkpoint:
+    name: str
+    estimator: Any  # None in serving, which learns nothing.
+    fields: Fields
+    offsets: dict[int, int] = field(default_factory=dict)  # Of the next record to read.
+    counts: Counts = field(default_factory=Counts)
+
+    def is_ahead_of(self, other: "Checkpoint") -> bool:
+        return any(offset > other.offsets.get(p, -1) for p, offset in self.offsets.items())
+
+
+class Folder:
+    def __init__(self, path: PathLike, mode: "Mode", topic: str, topic_id: str | None) -> None:
+        self.path, self._mode = Path(path), mode
+        self._topic, self._topic_id = topic, topic_id
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise file_error("make the state folder", path, error) from None
+        self._lock: Any = None
+
+    def lock(self) -> None:
+        self._lock = _lock_for_training(self.path)
+
+    def close(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+
+    def read_all(self) -> list[Checkpoint]:
+        ours = re.compile(r"(partition-\d+|model)" + re.escape(self._mode.suffix)).fullmatch
+        names = sorted(path.name for path in self.path.iterdir())
+        return [self._read(name) for name in names if ours(name)]
+
+    def warn_of_strays(self, checkpoints: list[Checkpoint]) -> None:
+        names = {checkpoint.name for checkpoint in checkpoints}
+        for path in sorted(self.path.glob(f"*{self._mode.suffix}")):
+            if path.name not in names and not re.match(r"partition-\d+\.", path.name):
+                _log.warning(f"{path} is no checkpoint; keep it out of a merge of the folder")
+
+    def open(self, name: str) -> Checkpoint:
+        """Return a checkpoint. A new one is written at once, which also tries the folder."""
+        if not (self.path / name).exists():
+            estimator = self._mode.new_estimator()
+            self.save(Checkpoint(name, estimator, self._mode.fields_of(estimator)))
+        return self._read(name)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Write a checkpoint, unless the file is as far on.
+
+        A consumer that has lost a partition unawares could still slip in between the look and the
+        write. Its file is then older but whole, and the owner's next save mends it.
+        """
+        path = self.path / checkpoint.name
+        if path.exists() and not checkpoint.is_ahead_of(self._read(checkpoint.name)):
+            return
+        position = {
+            "topic": self._topic,
+            "topic_id": self._topic_id,
+            "offsets": {str(p): offset for p, offset in sorted(checkpoint.offsets.items())},
+            "counts": asdict(checkpoint.counts),
+            "settings": self._mode.settings,
+            "ignored": checkpoint.fields.ignored,
+        }
+        saved = {} if checkpoint.estimator is None else checkpoint.estimator.to_dict()
+        storage.write_document(path, saved | {"position": position})
+
+    def _read(self, name: str) -> Checkpoint:
+        path = self.path / name
+        document = storage.read_document(path)
+        if not isinstance(document, dict) or "position" not in document:
+            raise DataError(f"{path} is no checkpoint: it has no position. Move it elsewhere")
+        estimator = from_document(document, str(path)) if self._mode.learns else None
+        try:
+            position = document["position"]
+            topic, topic_id = position["topic"], position["topic_id"]
+            settings, ignored = dict(position["settings"]), dict(position["ignored"])
+            offsets = {int(p): saved_count(position["offsets"], p) for p in position["offsets"]}
+            counts = Counts(*[saved_count(position["counts"], key) for key in asdict(Counts())])
+            require(offsets or not counts.records, "it has records and no offset")
+        except KeyError as error:
+            raise DataError(f"{path} is damaged: it lacks {error}") from None
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{path} is damaged: {error}") from None
+        _require_same(path, {"topic": topic}, {"topic": self._topic})
+        _require_same(path, settings, self._mode.settings)
+        if estimator is not None:
+            describe = self._mode.describe
+            _require_same(path, describe(estimator), describe(self._mode.estimator))
+        if topic_id != self._topic_id:
+            raise recreated(self._topic, topic_id, self._topic_id, f"since {path} was written")
+        fields = self._mode.fields_of(estimator)
+        fields.ignored = ignored
+        return Checkpoint(name, estimator, fields, offsets, counts)
+
+
+def recreated(topic: str, old_id: object, new_id: object, when: str) -> DataError:
+    return DataError(
+        f"topic {topic!r} was re-created {when}, or this is another cluster: its id was {old_id} "
+        f"and is {new_id}. The saved offsets mean nothing in it; give a new --state-dir"
+    )
+
+
+def _require_same(path: Path, saved: Document, wanted: Document) -> None:
+    for key, value in wanted.items():
+        if saved.get(key) != value:
+            raise SettingsError(
+                f"{path} was made with {key}={brief.repr(saved.get(key))}, and this run has "
+                f"{key}={brief.repr(value)}; use the same settings, or a new --state-dir"
+            )
+
+
+def _lock_for_training(folder: Path) -> Any:
+    """Return an open file whose lock ends with the process, however that ends."""
+    import fcntl
+
+    path = folder / ".trainer.lock"
+    try:
+        file = path.open("ab")
+    except OSError as error:
+        raise file_error("write", path, error) from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise SettingsError(
+            f"another trainer is using {folder}; models cannot be merged, so only one may train"
+        ) from None
+    return file

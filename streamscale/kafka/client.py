@@ -1,0 +1,176 @@
+"""Kafka's clients: their settings, what they say, and publishing."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from streamscale.errors import SettingsError, StreamscaleError, missing_extra
+from streamscale.kafka.records import Record
+
+_log = logging.getLogger("streamscale")
+
+# The guarantees rest on these.
+_FIXED = {
+    "enable.auto.commit": "false",
+    "auto.offset.reset": "error",
+    "enable.partition.eof": "true",
+}
+_CONSUMER = {"fetch.queue.backoff.ms": 20}  # The default idles for a second after a full queue.
+_PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0}  # In order, through any outage.
+_SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config|_key$")
+_QUIET_SECONDS = 30
+
+
+class BrokerError(StreamscaleError, ConnectionError):
+    """The cluster cannot be reached, or has refused a request."""
+
+
+def library() -> Any:
+    try:
+        import confluent_kafka.admin
+    except ImportError:
+        raise missing_extra("confluent-kafka", "kafka") from None
+    return confluent_kafka
+
+
+class Clients:
+    """Makes clients from the user's settings, and passes on what they say, without secrets."""
+
+    def __init__(self, servers: str | None, group: str, config: Mapping[str, Any]) -> None:
+        self.kafka, self._config = library(), dict(config)
+        if servers:
+            self._config["bootstrap.servers"] = servers
+        self.servers = self._config.get("bootstrap.servers")
+        if not self.servers:
+            raise SettingsError("there is no default broker; give --bootstrap-servers HOST:PORT")
+        self._fixed = _FIXED | {"group.id": group}
+        for key, value in self._fixed.items():
+            if str(self._config.pop(key, value)).lower() != value.lower():
+                _log.warning(f"the client setting {key} is ignored; it is always {value} here")
+        secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self.last_error = ""
+        self.is_running = False
+        self._quiet_until = 0.0
+
+    @property
+    def is_cooperative(self) -> bool:
+        strategy = str(self._config.get("partition.assignment.strategy"))
+        return "cooperative" in strategy or self._config.get("group.protocol") == "consumer"
+
+    @property
+    def session_seconds(self) -> float:
+        return float(self._config.get("session.timeout.ms", 45_000)) / 1000
+
+    def consumer(self) -> Any:
+        return self._make(self.kafka.Consumer, _CONSUMER | self._config | self._fixed)
+
+    def producer(self) -> Any:
+        defaults = dict(_PRODUCER)
+        if "acks" in self._config:  # Idempotence would refuse any but "all".
+            del defaults["enable.idempotence"]
+        return self._make(self.kafka.Producer, defaults | self._config)
+
+    def admin(self) -> Any:
+        return self._make(self.kafka.admin.AdminClient, self._config)
+
+    def _make(self, kind: Any, config: dict[str, Any]) -> Any:
+        try:
+            return kind({"logger": self, "error_cb": self.trouble} | config)
+        except (self.kafka.KafkaException, TypeError, ValueError) as error:
+            problem = self.text(error)
+        raise SettingsError(f"the Kafka client refused its settings: {problem}")
+
+    def text(self, error: Any) -> str:
+        if isinstance(error, self.kafka.KafkaException):
+            error = error.args[0]
+        text = error.str() if isinstance(error, self.kafka.KafkaError) else str(error)
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return str(text)
+
+    def log(self, level: int, template: str, *parts: Any) -> None:
+        """Take librdkafka's log, which repeats its errors and is shown only with `debug`."""
+        shown = logging.INFO if "debug" in self._config else logging.DEBUG
+        _log.log(shown, self.text(template % parts))
+
+    def trouble(self, error: Any) -> None:
+        if error.fatal():
+            raise BrokerError(f"the Kafka client has failed: {self.text(error)}")
+        if error.code() != error._ALL_BROKERS_DOWN or not self.last_error:
+            self.last_error = self.text(error)
+        self.warn(self.last_error)
+
+    def warn(self, problem: str) -> None:
+        if self.is_running and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            _log.warning(f"{problem}; trying again")
+
+
+class UnknownTopicError(BrokerError):
+    """The cluster has no such topic."""
+
+
+def refusal(clients: Clients, topic: str, error: Any, timeout: float) -> BrokerError:
+    if error.code() in (error.UNKNOWN_TOPIC_OR_PART, error._UNKNOWN_TOPIC):
+        return UnknownTopicError(f"there is no topic {topic!r} at {clients.servers}")
+    if error.code() in (error._TIMED_OUT, error._TRANSPORT):
+        return BrokerError(
+            f"no answer from Kafka at {clients.servers} within {timeout:g} s "
+            f"({clients.last_error or clients.text(error)}); check --bootstrap-servers and the "
+            "security settings, or raise --timeout"
+        )
+    return BrokerError(f"cannot use topic {topic!r}: {clients.text(error)}")
+
+
+class Publisher:
+    """Sends records on with their keys, headers and times. `flush` returns once all are safe."""
+
+    def __init__(self, clients: Clients, gives_up: Callable[[], bool]) -> None:
+        self._clients, self._gives_up = clients, gives_up
+        self._producer, self._failure = clients.producer(), ""
+
+    def require(self, topic: str, timeout: float) -> None:
+        try:
+            error = self._producer.list_topics(topic, timeout).topics[topic].error
+        except self._clients.kafka.KafkaException as failure:
+            error = failure.args[0]
+        # A broker that creates topics on demand has no leader for one at first.
+        if error is not None and error.code() != error.LEADER_NOT_AVAILABLE:
+            raise refusal(self._clients, topic, error, timeout)
+
+    def send(self, topic: str, record: Record, value: Any, notes: Mapping[str, str] = {}) -> None:
+        message = record.origin
+        headers = [*(message.headers() or ()), *notes.items()]
+        parts = {"key": message.key(), "timestamp": max(message.timestamp()[1], 0)}
+        while True:
+            try:
+                self._producer.produce(
+                    topic, value, headers=headers, on_delivery=self._delivered, **parts
+                )
+                return
+            except BufferError:
+                self.flush()
+            except self._clients.kafka.KafkaException as error:
+                raise BrokerError(
+                    f"cannot publish partition {record.partition}, offset {record.offset} to "
+                    f"{topic!r}: {self._clients.text(error)}"
+                ) from None
+
+    def _delivered(self, error: Any, message: Any) -> None:
+        if error is not None and not self._failure:
+            self._failure = f"cannot publish to {message.topic()!r}: {self._clients.text(error)}"
+
+    def flush(self) -> None:
+        while (waiting := self._producer.flush(0.2)) and not self._failure:
+            if self._gives_up():
+                self._failure = f"stopped with {waiting:,} records not yet delivered"
+        if self._failure:
+            raise BrokerError(f"{self._failure}. The next run goes on from the last checkpoint")
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.flush(0)
+        self._producer = None

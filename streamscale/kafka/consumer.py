@@ -1,0 +1,189 @@
+"""The public face of a Kafka run."""
+
+import contextlib
+import functools
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from streamscale import settings
+from streamscale.errors import SettingsError
+from streamscale.jobs.common import loaded
+from streamscale.kafka.client import Clients, Publisher
+from streamscale.kafka.member import Member
+from streamscale.kafka.processor import Processor
+from streamscale.kafka.records import Decoder, Encoder, Record
+from streamscale.kafka.topic import Topic
+from streamscale.storage import PathLike
+
+
+class Consumer:
+    """Learns a scaler from a Kafka topic, trains a model on it, or serves either.
+
+    Parameters
+    ----------
+    estimator : A new scaler to learn. With `target`, a `ScaledClassifier` to train. With
+        `output_topic`, a scaler or model to serve, or the path of one.
+    bootstrap_servers : `HOST:PORT`, unless `config` has it. There is no default.
+    topic, group : What to read, and the consumer group that shares the work.
+    state_dir : The folder of the checkpoints, which all consumers of the group must share.
+    dead_letter_topic : Where bad records go.
+    accept_loss : Go on, with a warning, past records that retention has deleted.
+    config : More settings for librdkafka, such as SASL and TLS.
+    timeout : Seconds to wait for the broker at the start, and for deliveries at a stop.
+
+    The others are those of `Processor`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        bootstrap_servers: str | None = None,
+        topic: str,
+        group: str,
+        state_dir: PathLike,
+        target: str | None = None,
+        exclude: Sequence[str] | str | None = None,
+        output_topic: str | None = None,
+        skip_bad_records: bool = False,
+        dead_letter_topic: str | None = None,
+        accept_loss: bool = False,
+        config: Mapping[str, Any] | None = None,
+        decoder: Decoder | None = None,
+        encoder: Encoder | None = None,
+        batch_size: int = 5_000,
+        batch_seconds: float = 0.5,
+        checkpoint_seconds: float = 5.0,
+        timeout: float = 10.0,
+    ) -> None:
+        topics = [topic, *(name for name in (output_topic, dead_letter_topic) if name is not None)]
+        if not all(isinstance(name, str) and name for name in (*topics, group)):
+            raise SettingsError("a topic and a group must each be a name that is not empty")
+        if len(set(topics)) < len(topics):
+            raise SettingsError("--topic, --output-topic and --dead-letter-topic must all differ")
+        self._topic, self._output, self._dead_letters = topic, output_topic, dead_letter_topic
+        self._accept_loss = settings.flag("accept_loss", accept_loss)
+        self._timeout = settings.positive("timeout", timeout)
+        self._clients = Clients(bootstrap_servers, group, config or {})
+        self._publisher: Any = None
+        self._stopped_at = math.inf
+        self._new_processor = functools.partial(
+            Processor,
+            loaded(estimator),
+            state_dir,
+            topic=topic,
+            target=target,
+            exclude=exclude,
+            publish=None if output_topic is None else self._publish,
+            skip_bad_records=skip_bad_records,
+            on_bad_record=None if dead_letter_topic is None else self._bury,
+            decoder=decoder,
+            encoder=encoder,
+            batch_size=batch_size,
+            batch_seconds=batch_seconds,
+            checkpoint_seconds=checkpoint_seconds,
+        )
+        self._processor = self._new_processor()  # Which checks the settings, with no broker yet.
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """This run's `records` used, `bad` ones and `tombstones` skipped, and offsets `lost`."""
+        return self._processor.counts
+
+    def stop(self) -> None:
+        """Make `run` checkpoint, leave the group and return. Any thread may call it."""
+        self._stopped_at = min(self._stopped_at, time.monotonic())
+
+    def run(self, *, until_end: bool = False) -> Any:
+        """Consume until stopped, or with `until_end` to the end of the assigned partitions.
+
+        Return the model, or the merged scaler of the whole folder. In the main thread, SIGTERM and
+        Ctrl-C stop the run in order. With `until_end` they then take their usual effect, because
+        the result is not whole.
+        """
+        try:
+            with _stopping_on_signals(self.stop) as signals:
+                has_started = self._run(until_end)
+        finally:
+            self._stopped_at, self._clients.is_running = math.inf, False
+        if signals and until_end:
+            signal.raise_signal(signals[0])
+        return self._processor.result() if has_started else self._processor._mode.result([])
+
+    def _is_stopped(self) -> bool:
+        return self._stopped_at < math.inf
+
+    def _run(self, until_end: bool) -> bool:
+        with contextlib.ExitStack() as stack:
+            topic = Topic(self._clients, self._topic, self._timeout)
+            stack.callback(topic.close)
+            if not topic.find(self._is_stopped):
+                return False
+            flush = functools.partial(self._before_checkpoint, topic)
+            self._processor = processor = self._new_processor(topic_id=topic.id, flush=flush)
+            self._confirmed = self.counts
+            processor._mode.check_partitions(topic.partitions)
+            if self._output is not None:
+                processor._mode.settings["output_topic"] = self._output
+            if outputs := [name for name in (self._output, self._dead_letters) if name]:
+                self._publisher = Publisher(self._clients, self._gives_up)
+                stack.callback(self._publisher.close)
+                for name in outputs:
+                    self._publisher.require(name, self._timeout)
+            member = Member(self._clients, topic, processor, self._accept_loss, self._timeout)
+            stack.callback(member.leave)  # After the last checkpoint, which the next owner needs.
+            with processor:
+                self._clients.is_running = True
+                member.run(until_end, self._is_stopped)
+        return True
+
+    def _gives_up(self) -> bool:
+        return time.monotonic() > self._stopped_at + self._timeout
+
+    def _publish(self, record: Record, value: Any) -> None:
+        self._publisher.send(self._output, record, value)
+
+    def _bury(self, record: Record, problem: str) -> None:
+        notes = {
+            "streamscale.topic": self._topic,
+            "streamscale.partition": str(record.partition),
+            "streamscale.offset": str(record.offset),
+            "streamscale.error": problem,
+        }
+        self._publisher.send(self._dead_letters, record, record.value, notes)
+
+    def _before_checkpoint(self, topic: Topic) -> None:
+        if self._publisher is not None:
+            self._publisher.flush()
+        if self.counts != self._confirmed:  # A re-created topic's records must not be saved.
+            topic.confirm()
+            self._confirmed = self.counts
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[list[int]]:
+    """Yield the list of signals that came. A second one meets the usual handler again."""
+    received: list[int] = []
+    usual: dict[int, Any] = {}
+
+    def restore() -> None:
+        while usual:
+            signal.signal(*usual.popitem())
+
+    def handle(number: int, frame: object) -> None:
+        received.append(number)
+        stop()
+        restore()
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if number not in usual and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                usual[number] = signal.signal(number, handle)
+    try:
+        yield received
+    finally:
+        restore()

@@ -1,0 +1,128 @@
+"""Which fields of the records are features.
+
+Unless they are named, a field becomes a feature with its first number. That is decided record by
+record and kept in the checkpoint, so neither batch borders nor restarts can change it.
+"""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.compiled import Floats
+from streamscale.errors import INFINITE, DataError, SettingsError, brief, listing
+from streamscale.files.jsonl import Number
+from streamscale.inputs.numbers import is_missing
+from streamscale.inputs.rows import Row
+
+MOST_FIELDS = 10_000
+
+_log = logging.getLogger("streamscale")
+
+
+class Table(NamedTuple):
+    """Decoded records. `extras` has what else a mode needs of each: its label, or its fields."""
+
+    names: list[str]
+    numbers: Floats
+    extras: list[Any]
+
+    def part(self, start: int, stop: int) -> "Table":
+        return Table(self.names, self.numbers[start:stop], self.extras[start:stop])
+
+
+@dataclass
+class Fields:
+    features: list[str]
+    is_named: bool
+    excluded: frozenset[str] = frozenset()
+    # Fields that have held something else and no number yet, with the place of the first such.
+    ignored: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._settled = {*self.features, *self.excluded}
+
+    def news_in(self, row: Row) -> tuple[list[str], list[str]]:
+        """Return the fields that the row would add to the features, and to the ignored."""
+        numeric: list[str] = []
+        other: list[str] = []
+        if self.is_named or self._settled.issuperset(row):
+            return numeric, other
+        for name, value in row.items():
+            if name in self._settled or is_missing(value):
+                continue
+            if _is_number(value):
+                numeric.append(name)
+            elif name not in self.ignored:
+                other.append(name)
+        if len(self.features) + len(self.ignored) + len(numeric) + len(other) > MOST_FIELDS:
+            raise SettingsError(
+                f"the records have more than {MOST_FIELDS:,} different fields; "
+                "name the features with --columns"
+            )
+        return numeric, other
+
+    def adopt(self, numeric: list[str], other: list[str], place: str) -> None:
+        self.features = [*self.features, *numeric]
+        self._settled.update(numeric)
+        for name in numeric:
+            self.ignored.pop(name, None)
+        self.ignored |= dict.fromkeys(other, place)
+
+    def numbers(self, row: Row, names: list[str]) -> list[float]:
+        values: list[Any] = list(map(row.get, names))
+        if set(map(type, values)) != {float}:
+            values = [
+                value if type(value) is float else self._as_float(value, name)
+                for name, value in zip(names, values, strict=True)
+            ]
+        if any(map(math.isinf, values)):
+            name = next(n for n, value in zip(names, values, strict=True) if math.isinf(value))
+            raise DataError(f"field {name!r}: {INFINITE}")
+        return values
+
+    def _as_float(self, value: Any, name: str) -> float:
+        if _is_number(value) or (self.is_named and isinstance(value, bool | np.bool_)):
+            try:
+                return float(value)
+            except OverflowError:
+                raise DataError(f"field {name!r}: the value is too large for float64") from None
+        if is_missing(value):
+            return math.nan
+        raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
+
+
+def _is_number(value: object) -> bool:
+    if type(value) in (int, float, Number):
+        return True
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+class Announcer:
+    """Tells the user once of each field, however many checkpoints meet it."""
+
+    def __init__(self) -> None:
+        self._features: set[str] = set()
+        self._ignored: set[str] = set()
+        self._disputed: set[str] = set()
+
+    def tell(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
+        for names, told, what in (
+            (features, self._features, "Features"),
+            (ignored, self._ignored, "Ignoring what is no number"),
+        ):
+            if new := [name for name in names if name not in told]:
+                _log.info(f"{what} ({place}): {listing(new, 40)}")
+                told.update(new)
+        if disputed := (self._features & self._ignored) - self._disputed:
+            self._disputed |= disputed
+            _log.warning(
+                f"{listing(sorted(disputed, key=str))}: some records have a number here and "
+                "some do not. Those before a partition's first number count as missing; "
+                "name the features with --columns to have them refused"
+            )

@@ -1,0 +1,206 @@
+"""One run as a member of a consumer group: rebalances, polling, and the end of the log."""
+
+import contextlib
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from streamscale.errors import DataError, SettingsError
+from streamscale.kafka.client import BrokerError, Clients
+from streamscale.kafka.processor import Processor
+from streamscale.kafka.records import Record
+from streamscale.kafka.topic import Topic
+
+_POLL_SECONDS = 0.05
+
+_log = logging.getLogger("streamscale")
+
+
+class Member:
+    def __init__(
+        self,
+        clients: Clients,
+        topic: Topic,
+        processor: Processor,
+        accept_loss: bool,
+        timeout: float,
+    ) -> None:
+        self._clients, self._topic, self._processor = clients, topic, processor
+        self._accept_loss, self._timeout = accept_loss, timeout
+        self._client = clients.consumer()
+        self._trains = processor._mode.is_exclusive
+        self._assigned: set[int] = set()
+        self._ended: set[int] = set()
+        self._unread: set[int] = set()  # Those read from their beginning, before the first record.
+        self._committed: dict[int, int] = {}
+        self._assigned_at = math.inf
+        self._has_all = self._is_leaving = False
+
+    def run(self, until_end: bool, is_stopped: Callable[[], bool]) -> None:
+        self._client.subscribe(
+            [self._topic.name], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose
+        )
+        while not is_stopped():
+            self._read()
+            self._processor.tick()
+            self._commit()
+            self._topic.watch()
+            if self._trains and not self._has_all and self._has_waited():
+                raise SettingsError(
+                    "another consumer of this group holds some of the partitions, and a trainer "
+                    "needs them all; stop it, or give another --group"
+                )
+            if until_end and self._is_at_end():
+                self._topic.confirm()
+                return
+
+    def leave(self) -> None:
+        self._is_leaving = True
+        self._commit()
+        # In an outage, closing would wait for as long as the session lasts.
+        closing = threading.Thread(target=self._client.close, daemon=True)
+        closing.start()
+        closing.join(self._timeout)
+        if closing.is_alive():
+            _log.warning("the broker does not answer, so the group will notice only later")
+
+    def _read(self) -> None:
+        # Not `consume`: a rebalance in mid-call would let records of the old assignment through.
+        poll, add, unread = self._client.poll, self._processor.add, self._unread
+        for _ in range(1000):
+            message = poll(0)
+            if message is None and (message := poll(_POLL_SECONDS)) is None:
+                return
+            if (error := message.error()) is not None:
+                return self._handle(error, message)
+            record = Record(message.partition(), message.offset(), message.value(), message)
+            if unread and record.partition in unread:
+                unread.discard(record.partition)
+                if record.offset:
+                    _log.info(
+                        f"Partition {record.partition} begins at offset {record.offset:,}; "
+                        "earlier records are no longer in the topic"
+                    )
+            add(record)
+            if self._processor._saved is not self._committed or not self._processor._waiting:
+                return
+
+    def _handle(self, error: Any, message: Any) -> None:
+        code, partition = error.code(), message.partition()
+        if code == error._PARTITION_EOF:
+            if partition in self._assigned:
+                self._processor._pass_to(partition, message.offset())
+                self._ended.add(partition)
+        elif code == error._AUTO_OFFSET_RESET:
+            self._out_of_range(partition, error)
+        elif code in (error.UNKNOWN_TOPIC_OR_PART, error._UNKNOWN_PARTITION, error._UNKNOWN_TOPIC):
+            self._topic.confirm()
+        elif error.retriable() or code in (error._MAX_POLL_EXCEEDED, error._TRANSPORT):
+            self._clients.warn(self._clients.text(error))
+        else:
+            raise BrokerError(f"cannot read {self._topic.name!r}: {self._clients.text(error)}")
+
+    def _at(self, partition: int, offset: int | None) -> Any:
+        kafka = self._clients.kafka
+        offset = kafka.OFFSET_BEGINNING if offset is None else offset
+        return kafka.TopicPartition(self._topic.name, partition, offset)
+
+    def _assign(self, client: Any, given: list[Any]) -> None:
+        if self._is_leaving:
+            return
+        starts = {each.partition: self._processor.start(each.partition) for each in given}
+        places = [self._at(partition, offset) for partition, offset in starts.items()]
+        (client.incremental_assign if self._clients.is_cooperative else client.assign)(places)
+        self._assigned |= starts.keys()
+        self._unread.update(partition for partition, offset in starts.items() if offset is None)
+        self._assigned_at = time.monotonic()
+        if starts:
+            told = [f"{p} ({'start' if at is None else at})" for p, at in sorted(starts.items())]
+            _log.info(f"Reading {self._topic.name!r}, partition (offset): {', '.join(told)}")
+        elif not self._assigned:
+            _log.info("The group has no partition for this consumer at present")
+        if self._trains:
+            self._topic.confirm()  # It may have more partitions by now.
+            if not self._is_whole() and self._has_all:
+                _log.warning("another consumer has joined the group, and holds up the training")
+            self._has_all |= self._is_whole()
+            # A newcomer learns nothing until it is sure to be the only trainer.
+            held = [self._at(partition, None) for partition in self._assigned]
+            (client.resume if self._has_all else client.pause)(held)
+
+    def _revoke(self, client: Any, taken: list[Any]) -> None:
+        partitions = self._forget(taken)
+        if not self._is_leaving:
+            self._processor.release(partitions)
+
+    def _lose(self, client: Any, taken: list[Any]) -> None:
+        if self._trains:  # Its lock keeps all others from the checkpoint.
+            return self._revoke(client, taken)
+        self._processor._discard(self._forget(taken))
+        if not self._is_leaving:
+            _log.warning("the group went on without this consumer; joining it again")
+
+    def _forget(self, taken: list[Any]) -> set[int]:
+        partitions = {each.partition for each in taken}
+        for kept in (self._assigned, self._ended, self._unread):
+            kept -= partitions
+        self._assigned_at = math.inf
+        return partitions
+
+    def _is_whole(self) -> bool:
+        return len(self._assigned) >= self._topic.partitions
+
+    def _has_waited(self) -> bool:
+        """Tell whether a member that died would have handed over its partitions by now."""
+        return time.monotonic() > self._assigned_at + self._clients.session_seconds + 5
+
+    def _is_at_end(self) -> bool:
+        if self._trains and not self._is_whole():
+            return False
+        return self._assigned <= self._ended if self._assigned else self._has_waited()
+
+    def _commit(self) -> None:
+        """Only so that the group's lag shows. Positions are read from the checkpoints."""
+        saved = self._processor._saved
+        if saved and saved != self._committed:
+            places = [self._at(partition, offset) for partition, offset in saved.items()]
+            with contextlib.suppress(self._clients.kafka.KafkaException):
+                self._client.commit(offsets=places, asynchronous=True)
+        self._committed = saved
+
+    def _out_of_range(self, partition: int, error: Any) -> None:
+        self._topic.confirm()
+        offset = self._processor.start(partition)
+        if offset is not None:  # Or else the beginning moved while it was looked up.
+            self._account_for(partition, offset, error)
+        # The client has stopped reading the partition, and `seek` would not start it again.
+        if self._clients.is_cooperative:
+            places = [self._at(partition, self._processor.start(partition))]
+            self._client.incremental_unassign(places)
+            self._client.incremental_assign(places)
+        else:
+            self._client.assign([self._at(p, self._processor.start(p)) for p in self._assigned])
+
+    def _account_for(self, partition: int, offset: int, error: Any) -> None:
+        place = f"partition {partition} of {self._topic.name!r}"
+        ends = None
+        with contextlib.suppress(self._clients.kafka.KafkaException):
+            ends = self._client.get_watermark_offsets(self._at(partition, 0), self._timeout)
+        if ends is None:
+            raise DataError(f"{place} has no offset {offset}: {self._clients.text(error)}")
+        first, end = ends
+        if offset >= first:
+            raise DataError(
+                f"{place} was read up to offset {offset}, but has been cut back and now ends at "
+                f"{end}; the checkpoint holds records that the topic has lost, so give a new "
+                "--state-dir"
+            )
+        loss = f"{place}: offsets {offset} to {first - 1} were deleted before they were read"
+        if not self._accept_loss:
+            self._processor.checkpoint()
+            raise DataError(f"{loss}; pass --accept-loss to go on without them")
+        _log.warning(loss)
+        self._processor._lose(partition, first)

@@ -1,0 +1,302 @@
+"""Batching and checkpoints for any log whose records have a partition, an offset and a value."""
+
+import contextlib
+import logging
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, Self
+
+from streamscale import settings
+from streamscale.errors import SettingsError, listing
+from streamscale.jobs.common import loaded
+from streamscale.kafka import records as formats
+from streamscale.kafka.batches import BadRecordError, Batches
+from streamscale.kafka.checkpoints import Checkpoint, Counts, Folder
+from streamscale.kafka.modes import Learn, Mode, Train
+from streamscale.kafka.records import Decoder, Encoder, Record, place_of
+from streamscale.kafka.serving import Publish, Serve
+from streamscale.storage import PathLike
+
+_BATCH_BYTES = 1 << 24
+_PROGRESS_SECONDS = 10
+_MOST_WARNINGS = 5
+
+_log = logging.getLogger("streamscale")
+
+
+class Processor:
+    """Learns, trains or serves in micro-batches, and keeps checkpoints in `state_dir`.
+
+    Use it in a `with` block. Ask `start` where to read each partition, and `add` its records in
+    order. A record from before that offset is ignored, so reading too much does no harm.
+
+    Parameters
+    ----------
+    estimator : A scaler or a model, or the path of a saved one. It is never changed.
+    topic : The log's name. A checkpoint of another `topic` or `topic_id` is refused.
+    target : The field with the label, to train a `ScaledClassifier`.
+    exclude : Fields that are no features. To name the features, give the scaler `columns`.
+    publish : To serve: called with each record and its new value.
+    flush : Called before each checkpoint, to wait until all that was published is safe.
+    skip_bad_records : Skip and count bad records. Otherwise the first raises `DataError`.
+    on_bad_record : Called with each bad record and its problem. It is then skipped.
+    decoder : Turns a value into a dict, or raises `ValueError`. The default reads JSON.
+    encoder : Turns a dict into a value to publish. The default writes JSON.
+    batch_size, batch_seconds : A batch ends at this many records, or at this age.
+    checkpoint_seconds : The time between checkpoints.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        state_dir: PathLike,
+        *,
+        topic: str = "",
+        topic_id: str | None = None,
+        target: str | None = None,
+        exclude: Sequence[str] | str | None = None,
+        publish: Publish | None = None,
+        flush: Callable[[], None] | None = None,
+        skip_bad_records: bool = False,
+        on_bad_record: Callable[[Record, str], None] | None = None,
+        decoder: Decoder | None = None,
+        encoder: Encoder | None = None,
+        batch_size: int = 5_000,
+        batch_seconds: float = 0.5,
+        checkpoint_seconds: float = 5.0,
+    ) -> None:
+        self._mode = _mode_for(loaded(estimator), target, exclude, publish, encoder)
+        self._batch_size = settings.whole("batch_size", batch_size, 1)
+        self._batch_seconds = settings.non_negative("batch_seconds", batch_seconds)
+        self._checkpoint_seconds = settings.non_negative("checkpoint_seconds", checkpoint_seconds)
+        skips = settings.flag("skip_bad_records", skip_bad_records) or on_bad_record is not None
+        if decoder is None:
+            rewrites = publish is not None and encoder is None
+            decoder = formats.from_json_verbatim if rewrites else formats.from_json
+        self._batches = Batches(self._mode, decoder, self._reject if skips else None)
+        self._flush, self._on_bad_record = flush, on_bad_record
+        self._place = state_dir, topic, topic_id
+        self._entered: Folder | None = None
+        self._open: dict[int, Checkpoint] = {}
+        self._next: dict[int, int] = {}  # Counting the records that wait. -1: at the beginning.
+        self._saved: dict[int, int] = {}
+        self._waiting: list[Record] = []
+        self._counts: Counter[str] = Counter()
+        self._bytes = self._warnings = 0
+        self._batch_due = self._checkpoint_due = self._progress_due = math.inf
+        self._progress, self._has_failed = "", False
+
+    def __enter__(self) -> Self:
+        state_dir, topic, topic_id = self._place
+        folder = Folder(state_dir, self._mode, topic, topic_id)
+        found = folder.read_all()
+        if self._mode.is_exclusive:
+            folder.lock()
+        folder.warn_of_strays(found)
+        self._entered, self._files = folder, {checkpoint.name for checkpoint in found}
+        for checkpoint in found if self._mode.columns is None else ():
+            self._announce(checkpoint)
+        self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
+        self._progress_due, self._has_failed = time.monotonic(), False
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            if error is None:
+                self._use_waiting()
+        finally:
+            try:
+                self._save(is_last=True)
+            finally:
+                self._open, self._next, self._waiting = {}, {}, []
+                self._folder.close()
+                self._entered = None
+        if error is None and self._mode.learns:
+            self._warn_of_empty_features()
+
+    @property
+    def _folder(self) -> Folder:
+        if self._entered is None:
+            raise SettingsError("use a Processor inside `with`, which opens its state folder")
+        return self._entered
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """This run's `records` used, `bad` ones and `tombstones` skipped, and offsets `lost`."""
+        return {key: self._counts[key] for key in asdict(Counts())}
+
+    def start(self, partition: int) -> int | None:
+        """Take on a partition, and return the offset to read from, or None for its beginning."""
+        if self._has_failed:  # Or the records that were dropped would be passed over.
+            raise SettingsError("this Processor has stopped at an error; enter it again to go on")
+        if partition not in self._open:
+            name = self._mode.file_for(settings.whole("partition", partition, 0))
+            self._mode.check_partitions(len(self._files | {name}))
+            shared = [checkpoint for checkpoint in self._open.values() if checkpoint.name == name]
+            checkpoint = shared[0] if shared else self._folder.open(name)
+            self._files.add(name)
+            self._open[partition] = checkpoint
+            self._next[partition] = checkpoint.offsets.get(partition, -1)
+            if self._mode.columns is None:
+                self._announce(checkpoint)
+        return None if self._next[partition] < 0 else self._next[partition]
+
+    def add(self, record: Record) -> None:
+        """Take a record, and end the batch or write checkpoints if that is due."""
+        partition, offset, value = record.partition, record.offset, record.value
+        if partition not in self._next:
+            self.start(partition)
+        if offset >= self._next[partition]:
+            self._next[partition] = offset + 1
+            if not self._waiting:
+                self._batch_due = time.monotonic() + self._batch_seconds
+            self._waiting.append(record)
+            if type(value) is bytes:
+                self._bytes += len(value)
+        if len(self._waiting) >= self._batch_size or self._bytes >= _BATCH_BYTES:
+            self._use_waiting()
+        self.tick()
+
+    def tick(self) -> None:
+        """Do what is due. Call it while no records arrive."""
+        now = time.monotonic()
+        if now >= self._checkpoint_due:
+            self.checkpoint()
+        elif now >= self._batch_due:
+            self._use_waiting()
+
+    def checkpoint(self) -> None:
+        """Use the records that wait, and write the checkpoints now."""
+        self._use_waiting()
+        self._save()
+
+    def release(self, partitions: Iterable[int]) -> None:
+        """Write the checkpoints, and give up these partitions to another reader."""
+        self.checkpoint()
+        self._discard(partitions)
+
+    def result(self) -> Any:
+        """Return the model, or the merged scaler of all partitions, as the folder has it now."""
+        state_dir, topic, topic_id = self._place
+        return self._mode.result(Folder(state_dir, self._mode, topic, topic_id).read_all())
+
+    def _discard(self, partitions: Iterable[int]) -> None:
+        """Give up partitions without saving them."""
+        for partition in partitions:
+            for kept in (self._open, self._next, self._saved):
+                kept.pop(partition, None)
+        self._waiting = [record for record in self._waiting if record.partition in self._open]
+
+    def _pass_to(self, partition: int, offset: int) -> None:
+        """Note that the partition has no more records before `offset`."""
+        self._next[partition] = max(self._next[partition], offset)
+
+    def _lose(self, partition: int, offset: int) -> None:
+        self._use_waiting()
+        lost = offset - self._next[partition]
+        self._open[partition].counts.lost += lost
+        self._counts["lost"] += lost
+        self._next[partition] = self._open[partition].offsets[partition] = offset
+
+    def _use_waiting(self) -> None:
+        with self._or_else_the_files():
+            batches: defaultdict[str, list[Record]] = defaultdict(list)
+            for record in self._waiting:
+                batches[self._open[record.partition].name].append(record)
+            self._waiting, self._bytes, self._batch_due = [], 0, math.inf
+            stops = [stop for batch in batches.values() if (stop := self._use(batch))]
+            for partition, offset in self._next.items():
+                if offset >= 0:
+                    self._open[partition].offsets[partition] = offset
+        if stops:
+            self._next, self._has_failed = {}, True
+            raise stops[0]
+
+    @contextlib.contextmanager
+    def _or_else_the_files(self) -> Iterator[None]:
+        """After an error it is unknown how much was learned or sent, so nothing may be saved."""
+        try:
+            yield
+        except BaseException:
+            self._has_failed = True
+            self._discard(list(self._open))
+            raise
+
+    def _use(self, batch: list[Record]) -> BadRecordError | None:
+        checkpoint, stop = self._open[batch[0].partition], None
+        before = asdict(checkpoint.counts)
+        live = [record for record in batch if record.value is not None]
+        checkpoint.counts.tombstones += len(batch) - len(live)
+        try:
+            self._batches.use(checkpoint, live)
+        except BadRecordError as error:
+            stop = error
+            for record in reversed(batch):
+                self._next[record.partition] = record.offset
+                checkpoint.counts.tombstones -= record.value is None
+                if record is error.record:
+                    break
+        self._counts.update({key: n - before[key] for key, n in asdict(checkpoint.counts).items()})
+        return stop
+
+    def _reject(self, record: Record, problem: str) -> None:
+        if self._on_bad_record is not None:
+            self._on_bad_record(record, problem)
+        self._warnings += 1
+        if self._warnings <= _MOST_WARNINGS:
+            more = "; further ones are only counted" if self._warnings == _MOST_WARNINGS else ""
+            _log.warning(f"skipped {place_of(record)}: {problem}{more}")
+
+    def _save(self, is_last: bool = False) -> None:
+        checkpoints = list({each.name: each for each in self._open.values()}.values())
+        if checkpoints and self._flush is not None:
+            with self._or_else_the_files():
+                self._flush()
+        for checkpoint in checkpoints:
+            self._folder.save(checkpoint)
+        self._saved = {p: each.offsets[p] for p, each in self._open.items() if p in each.offsets}
+        self._mode.review()
+        self._report(checkpoints, is_last)
+        self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
+
+    def _report(self, checkpoints: list[Checkpoint], is_last: bool) -> None:
+        counts = self.counts
+        line = f"{self._mode.verb} {counts['records']:,} records in this run"
+        for key in ("bad", "tombstones", "lost"):
+            line += f"; {key}: {counts[key]:,}" if counts[key] else ""
+        is_due = any(counts.values()) and time.monotonic() >= self._progress_due
+        if line != self._progress and (is_due or (is_last and checkpoints)):
+            _log.info(line + self._mode.remark(checkpoints))
+            self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
+
+    def _announce(self, checkpoint: Checkpoint) -> None:
+        fields = checkpoint.fields
+        self._batches.announcer.tell(fields.features, fields.ignored, f"in {checkpoint.name}")
+
+    def _warn_of_empty_features(self) -> None:
+        if not self._counts["records"]:
+            return
+        result = self.result()
+        scaler = getattr(result, "scaler_", result)
+        if not scaler.n_features_in_:
+            _log.warning("no record has had a number in a top-level field")
+        elif len(empty := scaler.feature_names_in_[scaler.n_samples_seen_ == 0]):
+            _log.warning(f"no record has had a number in {listing(empty)}")
+
+
+def _mode_for(
+    estimator: Any,
+    target: str | None,
+    exclude: Sequence[str] | str | None,
+    publish: Publish | None,
+    encoder: Encoder | None,
+) -> Mode:
+    left_out = [exclude] if isinstance(exclude, str) else list(exclude or ())
+    if publish is None:
+        return Learn(estimator, left_out) if target is None else Train(estimator, target, left_out)
+    if target is not None:
+        raise SettingsError("give --target to train or --output-topic to serve, not both")
+    return Serve(estimator, publish, encoder or formats.to_json, left_out)

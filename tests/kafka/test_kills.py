@@ -1,0 +1,123 @@
+"""Consumer processes that are killed, paused and signalled."""
+
+import json
+import random
+import signal
+import time
+
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from streamscale.cli.run import run
+from tests.kafka.cluster import wait_for
+from tests.kafka.support import NAMES, assert_matches, events, labelled, merged, read_so_far
+
+# Many small batches and checkpoints, so that a kill is likely to fall in one.
+BUSY = "--batch-size", 7, "--batch-seconds", 0.01, "--checkpoint-seconds", 0.03
+
+
+def kill_at_work(cluster, topic, state, children, start, portions, check=lambda: None):
+    """Send each portion, and kill a consumer at a random moment after the work on it began."""
+    chance = random.Random(0)
+    for turn, portion in enumerate(portions):
+        victim = turn % len(children)
+        children[victim].wait_to_say("Reading")
+        before = read_so_far(state)
+        cluster.send(topic, portion)
+        wait_for(lambda before=before: read_so_far(state) > before, "progress")
+        time.sleep(chance.uniform(0, 0.05))
+        assert children[victim].end(signal.SIGKILL) == -signal.SIGKILL
+        check()
+        children[victim] = start()
+
+
+def test_each_record_counts_once_through_kills_and_a_pause(cluster, topic, state, spawn, tmp_path):
+    rows, X = events(20_000)
+    children = [spawn(*BUSY), spawn(*BUSY)]
+    portions = [rows[start : start + 3_000] for start in range(0, 15_000, 3_000)]
+
+    def merge_the_folder():
+        paths = map(str, state.glob("*.json"))
+        assert run(["merge", *paths, "-o", str(tmp_path / "all.json")]) == 0
+
+    kill_at_work(cluster, topic, state, children, lambda: spawn(*BUSY), portions, merge_the_folder)
+
+    sleeper, other = children
+    sleeper.wait_to_say("Reading")
+    before = read_so_far(state)
+    cluster.send(topic, rows[15_000:18_000])
+    wait_for(lambda: read_so_far(state) > before, "progress")
+    sleeper.process.send_signal(signal.SIGSTOP)
+    turns = sleeper.said.count("Reading")
+    cluster.send(topic, rows[18_000:19_000])
+    wait_for(lambda: read_so_far(state) == 19_000, "the other to take over")
+    sleeper.process.send_signal(signal.SIGCONT)
+    sleeper.wait_to_say("Reading", turns + 1)
+    assert "the group went on without this consumer" in sleeper.said
+    cluster.send(topic, rows[19_000:])
+    wait_for(lambda: read_so_far(state) == 20_000, "the rest")
+
+    assert [sleeper.end(signal.SIGTERM), other.end(signal.SIGTERM)] == [0, 0]
+    merge_the_folder()
+    assert_matches(ss.load(tmp_path / "all.json"), X)
+
+
+def test_every_input_is_served_through_kills_and_a_pause(cluster, topic, state, spawn, tmp_path):
+    rows, X = events(20_000)
+    output, path = cluster.topic(8), tmp_path / "scaler.json"
+    ss.StandardScaler(columns=NAMES).fit(rows).save(path)
+
+    def start():
+        return spawn(*BUSY, "--model", path, "--output-topic", output)
+
+    children = [start(), start()]
+    portions = [rows[start : start + 3_000] for start in range(0, 15_000, 3_000)]
+    kill_at_work(cluster, topic, state, children, start, portions)
+    children[0].wait_to_say("Reading")
+    cluster.send(topic, rows[15_000:19_000])
+    children[0].process.send_signal(signal.SIGSTOP)
+    cluster.send(topic, rows[19_000:])
+    wait_for(lambda: read_so_far(state) == 20_000, "the other to take over")
+    children[0].process.send_signal(signal.SIGCONT)
+    assert [child.end(signal.SIGTERM) for child in children] == [0, 0]
+
+    served = {(row := json.loads(m.value()))["id"]: row["a"] for m in cluster.read(output, 8)}
+    expected = (X[:, 0] - X[:, 0].mean()) / X[:, 0].std()
+    assert [served[row["id"]] for row in rows] == pytest.approx(expected.tolist(), abs=1e-11)
+
+
+def test_a_killed_trainer_frees_its_lock_and_ends_with_the_same_weights(
+    cluster, state, spawn, consume
+):
+    (rows, X, y), topic = labelled(6_000), cluster.topic(1)
+    flags = "--topic", topic, "--target", "label"
+    cluster.send(topic, rows, partition=0)
+    child = spawn(*BUSY, *flags)
+    wait_for(lambda: read_so_far(state), "progress")
+    child.end(signal.SIGKILL)
+    consume(*flags)
+    expected = ss.ScaledClassifier().partial_fit(pd.DataFrame(X, columns=NAMES), y)
+    assert ss.load(state / "model.json").w.tolist() == expected.w.tolist()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
+def test_a_signal_checkpoints_and_leaves_the_group(cluster, topic, state, spawn, number):
+    rows, X = events(500)
+    cluster.send(topic, [*rows, b"the last"], partition=0)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A child inherits SIG_IGN.
+    child = spawn("--checkpoint-seconds", 600, "--skip-bad-records", "-X", "debug=cgrp")
+    signal.signal(signal.SIGINT, usual)
+    child.wait_to_say("skipped partition 0, offset 500")
+    assert read_so_far(state) == 0
+    assert child.end(number) == 0
+    assert_matches(merged(state), X)
+    assert "LeaveGroup response received" in child.said
+
+
+def test_a_run_to_the_end_that_is_cut_short_does_not_report_success(cluster, topic, state, spawn):
+    cluster.send(topic, events(20_000)[0])
+    child = spawn("--until-end", "--checkpoint-seconds", 0)
+    wait_for(lambda: read_so_far(state), "progress")
+    assert child.end(signal.SIGTERM) == 128 + signal.SIGTERM
+    assert merged(state).n_samples_seen_[0] == read_so_far(state) < 20_000
