@@ -32,6 +32,9 @@ class Batches:
 
     def use(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         """Use records, none of which is a tombstone, in their order."""
+        if not checkpoint.fields.features and len(records) > 1:
+            self._use_in_turn(checkpoint, records[:1])  # The fast path needs the features.
+            records = records[1:]
         table = None
         if self._decoder is from_json and self._mode.learns:
             values = [record.value for record in records]

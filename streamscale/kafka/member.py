@@ -70,9 +70,9 @@ class Member:
     def _read(self) -> None:
         # Not `consume`: a rebalance in mid-call would let records of the old assignment through.
         poll, add, unread = self._client.poll, self._processor.add, self._unread
-        for _ in range(1000):
-            message = poll(0)
-            if message is None and (message := poll(_POLL_SECONDS)) is None:
+        saved = self._processor._saved
+        for turn in range(1000):
+            if (message := poll(0 if turn else _POLL_SECONDS)) is None:
                 return
             if (error := message.error()) is not None:
                 return self._handle(error, message)
@@ -85,7 +85,7 @@ class Member:
                         "earlier records are no longer in the topic"
                     )
             add(record)
-            if self._processor._saved is not self._committed or not self._processor._waiting:
+            if self._processor._saved is not saved:
                 return
 
     def _handle(self, error: Any, message: Any) -> None:
