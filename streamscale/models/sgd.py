@@ -18,7 +18,7 @@ BIAS, BIAS_SQUARES, LOSS, LOSS_WEIGHT = range(4)  # In `totals`.
 RATE, L2, ADAGRAD = range(3)  # In `rule`.
 
 _CLIP = 1e-10
-_AHEAD = 8  # Rows fetched early, since a shuffled order defeats the processor's own guess.
+_AHEAD = 8  # Rows fetched early, which the processor does too late, and for a shuffle never.
 
 Flags = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
 
@@ -102,7 +102,7 @@ def step(
     bias = _descend(totals[BIAS], totals[BIAS_SQUARES], 1.0, error, 0.0, rate, adagrad)
     totals[BIAS], totals[BIAS_SQUARES] = bias
     w, squares = params[0], params[1]
-    # x - x is 0 for a finite x, and NaN for any other.
+    # (w - w) * squares is 0 if both are finite, and NaN if not.
     flaws, flaw = simd.zeros(), 0.0
     if _is_gapless(slots):
         for i in range(0, len(x), LANES):
@@ -110,12 +110,12 @@ def step(
             ws, sums = _descend(*before, error, penalty, rate, adagrad)
             simd.store(w, i, ws)
             simd.store(squares, i, sums)
-            flaws = flaws + ((ws - ws) + (sums - sums))
+            flaws = flaws + (ws - ws) * sums
     else:
         for i in range(len(x)):
             at = slots[i]
             w[at], squares[at] = _descend(w[at], squares[at], x[i], error, penalty, rate, adagrad)
-            flaw += (w[at] - w[at]) + (squares[at] - squares[at])
+            flaw += (w[at] - w[at]) * squares[at]
     # No loss is above 24, and the weights of the losses must be summed too.
     rest = totals[BIAS] + totals[BIAS_SQUARES] + totals[LOSS] + totals[LOSS_WEIGHT] + 24.0 * weight
     result: float = likelihood(z, positive, decay) + (simd.total(flaws) + flaw + (rest - rest))
@@ -135,7 +135,7 @@ def trace(params: Floats, steps: int, stride: int, path: Floats, first_steps: in
 def train_dense(
     rows: Floats,
     slots: Ints,
-    order: Ints,
+    order: Ints | None,
     positive: Flags,
     weights: Floats | None,
     rule: Floats,
@@ -145,11 +145,12 @@ def train_dense(
     stride: int,
     path: Floats,
 ) -> int:
-    """Learn the rows in `order`. Return the row that was refused, or -1."""
-    product = 1.0
-    for turn in range(len(order)):
-        row: int = order[turn]
-        simd.prefetch(rows[order[turn + _AHEAD if turn + _AHEAD < len(order) else turn]])
+    """Learn the rows in `order`, or all in turn. Return the row that was refused, or -1."""
+    product, count = 1.0, len(rows) if order is None else len(order)
+    for turn in range(count):
+        ahead = turn + _AHEAD if turn + _AHEAD < count else turn
+        row: int = turn if order is None else order[turn]
+        simd.prefetch(rows[ahead if order is None else order[ahead]])
         weight = 1.0 if weights is None else weights[row]
         chance = step(rows[row], slots, positive[row], weight, rule, params, totals)
         if chance != chance:

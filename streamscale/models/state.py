@@ -78,11 +78,13 @@ class LayerState:
         block, slots, positive, weights = lesson
         whole = order is not None or block.sparse is not None
         for start, stop in [(0, block.n_rows)] if whole else batches(block):
-            visits = np.arange(stop - start) if order is None else order
-            part = None if weights is None else weights[start:stop]
+            visits, part = order, None if weights is None else weights[start:stop]
             if part is not None:
-                visits = visits[part[visits] > 0]
-            path = self.path.blank(self.steps, len(visits), self.features.width)
+                visits = np.flatnonzero(part) if order is None else order[part[order] > 0]
+            elif order is None and block.sparse is not None:
+                visits = np.arange(stop - start)
+            count = stop - start if visits is None else len(visits)
+            path = self.path.blank(self.steps, count, self.features.width)
             rest: tuple[Any, ...] = (
                 *(visits, read_only(positive[start:stop]), part, rule, self.params, self.totals),
                 *(self.steps, self.path.stride, path),
@@ -94,7 +96,7 @@ class LayerState:
                 row = sgd.train_sparse(*_csr(block), *rest)
             if row >= 0:
                 raise _refusal_in(block, start + row, _STEP_OVERFLOWS)
-            self.steps += len(visits)
+            self.steps += count
         self.path.settle()
 
     def end_row(self) -> None:
