@@ -71,9 +71,13 @@ def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
 @click.option("--state-dir", required=True, metavar="DIR", help="The group's checkpoints.")
 @click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
 @click.option("--target", metavar="FIELD", help="Train a model; this field has the two labels.")
-@click.option("--model", "--scaler", metavar="FILE", help="A saved scaler or model to start from.")
+@click.option(
+    "--model", "--scaler", metavar="FILE", help="What to serve, or a model to train further."
+)
 @click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
-@click.option("--skip-bad-records", "--skip-bad-rows", is_flag=True, help="Skip and count them.")
+@click.option(
+    "--skip-bad-records", "--skip-bad-rows", is_flag=True, help="Skip and count bad records."
+)
 @click.option("--dead-letter-topic", metavar="NAME", help="Send bad records here.")
 @click.option("--accept-loss", is_flag=True, help="Go on past records lost to retention.")
 @click.option("-X", "pairs", multiple=True, metavar="KEY=VALUE", help="A librdkafka setting.")
@@ -81,7 +85,7 @@ def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
 @click.option("--batch-size", type=int, metavar="N", help="Records in a batch. [default: 5000]")
 @_seconds("--batch-seconds", "The longest wait for a full batch. [default: 0.5]")
 @_seconds("--checkpoint-seconds", "The time between checkpoints. [default: 5]")
-@_seconds("--timeout", "How long to wait for the broker at the start. [default: 10]")
+@_seconds("--timeout", "How long to wait for the broker to answer. [default: 10]")
 @flags.threads
 def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
     """Learn from a Kafka topic, train on it, or serve it.

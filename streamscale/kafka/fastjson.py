@@ -12,11 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from streamscale import threads
 from streamscale.kafka.fields import Fields, Table
 
 FEWEST = 48  # Below this, the call costs more than it saves.
-_FEWEST_FOR_A_THREAD = 500
 _MOST_BRACKETS = 200  # Bounds the depth of a record, which Python limits.
 # Spellings that some releases of pyarrow take, and Python does not.
 _ODD_TOKENS = {b"N": re.compile(rb"NaN[\s,}\].eE]"), b"I": re.compile(rb"Inf(?:inity)?[\s,}\].eE]")}
@@ -27,22 +25,9 @@ _KEY = re.compile(rb'"([^"]*+)":')
 def table_of(values: list[Any], fields: Fields, target: str | None) -> Table | None:
     if len(values) < FEWEST or not fields.features or set(map(type, values)) != {bytes}:
         return None
-    if _has_ids_for_keys(values):
-        return None
-    size = max(len(values) // threads.thread_count() + 1, _FEWEST_FOR_A_THREAD)
-    pieces = [values[start : start + size] for start in range(0, len(values), size)]
-    parsed = threads.run_all(lambda piece: _parse(piece, fields, target), pieces)
-    tables = [table for table in parsed if table is not None]
-    if len(tables) < len(pieces):
-        return None
-    labels = [label for table in tables for label in table.extras]
-    return Table(fields.features, np.concatenate([table.numbers for table in tables]), labels)
-
-
-def _parse(values: list[bytes], fields: Fields, target: str | None) -> Table | None:
     names, lines = fields.features, [value.strip(b" \t\r\n") for value in values]
     data = b"\n".join([*lines, b""])
-    if not _is_plain(lines, data):
+    if not _is_plain(lines, data) or _has_ids_for_keys(lines):
         return None
     data, nans = _NAN.subn(rb"\1null", data) if b"N" in data else (data, 0)
     if any(initial in data and token.search(data) for initial, token in _ODD_TOKENS.items()):

@@ -144,8 +144,10 @@ class Train(Mode):
 
     def extra(self, row: Row) -> Any:
         label = row.get(self.target)
+        if self.target not in row:
+            raise DataError(f"the label {self.target!r} is not among its fields ({listing(row)})")
         if is_missing(label):
-            raise DataError(f"the label, field {self.target!r}, is missing")
+            raise DataError(f"field {self.target!r}: the label is missing")
         if not isinstance(label, str | int | float | np.generic):
             raise DataError(f"field {self.target!r}: {brief.repr(label)} is no label")
         return label

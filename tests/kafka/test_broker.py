@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
+from benchmarks.__main__ import main as benchmark
 from streamscale.cli.run import run
 from tests.kafka.cluster import wait_for
 from tests.kafka.support import (
@@ -299,3 +300,7 @@ def test_wrong_usage_is_explained(consume, saved, monkeypatch, flags, message):
     said = consume(*flags.split(), status=2)
     assert message in said
     assert "hunter2" not in said
+
+
+def test_the_benchmark_agrees_with_its_peer(capsys):
+    assert benchmark(["kafka", "--quick"]) == 0, capsys.readouterr().err

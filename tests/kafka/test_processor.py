@@ -259,7 +259,7 @@ def test_a_decoder_refuses_a_record_by_value_error_and_any_other_error_loses_not
 @each_batch_size
 def test_training_gives_the_weights_of_the_good_rows_in_order(state, batch_size):
     rows, X, y = labelled(400)
-    bad = [rows[0] | {"label": label} for label in (None, "maybe", 1, [1])]
+    bad = [rows[0] | {"label": label} for label in (None, "maybe", 1, [1])] + [{"a": 1}]
     log, problems = records([*rows[:200], *bad, *rows[200:]], partitions=3), []
     options = {"target": "label", "on_bad_record": lambda _, problem: problems.append(problem)}
     for stop in (150, None):
@@ -268,7 +268,7 @@ def test_training_gives_the_weights_of_the_good_rows_in_order(state, batch_size)
         )
     expected = ss.ScaledClassifier().partial_fit(pd.DataFrame(X, columns=NAMES), y)
     assert processor.result().w.tolist() == expected.w.tolist()
-    assert ["'label'" in problem for problem in problems] == [True] * 4
+    assert ["'label'" in problem for problem in problems] == [True] * 5
 
 
 def test_a_trainer_that_stops_resumes_every_partition_where_it_was(state):
