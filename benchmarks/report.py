@@ -14,7 +14,19 @@ from benchmarks.race import Timing
 
 RACE_HEADER = ("row", "work", "streamscale", "peer", "its time", "ratio", "must reach", "aim")
 
-_PEERS = ("numpy", "numba", "pyarrow", "polars", "pandas", "scikit-learn", "river", "vowpalwabbit")
+_PEERS = (
+    "numpy",
+    "numba",
+    "pyarrow",
+    "polars",
+    "pandas",
+    "scikit-learn",
+    "river",
+    "vowpalwabbit",
+    "confluent-kafka",
+    "dask",
+    "dask-ml",
+)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ from benchmarks.race import Entry, Race, Results
 from benchmarks.registry import Setup, row
 
 
-def _scaling(setup: Setup, width: int, must: float, aim: float | None = None) -> Race:
-    from river.preprocessing import StandardScaler
+def _scaling(
+    setup: Setup, width: int, must: float, aim: float | None = None, kind: str = "StandardScaler"
+) -> Race:
+    from river import preprocessing
 
-    rows = data.dict_rows(data.raw(setup.size(20_000, 500), width)[0])
+    rows = data.dict_rows(data.raw(setup.size(20_000, 2_000), width)[0])
 
     def feed(scaler: Any) -> Any:
         for x in rows:
@@ -20,9 +22,10 @@ def _scaling(setup: Setup, width: int, must: float, aim: float | None = None) ->
         return scaled
 
     return Race(
-        f"learn_one and transform_one, {len(rows):,} rows of {width}",
-        Entry("streamscale", lambda: feed(ss.StandardScaler()), dict),
-        [Entry("river", lambda: feed(StandardScaler()), dict, must, aim)],
+        f"{kind}'s learn_one and transform_one, {len(rows):,} rows of {width}",
+        Entry("streamscale", lambda: feed(getattr(ss, kind)()), dict),
+        [Entry("river", lambda: feed(getattr(preprocessing, kind)()), dict, must, aim)],
+        tolerance=0.1 if kind == "RobustScaler" else 1e-9,  # River only estimates its quantiles.
     )
 
 
@@ -36,6 +39,18 @@ def dict_30(setup: Setup) -> Race:
 def dict_4(setup: Setup) -> Race:
     """learn_one and transform_one on 4 features."""
     return _scaling(setup, 4, must=0.8, aim=1)
+
+
+@row("dict-robust-30")
+def dict_robust_30(setup: Setup) -> Race:
+    """The same for RobustScaler, on 30 features."""
+    return _scaling(setup, 30, must=1, kind="RobustScaler")
+
+
+@row("dict-robust-4")
+def dict_robust_4(setup: Setup) -> Race:
+    """The same for RobustScaler, on 4 features."""
+    return _scaling(setup, 4, must=1, kind="RobustScaler")
 
 
 @row("dict-model")

@@ -1,6 +1,7 @@
 """The commands on files."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -52,6 +53,7 @@ def commands() -> None:
 @click.option("--update", metavar="FILE", help="Go on learning from this saved scaler.")
 @click.option("--freeze", is_flag=True, help="Save the scaler frozen.")
 @click.option("--unfreeze", is_flag=True, help="Let --update take a frozen scaler.")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster.")
 @_report
 @flags.threads
 def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> None:
@@ -65,9 +67,15 @@ def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> N
         raise SettingsError("--update keeps the saved scaler's method and settings; give no others")
     else:
         scaler = scaler_of(update).unfreeze() if unfreeze else scaler_of(update)
-    reading = flags.reading.take(values)
+    reading, fit_file = flags.reading.take(values), ss.fit_file
+    if (address := values.pop("scheduler")) is not None:
+        from streamscale.dask.files import fit_on_cluster
+
+        if values["report"] is not None:
+            raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
+        fit_file = functools.partial(fit_on_cluster, scheduler=address)
     with _reporting(values, data, update) as report:
-        scaler = ss.fit_file(data, scaler, **values, **reading)
+        scaler = fit_file(data, scaler, **values, **reading)
         if report:
             report.of_fit(scaler)
 

@@ -48,6 +48,9 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # Closed, so the next file opened would take its number.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
@@ -81,9 +84,12 @@ def run(arguments: list[str]) -> int:
         return error.exit_code
     except BrokenPipeError:
         return 0
-    except (StreamscaleError, OSError) as error:
+    except StreamscaleError as error:
         _say(f"Error: {error}")
         return BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
+    except OSError as error:  # Every file but standard output is named where it fails.
+        _say(f"Error: {error.filename or 'standard output'}: {error.strerror or error}")
+        return BAD_DATA
     finally:
         log.removeHandler(notes)
     return 0

@@ -21,10 +21,9 @@ from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand, size_of
 from streamscale.files.table import log
 from streamscale.jobs import common
-from streamscale.jobs.fit import reader_for
+from streamscale.jobs.fit import finished, learner_from, reader_for
 from streamscale.jobs.progress import Bar
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.standard import StandardScaler
 from streamscale.storage import PathLike
 
 CONNECT_SECONDS = 20.0
@@ -49,11 +48,7 @@ def fit_on_cluster(
     paths, options = expand(data), Options.of(reading)
     sizes = list(map(_size_of_shared, paths))
     common.check_output(output, paths)
-    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
-    if learner.frozen:
-        raise DataError(
-            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
-        )
+    learner = learner_from(scaler)
     refuse_forgetting(learner)
     reader = reader_for(learner, paths, options, columns, exclude)
     learner.columns = None
@@ -71,15 +66,8 @@ def fit_on_cluster(
             is_empty &= outcome.reader.is_empty
             done += size
             bar.advance(outcome.rows, done)
-    if is_empty:
-        raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
-    outcome.reader.report("Scaling", "Passing through")
-    learner.columns = learner._learned().features.names and common.feature_names(learner)
-    if freeze:
-        learner.freeze()
-    if output is not None:
-        learner.save(output)
-    return learner
+    outcome.reader.is_empty = is_empty
+    return finished(learner, outcome.reader, paths, freeze, output)
 
 
 def _size_of_shared(path: str) -> int:

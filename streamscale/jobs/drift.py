@@ -32,4 +32,5 @@ def drift_file(
                     tap.offer([block])
         if reader.is_empty:
             raise DataError(f"{', '.join(paths)}: there are no rows to compare")
-    return comparison.table(limits).sort_values("severity", ascending=False, kind="stable")
+    # Severity levels off once every value is out of range, so the shift breaks ties.
+    return comparison.table(limits).sort_values(["severity", "shift"], ascending=False, key=abs)

@@ -32,11 +32,7 @@ def fit_file(
     """
     paths, options = expand(data), Options.of(reading)
     common.check_output(output, paths)
-    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
-    if learner.frozen:
-        raise DataError(
-            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
-        )
+    learner = learner_from(scaler)
     reader = reader_for(learner, paths, options, columns, exclude)
     learner.columns = None
     with tracked(reader, "Fitting", progress) as parts:
@@ -44,6 +40,22 @@ def fit_file(
             with common.placed(part):
                 learner.partial_fit(block := common.block_of(part, learner))
                 tap.offer([block])
+    return finished(learner, reader, paths, freeze, output)
+
+
+def learner_from(scaler: Scaler | PathLike | None) -> Scaler:
+    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
+    if learner.frozen:
+        raise DataError(
+            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
+        )
+    return learner
+
+
+def finished(
+    learner: Scaler, reader: Reader, paths: list[str], freeze: bool, output: PathLike | None
+) -> Scaler:
+    """Say what a scaler has read, name its columns in its settings, and save it."""
     if reader.is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
     reader.report("Scaling", "Passing through")

@@ -38,18 +38,19 @@ class Sketches(NamedTuple):
     def preview(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
         spare = _sketch(self, len(self.table))
         for position in range(len(slots)):
-            real = _sketch(self, slots[position])
-            for i in range(real.head[KNOTS]):
-                spare.values[i] = real.values[i]
-                spare.counts[AT, i], spare.counts[BETWEEN, i] = (
-                    real.counts[AT, i],
-                    real.counts[BETWEEN, i],
-                )
-            for field in range(HEAD_FIELDS):
-                spare.head[field] = real.head[field]
-            if values[position] == values[position]:
-                sketches.insert(spare, values[position], int(weight))
-            _note(self, spare, staged[position])
+            sketch, value = _sketch(self, slots[position]), values[position]
+            if value != value:
+                _note(self, sketch, staged[position])
+                continue
+            sketches.copy_head(sketch.head, spare.head)
+            is_full = sketch.head[KNOTS] == CAPACITY
+            if is_full:  # Thinning cannot be taken back.
+                sketches.copy_knots(sketch, spare)
+                sketch = spare
+            knot = sketches.insert(sketch, value, int(weight))
+            _note(self, sketch, staged[position])
+            if not is_full:
+                sketches.take_back(sketch, value, int(weight), knot, spare.head)
 
     def commit(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
         keep(self.table, slots, staged)

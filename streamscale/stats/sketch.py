@@ -12,6 +12,7 @@ Values go in one at a time, so the result cannot depend on chunks.
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from streamscale.compiled import Floats, Ints, helper, kernel
 
@@ -24,6 +25,7 @@ _BELOW, HEAD_FIELDS = _CURSOR + 3, _CURSOR + 6
 
 _BINS = 1000
 _FINER_BINS = 24
+_memmove = types.ExternalFunction("memmove", types.uintp(types.uintp, types.uintp, types.intp))
 
 
 class Sketch(NamedTuple):
@@ -51,13 +53,10 @@ def _search(values: Floats, size: int, value: float) -> int:
 
 
 @helper
-def insert(sketch: Sketch, value: float, count: int) -> None:
-    values, at, between, head = (
-        sketch.values,
-        sketch.counts[AT],
-        sketch.counts[BETWEEN],
-        sketch.head,
-    )
+def insert(sketch: Sketch, value: float, count: int) -> int:
+    """Return the knot that took the value. Only it and the next one change their counts."""
+    values, counts, head = sketch
+    at, between = counts[AT], counts[BETWEEN]
     if head[KNOTS] == CAPACITY:
         _thin(sketch)
     size, is_knot = head[KNOTS], 0
@@ -74,30 +73,50 @@ def insert(sketch: Sketch, value: float, count: int) -> None:
             left = int(between[i] * ((value - values[i - 1]) / (values[i] - values[i - 1])) + 0.5)
             left = left if left < between[i] else between[i]
             between[i] -= left
-        _shift(values, i, size)
-        _shift(at, i, size)
-        _shift(between, i, size)
+        _move(sketch, i, sketch, i + 1, size - i)
         values[i], at[i], between[i], head[KNOTS] = value, count, left, size + 1
     for cursor in range(3):
         is_past = head[_CURSOR + cursor] > i
         head[_CURSOR + cursor] += is_past * is_knot
         head[_BELOW + cursor] += is_past * count
+    return i
 
 
 @helper
-def _shift(array: Floats | Ints, start: int, stop: int) -> None:
-    for back in range(stop - start):
-        array[np.uint64(stop - back)] = array[np.uint64(stop - back - 1)]
+def take_back(sketch: Sketch, value: float, count: int, i: int, before: Ints) -> None:
+    """Undo an `insert` that did not thin, given its result and the `head` from before it."""
+    values, counts, head = sketch
+    if head[KNOTS] == before[KNOTS]:
+        counts[AT if values[i] == value else BETWEEN, i] -= count
+    elif i < before[KNOTS]:
+        counts[BETWEEN, i + 1] += counts[BETWEEN, i]
+        _move(sketch, i + 1, sketch, i, before[KNOTS] - i)
+    copy_head(before, head)
+
+
+@helper
+def copy_head(source: Ints, target: Ints) -> None:
+    for field in range(HEAD_FIELDS):
+        target[field] = source[field]
+
+
+@helper
+def copy_knots(source: Sketch, target: Sketch) -> None:
+    _move(source, 0, target, 0, source.head[KNOTS])
+
+
+@helper
+def _move(source: Sketch, start: int, target: Sketch, to: int, length: int) -> None:
+    _memmove(target.values[to:].ctypes.data, source.values[start:].ctypes.data, 8 * length)
+    for row in range(2):
+        origin = source.counts[row][start:].ctypes.data
+        _memmove(target.counts[row][to:].ctypes.data, origin, 8 * length)
 
 
 @helper
 def _thin(sketch: Sketch) -> None:
-    values, at, between, head = (
-        sketch.values,
-        sketch.counts[AT],
-        sketch.counts[BETWEEN],
-        sketch.head,
-    )
+    values, counts, head = sketch
+    at, between = counts[AT], counts[BETWEEN]
     size, slack = head[KNOTS], 1.0
     while size > CAPACITY - CAPACITY // 8:
         kept, carried = 1, 0
@@ -123,12 +142,8 @@ def thin(sketch: Sketch) -> None:
 @helper
 def _ranked(sketch: Sketch, cursor: int, rank: int) -> float:
     """Return the value that has `rank` others before it."""
-    values, at, between, head = (
-        sketch.values,
-        sketch.counts[AT],
-        sketch.counts[BETWEEN],
-        sketch.head,
-    )
+    values, counts, head = sketch
+    at, between = counts[AT], counts[BETWEEN]
     i, below = head[_CURSOR + cursor], head[_BELOW + cursor]
     while rank < below:
         i -= 1

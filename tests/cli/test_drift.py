@@ -73,3 +73,14 @@ def test_any_scaler_trains_without_seeing_the_holdout(command, flags):
     result, scaler = json.loads(command(line).out), ss.load("m.json").scaler_
     assert result["accuracy"] > 0.8
     assert scaler.to_dict()["state"]["rows"] == result["train_rows"] < 300
+
+
+def test_the_larger_shift_comes_first_among_columns_wholly_out_of_range(command, files):
+    table(1).eval("a = a + 100\nb = b - 10000").to_csv("far.csv", index=False)
+    columns = json.loads(command("drift s.json far.csv --json", 3).out)["columns"]
+    assert [row["name"] for row in columns] == ["b", "a", "c"]
+
+
+def test_a_report_cannot_come_from_a_cluster(command, files):
+    line = "fit old.csv -o s.json --scheduler unused --report r.html"
+    assert "cannot go with --scheduler" in command(line, 2).err
