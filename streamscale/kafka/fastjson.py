@@ -16,6 +16,8 @@ from streamscale.kafka.fields import Fields, Table
 
 FEWEST = 48  # Below this, the call costs more than it saves.
 _MOST_BRACKETS = 200  # Bounds the depth of a record, which Python limits.
+_MOST_DIGITS = 4_300  # As is the length of an integer.
+_TOO_LONG = re.compile(rb"\D\d{%d}" % _MOST_DIGITS)
 # Spellings that some releases of pyarrow take, and Python does not.
 _ODD_TOKENS = {b"N": re.compile(rb"NaN[\s,}\].eE]"), b"I": re.compile(rb"Inf(?:inity)?[\s,}\].eE]")}
 _NAN = re.compile(rb"(: ?)NaN")
@@ -70,7 +72,7 @@ def _is_plain(lines: list[bytes], data: bytes) -> bool:
     ends, octets = np.cumsum(sizes + 1) - 1, np.frombuffer(data, np.uint8)
     if (octets[ends - sizes] != ord("{")).any() or (octets[ends - 1] != ord("}")).any():
         return False
-    if b"\0" in data:
+    if b"\0" in data or (sizes.max() > _MOST_DIGITS and _TOO_LONG.search(data)):
         return False
     brackets = np.flatnonzero((octets | 0x20) == ord("{"))  # Also "[".
     return bool(np.diff(np.searchsorted(brackets, ends), prepend=0).max() <= _MOST_BRACKETS)
