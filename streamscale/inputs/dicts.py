@@ -95,8 +95,7 @@ def read_rows(rows: int, start: int, addresses: Ints, matrix: Floats) -> int:
     return len(matrix)
 
 
-@Direct
-@row_kernel
+@helper
 def write_row(row: int, addresses: Ints, values: Floats) -> None:
     """Replace the values of a dict that has all the names. NaN takes its key away."""
     for position in range(len(values)):

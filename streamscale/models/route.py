@@ -14,7 +14,7 @@ from streamscale.models import state as layer_state
 from streamscale.models.layer import LayerPlan, SingleLayer
 from streamscale.scalers import apply
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import PASS_THROUGH, scale_row_into
+from streamscale.scalers.formula import PASS_THROUGH, scale_into_dict
 from streamscale.stats import statistic
 
 
@@ -64,8 +64,9 @@ class Route(LayerPlan):
 
     def judging_refusal(self) -> CellError:
         """Return the reason why the row that the route holds has no z."""
-        arguments = self.places[online.SCALER], self.recipe, self.values.copy()
-        outcome = scale_row_into.call(self.statistic.table, *arguments)
+        scrap = dict.fromkeys(self.names)
+        arguments = self.places[online.SCALER], self.recipe, self.values.copy(), self.addresses
+        outcome = scale_into_dict.call(self.statistic.table, *arguments, id(scrap))
         fault = online.SCALING + online.FAULTS * (-1 - outcome) if outcome < 0 else online.MARGIN
         return self.refusal(fault, self.values)
 

@@ -13,7 +13,6 @@ from streamscale import settings
 from streamscale.compiled import Ints
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dicts import write_row
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.numbers import as_weight, as_weights
@@ -21,7 +20,7 @@ from streamscale.inputs.rows import Row
 from streamscale.scalers import formula
 from streamscale.scalers.apply import apply, refusal
 from streamscale.scalers.drift import Comparison, Thresholds, chunks_of
-from streamscale.scalers.formula import Recipe, scale_row_into
+from streamscale.scalers.formula import Recipe, scale_into_dict
 from streamscale.scalers.output import Output
 from streamscale.scalers.readings import Readings
 from streamscale.scalers.state import (
@@ -254,11 +253,12 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
         plan: ScalerPlan = self._loaded(x, False)
         values, recipe = plan.values, self._checked.packed  # type: ignore[union-attr]
-        outcome = scale_row_into.call(plan.statistic.table, plan.slots, recipe, values)
+        table, scaled = plan.statistic.table, {**x}
+        outcome = scale_into_dict.call(
+            table, plan.slots, recipe, values, plan.addresses, id(scaled)
+        )
         if outcome < 0:
             raise plan.named(refusal(values[-1 - outcome], -1 - outcome))
-        scaled = {**x}
-        write_row.call(id(scaled), plan.addresses, values)
         return scaled
 
     def merge(self, other: Self) -> Self:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
+from streamscale.inputs.dicts import write_row
 from streamscale.stats import welford
 
 NONE, MEAN, MIN, MEDIAN, STD, RANGE, MAX_ABS, QUANTILE_RANGE = range(8)
@@ -148,5 +149,11 @@ def scale_row(table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled
 
 @Direct
 @row_kernel
-def scale_row_into(table: Floats, slots: Ints, recipe: Floats, values: Floats) -> int:
-    return scale_row(table, slots, recipe, values, values)
+def scale_into_dict(
+    table: Floats, slots: Ints, recipe: Floats, values: Floats, addresses: Ints, row: int
+) -> int:
+    """Put the scaled values in the dict whose `id` is `row`. Return what `scale_row` does."""
+    outcome = scale_row(table, slots, recipe, values, values)
+    if outcome >= 0:
+        write_row(row, addresses, values)
+    return outcome

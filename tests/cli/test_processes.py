@@ -163,3 +163,18 @@ def test_one_ctrl_d_ends_what_is_typed():
     with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as typed:
         keys.write(b"x,y\n3.5,2\n\x04")
         assert finished("transform s.json -", stdin=typed) == (0, b"x,y\n1.0,-1.0\n", "")
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_closed_standard_stream_is_no_crash_and_mixes_nothing(closed):
+    line = f"fit {write(ROWS)} -o again.json"
+    status, out, err = finished(line, preexec_fn=lambda: os.close(closed))
+    assert (status, out) == (0, b"")
+    assert "Traceback" not in err
+    assert ss.load("again.json").mean_.tolist() == [2.5, 3]
+
+
+def test_a_full_standard_output_is_named():
+    with open("/dev/full", "wb") as full:
+        status, _, err = finished("show s.json", stdout=full)
+    assert (status, err) == (1, "Error: standard output: No space left on device\n")
