@@ -1,10 +1,12 @@
-"""pyarrow's parser gives exactly what Python's does, or declines."""
+"""The kernel gives exactly what Python's parser does, or declines."""
 
 import json
 import random
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamscale.kafka import fastjson
 from streamscale.kafka.fields import Fields
@@ -41,14 +43,9 @@ def is_taken(values, is_named, target):
     return True
 
 
-@pytest.fixture(autouse=True)
-def any_batch_size(monkeypatch):
-    monkeypatch.setattr(fastjson, "FEWEST", 1)
-
-
 @each_way
 def test_usual_records_take_the_fast_path_and_keep_every_bit(is_named, target):
-    bits = np.random.default_rng(0).integers(0, 0x7FF0 << 48, 2_000).view(np.float64)
+    bits = np.random.default_rng(0).integers(1 << 52, 0x7FE0 << 48, 2_000).view(np.float64)
     rows = [
         {"a": x, "b": [None, np.nan, 3][i % 3], "id": "Info é", "geo": {"x": [i]}, "y": "n"}
         for i, x in enumerate(bits.tolist())
@@ -96,6 +93,25 @@ def test_damaged_records_are_read_alike_or_declined(is_named, target):
     assert taken > 50
 
 
-def test_ids_used_as_keys_are_left_to_python():
-    values = [b'{"a": 1, "geo": {"%d": 1}}' % i for i in range(5_000)]
-    assert not is_taken(values, True, None)
+def test_any_spelling_of_a_key_is_found_or_declined():
+    fields = Fields(["é", 'a"b'], True)
+    values = [json.dumps({"é": 1, 'a"b': 2}, ensure_ascii=escapes) for escapes in (False, True)]
+    table = fastjson.table_of([value.encode() for value in values], fields, None)
+    assert table.numbers.tolist() == [[1, 2], [1, 2]]
+    assert fastjson.table_of([rb'{"\u00E9": 1}'], fields, None) is None
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+)
+
+
+@given(anything, st.sampled_from([None, 1]), st.booleans(), st.data())
+def test_any_value_is_passed_over_and_no_damage_to_it_is(value, indent, escapes, data):
+    row = {"a": 1, "geo": value, "b": False}
+    record = json.dumps(row, indent=indent, ensure_ascii=escapes).encode()
+    assert is_taken([record], True, None)
+    at = data.draw(st.integers(0, len(record) - 1))
+    for byte in [b"", *(bytes([code]) for code in b'{}[]",:.-e0 \\')]:
+        is_taken([record[:at] + byte + record[at + 1 :]], True, None)

@@ -1,0 +1,125 @@
+"""Where the pieces of strict JSON end. Each function returns BAD for what is not that piece.
+
+The text must be followed by zero bytes, which no piece can hold, so no loop watches for its end.
+"""
+
+import math
+from typing import Any
+
+from numpy import uint64
+
+from streamscale.compiled import helper
+from streamscale.files import words
+from streamscale.files.digits import byte_at
+
+BAD = -1
+QUOTE, COMMA, OPEN, CLOSE, BACKSLASH, MINUS = b'",{}\\-'
+_COLON, _LIST, _POINT, _PLUS, _ZERO, _E, _U = b":[.+0eu"
+_NULL, _NAN, _TRUE, _FALSE = (
+    int.from_bytes(word, "little") for word in (b"null", b"NaN", b"true", b"false")
+)
+_ESCAPES = tuple(b'"\\/bfnrt')
+_LONGEST_NUMBER = 400  # Python refuses a very long integer.
+
+
+@helper
+def past_spaces(data: Any, at: int) -> int:
+    while byte_at(data, at) <= 32 and 1 << byte_at(data, at) & (1 << 32 | 1 << 13 | 3 << 9):
+        at += 1
+    return at
+
+
+@helper
+def is_digit(byte: int) -> bool:
+    return 0 <= byte - _ZERO <= 9
+
+
+@helper
+def _past_digits(data: Any, at: int) -> int:
+    start = at
+    while is_digit(byte_at(data, at)):
+        at += 1
+    return at if at > start else BAD
+
+
+@helper
+def number_end(data: Any, start: int) -> int:
+    at = start + (byte_at(data, start) == MINUS)
+    at = at + 1 if byte_at(data, at) == _ZERO else _past_digits(data, at)
+    if at != BAD and byte_at(data, at) == _POINT:
+        at = _past_digits(data, at + 1)
+    if at != BAD and byte_at(data, at) | 32 == _E:
+        sign = byte_at(data, at + 1)
+        at = _past_digits(data, at + 1 + (sign in (MINUS, _PLUS)))
+    return at if at - start < _LONGEST_NUMBER else BAD
+
+
+@helper
+def string_end(data: Any, at: int) -> int:
+    if byte_at(data, at) != QUOTE:
+        return BAD
+    at += 1
+    while byte_at(data, at) != QUOTE:
+        if byte_at(data, at) < 32:
+            return BAD
+        if byte_at(data, at) == BACKSLASH:
+            at += 1
+            if byte_at(data, at) == _U:
+                for place in range(at + 1, at + 5):
+                    byte = byte_at(data, place)
+                    if not (is_digit(byte) or 97 <= byte | 32 <= 102):
+                        return BAD
+            elif byte_at(data, at) not in _ESCAPES:
+                return BAD
+        at += 1
+    return at + 1
+
+
+@helper
+def word_end(data: Any, at: int) -> tuple[int, float]:
+    """Read null, NaN, true or false, and return its value as a number too."""
+    word = words.load(data, at)
+    if word & uint64(2**32 - 1) == uint64(_TRUE):
+        return at + 4, 1.0
+    if word & uint64(2**40 - 1) == uint64(_FALSE):
+        return at + 5, 0.0
+    if word & uint64(2**32 - 1) == uint64(_NULL):
+        return at + 4, math.nan
+    return at + 3 if word & uint64(2**24 - 1) == uint64(_NAN) else BAD, math.nan
+
+
+@helper
+def past_colon(data: Any, at: int) -> int:
+    """Return where a key's value starts, given the key's end."""
+    if at == BAD:
+        return BAD
+    at = past_spaces(data, at)
+    return past_spaces(data, at + 1) if byte_at(data, at) == _COLON else BAD
+
+
+@helper
+def value_end(data: Any, at: int) -> int:
+    nest, wants_value = 1, True  # Below its leading 1, `nest` has a 1 for each open object.
+    while at != BAD and (wants_value or nest > 1):
+        at = past_spaces(data, at)
+        byte, wants_key = byte_at(data, at), False
+        if not wants_value:
+            if byte == COMMA:
+                at, wants_value, wants_key = at + 1, True, nest & 1 == 1
+            else:
+                at, nest = at + 1 if byte == (OPEN if nest & 1 else _LIST) + 2 else BAD, nest >> 1
+        elif byte in (OPEN, _LIST):
+            if nest >> 60:
+                return BAD
+            at, nest = past_spaces(data, at + 1), nest << 1 | (byte == OPEN)
+            wants_value = byte_at(data, at) != byte + 2  # Which is its closing bracket.
+            wants_key = wants_value and byte == OPEN
+        elif byte == QUOTE:
+            at, wants_value = string_end(data, at), False
+        elif byte == MINUS or is_digit(byte):
+            at, wants_value = number_end(data, at), False
+        else:
+            at, wants_value = word_end(data, at)[0], False
+        if wants_key:
+            at = past_colon(data, string_end(data, past_spaces(data, at)))
+    return at
