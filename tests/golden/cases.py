@@ -1,0 +1,66 @@
+"""What the golden files hold. For a new format version, run `python -m tests.golden.cases` once.
+
+The files of a released version never change, and neither do the cases that made them.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import streamscale as ss
+from streamscale.storage import VERSION
+
+HERE = Path(__file__).parent
+
+
+def rows(start, stop):
+    return [
+        {"time": 1.7e9 + i * 7919 % 10007 / 8, 7: None if i % 5 == 2 else i % 11, ("é", 1): 0.1}
+        for i in range(start, stop)
+    ]
+
+
+def teach(estimator, start, stop):
+    X = rows(start, stop)
+    if isinstance(estimator, ss.SingleLayer):
+        X = [row | {"time": (row["time"] - 1.7e9) / 1000} for row in X]
+    labels = ["high" if (row[7] or 0) > 4 else "low" for row in X]
+    return estimator.partial_fit(X, labels, sample_weight=[1 + i % 3 for i in range(start, stop)])
+
+
+def answers(estimator):
+    probe = [{"time": 1.7e9 + 100, 7: 3, ("é", 1): 0.5}, {"time": 2.0, 7: 20, ("é", 1): 0.1}]
+    if hasattr(estimator, "decision_function"):
+        return estimator.decision_function(probe).tolist()
+    return [list(row.values()) for row in estimator.transform(probe)]
+
+
+def taught(make, n_rows=20):
+    return lambda: teach(make(), 0, n_rows)
+
+
+CASES = {
+    "standard": taught(lambda: ss.StandardScaler(ddof=1, clip=5, impute=True)),
+    "standard-frozen": lambda: teach(ss.StandardScaler(columns=["time", 7]), 0, 20).freeze(),
+    "standard-halflife": taught(lambda: ss.StandardScaler(halflife=4.5)),
+    "standard-window": taught(lambda: ss.StandardScaler(window_size=12)),
+    "minmax": taught(lambda: ss.MinMaxScaler(feature_range=(-1, 1), clip=True)),
+    "mean": taught(ss.MeanNormalizer),
+    "maxabs": taught(ss.MaxAbsScaler),
+    "robust": taught(lambda: ss.RobustScaler(quantile_range=(10, 90)), 2500),
+    "layer": taught(lambda: ss.SingleLayer(l2=0.01)),
+    "model": taught(lambda: ss.ScaledClassifier(freeze_after=25)),
+    "model-robust": taught(
+        lambda: ss.ScaledClassifier(ss.RobustScaler(), ss.SingleLayer(optimizer="sgd"))
+    ),
+}
+
+if __name__ == "__main__":
+    folder = HERE / f"v{VERSION}"
+    folder.mkdir()
+    made = {name: make() for name, make in CASES.items()}
+    for name, estimator in made.items():
+        estimator.save(folder / f"{name}.json")
+    (folder / "all.pickle").write_bytes(pickle.dumps(made, protocol=5))
+    given = {name: answers(estimator) for name, estimator in made.items()}
+    (folder / "answers.txt").write_text(json.dumps(given, indent=1) + "\n")

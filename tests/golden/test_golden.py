@@ -1,0 +1,44 @@
+"""What any release saved still opens, whole."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import streamscale as ss
+from streamscale.storage import VERSION
+from tests.golden.cases import CASES, HERE, answers, teach
+
+FILES = sorted(HERE.glob("v*/*.json"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def test_every_version_has_files_and_the_newest_has_every_class():
+    assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(VERSION)}
+    saved = {type(ss.load(path)).__name__ for path in HERE.glob(f"v{VERSION}/*.json")}
+    assert saved == {name for name in ss.__all__ if hasattr(getattr(ss, name), "save")}
+
+
+@each_file
+def test_a_file_gives_the_answers_that_it_gave_when_saved(path):
+    expected = json.loads((path.parent / "answers.txt").read_text())[path.stem]
+    np.testing.assert_allclose(answers(ss.load(path)), expected, rtol=1e-13)
+
+
+@each_file
+def test_learning_goes_on_as_if_the_file_had_never_been_saved(path):
+    resumed, fresh = teach(ss.load(path), 3000, 3010), teach(CASES[path.stem](), 3000, 3010)
+    assert repr(resumed) == repr(fresh)
+    np.testing.assert_allclose(answers(resumed), answers(fresh), rtol=1e-12)
+
+
+@each_file
+def test_a_pickle_holds_what_the_file_does(path):
+    pickled = pickle.loads((path.parent / "all.pickle").read_bytes())[path.stem]
+    assert pickled.to_dict() == ss.load(path).to_dict()
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob(f"v{VERSION}/*.json")), ids=lambda p: p.stem)
+def test_the_format_has_not_changed_within_its_version(path):
+    assert ss.load(path).to_dict() == json.loads(path.read_bytes())
