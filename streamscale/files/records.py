@@ -1,6 +1,6 @@
 """Where the rows of delimited text begin and end.
 
-pyarrow parses the cells, but it is only ever given whole, well-formed rows: left to itself, it
+The parsers of cells are only ever given whole, well-formed rows: left to itself, pyarrow
 takes everything after an unclosed quote for one cell.
 """
 
