@@ -19,6 +19,10 @@ _CLASSES = {
 }
 
 
+class _NewerError(Exception):
+    """The document, or a part of it, has this later version."""
+
+
 def load(path: PathLike) -> Any:
     """Return the scaler or model saved at `path`. No code from the file is run."""
     return from_document(storage.read_document(path), str(path))
@@ -32,15 +36,13 @@ def from_dict(d: Document) -> Any:
 def from_document(document: Any, origin: str) -> Any:
     if not isinstance(document, dict) or document.get("format") != storage.FORMAT:
         raise DataError(f"{origin} is not a saved streamscale scaler or model")
-    version = document.get("version")
-    if type(version) is int and version > storage.VERSION:
-        raise DataError(
-            f"{origin} has format version {version}, which is newer than this release reads "
-            f"({storage.VERSION}); upgrade streamscale"
-        )
     try:
-        storage.require(type(version) is int and version >= 1, "it has no format version")
         return _build(storage.decode(document))
+    except _NewerError as error:
+        raise DataError(
+            f"{origin} has format version {error}, which is newer than this release reads "
+            f"({storage.VERSION}); upgrade streamscale"
+        ) from None
     except KeyError as error:
         raise DataError(f"{origin} is damaged: it lacks {error}") from None
     except (StreamscaleError, AttributeError, ArithmeticError, TypeError, ValueError) as error:
@@ -48,6 +50,11 @@ def from_document(document: Any, origin: str) -> Any:
 
 
 def _build(document: Document) -> Estimator[Any, Any]:
+    storage.require(document["format"] == storage.FORMAT, "a part has another format")
+    version = document.get("version")
+    if type(version) is int and version > storage.VERSION:
+        raise _NewerError(version)
+    storage.require(type(version) is int and version >= 1, "it has no format version")
     name = document["class"]
     storage.require(name in _CLASSES, f"{name!r} is no streamscale class")
     settings = {

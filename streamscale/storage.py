@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.errors import DataError, StreamscaleError, brief, file_error
+from streamscale.errors import DataError, SettingsError, StreamscaleError, brief, file_error
 
 FORMAT = "streamscale"
 VERSION = 1
@@ -64,13 +64,22 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.close(folder)
 
 
+def _check_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise SettingsError(
+            f"path must name a file, got {brief.repr(path)}; to_dict and from_dict need none"
+        )
+
+
 def write_document(path: PathLike, document: Document) -> None:
+    _check_path(path)
     text = layout(document) + "\n"
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
 def read_document(path: PathLike) -> Any:
+    _check_path(path)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             # A data file given by mistake may be far larger than memory.

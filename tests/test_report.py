@@ -317,3 +317,13 @@ def test_chromium_renders_a_wide_report_with_odd_names(command, tmp_path):
     assert not page.tags & {"script", "img"}
     assert [width > 1000 for width in seen.pop("pictureWidths")] == [True, True]
     assert seen == {"cutOff": [], "sideways": 0, "heading": "sticky"}
+
+
+def test_a_robust_scalers_table_has_its_quantiles_in_rising_order(command):
+    Path("d.csv").write_text("a\n1.0\n2.0\n3.0\n5.0\n9.0\n")
+    command("fit d.csv -o out.json --method robust --report r.html")
+    cells = list(Page().tables[0]["a"].items())[4:]
+    assert cells == [
+        *[("min", "1"), ("25%", "2"), ("median", "3"), ("75%", "5"), ("max", "9")],
+        ("iqr", "3"),
+    ]

@@ -1,6 +1,7 @@
 import copy
 import datetime
 import errno
+import io
 import json
 import os
 import stat
@@ -240,3 +241,26 @@ def test_a_pipe_is_written_directly(scaler, path):
         scaler.save(path)
         assert json.load(reader) == scaler.to_dict()
     assert path.is_fifo()
+
+
+@pytest.mark.parametrize("part", ["settings.scaler", "state.scaler", "state.layer"])
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("version", 2, "has format version 2, .* upgrade"),
+        ("version", None, "damaged: it has no format version"),
+        ("format", "other", "damaged: a part has another format"),
+    ],
+)
+def test_each_part_of_a_model_has_its_format_and_version_checked(model, part, key, value, message):
+    document, (section, name) = model.to_dict(), part.split(".")
+    document[section][name][key] = value
+    with pytest.raises(ss.DataError, match=message):
+        ss.from_dict(document)
+
+
+@pytest.mark.parametrize("given", [None, "", io.StringIO()], ids=["none", "empty", "file"])
+def test_save_and_load_need_a_path(scaler, given):
+    for call in (scaler.save, ss.load):
+        with pytest.raises(ss.SettingsError, match="path must name a file"):
+            call(given)

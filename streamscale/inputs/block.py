@@ -50,6 +50,8 @@ class Chunk(abc.ABC):
 class Block(Chunk):
     """Columns of floats, with NaN for a gap: either panels (see `stats.panels`) or a CSR matrix."""
 
+    is_ordered = True  # Not so for dicts: the order of their keys means nothing.
+
     def __init__(
         self, names: Names | None, n_rows: int, panels: list[NDArray[Any]], sparse: Any = None
     ) -> None:
@@ -146,6 +148,8 @@ class Block(Chunk):
     def numbers(self, positions: list[int] | None) -> "Block":
         if positions is None:
             return self
+        if self.sparse is not None:
+            return Block(self.names_at(positions), self.n_rows, [], self.sparse[:, positions])
         columns = self.columns()
         chosen = [columns[index] for index in positions]
         return Block.of_columns(self.names_at(positions), self.n_rows, chosen)

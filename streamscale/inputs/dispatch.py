@@ -21,7 +21,7 @@ def as_chunk(data: Any) -> Chunk:
     if isinstance(data, Mapping):
         return RowsChunk(data)
     if isinstance(data, list | tuple):
-        return RowsChunk(data) if data and isinstance(data[0], Mapping) else ArrayChunk(data)
+        return RowsChunk(data) if not data or isinstance(data[0], Mapping) else ArrayChunk(data)
     if hasattr(type(data), "columns"):
         from streamscale.inputs.frames import NarwhalsChunk, PandasChunk
 

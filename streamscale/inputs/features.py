@@ -32,7 +32,7 @@ class Features:
         if block.names is not None:
             if self.names is not None or all(map(self._is_position, block.names)):
                 return self.match_names(block.names, owner)
-            if block.width != self.width:
+            if block.width != self.width or not block.is_ordered:
                 raise self._unnamed_error(block.names, owner)
             warnings.warn(
                 f"X has feature names, but {owner} was fitted without feature names, "

@@ -1,5 +1,6 @@
 """Data frames: pandas directly, as it can lend all its columns at once; others by narwhals."""
 
+import json
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,8 @@ from streamscale.inputs.numbers import as_floats
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
+# Beside other types, these would change the float type of a column.
+_NARROW = (np.dtype(np.float32), np.dtype(np.float16))
 
 
 def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
@@ -34,7 +37,7 @@ class PandasChunk(Chunk):
         chosen = range(self.width) if positions is None else positions
         distinct = {types[index] for index in chosen}
         plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in distinct)
-        if plain and (len(distinct) == 1 or np.dtype(np.float32) not in distinct):
+        if plain and (len(distinct) == 1 or distinct.isdisjoint(_NARROW)):
             if positions is None and (self.n_rows < _FEW_ROWS or _is_one_array(frame)):
                 return Block.of_matrix(names, as_floats(frame.to_numpy(), names))
             if self.n_rows < _FEW_ROWS:
@@ -47,6 +50,7 @@ class PandasChunk(Chunk):
     def _column(series: Any) -> NDArray[Any]:
         kind = series.dtype
         if not isinstance(kind, np.dtype) and kind.kind in "biuf":  # Nullable and Arrow types.
+            kind = getattr(kind, "subtype", kind)  # Of a sparse column.
             narrow = kind.kind == "f" and getattr(kind, "itemsize", 8) == 4
             values: NDArray[Any] = series.to_numpy(
                 np.float32 if narrow else np.float64, na_value=np.nan
@@ -65,7 +69,8 @@ class PandasChunk(Chunk):
             result = pd.concat(parts, axis=1, ignore_index=True).iloc[:, np.argsort(order)]
         else:
             result = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1, ignore_index=True)
-        result.index, result.columns = frame.index, frame.columns
+        # Views, so that naming the result's axes does not name the input's.
+        result.index, result.columns = frame.index.view(), frame.columns.view()
         result.attrs = frame.attrs
         return result
 
@@ -91,8 +96,9 @@ class NarwhalsChunk(Chunk):
         if not isinstance(frame, nw.DataFrame):
             raise DataError("the frame is lazy; collect it, whole or in batches, first")
         self._frame = frame
-        self.names = frame.columns
-        self.n_rows, self.width = frame.shape
+        # Arrow and Parquet keep a pandas index in such a column, which is no feature.
+        self.names = [name for name in frame.columns if "__index_level_" not in str(name)]
+        self.n_rows, self.width = len(frame), len(self.names)
 
     def numbers(self, positions: list[int] | None) -> Block:
         names: Any = self.names_at(positions)
@@ -116,9 +122,23 @@ class NarwhalsChunk(Chunk):
             for name, column in zip(names, block.columns(), strict=True)
         ]
         result = self._frame.with_columns(series).to_native()
+        if backend.is_pyarrow():
+            result = _retyped_for_pandas(result, set(names))
         if self._is_batch:
             import pyarrow as pa
 
             arrays = [column.combine_chunks() for column in result.columns]
             return pa.RecordBatch.from_arrays(arrays, schema=result.schema)
         return result
+
+
+def _retyped_for_pandas(table: Any, names: set[str]) -> Any:
+    """Mend the note of pandas' types, by which `to_pandas` would cast scaled columns back."""
+    note = table.schema.pandas_metadata
+    if note is None:
+        return table
+    for column in note["columns"]:
+        if (name := column.get("field_name")) in names:
+            kind = f"float{table.schema.field(name).type.bit_width}"
+            column.update(pandas_type=kind, numpy_type=kind, metadata=None)
+    return table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(note)})

@@ -43,11 +43,14 @@ def as_float(value: Any, column: Hashable | None, row: int | None) -> float:
 
 def as_array(data: Any, what: str) -> NDArray[Any]:
     """Return `data` as an array in which no number has been turned into text."""
+    is_list = isinstance(data, list | tuple)
+    types = {*map(type, data)} if is_list else set()
+    convert: Any = np.ma.array if np.ma.MaskedArray in types else np.asanyarray
     try:
-        array: NDArray[Any] = np.asanyarray(data)
+        array: NDArray[Any] = convert(data)
     except ValueError as error:
         raise DataError(f"{what} do not form a table: {error}") from None
-    if array.dtype.kind in "US" and isinstance(data, list | tuple) and {*map(type, data)} != {str}:
+    if array.dtype.kind in "US" and is_list and types != {str}:
         return np.array(data, dtype=object)
     return array
 

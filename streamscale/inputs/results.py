@@ -15,7 +15,7 @@ def _other_library(frame: Any) -> Any:
 
 
 def _index_of(frame: Any) -> Any:
-    return frame.index if hasattr(frame, "iloc") else None
+    return frame.index.view() if hasattr(frame, "iloc") else None
 
 
 def series_like(frame: Any, values: NDArray[Any]) -> Any:

@@ -87,7 +87,9 @@ class RowsChunk(Chunk):
         while (index := read_rows(id(rows), index, addresses, matrix)) < self.n_rows:
             matrix[index] = _with_care(rows[index], names, index)
             index += 1
-        return Block.of_matrix(names, matrix)
+        block = Block.of_matrix(names, matrix)
+        block.is_ordered = False
+        return block
 
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         names = self.names_at(positions) or []

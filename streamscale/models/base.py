@@ -63,7 +63,8 @@ class Classifier(Estimator[_State, _Config], MiniBatchClassifier):
         features = self._layer().features
         wanted = None if features.names is None else features.slots
         block = chunk.numbers(chunk.positions_of(wanted))
-        if strict and block.names is not None and block.width < features.width:
+        is_blank = not (chunk.n_rows or chunk.width)
+        if strict and not is_blank and block.names is not None and block.width < features.width:
             present = set(block.names)
             absent = listing(name for name in features.labels() if name not in present)
             raise DataError(f"{self} learned {absent}, which the data does not have")
@@ -183,6 +184,16 @@ class Classifier(Estimator[_State, _Config], MiniBatchClassifier):
         for row, point in zip(history, points, strict=True):
             row[: len(point)] = point
         return history
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for `sample_weight`, where scikit-learn's metadata routing is turned on."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=str(self))
+        for method in (request.fit, request.partial_fit, request.score):
+            method.add_request(param="sample_weight", alias=True)
+        request.partial_fit.add_request(param="classes", alias=True)
+        return request
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

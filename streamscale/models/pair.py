@@ -33,18 +33,19 @@ class Pair:
         self.layer._set_state(draft.layer._state)
         self.rows, self.running = draft.rows, draft.running
 
-    def named(self, block: Block) -> Block:
+    def named(self, block: Block, *, imputes: bool = True) -> Block:
         """Give an unnamed block the names that are known, and the columns that are imputed."""
-        scaler = self.scaler._state or self.scaler._new_state()
+        scaler, layer = self.scaler._state or self.scaler._new_state(), self.layer._state
         if block.names is None:
-            layer = self.layer._state
             features = layer.features if layer and layer.features.width else scaler.features
             features.match(block, "ScaledClassifier")
             return block.renamed(features.names or None)
         if scaler.features.names is None:
-            slots = scaler.features.match(block, "ScaledClassifier").slots
-            block = block.renamed(slots.tolist())
-        if absent := self.imputed(block.names or []):
+            slots = scaler.features.match(block, "ScaledClassifier").slots.tolist()
+            if slots != list(block.names) and not (layer and layer.features.names):
+                return block.renamed(None)  # The layer too must match such frames by position.
+            block = block.renamed(slots)
+        if imputes and (absent := self.imputed(block.names or [])):
             gaps = Block.of_matrix(None, np.full((block.n_rows, len(absent)), np.nan))
             return Block([*(block.names or []), *absent], block.n_rows, block.panels + gaps.panels)
         return block
@@ -57,7 +58,7 @@ class Pair:
         return [name for name in self.scaler._state.features.labels() if name not in present]
 
     def scaled(self, block: Block) -> Block:
-        scaler = self.scaler._learned()
+        scaler = self.scaler._current()
         if block.names is None:
             return self.scaler._scaled(scaler, block, np.arange(block.width))
         return self.scaler._scaled(scaler, block, scaler_places(block.names, self.scaler)[2])

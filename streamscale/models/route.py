@@ -26,7 +26,7 @@ class Route(LayerPlan):
         self, keys: Names, names: Names, scaler: Scaler, layer: SingleLayer, running: Floats
     ) -> None:
         self.scaler_plans, self.plans = scaler._row_plans(), layer._row_plans()
-        self.layer, self.statistic = layer._learned(), scaler._learned().statistic
+        self.layer, self.statistic = layer._learned(), scaler._current().statistic
         self.recipe, self.rule = scaler._config().packed, layer._config().rule
         super().__init__(keys, names, self.layer.features, "ScaledClassifier")
         own, self.own_match, scaler_slots = scaler_places(self.names, scaler)

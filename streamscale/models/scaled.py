@@ -115,7 +115,7 @@ class ScaledClassifier(Classifier[Pair, int]):
         """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
         scaler, layer = self._parts()
         pair, chunk = Pair(scaler.clone(), layer.clone()), as_chunk(X)
-        block = pair.named(chunk.numbers(chunk.positions_of(None)))
+        block = pair.named(chunk.numbers(chunk.positions_of(None)), imputes=False)
         weights = as_weights(sample_weight, block.n_rows)
         self._refuse_empty(block, weights)
         counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)

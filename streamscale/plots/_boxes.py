@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from streamscale.compiled import Floats
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
-from streamscale.jobs.common import scaler_of
 from streamscale.plots import _axes, _rows
 from streamscale.plots._axes import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.base import Scaler
@@ -32,8 +31,8 @@ def box_plot(
     scaler : A fitted scaler, or a `ScaledClassifier`.
     columns : The columns to draw. By default the first 40 of the scaler's, or of the data's.
     """
-    scaler = None if scaler is None else scaler_of(scaler)
     picker = _rows.Picker(_rows.chosen(columns), scaler, _axes.MOST_ROWS)
+    scaler = picker.scaler
     if isinstance(data, RobustScaler):
         seen = data
         if columns is None and scaler is None:

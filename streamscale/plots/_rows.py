@@ -10,6 +10,7 @@ from streamscale.errors import DataError, listing
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features
+from streamscale.jobs.common import loaded, scaler_of
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.drift import chunks_of
 from streamscale.scalers.state import checked_columns
@@ -36,8 +37,11 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
 class Picker:
     """Reads `columns`, or else the first `most` of the scaler's columns or of the data's."""
 
-    def __init__(self, columns: list[Hashable] | None, scaler: Scaler | None, most: int) -> None:
-        self._scaler, self._is_open = scaler, columns is None and scaler is None
+    def __init__(self, columns: list[Hashable] | None, owner: Any, most: int) -> None:
+        """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
+        self._owner = owner = loaded(owner)
+        self.scaler = scaler = None if owner is None else scaler_of(owner)
+        self._is_open = columns is None and scaler is None
         self._most = most if columns is None else len(columns)
         self.candidates = dict.fromkeys(columns or ([] if scaler is None else names_in(scaler)))
         if scaler is not None:
@@ -53,19 +57,18 @@ class Picker:
                 chunk = self._named(chunk)
                 if self._is_open:
                     self.candidates.update(dict.fromkeys(chunk.names or ()))
-                kept = chunk.positions_of(set(self.names))
-                if isinstance(chunk, Block) and chunk.sparse is not None:
-                    dense = chunk.sparse[:, slice(None) if kept is None else kept].toarray()
-                    yield Block.of_matrix(chunk.names_at(kept), dense)
-                else:
-                    yield chunk.numbers(kept)
+                block = chunk.numbers(chunk.positions_of(set(self.names)))
+                if block.sparse is not None:
+                    block = Block.of_matrix(block.names, block.sparse.toarray())
+                yield block
 
     def _named(self, chunk: Chunk) -> Chunk:
-        features = Features() if self._scaler is None else self._scaler._learned().features
+        owner = self._owner
+        features = Features() if owner is None else owner._features_of(owner._learned())
         if chunk.names is not None and features.names is not None:
             return chunk
         block = chunk.numbers(None)
-        slots = features.match(block, self._scaler).slots.tolist()
+        slots = features.match(block, owner).slots.tolist()
         return block.renamed([features.names[slot] for slot in slots] if features.names else slots)
 
 
@@ -105,5 +108,5 @@ class Sample:
 def scaled(scaler: Scaler, names: Names, rows: Floats) -> Floats:
     """Return the rows scaled. A gap stays one, as does a column that the scaler has no value of."""
     slots = np.array(positions(names, names_in(scaler), "the scaler never learned"))
-    result = scaler._scaled(scaler._learned(), Block.of_matrix(names, rows), slots).matrix()
+    result = scaler._scaled(scaler._current(), Block.of_matrix(names, rows), slots).matrix()
     return np.where(np.isnan(rows) | (scaler.n_samples_seen_[slots] == 0), np.nan, result)

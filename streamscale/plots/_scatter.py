@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
-from streamscale.jobs.common import scaler_of
 from streamscale.plots import _axes, _rows
 from streamscale.plots._axes import BLUE, ORANGE
 from streamscale.scalers.base import Scaler
@@ -30,12 +29,11 @@ def train_test_scatter(
     scaler : A fitted scaler, or a `ScaledClassifier`, to scale both by.
     columns : The two columns. By default the first two of the scaler's, or of the training rows'.
     """
-    scaler = None if scaler is None else scaler_of(scaler)
     picker, samples = _rows.Picker(pair(columns), scaler, 2), (_rows.Sample(), _rows.Sample())
     for sample, data in zip(samples, (train, test), strict=True):
         for block in picker.blocks(data):
             sample.add(block)
-    return draw_samples(*samples, scaler, picker.names, ax)
+    return draw_samples(*samples, picker.scaler, picker.names, ax)
 
 
 def pair(columns: Any) -> list[Hashable] | None:

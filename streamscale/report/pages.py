@@ -203,8 +203,9 @@ def _statistics(scaler: Scaler, seen: RobustScaler | None = None) -> dict[str, l
     if seen is not None:
         slots = positions(names_in(scaler), names_in(seen), "the data has no")
         first, median, third = quantiles(seen, (0.25, 0.5, 0.75))[:, slots]
-        most, _ = fields.pop("max"), fields.pop("median", None)
-        fields |= {"25%": first, "median": median, "75%": third, "max": most}
+        fields.pop("median", None)
+        last = {key: fields.pop(key) for key in ("max", "iqr") if key in fields}
+        fields |= {"25%": first, "median": median, "75%": third} | last
     plain = ("count", "missing", "std", "iqr")
     return {
         key: list(map(number, values) if key in plain else map(number, values, fields["std"]))

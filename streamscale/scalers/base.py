@@ -67,14 +67,20 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         return state
 
     def _continued(self) -> State:
-        """Return the state to go on learning in."""
+        """Return the state to go on learning or scaling in."""
         state = self._state or self._new_state()
         if state.blueprint != self._config().statistic:
+            calls = "unfreeze and fit" if self._frozen else "fit"
             raise SettingsError(
                 f"{self} learned with another halflife, window_size or quantile_range; "
-                "set that back, or call fit to start afresh"
+                f"set that back, or call {calls} to start afresh"
             )
         return state
+
+    def _current(self) -> State:
+        """Return what was learned, if the present settings could have learned it."""
+        self._learned()
+        return self._continued()
 
     def _draft(self) -> Self:
         """Return a copy to learn on, cheaply: a frozen scaler's state is shared."""
@@ -146,7 +152,9 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         except CellError as error:
             raise block.named(error) from None
         if columns is not None and chunk.names is not None:
-            state.layout = None if positions is None else list(chunk.names)
+            is_listed = list(chunk.names) == list(columns)
+            is_part = positions is None and block.width < len(columns)
+            state.layout = None if is_listed or is_part else list(chunk.names)
         self._note_learned(state, match)
 
     def _reserve(self, state: State, match: Match) -> None:
@@ -175,18 +183,18 @@ class Scaler(Readings, Output, MiniBatchTransformer):
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
-        return self._wrapped(self._convert(X, self._learned(), strict=True))
+        return self._wrapped(self._convert(X, self._current(), strict=True))
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, y, sample_weight).transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return scaled data in its original units. Clipping and imputing are not undone."""
-        return self._convert(X, self._learned(), strict=True, inverse=True)
+        return self._convert(X, self._current(), strict=True, inverse=True)
 
     def transform_many(self, X: Any) -> Any:
         """River's `transform`: a feature that was never learned becomes 0."""
-        return self._convert(X, self._state or self._new_state(), strict=False)
+        return self._convert(X, self._continued(), strict=False)
 
     def _convert(self, X: Any, state: State, *, strict: bool, inverse: bool = False) -> Any:
         config, chunk = self._config(), as_chunk(X)
@@ -194,6 +202,8 @@ class Scaler(Readings, Output, MiniBatchTransformer):
         block = chunk.numbers(positions)
         slots = state.features.match(block, self).slots
         if strict:
+            if chunk.width and not block.width and block.is_ordered:
+                raise DataError(f"the data has none of the columns {listing(config.columns or ())}")
             self._refuse_unlearned(state, block, slots)
         return chunk.replaced(positions, self._scaled(state, block, slots, inverse))
 
@@ -217,8 +227,7 @@ class Scaler(Readings, Output, MiniBatchTransformer):
             raise CellError(problem, names[found[0]], found[1])
 
     def _plan(self, keys: Names, learns: bool) -> ScalerPlan:
-        columns = self._config().columns
-        state = self._continued() if learns else self._state or self._new_state()
+        columns, state = self._config().columns, self._continued()
         names = [name for name in keys if columns is None or name in columns]
         match = state.features.match_names(names, self)
         return ScalerPlan(keys, names, state, match, state is not self._state or bool(match.new))

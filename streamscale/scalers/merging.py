@@ -19,6 +19,8 @@ def merge(scalers: Iterable[_Scaler]) -> _Scaler:
 
     They must be of one class, with the same settings. The result is frozen if all of them are.
     """
+    if not isinstance(scalers, Iterable):
+        raise SettingsError(f"merge takes a list of scalers, got {type(scalers).__name__}")
     merged: _Scaler | None = None
     for scaler in scalers:
         if not isinstance(scaler, Scaler):

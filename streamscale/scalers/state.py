@@ -45,7 +45,7 @@ class State:
     statistic: Statistic
     blueprint: Blueprint
     features: Features = field(default_factory=Features)
-    # All columns of the last chunk, if some of them passed through.
+    # All columns of the last chunk, if some passed through or they were in another order.
     layout: list[Hashable] | None = None
 
 

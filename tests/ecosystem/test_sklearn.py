@@ -159,3 +159,18 @@ def test_output_names_include_the_columns_that_pass_through():
 def test_an_unknown_setting_is_named():
     with pytest.raises(ss.SettingsError, match="no setting 'copy'"):
         ss.StandardScaler().set_params(copy=False)
+
+
+def test_the_names_out_are_in_the_frames_order_whatever_that_of_columns():
+    scaler = ss.StandardScaler(columns=["d", "c", "b", "a"])
+    pipeline = make_pipeline(scaler, preprocessing.Binarizer()).fit(X)
+    assert pipeline.get_feature_names_out().tolist() == list(scaler.transform(X)) == list(X)
+
+
+def test_a_model_gets_its_weights_under_metadata_routing():
+    weights = y + 1.0
+    plain = ss.SingleLayer(epochs=2).fit((X - X.mean()) / X.std(ddof=0), y, weights)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(ss.StandardScaler(), ss.SingleLayer(epochs=2))
+        assert_allclose(pipeline.fit(X, y, sample_weight=weights)[-1].w, plain.w)
+        assert pipeline.score(X, y) == np.mean(pipeline.predict(X) == y)

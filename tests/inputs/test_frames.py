@@ -177,3 +177,35 @@ def test_a_strided_view_is_read_as_its_copy(view, order):
     rows = np.asarray(problem(5000)[0], order=order)[view]
     expected = (rows - rows.mean(axis=0)) / rows.std(axis=0)
     assert_allclose(ss.StandardScaler().fit_transform(rows), expected, rtol=0, atol=1e-12)
+
+
+@for_libraries
+def test_a_frame_with_none_of_the_listed_columns_is_not_passed_as_scaled(convert):
+    scaler = ss.StandardScaler(columns=["age"]).partial_fit(convert(pa.table({"Age": [1, 3]})))
+    with pytest.raises(ss.DataError, match="none of the columns 'age'"):
+        scaler.transform(convert(pa.table({"Age": [1, 3]})))
+    assert scaler.transform([{"id": 7}]) == [{"id": 7}]
+
+
+@pytest.mark.parametrize("make", [pa.Table.from_pandas, pa.RecordBatch.from_pandas])
+def test_an_arrow_frame_from_pandas_goes_back_with_its_index_and_scaled_values(make):
+    frame = pd.DataFrame({"a": [1, None, 5], "b": [True, False, None]}, [9, 4, 7]).convert_dtypes()
+    scaler = ss.MaxAbsScaler().fit(make(frame))
+    assert scaler.feature_names_in_.tolist() == ["a", "b"]
+    expected = pd.DataFrame({"a": [0.2, np.nan, 1], "b": [1, 0, np.nan]}, [9, 4, 7])
+    pd.testing.assert_frame_equal(scaler.transform(make(frame)).to_pandas(), expected)
+
+
+def test_naming_the_axes_of_a_result_leaves_the_input_as_it_is():
+    frame = pd.DataFrame({"a": [1.0, 3.0]}, ["x", "y"])
+    scaled = ss.StandardScaler().fit_transform(frame)
+    predicted = ss.SingleLayer().fit(frame, [0, 1]).predict_many(frame)
+    scaled.index.name = scaled.columns.name = predicted.index.name = "new"
+    assert (frame.index.name, frame.columns.name) == (None, None)
+
+
+def test_only_float32_comes_back_as_float32():
+    mixed = pd.DataFrame({"a": np.int16([1, 2]), "b": np.float16([1, 2])})
+    assert ss.StandardScaler().fit_transform(mixed).dtypes.tolist() == [np.float64] * 2
+    sparse = pd.DataFrame({"a": pd.arrays.SparseArray(np.float32([0, 2]))})
+    assert ss.StandardScaler().fit_transform(sparse).dtypes.tolist() == [np.float32]

@@ -121,3 +121,23 @@ def test_a_scalers_memory_for_a_row_follows_that_rows_keys():
 def test_a_models_memory_for_a_prediction_follows_that_rows_keys(make):
     model = make().partial_fit([WIDE, WIDE], [0, 1])
     assert peak_bytes(lambda rows: list(map(model.predict_one, rows)), NARROW) < len(WIDE)
+
+
+def test_a_list_of_masked_rows_keeps_its_gaps():
+    scaler = ss.StandardScaler().fit(list(np.ma.masked_equal([[1, -999], [3, 4]], -999)))
+    assert (scaler.mean_.tolist(), scaler.n_missing_.tolist()) == ([2, 4], [0, 1])
+
+
+def test_the_order_of_a_dicts_keys_is_never_taken_for_positions():
+    scaler, row = ss.StandardScaler().fit([[1, 10], [3, 30]]), {"b": 10, "a": 1}
+    model = ss.ScaledClassifier(scaler)
+    for call in (scaler.transform, scaler.partial_fit, lambda x: model.learn_one(x, True)):
+        with pytest.raises(ss.DataError, match="without names, so it cannot match 'b', 'a'"):
+            call(row)
+
+
+@for_models
+@pytest.mark.parametrize("rows", [[{"a": 1}, {"a": 3}], [[1], [3]]], ids=["dicts", "lists"])
+def test_an_empty_list_of_rows_gives_an_empty_result(make, rows):
+    assert ss.StandardScaler().fit(rows).transform([]) == []
+    assert make().fit(rows, [0, 1]).predict_proba([]).shape == (0, 2)

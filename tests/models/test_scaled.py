@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import streamscale as ss
 from tests.exact import assert_exact, columns_of
@@ -167,3 +168,33 @@ def test_a_bad_setting_is_named_at_first_use(settings):
     model = ss.ScaledClassifier(**settings)
     with pytest.raises(ss.SettingsError, match=next(iter(settings))):
         model.fit(*problem())
+
+
+FRAME, LABELS = pd.DataFrame({"a": [1.0, 2, 3, 6], "b": [10.0, 30, 20, 80]}), [0, 0, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_with_a_scaler_fitted_on_arrays_a_frame_is_predicted_by_position(method):
+    scaler = ss.StandardScaler().fit(FRAME.to_numpy()).freeze()
+    model = getattr(ss.ScaledClassifier(scaler), method)(FRAME, LABELS)
+    z = (FRAME - FRAME.mean()) / FRAME.std(ddof=0) @ model.w + model.b
+    assert_allclose(model.decision_function(FRAME), z)
+    assert_allclose(model.predict_proba_many(FRAME)[1], 1 / (1 + np.exp(-z)))
+
+
+def test_fit_learns_only_the_given_columns_of_a_wider_scaler_that_imputes():
+    scaler = ss.MinMaxScaler(impute=True).fit(FRAME).freeze()
+    model = ss.ScaledClassifier(scaler).fit(FRAME[["b"]], LABELS)
+    z = (FRAME["b"] - 10) / 70 * model.w.item() + model.b
+    assert_allclose(model.decision_function(FRAME[["b"]]), z)
+
+
+def test_sparse_rows_teach_what_dense_ones_do_when_only_some_columns_are_scaled():
+    dense, thin = (
+        ss.ScaledClassifier(ss.MaxAbsScaler(columns=["b"]))
+        .partial_fit(FRAME, LABELS)
+        .partial_fit(convert(FRAME.to_numpy()), LABELS)
+        for convert in (np.asarray, sparse.csr_array)
+    )
+    assert_array_equal(thin.w, dense.w)

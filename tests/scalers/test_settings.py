@@ -121,3 +121,31 @@ def test_a_result_too_large_for_float32_is_an_error():
 def test_a_bad_setting_is_named(scaler, setting):
     with pytest.raises(ss.SettingsError, match=setting):
         scaler.fit(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "value"),
+    [
+        (ss.RobustScaler, "quantile_range", (10, 90)),
+        (ss.StandardScaler, "halflife", 2),
+        (ss.MinMaxScaler, "window_size", 2),
+    ],
+)
+def test_statistics_of_another_setting_scale_nothing_until_it_is_set_back(make, name, value):
+    rows = [{"a": 1}, {"a": 2}, {"a": 9}]
+    model = ss.ScaledClassifier(make()).fit(rows, [0, 0, 1])
+    scaler = model.scaler_
+    calls = [scaler.transform, scaler.transform_one, scaler.transform_many]
+    calls += [scaler.inverse_transform, model.decision_function, model.predict_proba_one]
+    before, old = [call(rows[0]) for call in calls], getattr(scaler, name)
+    scaler.set_params(**{name: value})
+    for call in [*calls, lambda row: model.learn_one(row, 0)]:
+        with pytest.raises(ss.SettingsError, match=f"{name}.*set that back"):
+            call(rows[0])
+    scaler.set_params(**{name: old})
+    assert [call(rows[0]) for call in calls] == before
+
+
+def test_merge_says_that_it_takes_a_list():
+    with pytest.raises(ss.SettingsError, match="list of scalers"):
+        ss.merge(ss.StandardScaler())
