@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import streamscale as ss
 from tests.conftest import ROOT
@@ -34,6 +35,7 @@ def clone(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     yield tmp_path
     ss.set_threads(None)
+    pyplot.close("all")
 
 
 def commands_in(block):

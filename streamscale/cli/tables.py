@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from streamscale.jobs.train import Training
 
 _MOST_EPOCH_LINES = 20
+_WIDEST_NAME = 60
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -40,6 +41,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     """Print every cell in full, names to the left and numbers to the right."""
     lines = [list(map(_text, row)) for row in [header, *rows]]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    widths[0] = min(widths[0], _WIDEST_NAME)  # A longer one pushes only its own line.
     for name, *cells in lines:
         padded = [
             " " * (width - _width(cell)) + cell

@@ -18,6 +18,7 @@ from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
 from streamscale.jobs import common, tap
 from streamscale.jobs.fit import reader_for
+from streamscale.jobs.holdout import Holdout
 from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.spool import Spool
 from streamscale.jobs.targets import Targets
@@ -88,7 +89,8 @@ def train_file(
     reader = reader_for(pair.scaler, paths, options, columns, exclude, target)
     with ExitStack() as stack:
         rows, held = (stack.enter_context(closing(Spool(spool_dir))) for _ in range(2))
-        _spool(reader, targets, rows, held, holdout or 0.0, random, pair.scaler, progress)
+        chooser = None if holdout is None else Holdout(holdout, random)
+        _spool(reader, targets, rows, held, chooser, pair.scaler, progress)
         if not rows.n_rows and (reader.names or reader.is_empty):
             raise DataError(f"{', '.join(paths)}: there are no rows to train on")
         reader.report("Training on", "Ignoring")
@@ -96,7 +98,7 @@ def train_file(
             raise DataError(f"column {target!r} has only the label {listing(labels)}; it needs two")
         if test_paths is not None:
             test_reader = Reader(test_paths, options, reader.names, target=target)
-            _spool(test_reader, targets, held, held, 0.0, random, None, progress)
+            _spool(test_reader, targets, held, held, None, None, progress)
         if not held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
         if epochs is None:
@@ -121,8 +123,7 @@ def _spool(
     targets: Targets,
     rows: Spool,
     held: Spool,
-    holdout: float,
-    random: np.random.Generator,
+    holdout: Holdout | None,
     scaler: Scaler | None,
     progress: bool,
 ) -> None:
@@ -133,7 +134,7 @@ def _spool(
             table[:, 0], table[:, 1:] = codes, batch.numbers.T
             weights = None
             if holdout:
-                is_held = random.random(batch.n_rows) < holdout
+                is_held = holdout.take(batch.n_rows)
                 held.append(table[is_held])
                 table, weights = table[~is_held], ~is_held
             rows.append(table)

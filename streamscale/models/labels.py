@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from streamscale.errors import CellError, DataError, brief, listing
 from streamscale.inputs.numbers import as_array, is_missing
 
+_TIMES = np.datetime64 | np.timedelta64  # As Python objects, some would be integers.
+
 
 class Labels:
     """The labels seen, in order of arrival. Immutable."""
@@ -35,8 +37,10 @@ class Labels:
         )
 
     def including(self, label: Any, row: int | None = None) -> "Labels":
-        label = label.item() if isinstance(label, np.generic) else label
-        if is_missing(label) or (isinstance(label, float) and math.isinf(label)):
+        if isinstance(label, np.generic) and not isinstance(label, _TIMES):
+            label = label.item()
+        is_no_time = isinstance(label, _TIMES) and np.isnat(label)
+        if is_no_time or is_missing(label) or (isinstance(label, float) and math.isinf(label)):
             raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
         if not isinstance(label, Hashable):
             raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
@@ -64,12 +68,12 @@ class Labels:
 
     def declaring(self, classes: Any) -> "Labels":
         labels = self
-        for label in as_labels(classes, None, "classes").tolist():
+        for label in as_labels(classes, None, "classes"):
             labels = labels.including(label)
         return labels
 
     def array(self) -> NDArray[Any]:
-        plain = all(isinstance(label, str | int | float) for label in self.classes)
+        plain = all(isinstance(label, str | int | float | _TIMES) for label in self.classes)
         return np.array(self.classes) if plain else np.fromiter(self.classes, dtype=object)
 
 

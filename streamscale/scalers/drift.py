@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from streamscale.scalers.base import Scaler
 
-_FEW_VALUES = 50
+_MOST_NEW_REACH = 20
 
 
 @dataclass(frozen=True)
@@ -156,8 +156,8 @@ def _severity(
     shift = used(np.abs(gap), limits.max_shift * old.std, noise * pooled)
 
     # Kurtosis is at most (reach / std)**2, which bounds a deviation's error for any distribution.
-    # New values may extend the reach only as far as few or equal old ones have hidden the tails.
-    most = np.where(old.std > 0, old.reach() * (1 + _FEW_VALUES / old.size), np.inf)
+    # New values may show more of a long tail, but a wild one must not excuse itself.
+    most = np.where(old.std > 0, old.reach() * _MOST_NEW_REACH, np.inf)
     reach = new.reach().clip(old.reach(), most)
     room = np.where(new.std > old.std, limits.max_spread - 1, 1 - 1 / limits.max_spread)
     room = np.where(limits.max_spread < np.inf, room, np.inf)

@@ -6,6 +6,7 @@ import pytest
 
 import streamscale as ss
 from streamscale.jobs import spool
+from streamscale.jobs.holdout import Holdout
 from tests.files.support import cells, labelled, means, write
 
 
@@ -136,3 +137,12 @@ def test_predict_does_not_overwrite_a_column(rows):
     np.testing.assert_allclose(pd.read_csv("out.csv").probability, np.asarray(expected)[:, 1])
     with pytest.raises(ss.DataError, match="already has a column 'prediction'"):
         ss.predict_file(model, "out.csv", "again.csv")
+
+
+@pytest.mark.parametrize("share", [0.003, 0.2, 1 / 3])
+def test_the_holdout_has_its_share_wherever_the_blocks_end(share):
+    whole = Holdout(share, np.random.default_rng(0)).take(10_000)
+    pieces = Holdout(share, np.random.default_rng(0))
+    assert np.concatenate([pieces.take(n) for n in (1, 0, 7, 4321, 5671)]).tolist() == list(whole)
+    assert abs(whole[:5000].sum() - 5000 * share) <= 0.5
+    assert (whole != Holdout(share, np.random.default_rng(1)).take(10_000)).any()

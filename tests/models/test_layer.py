@@ -109,3 +109,12 @@ def test_a_bad_setting_is_named_at_first_use(settings):
     layer = ss.SingleLayer(**settings)
     with pytest.raises(ss.SettingsError, match=next(iter(settings))):
         layer.fit(*problem())
+
+
+def test_dates_stay_dates_as_labels():
+    days = np.array(["2024-01-02", "2024-01-01"], dtype="datetime64[ns]")
+    layer = ss.SingleLayer().fit([[1.0], [-1.0]], days)
+    np.testing.assert_array_equal(layer.predict([[1.0], [-1.0]]), days, strict=True)
+    assert layer.score([[1.0], [-1.0]], days) == 1
+    with pytest.raises(ss.DataError, match="missing"):
+        layer.partial_fit([[1.0]], np.array(["NaT"], dtype="datetime64[ns]"))

@@ -120,6 +120,14 @@ def test_small_samples_rarely_raise_a_false_alarm(old, new):
     assert scaler.drift(X[old:], sigmas=0)["drifted"].mean() > 0.2
 
 
+def test_a_long_tail_is_no_drift_but_one_wild_value_is():
+    old, new = np.exp(2 * np.random.default_rng(0).standard_normal((2, 1000, 200)))
+    scaler = ss.StandardScaler().fit(old)
+    assert scaler.drift(new)["drifted"].mean() < 0.02
+    new[0] = 1e9
+    assert scaler.drift(new)["drifted"].all()
+
+
 def test_an_absent_column_has_gone_missing(scaler):
     for data in (new := normal(100, 1, "ab"), ss.StandardScaler().fit(new)):
         table = scaler.drift(data)
