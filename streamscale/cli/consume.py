@@ -29,6 +29,8 @@ def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
     try:
         text = "" if path is None else Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
+        if _SETTING.fullmatch(path or ""):  # It may be a secret.
+            raise SettingsError("--config takes a file; give one setting as -X key=value") from None
         raise file_error("read", path, error) from None
     except UnicodeError:
         raise SettingsError(f"{path} is not UTF-8 text") from None
@@ -64,16 +66,14 @@ def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
 @flags.learning
 @flags.scaling
 @flags.choosing
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
 @click.option("--topic", required=True, metavar="NAME", help="The topic of JSON records to read.")
 @click.option("--group", required=True, metavar="NAME", help="The consumer group.")
 @click.option("--state-dir", required=True, metavar="DIR", help="The group's checkpoints.")
 @click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
 @click.option("--target", metavar="FIELD", help="Train a model; this field has the two labels.")
-@click.option(
-    "--model", "--scaler", metavar="FILE", help="What to serve, or a model to train further."
-)
+@click.option("--model", metavar="FILE", help="A scaler or model to serve, or a model to train on.")
 @click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
 @click.option(
     "--skip-bad-records", "--skip-bad-rows", is_flag=True, help="Skip and count bad records."
@@ -93,6 +93,11 @@ def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any)
     Each record counts exactly once. `streamscale merge DIR/*.json` gives the topic's scaler at
     any moment, and with --target the model is DIR/model.json.
     """
+    if click.get_current_context().args:  # Click's own error would repeat it.
+        raise SettingsError(
+            "an argument belongs to no flag (it is not shown, as it may be a secret); "
+            "write a client setting as one word, -X 'key=value'"
+        )
     from streamscale.kafka import Consumer
 
     values["config"] = _client_settings(values["config"], pairs)

@@ -7,13 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamscale import storage
-from streamscale.errors import DataError, SettingsError, brief, file_error
+from streamscale.errors import DataError, SettingsError, brief, file_error, listing
 from streamscale.kafka.fields import Fields
 from streamscale.loading import from_document
 from streamscale.storage import Document, PathLike, require, saved_count
 
 if TYPE_CHECKING:
     from streamscale.kafka.modes import Mode
+
+VERSION = 1  # Of the position. The estimator beside it has its own.
+ANY_ID: Any = object()  # To read a folder before the broker has told the topic's id.
+
+_OURS = re.compile(r"partition-(0|[1-9]\d*)|model")
 
 _log = logging.getLogger("streamscale")
 
@@ -56,15 +61,18 @@ class Folder:
             self._lock.close()
 
     def read_all(self) -> list[Checkpoint]:
-        ours = re.compile(r"(partition-\d+|model)" + re.escape(self._mode.suffix)).fullmatch
-        names = sorted(path.name for path in self.path.iterdir())
-        return [self._read(name) for name in names if ours(name)]
+        return [self._read(path.name) for path in self._paths() if _OURS.fullmatch(path.stem)]
 
-    def warn_of_strays(self, checkpoints: list[Checkpoint]) -> None:
-        names = {checkpoint.name for checkpoint in checkpoints}
-        for path in sorted(self.path.glob(f"*{self._mode.suffix}")):
-            if path.name not in names and not re.match(r"partition-\d+\.", path.name):
+    def warn_of_strays(self) -> None:
+        for path in self._paths():
+            if not _OURS.fullmatch(path.stem):
                 _log.warning(f"{path} is no checkpoint; keep it out of a merge of the folder")
+
+    def _paths(self) -> list[Path]:
+        try:
+            return sorted(path for path in self.path.iterdir() if path.suffix == self._mode.suffix)
+        except OSError as error:
+            raise file_error("read", self.path, error) from None
 
     def open(self, name: str) -> Checkpoint:
         """Return a checkpoint. A new one is written at once, which also tries the folder."""
@@ -83,6 +91,7 @@ class Folder:
         if path.exists() and not checkpoint.is_ahead_of(self._read(checkpoint.name)):
             return
         position = {
+            "version": VERSION,
             "topic": self._topic,
             "topic_id": self._topic_id,
             "offsets": {str(p): offset for p, offset in sorted(checkpoint.offsets.items())},
@@ -98,9 +107,16 @@ class Folder:
         document = storage.read_document(path)
         if not isinstance(document, dict) or "position" not in document:
             raise DataError(f"{path} is no checkpoint: it has no position. Move it elsewhere")
+        position = document["position"]
+        version = position.get("version") if isinstance(position, dict) else None
+        if type(version) is int and version > VERSION:
+            raise DataError(
+                f"{path} has a position of version {version}, which is newer than this release "
+                f"reads ({VERSION}); upgrade streamscale"
+            )
         estimator = from_document(document, str(path)) if self._mode.learns else None
         try:
-            position = document["position"]
+            require(type(version) is int and version >= 1, "its position has no version")
             topic, topic_id = position["topic"], position["topic_id"]
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
             offsets = {int(p): saved_count(position["offsets"], p) for p in position["offsets"]}
@@ -115,7 +131,12 @@ class Folder:
         if estimator is not None:
             describe = self._mode.describe
             _require_same(path, describe(estimator), describe(self._mode.estimator))
-        if topic_id != self._topic_id:
+        if others := [p for p in offsets if self._mode.file_for(p) != name]:
+            raise DataError(
+                f"{path} holds partition {others[0]}, so it was copied or renamed, and those "
+                "records would count twice. Move it elsewhere"
+            )
+        if self._topic_id is not ANY_ID and topic_id != self._topic_id:
             raise recreated(self._topic, topic_id, self._topic_id, f"since {path} was written")
         fields = self._mode.fields_of(estimator)
         fields.ignored = ignored
@@ -133,9 +154,18 @@ def _require_same(path: Path, saved: Document, wanted: Document) -> None:
     for key, value in wanted.items():
         if saved.get(key) != value:
             raise SettingsError(
-                f"{path} was made with {key}={brief.repr(saved.get(key))}, and this run has "
-                f"{key}={brief.repr(value)}; use the same settings, or a new --state-dir"
+                f"{path} was made with {_difference(key, saved.get(key), value)}; "
+                "use the same settings, or a new --state-dir"
             )
+
+
+def _difference(key: str, saved: Any, wanted: Any) -> str:
+    if key == "start":
+        return "a different --model to start from" if saved else "no --model to start from"
+    told = f"{key}={brief.repr(saved)}, and this run has {key}={brief.repr(wanted)}"
+    if key in ("columns", "exclude") and saved and wanted:  # Long lists are cut short above.
+        told += f", which differs in {listing(sorted({*saved} ^ {*wanted}))}"
+    return told
 
 
 def _lock_for_training(folder: Path) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from streamscale.errors import SettingsError, StreamscaleError, missing_extra
-from streamscale.kafka.records import Record
 
 _log = logging.getLogger("streamscale")
 
@@ -19,6 +18,7 @@ _FIXED = {
 }
 _CONSUMER = {"fetch.queue.backoff.ms": 20}  # The default idles for a second after a full queue.
 _PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0}  # In order, through any outage.
+_CALLBACKS = {"logger", "error_cb"}  # All that a client says must pass through `Clients.text`.
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config|_key$")
 _QUIET_SECONDS = 30
 
@@ -49,7 +49,11 @@ class Clients:
         for key, value in self._fixed.items():
             if str(self._config.pop(key, value)).lower() != value.lower():
                 _log.warning(f"the client setting {key} is ignored; it is always {value} here")
+        for key in sorted(self._config.keys() & _CALLBACKS):
+            raise SettingsError(f"the client setting {key} cannot be given; use Python's logging")
         secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]
+        # The client quotes the part of this one that it cannot parse.
+        secrets += str(self._config.get("sasl.oauthbearer.config", "")).split()
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self.last_error = ""
         self.is_running = False
@@ -64,13 +68,20 @@ class Clients:
     def session_seconds(self) -> float:
         return float(self._config.get("session.timeout.ms", 45_000)) / 1000
 
+    def prefer_sticky(self) -> None:
+        """Keep partitions where they are in a rebalance, unless the user has chosen otherwise."""
+        if not self.is_cooperative:
+            self._config.setdefault("partition.assignment.strategy", "cooperative-sticky")
+
     def consumer(self) -> Any:
         return self._make(self.kafka.Consumer, _CONSUMER | self._config | self._fixed)
 
     def producer(self) -> Any:
         defaults = dict(_PRODUCER)
-        if "acks" in self._config:  # Idempotence would refuse any but "all".
-            del defaults["enable.idempotence"]
+        for key in self._config.keys() & {"acks", "request.required.acks"}:
+            if str(self._config[key]) == "0":
+                raise SettingsError(f"with {key}=0 a record could be lost unnoticed; leave it out")
+            defaults.pop("enable.idempotence", None)  # It would refuse any but "all".
         return self._make(self.kafka.Producer, defaults | self._config)
 
     def admin(self) -> Any:
@@ -141,8 +152,8 @@ class Publisher:
         if error is not None and error.code() != error.LEADER_NOT_AVAILABLE:
             raise refusal(self._clients, topic, error, timeout)
 
-    def send(self, topic: str, record: Record, value: Any, notes: Mapping[str, str] = {}) -> None:
-        message = record.origin
+    def send(self, topic: str, record: Any, value: Any, notes: Mapping[str, str] = {}) -> None:
+        message = record.message
         headers = [*(message.headers() or ()), *notes.items()]
         parts = {"key": message.key(), "timestamp": max(message.timestamp()[1], 0)}
         while True:

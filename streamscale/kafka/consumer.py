@@ -12,12 +12,15 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
+from streamscale.kafka.checkpoints import ANY_ID
 from streamscale.kafka.client import Clients, Publisher
 from streamscale.kafka.member import Member
 from streamscale.kafka.processor import Processor
 from streamscale.kafka.records import Decoder, Encoder, Record
 from streamscale.kafka.topic import Topic
 from streamscale.storage import PathLike
+
+_LONGEST_TIMEOUT = 3_600  # librdkafka's limit.
 
 
 class Consumer:
@@ -68,6 +71,8 @@ class Consumer:
         self._topic, self._output, self._dead_letters = topic, output_topic, dead_letter_topic
         self._accept_loss = settings.flag("accept_loss", accept_loss)
         self._timeout = settings.positive("timeout", timeout)
+        if self._timeout > _LONGEST_TIMEOUT:
+            raise SettingsError(f"timeout must be at most {_LONGEST_TIMEOUT} s, got {timeout!r}")
         self._clients = Clients(bootstrap_servers, group, config or {})
         self._publisher: Any = None
         self._stopped_at = math.inf
@@ -76,6 +81,7 @@ class Consumer:
             loaded(estimator),
             state_dir,
             topic=topic,
+            topic_id=ANY_ID,
             target=target,
             exclude=exclude,
             publish=None if output_topic is None else self._publish,
@@ -107,22 +113,23 @@ class Consumer:
         """
         try:
             with _stopping_on_signals(self.stop) as signals:
-                has_started = self._run(until_end)
+                self._run(until_end)
         finally:
             self._stopped_at, self._clients.is_running = math.inf, False
         if signals and until_end:
             signal.raise_signal(signals[0])
-        return self._processor.result() if has_started else self._processor._mode.result([])
+        return self._processor.result()
 
     def _is_stopped(self) -> bool:
         return self._stopped_at < math.inf
 
-    def _run(self, until_end: bool) -> bool:
+    def _run(self, until_end: bool) -> None:
+        self._processor = self._new_processor()
         with contextlib.ExitStack() as stack:
             topic = Topic(self._clients, self._topic, self._timeout)
             stack.callback(topic.close)
             if not topic.find(self._is_stopped):
-                return False
+                return
             flush = functools.partial(self._before_checkpoint, topic)
             self._processor = processor = self._new_processor(topic_id=topic.id, flush=flush)
             self._confirmed = self.counts
@@ -139,7 +146,6 @@ class Consumer:
             with processor:
                 self._clients.is_running = True
                 member.run(until_end, self._is_stopped)
-        return True
 
     def _gives_up(self) -> bool:
         return time.monotonic() > self._stopped_at + self._timeout

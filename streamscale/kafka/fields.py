@@ -56,6 +56,8 @@ class Fields:
         for name, value in row.items():
             if name in self._settled or is_missing(value):
                 continue
+            if not isinstance(name, str):
+                raise DataError(f"the name of a field must be text, got {brief.repr(name)}")
             if _is_number(value):
                 numeric.append(name)
             elif name not in self.ignored:

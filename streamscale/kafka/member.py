@@ -6,17 +6,25 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError
 from streamscale.kafka.client import BrokerError, Clients
 from streamscale.kafka.processor import Processor
-from streamscale.kafka.records import Record
 from streamscale.kafka.topic import Topic
 
 _POLL_SECONDS = 0.05
 
 _log = logging.getLogger("streamscale")
+
+
+class Received(NamedTuple):
+    """A record, with the message whose key, headers and time are passed on."""
+
+    partition: int
+    offset: int
+    value: Any
+    message: Any
 
 
 class Member:
@@ -30,8 +38,10 @@ class Member:
     ) -> None:
         self._clients, self._topic, self._processor = clients, topic, processor
         self._accept_loss, self._timeout = accept_loss, timeout
-        self._client = clients.consumer()
         self._trains = processor._mode.is_exclusive
+        if self._trains:  # Or a second trainer could be handed a topic's only partition.
+            clients.prefer_sticky()
+        self._client = clients.consumer()
         self._assigned: set[int] = set()
         self._ended: set[int] = set()
         self._unread: set[int] = set()  # Those read from their beginning, before the first record.
@@ -76,7 +86,7 @@ class Member:
                 return
             if (error := message.error()) is not None:
                 return self._handle(error, message)
-            record = Record(message.partition(), message.offset(), message.value(), message)
+            record: Any = Received(message.partition(), message.offset(), message.value(), message)
             if unread and record.partition in unread:
                 unread.discard(record.partition)
                 if record.offset:

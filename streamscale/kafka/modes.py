@@ -131,6 +131,7 @@ class Train(Mode):
             raise SettingsError(f"the target {target!r} cannot also be a feature")
         self.target = target
         super().__init__(model, list(columns) if columns else None, exclude)
+        self.settings = {"target": target, "start": _digest_of_weights(model)} | self.settings
 
     def file_for(self, partition: int) -> str:
         return "model.json"
@@ -197,3 +198,10 @@ def _start_of(scaler: Scaler) -> Document:
     state = scaler.to_dict()["state"]
     digest = state and hashlib.sha256(json.dumps(state).encode()).hexdigest()[:12]
     return {"frozen": scaler.frozen, "starting_statistics": digest}
+
+
+def _digest_of_weights(model: ScaledClassifier) -> str | None:
+    """Tell one trained model from another, by nothing that a later format could change."""
+    if model._state is None:
+        return None
+    return hashlib.sha256(np.append(model.w, model.b).astype("<f8").tobytes()).hexdigest()[:12]

@@ -1,7 +1,6 @@
 """Batching and checkpoints for any log whose records have a partition, an offset and a value."""
 
 import contextlib
-import logging
 import math
 import time
 from collections import Counter, defaultdict
@@ -10,21 +9,19 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from streamscale import settings
-from streamscale.errors import SettingsError, listing
+from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
-from streamscale.kafka.checkpoints import Checkpoint, Counts, Folder
+from streamscale.kafka.checkpoints import ANY_ID, Checkpoint, Counts, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
-from streamscale.kafka.records import Decoder, Encoder, Record, place_of
+from streamscale.kafka.notes import Notes
+from streamscale.kafka.records import Decoder, Encoder, Record
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.storage import PathLike
 
 _BATCH_BYTES = 1 << 24
-_PROGRESS_SECONDS = 10
-_MOST_WARNINGS = 5
-
-_log = logging.getLogger("streamscale")
+_LAST_OFFSET = 2**63 - 2
 
 
 class Processor:
@@ -69,6 +66,10 @@ class Processor:
         checkpoint_seconds: float = 5.0,
     ) -> None:
         self._mode = _mode_for(loaded(estimator), target, exclude, publish, encoder)
+        if not isinstance(topic, str) or not (
+            isinstance(topic_id, str | None) or topic_id is ANY_ID
+        ):
+            raise SettingsError(f"topic and topic_id must be text, got {topic!r} and {topic_id!r}")
         self._batch_size = settings.whole("batch_size", batch_size, 1)
         self._batch_seconds = settings.non_negative("batch_seconds", batch_seconds)
         self._checkpoint_seconds = settings.non_negative("checkpoint_seconds", checkpoint_seconds)
@@ -77,6 +78,7 @@ class Processor:
             rewrites = publish is not None and encoder is None
             decoder = formats.from_json_verbatim if rewrites else formats.from_json
         self._batches = Batches(self._mode, decoder, self._reject if skips else None)
+        self._notes = Notes(self._mode, self._batches.announcer)
         self._flush, self._on_bad_record = flush, on_bad_record
         self._place = state_dir, topic, topic_id
         self._entered: Folder | None = None
@@ -85,9 +87,9 @@ class Processor:
         self._saved: dict[int, int] = {}
         self._waiting: list[Record] = []
         self._counts: Counter[str] = Counter()
-        self._bytes = self._warnings = 0
-        self._batch_due = self._checkpoint_due = self._progress_due = math.inf
-        self._progress, self._has_failed = "", False
+        self._bytes = 0
+        self._batch_due = self._checkpoint_due = math.inf
+        self._has_failed = False
 
     def __enter__(self) -> Self:
         state_dir, topic, topic_id = self._place
@@ -95,12 +97,12 @@ class Processor:
         found = folder.read_all()
         if self._mode.is_exclusive:
             folder.lock()
-        folder.warn_of_strays(found)
+        folder.warn_of_strays()
         self._entered, self._files = folder, {checkpoint.name for checkpoint in found}
-        for checkpoint in found if self._mode.columns is None else ():
-            self._announce(checkpoint)
+        for checkpoint in found:
+            self._notes.fields_in(checkpoint)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
-        self._progress_due, self._has_failed = time.monotonic(), False
+        self._has_failed = False
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -114,8 +116,6 @@ class Processor:
                 self._open, self._next, self._waiting = {}, {}, []
                 self._folder.close()
                 self._entered = None
-        if error is None and self._mode.learns:
-            self._warn_of_empty_features()
 
     @property
     def _folder(self) -> Folder:
@@ -140,13 +140,14 @@ class Processor:
             self._files.add(name)
             self._open[partition] = checkpoint
             self._next[partition] = checkpoint.offsets.get(partition, -1)
-            if self._mode.columns is None:
-                self._announce(checkpoint)
+            self._notes.fields_in(checkpoint)
         return None if self._next[partition] < 0 else self._next[partition]
 
     def add(self, record: Record) -> None:
         """Take a record, and end the batch or write checkpoints if that is due."""
         partition, offset, value = record.partition, record.offset, record.value
+        if type(offset) is not int or not 0 <= offset <= _LAST_OFFSET:
+            offset = settings.whole("a record's offset", offset, 0, _LAST_OFFSET)
         if partition not in self._next:
             self.start(partition)
         if offset >= self._next[partition]:
@@ -235,7 +236,7 @@ class Processor:
         except BadRecordError as error:
             stop = error
             for record in reversed(batch):
-                self._next[record.partition] = record.offset
+                self._next[record.partition] = int(record.offset)
                 checkpoint.counts.tombstones -= record.value is None
                 if record is error.record:
                     break
@@ -245,10 +246,7 @@ class Processor:
     def _reject(self, record: Record, problem: str) -> None:
         if self._on_bad_record is not None:
             self._on_bad_record(record, problem)
-        self._warnings += 1
-        if self._warnings <= _MOST_WARNINGS:
-            more = "; further ones are only counted" if self._warnings == _MOST_WARNINGS else ""
-            _log.warning(f"skipped {place_of(record)}: {problem}{more}")
+        self._notes.skipped(record, problem)
 
     def _save(self, is_last: bool = False) -> None:
         checkpoints = list({each.name: each for each in self._open.values()}.values())
@@ -259,32 +257,10 @@ class Processor:
             self._folder.save(checkpoint)
         self._saved = {p: each.offsets[p] for p, each in self._open.items() if p in each.offsets}
         self._mode.review()
-        self._report(checkpoints, is_last)
+        self._notes.progress(self.counts, checkpoints, is_last)
+        if self._mode.learns and self._counts["records"]:
+            self._notes.empty_features(self._folder.read_all)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
-
-    def _report(self, checkpoints: list[Checkpoint], is_last: bool) -> None:
-        counts = self.counts
-        line = f"{self._mode.verb} {counts['records']:,} records in this run"
-        for key in ("bad", "tombstones", "lost"):
-            line += f"; {key}: {counts[key]:,}" if counts[key] else ""
-        is_due = any(counts.values()) and time.monotonic() >= self._progress_due
-        if line != self._progress and (is_due or (is_last and checkpoints)):
-            _log.info(line + self._mode.remark(checkpoints))
-            self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
-
-    def _announce(self, checkpoint: Checkpoint) -> None:
-        fields = checkpoint.fields
-        self._batches.announcer.tell(fields.features, fields.ignored, f"in {checkpoint.name}")
-
-    def _warn_of_empty_features(self) -> None:
-        if not self._counts["records"]:
-            return
-        result = self.result()
-        scaler = getattr(result, "scaler_", result)
-        if not scaler.n_features_in_:
-            _log.warning("no record has had a number in a top-level field")
-        elif len(empty := scaler.feature_names_in_[scaler.n_samples_seen_ == 0]):
-            _log.warning(f"no record has had a number in {listing(empty)}")
 
 
 def _mode_for(

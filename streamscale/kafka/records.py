@@ -13,12 +13,11 @@ Encoder = Callable[[dict[str, Any]], Any]
 
 
 class Record(NamedTuple):
-    """An entry of a log. A value of None is a tombstone. `origin` is the caller's own."""
+    """An entry of a log. A value of None is a tombstone."""
 
     partition: int
     offset: int
     value: Any
-    origin: Any = None
 
 
 def place_of(record: Record) -> str:
@@ -33,6 +32,11 @@ def _json_decoder(**hooks: Any) -> Decoder:
             return parse(value if isinstance(value, str) else str(value, "utf-8-sig"))
         except UnicodeDecodeError:
             problem = "it is not UTF-8"
+        except TypeError:
+            raise SettingsError(
+                f"a record's value must be JSON as bytes or text, got {type(value).__name__}; "
+                "pass a decoder, such as decoder=dict"
+            ) from None
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", str(error))
         raise DataError(f"{brief.repr(value)} is not JSON ({problem})")
@@ -48,10 +52,13 @@ from_json_verbatim = _json_decoder(parse_float=Number, parse_constant=Number)
 def decoded(record: Record, decoder: Decoder) -> Row:
     try:
         row = decoder(record.value)
-    except DataError:
+    except (DataError, SettingsError):
         raise
     except ValueError as error:
         raise DataError(f"the decoder refused it ({error})") from None
+    except Exception as error:
+        error.add_note(f"while decoding {place_of(record)}")
+        raise
     if type(row) is dict:
         return row
     if not isinstance(row, Mapping):
