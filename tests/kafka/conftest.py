@@ -8,7 +8,7 @@ import streamscale as ss
 from streamscale.cli.run import run
 from streamscale.kafka import Consumer
 from tests.kafka import cluster as clusters
-from tests.kafka.support import Child
+from tests.kafka.support import NAMES, Child, events
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +31,12 @@ def topic(cluster):
 @pytest.fixture
 def state(tmp_path):
     return tmp_path / "state"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    ss.StandardScaler(columns=NAMES).fit(events(2_000, seed=9)[0]).save(tmp_path / "scaler.json")
+    return tmp_path / "scaler.json"
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from tests.kafka.cluster import REAL, wait_for
 
 NAMES = ["a", "b", "c"]
 
+each_batch_size = pytest.mark.parametrize("batch_size", [1, 7, 64, 5_000])
 only_on_the_mock = pytest.mark.skipif(bool(REAL), reason="it makes the broker fail")
 
 

@@ -12,6 +12,7 @@ import pytest
 import streamscale as ss
 from benchmarks.__main__ import main as benchmark
 from streamscale.cli.run import run
+from streamscale.kafka import Consumer
 from tests.kafka.cluster import wait_for
 from tests.kafka.support import (
     NAMES,
@@ -24,12 +25,6 @@ from tests.kafka.support import (
     position,
     read_so_far,
 )
-
-
-@pytest.fixture
-def saved(tmp_path):
-    ss.StandardScaler(columns=NAMES).fit(events(2_000, seed=9)[0]).save(tmp_path / "scaler.json")
-    return tmp_path / "scaler.json"
 
 
 def test_a_topic_is_learned_resumed_and_merged(cluster, topic, state, consume, tmp_path):
@@ -126,6 +121,39 @@ def test_a_second_trainer_is_refused_in_the_folder_and_in_the_group(
     wait_for(lambda: read_so_far(state) == 400, "the first trainer to go on")
     first.stop()
     assert first_run.result(120).scaler_.n_samples_seen_.tolist() == [400] * 3
+
+
+def test_a_second_trainer_is_not_handed_the_only_partition(
+    cluster, state, running, consume, tmp_path
+):
+    rows, topic = labelled(100)[0], cluster.topic(1)
+    cluster.send(topic, rows, partition=0)
+    # By these ids, the usual strategy would prefer the newcomer.
+    options = {"topic": topic, "group": topic, "config": {"group.instance.id": "b"}}
+    running(ss.ScaledClassifier(), target="label", **options)
+    wait_for(lambda: read_so_far(state) == 100, "the first trainer")
+    flags = "--topic", topic, "--group", topic, "--state-dir", tmp_path / "other"
+    said = consume(*flags, "--target", "label", "-X", "group.instance.id=a", status=2)
+    assert "a trainer needs them all" in said
+
+
+def test_a_run_that_is_stopped_before_it_starts_returns_what_the_folder_has(
+    cluster, topic, state, consume
+):
+    rows, X = events(100)
+    cluster.send(topic, rows)
+    consume()
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        consumer = Consumer(
+            ss.StandardScaler(),
+            bootstrap_servers=f"127.0.0.1:{held.getsockname()[1]}",
+            topic=topic,
+            group=topic,
+            state_dir=state,
+        )
+        consumer.stop()
+        assert_matches(consumer.run(), X)
 
 
 def test_serving_keeps_keys_headers_and_times_and_warns_of_drift(cluster, topic, consume, saved):
@@ -239,67 +267,6 @@ def test_a_stop_during_an_outage_still_checkpoints(cluster, topic, state, runnin
     consumer.stop()
     assert_matches(future.result(60), X)
     cluster.set_up(True)
-
-
-def test_an_unknown_topic_is_named(consume, state):
-    assert "there is no topic 'streamscale-absent'" in consume(
-        "--topic", "streamscale-absent", status=1
-    )
-    assert not state.exists()
-
-
-@pytest.mark.parametrize("listens", [False, True], ids=["refusing", "silent"])
-def test_an_unreachable_broker_is_named_in_bounded_time_without_secrets(consume, listens, tmp_path):
-    config = tmp_path / "client.properties"
-    config.write_text(
-        "# SASL\nsecurity.protocol = SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n\n"
-        "sasl.username=me\nsasl.password=hunter=2\n"
-    )
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        if listens:
-            held.listen()
-        address = f"127.0.0.1:{held.getsockname()[1]}"
-        flags = "--bootstrap-servers", address, "--config", config, "-X", "debug=all"
-        said = consume(*flags, "--timeout", 1, status=1)
-    assert f"no answer from Kafka at {address} within 1 s" in said
-    assert "sasl_plaintext://" in said
-    assert "hunter" not in said
-
-
-def test_secrets_reach_neither_logs_nor_checkpoints(cluster, topic, state, consume):
-    cluster.send(topic, events(10)[0])
-    said = consume("-X", "sasl.password=hunter2", "-X", "client.id=marker", "-X", "debug=conf")
-    assert "client.id = marker" in said
-    assert "hunter2" not in said + "".join(path.read_text() for path in state.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ("--bootstrap-servers=", "there is no default broker"),
-        ("-X hunter2", "is not of the form key=value"),
-        ("-X sasl.password:hunter2==", "is not of the form key=value"),
-        ("-X no.such=hunter2", 'No such configuration property: "no.such"'),
-        ("--halflife 100", "cannot be spread over 4 partitions"),
-        ("--window-size 100", "cannot be spread over 4 partitions"),
-        ("--output-topic out", "--output-topic needs --model"),
-        ("--model scaler.json", "--model needs --output-topic"),
-        ("--model scaler.json --output-topic out --ddof 1", "has its own features and settings"),
-        ("--model scaler.json --output-topic out --target y", "not both"),
-        ("--model scaler.json --target y", "trains a ScaledClassifier"),
-        ("--topic t --dead-letter-topic t", "must all differ"),
-        ("--l2 0.1", "--l2 applies only to training"),
-        ("--columns a --exclude b", "--exclude does not apply"),
-        ("--columns a,y --target y", "cannot also be a feature"),
-        ("--batch-size 0", "must be a whole number from 1"),
-    ],
-)
-def test_wrong_usage_is_explained(consume, saved, monkeypatch, flags, message):
-    monkeypatch.chdir(saved.parent)
-    said = consume(*flags.split(), status=2)
-    assert message in said
-    assert "hunter2" not in said
 
 
 def test_the_benchmark_agrees_with_its_peer(capsys):

@@ -1,0 +1,162 @@
+"""Decoding, bad records and the choice of features, with no broker."""
+
+import math
+
+import pytest
+
+import streamscale as ss
+from streamscale.kafka import Processor, Record, fields
+from tests.kafka.support import (
+    assert_matches,
+    each_batch_size,
+    events,
+    merged,
+    offsets,
+    position,
+    process,
+    records,
+)
+
+BAD = [
+    (b"{oops", "is not JSON"),
+    (b"", "is not JSON"),
+    (b'{"a": 1} {"a": 2}', "is not JSON"),
+    (b'{"id": "\xff"}', "not UTF-8"),
+    (b"[" * 100_000, "is not JSON"),
+    (b"[1, 2]", "is not an object"),
+    (b"null", "is not an object"),
+    (b'{"new": 1, "a": "3.5"}', "field 'a': '3.5' is not a number"),
+    (b'{"a": true}', "field 'a': True is not a number"),
+    (b'{"a": {"b": 1}}', "is not a number"),
+    (b'{"a": Infinity}', "field 'a': the value is infinity"),
+    (b'{"a": 1e999}', "infinity"),
+    (b'{"a": 1' + b"0" * 400 + b"}", "too large"),
+    (b'{"a": 1e200}', "field 'a': 1e+200 takes the variance"),
+    (b'{"new": 1, "a": 1e200}', "past float64"),
+]
+
+
+@pytest.mark.parametrize(("bad", "problem"), BAD, ids=[repr(bad[:24]) for bad, _ in BAD])
+def test_a_bad_record_stops_the_run_just_before_it_or_is_skipped(state, bad, problem):
+    rows, X = events(300)
+    log = records([*rows[:149], None, bad, None, *rows[149:]])
+    for _ in range(2):
+        with pytest.raises(ss.DataError, match=r"^partition 0, offset 150: ") as caught:
+            process(state, log, batch_size=100)
+        assert problem in str(caught.value)
+        assert offsets(state) == {0: 150}
+        assert_matches(merged(state), X[:149])
+    assert process(state, log, skip_bad_records=True).counts["bad"] == 1
+    assert_matches(merged(state), X)
+    counts = position(state / "partition-0.json")["counts"]
+    assert counts == {"records": 300, "bad": 1, "tombstones": 2, "lost": 0}
+
+
+def test_a_bad_record_costs_other_partitions_nothing_and_cannot_be_passed_over(state):
+    log = records([{"a": 1}, {"a": 2}, b"?", {"a": 3}, {"a": 4}, {"a": 5}], partitions=2)
+    with Processor(ss.StandardScaler(), state) as processor:
+        for record in log:
+            processor.add(record)
+        with pytest.raises(ss.DataError):
+            processor.checkpoint()
+        with pytest.raises(ss.SettingsError, match="has stopped"):
+            processor.add(Record(0, 3, b'{"a": 6}'))
+    assert offsets(state) == {0: 1, 1: 3}
+    assert merged(state).mean_.tolist() == [2.75]
+
+
+@each_batch_size
+def test_the_features_depend_on_neither_batches_nor_restarts(tmp_path, batch_size, caplog):
+    values = [
+        {"id": "x", "n": i, "ok": True, "at": "2024-01-01", "geo": {"lat": 1.5}, "user": i}
+        | {"gappy": [None, math.nan, 4, 8.0][i % 4], "note": math.nan if i % 2 else "text"}
+        | ({"late": i} if i >= 190 else {})
+        for i in range(200)
+    ]
+    log, options = records(values), {"batch_size": batch_size, "exclude": "user"}
+    for stop in (1, 100, 195, 200):
+        scaler = process(tmp_path, log[:stop], **options).result()
+    assert scaler.summary()[["count", "missing", "mean"]].T.to_dict("list") == {
+        "n": [200, 0, pytest.approx(99.5, rel=1e-15)],
+        "gappy": [100, 100, pytest.approx(6, rel=1e-15)],
+        "late": [10, 190, pytest.approx(194.5, rel=1e-15)],
+    }
+    assert "Features (from partition 0, offset 190): 'late'" in caplog.text
+
+
+@each_batch_size
+def test_a_field_that_turns_from_text_to_numbers_is_never_silent(state, batch_size, caplog):
+    log = records([{"a": "1", "b": 0}] * 100 + [{"a": 2, "b": 0}] * 100)
+    process(state, log[:100])
+    with pytest.raises(ss.DataError, match=r"offset 100: field 'a' .* at partition 0, offset 0"):
+        process(state, log, batch_size=batch_size)
+    summary = process(state, log, batch_size=batch_size, skip_bad_records=True).result().summary()
+    assert summary.loc["a", ["count", "missing"]].tolist() == [100, 100]
+    assert "'a': some records have a number here and some do not" in caplog.text
+
+
+def test_a_field_that_is_text_in_only_one_partition_is_never_silent(state, caplog):
+    process(state, records([{"a": "1"}, {"a": 2}] * 3, partitions=2))
+    assert "'a': some records have a number here and some do not" in caplog.text
+
+
+def test_named_features_take_booleans_and_an_absent_one_is_reported(state, caplog):
+    log = records([{"ok": True, "n": 1}, {"ok": False, "n": "x"}])
+    scaler = process(state, log, ss.StandardScaler(columns=["ok", "typo"])).result()
+    assert scaler.mean_[0] == 0.5
+    assert "no record has had a number in 'typo'" in caplog.text
+
+
+def test_records_without_numbers_are_reported(state, caplog):
+    assert process(state, records([{"data": {"a": 1}}, {}])).counts["records"] == 2
+    assert "no record has had a number in a top-level field" in caplog.text
+
+
+def test_endless_new_fields_are_refused_even_when_skipping(state, monkeypatch):
+    monkeypatch.setattr(fields, "MOST_FIELDS", 20)
+    with pytest.raises(ss.SettingsError, match="more than 20 different fields"):
+        process(state, records([{f"k{i}": 1} for i in range(30)]), skip_bad_records=True)
+
+
+def test_a_decoder_refuses_a_record_by_value_error_and_any_other_error_loses_nothing(state):
+    log = [Record(0, offset, text) for offset, text in enumerate(["1", "x", "3", "5"])]
+
+    def failing(text):
+        if text == "5":
+            raise ConnectionError("the schema registry is down")
+        return {"n": int(text)}
+
+    with pytest.raises(ConnectionError):
+        process(state, log, decoder=failing, skip_bad_records=True)
+    processor = process(state, log, decoder=lambda text: {"n": int(text)}, skip_bad_records=True)
+    assert processor.result().summary().loc["n", ["count", "mean"]].tolist() == [3, 3]
+
+
+def test_a_decoders_own_error_is_given_the_records_place(state):
+    with pytest.raises(KeyError) as caught:
+        process(state, [Record(2, 7, "x")], decoder={}.__getitem__)
+    assert caught.value.__notes__ == ["while decoding partition 2, offset 7"]
+
+
+def test_a_value_that_is_already_decoded_asks_for_a_decoder(state):
+    log = [Record(0, 0, {"a": 3})]
+    with pytest.raises(ss.SettingsError, match="got dict; pass a decoder"):
+        process(state, log, skip_bad_records=True)
+    assert process(state, log, decoder=dict).result().mean_.tolist() == [3]
+
+
+@pytest.mark.parametrize("odd", [{1: "text"}, {b"b": 2.0}], ids=repr)
+def test_a_field_whose_name_is_not_text_is_a_bad_record(state, odd):
+    log = [Record(0, 0, {"a": 1}), Record(0, 1, {"a": 2} | odd)]
+    with pytest.raises(ss.DataError, match="offset 1: the name of a field must be text"):
+        process(state, log, decoder=dict)
+    assert merged(state).mean_.tolist() == [1]
+
+
+def test_a_feature_that_no_record_has_is_reported_at_the_first_checkpoint(state, caplog):
+    with Processor(ss.StandardScaler(columns=["a", "b", "typo"]), state) as processor:
+        for record in records([{"a": 1}, {"b": 1}], partitions=2):
+            processor.add(record)
+        processor.checkpoint()
+        assert "so far, no record has had a number in 'typo'" in caplog.messages
+    assert caplog.text.count("no record has had") == 1

@@ -1,0 +1,80 @@
+"""Serving a scaler or a model, with no broker."""
+
+import datetime
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from tests.kafka.support import (
+    NAMES,
+    events,
+    labelled,
+    offsets,
+    process,
+    records,
+)
+
+
+def serve(folder, values, estimator, **options):
+    sent = []
+    process(folder, records(values), estimator, publish=lambda _, v: sent.append(v), **options)
+    return sent
+
+
+def test_serving_changes_only_the_features(state):
+    scaler = ss.StandardScaler().fit([{"a": 0, "b": 0}, {"a": 2, "b": 4}])
+    rest = (
+        rb'"price": 0.10000000000000000001, "id": 9007199254740993, "in": {"x": [1.50, NaN]}, '
+        + '"text": "é\\ud800"}'.encode()
+    )
+    values = [b'{"b": 6e0, "a": 1, ' + rest, None, b'{"a": NaN}', b'{"a": null, "b": 2}']
+    assert serve(state, values, scaler) == [
+        b'{"b": 2.0, "a": 0.0, ' + rest,
+        b'{"a": null}',
+        b'{"a": null, "b": 0.0}',
+    ]
+    assert not list(state.glob("*.json"))
+
+
+def test_a_model_is_served_and_records_that_it_cannot_take_are_bad(state):
+    rows, _, y = labelled(100)
+    model, problems = ss.ScaledClassifier().fit(pd.DataFrame(rows)[NAMES], y), []
+    bad = [{"z": 1}, {"a": 1, "prediction": 0}, {"a": "1"}]
+    sent = serve(
+        state, bad + rows, model, on_bad_record=lambda _, problem: problems.append(problem)
+    )
+    served = pd.DataFrame(map(json.loads, sent))
+    assert served.drop(columns=["prediction", "probability"]).equals(pd.DataFrame(rows))
+    assert served["prediction"].tolist() == model.predict(rows).tolist()
+    np.testing.assert_allclose(served["probability"], model.predict_proba(rows)[:, 1], rtol=1e-12)
+    assert len(problems) == 3
+
+
+def test_other_values_than_jsons_need_an_encoder(state):
+    scaler, day = ss.MaxAbsScaler().fit([{"a": 4}]), datetime.date(2024, 1, 1)
+    options = {"decoder": lambda _: {"a": 1, "day": day}, "skip_bad_records": True}
+    with pytest.raises(ss.SettingsError, match="pass an encoder"):
+        serve(state, [b""], scaler, **options)
+    assert serve(state, [b""], scaler, encoder=dict, **options) == [{"a": 0.25, "day": day}]
+
+
+def test_no_position_is_saved_until_its_output_is_safe(state):
+    def flush():
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        serve(state, [{"a": 1}], ss.StandardScaler().fit([{"a": 1}]), flush=flush)
+    assert offsets(state) == {}
+
+
+def test_drift_is_told_once_when_it_begins_and_when_it_ends(state, caplog):
+    scaler = ss.StandardScaler(columns=NAMES).fit(events(5_000)[0])
+    rows = events(8_000, seed=1)[0]
+    rows[2_000:6_000] = [row | {"a": row["a"] + 3} for row in rows[2_000:6_000]]
+    serve(state, rows, scaler, batch_size=500, checkpoint_seconds=600)
+    begins, ends = [message for message in caplog.messages if "drift" in message]
+    assert begins.startswith("the input has drifted in 'a', over the last 2,000 records")
+    assert ends == "The input no longer drifts"
