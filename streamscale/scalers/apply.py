@@ -9,7 +9,7 @@ from streamscale import threads
 from streamscale.compiled import Floats, Ints, kernel
 from streamscale.errors import INFINITE, CellError
 from streamscale.inputs.block import Block
-from streamscale.scalers.formula import COEFFICIENTS, backward, column, forward
+from streamscale.scalers.formula import COEFFICIENTS, backward, centred, column, forward, is_bare
 from streamscale.stats.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 
 
@@ -76,9 +76,17 @@ def _apply(
             for repeat in range(0, step, width):
                 for i in range(width):
                     lanes[field, repeat + i] = coefficients[field, first + group * width + i]
+        bare = inverse is None
+        for i in range(width):
+            bare &= is_bare(column(lanes, i))
         for at in range(start, stop, step):
             xs = source[group][at : at + step if at + step < stop else stop]
             ys = target[group][at:]
+            if bare:  # Most scalers are, and this loop takes half the time.
+                for i in range(len(xs)):
+                    ys[i] = centred(np.float64(xs[i]), column(lanes, i))
+                    infinite |= abs(ys[i]) == math.inf
+                continue
             for i in range(len(xs)):
                 x = np.float64(xs[i])
                 if inverse is None:

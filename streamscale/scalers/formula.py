@@ -60,8 +60,20 @@ def _place(z: float, k: Coefficients) -> float:
 
 
 @helper
+def centred(x: float, k: Coefficients) -> float:
+    return ((x - k.centre) - k.centre_low) / k.divisor
+
+
+@helper
+def is_bare(k: Coefficients) -> bool:
+    """Tell whether `forward` is no more than `centred`."""
+    is_free = k.floor == -math.inf and k.ceiling == math.inf
+    return is_free and k.low == 0.0 and k.high == 1.0 and k.fill != k.fill
+
+
+@helper
 def forward(x: float, k: Coefficients) -> float:
-    y = _place(((x - k.centre) - k.centre_low) / k.divisor, k)
+    y = _place(centred(x, k), k)
     return y if x == x else k.fill
 
 

@@ -6,6 +6,7 @@ column-major one is (columns, rows, 1), and a lone column is (1, rows, 1). So on
 all three where they lie, as flat runs of `lanes` values.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -30,9 +31,13 @@ class Task(NamedTuple):
 
 def divide(panels: Sequence[Panel]) -> list[Task]:
     """Cut a chunk into tasks. The cuts depend on its shape alone, never on the thread count."""
+    return _divided(*[panel.shape for panel in panels])
+
+
+@functools.lru_cache(8)
+def _divided(*shapes: tuple[int, ...]) -> list[Task]:
     tasks, column = [], 0
-    for index, panel in enumerate(panels):
-        groups, rows, width = panel.shape
+    for index, (groups, rows, width) in enumerate(shapes):
         row_step = max(_TASK_VALUES // width, _TASK_ROWS)
         group_step = max(_TASK_VALUES // (max(rows, 1) * width), 1)
         for first in range(0, groups, group_step):
