@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from streamscale.errors import DataError, SettingsError
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.kafka.client import BrokerError, Clients
 from streamscale.kafka.processor import Processor
 from streamscale.kafka.topic import Topic
@@ -65,6 +65,11 @@ class Member:
                 )
             if until_end and self._is_at_end():
                 self._topic.confirm()
+                if others := sorted(set(range(self._topic.partitions)) - self._assigned):
+                    _log.info(
+                        f"Other consumers of the group hold partitions {listing(others)}; "
+                        "the result is whole only when they have finished too"
+                    )
                 return
 
     def leave(self) -> None:

@@ -69,6 +69,13 @@ def test_consumers_share_the_work_and_hand_it_over(cluster, topic, state, runnin
     assert min(first.counts["records"], second.counts["records"]) >= 400
 
 
+def test_a_run_to_the_end_says_when_it_had_only_a_share(cluster, topic, state, running, consume):
+    running()
+    wait_for(lambda: len(offsets(state)) == 4, "the first consumer")
+    assert "Other consumers of the group hold partitions" in consume("--group", topic)
+    assert "Other consumers" not in consume()
+
+
 def test_a_bad_record_stops_the_run_until_it_is_sent_away(cluster, topic, state, consume):
     rows, X = events(300)
     values = [*rows[:100], b"{oops", *rows[100:200], {"a": "7"}, *rows[200:]]
@@ -266,6 +273,24 @@ def test_a_stop_during_an_outage_still_checkpoints(cluster, topic, state, runnin
     cluster.set_up(False)
     consumer.stop()
     assert_matches(future.result(60), X)
+    cluster.set_up(True)
+
+
+@only_on_the_mock
+def test_a_stop_with_undelivered_records_fails_and_keeps_the_position(
+    cluster, topic, state, running, saved
+):
+    def encode_in_an_outage(row):
+        cluster.set_up(False)
+        consumer.stop()
+        return json.dumps(row)
+
+    options = {"output_topic": cluster.topic(), "encoder": encode_in_an_outage, "timeout": 3}
+    cluster.send(topic, events(1)[0])
+    consumer, future = running(saved, **options)
+    with pytest.raises(ConnectionError, match="not yet delivered"):
+        future.result(60)
+    assert read_so_far(state) == 0
     cluster.set_up(True)
 
 
