@@ -39,7 +39,8 @@ class Notes:
         for key in ("bad", "tombstones", "lost"):
             line += f"; {key}: {counts[key]:,}" if counts[key] else ""
         is_due = any(counts.values()) and time.monotonic() >= self._progress_due
-        if line != self._progress and (is_due or (is_last and held)):
+        # After a failure nothing is held, and the counts include records that were not saved.
+        if held and line != self._progress and (is_due or is_last):
             _log.info(line + self._mode.remark(held))
             self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
 

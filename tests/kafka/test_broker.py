@@ -278,7 +278,7 @@ def test_a_stop_during_an_outage_still_checkpoints(cluster, topic, state, runnin
 
 @only_on_the_mock
 def test_a_stop_with_undelivered_records_fails_and_keeps_the_position(
-    cluster, topic, state, running, saved
+    cluster, topic, state, running, saved, caplog
 ):
     def encode_in_an_outage(row):
         cluster.set_up(False)
@@ -291,6 +291,7 @@ def test_a_stop_with_undelivered_records_fails_and_keeps_the_position(
     with pytest.raises(ConnectionError, match="not yet delivered"):
         future.result(60)
     assert read_so_far(state) == 0
+    assert "Published" not in caplog.text
     cluster.set_up(True)
 
 
