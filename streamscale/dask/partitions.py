@@ -38,10 +38,10 @@ def fit(scaler: _Scaler, data: Any) -> _Scaler:
     refuse_forgetting(scaler)
     layout = None
     if not _is_array(data):
-        header = as_chunk(data._meta)
-        if positions := header.positions_of(scaler._config().columns):
-            # Dask then need not read the columns that pass through.
-            data, layout = data[header.names_at(positions)], list(data.columns)
+        header, columns = as_chunk(data._meta), scaler._config().columns
+        layout = None if columns is None or list(columns) == header.names else list(data.columns)
+        if positions := header.positions_of(columns):
+            data = data[header.names_at(positions)]  # So Dask need not read the other columns.
     blank = _shared(scaler._blank())
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
         parts = data.to_delayed().ravel() if _is_array(data) else data.to_delayed()

@@ -101,7 +101,9 @@ def test_a_worker_killed_midway_costs_no_row_and_counts_none_twice(client, tmp_p
 
 
 def test_other_columns_pass_through_and_the_declared_types_are_true():
-    frame = FRAME.assign(id="007", n=range(200), small=np.float32(1.5)).astype({"id": "string"})
+    frame = FRAME.assign(id="007", n=range(200), small=np.float32(1.5)).astype(
+        {"id": "string[pyarrow]"}
+    )
     data, names = dd.from_pandas(frame, npartitions=3), ["small", "n", "a"]
     scaler = fit(ss.StandardScaler(columns=names), data)
     assert_exact(scaler, columns_of(frame[names]))
@@ -116,6 +118,11 @@ def test_other_columns_pass_through_and_the_declared_types_are_true():
 def test_an_array_declares_the_type_that_it_gets(given, result):
     lazy = transform(ss.StandardScaler().fit(np.eye(2)), da.ones((4, 2), chunks=2, dtype=given))
     assert lazy.dtype == lazy.compute().dtype == result
+
+
+def test_output_names_follow_the_frame_not_the_columns_setting():
+    scaler = fit(ss.StandardScaler(columns=list(FRAME)[::-1]), dd.from_pandas(FRAME, npartitions=2))
+    assert scaler.get_feature_names_out().tolist() == list(FRAME)
 
 
 def test_fit_starts_afresh_in_the_scaler_that_it_is_given():

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -196,7 +197,8 @@ def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
 
 
 def test_a_value_nested_too_deeply_is_refused():
-    write('{"x": 1, "deep": ' + '[{"k": ' * 380 + "1" + "}]" * 380 + "}\n", "a.jsonl")
+    depth = 380 if sys.version_info < (3, 12) else 600  # Python parses it, but cannot walk it.
+    write('{"x": 1, "deep": ' + '[{"k": ' * depth + "1" + "}]" * depth + "}\n", "a.jsonl")
     assert "nested too deeply" in refusal("a.jsonl")
 
 
