@@ -78,7 +78,8 @@ def _apply(
                     lanes[field, repeat + i] = coefficients[field, first + group * width + i]
         bare = inverse is None
         for i in range(width):
-            bare &= is_bare(column(lanes, i))
+            # The lean loop finds an infinite value by its result, and inf / inf would hide it.
+            bare &= is_bare(column(lanes, i)) and column(lanes, i).divisor < math.inf
         for at in range(start, stop, step):
             xs = source[group][at : at + step if at + step < stop else stop]
             ys = target[group][at:]

@@ -104,3 +104,10 @@ def test_clip_bounds_a_huge_early_z(learn):
     clipped = learn(functools.partial(ss.StandardScaler, clip=5), data)
     assert scaled(clipped, [[11], [9]]).ravel().tolist() == [5, -5]
     assert scaled(learn(ss.StandardScaler, data), [[11]])[0, 0] == pytest.approx(1999)
+
+
+@pytest.mark.parametrize("kind", [ss.MinMaxScaler, ss.MeanNormalizer])
+def test_infinity_is_refused_even_where_the_range_is_past_float64(kind):
+    scaler = kind().fit([[0], [-1e308], [1e308]], sample_weight=[1, 1e-320, 1e-320])
+    with pytest.raises(ss.DataError, match="infinity"):
+        scaler.transform([[np.inf]])
