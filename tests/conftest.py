@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[1]
 
 # numba's cache notices an edit only in a kernel's own file, not in the helpers that it inlines.
 _sources = [path.read_bytes() for path in sorted((ROOT / "streamscale").rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(text for text in _sources if b"helper" in text)).hexdigest()
+_inlined = [text for text in _sources if b"helper" in text or b"intrinsic" in text]
+_digest = hashlib.sha256(b"".join(_inlined)).hexdigest()
 os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/streamscale-{_digest[:12]}")
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

@@ -64,7 +64,7 @@ def main() -> None:
         sys.stdout.flush()
     except OSError:
         _discard(sys.stdout)  # `run` has dealt with the same failure.
-    gc.freeze()  # Nor is there any at exit.
+    gc.freeze()  # Spares the collection at exit.
     sys.exit(status)
 
 

@@ -11,7 +11,7 @@ from streamscale.errors import DataError, brief, listing
 from streamscale.files import numbers
 from streamscale.files.opening import find_columns, loosely, open_table
 from streamscale.files.options import Options
-from streamscale.files.source import size_of
+from streamscale.files.source import total_size
 from streamscale.files.spelling import Kind
 from streamscale.files.table import Batch, Table, log
 from streamscale.files.wording import counted, with_value
@@ -50,8 +50,7 @@ class Reader:
         self.others: list[str] = []
         self._watched: dict[str, DataError | None] = {}  # With the first odd cell, if any.
         self._codes: set[Hashable] = set()
-        sizes = [size_of(path) for path in paths]
-        self.size = None if None in sizes else sum(size or 0 for size in sizes)
+        self.size = total_size(paths)
         self.position = 0
         self.is_empty = True
 

@@ -62,6 +62,12 @@ def size_of(path: str) -> int | None:
     return status.st_size if status and stat.S_ISREG(status.st_mode) else None
 
 
+def total_size(paths: Iterable[str]) -> int | None:
+    """Return the bytes of all the files, unless one of them is a pipe."""
+    sizes = [size_of(path) for path in paths]
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
 class _Pipe(io.RawIOBase):
     """Returns to Python after each read, where a plain file would sit on a Ctrl-C until full."""
 

@@ -15,7 +15,7 @@ from streamscale.files import writers
 from streamscale.files.opening import find_columns, open_table
 from streamscale.files.options import Options
 from streamscale.files.reader import Part
-from streamscale.files.source import size_of
+from streamscale.files.source import size_of, total_size
 from streamscale.files.table import Batch, Table, log
 from streamscale.files.writers import Rows
 from streamscale.jobs import common
@@ -41,9 +41,7 @@ def rewrite(
 
     Return the number of rows.
     """
-    sizes = [size_of(path) for path in paths]
-    total = None if None in sizes else sum(size or 0 for size in sizes)
-    n_rows = 0
+    total, n_rows = total_size(paths), 0
 
     def rows_of(table: Table, first: Table, offset: int) -> Generator[Rows]:
         nonlocal n_rows
@@ -86,7 +84,7 @@ def rewrite(
 
     def all_rows(first: Table) -> Generator[Rows]:
         yield from rows_of(first, first, 0)
-        offsets = itertools.accumulate(size or 0 for size in sizes)
+        offsets = itertools.accumulate(size_of(path) or 0 for path in paths)
         for path, offset in zip(paths[1:], offsets, strict=False):
             with open_table(path, options, features) as table:
                 yield from rows_of(table, first, offset)
