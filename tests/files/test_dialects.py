@@ -240,6 +240,11 @@ def test_unusual_names_are_names(header):
     assert list(numbers(write(f"{header}\n1,2\n3,4\n"))) == header.split(",")
 
 
+@pytest.mark.parametrize("reading", [{"header": False}, {"no_header": True}])
+def test_either_keyword_makes_the_first_row_data(reading):
+    assert numbers(write("1,2\n3,4\n"), **reading) == {"column_1": [1, 3], "column_2": [2, 4]}
+
+
 def test_a_commented_header_may_have_a_gap_below_it():
     assert numbers(write("#id,x\nb,NA\nc,3\nd,4\n")) == {"x": [None, 3, 4]}
 
