@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 _PEERS = Path(__file__).parent / "peers"
+# As it is at the start: a Dask cluster leaves settings behind that slow every later process.
+_ENVIRONMENT = dict(os.environ)
 
 
 def python(*arguments: object, **environment: str) -> str:
     """Run this interpreter to its end, and return what it printed."""
     command = [sys.executable, *map(str, arguments)]
-    variables = os.environ | environment
+    variables = _ENVIRONMENT | environment
     variables.pop("PYTHONDONTWRITEBYTECODE", None)  # It would make every import slow.
     process = subprocess.run(command, capture_output=True, text=True, env=variables)
     if process.returncode:

@@ -69,7 +69,5 @@ def decoded(record: Record, decoder: Decoder) -> Row:
 def to_json(row: dict[str, Any]) -> bytes:
     try:
         return dump(row).encode(errors="backslashreplace")
-    except RecursionError:
-        raise DataError("it is nested too deeply") from None
     except TypeError as error:
         raise SettingsError(f"cannot write a record as JSON ({error}); pass an encoder") from None
