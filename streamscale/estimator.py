@@ -85,7 +85,7 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         """Return the plan for a row, holding the row's values."""
         try:
             plan = self._plans.last[learns]  # type: ignore[union-attr]
-            if read_row.call(id(x), plan.n_keys, plan.addresses, plan.values):
+            if read_row.call(id(x), plan.addresses, plan.values):
                 return plan
         except AttributeError:
             pass

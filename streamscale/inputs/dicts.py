@@ -32,14 +32,14 @@ _type_of = _api("PyObject_Type", _object, _object)
 
 # Only these are read here. Dates and complex numbers convert to float too, but must be refused.
 _NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.uint8, np.bool_)
-_N_NAMES, _DICT, _NONE, _FIRST_NUMBER = range(4)
+_N_NAMES, _N_KEYS, _DICT, _NONE, _FIRST_NUMBER = range(5)
 _FIRST_KEY = _FIRST_NUMBER + len(_NUMBERS)
 
 
-def addresses_of(names: Names, others: Names = ()) -> Ints:
-    """Describe rows whose `names` are read, and which have `others` beside them."""
+def addresses_of(names: Names, others: Names = (), n_keys: int = 0) -> Ints:
+    """Describe rows whose `names` are read, and which have `others` among their `n_keys`."""
     objects = (dict, None, *_NUMBERS, *names, *others)
-    return np.array([len(names), *map(id, objects)], np.int64)
+    return np.array([len(names), n_keys, *map(id, objects)], np.int64)
 
 
 @helper
@@ -73,7 +73,7 @@ def _read(row: int, addresses: Ints, values: Floats) -> int:
 
 @Direct
 @row_kernel
-def read_row(row: int, n_keys: int, addresses: Ints, values: Floats) -> bool:
+def read_row(row: int, addresses: Ints, values: Floats) -> bool:
     """Fill in `values`, and tell whether the row is plain and has just the expected keys."""
     found = _read(row, addresses, values)
     if found < 0:
@@ -82,7 +82,7 @@ def read_row(row: int, n_keys: int, addresses: Ints, values: Floats) -> bool:
         if not _get_item(row, addresses[at]):
             return False
         found += 1
-    return bool(found == n_keys == _size(row))
+    return bool(found == addresses[_N_KEYS] == _size(row))
 
 
 @row_kernel

@@ -28,12 +28,12 @@ class RowPlan:
     def __init__(self, keys: Names, names: Names) -> None:
         own = set(names)
         self.names, self._others = list(names), [key for key in keys if key not in own]
-        self.n_keys, self.addresses = len(keys), addresses_of(self.names, self._others)
+        self.addresses = addresses_of(self.names, self._others, len(keys))
         self.values = np.zeros(len(names))
 
     def load(self, row: Row) -> None:
         plain = row if type(row) is dict else dict(row.items())
-        if not read_row.call(id(plain), self.n_keys, self.addresses, self.values):
+        if not read_row.call(id(plain), self.addresses, self.values):
             self.values[:] = _with_care(plain, self.names, None)
 
     def named(self, error: CellError) -> CellError:

@@ -33,8 +33,9 @@ class WeightPath:
         return points
 
     def settle(self) -> None:
-        """Let go of the arrays from `blank`, which their last point would keep alive."""
-        self.points = [point if point.base is None else point.copy() for point in self.points]
+        """Let go of the earlier arrays from `blank`, which their last point would keep alive."""
+        last = self.points[-1].base
+        self.points = [p if p.base is None or p.base is last else p.copy() for p in self.points]
 
 
 @dataclass

@@ -164,8 +164,10 @@ def quantile(sketch: Sketch, cursor: int, share: float) -> float:
     last = sketch.head[TOTAL] - 1
     rank = int(share * last)
     low = _ranked(sketch, cursor, rank if rank < last else last)
-    high = _ranked(sketch, cursor, rank + 1 if rank < last else last)
     fraction: float = share * last - rank
+    if fraction == 0.0:
+        return low
+    high = _ranked(sketch, cursor, rank + 1 if rank < last else last)
     return low + (high - low) * fraction if fraction < 0.5 else high - (high - low) * (1 - fraction)
 
 
