@@ -197,10 +197,14 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         return {name: value for name, value in self.__dict__.items() if name not in own}
 
     def __repr__(self) -> str:
+        return self._described(with_columns=True)
+
+    def _described(self, *, with_columns: bool = False) -> str:
+        """Name the class and its changed settings. Above a table of them, `columns` is noise."""
         changed = [
             f"{name}={getattr(self, name)!r}"
             for name, default in defaults_of(type(self)).items()
-            if repr(getattr(self, name)) != repr(default)
+            if repr(getattr(self, name)) != repr(default) and (with_columns or name != "columns")
         ]
         return f"{self}({', '.join(changed)})"
 

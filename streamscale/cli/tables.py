@@ -1,11 +1,12 @@
 """Results as text for people, or as JSON for programs."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from streamscale.files.wording import printable, width_of
 
 if TYPE_CHECKING:
     from streamscale.jobs.train import Training
@@ -29,25 +30,20 @@ def _text(cell: object) -> str:
         return f"{cell:,.2f}" if 1e4 <= abs(cell) < 1e16 else f"{cell:.6g}"
     if type(cell) is int:
         return f"{cell:,}"
-    # Names are users' text: a control character in one must not reach the terminal.
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(cell))
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+    return printable(cell)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Print every cell in full, names to the left and numbers to the right."""
     lines = [list(map(_text, row)) for row in [header, *rows]]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*lines, strict=True)]
     widths[0] = min(widths[0], _WIDEST_NAME)  # A longer one pushes only its own line.
     for name, *cells in lines:
         padded = [
-            " " * (width - _width(cell)) + cell
+            " " * (width - width_of(cell)) + cell
             for cell, width in zip(cells, widths[1:], strict=True)
         ]
-        click.echo("  ".join([name + " " * (widths[0] - _width(name)), *padded]))
+        click.echo("  ".join([name + " " * (widths[0] - width_of(name)), *padded]))
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
@@ -71,12 +67,9 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
         ]
         settings = scaler._saved_settings()
         return print_json(facts | {"settings": settings if is_fitted else {}, "columns": rows})
-    shown = scaler._twin(scaler._state)
-    if hasattr(shown, "columns"):
-        shown.columns = None  # The table lists them.
     state = "frozen" if scaler._frozen else "not frozen" if is_fitted else "nothing learned"
     if not (is_model and is_fitted and scaler is estimator):
-        click.echo(f"{shown!r}, {state}")
+        click.echo(f"{scaler._described()}, {state}")
     if "classes" in facts:
         labels = ", ".join(map(_text, facts["classes"]))
         layer = getattr(estimator, "layer_", estimator)

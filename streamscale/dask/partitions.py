@@ -12,7 +12,6 @@ from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.merging import merge
-from streamscale.stats.forgetting import Forgetting
 
 _Scaler = TypeVar("_Scaler", bound=Scaler)
 
@@ -73,7 +72,7 @@ def transform(scaler: Scaler, data: Any) -> Any:
 
 
 def refuse_forgetting(scaler: Scaler) -> None:
-    if issubclass(scaler._config().statistic.kind, Forgetting):
+    if scaler._config().statistic.forgets:
         raise SettingsError(
             "a scaler that forgets (halflife or window_size) needs its rows in order, so Dask "
             "cannot spread them; fit it on one machine"

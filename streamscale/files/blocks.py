@@ -44,7 +44,7 @@ def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
         enough = len(data) >= _SAMPLE_BYTES and records.count_lines(data) >= _SAMPLE_LINES
         if at_end or (enough and not left) or len(data) > MOST_ROW_BYTES:
             break
-    end = len(data) if at_end else max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+    end = records.whole_lines_end(data, at_end)
     if not end and data:
         raise too_long(f"{source.name}, line {skip_lines - left + 1}")
     try:

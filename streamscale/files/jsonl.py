@@ -63,8 +63,7 @@ _decode = json.JSONDecoder(
 
 
 def _cut(data: bytes, is_final: bool) -> records.Cut:
-    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-    return records.Cut(len(data) if is_final else end, True)
+    return records.Cut(records.whole_lines_end(data, is_final), True)
 
 
 class JsonTable(Table):

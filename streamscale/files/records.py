@@ -29,15 +29,19 @@ def _array(data: bytes) -> _Bytes:
     return np.frombuffer(data, np.uint8)
 
 
+def whole_lines_end(data: bytes, is_final: bool) -> int:
+    if is_final:
+        return len(data)
+    end = data.rfind(b"\n")
+    return max(end, data.rfind(b"\r", end + 1, -1)) + 1  # A last CR may be half of a CRLF.
+
+
 def cut(data: bytes, delimiter: str, is_final: bool) -> Cut:
     """Find the last row end. Unless `is_final`, the text may go on past `data`."""
     if b'"' in data:
         _, end, flags = _scan(_array(data), ord(delimiter), is_final, np.empty((0, 4), np.int64))
         return Cut(end, not flags & (BAD_QUOTE | PADDED_QUOTE))
-    end = data.rfind(b"\n")
-    # A last CR may be half of a CRLF.
-    end = len(data) if is_final else max(end, data.rfind(b"\r", end + 1, len(data) - 1)) + 1
-    content = end
+    content = whole_lines_end(data, is_final)
     while content and data[content - 1] in b"\r\n":
         content -= 1
     if content in (0, len(data)):

@@ -1,6 +1,7 @@
-"""Phrases that the notes and errors about files share."""
+"""How counts, flags and users' names are put in notes, errors, tables and pictures."""
 
 import shlex
+import unicodedata
 
 
 def counted(count: int, noun: str) -> str:
@@ -10,3 +11,16 @@ def counted(count: int, noun: str) -> str:
 def with_value(flag: str, text: str) -> str:
     """Return a flag that is safe to paste into a shell, without a value that is unfit to show."""
     return f"{flag} {shlex.quote(text)}" if text.isprintable() and len(text) <= 40 else flag
+
+
+def escaped(char: str) -> str:
+    return char.encode("unicode_escape").decode()
+
+
+def printable(name: object) -> str:
+    """Return a user's text without the control characters that a screen would act on."""
+    return "".join(char if char.isprintable() else escaped(char) for char in str(name))
+
+
+def width_of(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

@@ -19,7 +19,6 @@ from streamscale.kafka.records import Record
 from streamscale.models.scaled import ScaledClassifier
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.merging import merge
-from streamscale.stats.forgetting import Forgetting
 from streamscale.storage import Document
 
 
@@ -96,7 +95,7 @@ class Learn(Mode):
             )
         columns = scaler._config().columns
         super().__init__(scaler, None if columns is None else list(columns), exclude)
-        self._forgets = issubclass(scaler._config().statistic.kind, Forgetting)
+        self._forgets = scaler._config().statistic.forgets
 
     def check_partitions(self, count: int) -> None:
         if self._forgets and count > 1:

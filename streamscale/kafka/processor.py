@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from streamscale import settings
 from streamscale.errors import SettingsError
-from streamscale.jobs.common import loaded
+from streamscale.jobs.common import loaded, names_of
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
 from streamscale.kafka.checkpoints import ANY_ID, Checkpoint, Counts, Folder
@@ -270,7 +270,7 @@ def _mode_for(
     publish: Publish | None,
     encoder: Encoder | None,
 ) -> Mode:
-    left_out = [exclude] if isinstance(exclude, str) else list(exclude or ())
+    left_out: list[Any] = names_of(exclude) or []
     if publish is None:
         return Learn(estimator, left_out) if target is None else Train(estimator, target, left_out)
     if target is not None:

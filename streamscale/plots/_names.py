@@ -1,7 +1,6 @@
 """Users' names as labels: never markup, never too long, never a missing glyph."""
 
 import functools
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -9,11 +8,9 @@ from typing import Any
 
 from matplotlib import font_manager, rcParams
 
+from streamscale.files.wording import escaped, printable, width_of
+
 _MOST_CELLS = 32
-
-
-def printable(name: object) -> str:
-    return "".join(char if char.isprintable() else _escaped(char) for char in str(name))
 
 
 def labels_for(
@@ -30,15 +27,11 @@ def labels_for(
             if family := _family_with(char, tuple(families)):
                 families = list(dict.fromkeys([*families, family]))
             else:
-                escapes[ord(char)] = _escaped(char)
+                escapes[ord(char)] = escaped(char)
     texts = [text.translate(escapes) for text in texts]
     short = _told_apart({*texts, *(printable(name).translate(escapes) for name in among)})
     traits = {"parse_math": False, "usetex": False, "fontfamily": families}
     return [short[text] for text in texts], traits
-
-
-def _escaped(char: str) -> str:
-    return char.encode("unicode_escape").decode()
 
 
 @functools.lru_cache(4096)
@@ -85,7 +78,7 @@ def _shortened(text: str) -> str:
 
 def _start(text: str, cells: int) -> str:
     for index, char in enumerate(text):
-        cells -= 2 if unicodedata.east_asian_width(char) in "WF" else 1
+        cells -= width_of(char)
         if cells < 0:
             return text[:index]
     return text

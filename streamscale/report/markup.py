@@ -14,8 +14,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from streamscale import __version__
+from streamscale.files.wording import printable
 from streamscale.plots._axes import BLUE
-from streamscale.plots._names import printable
 
 Html = NewType("Html", str)
 

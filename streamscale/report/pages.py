@@ -47,7 +47,7 @@ class Report:
     @markup.drawing()
     def of_fit(self, scaler: Scaler) -> None:
         names, spans = names_in(scaler), scaler.data_max_ - scaler.data_min_
-        facts = {"Data": _listed(self._paths), "Scaler": _described(scaler)}
+        facts = {"Data": _listed(self._paths), "Scaler": scaler._described()}
         figures = {
             "rows read": f"{self._train.seen:,}",
             "columns": f"{len(names):,}",
@@ -57,7 +57,7 @@ class Report:
         remark, statistics = "What the scaler has learned.", _statistics(scaler)
         if self._saved is not None:
             facts["Continues"] = self._saved
-        if self._saved is None and not _forgets(scaler):
+        if self._saved is None and not scaler._config().statistic.forgets:
             statistics = _statistics(scaler, self._seen)
         else:
             remark += " The pictures instead show every row of this run, and no others."
@@ -83,7 +83,7 @@ class Report:
             facts["Test data"] = _listed(self._test_paths)
         facts |= {
             "Target": f"{target}: {positive} against {negative}",
-            "Scaler": _described(scaler),
+            "Scaler": scaler._described(),
             "Layer": repr(model.layer_),
         }
         figures = {
@@ -96,7 +96,7 @@ class Report:
             accuracy, loss = f"{training.accuracy:.2%}", f"{training.log_loss:.4f}"
             figures = {"test accuracy": accuracy, "test log loss": loss} | figures
         slots = positions(heaviest, names_in(scaler), "the scaler never learned")
-        statistics = _statistics(scaler, None if _forgets(scaler) else self._seen)
+        statistics = _statistics(scaler, None if scaler._config().statistic.forgets else self._seen)
         columns = {"weight": [number(weight) for weight in model.w[order]]}
         columns |= {key: [cells[slot] for slot in slots] for key, cells in statistics.items()}
         self.page = markup.page(
@@ -152,7 +152,7 @@ class Report:
         )
         self.page = markup.page(
             f"Drift in {count:,} of {counted(len(names), 'column')}" if count else "No drift",
-            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {_described(scaler)}"},
+            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {scaler._described()}"},
             cards(figures, alarm="columns drifted" if count else ""),
             *parts,
             section("Columns", remark, markup.table("column", names, columns, [*table["drifted"]])),
@@ -219,16 +219,6 @@ def _shaped(values: Iterable[float], shape: str) -> list[str]:
 
 def _picked(total: int, how: str) -> str:
     return f" Of {total:,} columns, these are {MOST_ROWS} {how}." if total > MOST_ROWS else ""
-
-
-def _forgets(scaler: Scaler) -> bool:
-    return any(getattr(scaler, name, None) is not None for name in ("halflife", "window_size"))
-
-
-def _described(scaler: Scaler) -> str:
-    shown = scaler._twin(scaler._state)
-    shown.columns = None  # The table lists them.
-    return repr(shown)
 
 
 def _listed(paths: list[str]) -> str:

@@ -12,9 +12,10 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.compiled import Floats, Ints
-from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Block
 from streamscale.inputs.dispatch import as_chunk
+from streamscale.scalers.state import teach
 from streamscale.stats import welford
 from streamscale.stats.moments import Moments
 from streamscale.stats.statistic import Statistic
@@ -90,13 +91,7 @@ class Comparison:
         known = self._features.slots if self._features.names else None
         block = chunk.numbers(chunk.positions_of(known))
         slots = self._features.match(block, self._owner).slots
-        try:
-            if block.sparse is None:
-                self._new.learn(block.panels or [np.empty((0, block.n_rows, 1))], slots, None)
-            else:
-                self._new.learn_sparse(block.sparse, slots, None)
-        except CellError as error:
-            raise block.named(error) from None
+        teach(self._new, block, slots, None)
         self._outside[slots] += _count_outside(block, self._old.min[slots], self._old.max[slots])
 
     def add_scaler(self, other: "Scaler") -> None:

@@ -5,10 +5,8 @@ import copy
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from streamscale import settings
-from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Chunk, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features, Match
@@ -24,6 +22,7 @@ from streamscale.scalers.state import (
     State,
     checked_columns,
     moments_of_last,
+    teach,
 )
 from streamscale.stats.statistic import unsound
 
@@ -129,15 +128,9 @@ class Learning(Readings):
             return
         match = state.features.match(block, self)
         self._reserve(state, match)
-        try:
-            if block.sparse is not None:
-                self._refuse_to_densify()
-                state.statistic.learn_sparse(block.sparse, match.slots, weights)
-            else:
-                panels = block.panels or [np.empty((0, block.n_rows, 1))]
-                state.statistic.learn(panels, match.slots, weights)
-        except CellError as error:
-            raise block.named(error) from None
+        if block.sparse is not None:
+            self._refuse_to_densify()
+        teach(state.statistic, block, match.slots, weights)
         if columns is not None and chunk.names is not None:
             is_listed = list(chunk.names) == list(columns)
             is_part = positions is None and block.width < len(columns)

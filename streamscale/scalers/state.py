@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats
-from streamscale.errors import SettingsError, listing
-from streamscale.inputs.block import Names
+from streamscale.compiled import Floats, Ints
+from streamscale.errors import CellError, SettingsError, listing
+from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.rows import RowPlan
 from streamscale.scalers.formula import Recipe
+from streamscale.stats.forgetting import Forgetting
 from streamscale.stats.moments import Moments
 from streamscale.stats.statistic import Statistic
 from streamscale.stats.window import Window
@@ -23,6 +24,10 @@ class Blueprint(NamedTuple):
 
     kind: type[Statistic]
     arguments: tuple[Any, ...] = ()
+
+    @property
+    def forgets(self) -> bool:
+        return issubclass(self.kind, Forgetting)
 
 
 def moments_of_last(window_size: Any) -> Blueprint:
@@ -69,3 +74,14 @@ def checked_columns(columns: Any) -> dict[Hashable, None] | None:
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
         raise SettingsError(f"columns lists {listing(repeated)} more than once")
     return dict.fromkeys(names)
+
+
+def teach(statistic: Statistic, block: Block, slots: Ints, weights: Floats | None) -> None:
+    """Have a statistic learn a block, and name the column of a value that it refuses."""
+    try:
+        if block.sparse is None:
+            statistic.learn(block.panels or [np.empty((0, block.n_rows, 1))], slots, weights)
+        else:
+            statistic.learn_sparse(block.sparse, slots, weights)
+    except CellError as error:
+        raise block.named(error) from None
