@@ -66,12 +66,12 @@ def block_of(part: Part, estimator: Any = None) -> Block:
 
 
 @contextlib.contextmanager
-def placed(part: Part, rows: Any = None) -> Iterator[None]:
-    """Restate a refused value with its place in the file. `rows` maps rows to the batch's."""
+def placed(part: Part) -> Iterator[None]:
+    """Restate a refused value with its place in the file."""
     try:
         yield
     except CellError as error:
         place = part.table.name
         if error.row is not None:
-            place = part.batch.place(error.row if rows is None else int(rows[error.row]))
+            place = part.batch.place(error.row)
         raise DataError(f"{place}, {error.at(error.column, None)}") from None

@@ -1,7 +1,8 @@
 """A batch of JSON records through one kernel.
 
-It gives exactly the numbers that `json.loads` would, or else None. Every doubt, every error and
-every new field is left to the path that goes record by record.
+It gives exactly the numbers that `json.loads` would (but -0 keeps its sign, which `block_of`
+drops), or else None. Every doubt, every error and every new field is left to the path that goes
+record by record.
 """
 
 import functools
@@ -124,7 +125,7 @@ def _field_end(data: Any, at: int, role: int, takes_flags: bool, row: Floats, sp
     is_number = first == grammar.MINUS or grammar.is_digit(first)
     if role >= 0 and is_number:
         end, value = read_number(data, at, _POINT)
-        row[role] = value + 0.0 if end == at + 2 else value  # The integer -0 has no sign.
+        row[role] = value
         return end if value == value and end == grammar.number_end(data, at) else BAD
     if role >= 0 or role == _ONLY_GAPS:
         end, value = grammar.word_end(data, at)

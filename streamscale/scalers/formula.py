@@ -147,16 +147,15 @@ def column(k: Floats, i: int) -> Coefficients:
 
 @helper
 def scale_row(table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled: Floats) -> int:
-    """Return how many results are missing, or -1 - position if one cannot be computed."""
-    missing, fixed = 0, _in_registers(recipe)
+    """Return 0, or -1 - position if a result cannot be computed."""
+    fixed = _in_registers(recipe)
     for i in range(len(slots)):
         x = values[i]
         y = forward(x, derive(table, slots[i], fixed))
         if abs(x) == math.inf or abs(y) == math.inf:
             return -1 - i
         scaled[i] = y
-        missing += y != y
-    return missing
+    return 0
 
 
 @Direct
