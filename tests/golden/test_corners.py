@@ -1,0 +1,45 @@
+"""The unusual states that the first release saved open whole, and learn on as they did there."""
+
+import json
+import pickle
+import shutil
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import streamscale as ss
+from tests.golden.corners import CASES, FOLDER, KAFKA_CASES, answers, consume, table
+
+EXPECTED = json.loads((FOLDER / "answers.txt").read_text())
+
+
+def unpickled(name):
+    return pickle.loads((FOLDER / "all.pickle").read_bytes())[name]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_file_and_a_pickle_open_whole_and_learn_on(name):
+    path = FOLDER / f"{name}.json"
+    for estimator in (ss.load(path), unpickled(name)):
+        assert estimator.to_dict() == json.loads(path.read_bytes())
+        assert_allclose(answers(estimator), EXPECTED[name], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_learning_from_the_start_gives_the_released_results(name):
+    assert_allclose(answers(CASES[name]()), EXPECTED[name], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", KAFKA_CASES)
+def test_a_checkpoint_resumes(name, tmp_path):
+    processor = consume(name, shutil.copytree(FOLDER / "kafka" / name, tmp_path / name), 30)
+    assert processor.counts["records"] == 10
+    assert_allclose(answers(processor.result()), EXPECTED[f"kafka/{name}"], rtol=1e-12)
+
+
+def test_other_pickled_objects_open():
+    training = unpickled("training")
+    assert (training.train_rows, len(training.losses)) == (40, training.epochs)
+    assert isinstance(unpickled("pandas-output").transform(table(0, 2)), pd.DataFrame)
+    assert unpickled("record") == (1, 2, b"{}")
