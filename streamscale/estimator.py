@@ -13,9 +13,9 @@ from river import base
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.inputs.block import Block, Names
-from streamscale.inputs.dicts import read_row
 from streamscale.inputs.features import Features
 from streamscale.inputs.rows import Plans, Row, RowPlan
+from streamscale.native.dicts import read_row
 from streamscale.storage import Document, PathLike
 
 _State = TypeVar("_State")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, brief
 from streamscale.files import blocks, footers, marks, records
 from streamscale.files.blocks import TextBlock

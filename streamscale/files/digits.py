@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from streamscale.compiled import helper
-from streamscale.files import words
+from streamscale.native import words
+from streamscale.native.compiler import helper
 
 _LEAST_POWER, _MOST_POWER = -326, 308
 _MOST_DIGITS = 19  # So many always fit in a word.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import DataError
 
 MOST_ROWS = 30  # A longer run of odd rows is not taken for a footer.

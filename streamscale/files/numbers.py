@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import brief
 from streamscale.files import spelling as spell
 from streamscale.files.spelling import Spelling

@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
-from streamscale.compiled import Floats, Ints, helper, kernel
-from streamscale.files import words
+from streamscale.arrays import Floats, Ints
 from streamscale.files.digits import byte_at, read_number, read_short
 from streamscale.files.numbers import drop_sentinels
 from streamscale.files.spelling import Spelling
 from streamscale.files.table import Batch
+from streamscale.native import words
+from streamscale.native.compiler import helper, kernel
 
 _QUOTE, _CR, _LF, _SPACE = b'"\r\n '
 _NUMBER_MARKS = "0123456789+-.eE "

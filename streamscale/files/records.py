@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.compiled import Ints, helper, kernel
+from streamscale.arrays import Ints
+from streamscale.native.compiler import helper, kernel
 
 START, END, CELLS, FLAGS = range(4)
 BLANK, BAD_QUOTE, PADDED_QUOTE = 1, 2, 4

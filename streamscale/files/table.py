@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.files import footers, numbers
 from streamscale.files.numbers import Mask

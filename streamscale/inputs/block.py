@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.compiled import Floats, Ints, read_only
+from streamscale.arrays import Floats, Ints, read_only
 from streamscale.errors import CellError, DataError, listing
 
 Names = Sequence[Hashable]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamscale.compiled import Ints
+from streamscale.arrays import Ints
 from streamscale.errors import DataError, listing
 from streamscale.inputs.block import Block, Names
 from streamscale.storage import Document, require, saved_count

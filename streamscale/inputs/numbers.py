@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.compiled import Floats, read_only
+from streamscale.arrays import Floats, read_only
 from streamscale.errors import CellError, DataError, NotNumberError, brief
 from streamscale.inputs.block import Names
 

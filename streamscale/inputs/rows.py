@@ -9,8 +9,8 @@ import numpy as np
 
 from streamscale.errors import CellError, DataError
 from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dicts import addresses_of, read_row, read_rows
 from streamscale.inputs.numbers import as_float
+from streamscale.native.dicts import addresses_of, read_row, read_rows
 
 Row = Mapping[Any, Any]
 

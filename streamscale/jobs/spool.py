@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import file_error
 from streamscale.storage import PathLike
 

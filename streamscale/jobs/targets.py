@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, brief, listing
 from streamscale.files.reader import Part
 from streamscale.files.spelling import MINUS

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamscale import settings, threads
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader

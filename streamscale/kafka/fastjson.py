@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints, helper, kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.files.digits import byte_at, read_number
 from streamscale.kafka import grammar
 from streamscale.kafka.fields import Fields, Table
 from streamscale.kafka.grammar import BAD, past_spaces
+from streamscale.native.compiler import helper, kernel
 
 # What a key is for. A feature's role is its position.
 _LABEL, _ANYTHING, _NO_NUMBER, _ONLY_GAPS, _UNREADABLE = range(-1, -6, -1)

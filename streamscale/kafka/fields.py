@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief, listing
 from streamscale.files.jsonl import Number
 from streamscale.inputs.numbers import is_missing

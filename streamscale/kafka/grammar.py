@@ -8,9 +8,9 @@ from typing import Any
 
 from numpy import uint64
 
-from streamscale.compiled import helper
-from streamscale.files import words
 from streamscale.files.digits import byte_at
+from streamscale.native import words
+from streamscale.native.compiler import helper
 
 BAD = -1
 QUOTE, COMMA, OPEN, CLOSE, BACKSLASH, MINUS = b'",{}\\-'

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from river.base import MiniBatchClassifier
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import CellError, DataError, listing
 from streamscale.estimator import Estimator
 from streamscale.inputs.block import Block, Chunk

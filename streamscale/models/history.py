@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 
 _MOST_POINTS = 1024
 _MOST_VALUES = 1 << 16

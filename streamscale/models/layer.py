@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features, Match

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.models import sgd
+from streamscale.native.compiler import Direct, helper, kernel, row_kernel
 from streamscale.scalers.formula import scale_row
 from streamscale.stats import rowwise
 

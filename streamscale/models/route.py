@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.compiled import Direct, Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError
 from streamscale.inputs.block import Names
 from streamscale.inputs.features import Match
 from streamscale.models import online
 from streamscale.models import state as layer_state
 from streamscale.models.layer import LayerPlan, SingleLayer
+from streamscale.native.compiler import Direct
 from streamscale.scalers import apply
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import PASS_THROUGH, scale_into_dict

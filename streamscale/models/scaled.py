@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.estimator import Estimator
 from streamscale.inputs.block import Block, Names

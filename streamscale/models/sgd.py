@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from streamscale import simd
-from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
-from streamscale.simd import LANES
+from streamscale.arrays import Floats, Ints
+from streamscale.native import simd
+from streamscale.native.compiler import Direct, helper, kernel, row_kernel
+from streamscale.native.simd import LANES
 
 BIAS, BIAS_SQUARES, LOSS, LOSS_WEIGHT = range(4)  # In `totals`.
 RATE, L2, ADAGRAD = range(3)  # In `rule`.

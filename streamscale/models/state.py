@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.compiled import Floats, Ints, read_only
+from streamscale.arrays import Floats, Ints, read_only
 from streamscale.errors import INFINITE, CellError
 from streamscale.inputs.block import Block
 from streamscale.inputs.features import Features, Match
 from streamscale.models import sgd
 from streamscale.models.history import Losses, WeightPath
 from streamscale.models.labels import Labels
-from streamscale.simd import LANES
+from streamscale.native.simd import LANES
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 
 _BATCH_VALUES = 1 << 16

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
 from streamscale.plots import _axes, _rows

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.dispatch import as_chunk

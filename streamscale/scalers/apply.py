@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from streamscale import threads
-from streamscale.compiled import Floats, Ints, kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import INFINITE, CellError
 from streamscale.inputs.block import Block
+from streamscale.native.compiler import kernel
 from streamscale.scalers.formula import COEFFICIENTS, backward, centred, column, forward, is_bare
 from streamscale.stats.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 

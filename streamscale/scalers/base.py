@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from river.base import MiniBatchTransformer
 
-from streamscale.compiled import Ints
+from streamscale.arrays import Ints
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.inputs.block import Block
 from streamscale.inputs.dispatch import as_chunk

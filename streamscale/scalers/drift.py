@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Block
 from streamscale.inputs.dispatch import as_chunk

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Direct, Floats, Ints, helper, kernel, row_kernel
-from streamscale.inputs.dicts import write_row
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import Direct, helper, kernel, row_kernel
+from streamscale.native.dicts import write_row
 from streamscale.stats import welford
 
 NONE, MEAN, MIN, MEDIAN, STD, RANGE, MAX_ABS, QUANTILE_RANGE = range(8)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import MAX_ABS, NONE, Recipe

@@ -1,6 +1,6 @@
 """Centring on the mean, and dividing by the range."""
 
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import MEAN, RANGE, Recipe

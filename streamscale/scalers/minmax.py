@@ -3,7 +3,7 @@
 import math
 
 from streamscale import settings
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import MIN, RANGE, Recipe

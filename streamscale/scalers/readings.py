@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.estimator import Estimator
 from streamscale.scalers import formula
 from streamscale.scalers.state import Config, State

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError, SettingsError
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler

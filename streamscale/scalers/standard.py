@@ -3,7 +3,7 @@
 import math
 
 from streamscale import settings
-from streamscale.compiled import Floats
+from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler

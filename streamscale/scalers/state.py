@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale import settings
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError, SettingsError, listing
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features, Match

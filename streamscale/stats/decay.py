@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints, helper
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import helper
 from streamscale.stats.forgetting import Forgetting
 from streamscale.stats.panels import Panel
 from streamscale.stats.rowwise import keep

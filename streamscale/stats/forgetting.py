@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError
 from streamscale.stats import rowwise
 from streamscale.stats.panels import Panel, rows_of

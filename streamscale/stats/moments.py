@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints, kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError
+from streamscale.native.compiler import kernel
 from streamscale.stats.panels import Panel, column_of
 from streamscale.stats.rowwise import keep
 from streamscale.stats.sparse import summarize_sparse

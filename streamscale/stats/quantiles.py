@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamscale import threads
-from streamscale.compiled import Floats, Ints, helper, kernel
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import helper, kernel
 from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import Moments
 from streamscale.stats.panels import Panel, columns_of

@@ -7,7 +7,8 @@ statistic's `memory`, a named tuple of arrays, and `rows`, the count of rows bef
 
 from typing import Any, NamedTuple
 
-from streamscale.compiled import Floats, Ints, helper, kernel, method, row_kernel
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import helper, kernel, method, row_kernel
 from streamscale.stats.welford import combine, is_sound, read, single, write
 
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from streamscale.compiled import Floats, Ints, helper, kernel
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import helper, kernel
 
 CAPACITY = 2048
 AT, BETWEEN = range(2)  # The rows of `counts`.

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints, kernel
+from streamscale.arrays import Floats, Ints
+from streamscale.native.compiler import kernel
 from streamscale.stats.welford import Moment, add, combine, empty_table, read, single, write
 
 

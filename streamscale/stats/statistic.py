@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamscale.compiled import Direct, Floats, Ints
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import INFINITE, CellError
+from streamscale.native.compiler import Direct
 from streamscale.stats import rowwise, welford
 from streamscale.stats.panels import Panel
 from streamscale.storage import Document, require, saved_count, saved_floats

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamscale import threads
-from streamscale.compiled import Floats, helper, kernel
+from streamscale.arrays import Floats
+from streamscale.native.compiler import helper, kernel
 from streamscale.stats.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 from streamscale.stats.welford import (
     MEAN,

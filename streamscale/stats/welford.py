@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Floats, helper
+from streamscale.arrays import Floats
+from streamscale.native.compiler import helper
 
 WEIGHT, WEIGHT_LOW, MEAN, MEAN_LOW, VAR, VAR_LOW, MIN, MAX, PRESENT = range(9)
 FIELDS = 9

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.compiled import Floats, Ints, helper, kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import SettingsError
+from streamscale.native.compiler import helper, kernel
 from streamscale.stats.forgetting import Forgetting
 from streamscale.stats.panels import Panel, rows_of
 from streamscale.stats.summarize import summarize

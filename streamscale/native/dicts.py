@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from streamscale.compiled import Direct, Floats, Ints, helper, row_kernel
+from streamscale.arrays import Floats, Ints
 from streamscale.inputs.block import Names
+from streamscale.native.compiler import Direct, helper, row_kernel
 
 
 def _api(name: str, result: Any, *arguments: Any) -> Any:

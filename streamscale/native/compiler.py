@@ -1,0 +1,102 @@
+"""How functions become machine code."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from streamscale.errors import SettingsError
+from streamscale.native import shortcuts
+from streamscale.native.cache import KernelCache
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+if numba.config.DISABLE_JIT:
+    raise SettingsError(
+        "streamscale needs numba's compiler, which NUMBA_DISABLE_JIT turns off; "
+        "unset that environment variable"
+    )
+
+# There is no fastmath, because it would delete the NaN tests and the compensation terms.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+if shortcuts.is_on("no-refcounts"):
+    # Kernels never allocate. Counting references to each view of an array would slow every loop.
+    _OPTIONS["_nrt"] = False
+
+
+def _cached(function: Callable[..., Any], *, nogil: bool) -> Any:
+    dispatcher = numba.njit(nogil=nogil, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)  # noqa: SLF001 - numba has no public way to set a cache.
+    return dispatcher
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a loop over a chunk. It runs without the GIL."""
+    return cast(_Function, _cached(function, nogil=True))
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only other compiled functions call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(_Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+def method(default: _Function) -> _Function:
+    """Compile a helper whose first argument is a named tuple. If the tuple's class has a method of
+    the same name, that is compiled in its place. This is how kernels call through an interface."""
+    overload(default, jit_options=_OPTIONS | {"forceinline": True}, strict=False)(
+        lambda instance, *rest: getattr(instance.instance_class, default.__name__, default)
+    )
+    return default
+
+
+def _kind_of(value: Any) -> object:
+    """Return all that decides the numba type of an argument, faster than numba finds that type."""
+    if type(value) is np.ndarray:
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_kind_of, value)) if isinstance(value, tuple) else type(value)
+
+
+class row_kernel(Generic[_Arguments, _Result]):
+    """Compile the work on one row or a few, which is too short to be worth releasing the GIL.
+
+    Python sees Ctrl-C only before or after a kernel, so one call is an atomic update.
+    """
+
+    def __init__(self, function: Callable[_Arguments, _Result]) -> None:
+        self._dispatcher = _cached(function, nogil=False)
+        self._entries: dict[object, Callable[..., _Result]] = {}
+
+    def __call__(self, *arguments: _Arguments.args, **_: _Arguments.kwargs) -> _Result:
+        return self.entry_for(*arguments)(*arguments)
+
+    def entry_for(self, *arguments: object) -> Callable[..., _Result]:
+        """Return the machine code for such arguments. It must get the same types at every call,
+        because it skips numba's look at them, which costs more than the work on a row."""
+        if not shortcuts.is_on("direct-calls"):
+            return cast(Callable[..., _Result], self._dispatcher)
+        kinds = _kind_of(arguments)
+        if kinds not in self._entries:
+            self._entries[kinds] = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return self._entries[kinds]
+
+    def bind(self, *arguments: object) -> Callable[[], _Result]:
+        """Return a call with these arguments, whose arrays may get new contents between calls."""
+        return functools.partial(self.entry_for(*arguments), *arguments)
+
+
+class Direct:
+    """A row kernel that gets the same types at every call."""
+
+    def __init__(self, kernel: row_kernel[..., Any]) -> None:
+        self._kernel = kernel
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: object) -> Any:
+        self.call = self._kernel.entry_for(*arguments)
+        return self.call(*arguments)
