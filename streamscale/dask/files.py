@@ -16,10 +16,10 @@ from typing import Any, Unpack
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Location, Outcome, findings, glance, learn
 from streamscale.errors import DataError, SettingsError, StreamscaleError, missing_extra
+from streamscale.files.input_file import log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand, size_of
-from streamscale.files.table import log
 from streamscale.jobs import common
 from streamscale.jobs.fit import finished, learner_from, reader_for
 from streamscale.jobs.progress import Bar

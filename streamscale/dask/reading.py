@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from streamscale.errors import FileError, StreamscaleError
+from streamscale.files.input_file import InputFile, log
 from streamscale.files.reader import Reader
-from streamscale.files.table import Table, log
 from streamscale.jobs import common
 from streamscale.scalers.base import Scaler
 
@@ -42,7 +42,7 @@ class Relay(Reader):
         vars(self).update(copy.deepcopy(vars(earlier)))
         self._paths, self._is_first = [cast(str, path)], not isinstance(earlier, Relay)
 
-    def _choose(self, table: Table) -> None:
+    def _choose(self, table: InputFile) -> None:
         if self._is_first:
             super()._choose(table)
 

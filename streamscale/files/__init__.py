@@ -1,1 +1,1 @@
-"""Tables in files: dialects, number text, readers and writers."""
+"""Reading and writing CSV, JSON Lines and Parquet files."""

@@ -1,4 +1,4 @@
-"""Text cut into blocks of whole rows, which can then be parsed side by side."""
+"""Cuts text into blocks of whole rows, so that several threads can parse them at once."""
 
 import codecs
 from collections.abc import Callable, Iterator
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from streamscale.errors import DataError
 from streamscale.files import records
+from streamscale.files.input_file import not_utf8
 from streamscale.files.records import MOST_ROW_BYTES, Cut
 from streamscale.files.source import Source
-from streamscale.files.table import not_utf8
 
 BLOCK_BYTES = 2 << 20
 _SAMPLE_BYTES = 1 << 20
@@ -17,9 +17,9 @@ _SAMPLE_LINES = 8
 
 class TextBlock(NamedTuple):
     data: bytes
-    is_regular: bool = True
+    is_regular: bool = True  # No quote is unclosed or has spaces before it.
     is_last: bool = False
-    is_too_long: bool = False
+    is_too_long: bool = False  # This block stands for a row that is over the size limit.
 
 
 def too_long(place: str) -> DataError:

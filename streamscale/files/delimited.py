@@ -1,41 +1,42 @@
-"""CSV and its relatives. A clean block is parsed straight to floats; any other with care."""
+"""Reads CSV with any delimiter. Our kernel parses the well-formed blocks, and pyarrow the rest."""
 
 import codecs
 import functools
 import re
 from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Floats, Records
 from streamscale.errors import DataError, brief
-from streamscale.files import blocks, footers, marks, records
+from streamscale.files import blocks, footers, records, separators
 from streamscale.files.blocks import TextBlock
+from streamscale.files.input_file import Batch, InputFile, log, not_utf8
 from streamscale.files.layout import find_layout, rows_of
+from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.plain import PlainReader
-from streamscale.files.records import BAD_QUOTE, BLANK, CELLS, END, FLAGS, START
+from streamscale.files.records import BAD_QUOTE, BLANK
 from streamscale.files.source import Source
-from streamscale.files.spelling import Kind, Spelling
-from streamscale.files.table import Batch, Table, log, not_utf8
 from streamscale.files.wording import counted
 
-MOST_THREADS = 8  # Each holds a few blocks, so this bounds the memory.
+MOST_THREADS = 8  # Each thread holds a few blocks, so this bounds the memory.
 
 
 class _Parsed(NamedTuple):
     block: TextBlock
     n_lines: int
-    batch: Batch | None  # None if the text is not UTF-8.
-    sums: Floats | None = None
-    bad_rows: Ints | None = None
+    batch: Batch | None  # It is None if the text is not UTF-8.
+    sums: Floats | None = None  # The columns' sums help to recognise a row of totals.
+    bad_rows: Records | None = None
     n_blank: int = 0
 
 
-class DelimitedTable(Table):
+class CsvFile(InputFile):
     def __init__(self, source: Source, options: Options, expected: Collection[str]) -> None:
         super().__init__(source, options)
         data, text = blocks.read_start(source, options.skip_rows)
@@ -52,22 +53,24 @@ class DelimitedTable(Table):
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
         rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
         self._sample = list(zip(*rows, strict=True)) or [()] * len(self.header)
-        self.spelling = Spelling.of(options)
+        self.number_format = NumberFormat.of(options)
 
     def kind_of(self, position: int) -> Kind:
-        return self.spelling.kind_of(self._sample[position], self.header[position])
+        return self.number_format.kind_of(self._sample[position], self.header[position])
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        self.spelling = marks.settle(self, self._sample, as_numbers)
+        self.number_format = separators.infer_number_format(self, self._sample, as_numbers)
         size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)
         cut = blocks.cut_blocks(
             self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
         )
-        plain = PlainReader(len(self.header), self.delimiter, self.spelling, as_numbers, as_cells)
+        plain = PlainReader(
+            len(self.header), self.delimiter, self.number_format, as_numbers, as_cells
+        )
         parse = functools.partial(self._parse, plain)
         results = threads.run_ahead(parse, cut, MOST_THREADS)
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
-        try:
+        with closing(results):
             for parsed in results:
                 batch, data = self._checked(parsed, line), parsed.block.data
                 batch.place = functools.partial(self._place, data, line, row)
@@ -75,18 +78,14 @@ class DelimitedTable(Table):
                     if row and self.options.skip_footer and not data.strip():
                         raise footers.too_long(self.name)
                     batch.footer_from = functools.partial(self._footer_from, data)
-                line, row, n_blank = (
-                    line + parsed.n_lines,
-                    row + batch.n_rows,
-                    n_blank + parsed.n_blank,
-                )
+                line += parsed.n_lines
+                row += batch.n_rows
+                n_blank += parsed.n_blank
                 with np.errstate(all="ignore"):
                     sums += 0.0 if parsed.sums is None else parsed.sums
-                    if parsed.block.is_last and batch.n_rows and not batch.faults:
-                        self._doubt_last_rows(batch, data, sums if row > 3 else None)
+                    if parsed.block.is_last and batch.n_rows and not batch.bad_cells:
+                        self._warn_of_footer(batch, data, sums if row > 3 else None)
                 yield batch
-        finally:
-            results.close()
         if n_blank:
             log.info("%s: passed over %s of bare separators", self.name, counted(n_blank, "row"))
 
@@ -98,55 +97,55 @@ class DelimitedTable(Table):
             line += records.count_lines(data[: len(_valid_start(data))])
             raise not_utf8(f"{self.name}, line {line + 1}")
         if bad_rows is not None:
-            self.reject(range(len(bad_rows)), lambda i: self._misshapen(parsed, line, bad_rows[i]))
+            self.reject(range(len(bad_rows)), lambda i: self._row_error(parsed, line, bad_rows[i]))
         return parsed.batch
 
-    def _misshapen(self, parsed: _Parsed, line: int, row: Ints) -> str:
-        data = parsed.block.data
-        place = f"{self.name}, line {line + records.count_lines(data[: row[START]]) + 1}"
-        text = brief.repr(data[row[START] : row[END]].decode(errors="replace").strip())
-        if row[END] - row[START] > records.MOST_ROW_BYTES:
+    def _row_error(self, parsed: _Parsed, line: int, row: Any) -> str:
+        data, start, end = parsed.block.data, row["start"], row["end"]
+        place = f"{self.name}, line {line + records.count_lines(data[:start]) + 1}"
+        text = brief.repr(data[start:end].decode(errors="replace").strip())
+        if end - start > records.MOST_ROW_BYTES:
             return f"{blocks.too_long(place)}; --skip-bad-rows drops it"
-        if row[FLAGS] & BAD_QUOTE:
+        if row["flags"] & BAD_QUOTE:
             problem = "a quote is opened and not closed at the end of its cell"
         else:
-            problem = f"the row has {counted(row[CELLS], 'cell')}, not {len(self.header)}"
-        mend = "check --delimiter, or pass --skip-bad-rows to drop such rows"
+            problem = f"the row has {counted(row['n_cells'], 'cell')}, not {len(self.header)}"
+        advice = "check --delimiter, or pass --skip-bad-rows to drop such rows"
         if parsed.block.is_last:
-            good, bad, _ = self._sorted_rows(data[row[START] :])
-            if row[START] and not len(good) and len(bad) <= footers.MOST_ROWS:
-                mend = (
+            good, bad, _ = self._classify_rows(data[start:])
+            if start and not len(good) and len(bad) <= footers.MOST_ROWS:
+                advice = (
                     "the file is cut off or has a footer: --skip-footer "
                     f"{self.options.skip_footer + len(bad)} or --skip-bad-rows drops it"
                 )
-        return f"{place}: {problem}: {text}; {mend}"
+        return f"{place}: {problem}: {text}; {advice}"
 
-    def _sorted_rows(self, data: bytes) -> tuple[Ints, Ints, int]:
-        """Return the good rows, the bad ones, and how many held nothing but separators."""
+    def _classify_rows(self, data: bytes) -> tuple[Records, Records, int]:
+        """Return the good rows, the bad ones, and how many held nothing but delimiters."""
         rows, width = records.split(data, self.delimiter), len(self.header)
         # With one column, a blank line is a missing value.
-        blank = (rows[:, FLAGS] & BLANK > 0) & ((width > 1) | (rows[:, CELLS] > 1))
-        bad = (rows[:, CELLS] != width) | (rows[:, FLAGS] & BAD_QUOTE > 0)
-        bad |= rows[:, END] - rows[:, START] > records.MOST_ROW_BYTES
-        return rows[~blank & ~bad], rows[~blank & bad], int((blank & (rows[:, CELLS] > 1)).sum())
+        blank = (rows["flags"] & BLANK > 0) & ((width > 1) | (rows["n_cells"] > 1))
+        bad = (rows["n_cells"] != width) | (rows["flags"] & BAD_QUOTE > 0)
+        bad |= rows["end"] - rows["start"] > records.MOST_ROW_BYTES
+        return rows[~blank & ~bad], rows[~blank & bad], int((blank & (rows["n_cells"] > 1)).sum())
 
     def _place(self, data: bytes, line: int, first_row: int, row: int) -> str:
-        line += records.count_lines(data[: self._sorted_rows(data)[0][row, START]])
+        line += records.count_lines(data[: self._classify_rows(data)[0][row]["start"]])
         return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
 
     def _parse(self, plain: PlainReader, block: TextBlock) -> _Parsed:
         data, bad_rows, n_blank = block.data, None, 0
         if block.is_last and self.options.skip_footer:
             rows = records.split(data, self.delimiter)
-            footer = rows[rows[:, FLAGS] & BLANK == 0][-self.options.skip_footer :]
-            data = data[: footer[0, START]] if len(footer) else data
+            footer = rows[rows["flags"] & BLANK == 0][-self.options.skip_footer :]
+            data = data[: footer[0]["start"]] if len(footer) else data
             block = block._replace(data=data)
         n_lines = records.count_lines(data)
         is_regular = block.is_regular and len(data) <= records.MOST_ROW_BYTES
         batch = plain.read(data, n_lines) if is_regular else None
-        # A row without any number may be one of bare separators.
+        # A row without any number may hold nothing but delimiters, and then it must be dropped.
         if batch is None or _has_empty_row(batch.numbers):
-            good, bad_rows, n_blank = self._sorted_rows(data)
+            good, bad_rows, n_blank = self._classify_rows(data)
             if batch is None or batch.n_rows != len(good):
                 data = records.joined(data, self.delimiter, good)
                 batch = plain.read(data, n_lines)
@@ -193,23 +192,24 @@ class DelimitedTable(Table):
                 return None
             raise
         wanted = {position: columns[position] for position in as_numbers}
-        values, faults = self.converted(wanted, len(next(iter(columns.values()))))
-        return Batch(values, {p: columns[p] for p in as_cells}, str, faults=faults)
+        values, bad_cells = self.converted(wanted, len(next(iter(columns.values()))))
+        return Batch(values, {p: columns[p] for p in as_cells}, str, bad_cells=bad_cells)
 
     def _footer_from(self, data: bytes, row: int) -> int:
         """Return the `--skip-footer` that drops a row of the last block, and all after it."""
-        good, bad, _ = self._sorted_rows(data)
-        after = len(good) - row + int((bad[:, START] > good[row, START]).sum())
+        good, bad, _ = self._classify_rows(data)
+        after = len(good) - row + int((bad["start"] > good[row]["start"]).sum())
         return self.options.skip_footer + after
 
-    def _doubt_last_rows(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
+    def _warn_of_footer(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
+        rows = self._classify_rows(data)[0][-footers.MOST_ROWS :]
+        texts = [data[row["start"] : row["end"]].decode(errors="replace") for row in rows]
         last = [
             [cell.strip() for row in rows_of(text, self.delimiter, 1, 1) for cell in row.cells]
-            for start, end in self._sorted_rows(data)[0][-footers.MOST_ROWS :, : END + 1].tolist()
-            for text in [data[start:end].decode(errors="replace")]
+            for text in texts
         ]
-        if doubt := footers.doubted(last, batch.numbers, sums, self._sample):
-            count, what = doubt
+        if footer := footers.detect(last, batch.numbers, sums, self._sample):
+            count, what = footer
             log.warning(
                 "%s: the last %s like %s, not data; pass --skip-footer %d if so",
                 batch.place(batch.n_rows - count),

@@ -1,10 +1,10 @@
-"""Decimal text to the nearest float64, eight digits at a time.
+"""Parses decimal text to the nearest float64, eight digits at a time.
 
 A number is read as a whole mantissa and a power of ten. If both are exact as floats, one division
 or product rounds correctly (Clinger's case). Otherwise 128 bits of the power of five decide, as in
 Lemire's "Number parsing at a gigabyte per second".
 
-`data` must go on for eight bytes past the last one that ends a number.
+Eight bytes are read at once, so `data` must have at least eight more after a number's last one.
 """
 
 import math
@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from streamscale.native import words
+from streamscale.files.words import EACH_BYTE, TOP_BITS, byte_at, first_nonzero_byte, word_at
 from streamscale.native.compiler import helper
 
 _LEAST_POWER, _MOST_POWER = -326, 308
-_MOST_DIGITS = 19  # So many always fit in a word.
+_MOST_DIGITS = 19  # This many digits always fit in a 64-bit word.
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
 
 
@@ -37,18 +37,13 @@ _EXACT_TENS = np.array([float(10**power) for power in range(23)])
 
 
 @helper
-def byte_at(data: Any, at: int) -> Any:
-    return np.int64(data[uint64(at)])  # An unsigned index is not tested for counting from the end.
-
-
-@helper
 def _digits_at(data: Any, at: int) -> tuple[int, Any]:
-    """Return how many of the eight bytes at a place are leading digits, and their value."""
-    word = words.load(data, at) ^ uint64(0x3030303030303030)
-    others = (word | (word + uint64(0x7676767676767676))) & uint64(0x8080808080808080)
-    count = words.trailing_zeros(others) >> 3
+    """Return how many of the eight bytes from `at` on are leading digits, and their value."""
+    word = word_at(data, at) ^ EACH_BYTE * uint64(_ZERO)
+    # Adding 118 sets the top bit of a byte that is above 9, and so is not a digit.
+    count = first_nonzero_byte((word | (word + EACH_BYTE * uint64(118))) & TOP_BITS)
     word *= _TO_THE_TOP[uint64(count)]
-    # Neighbours join: digits to pairs, pairs to fours, fours to the whole.
+    # Each step joins neighbours: digits into pairs, pairs into fours, and fours into the whole.
     word = word * uint64(10 << 8 | 1) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
     word = word * uint64(100 << 16 | 1) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
     return count, word * uint64(10_000 << 32 | 1) >> uint64(32)
@@ -56,7 +51,7 @@ def _digits_at(data: Any, at: int) -> tuple[int, Any]:
 
 @helper
 def _with_digits(data: Any, at: int, mantissa: Any) -> tuple[int, Any]:
-    """Append the digits at a place to a mantissa, modulo 2**64. Return their end too."""
+    """Append the digits that start at `at` to a mantissa, modulo 2**64. Return their end too."""
     count = 8
     while count == 8:
         count, value = _digits_at(data, at)
@@ -67,7 +62,7 @@ def _with_digits(data: Any, at: int, mantissa: Any) -> tuple[int, Any]:
 @helper
 def read_short(data: Any, at: int, point: int) -> tuple[int, float, bool]:
     """Read up to eight digits before a point and seven after it. Return where they end, their
-    value, and whether there were any."""
+    value, and whether the number had that form."""
     is_negative = byte_at(data, at) == _MINUS
     at += is_negative
     before, mantissa = _digits_at(data, at)
@@ -80,28 +75,42 @@ def read_short(data: Any, at: int, point: int) -> tuple[int, float, bool]:
 
 
 @helper
+def _leading_zeros(word: Any) -> int:
+    """Read the top bit's place off a float's exponent. Without the next bit, it cannot round up."""
+    return 1086 - int(np.float64(word & ~(word >> uint64(1))).view(np.int64) >> 52)
+
+
+@helper
+def _product(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return the high and the low word of a 128-bit product, computed from 32-bit halves."""
+    half, mask = uint64(32), uint64(2**32 - 1)
+    first = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
+    second = (a & mask) * (b >> half) + (first & mask)
+    return (a >> half) * (b >> half) + (first >> half) + (second >> half), a * b
+
+
+@helper
 def _nearest(mantissa: Any, power: int) -> float:
-    """Return mantissa * 10**power, or NaN unless that is a normal float. 0 is not taken."""
+    """Return mantissa * 10**power, or NaN unless that is a normal float. `mantissa` is not 0."""
     if not _LEAST_POWER <= power <= _MOST_POWER:
         return math.nan
-    five, spare = _FIVES[power - _LEAST_POWER], words.leading_zeros(mantissa)
+    five, spare = _FIVES[power - _LEAST_POWER], _leading_zeros(mantissa)
     mantissa <<= uint64(spare)
-    high, low = words.product(mantissa, five[0])
+    high, low = _product(mantissa, five[0])
     if high & uint64(511) == uint64(511):  # Only then can the power's second word matter.
-        carry = words.product(mantissa, five[1])[0]
+        carry = _product(mantissa, five[1])[0]
         low += carry
         high += uint64(low < carry)
     top = high >> uint64(63)
-    bits = high >> top + uint64(9)  # One more than a float has.
+    bits = high >> top + uint64(9)  # This keeps one bit more than a float has, for rounding.
     if low <= uint64(1) and -4 <= power <= 23 and bits << top + uint64(9) == high:
         bits -= uint64(bits & uint64(3) == uint64(1))  # Exactly halfway goes to the even side.
-    exponent = (217_706 * power >> 16) + 1086 + np.int64(top) - spare  # 217706 / 2**16: log2(10).
+    exponent = (217_706 * power >> 16) + 1086 + np.int64(top) - spare  # 217706 is log2(10) << 16.
     if not 0 < exponent < 2046:
         return math.nan
     # The mantissa's leading bit, and any carry from rounding, add themselves to the exponent.
-    return float(
-        words.as_float((uint64(exponent - 1) << uint64(52)) + (bits + uint64(1) >> uint64(1)))
-    )
+    bits = (uint64(exponent - 1) << uint64(52)) + (bits + uint64(1) >> uint64(1))
+    return float(uint64(bits).view(np.float64))
 
 
 @helper

@@ -1,4 +1,4 @@
-"""Last rows that have the form of data, but may be totals or remarks."""
+"""Detects last rows that have the form of data, but may be totals or remarks."""
 
 import re
 from collections.abc import Sequence
@@ -20,12 +20,13 @@ def too_long(name: str) -> DataError:
     )
 
 
-def doubted(
+def detect(
     rows: Sequence[list[str]], values: Floats, sums: Floats | None, sample: Sequence[Sequence[str]]
 ) -> tuple[int, str] | None:
-    """Return how many of the last `rows` look like no data, and what they look like.
+    """Return how many of the last `rows` look like a footer, and what kind of footer.
 
-    `values` ends with their numbers, `sums` adds up all rows, and `sample` has the first ones.
+    `values` ends with the numbers of these rows. `sums` has each column's sum over the whole file,
+    and `sample` has each column's first cells.
     """
     count = 0
     while count < len(rows) and len(row := rows[-1 - count]) > 1 and not any(row[1:]):
@@ -33,7 +34,7 @@ def doubted(
     if count < len(rows):
         last = values[:, -1 - count]
         known = ~np.isnan(last) & (last != 0)
-        # Not all need add up: a row of totals may have the mean of a rate.
+        # Most columns must add up, but not all, because a row of totals may also hold a mean.
         n_sums = 0 if sums is None else np.isclose(2 * last[known], sums[known], 1e-6, 0).sum()
         is_named = any(
             _TOTAL.fullmatch(cell) and column.count(cell) < 2

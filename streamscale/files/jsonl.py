@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line."""
+"""Reads JSON Lines, which has one object on each line."""
 
 import functools
 import itertools
@@ -11,18 +11,17 @@ import pyarrow as pa
 
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files import blocks, footers, records
+from streamscale.files.input_file import Batch, InputFile, name_key, not_utf8
 from streamscale.files.layout import MOST_COLUMNS
-from streamscale.files.opening import loosely
+from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.spelling import Kind, Spelling
-from streamscale.files.table import Batch, Table, not_utf8
 
 _Rows = tuple[list[dict[str, Any]], list[int]]
 
 
 class Number(str):
-    """A JSON number, kept as written."""
+    """A JSON number that keeps its text, so that it is written back unchanged."""
 
     __slots__ = ()
 
@@ -66,13 +65,13 @@ def _cut(data: bytes, is_final: bool) -> records.Cut:
     return records.Cut(records.whole_lines_end(data, is_final), True)
 
 
-class JsonTable(Table):
-    """Its header grows as new keys turn up."""
+class JsonLinesFile(InputFile):
+    """An open JSON Lines file. Its header grows as new keys appear."""
 
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
-        self.header, self.spelling = [], Spelling.of(options)
-        if self.spelling.decimal == ",":
+        self.header, self.number_format = [], NumberFormat.of(options)
+        if self.number_format.decimal == ",":
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._known: dict[str, None] = {}
         self._awaited: set[str] = set()
@@ -80,11 +79,10 @@ class JsonTable(Table):
         start, text = blocks.read_start(source, options.skip_rows)
         if text.lstrip().startswith("["):
             raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
-        rows = self._rows(start)
-        self._sample = next((part for part in rows if part[0]), None)
-        if self._sample is None:
+        self._rest = self._rows(start)
+        self._sample: _Rows = next((part for part in self._rest if part[0]), ([], []))
+        if not self._sample[0]:
             raise DataError(f"{self.name} is empty")
-        self._rest = rows
 
     def _rows(self, start: bytes) -> Iterator[_Rows]:
         number = self.options.skip_rows
@@ -108,7 +106,7 @@ class JsonTable(Table):
             self.header[:], self._is_read = self._known, block.is_last
             if block.is_last and self._awaited:
                 present = [key for key in self.header if key not in self._awaited]
-                raise self.lacks(sorted(self._awaited), present)
+                raise self.missing_columns_error(sorted(self._awaited), present)
             if len(self.header) > MOST_COLUMNS:
                 raise DataError(f"{self.name} has more than {MOST_COLUMNS:,} keys, the limit")
             yield rows, places
@@ -153,35 +151,32 @@ class JsonTable(Table):
         return self.column(batch.records or [], position)
 
     def kind_of(self, position: int) -> Kind:
-        assert self._sample is not None
-        return self.spelling.kind_of(
-            self.texts(self._sample[0][:2_000], position), self.header[position]
-        )
+        cells = self.texts(self._sample[0][:2_000], position)
+        return self.number_format.kind_of(cells, self.header[position])
 
     def _place(self, places: list[int], row: int) -> str:
         return f"{self.name}, line {places[row]}"
 
-    def _refuse_twins(
+    def _check_key_variants(
         self, rows: list[dict[str, Any]], places: list[int], features: Sequence[int]
     ) -> None:
-        """A feature under another spelling would count as missing, and pass through unscaled."""
+        """Raise if a row has "X" for the feature "x", which would otherwise be left unscaled."""
         keys = {self.header[position] for position in features}
-        by_loose = {loosely(key): key for key in keys}
-        for twin in self.header:
-            if twin not in keys and (key := by_loose.get(loosely(twin))) is not None:
+        by_name_key = {name_key(key): key for key in keys}
+        for variant in self.header:
+            key = by_name_key.get(name_key(variant))
+            if key is not None and variant not in keys:
                 for row, place in zip(rows, places, strict=True):
-                    if twin in row and key not in row:
+                    if variant in row and key not in row:
                         raise DataError(
-                            f"{self.name}, line {place} spells {key!r} as {twin!r}; "
+                            f"{self.name}, line {place} spells {key!r} as {variant!r}; "
                             "give the key one spelling"
                         )
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        assert self._sample is not None
         for rows, places in itertools.chain([self._sample], self._rest):
-            self._refuse_twins(rows, places, as_numbers)
-            values, faults = self.converted(
-                {p: self.column(rows, p) for p in as_numbers}, len(rows)
-            )
+            self._check_key_variants(rows, places, as_numbers)
+            columns = {position: self.column(rows, position) for position in as_numbers}
+            values, bad_cells = self.converted(columns, len(rows))
             cells = {position: self.column(rows, position) for position in as_cells}
-            yield Batch(values, cells, functools.partial(self._place, places), rows, faults)
+            yield Batch(values, cells, functools.partial(self._place, places), rows, bad_cells)

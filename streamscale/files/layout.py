@@ -1,4 +1,4 @@
-"""The delimiter and the header of delimited text, worked out from its first rows."""
+"""Infers the delimiter and the header of a CSV file from its first rows."""
 
 import re
 from collections import Counter
@@ -7,39 +7,40 @@ from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from streamscale.errors import DataError, brief
+from streamscale.files.number_format import NumberFormat, is_number
 from streamscale.files.options import Options
-from streamscale.files.spelling import Spelling, is_number
 
 MOST_COLUMNS = 100_000
 
 _DELIMITERS = ",;\t|"
-_ROWS_TO_JUDGE = 200
-_CELLS_TO_JUDGE = 5_000
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 5_000
 _MOST_TITLES = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
-_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")  # All but the last, which may be a header.
+# This matches the leading comment lines except the last, which may be the header.
+_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")
 _SEP = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 class Row(NamedTuple):
     cells: list[str]
-    start: int  # In characters.
+    start: int  # Offsets count characters, not bytes.
     end: int
 
 
 class Layout(NamedTuple):
     delimiter: str
-    header: list[str]  # A cell for each column, as written.
-    titles: list[str]
-    data_start: int  # In characters.
-    rows: list[list[str]]  # The first well-formed ones.
+    header: list[str]  # It has one cell for each column, as written.
+    titles: list[str]  # These lines stand above the header and are skipped.
+    data_start: int  # This counts characters, not bytes.
+    rows: list[list[str]]  # These are the first well-formed rows of data.
 
 
 def rows_of(text: str, delimiter: str, most_rows: int, most_cells: int) -> list[Row]:
-    """Return the first rows that are not blank, read as `records` reads them."""
-    mark = re.escape(delimiter)
+    """Return the first rows that are not blank, split by the same rules as in records.py."""
+    sep = re.escape(delimiter)
     pad = "" if delimiter == " " else " *+"
-    cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|([^{mark}\r\n]*+))({mark}|\r\n|\n|\r|\Z)')
+    cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|([^{sep}\r\n]*+))({sep}|\r\n|\n|\r|\Z)')
     rows: list[Row] = []
     at = count = 0
     while at < len(text) and len(rows) < most_rows and (count < most_cells or len(rows) < 8):
@@ -77,29 +78,27 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
 
 
 def _delimiter_of(text: str) -> str:
-    def merit(delimiter: str) -> tuple[bool, bool, float, float]:
-        rows = (
-            rows_of(text, delimiter, _ROWS_TO_JUDGE, _CELLS_TO_JUDGE) if delimiter in text else []
-        )
+    def score(delimiter: str) -> tuple[bool, bool, float, float]:
+        rows = rows_of(text, delimiter, _SAMPLE_ROWS, _SAMPLE_CELLS) if delimiter in text else []
         if not rows:
             return False, False, 0, 0
         width, count = _usual_width(rows)
         cells = [cell.strip() for row in rows[-20:] for cell in row.cells[:200]]
-        # A delimiter that is none leaves the true one inside the cells.
-        others = [mark for mark in ";\t|" if mark != delimiter]
-        tidy = sum(not any(mark in cell for mark in others) for cell in cells) / len(cells)
+        # Splitting at the wrong delimiter leaves the right one inside the cells.
+        others = [other for other in ";\t|" if other != delimiter]
+        tidy = sum(not any(other in cell for other in others) for cell in cells) / len(cells)
         numeric = sum(map(is_number, cells)) / len(cells)
         return width > 1, count == len(rows) and numeric > 0, count / len(rows) * tidy, numeric
 
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best][0] else ","
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][0] else ","
 
 
-def _looks_like_data(row: Row, below: Sequence[Row], spelling: Spelling) -> bool:
+def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat) -> bool:
     """Tell whether a row has values, rather than words, in the columns that are numeric below it.
 
-    Names may be whole numbers, such as years, so only fractions outweigh a word.
+    Names may be whole numbers, such as years, so only numbers with decimals count against a word.
     """
     cells = [cell.strip() for cell in row.cells]
     numbers = list(filter(is_number, cells))
@@ -107,23 +106,23 @@ def _looks_like_data(row: Row, below: Sequence[Row], spelling: Spelling) -> bool
     words = 0
     for index, cell in enumerate(cells):
         if any(map(str.isalpha, cell)) and not is_number(cell):
-            others = spelling.present(b.cells[index] for b in below if index < len(b.cells))
+            others = number_format.present(b.cells[index] for b in below if index < len(b.cells))
             if 2 * sum(map(is_number, others)) <= len(others):
                 continue
-            if cell.lower() in spelling.missing and cell != "Na":  # That is sodium.
+            if cell.lower() in number_format.missing and cell != "Na":  # "Na" is sodium.
                 values += 1
             elif (words := words + 1) >= fractions:
                 return False
     return values > 0
 
 
-def _is_title(rows: Sequence[Row], index: int, width: int, spelling: Spelling) -> bool:
+def _is_title(rows: Sequence[Row], index: int, width: int, number_format: NumberFormat) -> bool:
     row, below = rows[index], rows[index + 1 : index + _MOST_TITLES]
     if not below:
         return False
-    filled = len(spelling.present(row.cells))
+    filled = len(number_format.present(row.cells))
     next_is_data = len(below[0].cells) != 1 or width == 1
-    next_is_data = next_is_data and _looks_like_data(below[0], below[1:], spelling)
+    next_is_data = next_is_data and _looks_like_data(below[0], below[1:], number_format)
     if len(row.cells) != width:
         # Right above the data, a row of several names is the header, even of the wrong length.
         return filled < 2 or not next_is_data or _is_comment(row)
@@ -131,23 +130,23 @@ def _is_title(rows: Sequence[Row], index: int, width: int, spelling: Spelling) -
         # It is the header only if no other comes between the comments and the data.
         plain = list(islice(filterfalse(_is_comment, rows[index:]), _MOST_TITLES))
         return not next_is_data or (
-            bool(plain) and not _looks_like_data(plain[0], plain[1:], spelling)
+            bool(plain) and not _looks_like_data(plain[0], plain[1:], number_format)
         )
     if row.cells[-1].strip():
         return False
-    # Spreadsheets pad a title with separators. The header has words, and the table is fuller.
+    # Spreadsheets pad a title with delimiters. A header then follows, with more cells filled.
     for at, other in enumerate(below, 1):
-        words = spelling.present(other.cells)
+        words = number_format.present(other.cells)
         if len(words) > filled and not any(map(is_number, words)):
-            fuller = [len(spelling.present(later.cells)) > filled for later in below[at:]]
+            fuller = [len(number_format.present(later.cells)) > filled for later in below[at:]]
             if 2 * sum(fuller) > len(fuller):
                 return True
-    return filled == 1 and len(spelling.present(below[0].cells)) > 1 and not next_is_data
+    return filled == 1 and len(number_format.present(below[0].cells)) > 1 and not next_is_data
 
 
 def find_layout(text: str, name: str, options: Options, expected: Collection[str]) -> Layout:
-    """`expected` has names that columns are known to have, which may well be numbers."""
-    spelling, delimiter, offset = Spelling.of(options), options.delimiter, 0
+    """Infer the layout. A row with one of the `expected` names is a header, even if numeric."""
+    number_format, delimiter, offset = NumberFormat.of(options), options.delimiter, 0
     titles: list[str] = []
     first = _LINE.match(text).group()  # type: ignore[union-attr]
     if (declared := _SEP.fullmatch(first)) and declared[1].isascii():
@@ -160,13 +159,13 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
     if not rows:
         after = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
         raise DataError(f"{name} is empty{after}")
-    judged = [row for row in rows if row.start >= len(text) - len(table)] or rows
-    width, _ = _usual_width(judged[:_ROWS_TO_JUDGE])
+    table_rows = [row for row in rows if row.start >= len(text) - len(table)] or rows
+    width, _ = _usual_width(table_rows[:_SAMPLE_ROWS])
     if max(len(row.cells) for row in rows) > MOST_COLUMNS:
         raise DataError(f"{name} has more than {MOST_COLUMNS:,} columns, which is the limit")
     index = 0
-    while _is_title(rows, index, width, spelling):
-        if options.header is False and _looks_like_data(rows[index], [], spelling):
+    while _is_title(rows, index, width, number_format):
+        if options.header is False and _looks_like_data(rows[index], [], number_format):
             break
         index += 1
     top, body = rows[index], rows[index + 1 :]
@@ -175,41 +174,42 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
         header, start, body = [""] * width, top.start, [top, *body]
     else:
         is_known = any(cell.strip() in expected for cell in top.cells)
-        if not options.header and not is_known and _looks_like_data(top, body[:20], spelling):
+        if not options.header and not is_known and _looks_like_data(top, body[:20], number_format):
             raise DataError(
                 f"{name}: the first row, {brief.repr(text[top.start : top.end].strip())}, looks "
                 "like data; pass --no-header if it is, or --header if it holds the names"
                 + (" (or --delimiter ';' if there is one column with commas)" if titles else "")
             )
-        header, start = _fitted(top.cells, width, body), top.end
+        header, start = _fit_header(top.cells, width, body), top.end
         if len(body) > 1 and all(len(row.cells) == len(header) + 1 for row in body):
             raise DataError(
                 f"{name}: every row has one more cell than the header; if the first is a row name, "
                 f"start the header with {delimiter!r}, or pass --skip-rows 1 --no-header"
             )
         if len(header) == 1 and not options.decimal and not options.thousands:
-            _refuse_fused(name, header[0].strip(), [row.cells[0].strip() for row in body])
+            _check_single_column(name, header[0].strip(), [row.cells[0].strip() for row in body])
     sample = [row.cells for row in body if len(row.cells) == len(header)]
     return Layout(delimiter, header, titles, offset + start, sample)
 
 
-def _refuse_fused(name: str, heading: str, cells: list[str]) -> None:
-    """Under `x y`, `1 200` may be two cells, and so may `"1,2"` under `"x,y"`."""
-    mends = {
+def _check_single_column(name: str, heading: str, cells: list[str]) -> None:
+    """Raise if the only column may really be several, as with `1 200` under the header `x y`."""
+    advice_for = {
         " ": "pass --delimiter ' ' if it is several, or --thousands ' ' if it is one",
         ",": "take the quotes off the rows if it is several, or pass --decimal if it is one",
     }
-    for mark, mend in mends.items():
-        count = heading.count(mark)
-        if count and cells and all(cell.count(mark) == count and is_number(cell) for cell in cells):
+    for separator, advice in advice_for.items():
+        count = heading.count(separator)
+        counts = {cell.count(separator) for cell in cells}
+        if count and counts == {count} and all(map(is_number, cells)):
             raise DataError(
                 f"{name}: {brief.repr(cells[0])} under {brief.repr(heading)} may be one number or "
-                f"several; {mend}"
+                f"several; {advice}"
             )
 
 
-def _fitted(header: list[str], width: int, body: Sequence[Row]) -> list[str]:
-    """Allow for a trailing separator that only the header has, or only the rows."""
+def _fit_header(header: list[str], width: int, body: Sequence[Row]) -> list[str]:
+    """Allow for a trailing delimiter that only the header has, or only the rows."""
     if not any(map(str.strip, header[width:])) and len(header) >= width:
         return header[:width]
     longer = [row.cells[len(header) :] for row in body]

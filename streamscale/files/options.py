@@ -1,4 +1,4 @@
-"""How a file is to be read. Each option is also a flag of every command."""
+"""The options for reading a file. Each option is also a flag of every command."""
 
 import codecs
 from collections.abc import Sequence
@@ -56,9 +56,9 @@ class Options:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        mark = self.delimiter
-        if mark is not None and mark not in _DELIMITERS:
-            raise SettingsError(f"--delimiter must be one ASCII character or 'tab', got {mark!r}")
+        given = self.delimiter
+        if given is not None and given not in _DELIMITERS:
+            raise SettingsError(f"--delimiter must be one ASCII character or 'tab', got {given!r}")
         if self.decimal is not None:
             settings.choice("--decimal", self.decimal, (".", ","))
         if self.thousands is not None:

@@ -1,4 +1,4 @@
-"""Parquet, whose columns have types of their own."""
+"""Reads Parquet, where the schema gives the type of each column."""
 
 import functools
 from collections.abc import Generator, Sequence
@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale.errors import DataError
+from streamscale.files.input_file import Batch, InputFile, log
+from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.numbers import is_numeric
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.spelling import Kind, Spelling
-from streamscale.files.table import Batch, Table, log
 
 _BATCH_VALUES = 1 << 20
 
 
-class ParquetTable(Table):
+class ParquetFile(InputFile):
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
         if source.compression or not source.file.seekable():
@@ -27,13 +27,13 @@ class ParquetTable(Table):
         except (OSError, pa.ArrowException) as error:
             raise DataError(f"{self.name} is damaged, cut off or not Parquet: {error}") from None
         self.schema = self._file.schema_arrow
-        self.header, self.spelling = self.schema.names, Spelling.of(options)
+        self.header, self.number_format = self.schema.names, NumberFormat.of(options)
         self._done, self._size = 0, source.file.seek(0, 2)
         if options.skip_rows or options.skip_footer:
             log.warning("%s: --skip-rows and --skip-footer do not apply to Parquet", self.name)
 
     def kind_of(self, position: int) -> Kind:
-        if self.header[position].startswith("__index_level_"):  # A pandas index.
+        if self.header[position].startswith("__index_level_"):  # pandas wrote its index here.
             return Kind.ID
         kind = self.type_of(position)
         if kind == pa.null():  # Another file may have numbers there.
@@ -44,7 +44,7 @@ class ParquetTable(Table):
 
     @functools.cached_property
     def _long_integers(self) -> set[str]:
-        """The columns whose first rows have integers that a float would change."""
+        """Return the columns whose first rows have integers that a float would change."""
         metadata = self._file.metadata
         if not metadata.num_row_groups:
             return set()
@@ -85,7 +85,7 @@ class ParquetTable(Table):
             if part is None:
                 return
             columns = dict(zip(wanted, part.columns, strict=True))
-            values, faults = self.converted({p: columns[p] for p in as_numbers}, len(part))
+            values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, len(part))
             place_of = functools.partial(self._place, self._done)
             self._done += len(part)
-            yield Batch(values, {p: columns[p] for p in as_cells}, place_of, faults=faults)
+            yield Batch(values, {p: columns[p] for p in as_cells}, place_of, bad_cells=bad_cells)

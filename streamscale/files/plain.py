@@ -1,7 +1,7 @@
-"""Delimited text in which nothing needs care, read in one pass.
+"""Reads a block of well-formed CSV in one pass of a kernel.
 
-Whatever else a block holds, be it a short row, a thousands mark or a word, makes this reader give
-up, and the careful one takes the whole block.
+The reader declines a block with anything irregular in it, such as a short row, a thousands
+separator or a word among numbers. The caller then gives the whole block to pyarrow.
 """
 
 import math
@@ -12,21 +12,23 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
-from streamscale.arrays import Floats, Ints
-from streamscale.files.digits import byte_at, read_number, read_short
+from streamscale.arrays import Floats, Records
+from streamscale.files.digits import read_number, read_short
+from streamscale.files.input_file import Batch
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.numbers import drop_sentinels
-from streamscale.files.spelling import Spelling
-from streamscale.files.table import Batch
-from streamscale.native import words
+from streamscale.files.words import byte_at, find_byte, word_at
 from streamscale.native.compiler import helper, kernel
 
 _QUOTE, _CR, _LF, _SPACE = b'"\r\n '
-_NUMBER_MARKS = "0123456789+-.eE "
-# Of each column: its row among the numbers, its row among the cells, and how many columns from it
-# on are only numbers with a delimiter after them.
-_NUMBER, _CELL, _RUN = range(3)
+_IN_NUMBERS = "0123456789+-.eE "
 _UNUSED, _GIVE_UP = -1, -1
-_PADDING = b"\n" * (1 + words.REACH)  # So that no loop needs to watch for the end.
+# `number` and `cell` are a column's indexes among the outputs of each kind, or _UNUSED. `run`
+# counts the columns from this one on that are wanted only as numbers and end in a delimiter.
+_COLUMN = np.dtype([("number", np.int64), ("cell", np.int64), ("run", np.int64)])
+_SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
+# This many line ends follow the text. They stop every loop, and let any cell be read as two words.
+_PADDING = 16
 
 
 class PlainReader:
@@ -34,35 +36,35 @@ class PlainReader:
         self,
         width: int,
         delimiter: str,
-        spelling: Spelling,
+        number_format: NumberFormat,
         as_numbers: Sequence[int],
         as_cells: Sequence[int],
     ) -> None:
-        self._delimiter, self._spelling = delimiter, spelling
+        self._delimiter, self._number_format = delimiter, number_format
         self.as_numbers, self.as_cells = list(as_numbers), list(dict.fromkeys(as_cells))
-        self._places = places = np.full((width, 3), _UNUSED)
-        places[list(as_numbers), _NUMBER] = np.arange(len(as_numbers))
-        places[self.as_cells, _CELL] = np.arange(len(self.as_cells))
-        is_other = (places[:, _NUMBER] == _UNUSED) | (places[:, _CELL] != _UNUSED)
-        stops, columns = np.append(np.flatnonzero(is_other[:-1]), width - 1), np.arange(width)
-        places[:, _RUN] = stops[np.searchsorted(stops, columns)] - columns
+        self._columns = columns = np.full(width, _UNUSED, _COLUMN)
+        columns["number"][self.as_numbers] = np.arange(len(as_numbers))
+        columns["cell"][self.as_cells] = np.arange(len(self.as_cells))
+        ends_run = (columns["number"] == _UNUSED) | (columns["cell"] != _UNUSED)
+        stops, positions = np.append(np.flatnonzero(ends_run[:-1]), width - 1), np.arange(width)
+        columns["run"] = stops[np.searchsorted(stops, positions)] - positions
         cases = (str, str.upper, str.title)
-        forms = {case(word).encode() for word in spelling.missing for case in cases} | {b"NaN"}
+        forms = {case(word).encode() for word in number_format.missing for case in cases} | {b"NaN"}
         packed = [int.from_bytes(form, "little") for form in forms if len(form) < 8]
         self._missing = np.array(sorted(packed), uint64)
 
     def read(self, text: bytes, n_lines: int) -> Batch | None:
-        """Return the rows of a text that has at most `n_lines` line ends."""
-        spelling, point = self._spelling, self._spelling.decimal or "."
-        if not text or self._delimiter in _NUMBER_MARKS + point:
+        """Return the rows of a text that has at most `n_lines` line ends, or None to decline."""
+        number_format, point = self._number_format, self._number_format.decimal or "."
+        if not text or self._delimiter in _IN_NUMBERS + point:
             return None
-        in_doubt = spelling.decimal is None and spelling.doubts_point
-        data = np.frombuffer(text + _PADDING, np.uint8)[: len(text)]
+        is_ambiguous = number_format.decimal is None and number_format.point_is_ambiguous
+        data = np.frombuffer(text + b"\n" * _PADDING, np.uint8)
         most = n_lines + (text[-1] not in b"\r\n")
         values = np.empty((len(self.as_numbers), most))
-        spans = np.empty((len(self.as_cells), most, 2), np.int32)
-        marks = ord(self._delimiter), _UNUSED if in_doubt else ord(point)
-        n_rows = _read(data, *marks, self._missing, self._places, values, spans)
+        spans = np.empty((len(self.as_cells), most), _SPAN)
+        separators = ord(self._delimiter), _UNUSED if is_ambiguous else ord(point)
+        n_rows = _read(data, *separators, self._missing, self._columns, values, spans)
         if n_rows == _GIVE_UP:
             return None
         try:
@@ -70,38 +72,37 @@ class PlainReader:
         except pa.ArrowInvalid:
             return None
         values = np.ascontiguousarray(values[:, :n_rows])
-        drop_sentinels(values, spelling)
+        drop_sentinels(values, number_format)
         return Batch(values, dict(zip(self.as_cells, columns, strict=True)), str)
 
 
-def _cells(data: Any, spans: Any) -> Any:
+def _cells(data: Any, spans: Records) -> Any:
     offsets = np.zeros(len(spans) + 1, np.int32)
-    text = np.empty(int((spans[:, 1] - spans[:, 0]).sum()), np.uint8)
+    text = np.empty(int((spans["stop"] - spans["start"]).sum()), np.uint8)
     _gather(data, spans, offsets, text)
-    cells = pa.Array.from_buffers(
-        pa.string(), len(spans), [None, *map(pa.py_buffer, (offsets, text))]
-    )
-    cells.validate(full=True)  # That it is UTF-8.
+    cells = pa.StringArray.from_buffers(len(spans), pa.py_buffer(offsets), pa.py_buffer(text))
+    cells.validate(full=True)  # This raises if the text is not UTF-8.
     return cells
 
 
 @helper
-def _is_border(byte: int, delimiter: int) -> bool:
+def _ends_cell(byte: int, delimiter: int) -> bool:
     return (byte == delimiter) | (byte == _LF) | (byte == _CR)
 
 
 @helper
 def _cell_end(data: Any, at: int, delimiter: int) -> int:
+    size = len(data) - _PADDING
     if byte_at(data, at) != _QUOTE:
-        while not _is_border(byte_at(data, at), delimiter):
+        while not _ends_cell(byte_at(data, at), delimiter):
             at += 1
         return at
     while byte_at(data, at) == _QUOTE:  # A doubled quote reads as closing and opening again.
         at += 1
-        while at < len(data) and data[at] != _QUOTE:
+        while at < size and data[at] != _QUOTE:
             at += 1
         at += 1
-    return at if at <= len(data) and _is_border(byte_at(data, at), delimiter) else _GIVE_UP
+    return at if at <= size and _ends_cell(byte_at(data, at), delimiter) else _GIVE_UP
 
 
 @helper
@@ -118,9 +119,10 @@ def _inside(data: Any, start: int, stop: int) -> tuple[int, int]:
 
 @helper
 def _is_missing(data: Any, start: int, stop: int, missing: Any) -> bool:
+    """Look a cell up in `missing`, a sorted array of short texts packed into 64-bit words."""
     if stop - start >= 8 or (start < stop and data[stop - 1] == 0):
         return False
-    word = words.load(data, start) & (uint64(1) << uint64(8 * (stop - start))) - uint64(1)
+    word = word_at(data, start) & (uint64(1) << uint64(8 * (stop - start))) - uint64(1)
     for index in range(len(missing)):
         if missing[index] >= word:
             return bool(missing[index] == word)
@@ -129,44 +131,55 @@ def _is_missing(data: Any, start: int, stop: int, missing: Any) -> bool:
 
 @helper
 def _any_number(data: Any, at: int, delimiter: int, point: int, missing: Any) -> tuple[int, float]:
-    start, stop, border = at, _UNUSED, _UNUSED
-    while True:  # The second time for the inside of a cell that is more than its number.
+    """Return the end and the value of a cell that may be quoted, padded or missing."""
+    start, stop, cell_end = at, _UNUSED, _UNUSED
+    while True:  # If the cell is more than a number, a second round reads what is inside it.
         end, value = read_number(data, start, point)
         if stop != _UNUSED:
-            return border if value == value and end == stop else _GIVE_UP, value
-        if value == value and _is_border(byte_at(data, end), delimiter):
+            return cell_end if value == value and end == stop else _GIVE_UP, value
+        if value == value and _ends_cell(byte_at(data, end), delimiter):
             return end, value
-        border = _cell_end(data, at, delimiter)
-        start, stop = _inside(data, at, border)
-        if border == _GIVE_UP or _is_missing(data, start, stop, missing):
-            return border, math.nan
+        cell_end = _cell_end(data, at, delimiter)
+        start, stop = _inside(data, at, cell_end)
+        if cell_end == _GIVE_UP or _is_missing(data, start, stop, missing):
+            return cell_end, math.nan
 
 
 @kernel
 def _read(
-    data: Any, delimiter: int, point: int, missing: Any, places: Ints, values: Floats, spans: Any
+    data: Any,
+    delimiter: int,
+    point: int,
+    missing: Any,
+    columns: Records,
+    values: Floats,
+    spans: Records,
 ) -> int:
     """Fill in `values` and `spans`, and return the number of rows."""
-    at, row, last = 0, 0, len(places) - 1
-    while at < len(data):
-        if last and (data[at] == _LF or data[at] == _CR):  # With one column, it would be a gap.
+    at, row, last = 0, 0, len(columns) - 1
+    while at < len(data) - _PADDING:
+        # An empty line is skipped, unless the file has one column, where it is a missing value.
+        if last and (data[at] == _LF or data[at] == _CR):
             at += 1
             continue
         column = 0
         while column <= last:
-            for _ in range(places[column, _RUN]):
+            for _ in range(columns[column]["run"]):
                 # Finding the end apart from the digits lets the processor overlap several cells.
-                stop = words.find(data, at, delimiter)
-                if stop - at <= 15:
+                length = find_byte(word_at(data, at), delimiter)
+                # The mask adds the second word if length is 8. A branch would often mispredict.
+                length += find_byte(word_at(data, at + 8), delimiter) & -(length >> 3)
+                if length < 16:
+                    stop = at + length
                     end, value, is_sure = read_short(data, at, point)
                 else:
                     end, value = read_number(data, at, point)
-                    is_sure = value == value and stop - at < words.REACH
+                    stop, is_sure = end, value == value and byte_at(data, end) == delimiter
                 if not is_sure or end != stop:
                     break
-                values[uint64(places[uint64(column), _NUMBER]), uint64(row)] = value
+                values[uint64(columns[uint64(column)]["number"]), uint64(row)] = value
                 at, column = stop + 1, column + 1
-            number, cell = places[column, _NUMBER], places[column, _CELL]
+            number, cell = columns[column]["number"], columns[column]["cell"]
             if number == _UNUSED:
                 end = _cell_end(data, at, delimiter)
             else:
@@ -174,7 +187,7 @@ def _read(
             if end == _GIVE_UP or (byte_at(data, end) == delimiter) == (column == last):
                 return _GIVE_UP
             if cell != _UNUSED:
-                spans[cell, row, 0], spans[cell, row, 1] = at, end
+                spans[cell, row]["start"], spans[cell, row]["stop"] = at, end
             at, column = end + 1, column + 1
         at += byte_at(data, at - 1) == _CR and byte_at(data, at) == _LF
         row += 1
@@ -182,10 +195,11 @@ def _read(
 
 
 @kernel
-def _gather(data: Any, spans: Any, offsets: Any, text: Any) -> None:
+def _gather(data: Any, spans: Records, offsets: Any, text: Any) -> None:
+    """Copy cells without their quoting into the two buffers of an Arrow string array."""
     size = 0
     for row in range(len(spans)):
-        at, stop = spans[row, 0], spans[row, 1]
+        at, stop = spans[row]["start"], spans[row]["stop"]
         is_quoted = at < stop and data[at] == _QUOTE
         at, stop = at + is_quoted, stop - is_quoted
         while at < stop:

@@ -9,18 +9,18 @@ import numpy as np
 
 from streamscale.errors import DataError, brief, listing
 from streamscale.files import numbers
-from streamscale.files.opening import find_columns, loosely, open_table
+from streamscale.files.input_file import Batch, InputFile, log, name_key
+from streamscale.files.number_format import Kind
+from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.source import total_size
-from streamscale.files.spelling import Kind
-from streamscale.files.table import Batch, Table, log
 from streamscale.files.wording import counted, with_value
 
 
 class Part(NamedTuple):
     """`names` go with `batch.numbers`. A later part may have more, never fewer."""
 
-    table: Table
+    file: InputFile
     batch: Batch
     names: list[Hashable]
     target: Any  # The cells of the target column, if there is one.
@@ -57,14 +57,14 @@ class Reader:
     def __iter__(self) -> Generator[Part]:
         expected = [*(self._given or ()), *self._exclude, self._target]
         for index, path in enumerate(self._paths):
-            with open_table(path, self._options, [*expected, *self.names]) as table:
+            with open_file(path, self._options, [*expected, *self.names]) as table:
                 table.can_exclude = self._given is None
                 if index == 0:
                     self._choose(table)
                 with closing(self._parts(table, self.position)) as parts:
                     yield from parts
 
-    def _choose(self, table: Table) -> None:
+    def _choose(self, table: InputFile) -> None:
         self._first_name, self._is_delimited = table.name, table.source.format == "csv"
         left_out = set(find_columns(table, [] if self._target is None else [self._target]))
         for name in self._exclude:
@@ -96,7 +96,7 @@ class Reader:
                     _warn_of_units(table, name)
         self.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
-    def _parts(self, table: Table, offset: int) -> Generator[Part]:
+    def _parts(self, table: InputFile, offset: int) -> Generator[Part]:
         settled = list(self.names)
         as_numbers = find_columns(table, settled)
         target = find_columns(table, [] if self._target is None else [self._target])
@@ -130,16 +130,20 @@ class Reader:
                     )
 
     def _meet(
-        self, table: Table, positions: Iterable[int], watched: dict[str, int], as_cells: list[int]
+        self,
+        table: InputFile,
+        positions: Iterable[int],
+        watched: dict[str, int],
+        as_cells: list[int],
     ) -> None:
         """Watch those of some columns that the first rows of the first file did not have."""
-        features, others = ({loosely(n): n for n in names} for names in (self.names, self.others))
+        features, others = ({name_key(n): n for n in names} for names in (self.names, self.others))
         kept = set(as_cells)
         for position in positions:
             name = table.name_of(position)
-            is_open = name in self._watched or loosely(name) not in others
+            is_open = name in self._watched or name_key(name) not in others
             if self._given is None and table.header[position].strip() and is_open:
-                if (twin := features.get(loosely(name))) is not None:
+                if (twin := features.get(name_key(name))) is not None:
                     raise DataError(f"{table.name} spells one name as both {twin!r} and {name!r}")
                 if name not in self._watched:
                     self._watched[name] = None
@@ -149,29 +153,29 @@ class Reader:
                 as_cells.append(position)
 
     def _watch(
-        self, table: Table, batch: Batch, watched: dict[str, int], joined: list[Hashable]
+        self, table: InputFile, batch: Batch, watched: dict[str, int], joined: list[Hashable]
     ) -> Batch:
         for name, position in watched.items():
             if name in self._watched:
                 self._judge(table, batch, name, position, joined)
         columns = {watched[str(name)]: batch.cells[watched[str(name)]] for name in joined}
-        values, batch.faults = table.converted(columns, batch.n_rows)
+        values, batch.bad_cells = table.converted(columns, batch.n_rows)
         if joined:
             batch.numbers = np.vstack([batch.numbers, values])
-        return table.without_faults(batch)
+        return table.without_bad_cells(batch)
 
     def _judge(
-        self, table: Table, batch: Batch, name: str, position: int, joined: list[Hashable]
+        self, table: InputFile, batch: Batch, name: str, position: int, joined: list[Hashable]
     ) -> None:
         cells = batch.cells[position]
         if not numbers.is_text(cells.type):
             kind, distinct = table.kind_of(position), []
         else:
             distinct = cells.unique().to_pylist()
-            if (kind := table.spelling.kind_of(distinct, name)) is not Kind.UNKNOWN:
-                kind = table.spelling.kind_of(cells.to_pylist(), name)
+            if (kind := table.number_format.kind_of(distinct, name)) is not Kind.UNKNOWN:
+                kind = table.number_format.kind_of(cells.to_pylist(), name)
         if kind is Kind.UNKNOWN:
-            if self._watched[name] is None and (words := table.spelling.present(distinct)):
+            if self._watched[name] is None and (words := table.number_format.present(distinct)):
                 row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
                 self._watched[name] = DataError(
                     f"{batch.place(row)}, column {name!r}: {brief.repr(words[0])} is not a number, "
@@ -203,7 +207,7 @@ class Reader:
                 f"{check}name the columns with --columns"
             )
         log.info("%s %s: %s", verb, counted(len(self.names), "column"), _few(self.names))
-        if others := [name for name in self.others if loosely(name) != loosely(self._target)]:
+        if others := [name for name in self.others if name_key(name) != name_key(self._target)]:
             log.info("%s %s: %s", fate, counted(len(others), "column"), listing(others, 20))
 
 
@@ -211,7 +215,7 @@ def _few(names: Sequence[Hashable]) -> str:
     return listing(names, 8 if len(names) <= 8 else 4)
 
 
-def _warn_of_units(table: Table, name: str) -> None:
+def _warn_of_units(table: InputFile, name: str) -> None:
     log.warning(
         "%s: column %r is read as text, because its numbers have a unit, a currency or a sign",
         table.name,
@@ -219,7 +223,7 @@ def _warn_of_units(table: Table, name: str) -> None:
     )
 
 
-def _refuse_padding(table: Table, batch: Batch, position: int) -> None:
+def _refuse_padding(table: InputFile, batch: Batch, position: int) -> None:
     import pyarrow.compute as pc
 
     cells = batch.cells[position]

@@ -1,7 +1,7 @@
-"""Where the rows of delimited text begin and end.
+"""Finds where the rows of CSV text begin and end.
 
-The parsers of cells are only ever given whole, well-formed rows: left to itself, pyarrow
-takes everything after an unclosed quote for one cell.
+The parsers of cells get only whole, well-formed rows, because pyarrow would silently take
+everything after an unclosed quote for one cell.
 """
 
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.arrays import Ints
+from streamscale.arrays import Records
 from streamscale.native.compiler import helper, kernel
 
-START, END, CELLS, FLAGS = range(4)
+_ROW = np.dtype([(name, np.int64) for name in ("start", "end", "n_cells", "flags")])
+# The flags say that a row has no text, that a quote does not close at the end of its cell, and
+# that spaces come before an opening quote.
 BLANK, BAD_QUOTE, PADDED_QUOTE = 1, 2, 4
 
 MOST_ROW_BYTES = 16 << 20
@@ -22,8 +24,8 @@ _Bytes = NDArray[np.uint8]
 
 
 class Cut(NamedTuple):
-    end: int  # Just past the last whole row that is not blank.
-    is_regular: bool  # No quote up to there needs care.
+    end: int  # This is just past the last whole row that is not blank.
+    is_regular: bool  # No quote before `end` is unclosed or has spaces before it.
 
 
 def _array(data: bytes) -> _Bytes:
@@ -40,7 +42,7 @@ def whole_lines_end(data: bytes, is_final: bool) -> int:
 def cut(data: bytes, delimiter: str, is_final: bool) -> Cut:
     """Find the last row end. Unless `is_final`, the text may go on past `data`."""
     if b'"' in data:
-        _, end, flags = _scan(_array(data), ord(delimiter), is_final, np.empty((0, 4), np.int64))
+        _, end, flags = _scan(_array(data), ord(delimiter), is_final, np.empty(0, _ROW))
         return Cut(end, not flags & (BAD_QUOTE | PADDED_QUOTE))
     content = whole_lines_end(data, is_final)
     while content and data[content - 1] in b"\r\n":
@@ -50,9 +52,9 @@ def cut(data: bytes, delimiter: str, is_final: bool) -> Cut:
     return Cut(content + (2 if data[content : content + 2] == b"\r\n" else 1), True)
 
 
-def split(data: bytes, delimiter: str) -> Ints:
-    """Return START, END, CELLS and FLAGS for each row."""
-    rows = np.empty((count_lines(data) + 1, 4), np.int64)
+def split(data: bytes, delimiter: str) -> Records:
+    """Return a record for each row, with its `start`, `end`, `n_cells` and `flags`."""
+    rows = np.empty(count_lines(data) + 1, _ROW)
     return rows[: _scan(_array(data), ord(delimiter), True, rows)[0]]
 
 
@@ -60,7 +62,7 @@ def count_lines(data: bytes) -> int:
     return _count_lines(_array(data))
 
 
-def joined(data: bytes, delimiter: str, rows: Ints) -> bytes:
+def joined(data: bytes, delimiter: str, rows: Records) -> bytes:
     """Return the given rows, without any spaces before an opening quote."""
     result = np.empty(len(data), np.uint8)
     return result[: _join(_array(data), ord(delimiter), rows, result)].tobytes()
@@ -81,7 +83,7 @@ def _count_lines(data: _Bytes) -> int:
 
 @helper
 def _closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
-    """Return the place of the closing quote: len(data) if there is none yet, -1 if text follows."""
+    """Return the closing quote's index, len(data) if there is none, or -1 if text follows it."""
     at, size = opening + 1, len(data)
     while at < size:
         if data[at] != _QUOTE:
@@ -99,8 +101,8 @@ def _closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
 
 
 @kernel
-def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Ints) -> tuple[int, int, int]:
-    """Return the count of rows, the end of the last with any text, and all their flags."""
+def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Records) -> tuple[int, int, int]:
+    """Fill in `rows` if it has room. Return their count, the last text's end, and all flags."""
     size, count, end, all_flags, at = len(data), 0, 0, 0, 0
     while at < size:
         start, cell_start, cells, flags, is_cell_blank = at, at, 1, BLANK, True
@@ -128,20 +130,20 @@ def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Ints) -> tuple[int
         if at < size:
             at += 2 if data[at] == _CR and at + 1 < size and data[at + 1] == _LF else 1
         if count < len(rows):
-            rows[count, START], rows[count, END] = start, at
-            rows[count, CELLS], rows[count, FLAGS] = cells, flags
+            row = rows[count]
+            row["start"], row["end"], row["n_cells"], row["flags"] = start, at, cells, flags
         count, end, all_flags = count + 1, at if has_text else end, all_flags | flags
     return count, end, all_flags
 
 
 @kernel
-def _join(data: _Bytes, delimiter: int, rows: Ints, result: Any) -> int:
+def _join(data: _Bytes, delimiter: int, rows: Records, result: Any) -> int:
     size = 0
-    for row in range(len(rows)):
+    for row in rows:
         cell_start, is_cell_blank, quoted_until = size, True, -1
-        for at in range(rows[row, START], rows[row, END]):
+        for at in range(row["start"], row["end"]):
             byte = data[at]
-            if rows[row, FLAGS] & PADDED_QUOTE and at > quoted_until:
+            if row["flags"] & PADDED_QUOTE and at > quoted_until:
                 if byte == delimiter:
                     cell_start, is_cell_blank = size + 1, True
                 elif byte != _SPACE and byte != _TAB:

@@ -1,4 +1,4 @@
-"""A path or standard input as a stream of UTF-8 bytes."""
+"""Opens a path or standard input as a stream of UTF-8 bytes, decompressed if need be."""
 
 import codecs
 import contextlib
@@ -49,12 +49,11 @@ def expand(data: Paths) -> list[str]:
 
 
 def format_and_compression(path: PathLike) -> tuple[str | None, str | None]:
-    """Return what the name of a file says of it."""
+    """Return the format and the compression that a file's suffixes name, or None for each."""
     name = PurePath(os.fspath(path).lower())
     compression = _COMPRESSION_BY_SUFFIX.get(name.suffix)
-    return _FORMAT_BY_SUFFIX.get(
-        PurePath(name.stem).suffix if compression else name.suffix
-    ), compression
+    suffix = PurePath(name.stem).suffix if compression else name.suffix
+    return _FORMAT_BY_SUFFIX.get(suffix), compression
 
 
 def size_of(path: str) -> int | None:
@@ -63,13 +62,13 @@ def size_of(path: str) -> int | None:
 
 
 def total_size(paths: Iterable[str]) -> int | None:
-    """Return the bytes of all the files, unless one of them is a pipe."""
+    """Return the size of all the files in bytes, or None if one of them is a pipe."""
     sizes = [size_of(path) for path in paths]
     return None if None in sizes else sum(size or 0 for size in sizes)
 
 
 class _Pipe(io.RawIOBase):
-    """Returns to Python after each read, where a plain file would sit on a Ctrl-C until full."""
+    """Returns after each read, so that Ctrl-C is seen without waiting for a buffer to fill."""
 
     def __init__(self, file: Any) -> None:
         self._file, self._has_ended = file, False

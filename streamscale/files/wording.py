@@ -1,4 +1,4 @@
-"""How counts, flags and users' names are put in notes, errors, tables and pictures."""
+"""Formats counts, flags and column names for messages, tables and plots."""
 
 import shlex
 import unicodedata
@@ -9,7 +9,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def with_value(flag: str, text: str) -> str:
-    """Return a flag that is safe to paste into a shell, without a value that is unfit to show."""
+    """Return a flag and its value, quoted for a shell. A long or unprintable value is left out."""
     return f"{flag} {shlex.quote(text)}" if text.isprintable() and len(text) <= 40 else flag
 
 

@@ -1,4 +1,4 @@
-"""Rows back to CSV, JSON Lines or Parquet."""
+"""Writes rows as CSV, JSON Lines or Parquet."""
 
 import contextlib
 import gzip
@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from streamscale import threads
 from streamscale.errors import DataError, SettingsError, listing
+from streamscale.files.input_file import InputFile
 from streamscale.files.jsonl import dump
 from streamscale.files.source import format_and_compression
-from streamscale.files.table import Table
 from streamscale.storage import PathLike, atomic_write
 
 _MOST_THREADS = 4
@@ -29,15 +29,15 @@ class Rows(NamedTuple):
 
     header: list[str]
     columns: list[Any]
-    # JSON records as they were read, of which only the results are replaced.
+    # If the input was JSON, these are its records. Only the results in them are replaced.
     records: list[dict[str, Any]] | None = None
 
 
-def format_for(path: PathLike, like: Table) -> str:
+def format_for(path: PathLike, like: InputFile) -> str:
     return format_and_compression(path)[0] or like.source.format
 
 
-def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
+def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
     """Write all parts, of which there is at least one, or leave the file as it was."""
     kind, compression = format_for(path, like), format_and_compression(path)[1]
     if str(path).lower().endswith(_NOT_WRITTEN):
@@ -59,15 +59,15 @@ def write(path: PathLike, like: Table, parts: Iterable[Rows]) -> None:
                 if compression == "gzip":
                     text = gzip.compress(text, compresslevel=3, mtime=0)
                 file.write(pa.compress(text, "zstd") if compression == "zstd" else text)
-                file.flush()  # After a later error, a pipe has then had only whole rows.
+                file.flush()  # If an error follows, a pipe has received only whole rows.
                 if index % _PARTS_A_PUSH == 0:
                     _push_to_disk(file)
 
 
 def _push_to_disk(file: IO[bytes]) -> None:
-    """Have the disk work meanwhile, so that the sync at the end has little to wait for."""
+    """Start writing to the disk now, so that the sync at the end has little to wait for."""
     if sys.platform == "linux":
-        with contextlib.suppress(OSError):  # A pipe takes no advice.
+        with contextlib.suppress(OSError):  # This fails on a pipe.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
@@ -81,7 +81,7 @@ def _series(name: str, column: Any) -> Any:
     return pl.Series(name, column)
 
 
-def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any]:
+def _as_csv(parts: Iterable[Rows], like: InputFile, delimiter: str) -> Generator[Any]:
     import polars as pl
 
     def render(frame: Any) -> Any:
@@ -91,7 +91,7 @@ def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any
             include_header=False,
             separator=delimiter,
             line_terminator=like.newline,
-            decimal_comma=like.spelling.decimal == ",",
+            decimal_comma=like.number_format.decimal == ",",
         )
         return text.getbuffer()
 
@@ -104,14 +104,14 @@ def _as_csv(parts: Iterable[Rows], like: Table, delimiter: str) -> Generator[Any
                     "as CSV; write Parquet instead"
                 )
             if isinstance(column, np.ndarray) and column.dtype == bool:
-                column = np.where(column, "True", "False")  # As such labels were read.
+                column = np.where(column, "True", "False")  # polars would write lower case.
             one = _series(str(index), column)
             # polars writes an empty text as "", and a null as nothing.
             series.append(one.replace("", None) if one.dtype == pl.String else one)
         frame = pl.DataFrame(series)
         results = [one.name for one in series if one.dtype.is_float()]
         if results and all(one.null_count() for one in series):
-            # A row of bare separators would be passed over by the next reader.
+            # A reader would skip a row of nothing but delimiters, so one cell says NaN.
             is_empty = pl.all_horizontal(pl.all().is_null())
             first = pl.when(is_empty).then(float("nan")).otherwise(pl.col(results[0]))
             frame = frame.with_columns(first.alias(results[0]))

@@ -71,7 +71,7 @@ def placed(part: Part) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        place = part.table.name
+        place = part.file.name
         if error.row is not None:
             place = part.batch.place(error.row)
         raise DataError(f"{place}, {error.at(error.column, None)}") from None

@@ -57,7 +57,7 @@ def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
 def _frame(part: Part, empty: set[str]) -> "pd.DataFrame":
     import pandas as pd
 
-    table, batch = part.table, part.batch
+    table, batch = part.file, part.batch
     positions = find_columns(table, part.names)
     names = dict(zip(positions, part.names, strict=True))
     gaps = np.full(batch.n_rows, np.nan)

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from streamscale.errors import DataError, listing
 from streamscale.files import writers
-from streamscale.files.opening import find_columns, open_table
+from streamscale.files.input_file import Batch, InputFile, log
+from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.reader import Part
 from streamscale.files.source import size_of, total_size
-from streamscale.files.table import Batch, Table, log
 from streamscale.files.writers import Rows
 from streamscale.jobs import common
 from streamscale.jobs.progress import Bar
@@ -43,7 +43,7 @@ def rewrite(
     """
     total, n_rows = total_size(paths), 0
 
-    def rows_of(table: Table, first: Table, offset: int) -> Generator[Rows]:
+    def rows_of(table: InputFile, first: InputFile, offset: int) -> Generator[Rows]:
         nonlocal n_rows
         as_numbers = find_columns(table, features)
         is_free = table.source.format == writers.format_for(output, first) == "jsonl"
@@ -82,15 +82,15 @@ def rewrite(
                 n_rows += batch.n_rows
                 bar.advance(batch.n_rows, offset + table.position())
 
-    def all_rows(first: Table) -> Generator[Rows]:
+    def all_rows(first: InputFile) -> Generator[Rows]:
         yield from rows_of(first, first, 0)
         offsets = itertools.accumulate(size_of(path) or 0 for path in paths)
         for path, offset in zip(paths[1:], offsets, strict=False):
-            with open_table(path, options, features) as table:
+            with open_file(path, options, features) as table:
                 yield from rows_of(table, first, offset)
 
     with ExitStack() as stack:
-        first = stack.enter_context(open_table(paths[0], options, features))
+        first = stack.enter_context(open_file(paths[0], options, features))
         is_on_screen = output == "-" and sys.stdout.isatty()
         bar = stack.enter_context(closing(Bar(label, total, progress and not is_on_screen)))
         find_columns(first, features)
@@ -100,7 +100,7 @@ def rewrite(
     return n_rows
 
 
-def _order(table: Table, first: Table) -> list[int]:
+def _order(table: InputFile, first: InputFile) -> list[int]:
     """Return where `table` has each column of the first file. Unnamed ones pair up in order."""
     if table.header == first.header:
         return list(range(len(first.header)))
@@ -115,13 +115,13 @@ def _order(table: Table, first: Table) -> list[int]:
     return [next(named) if name.strip() else next(unnamed, _ABSENT) for name in first.header]
 
 
-def _extra(table: Table, first: Table, positions: list[int]) -> DataError:
+def _extra(table: InputFile, first: InputFile, positions: list[int]) -> DataError:
     names = listing(map(table.name_of, positions))
     return DataError(f"{table.name} has {names}, which {first.name} does not have")
 
 
 def _at_least_one(
-    batches: Generator[Batch], table: Table, n_numbers: int, as_cells: list[int]
+    batches: Generator[Batch], table: InputFile, n_numbers: int, as_cells: list[int]
 ) -> Generator[Batch]:
     """A file without rows still has a header to write."""
     cells = {position: pa.nulls(0, table.type_of(position)) for position in as_cells}

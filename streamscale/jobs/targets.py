@@ -8,9 +8,9 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, brief, listing
+from streamscale.files.input_file import Batch
+from streamscale.files.number_format import MINUS
 from streamscale.files.reader import Part
-from streamscale.files.spelling import MINUS
-from streamscale.files.table import Batch
 from streamscale.inputs.numbers import is_missing
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
@@ -48,15 +48,15 @@ class Targets:
             place = f"{part.batch.place(row)}, column {self._column!r}"
             return f"{place}: the label is missing; pass --skip-bad-rows to drop such rows"
 
-        return part.table.rejecting(part.batch, gaps, describe), numbers[~gaps]
+        return part.file.rejecting(part.batch, gaps, describe), numbers[~gaps]
 
     def _code(self, cell: Any, part: Part, indices: Any, index: int) -> float:
         text = str(cell).strip()
         # "none" is a likely label, as in none and some.
-        if is_missing(cell) or text.lower() in part.table.spelling.missing - {"none"}:
+        if is_missing(cell) or text.lower() in part.file.number_format.missing - {"none"}:
             return np.nan
-        label = cell if isinstance(cell, int | float) else _typed(text, part.table.source.format)
-        if label in part.table.spelling.missing_values:
+        label = cell if isinstance(cell, int | float) else _typed(text, part.file.source.format)
+        if label in part.file.number_format.missing_values:
             return np.nan
         if label not in self._seen and len(self._seen) == 2:
             place = part.batch.place(int(np.argmax(indices == index)))

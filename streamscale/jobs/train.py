@@ -10,10 +10,10 @@ import numpy as np
 from streamscale import settings, threads
 from streamscale.arrays import Floats
 from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.files.input_file import log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
-from streamscale.files.table import log
 from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
 from streamscale.jobs import common, tap

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats, Ints
-from streamscale.files.digits import byte_at, read_number
+from streamscale.files.digits import read_number
+from streamscale.files.words import byte_at
 from streamscale.kafka import grammar
 from streamscale.kafka.fields import Fields, Table
 from streamscale.kafka.grammar import BAD, past_spaces

@@ -1,6 +1,6 @@
-"""Where the pieces of strict JSON end. Each function returns BAD for what is not that piece.
+"""Finds where the tokens of strict JSON end. A function returns BAD if its token is not there.
 
-The text must be followed by zero bytes, which no piece can hold, so no loop watches for its end.
+Eight zero bytes must follow the text. No token can hold one, so no loop needs to test for the end.
 """
 
 import math
@@ -8,8 +8,7 @@ from typing import Any
 
 from numpy import uint64
 
-from streamscale.files.digits import byte_at
-from streamscale.native import words
+from streamscale.files.words import byte_at, word_at
 from streamscale.native.compiler import helper
 
 BAD = -1
@@ -78,7 +77,7 @@ def string_end(data: Any, at: int) -> int:
 @helper
 def word_end(data: Any, at: int) -> tuple[int, float]:
     """Read null, NaN, true or false, and return its value as a number too."""
-    word = words.load(data, at)
+    word = word_at(data, at)
     if word & uint64(2**32 - 1) == uint64(_TRUE):
         return at + 4, 1.0
     if word & uint64(2**40 - 1) == uint64(_FALSE):
@@ -99,7 +98,8 @@ def past_colon(data: Any, at: int) -> int:
 
 @helper
 def value_end(data: Any, at: int) -> int:
-    nest, wants_value = 1, True  # Below its leading 1, `nest` has a 1 for each open object.
+    """Return the end of any value. The bits of `nest` are a stack of the open brackets."""
+    nest, wants_value = 1, True  # After the leading 1, an object is a 1 and a list is a 0.
     while at != BAD and (wants_value or nest > 1):
         at = past_spaces(data, at)
         byte, wants_key = byte_at(data, at), False
@@ -112,7 +112,7 @@ def value_end(data: Any, at: int) -> int:
             if nest >> 60:
                 return BAD
             at, nest = past_spaces(data, at + 1), nest << 1 | (byte == OPEN)
-            wants_value = byte_at(data, at) != byte + 2  # Which is its closing bracket.
+            wants_value = byte_at(data, at) != byte + 2  # In ASCII, that is the closing bracket.
             wants_key = wants_value and byte == OPEN
         elif byte == QUOTE:
             at, wants_value = string_end(data, at), False

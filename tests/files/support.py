@@ -34,7 +34,7 @@ def cells(name, delimiter=","):
 
 
 def numbers(data, **reading):
-    """Return the numeric columns of files as lists, with None for a gap."""
+    """Return the numeric columns of files as lists, with None for a missing value."""
     frame = pd.concat(ss.read_chunks(data, **reading)).select_dtypes("float64")
     return {name: [None if np.isnan(v) else v for v in frame[name]] for name in frame}
 

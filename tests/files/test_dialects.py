@@ -86,7 +86,7 @@ def test_dropped_rows_of_separators_get_a_note(caplog):
 
 
 @pytest.mark.parametrize("word", ["NA", "n/a", "NaN", "nUll", "None", "?", "#N/A", " na ", "\\N"])
-def test_the_usual_spellings_of_missing_need_no_flag(word):
+def test_the_usual_words_for_missing_need_no_flag(word):
     assert numbers(write(CLEAN.replace(",,", f",{word},"))) == VALUES
 
 
@@ -101,7 +101,7 @@ def test_a_blank_line_in_a_single_column_is_a_missing_value():
     assert numbers(write("x\n1\n\n3\n\n")) == {"x": [1, None, 3]}
 
 
-def test_the_output_keeps_delimiter_decimal_mark_and_line_end():
+def test_the_output_keeps_delimiter_decimal_separator_and_line_end():
     write("t;x\r\n1,50;0,5\r\n007;2\r\n")
     ss.transform_file(ss.fit_file("data.csv", ss.MaxAbsScaler(), columns="x"), "data.csv", "o.csv")
     assert Path("o.csv").read_bytes() == b"t;x\r\n1,50;0,25\r\n007;1,0\r\n"
@@ -127,7 +127,7 @@ def test_the_output_keeps_delimiter_decimal_mark_and_line_end():
         ('{"x": 1}\n{"x": 5}\n', "--format jsonl", {"format": "jsonl"}, [1, 5]),
     ],
 )
-def test_a_doubtful_form_is_refused_with_the_flag_that_mends_it(content, flag, reading, expected):
+def test_an_ambiguous_form_is_refused_with_the_flag_that_fixes_it(content, flag, reading, expected):
     assert flag in refusal(write(content))
     assert next(iter(numbers("data.csv", **reading).values())) == expected
 
@@ -140,7 +140,7 @@ def test_late_decimal_commas_are_read(small_blocks):
     assert numbers(write("x;y\n" + "1;2\n" * 3000 + "1,5;2\n"))["x"] == [1] * 3000 + [1.5]
 
 
-def test_one_file_never_has_two_decimal_marks(small_blocks):
+def test_one_file_never_has_two_decimal_separators(small_blocks):
     assert "--decimal" in refusal(write("x\ty\n" + "1.395\t2\n" * 3000 + "1,5\t2\n"))
 
 
@@ -179,7 +179,7 @@ def test_ids_keep_their_text():
         ("other\tx\n1,2\t1.395\n3,4\t2.250\n", {"thousands": "."}, [1395, 2250]),
     ],
 )
-def test_a_column_that_is_no_feature_cannot_force_an_unusual_mark(content, reading, expected):
+def test_a_column_that_is_no_feature_cannot_force_an_unusual_separator(content, reading, expected):
     assert "reads two ways" in refusal(write(content), exclude="other")
     assert numbers("data.csv", exclude="other", **reading) == {"x": expected}
 
@@ -193,12 +193,12 @@ def test_lists_in_another_column_change_neither_the_numbers_read_nor_those_writt
 
 
 @pytest.mark.parametrize("columns", [None, "x"])
-def test_thousands_that_only_another_column_settles_get_a_note(columns, caplog):
+def test_thousands_that_only_another_column_shows_get_a_note(columns, caplog):
     assert numbers(write("y;x\n2,5;1.395\n3;7\n"), columns=columns)["x"] == [1395, 7]
     assert "'1.395' in column 'x' is read as 1395" in caplog.text
 
 
-def test_one_spelling_never_has_two_values(small_blocks):
+def test_one_text_never_has_two_values(small_blocks):
     write("x\ty\n" + "1\t2\n" * 3000 + "1.395\t2\n" + "1\t2\n" * 3000 + "1.395\t2\n1,5\t2\n")
     assert "'1.395' reads two ways" in refusal("data.csv")
     assert numbers("data.csv", decimal=",")["x"].count(1395) == 2
@@ -245,7 +245,7 @@ def test_either_keyword_makes_the_first_row_data(reading):
     assert numbers(write("1,2\n3,4\n"), **reading) == {"column_1": [1, 3], "column_2": [2, 4]}
 
 
-def test_a_commented_header_may_have_a_gap_below_it():
+def test_a_commented_header_may_have_a_blank_line_below_it():
     assert numbers(write("#id,x\nb,NA\nc,3\nd,4\n")) == {"x": [None, 3, 4]}
 
 
@@ -258,7 +258,7 @@ def test_a_list_of_values_for_missing_is_refused():
     ("footer", "count"),
     [("Total,6\n", 1), ("Source: a survey,\nNotes,\n", 2), ("\nSource\nNote 1\n\nNote 2\n", 3)],
 )
-def test_the_refusal_of_a_footer_counts_its_rows(footer, count):
+def test_the_error_for_a_footer_counts_its_rows(footer, count):
     assert f"--skip-footer {count} " in refusal(write("year,x\n1,1\n2,2\n3,3\n" + footer))
     assert numbers("data.csv", skip_footer=count) == {"year": [1, 2, 3], "x": [1, 2, 3]}
 

@@ -224,6 +224,6 @@ def test_a_change_of_encoding_gets_a_note(caplog):
 
 
 @pytest.mark.parametrize("labels", [("\N{MINUS SIGN}1", "1"), ("-1.000e+00", "1.000e+00")])
-def test_labels_are_numbers_in_any_spelling(labels):
+def test_labels_are_numbers_in_any_format(labels):
     write("x,y\n1,{}\n5,{}\n".format(*labels))
     assert ss.train_file("data.csv", "y", epochs=1).model.classes_.tolist() == [-1, 1]

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.plain import PlainReader
-from streamscale.files.spelling import Spelling
 
 
 def read(text, width, as_numbers, as_cells=(), delimiter=",", decimal=None):
-    reader = PlainReader(width, delimiter, Spelling(decimal), as_numbers, as_cells)
+    reader = PlainReader(width, delimiter, NumberFormat(decimal), as_numbers, as_cells)
     return reader.read(text.encode(), text.count("\n") + text.count("\r"))
 
 
@@ -50,7 +50,7 @@ def test_halfway_between_two_floats_goes_to_the_even_one():
 
 
 @given(st.floats(1e-300, 1e300), st.integers(15, 40), st.sampled_from([-1, 0, 1]))
-def test_a_number_close_to_halfway_is_right_or_left_to_the_careful_reader(x, digits, nudge):
+def test_a_number_close_to_halfway_is_right_or_declined(x, digits, nudge):
     with localcontext(prec=digits):
         middle = (Decimal(x) + Decimal(math.nextafter(x, math.inf))) / 2
         cell = str(middle.next_toward(middle * (1 + nudge)))
@@ -72,11 +72,11 @@ def test_nothing_is_read_that_is_no_number(cell):
         *("1,2\n3\n", "1,2,3\n", '1,"2\n', '1,"2"x\n', "1,2\n3,4,", "1,4e-320\n", "1,NA\0\n"),
     ],
 )
-def test_whatever_needs_care_is_left_alone(text):
+def test_anything_irregular_is_declined(text):
     assert read(text, 2, [0, 1]) is None
 
 
-def test_quotes_spaces_gaps_and_any_line_end_need_no_care():
+def test_quotes_spaces_missing_values_and_any_line_end_are_accepted():
     batch = read('"1,5"; 2 ;a\r\n\nNA;"";"b ""c""\n"\r,5;-3,;é"', 3, [1, 0], [2, 0], ";", ",")
     np.testing.assert_array_equal(batch.numbers, [[2, np.nan, -3], [1.5, np.nan, 0.5]])
     assert batch.cells[2].to_pylist() == ["a", 'b "c"\n', 'é"']

@@ -17,7 +17,7 @@ values = st.none() | st.floats(-(2.0**52), 2.0**52) | st.integers(-5000, 5000).m
 
 @st.composite
 def tables(draw):
-    """Return the names, the rows, their text, and the delimiter and decimal mark of that."""
+    """Return the names, the rows, their text, and the text's delimiter and decimal separator."""
     delimiter, decimal = draw(st.sampled_from(",;\t|")), draw(st.sampled_from(".,"))
     ends = draw(st.sampled_from([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n", "\r", "\n\n"]]))
     names = draw(
@@ -30,7 +30,7 @@ def tables(draw):
     def spelled(cell):
         if not isinstance(cell, str):
             cell = "NA" if cell is None else repr(cell).replace(".", decimal)
-        needs_quotes = quotes_all or any(mark in cell for mark in f'{delimiter}"\r\n')
+        needs_quotes = quotes_all or any(char in cell for char in f'{delimiter}"\r\n')
         return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
 
     lines = [delimiter.join(map(spelled, row)) for row in [names, *rows]]

@@ -1,9 +1,11 @@
-"""What the readers of all formats have in common."""
+"""The base class of an open input file, and the batches of rows that it yields."""
 
 import abc
 import logging
 import re
-from collections.abc import Callable, Generator, Sequence
+import unicodedata
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,28 +15,30 @@ import pyarrow as pa
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.files import footers, numbers
+from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.spelling import Kind, Spelling, reads_two_ways
 from streamscale.files.wording import counted
 
 log = logging.getLogger("streamscale")
 
 _SKIPS_TO_SHOW = 5
 
+# This maps a column's position to a mask of its bad cells and to the column as written.
+BadCells = dict[int, tuple[Mask, Any]]
+
 
 @dataclass
 class Batch:
-    """Some rows of a file."""
+    """Consecutive rows of a file."""
 
-    numbers: Floats  # A row for each column that was asked for as numbers.
-    cells: dict[int, Any]  # Arrow arrays, by position, for the columns asked for as they are.
-    place: Callable[[int], str]  # Says where in the file a row is.
-    records: list[dict[str, Any]] | None = None  # The whole rows, if they are JSON.
-    # For each number column with bad cells: which they are, and the column as written.
-    faults: dict[int, tuple[Mask, Any]] = field(default_factory=dict)
-    # At the end of a file: gives the `--skip-footer` that drops a row and all after it.
+    numbers: Floats  # It has one row for each column that was asked for as numbers.
+    cells: dict[int, Any]  # The columns asked for as cells are Arrow arrays, keyed by position.
+    place: Callable[[int], str]  # It says where in the file a row is, for messages.
+    records: list[dict[str, Any]] | None = None  # JSON rows are also kept whole.
+    bad_cells: BadCells = field(default_factory=dict)
+    # In a file's last batch, this gives the `--skip-footer` that drops a row and all after it.
     footer_from: Callable[[int], int] | None = None
 
     @property
@@ -51,15 +55,15 @@ class Batch:
         )
 
 
-class Table(abc.ABC):
-    """An open file. `header` has its columns' names as written; "" where there is none."""
+class InputFile(abc.ABC):
+    """An open input file. `header` has the names as written, and "" for an unnamed column."""
 
     header: list[str]
-    spelling: Spelling
+    number_format: NumberFormat
     delimiter = ","
     newline = "\n"
     has_header = True
-    can_exclude = False  # Whether `--exclude` is a way out of a column with bad cells.
+    can_exclude = False  # If this is set, an error about a bad cell suggests `--exclude`.
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
@@ -75,12 +79,8 @@ class Table(abc.ABC):
 
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
-        batches = self._batches(as_numbers, as_cells)
-        try:
-            for batch in batches:
-                yield self.without_faults(batch)
-        finally:
-            batches.close()
+        with closing(self._batches(as_numbers, as_cells)) as batches:
+            yield from map(self.without_bad_cells, batches)
 
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
@@ -91,7 +91,7 @@ class Table(abc.ABC):
 
     def name_of(self, position: int) -> str:
         name = self.header[position].strip()
-        if position == 0 and re.match("# (?!of )", name):  # As NumPy writes a header.
+        if position == 0 and re.match("# (?!of )", name):  # NumPy starts a header with "# ".
             name = name[2:].strip()
         return name or f"column_{position + 1}"
 
@@ -99,7 +99,7 @@ class Table(abc.ABC):
         """Return the position of a column that may yet turn up, or -1 if none can."""
         return -1
 
-    def lacks(self, names: Sequence[object], present: Sequence[str]) -> DataError:
+    def missing_columns_error(self, names: Sequence[object], present: Sequence[str]) -> DataError:
         return DataError(
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
         )
@@ -108,48 +108,48 @@ class Table(abc.ABC):
         """Return the cells of a column that was not known when the batch was asked for."""
         return batch.cells[position]
 
-    def converted(
-        self, columns: dict[int, Any], n_rows: int
-    ) -> tuple[Floats, dict[int, tuple[Mask, Any]]]:
-        values, faults = self._converted(columns, n_rows, self.spelling)
-        if faults and self.spelling.decimal is None and self.source.format == "csv":
-            # The first rows had only whole numbers; these may settle the decimal mark.
-            spelling = self.spelling.settled_by(cells.to_pylist() for cells in columns.values())
-            if spelling.decimal == "," and not spelling.doubts_point:
-                spelling = replace(spelling, thousands="")  # Other rows read 1.395 as it stands.
-            return self._converted(columns, n_rows, spelling)
-        return values, faults
+    def converted(self, columns: dict[int, Any], n_rows: int) -> tuple[Floats, BadCells]:
+        """Return the numbers of some Arrow columns, and their bad cells."""
+        values, bad_cells = self._converted(columns, n_rows, self.number_format)
+        if bad_cells and self.number_format.decimal is None and self.source.format == "csv":
+            # The first rows had only whole numbers; these may show the decimal separator.
+            found = self.number_format.inferred_from(c.to_pylist() for c in columns.values())
+            if found.decimal == "," and not found.point_is_ambiguous:
+                # Other batches read 1.395 as a fraction, so this one must not read it as 1395.
+                found = replace(found, thousands="")
+            return self._converted(columns, n_rows, found)
+        return values, bad_cells
 
     def _converted(
-        self, columns: dict[int, Any], n_rows: int, spelling: Spelling
-    ) -> tuple[Floats, dict[int, tuple[Mask, Any]]]:
-        values, faults = np.empty((len(columns), n_rows)), {}
+        self, columns: dict[int, Any], n_rows: int, number_format: NumberFormat
+    ) -> tuple[Floats, BadCells]:
+        values, bad_cells = np.empty((len(columns), n_rows)), {}
         for (position, column), target in zip(columns.items(), values, strict=True):
-            if (bad := numbers.convert(column, spelling, target)).any():
-                faults[position] = bad, column
-        return values, faults
+            if (bad := numbers.convert(column, number_format, target)).any():
+                bad_cells[position] = bad, column
+        return values, bad_cells
 
-    def without_faults(self, batch: Batch) -> Batch:
-        faults = batch.faults
-        if not faults:
+    def without_bad_cells(self, batch: Batch) -> Batch:
+        bad_cells = batch.bad_cells
+        if not bad_cells:
             return batch
-        is_bad = np.any([bad for bad, _ in faults.values()], axis=0)
+        is_bad = np.any([bad for bad, _ in bad_cells.values()], axis=0)
 
         def describe(row: int) -> str:
-            position, column = next((p, c) for p, (bad, c) in faults.items() if bad[row])
+            position, column = next((p, c) for p, (bad, c) in bad_cells.items() if bad[row])
             cell, place = column[row].as_py(), batch.place(row)
-            problem = numbers.complaint(cell, self.spelling, self.can_exclude)
+            problem = numbers.describe_bad_cell(cell, self.number_format, self.can_exclude)
             if str(cell).strip("\ufeff ") == self.header[position].strip():
                 problem = "the header is repeated; pass --skip-bad-rows to drop such rows"
             elif "not a number" in problem:
-                problem += _guess(batch, row, place, is_bad)
+                problem += _hint(batch, row, place, is_bad)
             return f"{place}, column {self.name_of(position)!r}: {problem}"
 
-        for position, (bad, column) in faults.items() if self.options.skip_bad_rows else ():
-            # Dropping the rows with thousands would quietly drop the large values.
+        for position, (bad, column) in bad_cells.items() if self.options.skip_bad_rows else ():
+            # Skipping ambiguous numbers such as 1,395 would quietly drop just the large values.
             for row in np.flatnonzero(bad).tolist():
-                if reads_two_ways(text := str(column[row].as_py()).strip()):
-                    problem = numbers.complaint(text, self.spelling, self.can_exclude)
+                if is_ambiguous(text := str(column[row].as_py()).strip()):
+                    problem = numbers.describe_bad_cell(text, self.number_format, self.can_exclude)
                     raise DataError(
                         f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
                     )
@@ -174,14 +174,20 @@ class Table(abc.ABC):
             log.warning("%s", "\n  ".join(lines + more))
 
 
-def _guess(batch: Batch, row: int, place: str, is_bad: Mask) -> str:
-    """Say what a row with words for numbers may be, by where it stands."""
+def _hint(batch: Batch, row: int, place: str, is_bad: Mask) -> str:
+    """Suggest that a bad first row may hold units, and that bad last rows may be a footer."""
     if place.endswith("(row 1)"):
-        is_wordy = np.isnan(batch.numbers[:, row]).all()
-        return ". If this row holds units, --skip-bad-rows drops it" if is_wordy else ""
+        has_no_number = np.isnan(batch.numbers[:, row]).all()
+        return ". If this row holds units, --skip-bad-rows drops it" if has_no_number else ""
     if batch.footer_from and batch.n_rows - row <= footers.MOST_ROWS and is_bad[row:].all():
         return f". If this is a footer or totals, --skip-footer {batch.footer_from(row)} drops it"
     return ""
+
+
+def name_key(name: Hashable) -> str:
+    """Return a key for comparing names that ignores letter case, spacing and Unicode form."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold().removeprefix("# ")
+    return "".join(text.replace("_", " ").split())
 
 
 def not_utf8(place: str) -> DataError:

@@ -1,4 +1,4 @@
-"""How a file spells its numbers and its gaps, and what kind of column some cells make."""
+"""How a file writes numbers and missing values, and what kind of column its cells make."""
 
 import enum
 import functools
@@ -15,27 +15,27 @@ MISSING = frozenset(
     ["", "na", "n/a", "nan", "-nan", "null", "none", "?", "#n/a", "#na", "<na>", r"\n"]
 )
 MINUS = "\N{MINUS SIGN}"
-# These can be nothing but thousands marks.
-SAFE_MARKS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+# Inside a number, these characters can only be thousands separators.
+THOUSANDS_ONLY = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 
 
-def number_pattern(decimal: str, marks: str) -> str:
-    """Return a regular expression for both `re` and pyarrow."""
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+)"
-    if "," in marks:
-        whole = rf"(?:{whole}|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"  # Lakhs and crores.
+def number_pattern(decimal: str, thousands: str) -> str:
+    """Return a regular expression for a number, in syntax that both `re` and pyarrow accept."""
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
+    if "," in thousands:
+        whole = rf"(?:{whole}|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}})"  # India: 1,23,456.
     fraction = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
     return rf"[-+{MINUS}]?{fraction}(?:[eE][-+{MINUS}]?[0-9]+)?"
 
 
 _WITH_POINT = re.compile(
-    number_pattern(".", "," + SAFE_MARKS) + "|[-+]?(?i:inf|infinity)"
+    number_pattern(".", "," + THOUSANDS_ONLY) + "|[-+]?(?i:inf|infinity)"
 ).fullmatch
-_WITH_COMMA = re.compile(number_pattern(",", "." + SAFE_MARKS)).fullmatch
+_WITH_COMMA = re.compile(number_pattern(",", "." + THOUSANDS_ONLY)).fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
 _PADDED = re.compile(r"0[0-9]+").fullmatch
-# As in $12.50, 12.5 kg, 7%, (3.8), 3.8-, <0.5 and a spreadsheet's '12.
-_DECORATED = re.compile(
+# This matches numbers with a unit or a sign: $12.50, 12.5 kg, 7%, (3.8), 3.8-, <0.5 and '12.
+is_decorated = re.compile(
     r"[-+(]?[$€£¥₹] ?-?[0-9][0-9., ]*\)?|\([0-9][0-9., ]*\)|(?:[<>]=?|[≤≥']) ?-?[0-9][0-9.,]*"
     r"|[-+]?[0-9][0-9.,]*(?: ?[-%$€£¥₹]| ?°[CF]?| [^\W\d][^\s\d]{0,4})"
 ).fullmatch
@@ -43,40 +43,35 @@ _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])").fu
 # A spreadsheet may write a date as a count of days, which only the column's name gives away.
 _DAY_COUNT = re.compile(r"[2-6][0-9]{4}([.,][0-9]+)?").fullmatch
 _NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|fecha)|(?-i:Date))(?![a-z])").search
-# As in ***, -- and #DIV/0!, which stand for a number that is not there.
-_STAND_IN = re.compile(r"[\W_]+|#[A-Z/0]+[!?]").fullmatch
+# This matches ***, -- and #DIV/0!, which stand for a number that is missing.
+_PLACEHOLDER = re.compile(r"[\W_]+|#[A-Z/0]+[!?]").fullmatch
 AMBIGUOUS = rf"[-+{MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}"
-reads_two_ways = re.compile(AMBIGUOUS).fullmatch
+is_ambiguous = re.compile(AMBIGUOUS).fullmatch
 
 
 def is_number(cell: str) -> bool:
-    """Tell whether a trimmed cell is a number in any spelling."""
+    """Tell whether a trimmed cell is a number in any number format."""
     return bool(_WITH_POINT(cell) or _WITH_COMMA(cell))
-
-
-def is_decorated(cell: str) -> bool:
-    """Tell whether a trimmed cell is a number with a unit, a currency or an accountant's sign."""
-    return bool(_DECORATED(cell))
 
 
 class Kind(enum.Enum):
     NUMBER = enum.auto()
-    CODE = enum.auto()  # Whole numbers of one length: an id, if a zero-padded one turns up.
+    CODE = enum.auto()  # Integers of one length are ids if a zero-padded one appears later.
     TEXT = enum.auto()
     ID = enum.auto()
-    AMOUNT = enum.auto()  # Text, but mostly numbers with a unit or a currency.
-    UNKNOWN = enum.auto()  # Empty so far, or stand-ins and one word, such as "offline".
+    AMOUNT = enum.auto()  # Most cells are numbers with a unit or a currency, so it is text.
+    UNKNOWN = enum.auto()  # So far it has at most placeholders and one word, such as "offline".
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """`decimal` is None until some number settles it."""
+class NumberFormat:
+    """A file's separators and missing values. `decimal` is None until some number shows it."""
 
     decimal: str | None = None
     thousands: str = ""
     na: tuple[str, ...] = ()
-    # Whether, while nothing is settled, 1.395 could mean 1395.
-    doubts_point: bool = False
+    # If this is set, 1.395 could mean 1395 for as long as `decimal` is unknown.
+    point_is_ambiguous: bool = False
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -92,12 +87,12 @@ class Spelling:
 
     @functools.cached_property
     def missing_values(self) -> list[float]:
-        grouped = re.compile(number_pattern(self.decimal or ".", self.thousands + SAFE_MARKS))
-        marks = dict.fromkeys(map(ord, self.thousands + SAFE_MARKS))
+        """Return the values of `na` that are numbers, such as -999."""
+        thousands = self.thousands + THOUSANDS_ONLY
+        is_grouped = re.compile(number_pattern(self.decimal or ".", thousands)).fullmatch
         words = [word.strip().replace(MINUS, "-") for word in self.na]
-        words = [
-            (w.translate(marks) if grouped.fullmatch(w) else w).replace(",", ".") for w in words
-        ]
+        words = [re.sub(f"[{thousands}]", "", w) if is_grouped(w) else w for w in words]
+        words = [word.replace(",", ".") for word in words]
         plain = re.compile(number_pattern(".", "_") + "|[-+]?(?i:inf|infinity)")
         return [float(word) for word in words if plain.fullmatch(word)]
 
@@ -108,7 +103,7 @@ class Spelling:
     def kind_of(self, cells: Iterable[str | None], name: str) -> Kind:
         counts = Counter(self.present(cells))
         numbers = [cell for cell in counts if is_number(cell)]
-        words = sum(not _STAND_IN(cell) for cell in counts) - len(numbers)
+        words = sum(not _PLACEHOLDER(cell) for cell in counts) - len(numbers)
         if words > 1 and 2 * sum(counts[c] for c in counts if is_decorated(c)) > counts.total():
             return Kind.NUMBER if numbers else Kind.AMOUNT
         if not numbers:
@@ -127,8 +122,8 @@ class Spelling:
         lengths = set(map(len, numbers))
         return Kind.CODE if len(lengths) == 1 and min(lengths) > 2 else Kind.NUMBER
 
-    def settled_by(self, columns: Iterable[Sequence[str | None]]) -> Self:
-        """Return the spelling that numeric columns leave no doubt about."""
+    def inferred_from(self, columns: Iterable[Sequence[str | None]]) -> Self:
+        """Return this format with the separators that the columns' unambiguous numbers show."""
         if self.decimal and self.thousands:
             return self
         decimals, groups, has_point = Counter[str](), Counter[str](), False
@@ -138,15 +133,15 @@ class Spelling:
                     point, comma = _WITH_POINT(cell), _WITH_COMMA(cell)
                     has_point |= "." in cell
                     if bool(point) != bool(comma):
-                        mark = "." if point else ","
-                        (decimals if mark in cell else groups)[mark] += 1
+                        separator = "." if point else ","
+                        (decimals if separator in cell else groups)[separator] += 1
         votes = decimals or groups
         decimal = self.decimal or (votes.most_common(1)[0][0] if votes else None)
         if decimal is None:
             # 1.395 is read as it stands, so no later 1,5 may turn it into 1395.
-            return replace(self, decimal=".") if has_point and not self.doubts_point else self
+            return replace(self, decimal=".") if has_point and not self.point_is_ambiguous else self
         other = "," if decimal == "." else "."
-        # Where both marks serve as decimal marks, neither is trusted to mark thousands.
+        # If both serve as decimal separators, neither is trusted to separate thousands.
         return replace(
             self, decimal=decimal, thousands=self.thousands or ("" if decimals[other] else other)
         )
