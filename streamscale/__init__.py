@@ -20,16 +20,16 @@ if _TYPE_CHECKING:
     from streamscale.jobs.read import read_chunks
     from streamscale.jobs.train import train_file
     from streamscale.jobs.transform import transform_file
-    from streamscale.loading import from_dict, load
     from streamscale.models.layer import SingleLayer
     from streamscale.models.scaled import ScaledClassifier
+    from streamscale.saving import from_dict, load
     from streamscale.scalers.maxabs import MaxAbsScaler
     from streamscale.scalers.mean import MeanNormalizer
-    from streamscale.scalers.merging import merge
     from streamscale.scalers.minmax import MinMaxScaler
     from streamscale.scalers.robust import RobustScaler
     from streamscale.scalers.standard import StandardScaler
     from streamscale.threads import set_threads
+    from streamscale.transformers.merging import merge
 
 __version__ = "0.1.0"
 
@@ -67,9 +67,9 @@ _HOMES = {
     "SingleLayer": "models.layer",
     "StandardScaler": "scalers.standard",
     "fit_file": "jobs.fit",
-    "from_dict": "loading",
-    "load": "loading",
-    "merge": "scalers.merging",
+    "from_dict": "saving",
+    "load": "saving",
+    "merge": "transformers.merging",
     "predict_file": "jobs.predict",
     "read_chunks": "jobs.read",
     "set_threads": "threads",

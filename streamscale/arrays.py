@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Records = NDArray[Any]  # A structured array: its fields have names, in Python and in kernels.
+
+NONE = -1  # A kernel returns this in place of a row or a position, if it has none to report.
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

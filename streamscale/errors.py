@@ -1,9 +1,11 @@
 """The errors that streamscale raises, and the wording that they share."""
 
+import contextlib
 import functools
+import math
 import reprlib
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 
@@ -56,6 +58,20 @@ class NotNumberError(CellError, TypeError):
 
 
 INFINITE = "the value is infinity; replace it with a number, or with NaN to mark it missing"
+
+
+def overflow_error(value: float, effect: str, column: Hashable, row: int | None) -> CellError:
+    """Return the error for a value that is infinite, or that has an infinite `effect`."""
+    return CellError(INFINITE if math.isinf(value) else f"{value:.6g} {effect}", column, row)
+
+
+@contextlib.contextmanager
+def without_row_number() -> Iterator[None]:
+    """Drop the row from a `CellError`, where its number would mean nothing to the user."""
+    try:
+        yield
+    except CellError as error:
+        raise error.at(error.column, None) from None
 
 
 def not_fitted(message: str) -> NotFittedError:

@@ -1,25 +1,54 @@
-"""What scalers and models share: scikit-learn's protocol, cloning and saving."""
+"""What transformers and models share: settings, learned state and scikit-learn's protocol.
+
+Every public method of an estimator is a promise to users. So what only this package needs of one
+is offered by the functions at the end of this file instead.
+"""
 
 import abc
 import copy
 import functools
 import inspect
+import weakref
+from collections.abc import Collection
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from river import base
 
-from streamscale import storage
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features
-from streamscale.inputs.rows import Plans, Row, RowPlan
-from streamscale.native.dicts import read_row
-from streamscale.storage import Document, PathLike
+from streamscale.inputs.rows import Row, RowPlan, RowPlans
+from streamscale.storage import Document
 
-_State = TypeVar("_State")
-_Config = TypeVar("_Config")
+
+class State(abc.ABC):
+    """All that an estimator has learned."""
+
+    features: Features
+    plans: RowPlans | None = None
+    _dependents: Collection["State"] = ()
+
+    def invalidate(self) -> None:
+        """Drop what was derived from this state. Call it before any change but a planned row."""
+        for dependent in self._dependents:
+            dependent.invalidate()
+        self.plans = None
+
+    def add_dependent(self, dependent: "State") -> None:
+        """Note that the plans of another state use this one's arrays."""
+        if dependent not in self._dependents:
+            self._dependents = weakref.WeakSet([*self._dependents, dependent])
+
+    @abc.abstractmethod
+    def export(self) -> Document:
+        """Return the state as the saved format has it."""
+
+
+_Settings = TypeVar("_Settings")
+_State = TypeVar("_State", bound=State)
 
 
 @functools.cache
@@ -28,79 +57,55 @@ def defaults_of(kind: type) -> dict[str, Any]:
     return {name: slot.default for name, slot in inspect.signature(kind).parameters.items()}
 
 
-class Estimator(base.Estimator, Generic[_State, _Config]):
-    """Settings are attributes, and all that is learned is in `_state`.
-
-    The settings are checked at first use, and kept in checked form until one is assigned.
-    """
+class Estimator(base.Estimator, Generic[_Settings, _State]):
+    """Settings are attributes. They are checked at first use, and again after one is assigned."""
 
     _state: _State | None = None
+    _checked: _Settings | None = None
     _frozen = False
-    _checked: _Config | None = None
-    _plans: Plans | None = None
 
     @abc.abstractmethod
-    def _check_settings(self) -> _Config: ...
-
-    @abc.abstractmethod
-    def _features_of(self, state: _State) -> Features: ...
-
-    @abc.abstractmethod
-    def _plan(self, keys: Names, learns: bool) -> RowPlan: ...
-
-    @abc.abstractmethod
-    def _export(self, state: _State) -> Document: ...
-
-    @abc.abstractmethod
-    def _restore(self, saved: Document) -> _State: ...
+    def _check_settings(self) -> _Settings:
+        """Return the settings in the form in which they are used, or raise `SettingsError`."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in defaults_of(type(self)):
-            self.__dict__.update(_checked=None, _plans=None)
+            self._invalidate()
+            self._checked = None
         super().__setattr__(name, value)
 
-    def _config(self) -> _Config:
-        config = self._checked
-        if config is None:
-            config = self._checked = self._check_settings()
-        return config
+    def _settings(self) -> _Settings:
+        if self._checked is None:
+            self._checked = self._check_settings()
+        return self._checked
+
+    def _invalidate(self) -> None:
+        if self._state is not None:
+            self._state.invalidate()
 
     def _set_state(self, state: _State | None) -> None:
-        """Take on a state that is new or has new features, which outdates the row plans."""
-        self.__dict__.update(_state=state, _plans=None)
+        if state is not self._state:
+            self._invalidate()  # A model may have plans that use the old one.
+            self._state = state
 
-    def _twin(self, state: _State | None) -> Self:
-        """Return an estimator that shares these settings, and has the given state."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _state=state, _plans=None)
-        return twin
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        """Return a plan for rows with these keys, or None if they must be taken as chunks."""
+        return None
 
-    def _row_plans(self) -> Plans:
-        plans = self._plans
+    def _plan_for(self, x: Row, learns: bool) -> Any:
+        """Return a plan that holds the row's values, or None if it must be taken as a chunk."""
+        state = self._state
+        if state is None:
+            return None
+        plans = state.plans
         if plans is None:
-            plans = self._plans = Plans()
-        return plans
+            plans = state.plans = RowPlans()
+        plan = plans.last[learns]
+        if plan is not None and plan.read(x):
+            return plan
+        return plans.find(x, learns, self._make_plan)
 
-    def _loaded(self, x: Row, learns: bool) -> Any:
-        """Return the plan for a row, holding the row's values."""
-        try:
-            plan = self._plans.last[learns]  # type: ignore[union-attr]
-            if read_row.call(id(x), plan.addresses, plan.values):
-                return plan
-        except AttributeError:
-            pass
-        plan = self._row_plans().find(x, learns, self._plan)
-        plan.load(x)
-        return plan
-
-    def _learned(self) -> _State:
-        if self._state is None:
-            raise not_fitted(
-                f"This {self} instance is not fitted yet: call fit, partial_fit or learn_one first"
-            )
-        return self._state
-
-    def _refuse_empty(self, block: Block, weights: NDArray[Any] | None) -> None:
+    def _refuse_empty(self, block: Block, weights: Floats | None) -> None:
         shape = (block.n_rows, block.width)
         for count, what in zip(shape, ("sample", "feature"), strict=True):
             if not count:
@@ -111,8 +116,7 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         if weights is not None and not weights.any():
             raise DataError(f"{self}.fit has nothing to learn: every sample weight is zero")
 
-    def _teaches(self, block: Block, weights: NDArray[Any] | None) -> bool:
-        """Tell whether `partial_fit` has anything to learn from a chunk."""
+    def _has_rows_to_learn(self, block: Block, weights: Floats | None) -> bool:
         if not block.n_rows or (weights is not None and not weights.any()):
             return False
         if not block.width and block.names is None:
@@ -122,12 +126,12 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
     @property
     def n_features_in_(self) -> int:
         """The number of features learned."""
-        return self._features_of(self._learned()).width
+        return fitted_state(self).features.width
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features learned. Absent if they came without names."""
-        names = self._features_of(self._learned()).names
+        """The names of the features learned. It is absent if they came without names."""
+        names = fitted_state(self).features.names
         if names is None:
             raise AttributeError(f"{self} was fitted without feature names")
         return np.fromiter(names, dtype=object, count=len(names))
@@ -171,80 +175,77 @@ class Estimator(base.Estimator, Generic[_State, _Config]):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """Return an estimator with the same settings. It keeps its state only if frozen."""
-        twin = copy.deepcopy(self) if include_attributes or self._frozen else self._blank()
+        clone = copy.deepcopy(self) if include_attributes or self._frozen else unfitted_copy(self)
         for name, value in (new_params or {}).items():
-            # River spells a nested estimator as (class, settings).
+            # River writes a nested estimator as (class, settings).
             if isinstance(value, tuple) and value and inspect.isclass(value[0]):
                 kind: Any = value[0]
-                nested = getattr(twin, name)
+                nested = getattr(clone, name)
                 value = nested.clone(value[1]) if isinstance(nested, kind) else kind(**value[1])
-            twin.set_params(**{name: copy.deepcopy(value)})
-        return twin
-
-    def _blank(self) -> Self:
-        twin = type(self)(
-            **{
-                name: value.clone() if isinstance(value, Estimator) else copy.deepcopy(value)
-                for name, value in self.get_params(deep=False).items()
-            }
-        )
-        twin.__dict__.update(copy.deepcopy(self._extras()))
-        return twin
-
-    def _extras(self) -> dict[str, Any]:
-        """Return the attributes that are neither settings nor state, such as `set_output`'s."""
-        own = {"_state", "_frozen", "_checked", "_plans", *defaults_of(type(self))}
-        return {name: value for name, value in self.__dict__.items() if name not in own}
+            clone.set_params(**{name: copy.deepcopy(value)})
+        return clone
 
     def __repr__(self) -> str:
-        return self._described(with_columns=True)
+        return describe(self, with_columns=True)
 
-    def _described(self, *, with_columns: bool = False) -> str:
-        """Name the class and its changed settings. Above a table of them, `columns` is noise."""
-        changed = [
-            f"{name}={getattr(self, name)!r}"
-            for name, default in defaults_of(type(self)).items()
-            if repr(getattr(self, name)) != repr(default) and (with_columns or name != "columns")
-        ]
-        return f"{self}({', '.join(changed)})"
 
-    def save(self, path: PathLike) -> None:
-        """Write settings and state as JSON. A failed write leaves an earlier file whole."""
-        storage.write_document(path, self.to_dict())
+_Estimator = TypeVar("_Estimator", bound=Estimator[Any, Any])
 
-    def to_dict(self) -> Document:
-        """Return what `save` writes, in JSON's types. `from_dict` reverses it."""
-        document: Document = storage.encode(self._checked_document())
-        return document
 
-    def _checked_document(self) -> Document:
-        self._config()
-        return self._document() | {"settings": self._saved_settings()}
+def settings_of(estimator: Estimator[_Settings, Any]) -> _Settings:
+    """Return an estimator's settings in checked form."""
+    return estimator._settings()  # noqa: SLF001 - as a public method, it would be released.
 
-    def _document(self) -> Document:
-        return {
-            "format": storage.FORMAT,
-            "version": storage.VERSION,
-            "class": type(self).__name__,
-            "settings": self.get_params(deep=False),
-            "frozen": self._frozen,
-            "state": None if self._state is None else self._export(self._state),
-        }
 
-    def _saved_settings(self) -> Document:
-        return self.get_params(deep=False)
+def state_of(estimator: Estimator[Any, _State]) -> _State | None:
+    """Return what an estimator has learned, or None if that is nothing."""
+    return estimator._state  # noqa: SLF001 - as a public attribute, it would be released.
 
-    def _adopt(self, document: Document) -> None:
-        storage.require(isinstance(document["frozen"], bool), "frozen is not true or false")
-        saved = document["state"]
-        self._set_state(None if saved is None else self._restore(saved))
-        self._frozen = document["frozen"]
 
-    def __getstate__(self) -> Document:
-        # A pickle holds the saved format, so it outlives changes to the classes behind `_state`.
-        return self._document() | {"extras": self._extras()}
+def set_state(estimator: Estimator[Any, _State], state: _State | None) -> None:
+    """Give an estimator a state that was learned elsewhere, with the same settings."""
+    estimator._set_state(state)  # noqa: SLF001 - as a public method, it would be released.
 
-    def __setstate__(self, state: Document) -> None:
-        self.__dict__.update(defaults_of(type(self)) | state["settings"] | state["extras"])
-        self.__dict__.update(_checked=None)
-        self._adopt(state)
+
+def fitted_state(estimator: Estimator[Any, _State]) -> _State:
+    if (state := state_of(estimator)) is None:
+        raise not_fitted(
+            f"This {estimator} instance is not fitted yet: call fit, partial_fit or learn_one first"
+        )
+    return state
+
+
+def is_fitted(estimator: Estimator[Any, Any]) -> bool:
+    return state_of(estimator) is not None
+
+
+def features_of(estimator: Estimator[Any, Any]) -> Features:
+    features: Features = fitted_state(estimator).features
+    return features
+
+
+def extras_of(estimator: Estimator[Any, Any]) -> dict[str, Any]:
+    """Return the attributes that are neither settings nor state, such as `set_output`'s."""
+    own = {"_state", "_frozen", "_checked", *defaults_of(type(estimator))}
+    return {name: value for name, value in vars(estimator).items() if name not in own}
+
+
+def unfitted_copy(estimator: _Estimator) -> _Estimator:
+    """Return an estimator with the same settings that has learned nothing, and is not frozen."""
+    settings = {
+        name: value.clone() if isinstance(value, Estimator) else copy.deepcopy(value)
+        for name, value in estimator.get_params(deep=False).items()
+    }
+    unfitted = type(estimator)(**settings)
+    vars(unfitted).update(copy.deepcopy(extras_of(estimator)))
+    return unfitted
+
+
+def describe(estimator: Estimator[Any, Any], *, with_columns: bool = False) -> str:
+    """Name the class and its changed settings. Above a table of the columns, they are noise."""
+    changed = [
+        f"{name}={getattr(estimator, name)!r}"
+        for name, default in defaults_of(type(estimator)).items()
+        if repr(getattr(estimator, name)) != repr(default) and (with_columns or name != "columns")
+    ]
+    return f"{estimator}({', '.join(changed)})"

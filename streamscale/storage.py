@@ -18,6 +18,7 @@ from streamscale.errors import DataError, SettingsError, StreamscaleError, brief
 
 FORMAT = "streamscale"
 VERSION = 1
+MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
 
 PathLike = str | os.PathLike[str]
 Document = dict[str, Any]
@@ -73,9 +74,9 @@ def _check_path(path: object) -> None:
 
 def write_document(path: PathLike, document: Document) -> None:
     _check_path(path)
-    text = layout(document) + "\n"
     with atomic_write(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
+        file.writelines(piece.encode(errors="backslashreplace") for piece in as_text(document))
+        file.write(b"\n")
 
 
 def read_document(path: PathLike) -> Any:
@@ -101,23 +102,39 @@ def is_saved(path: str) -> bool:
         return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
 
 
-def layout(value: object, indent: str = "") -> str:
-    """Return strict JSON with a line for each key, and each list of plain values on one line."""
-    inner = indent + "  "
+def as_text(value: object, indent: str = "") -> Iterator[str]:
+    """Yield strict JSON with a line for each key, and each list of plain values on one line.
+
+    It comes in pieces, so that a large document is never in memory as text.
+    """
     if isinstance(value, dict) and value:
-        lines = [f"{inner}{layout(key)}: {layout(item, inner)}" for key, item in value.items()]
-        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], list | dict):
-        return "[\n" + ",\n".join(inner + layout(item, inner) for item in value) + f"\n{indent}]"
-    return json.dumps(value, allow_nan=False, ensure_ascii=False)
+        brackets = "{}"
+        members = [(f"{_dumps(key)}: ", item) for key, item in value.items()]
+    elif isinstance(value, list) and value and isinstance(value[0], list | dict | np.ndarray):
+        brackets, members = "[]", [("", item) for item in value]
+    else:
+        yield _dumps(value)
+        return
+    for index, (key, item) in enumerate(members):
+        yield f"{',' if index else brackets[0]}\n{indent}  {key}"
+        yield from as_text(item, indent + "  ")
+    yield f"\n{indent}{brackets[1]}"
 
 
-def encode(value: Any) -> Any:
-    """Return `value` in JSON's types. A tuple is tagged, so that it returns as one."""
-    if isinstance(value, np.ndarray) and value.dtype == np.float64:
-        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
-    if isinstance(value, np.ndarray) and value.dtype == np.int64:
-        return value.tolist()
+def _dumps(value: object) -> str:
+    return json.dumps(value, allow_nan=False, ensure_ascii=False, default=encode)
+
+
+def encode(value: Any, *, keep_arrays: bool = False) -> Any:
+    """Return `value` in JSON's types. A tuple is tagged, so that it returns as one.
+
+    With `keep_arrays`, arrays of numbers stay as they are, which takes a fraction of the memory.
+    """
+    if isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64):
+        if keep_arrays:
+            return value
+        is_finite = np.isfinite(value)
+        return (value if is_finite.all() else np.where(is_finite, value, None)).tolist()  # type: ignore[call-overload]
     if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -125,11 +142,11 @@ def encode(value: Any) -> Any:
     if isinstance(value, float) and math.isfinite(value):
         return value
     if isinstance(value, tuple):
-        return {"tuple": [encode(item) for item in value]}
+        return {"tuple": [encode(item, keep_arrays=keep_arrays) for item in value]}
     if isinstance(value, Mapping):
-        return {key: encode(item) for key, item in value.items()}
+        return {key: encode(item, keep_arrays=keep_arrays) for key, item in value.items()}
     if isinstance(value, list | np.ndarray):
-        return [encode(item) for item in value]
+        return [encode(item, keep_arrays=keep_arrays) for item in value]
     raise DataError(
         f"cannot save {brief.repr(value)}: names and labels must be text, finite numbers, "
         "booleans or tuples of those"
@@ -141,13 +158,14 @@ def decode(value: Any) -> Any:
         if value.keys() == {"tuple"}:
             return tuple(map(decode, value["tuple"]))
         return {key: decode(item) for key, item in value.items()}
-    return list(map(decode, value)) if isinstance(value, list) else value
+    is_nested = isinstance(value, list) and not {dict, list}.isdisjoint(map(type, value))
+    return list(map(decode, value)) if is_nested else value
 
 
 def saved_floats(
     saved: Document, key: str, length: int | None, *, null: float | None = None
 ) -> NDArray[np.float64]:
-    """Return a saved list of finite numbers. Where `null` is given, it stands for a gap."""
+    """Return a saved list of finite numbers. Where `null` is given, it replaces JSON's."""
     return checked_floats(saved[key], key, length, null=null)
 
 
@@ -161,18 +179,18 @@ def checked_floats(
         )
     floats = np.array(values, dtype=np.float64)
     require(length is None or len(floats) == length, f"{what} has the wrong length")
-    gaps = ~np.isfinite(floats)
-    require(null is not None or not gaps.any(), f"{what} has a gap")
-    floats[gaps] = null
+    are_null = ~np.isfinite(floats)
+    require(null is not None or not are_null.any(), f"{what} has a null")
+    floats[are_null] = null
     return floats
 
 
-def saved_count(saved: Document, key: str) -> int:
+def saved_count(saved: Document, key: str, most: int = MOST_ROWS) -> int:
     count = saved[key]
-    require(type(count) is int and 0 <= count < 2**63, f"{key} is not a count")
+    require(type(count) is int and 0 <= count <= most, f"{key} is not a count")
     return int(count)
 
 
-def require(condition: object, complaint: str) -> None:
+def require(condition: object, problem: str) -> None:
     if not condition:
-        raise DataError(complaint)
+        raise DataError(problem)

@@ -44,7 +44,10 @@ def thread_count() -> int:
 
 
 def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
-    """Return the result of each task, in order."""
+    """Return the result of each task, in order.
+
+    After Ctrl-C other threads may still be at work, so tasks must not write to an estimator.
+    """
     if len(tasks) < 2 or (count := thread_count()) == 1:
         return [work(task) for task in tasks]
     results: dict[int, _Result] = {}

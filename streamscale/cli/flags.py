@@ -2,7 +2,9 @@
 
 import csv
 import inspect
+import itertools
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +22,8 @@ METHODS = {
     "maxabs": "MaxAbsScaler",
     "robust": "RobustScaler",
 }
+
+_CLIP_VALUE = re.compile(r"true|false|[0-9.]+").fullmatch
 
 
 class Group:
@@ -54,6 +58,26 @@ def _pair(context: click.Context, option: click.Parameter, text: str | None) -> 
         raise click.BadParameter("give two numbers with a comma between") from None
 
 
+def _clip(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return (
+            None if text is None else text == "true" if text in ("true", "false") else float(text)
+        )
+    except ValueError:
+        raise SettingsError(f"--clip takes a number, got {text!r}") from None
+
+
+def with_clip_settled(arguments: list[str]) -> list[str]:
+    """Keep `--clip` from taking the next word as its bound, for the method that has none."""
+    pairs = list(itertools.pairwise([*arguments, ""]))
+    if ("--method", "minmax") not in pairs and "--method=minmax" not in arguments:
+        return arguments
+    return [
+        "--clip=true" if word == "--clip" and not _CLIP_VALUE(after) else word
+        for word, after in pairs
+    ]
+
+
 def _threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
     if count is not None:
         streamscale.set_threads(count)
@@ -83,8 +107,14 @@ reading = Group(
 )
 
 choosing = Group(
-    flag("--columns", multiple=True, callback=_names, metavar="A,B", help="The features."),
-    flag("--exclude", multiple=True, callback=_names, metavar="A,B", help="Not features."),
+    flag("--columns", multiple=True, callback=_names, metavar="A,B", help="The columns to scale."),
+    flag(
+        "--exclude",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="Numeric columns to leave as they are.",
+    ),
 )
 
 scaling = Group(
@@ -102,6 +132,7 @@ scaling = Group(
         "--clip",
         is_flag=False,
         flag_value="true",
+        callback=_clip,
         metavar="[BOUND]",
         help="Bound the results' size; for minmax, give no BOUND.",
     ),
@@ -120,7 +151,12 @@ thresholds = Group(
     flag("--max-shift", type=float, metavar="STDS", help="Of the mean. [default: 0.25]"),
     flag("--max-spread", type=float, metavar="RATIO", help="Of the deviations. [default: 1.25]"),
     flag("--max-outside", type=float, metavar="SHARE", help="Out of range. [default: 0.05]"),
-    flag("--max-missing", type=float, metavar="SHARE", help="Change in gaps. [default: 0.05]"),
+    flag(
+        "--max-missing",
+        type=float,
+        metavar="SHARE",
+        help="Change in the share of missing values. [default: 0.05]",
+    ),
     flag("--sigmas", type=float, metavar="N", help="Standard errors left to chance. [default: 4]"),
 )
 
@@ -131,9 +167,4 @@ def scaler_from(given: Values) -> Any:
     kind = getattr(streamscale, METHODS[method])
     for name in settings.keys() - inspect.signature(kind).parameters.keys():
         raise SettingsError(f"--{name.replace('_', '-')} does not apply to --method {method}")
-    if (clip := settings.get("clip")) is not None:
-        try:
-            settings["clip"] = clip == "true" if clip in ("true", "false") else float(clip)
-        except ValueError:
-            raise SettingsError(f"--clip takes a number, got {clip!r}") from None
     return kind(**settings)

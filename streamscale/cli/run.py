@@ -12,6 +12,7 @@ import click
 
 from streamscale.cli.commands import commands
 from streamscale.cli.consume import consume
+from streamscale.cli.flags import with_clip_settled
 from streamscale.errors import SettingsError, StreamscaleError
 
 BAD_DATA, BAD_USAGE = 1, 2
@@ -74,7 +75,7 @@ def run(arguments: list[str]) -> int:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
-        with commands.make_context("streamscale", arguments) as context:
+        with commands.make_context("streamscale", with_clip_settled(arguments)) as context:
             commands.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as stop:

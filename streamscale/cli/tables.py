@@ -18,7 +18,7 @@ _WIDEST_NAME = 60
 def print_json(value: dict[str, Any]) -> None:
     from streamscale import storage
 
-    click.echo(storage.layout(storage.encode(value)))
+    click.echo("".join(storage.as_text(storage.encode(value))))
 
 
 def _text(cell: object) -> str:
@@ -47,16 +47,20 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
+    from streamscale.estimator import describe, features_of, is_fitted
+    from streamscale.scalers.base import summary_of
+
     scaler = getattr(estimator, "scaler_", estimator)
-    is_model, is_fitted = hasattr(type(estimator), "w"), estimator._state is not None
+    is_model, has_learned = hasattr(type(estimator), "w"), is_fitted(estimator)
+    is_frozen = getattr(scaler, "frozen", False)
     columns: dict[Any, dict[str, Any]] = {}
-    if is_fitted and hasattr(scaler, "summary"):
-        fields = {key: values.tolist() for key, values in scaler._summary().items()}
-        for index, name in enumerate(scaler._features_of(scaler._state).labels()):
+    if has_learned and hasattr(scaler, "summary"):
+        fields = {key: values.tolist() for key, values in summary_of(scaler).items()}
+        for index, name in enumerate(features_of(scaler).labels()):
             columns[name] = {key: values[index] for key, values in fields.items()}
-    facts: dict[str, Any] = {"class": str(estimator), "frozen": scaler._frozen}
-    if is_fitted and is_model:
-        names = estimator._features_of(estimator._state).labels()
+    facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
+    if has_learned and is_model:
+        names = features_of(estimator).labels()
         for name, weight in zip(names, estimator.w.tolist(), strict=True):
             columns.setdefault(name, {})["weight"] = weight
         facts |= {"classes": estimator.classes_.tolist(), "bias": estimator.b}
@@ -65,11 +69,11 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
             {"name": name} | {key: None if value != value else value for key, value in row.items()}
             for name, row in columns.items()
         ]
-        settings = scaler._saved_settings()
-        return print_json(facts | {"settings": settings if is_fitted else {}, "columns": rows})
-    state = "frozen" if scaler._frozen else "not frozen" if is_fitted else "nothing learned"
-    if not (is_model and is_fitted and scaler is estimator):
-        click.echo(f"{scaler._described()}, {state}")
+        settings = scaler.get_params(deep=False)
+        return print_json(facts | {"settings": settings if has_learned else {}, "columns": rows})
+    state = "frozen" if is_frozen else "not frozen" if has_learned else "nothing learned"
+    if not (is_model and has_learned and scaler is estimator):
+        click.echo(f"{describe(scaler)}, {state}")
     if "classes" in facts:
         labels = ", ".join(map(_text, facts["classes"]))
         layer = getattr(estimator, "layer_", estimator)
@@ -83,15 +87,20 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
 
 
 def print_training(training: "Training", as_json: bool) -> None:
+    from streamscale.models.classifier import history_of
+
     classes, losses = training.model.classes_.tolist(), training.losses
     if as_json:
         facts = {key: value for key, value in vars(training).items() if key != "model"}
         return print_json(facts | {"classes": classes, "losses": losses})
-    stride, step = training.model._layer().losses.stride, -(-len(losses) // _MOST_EPOCH_LINES)
+    epochs, step = (
+        history_of(training.model).last_calls().tolist(),
+        -(-len(losses) // _MOST_EPOCH_LINES),
+    )
     shown = sorted({0, *range(step - 1, len(losses), step), len(losses) - 1})
     print_table(
         ["epoch", "loss"],
-        [[min((index + 1) * stride, training.epochs), f"{losses[index]:.6f}"] for index in shown],
+        [[epochs[index], f"{losses[index]:.6f}"] for index in shown],
     )
     if training.confusion is None:
         return click.echo(

@@ -7,15 +7,15 @@ in order, and where a file proves the guess wrong, the files after it are read a
 
 import asyncio
 import contextlib
-import copy
 import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any, Unpack
 
 from streamscale.dask.partitions import refuse_forgetting
-from streamscale.dask.reading import Location, Outcome, findings, glance, learn
+from streamscale.dask.reading import Location, Outcome, read
 from streamscale.errors import DataError, SettingsError, StreamscaleError, missing_extra
+from streamscale.estimator import unfitted_copy
 from streamscale.files.input_file import log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
@@ -118,17 +118,14 @@ async def _greet(address: str) -> None:
 
 
 def _outcomes(client: Any, start: Reader, paths: list[str], learner: Scaler) -> Generator[Outcome]:
-    """Yield what each file teaches, in order, after telling its notes or raising its error."""
-    blank = learner._blank()
-    is_named = learner._state is None or learner._state.features.names is not None
-    start = copy.copy(start)
-    start._paths = paths[:1]  # It travels with every task.
+    """Yield each file's outcome, in order, after telling its notes or raising its error."""
+    unfitted, start = unfitted_copy(learner), start.continued_on([])  # Each task gets both.
 
-    def submit(reader: Reader, index: int) -> Any:
-        arguments = reader, Location(paths[index]), blank, is_named
-        return client.submit(learn, *arguments, pure=False, priority=-index)
+    def submit(reader: Reader, index: int, peeks: bool = False) -> Any:
+        arguments = reader, Location(paths[index]), unfitted
+        return client.submit(read, *arguments, peeks=peeks, pure=False, priority=peeks - index)
 
-    first = client.submit(glance, start, Location(paths[0]), blank, pure=False, priority=1)
+    first = submit(start, 0, peeks=True)
     pending = deque([submit(start, 0)])
     guess = _result(first, paths[0]).reader
     for index, path in enumerate(paths):
@@ -139,7 +136,7 @@ def _outcomes(client: Any, start: Reader, paths: list[str], learner: Scaler) -> 
             log.log(level, "%s", note)
         if outcome.error is not None:
             raise outcome.error
-        if findings(outcome.reader) != findings(guess):
+        if outcome.reader.findings() != guess.findings():
             guess = outcome.reader
             pending.clear()  # Dask drops the task of a future that nobody holds.
         yield outcome

@@ -1,7 +1,6 @@
 """A scaler for each partition, and a tree of merges above them."""
 
 import contextlib
-import copy
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -9,16 +8,19 @@ import dask
 import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError
+from streamscale.estimator import set_state, settings_of, state_of, unfitted_copy
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.merging import merge
+from streamscale.mappings.base import ColumnMapping
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.merging import merge
+from streamscale.transformers.state import forgets, layout_of, mapping_of
 
-_Scaler = TypeVar("_Scaler", bound=Scaler)
+_Transformer = TypeVar("_Transformer", bound=Transformer)
 
 _FAN_IN = 8
 
 
-def fit(scaler: _Scaler, data: Any) -> _Scaler:
+def fit(scaler: _Transformer, data: Any) -> _Transformer:
     """Do what `scaler.fit` does, for a Dask frame or array, and return the scaler.
 
     So it starts afresh, leaves a frozen scaler as it is, and changes nothing after an error.
@@ -37,42 +39,44 @@ def fit(scaler: _Scaler, data: Any) -> _Scaler:
     refuse_forgetting(scaler)
     layout = None
     if not _is_array(data):
-        header, columns = as_chunk(data._meta), scaler._config().columns
-        layout = None if columns is None or list(columns) == header.names else list(data.columns)
-        if positions := header.positions_of(columns):
+        header, schema = as_chunk(_meta_of(data)), settings_of(scaler).schema
+        layout = layout_of(list(data.columns), schema)
+        if positions := header.positions_of(schema):
             data = data[header.names_at(positions)]  # So Dask need not read the other columns.
-    blank = _shared(scaler._blank())
+    unfitted = _shared(unfitted_copy(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
         parts = data.to_delayed().ravel() if _is_array(data) else data.to_delayed()
-    level = [dask.delayed(_fit_part)(blank, part, index) for index, part in enumerate(parts)]
+    level = [dask.delayed(_fit_part)(unfitted, part, index) for index, part in enumerate(parts)]
     while len(level) > 1:
         starts = range(0, len(level), _FAN_IN)
         level = [dask.delayed(merge)(level[start : start + _FAN_IN]) for start in starts]
-    state = level[0].compute()._state
+    state = state_of(level[0].compute())
     if state is None:
         raise DataError("there are no rows to learn from: every partition is empty")
     state.layout = layout
-    scaler._set_state(state)
+    set_state(scaler, state)
     return scaler
 
 
-def transform(scaler: Scaler, data: Any) -> Any:
+def transform(scaler: Transformer, data: Any) -> Any:
     """Return a Dask frame or array scaled, lazily, by the statistics that `scaler` has now."""
     _check_scaler(scaler)
     data = _in_whole_rows(data)
-    twin = copy.deepcopy(scaler).set_output(transform="default")
+    mapping = mapping_of(scaler)
     # Scaling no rows gives the result's types, and refuses wrong columns before any work.
     if not _is_array(data):
-        meta = twin.transform(data._meta)
-        return data.map_partitions(_scale_frame, _shared(twin), meta=meta, enforce_metadata=False)
-    meta = twin.transform(np.empty((0, data.shape[1]), data.dtype))
-    if not isinstance(data._meta, np.ndarray):
-        meta = data._meta.astype(meta.dtype)
-    return data.map_blocks(_scale_block, _shared(twin), meta=meta)
+        meta = mapping.transform(_meta_of(data))
+        return data.map_partitions(
+            _scale_frame, _shared(mapping), meta=meta, enforce_metadata=False
+        )
+    meta = mapping.transform(np.empty((0, data.shape[1]), data.dtype))
+    if not isinstance(_meta_of(data), np.ndarray):
+        meta = _meta_of(data).astype(meta.dtype)
+    return data.map_blocks(_scale_block, _shared(mapping), meta=meta)
 
 
-def refuse_forgetting(scaler: Scaler) -> None:
-    if scaler._config().statistic.forgets:
+def refuse_forgetting(scaler: Transformer) -> None:
+    if forgets(scaler):
         raise SettingsError(
             "a scaler that forgets (halflife or window_size) needs its rows in order, so Dask "
             "cannot spread them; fit it on one machine"
@@ -80,7 +84,7 @@ def refuse_forgetting(scaler: Scaler) -> None:
 
 
 def _check_scaler(scaler: object) -> None:
-    if not isinstance(scaler, Scaler):
+    if not isinstance(scaler, Transformer):
         raise SettingsError(f"scaler must be a streamscale scaler, got {type(scaler).__name__}")
 
 
@@ -103,13 +107,18 @@ def _in_whole_rows(data: Any) -> Any:
     return data.rechunk({1: -1}) if _is_array(data) and data.numblocks[1] > 1 else data
 
 
-def _shared(scaler: Scaler) -> Any:
-    """Put a scaler in the graph once, however many tasks use it."""
-    return dask.delayed(scaler, traverse=False)
+def _meta_of(data: Any) -> Any:
+    """Return an empty frame or array with the types of a Dask collection."""
+    return data._meta  # noqa: SLF001 - this is Dask's documented name for it.
+
+
+def _shared(value: object) -> Any:
+    """Put an object in the graph once, however many tasks use it."""
+    return dask.delayed(value, traverse=False)
 
 
 @contextlib.contextmanager
-def _placed(part: Any, partition: int) -> Iterator[None]:
+def _locating_errors(part: Any, partition: int) -> Iterator[None]:
     try:
         yield
     except CellError as error:
@@ -121,16 +130,16 @@ def _placed(part: Any, partition: int) -> Iterator[None]:
         raise DataError(f"partition {partition}: {error}") from None
 
 
-def _fit_part(blank: Scaler, part: Any, partition: int) -> Scaler:
-    with _placed(part, partition):
-        return blank.clone().fit(part) if part.shape[0] else blank
+def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
+    with _locating_errors(part, partition):
+        return unfitted.clone().fit(part) if part.shape[0] else unfitted
 
 
-def _scale_frame(part: Any, scaler: Scaler, partition_info: Any = None) -> Any:
-    with _placed(part, partition_info["number"]):
-        return scaler.transform(part)
+def _scale_frame(part: Any, mapping: ColumnMapping, partition_info: Any = None) -> Any:
+    with _locating_errors(part, partition_info["number"]):
+        return mapping.transform(part)
 
 
-def _scale_block(part: Any, scaler: Scaler, block_id: Any = None) -> Any:
-    with _placed(part, block_id[0]):
-        return scaler.transform(part)
+def _scale_block(part: Any, mapping: ColumnMapping, block_id: Any = None) -> Any:
+    with _locating_errors(part, block_id[0]):
+        return mapping.transform(part)

@@ -1,6 +1,5 @@
 """One file of several, read on a worker just as it would be read in its turn."""
 
-import copy
 import logging
 import os
 from contextlib import closing
@@ -9,14 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from streamscale.errors import FileError, StreamscaleError
-from streamscale.files.input_file import InputFile, log
+from streamscale.files.input_file import log
 from streamscale.files.reader import Reader
-from streamscale.jobs import common
-from streamscale.scalers.base import Scaler
+from streamscale.transformers.base import Transformer
 
 _Notes = list[tuple[int, str]]
-
-_OF_ONE_FILE = {"_paths", "_is_first", "position", "is_empty"}
 
 _notes: ContextVar[_Notes] = ContextVar("notes")
 
@@ -35,29 +31,10 @@ class Location:
         return self.given
 
 
-class Relay(Reader):
-    """Reads one file, going on from what another reader has found out about the columns."""
-
-    def __init__(self, earlier: Reader, path: Location) -> None:
-        vars(self).update(copy.deepcopy(vars(earlier)))
-        self._paths, self._is_first = [cast(str, path)], not isinstance(earlier, Relay)
-
-    def _choose(self, table: InputFile) -> None:
-        if self._is_first:
-            super()._choose(table)
-
-
-def findings(reader: Reader) -> dict[str, Any]:
-    """Return all that earlier files can change in how a reader takes the next one."""
-    watched = [(name, str(odd_cell)) for name, odd_cell in reader._watched.items()]
-    lasting = {key: value for key, value in vars(reader).items() if key not in _OF_ONE_FILE}
-    return lasting | {"_watched": watched}
-
-
 @dataclass
 class Outcome:
-    reader: Relay
-    scaler: Scaler
+    reader: Reader
+    scaler: Any
     rows: int = 0
     notes: _Notes = field(default_factory=list)
     error: StreamscaleError | None = None  # Not raised, as the notes before it must be told too.
@@ -69,19 +46,21 @@ def _divert(record: logging.LogRecord) -> bool:
     return notes is None
 
 
-def _read(outcome: Outcome, is_named: bool, *, start_only: bool = False) -> Outcome:
+def read(earlier: Reader, path: Location, unfitted: Transformer, *, peeks: bool = False) -> Outcome:
+    """Learn one file with a reader that goes on from `earlier`. If it `peeks`, read only the first
+    block, and learn nothing."""
+    outcome = Outcome(earlier.continued_on([cast(str, path)]), unfitted.clone())
     log.addFilter(_divert)
     log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
     token = _notes.set(outcome.notes)
     try:
         with closing(iter(outcome.reader)) as parts:
             for part in parts:
-                if start_only:
+                if peeks:
                     break
-                block = common.block_of(part)
-                with common.placed(part):
-                    outcome.scaler.partial_fit(block if is_named else block.renamed(None))
-                outcome.rows += block.n_rows
+                with part.locating_errors():
+                    outcome.scaler.partial_fit(part.block)
+                outcome.rows += part.batch.n_rows
     except FileError as error:
         hint = "each worker must be able to read the files, under the same full path"
         outcome.error = type(error)(f"{error}; {hint}")
@@ -90,12 +69,3 @@ def _read(outcome: Outcome, is_named: bool, *, start_only: bool = False) -> Outc
     finally:
         _notes.reset(token)
     return outcome
-
-
-def learn(earlier: Reader, path: Location, blank: Scaler, is_named: bool) -> Outcome:
-    return _read(Outcome(Relay(earlier, path), blank.clone()), is_named)
-
-
-def glance(earlier: Reader, path: Location, blank: Scaler) -> Outcome:
-    """Read only the first block of a file, and learn nothing."""
-    return _read(Outcome(Relay(earlier, path), blank), True, start_only=True)

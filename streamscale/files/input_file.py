@@ -112,7 +112,7 @@ class InputFile(abc.ABC):
         """Return the numbers of some Arrow columns, and their bad cells."""
         values, bad_cells = self._converted(columns, n_rows, self.number_format)
         if bad_cells and self.number_format.decimal is None and self.source.format == "csv":
-            # The first rows had only whole numbers; these may show the decimal separator.
+            # The first rows had only whole numbers; these may show the decimal mark.
             found = self.number_format.inferred_from(c.to_pylist() for c in columns.values())
             if found.decimal == "," and not found.point_is_ambiguous:
                 # Other batches read 1.395 as a fraction, so this one must not read it as 1395.

@@ -141,7 +141,7 @@ class NumberFormat:
             # 1.395 is read as it stands, so no later 1,5 may turn it into 1395.
             return replace(self, decimal=".") if has_point and not self.point_is_ambiguous else self
         other = "," if decimal == "." else "."
-        # If both serve as decimal separators, neither is trusted to separate thousands.
+        # If both serve as decimal marks, neither is trusted to separate thousands.
         return replace(
             self, decimal=decimal, thousands=self.thousands or ("" if decimals[other] else other)
         )

@@ -107,7 +107,7 @@ def describe_bad_cell(cell: object, number_format: NumberFormat, can_exclude: bo
         pass
     if syntax.is_number(text):
         return (
-            f"{shown} does not fit the decimal separator {number_format.decimal or '.'!r} of the "
+            f"{shown} does not fit the decimal mark {number_format.decimal or '.'!r} of the "
             "other numbers; set --decimal and --thousands, or pass --skip-bad-rows"
         )
     skip = f"{'' if can_exclude else 'or '}--skip-bad-rows to drop such rows"

@@ -1,4 +1,4 @@
-"""Infers whether the comma or the point is the decimal separator of a CSV file."""
+"""Infers whether the comma or the point is the decimal mark of a CSV file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ def infer_number_format(file: InputFile, sample: _Sample, features: Sequence[int
         if found.decimal is None:
             return replace(given, point_is_ambiguous=file.delimiter == ";").inferred_from(own)
         # Other columns may hold versions (1.2) or lists (1,2), so they are fully trusted only if
-        # they show the decimal separator that is usual with this delimiter.
+        # they show the decimal mark that is usual with this delimiter.
         if file.delimiter == found.decimal:
             return undecided
         if found.decimal != ("," if file.delimiter == ";" else "."):
@@ -40,7 +40,7 @@ def _note_thousands(
         grouped = [cell.strip() for cell in sample[position] if found.thousands in cell]
         if grouped and all(map(is_ambiguous, grouped)):
             return log.info(
-                "%s: %r in column %r is read as %s, since other numbers use %r for decimals",
+                "%s: %r in column %r is read as %s, since other numbers have the decimal mark %r",
                 *(file.name, grouped[0], file.name_of(position)),
                 *(grouped[0].replace(found.thousands, ""), found.decimal),
             )

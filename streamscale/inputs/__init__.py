@@ -1,1 +1,1 @@
-"""Arrays, frames, dicts and sparse matrices to a block of floats with names, and back."""
+"""Arrays, frames, dicts and sparse matrices become a block of named floats, and come back."""

@@ -1,16 +1,19 @@
 """The numbers of a chunk, and the interface of the containers that they come from."""
 
 import abc
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints, read_only
-from streamscale.errors import CellError, DataError, listing
+from streamscale.errors import DataError, listing
+from streamscale.schema import Schema
 
 Names = Sequence[Hashable]
+
+_BATCH_VALUES = 1 << 16  # So many fit in the processor's cache.
 
 
 class Chunk(abc.ABC):
@@ -20,18 +23,22 @@ class Chunk(abc.ABC):
     n_rows: int
     width: int
 
-    def positions_of(self, wanted: Container[Hashable] | None) -> list[int] | None:
-        """Return where the wanted columns are, or None if that is all of them."""
+    def positions_of(self, schema: Schema) -> list[int] | None:
+        """Return where the schema's numeric columns are, or None if that is all of them."""
         if self.names is None:
             return None
         positions, names = None, self.names
-        if wanted is not None:
-            positions = [index for index, name in enumerate(names) if name in wanted]
+        if not schema.takes_every_column:
+            positions = [index for index, name in enumerate(names) if schema.is_numeric(name)]
             names = [names[index] for index in positions]
         if len(set(names)) < len(names):
             repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
             raise DataError(f"more than one column is named {listing(repeated)}; rename them")
         return None if len(names) == self.width else positions
+
+    def select(self, schema: Schema) -> "Block":
+        """Return the schema's numeric columns, as far as the chunk has them."""
+        return self.numbers(self.positions_of(schema))
 
     def names_at(self, positions: list[int] | None) -> Names | None:
         if self.names is None or positions is None:
@@ -48,7 +55,7 @@ class Chunk(abc.ABC):
 
 
 class Block(Chunk):
-    """Columns of floats, with NaN for a gap: either panels (see `stats.panels`) or a CSR matrix."""
+    """Columns of floats, with NaN where a value is missing: either panels or a CSR matrix."""
 
     is_ordered = True  # Not so for dicts: the order of their keys means nothing.
 
@@ -112,6 +119,12 @@ class Block(Chunk):
             rows = rows.take(order, axis=1)
         return read_only(np.ascontiguousarray(rows, dtype=np.float64))
 
+    def batches(self, first: int, last: int) -> Iterator[tuple[int, int]]:
+        """Cut a range of rows into parts small enough to be made row-major inside the cache."""
+        size = max(_BATCH_VALUES // max(self.width, 1), 64)
+        for start in range(first, last, size):
+            yield start, min(start + size, last)
+
     def first_value(self, positions: Ints) -> tuple[int, int] | None:
         """Return position and row of a value in some columns. A sparse matrix's zeros are none."""
         if self.sparse is not None:
@@ -124,11 +137,11 @@ class Block(Chunk):
                 return position, int(rows[0])
         return None
 
-    def head(self, n_rows: int) -> "Block":
+    def rows(self, start: int, stop: int) -> "Block":
         if self.sparse is not None:
-            return Block(self.names, n_rows, [], self.sparse[:n_rows])
-        panels = [read_only(np.ascontiguousarray(panel[:, :n_rows])) for panel in self.panels]
-        return Block(self.names, n_rows, panels)
+            return Block(self.names, stop - start, [], self.sparse[start:stop])
+        panels = [read_only(np.ascontiguousarray(panel[:, start:stop])) for panel in self.panels]
+        return Block(self.names, stop - start, panels)
 
     def as_float64(self) -> "Block":
         if self.sparse is not None:
@@ -139,11 +152,9 @@ class Block(Chunk):
     def renamed(self, names: Names | None) -> "Block":
         return Block(names, self.n_rows, self.panels, self.sparse)
 
-    def named(self, error: CellError) -> CellError:
-        """Restate an error whose column is a position in this block."""
-        if self.names is None or not isinstance(error.column, int):
-            return error
-        return error.at(self.names[error.column], error.row)
+    def name_at(self, position: int) -> Hashable:
+        """Return what an error calls a column: its name, or else its position."""
+        return position if self.names is None else self.names[position]
 
     def numbers(self, positions: list[int] | None) -> "Block":
         if positions is None:

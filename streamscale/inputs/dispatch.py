@@ -1,7 +1,7 @@
 """Which container is which, without importing a library that the user has not."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,3 +29,16 @@ def as_chunk(data: Any) -> Chunk:
         is_pandas = pandas is not None and isinstance(data, pandas.DataFrame)
         return PandasChunk(data) if is_pandas else NarwhalsChunk(data)
     return ArrayChunk(data)
+
+
+def chunks_of(data: Any) -> Iterator[Any]:
+    """Yield `data` if it is one chunk, or else the chunks that it yields."""
+    is_one = hasattr(data, "shape") or hasattr(type(data), "columns") or isinstance(data, Mapping)
+    if isinstance(data, list | tuple) and data:
+        first, is_one = data[0], len(getattr(data[0], "shape", ())) < 2
+        if isinstance(first, list | tuple) and first:
+            is_one = not isinstance(first[0], list | tuple | Mapping | np.ndarray)
+    if is_one or isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        yield data
+    else:
+        yield from data

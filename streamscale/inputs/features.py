@@ -1,14 +1,16 @@
 """The features that an estimator has learned, and how input columns are matched to them."""
 
+import functools
 import warnings
-from collections.abc import Hashable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Ints
 from streamscale.errors import DataError, listing
 from streamscale.inputs.block import Block, Names
+from streamscale.rollback import Undo
+from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
 
 
@@ -16,17 +18,37 @@ class Match(NamedTuple):
     """The slot of each input column. New columns get the slots that they would take."""
 
     slots: Ints
-    new: Names | None  # None: the columns are unnamed, and are the first to be learned.
-    width: int  # With the new columns.
+    new: Names | None  # None if the columns are unnamed, and are the first to be learned.
+    width: int  # The number of features, with the new columns.
 
 
 class Features:
-    """An append-only list of features. `names` is None once they were learned by position."""
+    """A list of features. A feature's place in it is its slot in every array of the estimator.
 
-    def __init__(self) -> None:
-        self.names: list[Hashable] | None = []
-        self.width = 0
-        self.slots: dict[Hashable, int] = {}
+    `names` is None if the features were learned by position.
+    """
+
+    def __init__(self, names: Names | None = (), width: int = 0) -> None:
+        self.names = None if names is None else list(names)
+        self.width = width
+        self.slots = {name: slot for slot, name in enumerate(names or ())}
+
+    def labels(self) -> Names:
+        """Return the names, or else the positions."""
+        return range(self.width) if self.names is None else self.names
+
+    def among(self, names: Names) -> Names:
+        """Return those of some names that may be features."""
+        return names if self.names is None else [name for name in names if name in self.slots]
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The schema that asks for just these features."""
+        if self.names is not None:
+            return Schema(tuple(self.names))
+        # These are the names that the columns of a file without a header get.
+        names = tuple(f"column_{index + 1}" for index in range(self.width))
+        return Schema(names, by_position=True)
 
     def match(self, block: Block, owner: object) -> Match:
         if block.names is not None:
@@ -56,9 +78,8 @@ class Features:
         if names == self.names:
             return Match(np.arange(self.width), (), self.width)
         known = self.slots
-        new = {name: 0 for name in names if name not in known}
-        for slot, name in enumerate(new, self.width):
-            new[name] = slot
+        unknown = (name for name in names if name not in known)
+        new = {name: slot for slot, name in enumerate(unknown, self.width)}
         slots = [known[name] if name in known else new[name] for name in names]
         return Match(np.array(slots, dtype=np.int64), list(new), self.width + len(new))
 
@@ -71,29 +92,46 @@ class Features:
             f"{listing(names)}; fit it on a frame or on dicts, or pass an array"
         )
 
-    def adopt(self, match: Match) -> None:
-        """Add the new columns of a match, once they have been learned."""
-        if match.new is None:
-            self.names = None
-        elif self.names is not None:
-            self.slots.update(zip(match.new, range(self.width, match.width), strict=True))
-            self.names.extend(match.new)
-        self.width = match.width
-
-    def labels(self) -> Names:
-        return range(self.width) if self.names is None else self.names
-
-    def copy(self) -> Self:
-        twin = type(self)()
-        twin.adopt(Match(np.empty(0, np.int64), self.names, self.width))
-        return twin
+    def copy(self) -> "Features":
+        """Return the features as they are now, without a way to add more."""
+        return Features(self.names, self.width)
 
     def export(self) -> Document:
         return {"n_features": self.width, "names": self.names and list(self.names)}
 
-    def restore(self, saved: Document) -> None:
+
+class GrowingFeatures(Features):
+    """The features of an estimator that is learning."""
+
+    @classmethod
+    def restored(cls, saved: Document) -> "GrowingFeatures":
         width, names = saved_count(saved, "n_features"), saved["names"]
         if names is not None:
             require(isinstance(names, list), "names is not a list")
             require(len(set(names)) == len(names) == width, "names repeat, or some are lost")
-        self.adopt(Match(np.empty(0, np.int64), names, width))
+        return cls(names, width)
+
+    def add(self, match: Match) -> None:
+        """Add the new columns of a match."""
+        if match.new is None:
+            self.names = None
+        elif match.new and self.names is not None:
+            self.names.extend(match.new)
+            self.slots.update(zip(match.new, range(self.width, match.width), strict=True))
+        if match.width != self.width:
+            self.width = match.width
+            vars(self).pop("schema", None)
+
+    def snapshot(self) -> Undo:
+        """Return a function that takes away the features added from now on."""
+        names, width = self.names, self.width
+
+        def undo() -> None:
+            if names is not None:
+                for name in names[width:]:
+                    self.slots.pop(name, None)
+                del names[width:]
+            self.names, self.width = names, width
+            vars(self).pop("schema", None)
+
+        return undo

@@ -7,56 +7,52 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.errors import CellError, DataError
+from streamscale.errors import DataError
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.numbers import as_float
-from streamscale.native.dicts import addresses_of, read_row, read_rows
+from streamscale.native.dicts import DictAccess
 
 Row = Mapping[Any, Any]
 
 _MOST_PLANS = 128
 
 
-def _with_care(row: Row, names: Names, index: int | None) -> list[float]:
-    # `get` never invents a value, as a dict subclass may when indexed.
-    return [as_float(row.get(name), name, index) for name in names]
-
-
 class RowPlan:
-    """How to move the values `names` of rows with the same `keys` into an array, and back."""
+    """A kernel that is bound to an estimator's arrays, for dict rows that have the same keys.
+
+    It reads the values called `names` into `values`. A subclass adds the kernel.
+    """
 
     def __init__(self, keys: Names, names: Names) -> None:
-        own = set(names)
-        self.names, self._others = list(names), [key for key in keys if key not in own]
-        self.addresses = addresses_of(self.names, self._others, len(keys))
-        self.values = np.zeros(len(names))
+        self.names, access = names, DictAccess(keys, names)
+        self.values, self.read, self.written = access.values, access.read, access.written
 
     def load(self, row: Row) -> None:
+        """Read any row that has the plan's keys."""
         plain = row if type(row) is dict else dict(row.items())
-        if not read_row.call(id(plain), self.addresses, self.values):
-            self.values[:] = _with_care(plain, self.names, None)
-
-    def named(self, error: CellError) -> CellError:
-        """Restate an error whose column is a position in this plan."""
-        position = error.column
-        return error.at(self.names[position], None) if isinstance(position, int) else error
+        if not self.read(plain):
+            self.values[:] = [as_float(plain.get(name), name, None) for name in self.names]
 
 
-class Plans(threading.local):
+class RowPlans(threading.local):
     """Plans by their rows' keys. Each thread has its own, because a plan holds buffers."""
 
     def __init__(self) -> None:
-        self.last: list[Any] = [None, None]  # For reading, and for learning.
-        self._kept: dict[tuple[Hashable, ...], RowPlan] = {}
+        self.last: dict[bool, RowPlan | None] = {False: None, True: None}  # By whether it learns.
+        self._kept: dict[tuple[Hashable, ...], RowPlan | None] = {}
 
-    def find(self, row: Row, learns: bool, make: Callable[[Names, bool], RowPlan]) -> RowPlan:
+    def find(
+        self, row: Row, learns: bool, make: Callable[[Names, bool], RowPlan | None]
+    ) -> RowPlan | None:
+        """Return the row's plan with its values loaded, or None if `make` has no plan for it."""
         keys = keys_of(row)
-        plan = self._kept.get(key := (learns, *keys))
-        if plan is None:
+        if (key := (learns, *keys)) not in self._kept:
             if len(self._kept) >= _MOST_PLANS:
                 self._kept.clear()
-            plan = self._kept[key] = make(keys, learns)
-        self.last[learns] = plan
+            self._kept[key] = make(keys, learns)
+        plan = self.last[learns] = self._kept[key]
+        if plan is not None:
+            plan.load(row)
         return plan
 
 
@@ -82,11 +78,15 @@ class RowsChunk(Chunk):
 
     def numbers(self, positions: list[int] | None) -> Block:
         names = self.names_at(positions) or []
-        rows, addresses = self._rows, addresses_of(names)
-        matrix, index = np.empty((self.n_rows, len(names))), 0
-        while (index := read_rows(id(rows), index, addresses, matrix)) < self.n_rows:
-            matrix[index] = _with_care(rows[index], names, index)
-            index += 1
+        matrix, access = np.full((self.n_rows, len(names)), np.nan), DictAccess(self.names, names)
+        position_of = {name: position for position, name in enumerate(names)}
+        for index, row in enumerate(self._rows):
+            if access.read(row):
+                matrix[index] = access.values
+                continue
+            for name, value in row.items():
+                if name in position_of:
+                    matrix[index, position_of[name]] = as_float(value, name, index)
         block = Block.of_matrix(names, matrix)
         block.is_ordered = False
         return block

@@ -1,22 +1,25 @@
-"""What the jobs share: arguments, blocks, and errors that name a place in a file."""
+"""What the jobs share: how they take their arguments."""
 
 import contextlib
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from streamscale.errors import CellError, DataError, FileError, MissingFileError, SettingsError
-from streamscale.files.reader import Part
-from streamscale.inputs.block import Block
-from streamscale.loading import load
+from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
+from streamscale.estimator import features_of
+from streamscale.saving import load
 from streamscale.scalers.base import Scaler
+from streamscale.schema import Schema
 from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import schema_of
 
 Columns = Sequence[Hashable] | str | None
 
 
-def names_of(columns: Columns) -> list[Hashable] | None:
-    return None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+def names_of(columns: Columns) -> tuple[Hashable, ...] | None:
+    return None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
 
 
 def loaded(given: Any) -> Any:
@@ -32,12 +35,26 @@ def scaler_of(given: Any) -> Scaler:
     return scaler
 
 
-def feature_names(estimator: Any) -> list[Hashable]:
-    features = estimator._features_of(estimator._learned())
-    if features.names is None:
-        # These are the names that the columns of a file without a header get.
-        return [f"column_{index + 1}" for index in range(features.width)]
-    return list(features.names)
+def schema_for(
+    scaler: Transformer, columns: Columns, exclude: Columns, target: str | None = None
+) -> Schema:
+    """Return the schema of the features that the arguments, or else the scaler, call for."""
+    own, chosen, left_out = schema_of(scaler), names_of(columns), names_of(exclude) or ()
+    if own.numeric and (chosen is not None or left_out):
+        raise SettingsError(
+            "the scaler has its columns already, so --columns and --exclude do not apply"
+        )
+    if chosen is not None and left_out:
+        raise SettingsError("give --columns or --exclude, not both")
+    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
+        raise SettingsError("--columns must name at least one column, and each only once")
+    return replace(own, numeric=own.numeric or chosen, passthrough=left_out, target=target)
+
+
+def name_columns(scaler: Transformer) -> None:
+    """Set a scaler's `columns` to those that it learned, so that a file's others pass through."""
+    names = features_of(scaler).names
+    scaler.columns = names and list(names)
 
 
 def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
@@ -56,22 +73,3 @@ def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
         with contextlib.suppress(OSError):
             if os.path.samestat(os.stat(0 if path == "-" else path), os.stat(target)):
                 raise SettingsError(f"{name} is also an input; choose another path")
-
-
-def block_of(part: Part, estimator: Any = None) -> Block:
-    """Return a part's numbers, without names if `estimator` learned without any."""
-    state = None if estimator is None else estimator._state
-    is_unnamed = state is not None and estimator._features_of(state).names is None
-    return Block.of_matrix(None if is_unnamed else part.names, part.batch.numbers.T)
-
-
-@contextlib.contextmanager
-def placed(part: Part) -> Iterator[None]:
-    """Restate a refused value with its place in the file."""
-    try:
-        yield
-    except CellError as error:
-        place = part.file.name
-        if error.row is not None:
-            place = part.batch.place(error.row)
-        raise DataError(f"{place}, {error.at(error.column, None)}") from None

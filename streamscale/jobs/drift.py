@@ -1,4 +1,4 @@
-"""Files, or another saved scaler, held against what a scaler learned."""
+"""Files, or another saved scaler, compared with what a scaler learned."""
 
 from typing import TYPE_CHECKING, Unpack
 
@@ -11,6 +11,7 @@ from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.drift import Comparison, Thresholds
+from streamscale.transformers.state import schema_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,12 +25,12 @@ def drift_file(
     if len(paths) == 1 and storage.is_saved(paths[0]):
         comparison.add_scaler(common.scaler_of(paths[0]))
     else:
-        reader = Reader(paths, Options.of(reading), common.feature_names(scaler))
+        reader = Reader(paths, Options.of(reading), schema_of(scaler))
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:
-                with common.placed(part):
-                    comparison.add(block := common.block_of(part, scaler))
-                    tap.offer([block])
+                with part.locating_errors():
+                    comparison.add(part.block)
+                    tap.offer([part.block])
         if reader.is_empty:
             raise DataError(f"{', '.join(paths)}: there are no rows to compare")
     # Severity levels off once every value is out of range, so the shift breaks ties.

@@ -3,7 +3,7 @@
 import copy
 from typing import Unpack
 
-from streamscale.errors import DataError, SettingsError
+from streamscale.errors import DataError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
@@ -37,9 +37,9 @@ def fit_file(
     learner.columns = None
     with tracked(reader, "Fitting", progress) as parts:
         for part in parts:
-            with common.placed(part):
-                learner.partial_fit(block := common.block_of(part, learner))
-                tap.offer([block])
+            with part.locating_errors():
+                learner.partial_fit(part.block)
+                tap.offer([part.block])
     return finished(learner, reader, paths, freeze, output)
 
 
@@ -59,7 +59,7 @@ def finished(
     if reader.is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
     reader.report("Scaling", "Passing through")
-    learner.columns = learner._learned().features.names and common.feature_names(learner)
+    common.name_columns(learner)
     if freeze:
         learner.freeze()
     if output is not None:
@@ -75,19 +75,6 @@ def reader_for(
     exclude: common.Columns,
     target: str | None = None,
 ) -> Reader:
-    """Return a reader of the features that the arguments, or else the scaler, call for."""
-    chosen, left_out = common.names_of(columns), common.names_of(exclude) or []
-    own = scaler._config().columns and list(scaler._config().columns or ())
-    if scaler._state is not None:
-        own = common.feature_names(scaler)
-    if own and (chosen is not None or left_out):
-        raise SettingsError(
-            "the scaler has its columns already, so --columns and --exclude do not apply"
-        )
-    if chosen is not None and left_out:
-        raise SettingsError("give --columns or --exclude, not both")
-    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
-        raise SettingsError("--columns must name at least one column, and each only once")
-    return Reader(
-        paths, options, own or chosen, exclude=left_out, target=target, keeps_names=bool(own)
-    )
+    schema = common.schema_for(scaler, columns, exclude, target)
+    # Names from the command line take the file's spelling, and a scaler's keep their own.
+    return Reader(paths, options, schema, keeps_names=columns is None)

@@ -3,7 +3,7 @@
 from streamscale.errors import DataError
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common
-from streamscale.loading import load
+from streamscale.saving import load
 from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
 
@@ -14,9 +14,6 @@ def merge_files(saved: Paths, output: PathLike) -> None:
     merged = _scaler_at(paths[0])
     for path in paths[1:]:
         scaler = _scaler_at(path)
-        if merged.columns is not None or scaler.columns is not None:
-            _list_columns(merged)
-            _list_columns(scaler)
         try:
             merged = merged.merge(scaler)
         except DataError as error:
@@ -29,9 +26,3 @@ def _scaler_at(path: str) -> Scaler:
     if not isinstance(scaler, Scaler):
         raise DataError(f"{path} is a {scaler}; only scalers can be merged")
     return scaler
-
-
-def _list_columns(scaler: Scaler) -> None:
-    """`fit` sets `columns` unasked, which must not bar a merge with a scaler made in Python."""
-    if scaler.columns is None and hasattr(scaler, "feature_names_in_"):
-        scaler.columns = scaler.feature_names_in_.tolist()

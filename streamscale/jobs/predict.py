@@ -5,12 +5,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamscale.errors import DataError
+from streamscale.estimator import features_of
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Part
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common
 from streamscale.jobs.rewrite import rewrite
-from streamscale.models.base import Classifier, sigmoid
+from streamscale.models.classifier import Classifier, Predictions, predictions_of
 from streamscale.storage import PathLike
 
 
@@ -30,13 +31,12 @@ def predict_file(
     if not isinstance(trained, Classifier):
         raise DataError(f"{model} is a {type(trained).__name__}, not a model; make one with train")
     common.check_output(output, [*paths, model])
-    classes = trained.classes_
-    if classes.dtype == object:
-        classes = np.array(list(map(str, classes)))
 
     def compute(part: Part) -> list[Any]:
-        z = trained.decision_function(common.block_of(part, trained))
-        return [classes[np.where(z > 0, -1, 0)], sigmoid(z)]
+        labels, probabilities = predictions_of(trained, part.block)
+        if labels.dtype == object:  # No writer takes such objects.
+            labels = np.array(list(map(str, labels)), dtype=str)
+        return [labels, probabilities]
 
-    features, added = common.feature_names(trained), ("prediction", "probability")
-    return rewrite(paths, output, options, features, compute, added, "Predicting", progress)
+    schema, added = features_of(trained).schema, Predictions._fields
+    return rewrite(paths, output, options, schema, compute, added, "Predicting", progress)

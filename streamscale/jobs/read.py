@@ -12,6 +12,7 @@ from streamscale.files.reader import Part, Reader
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common
 from streamscale.jobs.progress import tracked
+from streamscale.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,14 +33,8 @@ def read_chunks(
     """
     if chunk_size is not None:
         settings.whole("chunk_size", chunk_size, 1)
-    reader = Reader(
-        expand(data),
-        Options.of(reading),
-        common.names_of(columns),
-        exclude=common.names_of(exclude) or (),
-        keeps_names=False,
-        keeps_cells=True,
-    )
+    schema = Schema(common.names_of(columns), passthrough=common.names_of(exclude) or ())
+    reader = Reader(expand(data), Options.of(reading), schema, keeps_names=False, keeps_cells=True)
     return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
 
 
@@ -57,17 +52,17 @@ def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
 def _frame(part: Part, empty: set[str]) -> "pd.DataFrame":
     import pandas as pd
 
-    table, batch = part.file, part.batch
-    positions = find_columns(table, part.names)
+    file, batch = part.file, part.batch
+    positions = find_columns(file, part.names)
     names = dict(zip(positions, part.names, strict=True))
-    gaps = np.full(batch.n_rows, np.nan)
+    missing = np.full(batch.n_rows, np.nan)
     columns = {
-        position: gaps.copy() if table.name_of(position) in empty else cells.to_pandas()
+        position: missing.copy() if file.name_of(position) in empty else cells.to_pandas()
         for position, cells in batch.cells.items()
     }
     columns = dict(sorted((columns | dict(zip(positions, batch.numbers, strict=True))).items()))
     frame = pd.DataFrame(columns, copy=False)
-    frame.columns = [names.get(position, table.name_of(position)) for position in columns]
+    frame.columns = [names.get(position, file.name_of(position)) for position in columns]
     return frame
 
 

@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import sys
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -18,8 +18,8 @@ from streamscale.files.options import Options
 from streamscale.files.reader import Part
 from streamscale.files.source import size_of, total_size
 from streamscale.files.writers import Rows
-from streamscale.jobs import common
 from streamscale.jobs.progress import Bar
+from streamscale.schema import Schema
 from streamscale.storage import PathLike
 
 Compute = Callable[[Part], list[Any]]
@@ -31,7 +31,7 @@ def rewrite(
     paths: Sequence[str],
     output: PathLike,
     options: Options,
-    features: list[Hashable],
+    schema: Schema,
     compute: Compute,
     added: Sequence[str],
     label: str,
@@ -41,53 +41,51 @@ def rewrite(
 
     Return the number of rows.
     """
-    total, n_rows = total_size(paths), 0
+    features, total, n_rows = list(schema.numeric or ()), total_size(paths), 0
 
-    def rows_of(table: InputFile, first: InputFile, offset: int) -> Generator[Rows]:
+    def rows_of(file: InputFile, first: InputFile, offset: int) -> Generator[Rows]:
         nonlocal n_rows
-        as_numbers = find_columns(table, features)
-        is_free = table.source.format == writers.format_for(output, first) == "jsonl"
-        order = list(range(len(table.header))) if is_free else _order(table, first)
-        header = list(table.header if is_free else first.header)
+        as_numbers = find_columns(file, features)
+        is_free = file.source.format == writers.format_for(output, first) == "jsonl"
+        order = list(range(len(file.header))) if is_free else _order(file, first)
+        header = list(file.header if is_free else first.header)
         replaced = set() if added else set(as_numbers)
-        width = len(table.header)
+        width = len(file.header)
         as_cells = [] if is_free else [p for p in range(width) if p not in replaced]
         spare = sorted(set(range(width)) - set(order))
-        with closing(table.batches(as_numbers, as_cells)) as batches:
-            for batch in _at_least_one(batches, table, len(as_numbers), as_cells):
-                if taken := [name for name in added if name in map(str.strip, table.header)]:
+        with closing(file.batches(as_numbers, as_cells)) as batches:
+            for batch in _at_least_one(batches, file, len(as_numbers), as_cells):
+                if taken := [name for name in added if name in map(str.strip, file.header)]:
+                    raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
+                if not is_free and len(file.header) > width:
                     raise DataError(
-                        f"{table.name} already has a column {listing(taken)}; rename it"
-                    )
-                if not is_free and len(table.header) > width:
-                    raise DataError(
-                        f"{table.name}: the key {table.header[width]!r} first occurs after "
+                        f"{file.name}: the key {file.header[width]!r} first occurs after "
                         "the header was written; write JSON Lines instead"
                     )
                 for position in spare:
                     if set(batch.cells[position].to_pylist()) - {"", None}:
-                        raise _extra(table, first, [position])
-                part = Part(table, batch, features, None)
-                with common.placed(part):
+                        raise _extra(file, first, [position])
+                part = Part(file, batch, features, schema.by_position, {})
+                with part.locating_errors():
                     results = compute(part)
                 columns = batch.cells.copy()
                 if _ABSENT in order:
                     columns[_ABSENT] = pa.nulls(batch.n_rows, pa.string())
                 for position, result in zip(as_numbers, results, strict=True) if replaced else ():
-                    is_narrow = table.type_of(position) == pa.float32()
+                    is_narrow = file.type_of(position) == pa.float32()
                     columns[position] = result.astype(np.float32) if is_narrow else result
                 kept = [columns.get(position) for position in order]
                 records = batch.records if is_free else None
                 yield Rows([*header, *added], kept + (results if added else []), records)
                 n_rows += batch.n_rows
-                bar.advance(batch.n_rows, offset + table.position())
+                bar.advance(batch.n_rows, offset + file.position())
 
     def all_rows(first: InputFile) -> Generator[Rows]:
         yield from rows_of(first, first, 0)
         offsets = itertools.accumulate(size_of(path) or 0 for path in paths)
         for path, offset in zip(paths[1:], offsets, strict=False):
-            with open_file(path, options, features) as table:
-                yield from rows_of(table, first, offset)
+            with open_file(path, options, features) as file:
+                yield from rows_of(file, first, offset)
 
     with ExitStack() as stack:
         first = stack.enter_context(open_file(paths[0], options, features))
@@ -100,30 +98,30 @@ def rewrite(
     return n_rows
 
 
-def _order(table: InputFile, first: InputFile) -> list[int]:
-    """Return where `table` has each column of the first file. Unnamed ones pair up in order."""
-    if table.header == first.header:
+def _order(file: InputFile, first: InputFile) -> list[int]:
+    """Return where `file` has each column of the first file. Unnamed ones pair up in order."""
+    if file.header == first.header:
         return list(range(len(first.header)))
     names = [first.name_of(p) for p, name in enumerate(first.header) if name.strip()]
-    found = find_columns(table, names)
-    rest = sorted(set(range(len(table.header))) - set(found))
-    if extra := [position for position in rest if table.header[position].strip()]:
-        raise _extra(table, first, extra)
-    if not table.has_header and len(rest) < len(first.header):
-        raise DataError(f"{table.name} has fewer columns than {first.name}")
+    found = find_columns(file, names)
+    rest = sorted(set(range(len(file.header))) - set(found))
+    if extra := [position for position in rest if file.header[position].strip()]:
+        raise _extra(file, first, extra)
+    if not file.has_header and len(rest) < len(first.header):
+        raise DataError(f"{file.name} has fewer columns than {first.name}")
     named, unnamed = iter(found), iter(rest)
     return [next(named) if name.strip() else next(unnamed, _ABSENT) for name in first.header]
 
 
-def _extra(table: InputFile, first: InputFile, positions: list[int]) -> DataError:
-    names = listing(map(table.name_of, positions))
-    return DataError(f"{table.name} has {names}, which {first.name} does not have")
+def _extra(file: InputFile, first: InputFile, positions: list[int]) -> DataError:
+    names = listing(map(file.name_of, positions))
+    return DataError(f"{file.name} has {names}, which {first.name} does not have")
 
 
 def _at_least_one(
-    batches: Generator[Batch], table: InputFile, n_numbers: int, as_cells: list[int]
+    batches: Generator[Batch], file: InputFile, n_numbers: int, as_cells: list[int]
 ) -> Generator[Batch]:
     """A file without rows still has a header to write."""
-    cells = {position: pa.nulls(0, table.type_of(position)) for position in as_cells}
+    cells = {position: pa.nulls(0, file.type_of(position)) for position in as_cells}
     yield next(batches, None) or Batch(np.empty((n_numbers, 0)), cells, str)
     yield from batches

@@ -1,6 +1,7 @@
 """Rows kept in a temporary binary file, to be read again in a new random order."""
 
 import contextlib
+import copy
 import functools
 import tempfile
 import threading
@@ -23,8 +24,11 @@ class Spool:
     def __init__(self, folder: PathLike | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self.n_rows = self.width = 0
+        self._file = self._new_file()
+
+    def _new_file(self) -> IO[bytes]:
         with self._reporting():
-            self._file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            return tempfile.TemporaryFile(dir=self._folder)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -48,13 +52,11 @@ class Spool:
     def widen(self, width: int) -> None:
         """Give the rows so far a missing value in each column that has appeared since."""
         if self.n_rows and width > self.width:
-            wider = Spool(self._folder)
-            for rows in self.in_order():
-                wider.append(
-                    np.pad(rows, ((0, 0), (0, width - self.width)), constant_values=np.nan)
-                )
-            self.close()
-            self._file = wider._file
+            with contextlib.closing(copy.copy(self)) as narrow:
+                self._file, self.n_rows, self.width = self._new_file(), 0, width
+                padding = (0, 0), (0, width - narrow.width)
+                for rows in narrow.in_order():
+                    self.append(np.pad(rows, padding, constant_values=np.nan))
         self.width = width
 
     def _rows_in(self, size: int) -> int:

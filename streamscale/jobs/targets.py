@@ -31,7 +31,8 @@ class Targets:
 
     def coded(self, part: Part) -> tuple[Batch, Floats]:
         """Return the part's rows, less any that are skipped, and the number of each label."""
-        cells = part.target.combine_chunks() if hasattr(part.target, "chunks") else part.target
+        cells = part.cells[self._column]
+        cells = cells.combine_chunks() if hasattr(cells, "chunks") else cells
         if hasattr(cells, "dictionary"):
             cells = cells.dictionary_decode()
         encoded = cells.dictionary_encode(null_encoding="encode")
@@ -41,14 +42,14 @@ class Targets:
             for index, cell in enumerate(encoded.dictionary.to_pylist())
         ]
         numbers = np.array(codes)[indices]
-        if not (gaps := np.isnan(numbers)).any():
+        if not (are_missing := np.isnan(numbers)).any():
             return part.batch, numbers
 
         def describe(row: int) -> str:
             place = f"{part.batch.place(row)}, column {self._column!r}"
             return f"{place}: the label is missing; pass --skip-bad-rows to drop such rows"
 
-        return part.file.rejecting(part.batch, gaps, describe), numbers[~gaps]
+        return part.file.rejecting(part.batch, are_missing, describe), numbers[~are_missing]
 
     def _code(self, cell: Any, part: Part, indices: Any, index: int) -> float:
         text = str(cell).strip()

@@ -1,35 +1,35 @@
 """A classifier from files: parse once, freeze the scaler, then run the epochs from a spool."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from streamscale import settings, threads
-from streamscale.arrays import Floats
-from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.arrays import Floats, Ints
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.files.input_file import log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
 from streamscale.files.wording import counted
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.jobs import common, tap
 from streamscale.jobs.fit import reader_for
 from streamscale.jobs.holdout import Holdout
 from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.spool import Spool
 from streamscale.jobs.targets import Targets
-from streamscale.models.base import sigmoid
-from streamscale.models.labels import Labels
+from streamscale.models.classifier import confusion_and_loss
+from streamscale.models.epochs import EpochTrainer
 from streamscale.models.layer import SingleLayer
-from streamscale.models.pair import Pair
+from streamscale.models.linear import Batch
 from streamscale.models.scaled import ScaledClassifier
-from streamscale.models.state import LayerState, Lesson
 from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
+from streamscale.transformers.state import mapping_of
 
 _STEPS_TO_AIM_FOR = 5_000_000
 _FEWEST_EPOCHS = 3
@@ -84,34 +84,37 @@ def train_file(
     if epochs is not None:
         settings.whole("epochs", epochs, 1)
     model = ScaledClassifier(None if scaler is None else common.scaler_of(scaler), layer)
-    pair = Pair(*[part.clone() for part in model._parts()])  # type: ignore[arg-type]
-    random, targets = np.random.default_rng(pair.layer._config().seed), Targets(target)
-    reader = reader_for(pair.scaler, paths, options, columns, exclude, target)
+    trainer, targets = EpochTrainer(model), Targets(target)
+    random = np.random.default_rng(trainer.settings.seed)
+    reader = reader_for(trainer.scaler, paths, options, columns, exclude, target)
     with ExitStack() as stack:
         rows, held = (stack.enter_context(closing(Spool(spool_dir))) for _ in range(2))
         chooser = None if holdout is None else Holdout(holdout, random)
-        _spool(reader, targets, rows, held, chooser, pair.scaler, progress)
+        _spool(reader, targets, rows, held, chooser, trainer.scaler, progress)
         if not rows.n_rows and (reader.names or reader.is_empty):
             raise DataError(f"{', '.join(paths)}: there are no rows to train on")
         reader.report("Training on", "Ignoring")
         if len(labels := targets.labels()) < 2:
             raise DataError(f"column {target!r} has only the label {listing(labels)}; it needs two")
         if test_paths is not None:
-            test_reader = Reader(test_paths, options, reader.names, target=target)
+            schema = replace(reader.schema, numeric=tuple(reader.names), passthrough=())
+            test_reader = Reader(test_paths, options, schema)
             _spool(test_reader, targets, held, held, None, None, progress)
         if not held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
         if epochs is None:
-            most = pair.layer._config().epochs
+            most = trainer.settings.epochs
             epochs = min(most, max(_STEPS_TO_AIM_FOR // rows.n_rows, _FEWEST_EPOCHS))
         log.info("Running %s over %s", counted(epochs, "epoch"), counted(rows.n_rows, "row"))
-        pair.scaler.freeze()
-        pair.rows = rows.n_rows
-        _run_epochs(pair, rows, reader.names, labels, epochs, random, progress)
-        model._set_state(pair)
-        scores = _score(model, held.in_order(), reader.names, labels)
+        if not trainer.scaler.frozen:
+            common.name_columns(trainer.scaler)
+        names = None if reader.schema.by_position else reader.names
+        trainer.start(Block.of_matrix(names, np.empty((0, len(reader.names)))), labels, rows.n_rows)
+        _run_epochs(trainer, rows, names, epochs, random, progress)
+        trainer.finish()
+        scores = _score(model, held, names, labels)
         for spool in (rows, held):
-            blocks = (Block.of_matrix(reader.names, table[:, 1:]) for table in spool.in_order())
+            blocks = (_split(table, reader.names)[0] for table in spool.in_order())
             tap.offer(blocks, is_test=spool is held)
     if output is not None:
         model.save(output)
@@ -140,67 +143,57 @@ def _spool(
             rows.append(table)
             if scaler is not None:
                 part = part._replace(batch=batch)
-                with common.placed(part):
-                    scaler.partial_fit(common.block_of(part, scaler), sample_weight=weights)
+                with part.locating_errors():
+                    if scaler.frozen:
+                        mapping_of(scaler).refuse_unlearned(part.block)
+                    scaler.partial_fit(part.block, sample_weight=weights)
 
 
-def _positive(rows: Floats, labels: list[Any]) -> Any:
-    return rows[:, 0] == labels.index(max(labels))
+def _split(rows: Floats, names: Names | None) -> tuple[Block, Ints]:
+    """Return the features of spooled rows, and the place of each row's label among the labels."""
+    return Block.of_matrix(names, rows[:, 1:]), rows[:, 0].astype(np.int64)
 
 
 def _run_epochs(
-    pair: Pair,
+    trainer: EpochTrainer,
     spool: Spool,
-    names: list[Hashable],
-    labels: list[Any],
+    names: Names | None,
     epochs: int,
     random: np.random.Generator,
     progress: bool,
 ) -> None:
-    config, state = pair.layer._config(), LayerState()
-    is_named = pair.scaler._learned().features.names is not None
-    columns = names if is_named else None
-    match = state.features.match(Block.of_matrix(columns, np.empty((0, len(names)))), pair.layer)
-    state.labels = Labels(labels)
-    state.admit(match, config.initial)
-    shuffle = np.random.RandomState(config.seed)
+    shuffle, steps = np.random.RandomState(trainer.settings.seed), 0
 
-    def buffers() -> Iterator[tuple[int, Callable[[], Floats], Any]]:
-        for epoch in range(epochs):
+    def buffers() -> Iterator[tuple[Callable[[], Floats], Ints]]:
+        for _ in range(epochs):
             for length, read in spool.dealt(random):
-                yield epoch, read, shuffle.permutation(length).astype(np.int64)
+                if length:
+                    yield read, shuffle.permutation(length).astype(np.int64)
 
-    def prepare(buffer: tuple[int, Callable[[], Floats], Any]) -> tuple[int, Lesson, Any]:
-        epoch, read, order = buffer
-        rows = read()
-        scaled = pair.scaled(Block.of_matrix(columns, rows[:, 1:]))
-        return epoch, Lesson(scaled, match.slots, _positive(rows, labels), None), order
+    def prepare(buffer: tuple[Callable[[], Floats], Ints]) -> tuple[Batch, Ints]:
+        read, order = buffer
+        return trainer.prepare(*_split(read(), names)), order
 
     with (
         closing(Bar("Training", epochs * spool.n_rows, progress)) as bar,
-        closing(threads.run_ahead(prepare, buffers(), 2)) as lessons,
+        closing(threads.run_ahead(prepare, buffers(), 2)) as batches,
     ):
-        try:
-            for epoch, lesson, order in lessons:
-                state.train(lesson, config.rule, order)
-                if state.steps == (epoch + 1) * spool.n_rows:
-                    state.end_call()
-                bar.advance(len(order), state.steps)
-        except CellError as error:
-            raise error.at(error.column, None) from None  # Its row is one of a shuffled buffer.
-    pair.layer._set_state(state)
+        for batch, order in batches:
+            trainer.train(batch, order)
+            steps += len(order)
+            if steps % spool.n_rows == 0:
+                trainer.end_epoch()
+            bar.advance(len(order), steps)
 
 
 def _score(
-    model: ScaledClassifier, buffers: Iterable[Floats], names: list[Hashable], labels: list[Any]
+    model: ScaledClassifier, spool: Spool, names: Names | None, labels: list[Any]
 ) -> tuple[float | None, float | None, list[list[int]] | None]:
-    counts, loss = np.zeros(4, dtype=np.int64), 0.0
-    columns = None if model._layer().features.names is None else names
-    for rows in buffers:
-        z = model.decision_function(Block.of_matrix(columns, rows[:, 1:]))
-        positive = _positive(rows, labels)
-        counts += np.bincount(2 * positive + (z > 0), minlength=4)
-        loss -= np.log(np.clip(sigmoid(np.where(positive, z, -z)), 1e-10, 1 - 1e-10)).sum()
-    if not (total := int(counts.sum())):
+    """Return the accuracy, the mean log loss and the confusion matrix."""
+    if not spool.n_rows:
         return None, None, None
-    return int(counts[0] + counts[3]) / total, float(loss / total), counts.reshape(2, 2).tolist()
+    classes = np.array([sorted(labels).index(label) for label in labels])
+    parts = (_split(rows, names) for rows in spool.in_order())
+    scores = [confusion_and_loss(model, block, classes[codes]) for block, codes in parts]
+    confusion, loss = np.sum([matrix for matrix, _ in scores], axis=0), sum(x for _, x in scores)
+    return int(confusion.trace()) / spool.n_rows, loss / spool.n_rows, confusion.tolist()

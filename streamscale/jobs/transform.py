@@ -9,6 +9,7 @@ from streamscale.jobs import common
 from streamscale.jobs.rewrite import rewrite
 from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
+from streamscale.transformers.state import mapping_of
 
 
 def transform_file(
@@ -26,10 +27,10 @@ def transform_file(
     """
     paths, options, fitted = expand(data), Options.of(reading), common.scaler_of(scaler)
     common.check_output(output, [*paths, scaler])
-    convert = fitted.inverse_transform if inverse else fitted.transform
+    mapping = mapping_of(fitted)
 
     def compute(part: Part) -> list[Any]:
-        return list(convert(common.block_of(part, fitted)).columns())
+        return list(mapping.transform(part.block, inverse=inverse).columns())
 
-    features = common.feature_names(fitted)
-    return rewrite(paths, output, options, features, compute, (), "Scaling", progress)
+    schema = mapping.inputs.features.schema
+    return rewrite(paths, output, options, schema, compute, (), "Scaling", progress)

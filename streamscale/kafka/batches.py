@@ -8,7 +8,7 @@ import numpy as np
 from streamscale.errors import CellError, DataError
 from streamscale.kafka import fastjson
 from streamscale.kafka.checkpoints import Checkpoint
-from streamscale.kafka.fields import Announcer, Table
+from streamscale.kafka.fields import Announcer, DecodedBatch
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.records import Decoder, Record, decoded, from_json, place_of
 
@@ -35,14 +35,14 @@ class Batches:
         if not checkpoint.fields.features and len(records) > 1:
             self._use_in_turn(checkpoint, records[:1])  # The fast path needs the features.
             records = records[1:]
-        table = None
+        batch = None
         if self._decoder is from_json and self._mode.learns:
             values = [record.value for record in records]
-            table = fastjson.table_of(values, checkpoint.fields, self._mode.target)
-        if table is None:
+            batch = fastjson.read_batch(values, checkpoint.fields)
+        if batch is None:
             self._use_in_turn(checkpoint, records)
         else:
-            self._apply(checkpoint, table, records)
+            self._apply(checkpoint, batch, records)
 
     def _use_in_turn(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         fields = checkpoint.fields
@@ -51,16 +51,19 @@ class Batches:
         def apply_waiting(names: list[str]) -> bool:
             if not waiting:
                 return True
-            taken, numbers, extras = map(list, zip(*waiting, strict=True))
+            taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
-            return self._apply(checkpoint, Table(names, np.array(numbers), extras), taken)
+            cells = {name: [row.get(name) for row in rows] for name in fields.schema.verbatim}
+            batch = DecodedBatch(names, np.array(numbers), cells, rows)
+            return self._apply(checkpoint, batch, taken)
 
         for record in records:
             try:
                 row = decoded(record, self._decoder)
-                numeric, other = fields.news_in(row)
+                numeric, other = fields.new_in(row)
                 names = fields.features + numeric if numeric else fields.features
-                entry = record, fields.numbers(row, names), self._mode.extra(row)
+                entry = record, fields.numbers(row, names), row
+                self._mode.check(row)
             except DataError as error:
                 apply_waiting(fields.features)
                 self._refuse(checkpoint, record, str(error))
@@ -74,18 +77,18 @@ class Batches:
                 _refuse_change_of_kind(record, numeric, fields.ignored)
             waiting.append(entry)
             if apply_waiting(names):
-                fields.adopt(numeric, other, place_of(record))
-                self.announcer.tell(numeric, other, f"from {place_of(record)}")
+                fields.add(numeric, other, place_of(record))
+                self.announcer.announce(numeric, other, f"from {place_of(record)}")
         apply_waiting(fields.features)
 
-    def _apply(self, checkpoint: Checkpoint, table: Table, records: list[Record]) -> bool:
+    def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
         """Apply the good records, halving to find the others, and tell whether all were good."""
         try:
-            self._mode.apply(checkpoint.estimator, table, records)
+            self._mode.apply(checkpoint.estimator, batch, records)
         except DataError as error:
             problem = str(error)
             if isinstance(error, CellError):
-                name = self._mode.target if error.column is None else error.column
+                name = self._mode.schema.target if error.column is None else error.column
                 problem = error.problem if name is None else f"field {name!r}: {error.problem}"
         else:
             checkpoint.counts.records += len(records)
@@ -94,8 +97,8 @@ class Batches:
             self._refuse(checkpoint, records[0], problem)
         else:
             half = len(records) // 2
-            self._apply(checkpoint, table.part(0, half), records[:half])
-            self._apply(checkpoint, table.part(half, len(records)), records[half:])
+            self._apply(checkpoint, batch.part(slice(half)), records[:half])
+            self._apply(checkpoint, batch.part(slice(half, None)), records[half:])
         return False
 
     def _refuse(self, checkpoint: Checkpoint, record: Record, problem: str) -> None:

@@ -89,7 +89,7 @@ class Clients:
 
     def _make(self, kind: Any, config: dict[str, Any]) -> Any:
         try:
-            return kind({"logger": self, "error_cb": self.trouble} | config)
+            return kind({"logger": self, "error_cb": self.on_error} | config)
         except (self.kafka.KafkaException, TypeError, ValueError) as error:
             problem = self.text(error)
         raise SettingsError(f"the Kafka client refused its settings: {problem}")
@@ -107,10 +107,10 @@ class Clients:
         shown = logging.INFO if "debug" in self._config else logging.DEBUG
         _log.log(shown, self.text(template % parts))
 
-    def trouble(self, error: Any) -> None:
+    def on_error(self, error: Any) -> None:
         if error.fatal():
             raise BrokerError(f"the Kafka client has failed: {self.text(error)}")
-        if error.code() != error._ALL_BROKERS_DOWN or not self.last_error:
+        if error.name() != "_ALL_BROKERS_DOWN" or not self.last_error:
             self.last_error = self.text(error)
         self.warn(self.last_error)
 
@@ -124,10 +124,10 @@ class UnknownTopicError(BrokerError):
     """The cluster has no such topic."""
 
 
-def refusal(clients: Clients, topic: str, error: Any, timeout: float) -> BrokerError:
-    if error.code() in (error.UNKNOWN_TOPIC_OR_PART, error._UNKNOWN_TOPIC):
+def topic_error(clients: Clients, topic: str, error: Any, timeout: float) -> BrokerError:
+    if error.name() in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_TOPIC"):
         return UnknownTopicError(f"there is no topic {topic!r} at {clients.servers}")
-    if error.code() in (error._TIMED_OUT, error._TRANSPORT):
+    if error.name() in ("_TIMED_OUT", "_TRANSPORT"):
         return BrokerError(
             f"no answer from Kafka at {clients.servers} within {timeout:g} s "
             f"({clients.last_error or clients.text(error)}); check --bootstrap-servers and the "
@@ -149,8 +149,8 @@ class Publisher:
         except self._clients.kafka.KafkaException as failure:
             error = failure.args[0]
         # A broker that creates topics on demand has no leader for one at first.
-        if error is not None and error.code() != error.LEADER_NOT_AVAILABLE:
-            raise refusal(self._clients, topic, error, timeout)
+        if error is not None and error.name() != "LEADER_NOT_AVAILABLE":
+            raise topic_error(self._clients, topic, error, timeout)
 
     def send(self, topic: str, record: Any, value: Any, notes: Mapping[str, str] = {}) -> None:
         message = record.message

@@ -12,10 +12,10 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
-from streamscale.kafka.checkpoints import ANY_ID
 from streamscale.kafka.client import Clients, Publisher
+from streamscale.kafka.folder import ANY_ID
 from streamscale.kafka.member import Member
-from streamscale.kafka.processor import Processor
+from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.records import Decoder, Encoder, Record
 from streamscale.kafka.topic import Topic
 from streamscale.storage import PathLike
@@ -77,7 +77,7 @@ class Consumer:
         self._publisher: Any = None
         self._stopped_at = math.inf
         self._new_processor = functools.partial(
-            Processor,
+            GroupProcessor,
             loaded(estimator),
             state_dir,
             topic=topic,
@@ -86,14 +86,14 @@ class Consumer:
             exclude=exclude,
             publish=None if output_topic is None else self._publish,
             skip_bad_records=skip_bad_records,
-            on_bad_record=None if dead_letter_topic is None else self._bury,
+            on_bad_record=None if dead_letter_topic is None else self._send_dead_letter,
             decoder=decoder,
             encoder=encoder,
             batch_size=batch_size,
             batch_seconds=batch_seconds,
             checkpoint_seconds=checkpoint_seconds,
         )
-        self._processor = self._new_processor()  # Which checks the settings, with no broker yet.
+        self._processor = self._new_processor()  # This checks the settings, with no broker yet.
 
     @property
     def counts(self) -> dict[str, int]:
@@ -133,9 +133,7 @@ class Consumer:
             flush = functools.partial(self._before_checkpoint, topic)
             self._processor = processor = self._new_processor(topic_id=topic.id, flush=flush)
             self._confirmed = self.counts
-            processor._mode.check_partitions(topic.partitions)
-            if self._output is not None:
-                processor._mode.settings["output_topic"] = self._output
+            processor.prepare(topic.partitions, self._output)
             if outputs := [name for name in (self._output, self._dead_letters) if name]:
                 self._publisher = Publisher(self._clients, self._gives_up)
                 stack.callback(self._publisher.close)
@@ -153,7 +151,7 @@ class Consumer:
     def _publish(self, record: Record, value: Any) -> None:
         self._publisher.send(self._output, record, value)
 
-    def _bury(self, record: Record, problem: str) -> None:
+    def _send_dead_letter(self, record: Record, problem: str) -> None:
         notes = {
             "streamscale.topic": self._topic,
             "streamscale.partition": str(record.partition),

@@ -1,49 +1,53 @@
 """A batch of JSON records through one kernel.
 
-It gives exactly the numbers that `json.loads` would (but -0 keeps its sign, which `block_of`
-drops), or else None. Every doubt, every error and every new field is left to the path that goes
-record by record.
+It gives exactly the numbers that `json.loads` would (but -0 keeps its sign, which
+`DecodedBatch.block` drops), or else None. Every doubt, every error and every new field is left to
+the path that goes record by record.
 """
 
 import functools
+import itertools
 import json
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.digits import read_number
 from streamscale.files.words import byte_at
 from streamscale.kafka import grammar
-from streamscale.kafka.fields import Fields, Table
+from streamscale.kafka.fields import DecodedBatch, Fields
 from streamscale.kafka.grammar import BAD, past_spaces
 from streamscale.native.compiler import helper, kernel
+from streamscale.schema import Schema
 
-# What a key is for. A feature's role is its position.
-_LABEL, _ANYTHING, _NO_NUMBER, _ONLY_GAPS, _UNREADABLE = range(-1, -6, -1)
+# These say what a key is for.
+_FEATURE, _VERBATIM, _ANYTHING, _NO_NUMBER, _ONLY_MISSING, _UNREADABLE = range(6)
 _POINT = ord(".")
 _PADDING = bytes(8)
+# A key lies at `start` in the text of all keys. `index` is its place among those of its role.
+_ENTRY = np.dtype([(name, np.int64) for name in ("start", "length", "role", "index")])
+_SPAN = np.dtype([("start", np.int64), ("stop", np.int64)])
 
 
 class _Keys(NamedTuple):
-    """A hash table of the keys as they are spelled, with their quotes."""
+    """A hash table of the keys as they are written, with their quotes."""
 
     text: Any
-    cells: Ints  # Start and length in `text`, and role. A length of 0 marks a free cell.
-    stranger: int  # The role of any other key.
+    entries: Records  # A length of 0 marks a free one.
+    other_role: int  # The role of any other key.
 
 
-def table_of(values: list[Any], fields: Fields, target: str | None) -> Table | None:
-    names = fields.features
+def read_batch(values: list[Any], fields: Fields) -> DecodedBatch | None:
+    names, verbatim = fields.features, fields.schema.verbatim
     if not names or set(map(type, values)) != {bytes}:
         return None
     text = b"\0".join([*values, _PADDING])
-    keys = _keys(tuple(names), fields.is_named, fields.excluded, tuple(fields.ignored), target)
+    keys = _keys(fields.schema, tuple(names), tuple(fields.ignored))
     sizes = np.fromiter(map(len, values), np.int64, len(values))
-    numbers, spans = (
-        np.full((len(values), len(names)), np.nan),
-        np.zeros((len(values), 2), np.int64),
-    )
+    numbers = np.full((len(values), len(names)), np.nan)
+    spans = np.zeros((len(values), len(verbatim)), _SPAN)
     if not _read(np.frombuffer(text, np.uint8), sizes, keys, numbers, spans):
         return None
     try:
@@ -51,101 +55,96 @@ def table_of(values: list[Any], fields: Fields, target: str | None) -> Table | N
             text.decode()
     except UnicodeDecodeError:
         return None
-    if target is None:
-        return Table(names, numbers, [])
-    labels = json.loads(b"[%b]" % b",".join([text[a:b] or b"null" for a, b in spans.tolist()]))
-    are_plain = all(type(label) in (int, bool, str, float) and label == label for label in labels)
-    return Table(names, numbers, labels) if are_plain else None
+    cells = {}
+    for name, column in zip(verbatim, spans.T, strict=True):
+        pieces = [text[start:stop] or b"null" for start, stop in column.tolist()]
+        cells[name] = json.loads(b"[%b]" % b",".join(pieces))
+        if not all(type(cell) in (int, bool, str, float) and cell == cell for cell in cells[name]):
+            return None
+    return DecodedBatch(names, numbers, cells, [])
 
 
 @functools.lru_cache(64)
-def _keys(
-    features: tuple[str, ...],
-    is_named: bool,
-    excluded: frozenset[str],
-    ignored: tuple[str, ...],
-    target: str | None,
-) -> _Keys:
-    roles = dict.fromkeys(() if is_named else ignored, _NO_NUMBER) | dict.fromkeys(
-        excluded, _ANYTHING
+def _keys(schema: Schema, features: tuple[str, ...], ignored: tuple[str, ...]) -> _Keys:
+    is_named = schema.numeric is not None
+    roles: dict[Hashable, tuple[int, int]] = dict.fromkeys(
+        () if is_named else ignored, (_NO_NUMBER, 0)
     )
-    roles |= {name: position for position, name in enumerate(features)}
-    if target is not None:
-        roles[target] = _UNREADABLE if target in features else _LABEL
-    spelled = {
+    roles |= dict.fromkeys(schema.passthrough, (_ANYTHING, 0))
+    roles |= {name: (_FEATURE, index) for index, name in enumerate(features)}
+    for index, name in enumerate(schema.verbatim):
+        roles[name] = _UNREADABLE if name in features else _VERBATIM, index
+    written = {
         json.dumps(name, ensure_ascii=escapes).encode(errors="backslashreplace"): role
         for name, role in roles.items()
         for escapes in (False, True)
     }
-    lengths = np.array(list(map(len, spelled)))
-    entries = np.column_stack([lengths.cumsum() - lengths, lengths, list(spelled.values())])
-    text = np.frombuffer(b"".join(spelled), np.uint8)
-    cells = np.zeros((4 << len(spelled).bit_length(), 3), np.int64)
-    keys = _Keys(text, cells, _ANYTHING if is_named else _ONLY_GAPS)
-    _enter(keys, entries)
+    starts = itertools.accumulate(map(len, written), initial=0)
+    entries = [(next(starts), len(key), *role) for key, role in written.items()]
+    text = np.frombuffer(b"".join(written), np.uint8)
+    table = np.zeros(4 << len(written).bit_length(), _ENTRY)
+    keys = _Keys(text, table, _ANYTHING if is_named else _ONLY_MISSING)
+    _insert(keys, np.array(entries, _ENTRY))
     return keys
 
 
 @helper
-def _cell_of(keys: _Keys, data: Any, start: int, length: int) -> int:
-    """Return the cell that holds a key, or the free one where it would be."""
-    cell = 0
+def _place_of(keys: _Keys, data: Any, start: int, length: int) -> int:
+    """Return the place of a key's entry, or the free one where it would be."""
+    place = 0
     for at in range(start, start + length):
-        cell = cell * 31 + byte_at(data, at) & 0xFFFFFFFF
+        place = place * 31 + byte_at(data, at) & 0xFFFFFFFF
     while True:
-        cell = cell + 1 & len(keys.cells) - 1
-        first, size = keys.cells[cell, 0], keys.cells[cell, 1]
-        same = 0
-        while same < length == size and keys.text[first + same] == data[start + same]:
+        place = place + 1 & len(keys.entries) - 1
+        entry, same = keys.entries[place], 0
+        while same < length == entry.length and keys.text[entry.start + same] == data[start + same]:
             same += 1
-        if same == size:
-            return cell
+        if same == entry.length:
+            return place
 
 
 @kernel
-def _enter(keys: _Keys, entries: Ints) -> None:
-    for entry in range(len(entries)):
-        cell = _cell_of(keys, keys.text, entries[entry, 0], entries[entry, 1])
-        for field in range(3):
-            keys.cells[cell, field] = entries[entry, field]
+def _insert(keys: _Keys, entries: Records) -> None:
+    for entry in entries:
+        keys.entries[_place_of(keys, keys.text, entry.start, entry.length)] = entry
 
 
 @helper
-def _role_of(keys: _Keys, data: Any, start: int, stop: int) -> int:
-    cell = _cell_of(keys, data, start, stop - start)
-    if keys.cells[cell, 1]:
-        return int(keys.cells[cell, 2])
+def _role_of(keys: _Keys, data: Any, start: int, stop: int) -> tuple[int, int]:
+    entry = keys.entries[_place_of(keys, data, start, stop - start)]
+    if entry.length:
+        return entry.role, entry.index
     for at in range(start, stop):
-        if data[at] == grammar.BACKSLASH:  # It may be one more spelling of a known key.
-            return _UNREADABLE
-    return keys.stranger
+        if data[at] == grammar.BACKSLASH:  # It may be one more way to write a known key.
+            return _UNREADABLE, 0
+    return keys.other_role, 0
 
 
 @helper
-def _field_end(data: Any, at: int, role: int, takes_flags: bool, row: Floats, span: Ints) -> int:
-    first = byte_at(data, at)
-    is_number = first == grammar.MINUS or grammar.is_digit(first)
-    if role >= 0 and is_number:
+def _read_feature(data: Any, at: int, takes_booleans: bool) -> tuple[int, float]:
+    """Return where a feature's value ends, or BAD, and the value."""
+    if grammar.starts_number(data, at):
         end, value = read_number(data, at, _POINT)
-        row[role] = value
-        return end if value == value and end == grammar.number_end(data, at) else BAD
-    if role >= 0 or role == _ONLY_GAPS:
+        return end if value == value and end == grammar.number_end(data, at) else BAD, value
+    end, value = grammar.word_end(data, at)
+    return end if value != value or takes_booleans else BAD, value
+
+
+@helper
+def _skip_value(data: Any, at: int, role: int) -> int:
+    """Return where the value of a key that is no feature ends, or BAD if it needs more care."""
+    if role == _ONLY_MISSING:
         end, value = grammar.word_end(data, at)
-        if role >= 0:
-            row[role] = value
-        return end if value != value or takes_flags else BAD
-    if role == _UNREADABLE or (role == _NO_NUMBER and is_number):
+        return end if value != value else BAD
+    if role == _UNREADABLE or (role == _NO_NUMBER and grammar.starts_number(data, at)):
         return BAD
-    end = grammar.value_end(data, at)
-    if role == _LABEL:
-        span[0], span[1] = at, end
-    return end
+    return grammar.value_end(data, at)
 
 
 @kernel
-def _read(data: Any, sizes: Ints, keys: _Keys, numbers: Floats, spans: Ints) -> bool:
-    """Fill in each record's features and the span of its label, and tell whether all were plain."""
-    start, is_named = 0, keys.stranger == _ANYTHING
+def _read(data: Any, sizes: Ints, keys: _Keys, numbers: Floats, spans: Records) -> bool:
+    """Fill in each record's features and verbatim spans, and tell whether all were plain."""
+    start, is_named = 0, keys.other_role == _ANYTHING
     for record in range(len(sizes)):
         at, expected = past_spaces(data, start), grammar.OPEN
         while byte_at(data, at) == expected:
@@ -154,11 +153,16 @@ def _read(data: Any, sizes: Ints, keys: _Keys, numbers: Floats, spans: Ints) -> 
             at = grammar.past_colon(data, key_end)
             if at == BAD:
                 return False
-            role = _role_of(keys, data, key, key_end)
-            at = _field_end(data, at, role, is_named, numbers[record], spans[record])
-            if at == BAD:
+            role, index = _role_of(keys, data, key, key_end)
+            if role == _FEATURE:
+                end, numbers[record, index] = _read_feature(data, at, is_named)
+            else:
+                end = _skip_value(data, at, role)
+            if end == BAD:
                 return False
-            at, expected = past_spaces(data, at), grammar.COMMA
+            if role == _VERBATIM:
+                spans[record, index].start, spans[record, index].stop = at, end
+            at, expected = past_spaces(data, end), grammar.COMMA
         start += sizes[record] + 1
         if expected == grammar.OPEN or byte_at(data, at) != grammar.CLOSE:
             return False

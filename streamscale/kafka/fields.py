@@ -6,7 +6,7 @@ record and kept in the checkpoint, so neither batch borders nor restarts can cha
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -17,37 +17,46 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief, listing
 from streamscale.files.jsonl import Number
+from streamscale.inputs.block import Block
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
+from streamscale.schema import Schema
 
 MOST_FIELDS = 10_000
 
 _log = logging.getLogger("streamscale")
 
 
-class Table(NamedTuple):
-    """Decoded records. `extras` has what else a mode needs of each: its label, or its fields."""
+class DecodedBatch(NamedTuple):
+    """Some records, as the schema asked for them."""
 
     names: list[str]
     numbers: Floats
-    extras: list[Any]
+    cells: dict[Hashable, list[Any]]  # The values of the schema's `verbatim` fields.
+    rows: list[Row]  # The whole records. Only a batch that is to be served is sure to have them.
 
-    def part(self, start: int, stop: int) -> "Table":
-        return Table(self.names, self.numbers[start:stop], self.extras[start:stop])
+    @property
+    def block(self) -> Block:
+        # Adding 0 turns -0.0 into 0.0: the parsers differ on "-0". One layout gives the same bits.
+        return Block.of_matrix(self.names, np.add(self.numbers, 0.0, order="C"))
+
+    def part(self, rows: slice) -> "DecodedBatch":
+        cells = {name: values[rows] for name, values in self.cells.items()}
+        return DecodedBatch(self.names, self.numbers[rows], cells, self.rows[rows])
 
 
 @dataclass
 class Fields:
+    schema: Schema
     features: list[str]
-    is_named: bool
-    excluded: frozenset[str] = frozenset()
     # Fields that have held something else and no number yet, with the place of the first such.
     ignored: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._settled = {*self.features, *self.excluded}
+        self.is_named = self.schema.numeric is not None
+        self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}
 
-    def news_in(self, row: Row) -> tuple[list[str], list[str]]:
+    def new_in(self, row: Row) -> tuple[list[str], list[str]]:
         """Return the fields that the row would add to the features, and to the ignored."""
         numeric: list[str] = []
         other: list[str] = []
@@ -69,7 +78,7 @@ class Fields:
             )
         return numeric, other
 
-    def adopt(self, numeric: list[str], other: list[str], place: str) -> None:
+    def add(self, numeric: list[str], other: list[str], place: str) -> None:
         self.features = [*self.features, *numeric]
         self._settled.update(numeric)
         for name in numeric:
@@ -111,9 +120,9 @@ class Announcer:
     def __init__(self) -> None:
         self._features: set[str] = set()
         self._ignored: set[str] = set()
-        self._disputed: set[str] = set()
+        self._mixed: set[str] = set()
 
-    def tell(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
+    def announce(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
         for names, told, what in (
             (features, self._features, "Features"),
             (ignored, self._ignored, "Ignoring what is no number"),
@@ -121,10 +130,10 @@ class Announcer:
             if new := [name for name in names if name not in told]:
                 _log.info(f"{what} ({place}): {listing(new, 40)}")
                 told.update(new)
-        if disputed := (self._features & self._ignored) - self._disputed:
-            self._disputed |= disputed
+        if mixed := (self._features & self._ignored) - self._mixed:
+            self._mixed |= mixed
             _log.warning(
-                f"{listing(sorted(disputed, key=str))}: some records have a number here and "
+                f"{listing(sorted(mixed, key=str))}: some records have a number here and "
                 "some do not. Those before a partition's first number count as missing; "
                 "name the features with --columns to have them refused"
             )

@@ -34,6 +34,11 @@ def is_digit(byte: int) -> bool:
 
 
 @helper
+def starts_number(data: Any, at: int) -> bool:
+    return byte_at(data, at) == MINUS or is_digit(byte_at(data, at))
+
+
+@helper
 def _past_digits(data: Any, at: int) -> int:
     start = at
     while is_digit(byte_at(data, at)):
@@ -116,7 +121,7 @@ def value_end(data: Any, at: int) -> int:
             wants_key = wants_value and byte == OPEN
         elif byte == QUOTE:
             at, wants_value = string_end(data, at), False
-        elif byte == MINUS or is_digit(byte):
+        elif starts_number(data, at):
             at, wants_value = number_end(data, at), False
         else:
             at, wants_value = word_end(data, at)[0], False

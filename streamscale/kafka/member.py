@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.kafka.client import BrokerError, Clients
-from streamscale.kafka.processor import Processor
+from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.topic import Topic
 
 _POLL_SECONDS = 0.05
@@ -32,13 +32,13 @@ class Member:
         self,
         clients: Clients,
         topic: Topic,
-        processor: Processor,
+        processor: GroupProcessor,
         accept_loss: bool,
         timeout: float,
     ) -> None:
         self._clients, self._topic, self._processor = clients, topic, processor
         self._accept_loss, self._timeout = accept_loss, timeout
-        self._trains = processor._mode.is_exclusive
+        self._trains = processor.is_exclusive
         if self._trains:  # Or a second trainer could be handed a topic's only partition.
             clients.prefer_sticky()
         self._client = clients.consumer()
@@ -85,7 +85,8 @@ class Member:
     def _read(self) -> None:
         # Not `consume`: a rebalance in mid-call would let records of the old assignment through.
         poll, add, unread = self._client.poll, self._processor.add, self._unread
-        saved = self._processor._saved
+        processor = self._processor
+        saved = processor.saved_offsets
         for turn in range(1000):
             if (message := poll(0 if turn else _POLL_SECONDS)) is None:
                 return
@@ -100,20 +101,20 @@ class Member:
                         "earlier records are no longer in the topic"
                     )
             add(record)
-            if self._processor._saved is not saved:
+            if processor.saved_offsets is not saved:
                 return
 
     def _handle(self, error: Any, message: Any) -> None:
-        code, partition = error.code(), message.partition()
-        if code == error._PARTITION_EOF:
+        name, partition = error.name(), message.partition()
+        if name == "_PARTITION_EOF":
             if partition in self._assigned:
-                self._processor._pass_to(partition, message.offset())
+                self._processor.skip_to(partition, message.offset())
                 self._ended.add(partition)
-        elif code == error._AUTO_OFFSET_RESET:
+        elif name == "_AUTO_OFFSET_RESET":
             self._out_of_range(partition, error)
-        elif code in (error.UNKNOWN_TOPIC_OR_PART, error._UNKNOWN_PARTITION, error._UNKNOWN_TOPIC):
+        elif name in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION", "_UNKNOWN_TOPIC"):
             self._topic.confirm()
-        elif error.retriable() or code in (error._MAX_POLL_EXCEEDED, error._TRANSPORT):
+        elif error.retriable() or name in ("_MAX_POLL_EXCEEDED", "_TRANSPORT"):
             self._clients.warn(self._clients.text(error))
         else:
             raise BrokerError(f"cannot read {self._topic.name!r}: {self._clients.text(error)}")
@@ -154,7 +155,7 @@ class Member:
     def _lose(self, client: Any, taken: list[Any]) -> None:
         if self._trains:  # Its lock keeps all others from the checkpoint.
             return self._revoke(client, taken)
-        self._processor._discard(self._forget(taken))
+        self._processor.discard(self._forget(taken))
         if not self._is_leaving:
             _log.warning("the group went on without this consumer; joining it again")
 
@@ -179,7 +180,7 @@ class Member:
 
     def _commit(self) -> None:
         """Only so that the group's lag shows. Positions are read from the checkpoints."""
-        saved = self._processor._saved
+        saved = self._processor.saved_offsets
         if saved and saved != self._committed:
             places = [self._at(partition, offset) for partition, offset in saved.items()]
             with contextlib.suppress(self._clients.kafka.KafkaException):
@@ -218,4 +219,4 @@ class Member:
             self._processor.checkpoint()
             raise DataError(f"{loss}; pass --accept-loss to go on without them")
         _log.warning(loss)
-        self._processor._lose(partition, first)
+        self._processor.accept_loss(partition, first)

@@ -13,15 +13,15 @@ from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded, names_of
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
-from streamscale.kafka.checkpoints import ANY_ID, Checkpoint, Counts, Folder
+from streamscale.kafka.checkpoints import Checkpoint, Counts
+from streamscale.kafka.folder import ANY_ID, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
-from streamscale.kafka.notes import Notes
-from streamscale.kafka.records import Decoder, Encoder, Record
+from streamscale.kafka.progress import ProgressLog
+from streamscale.kafka.records import LAST_OFFSET, Decoder, Encoder, Record
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.storage import PathLike
 
 _BATCH_BYTES = 1 << 24
-_LAST_OFFSET = 2**63 - 2
 
 
 class Processor:
@@ -78,7 +78,7 @@ class Processor:
             rewrites = publish is not None and encoder is None
             decoder = formats.from_json_verbatim if rewrites else formats.from_json
         self._batches = Batches(self._mode, decoder, self._reject if skips else None)
-        self._notes = Notes(self._mode, self._batches.announcer)
+        self._log = ProgressLog(self._mode, self._batches.announcer)
         self._flush, self._on_bad_record = flush, on_bad_record
         self._place = state_dir, topic, topic_id
         self._entered: Folder | None = None
@@ -97,10 +97,10 @@ class Processor:
         found = folder.read_all()
         if self._mode.is_exclusive:
             folder.lock()
-        folder.warn_of_strays()
+        folder.warn_of_other_files()
         self._entered, self._files = folder, {checkpoint.name for checkpoint in found}
         for checkpoint in found:
-            self._notes.fields_in(checkpoint)
+            self._log.announce_fields(checkpoint)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
         self._has_failed = False
         return self
@@ -140,14 +140,14 @@ class Processor:
             self._files.add(name)
             self._open[partition] = checkpoint
             self._next[partition] = checkpoint.offsets.get(partition, -1)
-            self._notes.fields_in(checkpoint)
+            self._log.announce_fields(checkpoint)
         return None if self._next[partition] < 0 else self._next[partition]
 
     def add(self, record: Record) -> None:
         """Take a record, and end the batch or write checkpoints if that is due."""
         partition, offset, value = record.partition, record.offset, record.value
-        if type(offset) is not int or not 0 <= offset <= _LAST_OFFSET:
-            offset = settings.whole("a record's offset", offset, 0, _LAST_OFFSET)
+        if type(offset) is not int or not 0 <= offset <= LAST_OFFSET:
+            offset = settings.whole("a record's offset", offset, 0, LAST_OFFSET)
         if partition not in self._next:
             self.start(partition)
         if offset >= self._next[partition]:
@@ -185,25 +185,13 @@ class Processor:
         return self._mode.result(Folder(state_dir, self._mode, topic, topic_id).read_all())
 
     def _discard(self, partitions: Iterable[int]) -> None:
-        """Give up partitions without saving them."""
         for partition in partitions:
             for kept in (self._open, self._next, self._saved):
                 kept.pop(partition, None)
         self._waiting = [record for record in self._waiting if record.partition in self._open]
 
-    def _pass_to(self, partition: int, offset: int) -> None:
-        """Note that the partition has no more records before `offset`."""
-        self._next[partition] = max(self._next[partition], offset)
-
-    def _lose(self, partition: int, offset: int) -> None:
-        self._use_waiting()
-        lost = offset - self._next[partition]
-        self._open[partition].counts.lost += lost
-        self._counts["lost"] += lost
-        self._next[partition] = self._open[partition].offsets[partition] = offset
-
     def _use_waiting(self) -> None:
-        with self._or_else_the_files():
+        with self._discarding_on_error():
             batches: defaultdict[str, list[Record]] = defaultdict(list)
             for record in self._waiting:
                 batches[self._open[record.partition].name].append(record)
@@ -217,7 +205,7 @@ class Processor:
             raise stops[0]
 
     @contextlib.contextmanager
-    def _or_else_the_files(self) -> Iterator[None]:
+    def _discarding_on_error(self) -> Iterator[None]:
         """After an error it is unknown how much was learned or sent, so nothing may be saved."""
         try:
             yield
@@ -246,21 +234,57 @@ class Processor:
     def _reject(self, record: Record, problem: str) -> None:
         if self._on_bad_record is not None:
             self._on_bad_record(record, problem)
-        self._notes.skipped(record, problem)
+        self._log.skipped(record, problem)
 
     def _save(self, is_last: bool = False) -> None:
         checkpoints = list({each.name: each for each in self._open.values()}.values())
         if checkpoints and self._flush is not None:
-            with self._or_else_the_files():
+            with self._discarding_on_error():
                 self._flush()
         for checkpoint in checkpoints:
             self._folder.save(checkpoint)
         self._saved = {p: each.offsets[p] for p, each in self._open.items() if p in each.offsets}
-        self._mode.review()
-        self._notes.progress(self.counts, checkpoints, is_last)
+        self._mode.on_checkpoint()
+        self._log.progress(self.counts, checkpoints, is_last)
         if self._mode.learns and self._counts["records"]:
-            self._notes.empty_features(self._folder.read_all)
+            self._log.warn_of_empty_features(self._folder.read_all)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
+
+
+class GroupProcessor(Processor):
+    """What a member of a consumer group needs of a processor, beyond its public methods."""
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether this processor must have every partition."""
+        return self._mode.is_exclusive
+
+    @property
+    def saved_offsets(self) -> dict[int, int]:
+        """The offsets in the checkpoints. Each round of saving makes a new dict."""
+        return self._saved
+
+    def prepare(self, n_partitions: int, output_topic: str | None) -> None:
+        """Check the topic's size, and tie the checkpoints to the topic that is served to."""
+        self._mode.check_partitions(n_partitions)
+        if output_topic is not None:
+            self._mode.settings["output_topic"] = output_topic
+
+    def discard(self, partitions: Iterable[int]) -> None:
+        """Give up partitions without saving them."""
+        self._discard(partitions)
+
+    def skip_to(self, partition: int, offset: int) -> None:
+        """Note that the partition has no more records before `offset`."""
+        self._next[partition] = max(self._next[partition], offset)
+
+    def accept_loss(self, partition: int, offset: int) -> None:
+        """Count the unread records before `offset` as lost, and go on from there."""
+        self._use_waiting()
+        lost = offset - self._next[partition]
+        self._open[partition].counts.lost += lost
+        self._counts["lost"] += lost
+        self._next[partition] = self._open[partition].offsets[partition] = offset
 
 
 def _mode_for(
@@ -270,7 +294,7 @@ def _mode_for(
     publish: Publish | None,
     encoder: Encoder | None,
 ) -> Mode:
-    left_out: list[Any] = names_of(exclude) or []
+    left_out = names_of(exclude) or ()
     if publish is None:
         return Learn(estimator, left_out) if target is None else Train(estimator, target, left_out)
     if target is not None:

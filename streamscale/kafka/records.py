@@ -11,6 +11,8 @@ from streamscale.inputs.rows import Row
 Decoder = Callable[[Any], Row]
 Encoder = Callable[[dict[str, Any]], Any]
 
+LAST_OFFSET = 2**63 - 2
+
 
 class Record(NamedTuple):
     """An entry of a log. A value of None is a tombstone."""

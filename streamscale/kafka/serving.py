@@ -1,4 +1,4 @@
-"""Scaled records or predictions, and a watch on the input's drift."""
+"""Scaled records or predictions, and a monitor of the input's drift."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -10,17 +10,19 @@ from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.inputs.block import Block
 from streamscale.inputs.rows import Row
 from streamscale.kafka.checkpoints import Checkpoint
-from streamscale.kafka.fields import Table
-from streamscale.kafka.modes import Mode, block_of, names_of
+from streamscale.kafka.fields import DecodedBatch
+from streamscale.kafka.modes import Mode, Names, learned_names
 from streamscale.kafka.records import Encoder, Record
-from streamscale.models.base import Classifier, sigmoid
+from streamscale.models.classifier import Classifier, Predictions, predictions_of
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.drift import Comparison
+from streamscale.schema import Schema
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import mapping_of
 
 Publish = Callable[[Record, Any], None]
 
 DRIFT_WINDOW = 2_000
-_ADDED = ("prediction", "probability")
 
 _log = logging.getLogger("streamscale")
 
@@ -30,65 +32,63 @@ class Serve(Mode):
     suffix = ".position"  # Not .json, because it is no scaler.
     learns = False
 
-    def __init__(self, estimator: Any, publish: Publish, encode: Encoder, exclude: list[str]):
-        if not isinstance(estimator, Scaler | Classifier):
+    def __init__(self, estimator: Any, publish: Publish, encode: Encoder, exclude: Names) -> None:
+        if not isinstance(estimator, Transformer | Classifier):
             raise SettingsError(f"only a scaler or a model can be served, not {estimator!r}")
-        if not (names := names_of(estimator)):
+        if not (names := learned_names(estimator)):
             raise SettingsError(f"this {estimator} has learned nothing, so it cannot be served")
-        super().__init__(estimator, names, exclude)
+        super().__init__(estimator, Schema(names, passthrough=exclude))
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(names), publish, encode
         self._predicts = isinstance(estimator, Classifier)
         scaler = getattr(self.estimator, "scaler_", self.estimator)
-        self._watch = DriftWatch(scaler) if isinstance(scaler, Scaler) else None
+        self._monitor = DriftMonitor(scaler) if isinstance(scaler, Scaler) else None
 
-    def extra(self, row: Row) -> Row:
+    def check(self, row: Row) -> None:
         if self._names.isdisjoint(row):
-            raise DataError(f"it has none of the features, {listing(self.columns or ())}")
-        if self._predicts and (taken := [name for name in _ADDED if name in row]):
+            raise DataError(f"it has none of the features, {listing(self.schema.numeric or ())}")
+        if self._predicts and (taken := [name for name in Predictions._fields if name in row]):
             raise DataError(f"it already has a field {listing(taken)}")
-        return row
 
-    def apply(self, estimator: Any, table: Table, records: Sequence[Record]) -> None:
-        block = block_of(table)
-        rows = (self._predicted if self._predicts else self._scaled)(block, table)
+    def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
+        block = batch.block
+        rows = (self._predicted if self._predicts else self._scaled)(block, batch.rows)
         for record, value in zip(records, list(map(self._encode, rows)), strict=True):
             self._publish(record, value)
-        if self._watch is not None:
-            self._watch.add(block)
+        if self._monitor is not None:
+            self._monitor.add(block)
 
-    def _scaled(self, block: Block, table: Table) -> list[dict[str, Any]]:
-        scaled = self.estimator.transform(block).matrix()
-        gaps, rows = np.isnan(scaled).any(axis=1).tolist(), []
-        for row, values, has_gap in zip(table.extras, scaled.tolist(), gaps, strict=True):
-            new = dict(zip(table.names, values, strict=True))
-            if has_gap:
+    def _scaled(self, block: Block, rows: list[Row]) -> list[dict[str, Any]]:
+        scaled, results = mapping_of(self.estimator).transform(block).matrix(), []
+        have_missing = np.isnan(scaled).any(axis=1).tolist()
+        for row, values, has_missing in zip(rows, scaled.tolist(), have_missing, strict=True):
+            new = dict(zip(block.names or (), values, strict=True))
+            if has_missing:
                 new = {k: x if x == x else None for k, x in new.items() if x == x or k in row}
-            rows.append(row | new)
-        return rows
+            results.append({**row, **new})
+        return results
 
-    def _predicted(self, block: Block, table: Table) -> list[dict[str, Any]]:
-        z = self.estimator.decision_function(block)
-        labels, chances = self.estimator._labels_for(z).tolist(), sigmoid(z).tolist()
+    def _predicted(self, block: Block, rows: list[Row]) -> list[dict[str, Any]]:
+        columns = [column.tolist() for column in predictions_of(self.estimator, block)]
         return [
-            row | {"prediction": label, "probability": chance}
-            for row, label, chance in zip(table.extras, labels, chances, strict=True)
+            {**row, **dict(zip(Predictions._fields, added, strict=True))}
+            for row, *added in zip(rows, *columns, strict=True)
         ]
 
     def result(self, checkpoints: list[Checkpoint]) -> Any:
         return self.estimator
 
-    def review(self) -> None:
-        if self._watch is not None:
-            self._watch.judge()
+    def on_checkpoint(self) -> None:
+        if self._monitor is not None:
+            self._monitor.compare()
 
 
-class DriftWatch:
+class DriftMonitor:
     """Compares the latest records with what the scaler learned, and speaks when that changes."""
 
     def __init__(self, scaler: Scaler) -> None:
         self._scaler, self._window = scaler, Comparison(scaler)
-        self._rows = self._judged_rows = 0
+        self._rows = self._compared_rows = 0
         self._drifted: set[str] = set()
 
     def add(self, block: Block) -> None:
@@ -99,13 +99,13 @@ class DriftWatch:
             return
         self._rows += block.n_rows
         if self._rows >= DRIFT_WINDOW:
-            self.judge()
-            self._window, self._rows, self._judged_rows = Comparison(self._scaler), 0, 0
+            self.compare()
+            self._window, self._rows, self._compared_rows = Comparison(self._scaler), 0, 0
 
-    def judge(self) -> None:
-        if self._rows == self._judged_rows:
+    def compare(self) -> None:
+        if self._rows == self._compared_rows:
             return
-        self._judged_rows = self._rows
+        self._compared_rows = self._rows
         try:
             table = self._window.table()
         except DataError:

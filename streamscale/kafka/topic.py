@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.kafka.checkpoints import recreated
-from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError, refusal
+from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError, topic_error
+from streamscale.kafka.folder import recreated_error
 
 _WATCH_SECONDS = 5.0
 _CONFIRM_SECONDS = 2.0
@@ -37,7 +37,7 @@ class Topic:
             self._ask()
         self._admin.poll(0)
         if self._answer is not None and self._answer.done():
-            self._judge_answer()
+            self._check_answer()
 
     def confirm(self) -> None:
         """Check that what was read until now came from this topic, if the broker answers soon."""
@@ -46,7 +46,7 @@ class Topic:
         while not self._answer.done() and time.monotonic() < deadline:
             self._admin.poll(0.001)
         if self._answer.done():
-            self._judge_answer()
+            self._check_answer()
 
     def close(self) -> None:
         self._admin = self._answer = None
@@ -60,13 +60,13 @@ class Topic:
         self._admin.poll(0)
         answer, self._answer = self._answer, None
         if (failure := answer.exception()) is not None:
-            raise refusal(self._clients, self.name, failure.args[0], self._timeout)
+            raise topic_error(self._clients, self.name, failure.args[0], self._timeout)
         found = answer.result()
         if self.id and self.id != str(found.topic_id):
-            raise recreated(self.name, self.id, found.topic_id, "during this run")
+            raise recreated_error(self.name, self.id, found.topic_id, "during this run")
         self.id, self.partitions = str(found.topic_id), len(found.partitions)
 
-    def _judge_answer(self) -> None:
+    def _check_answer(self) -> None:
         try:
             self._take_answer()
         except UnknownTopicError:

@@ -1,1 +1,1 @@
-"""Models that consume scaled rows."""
+"""Models: a loss and linear weights, which learn from a transformer's output by SGD."""

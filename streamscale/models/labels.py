@@ -1,4 +1,4 @@
-"""The two labels of a model, which it may meet one at a time."""
+"""The two labels of a classifier, which it may meet one at a time."""
 
 import contextlib
 import math
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamscale.arrays import Flags
 from streamscale.errors import CellError, DataError, brief, listing
 from streamscale.inputs.numbers import as_array, is_missing
 
@@ -17,23 +18,25 @@ _TIMES = np.datetime64 | np.timedelta64  # As Python objects, some would be inte
 
 
 class Labels:
-    """The labels seen, in order of arrival. Immutable."""
+    """An immutable set of labels. `seen` is in order of arrival, and `classes` is sorted."""
 
     def __init__(self, seen: Iterable[Any] = ()) -> None:
         self.seen = tuple(seen)
         classes = list(self.seen)
         if len(classes) == 1 and isinstance(classes[0], int | float) and classes[0] in (0, 1):
-            classes.append(type(classes[0])(not classes[0]))  # Until another partner turns up.
+            # 0 implies 1, and the reverse, until another partner turns up.
+            classes.append(type(classes[0])(not classes[0]))
         try:
             self.classes: tuple[Any, ...] = tuple(sorted(classes))
         except TypeError:
             raise DataError(
                 f"the labels {listing(classes)} cannot be sorted; use one type"
             ) from None
-        self.is_positive = {label: label == self.classes[-1] for label in self.seen}
-        # Whether the second label changed the side of the first.
+        # The target is 1 for the positive label, and 0 for the other.
+        self.target_of = {label: float(label == self.classes[-1]) for label in self.seen}
+        # This tells whether the second label changed the side of the first.
         self.swapped = len(self.seen) == 2 and (
-            self.is_positive[self.seen[0]] != Labels(self.seen[:1]).is_positive[self.seen[0]]
+            self.target_of[self.seen[0]] != Labels(self.seen[:1]).target_of[self.seen[0]]
         )
 
     def including(self, label: Any, row: int | None = None) -> "Labels":
@@ -44,7 +47,7 @@ class Labels:
             raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
         if not isinstance(label, Hashable):
             raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
-        if label in self.is_positive:
+        if label in self.target_of:
             return self
         if len(self.seen) < 2:
             return Labels((*self.seen, label))
@@ -56,7 +59,7 @@ class Labels:
             problem += " Unknown label type: continuous."
         raise CellError(problem, None, row)
 
-    def including_all(self, y: NDArray[Any], counted: NDArray[np.bool_] | None = None) -> "Labels":
+    def including_all(self, y: NDArray[Any], counted: Flags | None = None) -> "Labels":
         """Return these labels and those of the `counted` rows of `y`."""
         labels = self
         unmet = np.ones(len(y), dtype=bool) if counted is None else counted.copy()
@@ -72,12 +75,15 @@ class Labels:
             labels = labels.including(label)
         return labels
 
+    def targets(self, y: NDArray[Any]) -> Flags:
+        return equals(y, self.classes[-1])
+
     def array(self) -> NDArray[Any]:
         plain = all(isinstance(label, str | int | float | _TIMES) for label in self.classes)
         return np.array(self.classes) if plain else np.fromiter(self.classes, dtype=object)
 
 
-def equals(y: NDArray[Any], label: Any) -> NDArray[np.bool_]:
+def equals(y: NDArray[Any], label: Any) -> Flags:
     if y.dtype != object:
         return np.asarray(y == label)
     if isinstance(label, str):  # As from a pandas column, so worth NumPy's faster loop.

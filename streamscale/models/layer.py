@@ -1,49 +1,28 @@
-"""Logistic regression by stochastic gradient descent."""
+"""`SingleLayer`: logistic regression on rows that are scaled already."""
 
-import math
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
+from streamscale.estimator import fitted_state
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.features import Features, Match
-from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.rows import Row, RowPlan
-from streamscale.models.base import Classifier
-from streamscale.models.labels import as_labels, equals
-from streamscale.models.sgd import margin_of_row, step_row
-from streamscale.models.state import LayerState, Lesson, margin_refusal, refusal
+from streamscale.inputs.numbers import as_weights
+from streamscale.inputs.rows import RowPlan
+from streamscale.models import sgd
+from streamscale.models.binary import BinaryModel, LayerSettings
+from streamscale.models.classifier import Classifier
+from streamscale.models.labels import Labels, as_labels
+from streamscale.models.linear import Batch
+from streamscale.models.rows import ModelPlan
+from streamscale.rollback import Rollback
+from streamscale.schema import EVERY_COLUMN
 from streamscale.storage import Document
 
 
-@dataclass(frozen=True)
-class LayerConfig:
-    rule: Floats
-    initial: float
-    epochs: int
-    seed: int | None
-
-
-class LayerPlan(RowPlan):
-    """A row's values in the order of their slots, so that the order of its keys cannot matter."""
-
-    def __init__(self, keys: Names, names: Names, features: Features, owner: object) -> None:
-        self.match = features.match_names(names, owner)
-        order = np.argsort(self.match.slots)
-        super().__init__(keys, [names[position] for position in order.tolist()])
-        self.slots, self.backup = self.match.slots[order], np.empty((2, len(names)))
-
-
-def learned_among(keys: Names, features: Features) -> Names:
-    """Return the keys that a prediction uses."""
-    return keys if features.names is None else [key for key in keys if key in features.slots]
-
-
-class SingleLayer(Classifier[LayerState, LayerConfig]):
+class SingleLayer(Classifier[LayerSettings, BinaryModel]):
     """Logistic regression for any two labels, trained one row at a time.
 
     z = w.x + b, a = sigmoid(z), and the gradient is (a - y) x. A missing value contributes 0.
@@ -81,129 +60,78 @@ class SingleLayer(Classifier[LayerState, LayerConfig]):
         self.epochs = epochs
         self.random_state = random_state
 
-    def _check_settings(self) -> LayerConfig:
-        rule = [
+    def _check_settings(self) -> LayerSettings:
+        optimizer = sgd.Optimizer(
             settings.positive("learning_rate", self.learning_rate),
             settings.non_negative("l2", self.l2),
             settings.choice("optimizer", self.optimizer, ("adagrad", "sgd")) == "adagrad",
-        ]
+        )
         seed = self.random_state
-        return LayerConfig(
-            rule=np.array(rule, dtype=np.float64),
-            initial=float(settings.choice("init", self.init, ("zeros", "ones")) == "ones"),
+        return LayerSettings(
+            optimizer,
+            first_weight=float(settings.choice("init", self.init, ("zeros", "ones")) == "ones"),
             epochs=settings.whole("epochs", self.epochs, 1),
             seed=None if seed is None else settings.whole("random_state", seed, 0, 2**32 - 1),
         )
 
-    def _layer_of(self, state: LayerState) -> LayerState:
-        return state
+    def _model(self) -> BinaryModel:
+        return fitted_state(self)
 
-    def _initial_weight(self) -> float:
-        return self._config().initial
+    def _first_weight(self) -> float:
+        return self._settings().first_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | None = None) -> Self:
         """Forget what was learned, and visit the rows in a new random order in each epoch."""
-        config, chunk = self._config(), as_chunk(X)
-        count = config.epochs if epochs is None else settings.whole("epochs", epochs, 1)
-        block = chunk.numbers(chunk.positions_of(None))
+        optimizer, first_weight, usual_epochs, seed = self._settings()
+        epochs = usual_epochs if epochs is None else settings.whole("epochs", epochs, 1)
+        block = as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         self._refuse_empty(block, weights)
-        state = LayerState()
-        lesson = self._prepare(state, block, y, None, weights, at_once=True)
-        if block.sparse is None:
-            rows = Block.of_matrix(block.names, block.row_major(0, block.n_rows))
-            lesson = lesson._replace(block=rows)
-        random = np.random.RandomState(config.seed)
-        for _ in range(count):
-            state.train(lesson, config.rule, random.permutation(block.n_rows).astype(np.int64))
-            state.end_call()
-        self._set_state(state)
+        y, counted = as_labels(y, block.n_rows, self), None if weights is None else weights > 0
+        model = BinaryModel(Labels().including_all(y, counted), first_weight)
+        model.start(match := model.features.match(block, self), first_weight)
+        if block.sparse is None:  # The rows are converted once, for all epochs.
+            block = Block.of_matrix(block.names, block.row_major(0, block.n_rows))
+        batch = Batch(block, match.slots, model.labels.targets(y), weights, 0, block.n_rows)
+        random = np.random.RandomState(seed)
+        for _ in range(epochs):
+            order = random.permutation(block.n_rows).astype(np.int64)
+            model.train(batch, model.loss, optimizer, order)
+            model.end_call()
+        self._set_state(model)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn each row once, in order: all of them or, after an error, none."""
-        config, chunk = self._config(), as_chunk(X)
-        block = chunk.numbers(chunk.positions_of(None))
+        optimizer, first_weight, *_ = self._settings()
+        block = as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
-        if self._teaches(block, weights):
-            state = self._draft()
-            state.train(self._prepare(state, block, y, classes, weights), config.rule)
-            state.end_call()
-            self._set_state(state)
+        if self._has_rows_to_learn(block, weights):
+            model = self._state or BinaryModel(Labels(), first_weight)
+            match = model.features.match(block, self)
+            with Rollback(model.snapshot(match.slots)):
+                model.start(match, first_weight)
+                for batch in model.batches(block, match.slots, y, classes, weights, self):
+                    model.train(batch, model.loss, optimizer)
+                model.end_call()
+            self._set_state(model)
         return self
 
-    def _draft(self) -> LayerState:
-        return LayerState() if self._state is None else self._state.copy()
+    def _scores(self, block: Block) -> Floats:
+        model = self._model()
+        return model.scores(block, model.features.match(block, self).slots)[:, 0]
 
-    def _prepare(
-        self,
-        state: LayerState,
-        block: Block,
-        y: Any,
-        classes: Any,
-        weights: Floats | None,
-        at_once: bool = False,
-    ) -> Lesson:
-        """Make `state` ready for a chunk's features and labels."""
-        match = state.features.match(block, self)
-        y = as_labels(y, block.n_rows, self)
-        labels = state.labels if classes is None else state.labels.declaring(classes)
-        labels = labels.including_all(y, None if weights is None else weights > 0)
-        if at_once or (classes is not None and not state.labels.seen):
-            state.labels = labels  # Both are known before the first step, so nothing is negated.
-        state.admit(match, self._config().initial)
-        state.relabel(labels)
-        return Lesson(block, match.slots, equals(y, labels.classes[-1]), weights)
-
-    def _margins(self, block: Block) -> Floats:
-        state = self._learned()
-        return state.margins(block, state.features.match(block, self).slots)
-
-    def _plan(self, keys: Names, learns: bool) -> LayerPlan:
-        features = self._learned().features
-        return LayerPlan(keys, keys if learns else learned_among(keys, features), features, self)
-
-    def _reserve(self, state: LayerState, match: Match) -> None:
-        state.reserve(match.width, self._config().initial)
-        self._plans = None  # They may hold the arrays that were just replaced.
-
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Take one step, the same as `partial_fit` takes for that row."""
-        state: Any = self._state
-        try:
-            positive = state.labels.is_positive[y]
-        except (AttributeError, KeyError, TypeError):
-            return self._learn_new_label(x, y, w)
-        config, plan = self._config(), self._loaded(x, True)
-        if (type(w) is not float or w != 1.0) and not (w := as_weight(w)):
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        model = self._model()
+        names = keys if learns else model.features.among(keys)
+        if (match := model.features.match_names(names, self)).new:
             return None
-        if plan.match.new:
-            self._reserve(state, plan.match)
-        values, rule = plan.values, config.rule
-        if not step_row.call(
-            values, plan.slots, positive, w, rule, state.params, state.totals, plan.backup
-        ):
-            raise plan.named(refusal(values, None))
-        if plan.match.new:
-            state.features.adopt(plan.match)
-            self._set_state(state)
-        state.end_row()
-        return None
+        plan = ModelPlan(keys, names, match.slots, model)
+        plan.bind_layer(model, self._settings().optimizer, learns)
+        return plan
 
-    def _margin_of(self, x: Row, state: LayerState) -> tuple[float, tuple[Any, ...]]:
-        plan = self._loaded(x, False)
-        z = margin_of_row.call(plan.values, plan.slots, state.params, state.totals)
-        if not math.isfinite(z) and (math.isnan(z) or np.isinf(plan.values).any()):
-            raise plan.named(margin_refusal(plan.values))
-        return z, state.labels.classes
-
-    def _export(self, state: LayerState) -> Document:
-        return state.export()
-
-    def _restore(self, saved: Document) -> LayerState:
-        state = LayerState()
-        state.restore(saved)
-        return state
+    def _restore(self, saved: Document) -> BinaryModel:
+        return BinaryModel.restored(saved, first_weight=float(self.init == "ones"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,31 +1,41 @@
-"""A classifier that takes raw rows."""
+"""`ScaledClassifier`: a scaler and a layer as one model, which takes raw rows."""
 
 import copy
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.errors import SettingsError
-from streamscale.estimator import Estimator
+from streamscale.errors import DataError, SettingsError
+from streamscale.estimator import (
+    Estimator,
+    features_of,
+    fitted_state,
+    is_fitted,
+    set_state,
+    settings_of,
+    state_of,
+)
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.features import Features
 from streamscale.inputs.numbers import as_weights
-from streamscale.inputs.rows import Row
-from streamscale.models import online
-from streamscale.models.base import Classifier
-from streamscale.models.layer import SingleLayer, learned_among
-from streamscale.models.online import judge
-from streamscale.models.pair import Pair
-from streamscale.models.route import Route
-from streamscale.models.state import LayerState
+from streamscale.inputs.rows import RowPlan
+from streamscale.models.binary import BinaryModel
+from streamscale.models.classifier import Classifier
+from streamscale.models.labels import Labels
+from streamscale.models.layer import SingleLayer
+from streamscale.models.pipeline import Pipeline, rows_for
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
+from streamscale.schema import EVERY_COLUMN
 from streamscale.storage import Document, require, saved_count, saved_floats
+from streamscale.transformers.state import current_state, mapping_of
 
 
-class ScaledClassifier(Classifier[Pair, int]):
+class ScaledClassifier(Classifier[int, Pipeline]):
     """A scaler and a `SingleLayer` as one model, so that every row is scaled as in training.
 
     It learns on copies of its parts, `scaler_` and `layer_`, and saves as one file.
@@ -68,172 +78,147 @@ class ScaledClassifier(Classifier[Pair, int]):
             return 0
         return settings.whole("freeze_after", self.freeze_after, 1)
 
-    def _parts(self) -> tuple[Scaler, SingleLayer]:
-        self._config()
-        return self.scaler or StandardScaler(), self.layer or SingleLayer()
-
     def _nested(self, name: str) -> Estimator[Any, Any]:
         if name == "scaler":
-            self.scaler = self._parts()[0]
+            self.scaler = parts_of(self)[0]
             return self.scaler
         if name == "layer":
-            self.layer = self._parts()[1]
+            self.layer = parts_of(self)[1]
             return self.layer
         return super()._nested(name)
 
-    def _layer_of(self, state: Pair) -> LayerState:
-        return state.layer._learned()
+    def _model(self) -> BinaryModel:
+        return fitted_state(self).model
 
-    def _initial_weight(self) -> float:
-        return self.layer_._initial_weight()
+    def _first_weight(self) -> float:
+        return settings_of(self.layer_).first_weight
 
     @property
     def scaler_(self) -> Scaler:
         """The scaler that has learned."""
-        return self._learned().scaler
+        return fitted_state(self).scaler
 
     @property
     def layer_(self) -> SingleLayer:
         """The layer that has learned. It expects scaled rows."""
-        return self._learned().layer
+        return fitted_state(self).layer
 
     @property
     def running_accuracy_(self) -> float:
         """The accuracy on rows learned in streaming, each predicted before it was learned."""
-        return self._running(online.RIGHT)
+        return self._running_mean("metric")
 
     @property
     def running_log_loss_(self) -> float:
         """The mean log loss of those same predictions. Both are NaN after `fit`."""
-        return self._running(online.LOSS)
+        return self._running_mean("loss")
 
-    def _running(self, field: int) -> float:
-        running = self._learned().running
-        return float(running[field] / running[online.WEIGHT]) if running[online.WEIGHT] else np.nan
+    def _running_mean(self, name: str) -> float:
+        sums = fitted_state(self).tally[0]
+        return float(sums[name] / sums["weight"]) if sums["weight"] else np.nan
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | None = None) -> Self:
         """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
-        scaler, layer = self._parts()
-        pair, chunk = Pair(scaler.clone(), layer.clone()), as_chunk(X)
-        block = pair.named(chunk.numbers(chunk.positions_of(None)), imputes=False)
+        scaler, layer = parts_of(self)
+        pipeline = Pipeline(scaler.clone(), layer.clone())
+        block = pipeline.aligned(as_chunk(X).select(EVERY_COLUMN), Features(), imputes=False)
         weights = as_weights(sample_weight, block.n_rows)
         self._refuse_empty(block, weights)
-        counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)
-        pair.rows, freeze_after = len(counted), self._config()
+        n_rows = block.n_rows if weights is None else np.count_nonzero(weights)
+        pipeline.tally["rows"], freeze_after = n_rows, self._settings()
         if scaler.frozen:
-            own = block.numbers(block.positions_of(scaler._config().columns))
-            slots = scaler._learned().features.match(own, self).slots
-            scaler._refuse_unlearned(scaler._learned(), own, slots)
-        elif 0 < freeze_after <= pair.rows:
-            stop = counted[freeze_after - 1] + 1
-            head = None if weights is None else weights[:stop]
-            pair.scaler.fit(block.head(stop), sample_weight=head).freeze()
+            self._refuse_unlearned(scaler, block)
+        elif 0 < freeze_after <= n_rows:
+            stop = rows_for(freeze_after, weights)
+            first_weights = None if weights is None else weights[:stop]
+            pipeline.scaler.fit(block.rows(0, stop), sample_weight=first_weights).freeze()
         else:
-            pair.scaler.fit(block, sample_weight=weights)
-        pair.layer.fit(pair.scaled(block.as_float64()), y, weights, epochs=epochs)
-        self._set_state(pair)
+            pipeline.scaler.fit(block, sample_weight=weights)
+        pipeline.layer.fit(pipeline.scaled(block), y, weights, epochs=epochs)
+        self._set_state(pipeline)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """For each row in turn: predict it, update the scaler, and step the layer."""
-        freeze_after, chunk = self._config(), as_chunk(X)
-        block = chunk.numbers(chunk.positions_of(None))
+        freeze_after, block = self._settings(), as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
-        if self._teaches(block, weights):
-            pair = self._state or Pair(*copy.deepcopy(self._parts()))
-            draft = pair.draft()
-            lesson = draft.layer._prepare(
-                draft.layer._learned(), pair.named(block), y, classes, weights
-            )
-            draft.learn_chunk(lesson, freeze_after)
-            draft.layer._learned().end_call()
-            pair.adopt(draft)
-            self._set_state(pair)
+        if not self._has_rows_to_learn(block, weights):
+            return self
+        pipeline = self._state or self._new_pipeline()
+        block = pipeline.aligned(block, pipeline.features)
+        if self._refuses_unlearned(pipeline):
+            self._refuse_unlearned(pipeline.scaler, block)
+        elif pipeline.scaler.frozen:
+            _warn_of_late_features(pipeline, block)
+        pipeline.learn(block, y, classes, weights, freeze_after)
+        self._set_state(pipeline)
         return self
 
-    def _margins(self, block: Block) -> Floats:
-        pair = self._learned()
-        block = pair.named(block)
-        features = pair.layer._learned().features
-        block = block.numbers(block.positions_of(features.slots if features.names else None))
-        return pair.layer._margins(pair.scaled(block.as_float64()))
+    def _new_pipeline(self) -> Pipeline:
+        scaler, layer = copy.deepcopy(parts_of(self))
+        set_state(scaler, fitted_state(scaler) if scaler.frozen else current_state(scaler))
+        set_state(layer, state_of(layer) or BinaryModel(Labels(), settings_of(layer).first_weight))
+        return Pipeline(scaler, layer)
 
-    def _plan(self, keys: Names, learns: bool) -> Route:
-        self._config()
-        pair = self._learned()
-        names = [*keys, *pair.imputed(keys)]
-        used = names if learns else learned_among(names, pair.layer._learned().features)
-        return pair.route(keys, used)
+    def _refuses_unlearned(self, pipeline: Pipeline) -> bool:
+        """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
+        That is an error, except in a stream that `freeze_after` has frozen on its way."""
+        was_given_frozen = self.scaler is not None and self.scaler.frozen
+        return pipeline.scaler.frozen and (was_given_frozen or self.freeze_after is None)
 
-    def _replanned(self, x: Row, learns: bool) -> Any:
-        self._plans = None
-        return self._loaded(x, learns)
+    def _refuse_unlearned(self, scaler: Scaler, block: Block) -> None:
+        # Other columns are meant to pass only if the user named the scaler's own.
+        mapping, has_columns = mapping_of(scaler), getattr(self.scaler, "columns", None) is not None
+        mapping.refuse_unlearned(block.select(mapping.inputs.schema) if has_columns else block)
 
-    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
-        """Learn one row, just as `partial_fit` would."""
-        pair: Any = self._state
-        try:
-            positive = pair.layer._state.labels.is_positive[y]
-        except (AttributeError, KeyError, TypeError):
-            return self._learn_new_label(x, y, w)
-        route: Route = self._loaded(x, True)
-        if route.scaler_plans is not pair.scaler._plans or route.plans is not pair.layer._plans:
-            route = self._replanned(x, True)
-        if (type(w) is not float or w != 1.0) and not (w := pair.scaler._row_weight(w)):
-            return None
-        if route.is_new:
-            pair.reserve(route)
-        rows = -1 if route.is_frozen else route.statistic.rows
-        if outcome := route.learn.call(route.values, positive, w, rows, route.shared):
-            raise route.refusal(outcome, route.values)
-        if route.is_new:
-            pair.note_learned(route)
-        route.statistic.rows += rows >= 0
-        route.layer.end_row()
-        pair.rows += 1
-        if pair.rows == self._checked:
-            pair.scaler.freeze()
-        return None
+    def _scores(self, block: Block) -> Floats:
+        pipeline = fitted_state(self)
+        features = pipeline.features
+        block = pipeline.scaled(pipeline.aligned(block, features).select(features.schema))
+        return pipeline.model.scores(block, features.match(block, self.layer_).slots)[:, 0]
 
-    def _margin_of(self, x: Row, state: Pair) -> tuple[float, tuple[Any, ...]]:
-        route: Route = self._loaded(x, False)
-        if route.scaler_plans is not state.scaler._plans or route.plans is not state.layer._plans:
-            route = self._replanned(x, False)
-        z = judge.call(*route.judged)
-        if z != z:
-            raise route.judging_refusal()
-        return z, route.layer.labels.classes
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        pipeline = fitted_state(self)
+        names: Names = [*keys, *pipeline.imputed(keys)]
+        if not learns:
+            names = pipeline.features.among(names)
+        elif self._refuses_unlearned(pipeline):
+            try:
+                ones = Block.of_matrix(names, np.ones((1, len(names))))
+                self._refuse_unlearned(pipeline.scaler, ones)
+            except DataError:  # It depends on the values, so each such row is checked as a chunk.
+                return None
+        return pipeline.plan(keys, names, learns, self._settings())
 
-    def _saved_settings(self) -> Document:
-        self._config()
-        return {
-            name: value._checked_document() if isinstance(value, Estimator) else value
-            for name, value in self.get_params(deep=False).items()
-        }
-
-    def _export(self, state: Pair) -> Document:
-        parts = {
-            "scaler": state.scaler._checked_document(),
-            "layer": state.layer._checked_document(),
-        }
-        return {"rows": state.rows, "running": state.running.copy(), **parts}
-
-    def __getstate__(self) -> Document:
-        state = super().__getstate__()
-        if self._state is not None:
-            state["state"] |= {"scaler": self.scaler_, "layer": self.layer_}
-        return state
-
-    def _restore(self, saved: Document) -> Pair:
+    def _restore(self, saved: Document) -> Pipeline:
         scaler, layer = saved["scaler"], saved["layer"]
-        require(isinstance(scaler, Scaler) and scaler._state, "its scaler has learned nothing")
-        require(isinstance(layer, SingleLayer) and layer._state, "its layer has learned nothing")
-        pair = Pair(scaler, layer)
-        pair.rows, pair.running = saved_count(saved, "rows"), saved_floats(saved, "running", 3)
-        return pair
+        require(isinstance(scaler, Scaler) and is_fitted(scaler), "its scaler has learned nothing")
+        require(
+            isinstance(layer, SingleLayer) and is_fitted(layer), "its layer has learned nothing"
+        )
+        pipeline = Pipeline(scaler, layer)
+        pipeline.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
+        return pipeline
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if isinstance(self.scaler, Scaler):
             tags.input_tags.sparse = self.scaler.__sklearn_tags__().input_tags.sparse
         return tags
+
+
+def parts_of(model: ScaledClassifier) -> tuple[Scaler, SingleLayer]:
+    """Return the scaler and the layer that a model starts from."""
+    settings_of(model)
+    return model.scaler or StandardScaler(), model.layer or SingleLayer()
+
+
+def _warn_of_late_features(pipeline: Pipeline, block: Block) -> None:
+    new = pipeline.features.match(block, "ScaledClassifier").new or ()
+    if (pipeline.scaler_slots(new) >= features_of(pipeline.scaler).width).any():
+        # Without the features' names, Python shows this only once however many of them come.
+        warnings.warn(
+            "a feature first appeared after freeze_after had frozen the scaler, so it is scaled "
+            "to 0 and its weight cannot learn; raise freeze_after, or leave such features out",
+            stacklevel=3,
+        )

@@ -1,252 +1,200 @@
-"""Logistic regression, one row at a time.
+"""Stochastic gradient descent for any loss and any number of outputs.
 
-Chunks, sparse rows and dict rows all take the same `step`, which is why they give the same bits.
-`params` has the weights in row 0 and AdaGrad's accumulators in row 1, padded to whole vectors.
-`slots` says which weight each value belongs to, in rising order.
+Dense chunks, sparse chunks and dict rows all take the same `step`, so they give the same bits.
+A row comes as its values, and in rising order the slots of their weights.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
-from streamscale.native import simd
-from streamscale.native.compiler import Direct, helper, kernel, row_kernel
-from streamscale.native.simd import LANES
+from streamscale.arrays import NONE, Floats, Ints
+from streamscale.models import losses
+from streamscale.models.history import History, add_loss, add_step
+from streamscale.models.losses import RowLoss
+from streamscale.native import shortcuts, simd
+from streamscale.native.compiler import helper, kernel, method
 
-BIAS, BIAS_SQUARES, LOSS, LOSS_WEIGHT = range(4)  # In `totals`.
-RATE, L2, ADAGRAD = range(3)  # In `rule`.
+_USES_SIMD, _USES_PREFETCH = shortcuts.is_on("simd"), shortcuts.is_on("prefetch")
+_ROWS_AHEAD = 8
+_SMALLEST_PRODUCT = 1e-250  # Of likelihoods. One more factor cannot take it to 0.
 
-_CLIP = 1e-10
-_AHEAD = 8  # Rows fetched early, which the processor does too late, and for a shuffle never.
 
-Flags = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
+class Optimizer(NamedTuple):
+    learning_rate: float
+    l2: float
+    adagrad: bool
+
+
+class Weights(NamedTuple):
+    coef: Floats  # Its shape is (outputs, capacity). The slots past the features are unused.
+    coef_squares: Floats  # AdaGrad's sums of squared gradients.
+    intercept: Floats
+    intercept_squares: Floats
+
+
+class Workspace(NamedTuple):
+    lanes: Floats
+    scores: Floats  # These two have a place for each output.
+    errors: Floats
+
+
+class Learner(NamedTuple):
+    """All that a step needs, beside the row."""
+
+    loss: Any
+    optimizer: Optimizer
+    weights: Weights
+    history: History
+    work: Workspace
+
+
+class DenseRows(NamedTuple):
+    matrix: Floats
+    slots: Ints
+
+    def row(self, index: int) -> tuple[Floats, Ints]:
+        return self.matrix[index], self.slots
+
+
+class SparseRows(NamedTuple):
+    starts: Ints  # These are the three arrays of a CSR matrix.
+    slots: Ints
+    values: Floats
+
+    def row(self, index: int) -> tuple[Floats, Ints]:
+        start, stop = self.starts[index], self.starts[index + 1]
+        return self.values[start:stop], self.slots[start:stop]
+
+
+@method
+def row(rows: Any, index: int) -> tuple[Floats, Ints]:
+    """Return the values and the slots of one of `DenseRows` or `SparseRows`."""
+    raise NotImplementedError
 
 
 @helper
-def _is_gapless(slots: Ints) -> bool:
-    return bool(len(slots) == 0 or slots[len(slots) - 1] == len(slots) - 1)
+def _takes_simd(slots: Ints) -> bool:
+    return _USES_SIMD and bool(len(slots) == 0 or slots[len(slots) - 1] == len(slots) - 1)
 
 
 @helper
-def margin(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
-    """Return w.x + b. Summing by slot modulo 8 makes the result the same whether a zero is stored
-    or absent."""
-    w, sums = params[0], simd.in_lane(totals[BIAS], 0)
-    if _is_gapless(slots):
-        for i in range(0, len(x), LANES):
-            value = simd.load_rest(x, i)
-            sums = sums + simd.load(w, i) * simd.where_set(value, value)
+def _dot(w: Floats, values: Floats, slots: Ints, bias: float, lanes: Floats) -> float:
+    """Sum in eight lanes, by slot modulo 8, so that a zero counts the same stored or absent."""
+    if _takes_simd(slots):
+        return float(simd.dot(w, values, bias))
+    for lane in range(simd.LANES):
+        lanes[lane] = 0.0 if lane else bias
+    for i in range(len(slots)):
+        if not math.isnan(values[i]):
+            lanes[slots[i] % simd.LANES] += w[slots[i]] * values[i]
+    a, b, c, d, e, f, g, h = lanes
+    return float(((a + e) + (c + g)) + ((b + f) + (d + h)))
+
+
+@helper
+def score(weights: Weights, values: Floats, slots: Ints, outputs: int, work: Workspace) -> bool:
+    """Set `work.scores` to w.x + b, with 0 for a missing value, and tell if all are finite."""
+    are_finite = True
+    for output in range(outputs):
+        z = _dot(weights.coef[output], values, slots, weights.intercept[output], work.lanes)
+        work.scores[output] = z
+        are_finite &= math.isfinite(z)
+    return are_finite
+
+
+@helper
+def _descend(w: Floats, squares: Floats, at: int, x: float, error: float, how: Optimizer) -> bool:
+    """Move one weight against its gradient, and tell whether anything overflowed."""
+    gradient = error * x + how.l2 * w[at] if abs(x) > 0.0 else 0.0
+    if how.adagrad:
+        squares[at] += gradient * gradient
+        w[at] -= how.learning_rate * gradient / math.sqrt(squares[at])
     else:
-        for i in range(len(x)):
-            sums = sums + simd.in_lane(w[slots[i]] * simd.where_set(x[i], x[i]), slots[i] % LANES)
-    z: float = simd.total(sums)
-    return z
+        w[at] -= how.learning_rate * gradient
+    return bool((w[at] - w[at]) * squares[at] != 0.0)  # That is 0 only if both are finite.
 
 
 @helper
-def _descend(
-    w: Any, squares: Any, x: Any, error: float, penalty: float, rate: float, adagrad: bool
-) -> tuple[Any, Any]:
-    """Return the next weight and accumulator: of one feature, or of a vector of them."""
-    gradient = error * simd.where_set(x, x)
-    if penalty != 0.0:
-        gradient = gradient + simd.where_set(x, penalty * w)
-    if not adagrad:
-        return w - rate * gradient, squares
-    squares = squares + gradient * gradient
-    return w - rate * gradient / simd.sqrt(squares), squares
-
-
-@helper
-def likelihood(z: float, positive: bool, decay: float) -> float:
-    """Return the clipped probability of the true label, where `decay` is exp(-abs(z))."""
-    a = (1.0 if z >= 0.0 else decay) / (1.0 + decay)
-    a = _CLIP if a < _CLIP else a
-    a = 1.0 - _CLIP if a > 1.0 - _CLIP else a
-    return (1.0 - positive) + (2.0 * positive - 1.0) * a  # A branch would be mispredicted.
-
-
-@helper
-def _add_loss(product: float, chance: float, weight: float, totals: Floats) -> float:
-    """Count a row's loss. Rows of weight 1 share a logarithm, which is slow: `product` collects
-    their likelihoods, and the caller adds what is left of it."""
-    totals[LOSS_WEIGHT] += weight
-    if weight != 1.0:
-        totals[LOSS] -= weight * math.log(chance)
-    elif product > 1e-250:
-        return product * chance
-    else:
-        totals[LOSS] -= math.log(product * chance)
-        return 1.0
-    return product
-
-
-@helper
-def step(
-    x: Floats,
-    slots: Ints,
-    positive: bool,
-    weight: float,
-    rule: Floats,
-    params: Floats,
-    totals: Floats,
-) -> float:
-    """Learn one row. Return its `likelihood` before, or NaN unless everything stayed finite."""
-    z = margin(x, slots, params, totals)
-    decay = math.exp(-abs(z))
-    # sigmoid(z) - y, written so that swapping the labels exactly negates the whole path.
-    sign = 1.0 - 2.0 * positive
-    error = sign * weight * (decay if sign * z <= 0.0 else 1.0) / (1.0 + decay)
-    rate, penalty, adagrad = rule[RATE], weight * rule[L2], rule[ADAGRAD] != 0.0
-    bias = _descend(totals[BIAS], totals[BIAS_SQUARES], 1.0, error, 0.0, rate, adagrad)
-    totals[BIAS], totals[BIAS_SQUARES] = bias
-    w, squares = params[0], params[1]
-    # (w - w) * squares is 0 if both are finite, and NaN if not.
-    flaws, flaw = simd.zeros(), 0.0
-    if _is_gapless(slots):
-        for i in range(0, len(x), LANES):
-            before = simd.load(w, i), simd.load(squares, i), simd.load_rest(x, i)
-            ws, sums = _descend(*before, error, penalty, rate, adagrad)
-            simd.store(w, i, ws)
-            simd.store(squares, i, sums)
-            flaws = flaws + (ws - ws) * sums
-    else:
-        for i in range(len(x)):
-            at = slots[i]
-            w[at], squares[at] = _descend(w[at], squares[at], x[i], error, penalty, rate, adagrad)
-            flaw += (w[at] - w[at]) * squares[at]
-    # No loss is above 24, and the weights of the losses must be summed too.
-    rest = totals[BIAS] + totals[BIAS_SQUARES] + totals[LOSS] + totals[LOSS_WEIGHT] + 24.0 * weight
-    result: float = likelihood(z, positive, decay) + (simd.total(flaws) + flaw + (rest - rest))
-    return result
-
-
-@helper
-def trace(params: Floats, steps: int, stride: int, path: Floats, first_steps: int) -> None:
-    """Note the weights in `path` if `steps` is a multiple of `stride`, a power of two."""
-    if steps & (stride - 1) == 0:
-        point = path[steps // stride - first_steps // stride - 1]
-        for slot in range(len(point)):
-            point[slot] = params[0, slot]
+def step(learner: Learner, values: Floats, slots: Ints, target: float, weight: float) -> RowLoss:
+    """Learn one row, and return the loss that it had. If anything overflows, that loss is NaN, and
+    the row's weights are spoiled."""
+    (rate, l2, adagrad), weights, work = learner.optimizer, learner.weights, learner.work
+    outputs = losses.outputs(learner.loss, work.scores)
+    score(weights, values, slots, outputs, work)
+    loss = losses.gradient(learner.loss, work.scores, target, weight, work.errors)
+    overflows, penalized = False, Optimizer(rate, weight * l2, adagrad)
+    for output in range(outputs):
+        w, squares, error = weights.coef[output], weights.coef_squares[output], work.errors[output]
+        if _takes_simd(slots):
+            overflows |= simd.descend(w, squares, values, error, penalized)
+        else:
+            for i in range(len(slots)):
+                overflows |= _descend(w, squares, slots[i], values[i], error, penalized)
+        b, squares = weights.intercept, weights.intercept_squares
+        overflows |= _descend(b, squares, output, 1.0, error, Optimizer(rate, 0.0, adagrad))
+    return RowLoss(math.nan if overflows else loss.value, loss.likelihood)
 
 
 @kernel
-def train_dense(
-    rows: Floats,
-    slots: Ints,
-    order: Ints | None,
-    positive: Flags,
-    weights: Floats | None,
-    rule: Floats,
-    params: Floats,
-    totals: Floats,
-    steps: int,
-    stride: int,
-    path: Floats,
+def train(
+    learner: Learner, rows: Any, order: Ints | None, targets: Any, weights: Floats | None
 ) -> int:
-    """Learn the rows in `order`, or all in turn. Return the row that was refused, or -1."""
-    product, count = 1.0, len(rows) if order is None else len(order)
+    """Learn the rows in `order`, or else all in turn. Return a row that overflowed, or NONE."""
+    total, total_weight, likelihood, count = 0.0, 0.0, 1.0, len(targets)
     for turn in range(count):
-        ahead = turn + _AHEAD if turn + _AHEAD < count else turn
-        row: int = turn if order is None else order[turn]
-        simd.prefetch(rows[ahead if order is None else order[ahead]])
-        weight = 1.0 if weights is None else weights[row]
-        chance = step(rows[row], slots, positive[row], weight, rule, params, totals)
-        if chance != chance:
-            return row
-        product = _add_loss(product, chance, weight, totals)
-        trace(params, steps + turn + 1, stride, path, steps)
-    totals[LOSS] -= math.log(product)
-    return -1
-
-
-@kernel
-def train_sparse(
-    starts: Ints,
-    columns: Ints,
-    values: Floats,
-    order: Ints,
-    positive: Flags,
-    weights: Floats | None,
-    rule: Floats,
-    params: Floats,
-    totals: Floats,
-    steps: int,
-    stride: int,
-    path: Floats,
-) -> int:
-    product = 1.0
-    for turn in range(len(order)):
-        row: int = order[turn]
-        x, slots = values[starts[row] : starts[row + 1]], columns[starts[row] : starts[row + 1]]
-        weight = 1.0 if weights is None else weights[row]
-        chance = step(x, slots, positive[row], weight, rule, params, totals)
-        if chance != chance:
-            return row
-        product = _add_loss(product, chance, weight, totals)
-        trace(params, steps + turn + 1, stride, path, steps)
-    totals[LOSS] -= math.log(product)
-    return -1
+        ahead = turn + _ROWS_AHEAD if turn + _ROWS_AHEAD < count else turn
+        if _USES_PREFETCH:
+            simd.prefetch(row(rows, ahead if order is None else order[ahead])[0])
+        index = turn if order is None else int(order[turn])
+        weight = 1.0 if weights is None else weights[index]
+        if weight == 0.0:
+            continue
+        values, slots = row(rows, index)
+        loss = step(learner, values, slots, np.float64(targets[index]), weight)
+        total, total_weight = total + weight * loss.value, total_weight + weight
+        if weight != 1.0 or likelihood < _SMALLEST_PRODUCT:
+            total -= weight * math.log(loss.likelihood) + math.log(likelihood)
+            likelihood = 1.0
+        else:
+            likelihood *= loss.likelihood
+        if not math.isfinite(total + total_weight):
+            return index
+        add_step(learner.history, learner.weights.coef)
+    is_finite = add_loss(learner.history, total - math.log(likelihood), total_weight)
+    return NONE if is_finite else count - 1
 
 
 @helper
 def step_or_undo(
-    x: Floats,
-    slots: Ints,
-    positive: bool,
-    weight: float,
-    rule: Floats,
-    params: Floats,
-    totals: Floats,
-    backup: Floats,
+    learner: Learner, values: Floats, slots: Ints, target: float, weight: float, backup: Weights
 ) -> bool:
-    before = totals[BIAS], totals[BIAS_SQUARES]
-    for i in range(len(slots)):
-        backup[0, i], backup[1, i] = params[0, slots[i]], params[1, slots[i]]
-    chance = step(x, slots, positive, weight, rule, params, totals)
-    if chance == chance:
-        totals[LOSS] -= weight * math.log(chance)
-        totals[LOSS_WEIGHT] += weight
+    """Take a step and record it or, if it would overflow, return False and change nothing."""
+    coef, coef_squares, intercept, intercept_squares = learner.weights
+    for output in range(len(coef)):
+        backup.intercept[output] = intercept[output]
+        backup.intercept_squares[output] = intercept_squares[output]
+        for i in range(len(slots)):
+            backup.coef[output, i] = coef[output, slots[i]]
+            backup.coef_squares[output, i] = coef_squares[output, slots[i]]
+    loss = step(learner, values, slots, target, weight)
+    if add_loss(learner.history, weight * (loss.value - math.log(loss.likelihood)), weight):
+        add_step(learner.history, coef)
         return True
-    totals[BIAS], totals[BIAS_SQUARES] = before
-    for i in range(len(slots)):
-        params[0, slots[i]], params[1, slots[i]] = backup[0, i], backup[1, i]
+    for output in range(len(coef)):
+        intercept[output] = backup.intercept[output]
+        intercept_squares[output] = backup.intercept_squares[output]
+        for i in range(len(slots)):
+            coef[output, slots[i]] = backup.coef[output, i]
+            coef_squares[output, slots[i]] = backup.coef_squares[output, i]
     return False
 
 
-@Direct
-@row_kernel
-def step_row(
-    x: Floats,
-    slots: Ints,
-    positive: bool,
-    weight: float,
-    rule: Floats,
-    params: Floats,
-    totals: Floats,
-    backup: Floats,
-) -> bool:
-    return step_or_undo(x, slots, positive, weight, rule, params, totals, backup)
-
-
-@Direct
-@row_kernel
-def margin_of_row(x: Floats, slots: Ints, params: Floats, totals: Floats) -> float:
-    return margin(x, slots, params, totals)
-
-
 @kernel
-def margins_dense(rows: Floats, slots: Ints, params: Floats, totals: Floats, z: Floats) -> None:
-    for row in range(len(rows)):
-        z[row] = margin(rows[row], slots, params, totals)
-
-
-@kernel
-def margins_sparse(
-    starts: Ints, columns: Ints, values: Floats, params: Floats, totals: Floats, z: Floats
-) -> None:
-    for row in range(len(z)):
-        x, slots = values[starts[row] : starts[row + 1]], columns[starts[row] : starts[row + 1]]
-        z[row] = margin(x, slots, params, totals)
+def score_rows(weights: Weights, rows: Any, work: Workspace, scores: Floats) -> None:
+    for index in range(len(scores)):
+        values, slots = row(rows, index)
+        score(weights, values, slots, len(work.scores), work)
+        for output in range(len(work.scores)):
+            scores[index, output] = work.scores[output]

@@ -88,15 +88,3 @@ class row_kernel(Generic[_Arguments, _Result]):
     def bind(self, *arguments: object) -> Callable[[], _Result]:
         """Return a call with these arguments, whose arrays may get new contents between calls."""
         return functools.partial(self.entry_for(*arguments), *arguments)
-
-
-class Direct:
-    """A row kernel that gets the same types at every call."""
-
-    def __init__(self, kernel: row_kernel[..., Any]) -> None:
-        self._kernel = kernel
-        self.call: Callable[..., Any] = self._first_call
-
-    def _first_call(self, *arguments: object) -> Any:
-        self.call = self._kernel.entry_for(*arguments)
-        return self.call(*arguments)

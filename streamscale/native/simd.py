@@ -1,10 +1,13 @@
-"""Eight floats at a time, for the loops that the compiler does not vectorise by itself.
+"""The inner loops of SGD on a dense row, eight floats at a time, written in LLVM's own language.
 
-Each operation rounds as its scalar form does, and is split up on narrower processors, so results
-do not depend on the hardware. Those that take "a value" take a float or a vector.
+Left to itself, the compiler vectorises neither a sum nor the last few features of a row. The plain
+twins of `dot` and `descend` are the loops for sparse rows in `models/sgd.py`. Each operation rounds
+as it does there, so results depend neither on the path nor on the processor. The arrays of weights
+must be padded to a multiple of `LANES`.
 """
 
-import operator
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -13,40 +16,28 @@ from numba.core import cgutils
 
 LANES = 8
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDEX = ir.IntType(32)
-_intrinsic: Any = extending.intrinsic
+_VECTOR, _INT = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
+_ZERO = _VECTOR(None)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+def _intrinsic(result: Any) -> Callable[[Any], Any]:
+    """Make a function that builds code callable from kernels. It gets arrays as structures."""
 
+    def decorate(build: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = cgutils.unpack_tuple(builder, values[0])
+            arguments = [
+                context.make_array(kind)(context, builder, x) if hasattr(kind, "ndim") else x
+                for kind, x in zip(signature.args[0], given, strict=True)
+            ]
+            return build(builder, *arguments)
 
-_vector = _VectorType("streamscale.vector")
-extending.register_model(_VectorType)(
-    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
-)
+        def typer(typing: Any, *kinds: Any) -> Any:
+            return result(types.StarArgTuple.from_types(kinds)), lower
 
+        return extending.intrinsic(typer)
 
-def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, LANES)(lanes))
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    if isinstance(value.type, ir.VectorType):
-        return value
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INDEX(0))
-    return _shuffled(builder, first, [0] * LANES)
-
-
-def _lanes_where(builder: Any, comparison: str, index: Any) -> Any:
-    lanes = ir.VectorType(index.type, LANES)(list(range(LANES)))
-    return builder.icmp_signed(comparison, lanes, _spread(builder, index))
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+    return decorate
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -54,107 +45,79 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _define(function: Any, instruction: str) -> None:
-    @extending.type_callable(function)  # type: ignore[untyped-decorator]
-    def result_type(context: Any) -> Any:
-        return lambda a, b: _vector if _vector in (a, b) else None
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, instruction)(*[_spread(builder, value) for value in values])
-
-    for kinds in (_vector, _vector), (_vector, types.float64), (types.float64, _vector):
-        extending.lower_builtin(function, *kinds)(lower)
+def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, LANES)(lanes))
 
 
-for _function, _instruction in zip(
-    (operator.add, operator.sub, operator.mul, operator.truediv),
-    ("fadd", "fsub", "fmul", "fdiv"),
-    strict=True,
-):
-    _define(_function, _instruction)
+def _in_every_lane(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
+    return _shuffled(builder, first, [0] * LANES)
 
 
-def _zeros(typing: Any) -> Any:
-    return _vector(), lambda *_: _VECTOR(None)
+def _total(builder: Any, sums: Any) -> Any:
+    for distance in 4, 2, 1:
+        sums = builder.fadd(sums, _shuffled(builder, sums, [i ^ distance for i in range(LANES)]))
+    return builder.extract_element(sums, _INT(0))
 
 
-def _load(typing: Any, array: Any, start: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8, typ=_VECTOR)
-
-    return _vector(array, types.intp), lower
-
-
-def _load_rest(typing: Any, array: Any, start: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        size = context.make_array(array)(context, builder, values[0]).nitems
-        inside = _lanes_where(builder, "<", builder.sub(size, values[1]))
-        arguments = _address(context, builder, array, *values), _INDEX(8), inside, _VECTOR(None)
-        return _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *arguments)
-
-    return _vector(array, types.intp), lower
-
-
-def _store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, vector), lower
+@contextlib.contextmanager
+def _each_vector(builder: Any, x: Any, *others: Any) -> Iterator[list[Any]]:
+    """Loop over a row. Yield its next values, with 0 for a missing one and past its end, and the
+    addresses of the same places in the other arrays."""
+    index = x.nitems.type
+    with cgutils.for_range_slice(builder, index(0), x.nitems, index(LANES)) as (at, _):
+        address, *addresses = (
+            builder.bitcast(builder.gep(array.data, [at]), _VECTOR.as_pointer())
+            for array in (x, *others)
+        )
+        left = _in_every_lane(builder, builder.sub(x.nitems, at))
+        inside = builder.icmp_signed("<", left.type(list(range(LANES))), left)
+        loading = address, _INT(8), inside, _ZERO
+        values = _call(builder, "llvm.masked.load.v8f64.p0", _VECTOR, *loading)
+        yield [builder.select(builder.fcmp_ordered("!=", values, _ZERO), values, _ZERO), *addresses]
 
 
-def _in_lane(typing: Any, value: Any, lane: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        chosen = _lanes_where(builder, "==", values[1])
-        return builder.select(chosen, _spread(builder, values[0]), _VECTOR(None))
-
-    return _vector(types.float64, types.intp), lower
-
-
-def _total(typing: Any, vector: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = values[0]
-        for distance in 4, 2, 1:
-            partners = _shuffled(builder, sums, [lane ^ distance for lane in range(LANES)])
-            sums = builder.fadd(sums, partners)
-        return builder.extract_element(sums, _INDEX(0))
-
-    return types.float64(vector), lower
+@_intrinsic(types.float64)
+def dot(builder: Any, w: Any, x: Any, bias: Any) -> Any:
+    sums = cgutils.alloca_once_value(builder, builder.insert_element(_ZERO, bias, _INT(0)))
+    with _each_vector(builder, x, w) as (values, w_at):
+        products = builder.fmul(builder.load(w_at, align=8), values)
+        builder.store(builder.fadd(builder.load(sums), products), sums)
+    return _total(builder, builder.load(sums))
 
 
-def _sqrt(typing: Any, value: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name = "llvm.sqrt.v8f64" if value == _vector else "llvm.sqrt.f64"
-        return _call(builder, name, values[0].type, *values)
+@_intrinsic(types.boolean)
+def descend(builder: Any, w: Any, squares: Any, x: Any, error: Any, optimizer: Any) -> Any:
+    rate, l2, adagrad = cgutils.unpack_tuple(builder, optimizer)
+    has_l2 = builder.fcmp_ordered("!=", l2, l2.type(0))
+    rate, l2, error = (_in_every_lane(builder, value) for value in (rate, l2, error))
+    flaws, move = (cgutils.alloca_once_value(builder, _ZERO) for _ in range(2))
+    with _each_vector(builder, x, w, squares) as (values, w_at, squares_at):
+        weights, total = (builder.load(address, align=8) for address in (w_at, squares_at))
+        builder.store(builder.fmul(error, values), move)
+        with builder.if_then(has_l2):
+            is_set = builder.fcmp_ordered("!=", values, _ZERO)
+            penalty = builder.select(is_set, builder.fmul(l2, weights), _ZERO)
+            builder.store(builder.fadd(builder.load(move), penalty), move)
+        gradient = builder.load(move)
+        builder.store(builder.fmul(rate, gradient), move)
+        with builder.if_then(adagrad):
+            grown = builder.fadd(total, builder.fmul(gradient, gradient))
+            builder.store(grown, squares_at, align=8)
+            root = _call(builder, "llvm.sqrt.v8f64", _VECTOR, grown)
+            builder.store(builder.fdiv(builder.load(move), root), move)
+        weights = builder.fsub(weights, builder.load(move))
+        builder.store(weights, w_at, align=8)
+        flaw = builder.fmul(builder.fsub(weights, weights), builder.load(squares_at, align=8))
+        builder.store(builder.fadd(builder.load(flaws), flaw), flaws)
+    return builder.fcmp_unordered("!=", _total(builder, builder.load(flaws)), ir.DoubleType()(0))
 
-    return value(value), lower
 
-
-def _where_set(typing: Any, test: Any, value: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zero = values[0].type(None)
-        return builder.select(builder.fcmp_ordered("!=", values[0], zero), values[1], zero)
-
-    return value(test, value), lower
-
-
-def _prefetch(typing: Any, array: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        for line in range(5):
-            start = context.get_constant(types.intp, line * LANES)
-            address = _address(context, builder, array, values[0], start)
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INDEX, (0, 3, 1)))
-        return context.get_dummy_value()
-
-    return types.none(array), lower
-
-
-prefetch = _intrinsic(_prefetch)  # (array): start to bring its first floats into the cache.
-zeros = _intrinsic(_zeros)
-load = _intrinsic(_load)  # (array, start): eight floats of a contiguous float64 array.
-load_rest = _intrinsic(_load_rest)  # The same, with 0 for what lies past the array's end.
-store = _intrinsic(_store)  # (array, start, vector)
-in_lane = _intrinsic(_in_lane)  # (float, lane): a vector that is 0 in every other lane.
-total = _intrinsic(_total)  # (vector): the sum of its lanes.
-sqrt = _intrinsic(_sqrt)  # (value)
-where_set = _intrinsic(_where_set)  # (test, value): the value, or 0 where the test is 0 or NaN.
+@_intrinsic(types.none)
+def prefetch(builder: Any, array: Any) -> Any:
+    """Start to bring an array's first floats into the cache. The processor fetches the next rows
+    too late by itself, and in a shuffled order not at all. The plain twin is to do nothing."""
+    for line in range(5):
+        address = builder.gep(array.data, [_INT(line * LANES)])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT, (0, 3, 1)))
+    return ir.IntType(8).as_pointer()(None)

@@ -11,9 +11,9 @@ try:
 except ModuleNotFoundError:
     raise _errors.missing_extra("matplotlib", "plot") from None
 
-from streamscale.plots._boxes import box_plot
-from streamscale.plots._drift import drift_bars
-from streamscale.plots._scatter import train_test_scatter
-from streamscale.plots._training import loss_curve, weight_path
+from streamscale.plots.boxes import box_plot
+from streamscale.plots.drift import drift_bars
+from streamscale.plots.scatter import train_test_scatter
+from streamscale.plots.training import loss_curve, weight_path
 
 __all__ = ["box_plot", "drift_bars", "loss_curve", "train_test_scatter", "weight_path"]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from streamscale import __version__
 from streamscale.files.wording import printable
-from streamscale.plots._axes import BLUE
+from streamscale.plots.style import BLUE
 
 Html = NewType("Html", str)
 

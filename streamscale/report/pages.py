@@ -7,16 +7,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
+from streamscale.estimator import describe
 from streamscale.files.wording import counted
 from streamscale.inputs.block import Block
-from streamscale.plots._axes import MOST_ROWS, size_for
-from streamscale.plots._boxes import quantiles
-from streamscale.plots._rows import Sample, names_in, positions
-from streamscale.plots._scatter import draw_samples
+from streamscale.plots.sampling import Sample, names_in, positions
+from streamscale.plots.scatter import draw_samples
+from streamscale.plots.style import MOST_ROWS, size_for
 from streamscale.report import markup
 from streamscale.report.markup import Html, cards, number, picture, section
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.robust import RobustScaler
+from streamscale.scalers.base import Scaler, summary_of
+from streamscale.scalers.robust import RobustScaler, quantiles_of
+from streamscale.transformers.state import forgets, mapping_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,7 @@ class Report:
     @markup.drawing()
     def of_fit(self, scaler: Scaler) -> None:
         names, spans = names_in(scaler), scaler.data_max_ - scaler.data_min_
-        facts = {"Data": _listed(self._paths), "Scaler": scaler._described()}
+        facts = {"Data": _listed(self._paths), "Scaler": describe(scaler)}
         figures = {
             "rows read": f"{self._train.seen:,}",
             "columns": f"{len(names):,}",
@@ -57,7 +58,7 @@ class Report:
         remark, statistics = "What the scaler has learned.", _statistics(scaler)
         if self._saved is not None:
             facts["Continues"] = self._saved
-        if self._saved is None and not scaler._config().statistic.forgets:
+        if self._saved is None and not forgets(scaler):
             statistics = _statistics(scaler, self._seen)
         else:
             remark += " The pictures instead show every row of this run, and no others."
@@ -83,7 +84,7 @@ class Report:
             facts["Test data"] = _listed(self._test_paths)
         facts |= {
             "Target": f"{target}: {positive} against {negative}",
-            "Scaler": scaler._described(),
+            "Scaler": describe(scaler),
             "Layer": repr(model.layer_),
         }
         figures = {
@@ -96,7 +97,7 @@ class Report:
             accuracy, loss = f"{training.accuracy:.2%}", f"{training.log_loss:.4f}"
             figures = {"test accuracy": accuracy, "test log loss": loss} | figures
         slots = positions(heaviest, names_in(scaler), "the scaler never learned")
-        statistics = _statistics(scaler, None if scaler._config().statistic.forgets else self._seen)
+        statistics = _statistics(scaler, None if forgets(scaler) else self._seen)
         columns = {"weight": [number(weight) for weight in model.w[order]]}
         columns |= {key: [cells[slot] for slot in slots] for key, cells in statistics.items()}
         self.page = markup.page(
@@ -152,7 +153,7 @@ class Report:
         )
         self.page = markup.page(
             f"Drift in {count:,} of {counted(len(names), 'column')}" if count else "No drift",
-            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {scaler._described()}"},
+            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {describe(scaler)}"},
             cards(figures, alarm="columns drifted" if count else ""),
             *parts,
             section("Columns", remark, markup.table("column", names, columns, [*table["drifted"]])),
@@ -179,8 +180,8 @@ class Report:
         parts = [markup.table("", [f"actual {label}" for label in classes], columns)]
         remark = f"Scored on {counted(training.test_rows, 'row')}."
         if len(names) == 2:
-            figure, scaler = Figure((_WIDTH / 2, 4.0)), training.model.scaler_
-            draw_samples(self._train, self._test, scaler, names, figure.subplots())
+            figure, mapping = Figure((_WIDTH / 2, 4.0)), mapping_of(training.model.scaler_)
+            draw_samples(self._train, self._test, mapping, names, figure.subplots())
             parts.insert(0, picture(figure, "Training and test rows"))
             remark += " Both sets are scaled by the training statistics, so they should overlap."
         return section("Test", remark, markup.element("div", *parts, kind="pair"))
@@ -199,10 +200,10 @@ def _learning(model: Any) -> Html:
 
 def _statistics(scaler: Scaler, seen: RobustScaler | None = None) -> dict[str, list[str]]:
     """Return the cells of a scaler's summary, with quartiles if `seen` learned the same rows."""
-    fields: dict[str, Any] = scaler._summary()
+    fields: dict[str, Any] = summary_of(scaler)
     if seen is not None:
         slots = positions(names_in(scaler), names_in(seen), "the data has no")
-        first, median, third = quantiles(seen, (0.25, 0.5, 0.75))[:, slots]
+        first, median, third = quantiles_of(seen, (0.25, 0.5, 0.75))[:, slots]
         fields.pop("median", None)
         last = {key: fields.pop(key) for key in ("max", "iqr") if key in fields}
         fields |= {"25%": first, "median": median, "75%": third} | last

@@ -1,1 +1,1 @@
-"""Scalers: each derives a centre and a divisor from a statistic."""
+"""Scalers: transformers whose mapping is affine. Each has a file with its formula and its class."""

@@ -1,95 +1,110 @@
-"""What every scaler does with what it has learned."""
+"""`Scaler`, the base class of the scalers: their fast rows, their attributes, and drift."""
 
-import contextlib
-from typing import TYPE_CHECKING, Any, Self
+import dataclasses
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from river.base import MiniBatchTransformer
 
-from streamscale.arrays import Ints
-from streamscale.errors import CellError, DataError, SettingsError, listing
-from streamscale.inputs.block import Block
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.rows import Row
-from streamscale.scalers import formula
-from streamscale.scalers.apply import apply, refusal
-from streamscale.scalers.drift import Comparison, Thresholds, chunks_of
-from streamscale.scalers.formula import scale_into_dict
-from streamscale.scalers.learning import Learning
-from streamscale.scalers.output import Output
-from streamscale.scalers.state import ScalerPlan, State
-from streamscale.stats.welford import WEIGHT
-from streamscale.storage import Document
+from streamscale import settings
+from streamscale.arrays import NONE, Floats, Ints
+from streamscale.estimator import features_of, fitted_state, settings_of
+from streamscale.inputs.block import Names
+from streamscale.inputs.dispatch import chunks_of
+from streamscale.inputs.numbers import as_weight
+from streamscale.inputs.rows import Row, RowPlan
+from streamscale.mappings.affine import Affine, Coefficients
+from streamscale.scalers.drift import Comparison, Thresholds
+from streamscale.scalers.formula import AffineRecipe
+from streamscale.scalers.rows import LearningPlan, ScalingPlan
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import TransformerSettings, current_state, mapping_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_LEARNED = (NONE, NONE)
 
-class Scaler(Learning, Output, MiniBatchTransformer):
-    """A subclass stores its settings and gives a `Recipe`. Everything else is here."""
 
-    def transform(self, X: Any) -> Any:
-        """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
-        return self._wrapped(self._convert(X, self._current(), strict=True))
+class Scaler(Transformer):
+    """A transformer with an `AffineRecipe`, and with the settings `columns` and `impute`.
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, y, sample_weight).transform(X)
+    Each attribute is a new array with a value for each feature: NaN where it has had no value.
+    """
 
-    def inverse_transform(self, X: Any) -> Any:
-        """Return scaled data in its original units. Clipping and imputing are not undone."""
-        return self._convert(X, self._current(), strict=True, inverse=True)
+    impute: bool
 
-    def transform_many(self, X: Any) -> Any:
-        """River's `transform`: a feature that was never learned becomes 0."""
-        return self._convert(X, self._continued(), strict=False)
+    def _check_settings(self) -> TransformerSettings:
+        recipe, schema = super()._check_settings()
+        impute = settings.flag("impute", self.impute)
+        recipe = dataclasses.replace(cast(AffineRecipe, recipe), impute=impute)
+        return TransformerSettings(recipe, schema)
 
-    def _convert(self, X: Any, state: State, *, strict: bool, inverse: bool = False) -> Any:
-        config, chunk = self._config(), as_chunk(X)
-        positions = chunk.positions_of(config.columns)
-        block = chunk.numbers(positions)
-        slots = state.features.match(block, self).slots
-        if strict:
-            if chunk.width and not block.width and block.is_ordered:
-                raise DataError(f"the data has none of the columns {listing(config.columns or ())}")
-            self._refuse_unlearned(state, block, slots)
-        return chunk.replaced(positions, self._scaled(state, block, slots, inverse))
+    def _coefficients(self) -> Coefficients:
+        return cast(Affine, mapping_of(self)).coefficients
 
-    def _scaled(self, state: State, block: Block, slots: Ints, inverse: bool = False) -> Block:
-        if block.sparse is not None:
-            self._refuse_to_densify()
-        coefficients = formula.coefficients(state.statistic.table, slots, self._config().packed)
-        return apply(block, coefficients, inverse=inverse)
-
-    def _refuse_unlearned(self, state: State, block: Block, slots: Ints) -> None:
-        names = block.names or range(block.width)
-        if len(slots) and slots.max() >= state.features.width:
-            unknown = [names[i] for i in np.flatnonzero(slots >= state.features.width).tolist()]
-            raise DataError(
-                f"{self} never learned {listing(unknown)}; leave such columns out, or name the "
-                "features in columns=[...] so that the others pass through"
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        names = list(filter(self._settings().schema.is_numeric, keys))
+        match = current_state(self).features.match_names(names, self)
+        if not learns:
+            return ScalingPlan(
+                keys, names, match.slots, statistic_of(self), recipe_of(self).scaling
             )
-        weights = state.statistic.table[slots, WEIGHT]
-        if len(blank := np.flatnonzero(weights == 0)) and (found := block.first_value(blank)):
-            problem = f"{self} knows no value of this column, so it cannot scale one"
-            raise CellError(problem, names[found[0]], found[1])
+        return None if match.new else LearningPlan(keys, names, match.slots, statistic_of(self))
+
+    def learn_one(self, x: Row, *, w: float = 1.0) -> None:
+        """Learn one row with weight `w`: all of it or, after an error, none."""
+        if not self._frozen and (plan := self._plan_for(x, True)) is not None:
+            if type(w) is not float or w != 1.0:
+                plan.statistic.check_weights(w := as_weight(w))
+            plan.weight[0] = w
+            if plan.learn() == _LEARNED:
+                return
+        super().learn_one(x, w=w)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
-        plan: ScalerPlan = self._loaded(x, False)
-        values, recipe = plan.values, self._checked.packed  # type: ignore[union-attr]
-        table, scaled = plan.statistic.table, {**x}
-        outcome = scale_into_dict.call(
-            table, plan.slots, recipe, values, plan.addresses, id(scaled)
-        )
-        if outcome < 0:
-            raise plan.named(refusal(values[-1 - outcome], -1 - outcome))
-        return scaled
+        plan = self._plan_for(x, False)
+        if plan is not None and plan.scale():
+            return plan.written(x)  # type: ignore[no-any-return]
+        return super().transform_one(x)
 
-    def merge(self, other: Self) -> Self:
-        """Return a new scaler that has learned the rows of both."""
-        from streamscale.scalers.merging import merge
+    @property
+    def n_samples_seen_(self) -> Floats:
+        """The sum of the weights of the values learned; without weights, their count."""
+        return statistic_of(self).weights(self.n_features_in_)
 
-        return merge([self, other])
+    @property
+    def n_missing_(self) -> Ints:
+        """The rows without a value, also those from before the feature first appeared."""
+        return statistic_of(self).missing(self.n_features_in_)
+
+    def _moments(self) -> Any:
+        return statistic_of(self).moments(self.n_features_in_)
+
+    @property
+    def mean_(self) -> Floats:
+        return np.array(self._moments().mean)
+
+    @property
+    def var_(self) -> Floats:
+        """The variance of the population."""
+        return np.array(self._moments().var)
+
+    @property
+    def data_min_(self) -> Floats:
+        return np.array(self._moments().min)
+
+    @property
+    def data_max_(self) -> Floats:
+        return np.array(self._moments().max)
+
+    def summary(self) -> "pd.DataFrame":
+        """Return count, missing, mean, std, min and max, with a row for each feature."""
+        import pandas as pd
+
+        index = pd.Index(list(features_of(self).labels()), name="column", tupleize_cols=False)
+        return pd.DataFrame(summary_of(self), index)
 
     def drift(
         self,
@@ -115,28 +130,22 @@ class Scaler(Learning, Output, MiniBatchTransformer):
                 comparison.add(chunk)
         return comparison.table(limits)
 
-    def _saved_settings(self) -> Document:
-        columns = self.columns if self.columns is None else list(self.columns)
-        return super()._saved_settings() | {"columns": columns}
 
-    def _export(self, state: State) -> Document:
-        if state.blueprint != self._statistic():
-            self._continued()
-        layout = {} if state.layout is None else {"layout": list(state.layout)}
-        return state.features.export() | layout | state.statistic.export(state.features.width)
+def recipe_of(scaler: Scaler) -> AffineRecipe:
+    return cast(AffineRecipe, settings_of(scaler).recipe)
 
-    def _restore(self, saved: Document) -> State:
-        state = self._new_state(with_columns=False)
-        state.features.restore(saved)
-        state.statistic.restore(saved, state.features.width)
-        state.layout = list(saved["layout"]) if "layout" in saved else None
-        return state
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import TransformerTags
+def statistic_of(scaler: Scaler) -> NumericStatistic:
+    return cast(NumericStatistic, fitted_state(scaler).statistic)
 
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
-        with contextlib.suppress(SettingsError):  # `fit` reports it.
-            tags.input_tags.sparse = self._sparse_obstacle() is None
-        return tags
+
+def summary_of(scaler: Scaler) -> dict[str, Any]:
+    """Return the columns of `scaler.summary()` as arrays, without waiting for pandas to load."""
+    return {
+        "count": scaler.n_samples_seen_,
+        "missing": scaler.n_missing_,
+        "mean": scaler.mean_,
+        "std": np.sqrt(scaler.var_),
+        "min": scaler.data_min_,
+        "max": scaler.data_max_,
+    } | statistic_of(scaler).other_summaries(scaler.n_features_in_)

@@ -1,10 +1,9 @@
-"""How far new data has moved from what a scaler learned.
+"""Drift: how far new data has moved from what a scaler learned.
 
 Each measure has a limit: its threshold, or what chance alone could do to samples of these sizes,
 whichever is larger. A column's severity is the largest share of a limit that it uses.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,17 +12,15 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import fitted_state
 from streamscale.inputs.block import Block
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.scalers.state import teach
-from streamscale.stats import welford
-from streamscale.stats.moments import Moments
-from streamscale.stats.statistic import Statistic
+from streamscale.inputs.features import Match
+from streamscale.stats.moments import RunningMoments
+from streamscale.transformers.state import AnyTransformer
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from streamscale.scalers.base import Scaler
 
 _MOST_NEW_REACH = 20
 
@@ -38,7 +35,7 @@ class Thresholds:
 
     def __post_init__(self) -> None:
         for name in ("max_shift", "max_spread", "max_outside", "max_missing"):
-            if (value := getattr(self, name)) != np.inf:  # Which turns a measure off.
+            if (value := getattr(self, name)) != np.inf:  # Infinity turns a measure off.
                 settings.positive(name, value)
         if self.max_spread <= 1:
             raise SettingsError(f"max_spread must be a ratio above 1, got {self.max_spread!r}")
@@ -56,31 +53,28 @@ class _Sample(NamedTuple):
     max: Floats
 
     @classmethod
-    def of(cls, statistic: Statistic, width: int) -> "_Sample":
-        present, missing = statistic.table[:width, welford.PRESENT], statistic.missing(width)
-        table = np.where(present[:, None] > 0, statistic.table[:width], np.nan).T
-        mean, rows = table[[welford.MEAN, welford.MEAN_LOW]], present + missing
-        std = np.sqrt(table[welford.VAR] * (table[welford.VAR] >= welford.SMALLEST_NORMAL))
-        shares = missing / np.maximum(rows, 1)
-        sizes = statistic.sample_sizes(width)
-        return cls(
-            sizes, rows, shares, mean[0], mean[1], std, *table[welford.MIN : welford.MAX + 1]
-        )
+    def of(cls, statistic: Any, width: int) -> "_Sample":
+        moments, missing = statistic.moments(width), statistic.missing(width)
+        rows = np.nan_to_num(moments.present) + missing
+        counts = statistic.sample_sizes(width), rows, missing / np.maximum(rows, 1)
+        center = moments.mean, moments.mean_low
+        return cls(*counts, *center, np.sqrt(moments.var), moments.min, moments.max)
 
     def reach(self) -> Floats:
+        """Return how far the farthest value lies from the mean."""
         return np.maximum(self.max - self.mean, self.mean - self.min)
 
 
 class Comparison:
     """New rows, summed up beside a scaler's own columns. Their other columns are ignored."""
 
-    def __init__(self, scaler: "Scaler") -> None:
-        state = scaler._learned()
+    def __init__(self, scaler: AnyTransformer) -> None:
+        state = fitted_state(scaler)
         self._owner, self._features = str(scaler), state.features.copy()
         self._width = state.features.width
         self._old = _Sample.of(state.statistic, self._width)
-        self._new: Statistic = Moments()
-        self._new.reserve(self._width)
+        self._new = RunningMoments()
+        self._new.reserve(Match(np.arange(self._width), (), self._width), 0)
         self._outside = np.zeros(self._width)
         self._other: _Sample | None = None
 
@@ -88,14 +82,14 @@ class Comparison:
         chunk = as_chunk(data)
         if not chunk.n_rows:
             return
-        known = self._features.slots if self._features.names else None
-        block = chunk.numbers(chunk.positions_of(known))
-        slots = self._features.match(block, self._owner).slots
-        teach(self._new, block, slots, None)
+        block = chunk.select(self._features.schema)
+        match = self._features.match(block, self._owner)
+        self._new.update(block, match, None)
+        slots = match.slots
         self._outside[slots] += _count_outside(block, self._old.min[slots], self._old.max[slots])
 
-    def add_scaler(self, other: "Scaler") -> None:
-        state, names = other._learned(), self._features.names
+    def add_scaler(self, other: AnyTransformer) -> None:
+        state, names = fitted_state(other), self._features.names
         if names is None or state.features.names is None:
             if state.features.width != self._width:
                 raise DataError(
@@ -123,11 +117,11 @@ class Comparison:
             raise DataError(f"there is nothing to compare: the data has no {listing(names)}")
         with np.errstate(all="ignore"):
             outside = np.where(old.size > 0, self._outside / new.size, np.nan)
-            gap = (new.mean - old.mean) + (new.mean_low - old.mean_low)
-            severity = _severity(old, new, gap, outside, limits or Thresholds())
+            delta = (new.mean - old.mean) + (new.mean_low - old.mean_low)
+            severity = _severity(old, new, delta, outside, limits or Thresholds())
             measures = {
                 "count": np.rint(new.size).astype(np.int64),
-                "shift": np.where(gap == 0, 0.0, gap / old.std),
+                "shift": np.where(delta == 0, 0.0, delta / old.std),
                 "spread_ratio": np.where(new.std == old.std, 1.0, new.std / old.std),
                 "outside": outside,
                 "missing_change": new.missing - old.missing,
@@ -138,17 +132,17 @@ class Comparison:
 
 
 def _severity(
-    old: _Sample, new: _Sample, gap: Floats, outside: Floats, limits: Thresholds
+    old: _Sample, new: _Sample, delta: Floats, outside: Floats, limits: Thresholds
 ) -> Floats:
     def used(change: Floats, threshold: Floats | float, chance: Floats) -> Floats:
         return np.where(change == 0, 0.0, change / np.maximum(threshold, chance))
 
     noise = limits.sigmas * np.sqrt(1 / old.size + 1 / new.size)
-    # The deviation of both samples together, by which shuffling their rows would move the gap.
+    # The deviation of both samples together, by which shuffling their rows would move the delta.
     share = new.size / (old.size + new.size)
     within = np.hypot(np.sqrt(1 - share) * old.std, np.sqrt(share) * new.std)
-    pooled = np.hypot(within, np.sqrt(share * (1 - share)) * gap)
-    shift = used(np.abs(gap), limits.max_shift * old.std, noise * pooled)
+    pooled = np.hypot(within, np.sqrt(share * (1 - share)) * delta)
+    shift = used(np.abs(delta), limits.max_shift * old.std, noise * pooled)
 
     # Kurtosis is at most (reach / std)**2, which bounds a deviation's error for any distribution.
     # New values may show more of a long tail, but a wild one must not excuse itself.
@@ -161,8 +155,8 @@ def _severity(
     # By chance, 2 values in n + 1 fall outside the range of n. A share's root has a steady error.
     beyond = used(outside, limits.max_outside, (np.sqrt(2 / (old.size + 1)) + noise / 2) ** 2)
 
-    gaps = (old.missing * old.rows + new.missing * new.rows) / (old.rows + new.rows)
-    error = np.sqrt(gaps * (1 - gaps) * (1 / old.rows + 1 / new.rows))
+    overall = (old.missing * old.rows + new.missing * new.rows) / (old.rows + new.rows)
+    error = np.sqrt(overall * (1 - overall) * (1 / old.rows + 1 / new.rows))
     missing = used(np.abs(new.missing - old.missing), limits.max_missing, limits.sigmas * error)
     return np.asarray(np.fmax.reduce([shift, spread, beyond, missing]))
 
@@ -178,16 +172,3 @@ def _count_outside(block: Block, low: Floats, high: Floats) -> Ints:
         own = slice(start, start := start + matrix.shape[1])
         counts[own] = np.count_nonzero((matrix < low[own]) | (matrix > high[own]), axis=0)
     return counts
-
-
-def chunks_of(data: Any) -> Iterator[Any]:
-    """Yield `data` if it is one chunk, or else the chunks that it yields."""
-    is_one = hasattr(data, "shape") or hasattr(type(data), "columns") or isinstance(data, Mapping)
-    if isinstance(data, list | tuple) and data:
-        first, is_one = data[0], len(getattr(data[0], "shape", ())) < 2
-        if isinstance(first, list | tuple) and first:
-            is_one = not isinstance(first[0], list | tuple | Mapping | np.ndarray)
-    if is_one or isinstance(data, str | bytes) or not isinstance(data, Iterable):
-        yield data
-    else:
-        yield from data

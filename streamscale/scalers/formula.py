@@ -1,171 +1,138 @@
-"""The one formula behind every scaler: y = place((x - centre) / divisor).
+"""A scaler's formula, which says what its center and its scale are, and its recipe.
 
-A recipe says which statistics serve as centre and divisor. With a column's row of the table it
-gives that column's coefficients. Rows, chunks and models all scale through `forward`.
+A formula is a named tuple of settings (numbers and booleans) with any of the methods `center`,
+`scale` and `fill`. Each gets the `Summary` of one column. They are compiled, so that the same
+lines give the mapping and serve single rows.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamscale import settings
 from streamscale.arrays import Floats, Ints
-from streamscale.native.compiler import Direct, helper, kernel, row_kernel
-from streamscale.native.dicts import write_row
-from streamscale.stats import welford
+from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
+from streamscale.mappings.base import PASS_THROUGH, Inputs
+from streamscale.native.compiler import helper, method, row_kernel
+from streamscale.stats import rowwise
+from streamscale.stats.moments import RunningMoments
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.rowwise import Summary
+from streamscale.stats.window import WindowMoments
 
-NONE, MEAN, MIN, MEDIAN, STD, RANGE, MAX_ABS, QUANTILE_RANGE = range(8)
-PASS_THROUGH = -1  # In place of a slot: the column is not scaled.
-
-_CENTRE, _DIVISOR, _DDOF, _LOW, _HIGH, _FLOOR, _CEILING, _IMPUTE = range(8)
-
-
-class Recipe(NamedTuple):
-    centre: int
-    divisor: int
-    ddof: float = 0.0
-    low: float = 0.0  # Where 0 goes.
-    high: float = 1.0  # Where 1 goes.
-    floor: float = -math.inf
-    ceiling: float = math.inf
-    imputed: int = MEAN  # What stands in for a missing value, if anything is to.
+UNCLIPPED = (-math.inf, math.inf)
 
 
-def packed(recipe: Recipe, impute: bool) -> Floats:
-    return np.array(recipe if impute else recipe._replace(imputed=NONE), dtype=np.float64)
+@method
+def center(formula: Any, column: Summary) -> tuple[float, float]:
+    """Return what to subtract, as a float and what rounding left out of it."""
+    return 0.0, 0.0
 
 
-class Coefficients(NamedTuple):
-    centre: float
-    centre_low: float
-    divisor: float
-    low: float
-    high: float
-    floor: float
-    ceiling: float
-    fill: float  # The result for a missing value.
+@method
+def scale(formula: Any, column: Summary) -> float:
+    """Return what to divide by. A result that is not above 0 becomes 1."""
+    return 1.0
 
 
-COEFFICIENTS = len(Coefficients._fields)
+@method
+def fill(formula: Any, column: Summary) -> tuple[float, float]:
+    """Return the value that `impute` puts in place of a missing one, as two floats."""
+    return column.mean, column.mean_low
 
 
-@helper
-def _place(z: float, k: Coefficients) -> float:
-    span = k.high - k.low
-    # Measuring from the nearer end makes both ends exact.
-    y = z
-    if k.low != 0.0 or k.high != 1.0:
-        y = k.low + z * span if z < 0.5 else k.high + (z - 1.0) * span
-    y = k.floor if y < k.floor else y
-    return k.ceiling if y > k.ceiling else y
+class Scaling(NamedTuple):
+    """What compiled code needs of a recipe."""
+
+    formula: Any
+    feature_range: tuple[float, float]
+    clip: tuple[float, float]
+    impute: bool
 
 
-@helper
-def centred(x: float, k: Coefficients) -> float:
-    return ((x - k.centre) - k.centre_low) / k.divisor
+@dataclass(frozen=True)
+class AffineRecipe:
+    formula: Any
+    statistic: NumericStatistic = field(default_factory=RunningMoments, compare=False)
+    feature_range: tuple[float, float] = (0.0, 1.0)  # Where the center and center + scale go.
+    clip: tuple[float, float] = UNCLIPPED  # The lowest result and the highest.
+    keeps_zeros: bool = False  # True only if the center is always 0.
+    impute: bool = False  # `Scaler` sets this from the setting of the same name.
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.formula, self.feature_range, self.clip, self.impute)
+
+    def mapping(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
+        table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
+        _derive_all(self.scaling, statistic.arrays, table)
+        table.setflags(write=False)
+        return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
 
 
-@helper
-def is_bare(k: Coefficients) -> bool:
-    """Tell whether `forward` is no more than `centred`."""
-    is_free = k.floor == -math.inf and k.ceiling == math.inf
-    return is_free and k.low == 0.0 and k.high == 1.0 and k.fill != k.fill
+def moments_of_last(window_size: Any) -> NumericStatistic:
+    """Check the setting `window_size`, and return the statistic that it asks for."""
+    if window_size is None:
+        return RunningMoments()
+    return WindowMoments(settings.whole("window_size", window_size, 1, 10**9))
 
 
-@helper
-def forward(x: float, k: Coefficients) -> float:
-    y = _place(centred(x, k), k)
-    return y if x == x else k.fill
-
-
-@helper
-def backward(y: float, k: Coefficients) -> float:
-    return ((y - k.low) / (k.high - k.low) * k.divisor + k.centre_low) + k.centre
-
-
-@helper
-def _in_registers(r: Floats) -> tuple[float, ...]:
-    """Read a recipe once. The compiler would read it again after each write to another array."""
-    return r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
+def symmetric_clip(clip: Any) -> tuple[float, float]:
+    """Check a setting `clip` that is None or a bound on the size of the result."""
+    if clip is None:
+        return UNCLIPPED
+    bound = settings.positive("clip", clip)
+    return -bound, bound
 
 
 @helper
-def derive(table: Floats, slot: int, recipe: tuple[float, ...]) -> Coefficients:
-    if slot == PASS_THROUGH:
-        return Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, -math.inf, math.inf, math.nan)
-    if slot >= len(table) or table[slot, welford.WEIGHT] == 0.0:
-        # Nothing is known of this column, so every value becomes 0.
-        return Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0 if recipe[_IMPUTE] else math.nan)
-    m = welford.read(table, slot)
-    centre, centre_low, divisor = 0.0, 0.0, 1.0
-    if recipe[_CENTRE] == MEAN:
-        centre, centre_low = m.mean, m.mean_low
-    elif recipe[_CENTRE] == MIN:
-        centre = m.min
-    elif recipe[_CENTRE] == MEDIAN:
-        centre = table[slot, welford.MEDIAN]
-    if recipe[_DIVISOR] == STD:
-        if m.var >= welford.SMALLEST_NORMAL and m.weight > recipe[_DDOF]:
-            divisor = math.sqrt(m.var)
-            if recipe[_DDOF] != 0.0:
-                divisor *= math.sqrt(m.weight / ((m.weight - recipe[_DDOF]) + m.weight_low))
-    elif recipe[_DIVISOR] == RANGE:
-        divisor = m.max - m.min
-    elif recipe[_DIVISOR] == MAX_ABS:
-        divisor = m.max if m.max > -m.min else -m.min
-    elif recipe[_DIVISOR] == QUANTILE_RANGE:
-        divisor = table[slot, welford.QUANTILE_RANGE]
+def _unlearned(scaling: Scaling) -> Coefficients:
+    """Return the coefficients of a column of which nothing is known: every value becomes 0."""
+    return Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0 if scaling.impute else math.nan)
+
+
+@helper
+def derive(scaling: Scaling, column: Summary) -> Coefficients:
+    if column.weight == 0.0:
+        return _unlearned(scaling)
+    origin, origin_low = center(scaling.formula, column)
+    origin, origin_low = float(origin), float(origin_low)
+    divisor = float(scale(scaling.formula, column))
     divisor = divisor if divisor > 0.0 else 1.0
-    low, high, floor, ceiling = recipe[_LOW], recipe[_HIGH], recipe[_FLOOR], recipe[_CEILING]
-    k = Coefficients(centre, centre_low, divisor, low, high, floor, ceiling, math.nan)
-    if not recipe[_IMPUTE]:
+    (low, high), (floor, ceiling) = scaling.feature_range, scaling.clip
+    k = Coefficients(origin, origin_low, divisor, low, high, floor, ceiling, math.nan)
+    if not scaling.impute:
         return k
-    offset = (m.mean - centre) + (m.mean_low - centre_low)
-    if recipe[_IMPUTE] == MEDIAN:
-        offset = table[slot, welford.MEDIAN] - centre
-    fill = _place(offset / divisor, k)
-    return Coefficients(centre, centre_low, divisor, low, high, floor, ceiling, fill)
-
-
-def coefficients(table: Floats, slots: Ints, recipe: Floats) -> Floats:
-    """Return an array with a row for each field of `Coefficients` and a column for each slot."""
-    k = np.empty((COEFFICIENTS, len(slots)))
-    _coefficients(table, slots, recipe, k)
-    return k
-
-
-@kernel
-def _coefficients(table: Floats, slots: Ints, recipe: Floats, k: Floats) -> None:
-    for i in range(len(slots)):
-        found = derive(table, slots[i], _in_registers(recipe))
-        k[0, i], k[1, i], k[2, i], k[3, i], k[4, i], k[5, i], k[6, i], k[7, i] = found
+    value, value_low = fill(scaling.formula, column)
+    filled = stretched(((value - origin) + (value_low - origin_low)) / divisor, k)
+    return Coefficients(origin, origin_low, divisor, low, high, floor, ceiling, filled)
 
 
 @helper
-def column(k: Floats, i: int) -> Coefficients:
-    return Coefficients(k[0, i], k[1, i], k[2, i], k[3, i], k[4, i], k[5, i], k[6, i], k[7, i])
+def _derive_slot(scaling: Scaling, arrays: Any, slot: int) -> Coefficients:
+    if slot == PASS_THROUGH:
+        return IDENTITY
+    if slot >= len(arrays.table):
+        return _unlearned(scaling)
+    return derive(scaling, rowwise.summary(arrays, slot))
+
+
+@row_kernel
+def _derive_all(scaling: Scaling, arrays: Any, table: Floats) -> None:
+    for slot in range(len(table)):
+        k = _derive_slot(scaling, arrays, slot)
+        for index in range(len(k)):
+            table[slot, index] = k[index]
 
 
 @helper
-def scale_row(table: Floats, slots: Ints, recipe: Floats, values: Floats, scaled: Floats) -> int:
-    """Return 0, or -1 - position if a result cannot be computed."""
-    fixed = _in_registers(recipe)
+def scale_values(scaling: Scaling, arrays: Any, slots: Ints, values: Floats, out: Floats) -> bool:
+    """Scale one row as the mapping would, and tell whether no value or result was infinite."""
     for i in range(len(slots)):
         x = values[i]
-        y = forward(x, derive(table, slots[i], fixed))
-        if abs(x) == math.inf or abs(y) == math.inf:
-            return -1 - i
-        scaled[i] = y
-    return 0
-
-
-@Direct
-@row_kernel
-def scale_into_dict(
-    table: Floats, slots: Ints, recipe: Floats, values: Floats, addresses: Ints, row: int
-) -> int:
-    """Put the scaled values in the dict whose `id` is `row`. Return what `scale_row` does."""
-    outcome = scale_row(table, slots, recipe, values, values)
-    if outcome >= 0:
-        write_row(row, addresses, values)
-    return outcome
+        out[i] = y = forward(x, _derive_slot(scaling, arrays, slots[i]))
+        if math.isinf(x) or math.isinf(y):
+            return False
+    return True

@@ -1,14 +1,26 @@
-"""Scaling by the largest magnitude, which keeps zeros and signs."""
+"""`MaxAbsScaler`: scaling by the largest magnitude, which keeps zeros and signs."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import MAX_ABS, NONE, Recipe
+from streamscale.scalers.formula import AffineRecipe, moments_of_last
+from streamscale.stats.rowwise import Summary
 
 
-class MaxAbsScaler(Scaler):
+class MaxAbsFormula(NamedTuple):
+    def scale(self, column: Summary) -> float:
+        return column.max if column.max > -column.min else -column.min
+
+
+def max_abs_recipe(scaler: "MaxAbsScaler") -> AffineRecipe:
+    return AffineRecipe(MaxAbsFormula(), moments_of_last(scaler.window_size), keeps_zeros=True)
+
+
+class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
     """Scale to x / max(abs(x)). Sparse input stays sparse.
 
     Parameters
@@ -30,9 +42,6 @@ class MaxAbsScaler(Scaler):
         self.columns = columns
         self.impute = impute
 
-    def _recipe(self) -> Recipe:
-        return Recipe(NONE, MAX_ABS)
-
     @property
     def max_abs_(self) -> Floats:
         return np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
@@ -40,4 +49,4 @@ class MaxAbsScaler(Scaler):
     @property
     def scale_(self) -> Floats:
         """The divisor: `max_abs_`, or 1 where that is 0."""
-        return self._divisor()
+        return np.array(self._coefficients().scale)

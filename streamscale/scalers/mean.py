@@ -1,12 +1,29 @@
-"""Centring on the mean, and dividing by the range."""
+"""`MeanNormalizer`: centering on the mean, and dividing by the range."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import MEAN, RANGE, Recipe
+from streamscale.scalers.formula import AffineRecipe, moments_of_last
+from streamscale.stats.rowwise import Summary
 
 
-class MeanNormalizer(Scaler):
+class MeanFormula(NamedTuple):
+    def center(self, column: Summary) -> tuple[float, float]:
+        return column.mean, column.mean_low
+
+    def scale(self, column: Summary) -> float:
+        return column.max - column.min
+
+
+def mean_recipe(scaler: "MeanNormalizer") -> AffineRecipe:
+    return AffineRecipe(MeanFormula(), moments_of_last(scaler.window_size))
+
+
+class MeanNormalizer(Scaler, recipe=mean_recipe):
     """Scale to (x - mean) / (max - min).
 
     Parameters
@@ -28,10 +45,7 @@ class MeanNormalizer(Scaler):
         self.columns = columns
         self.impute = impute
 
-    def _recipe(self) -> Recipe:
-        return Recipe(MEAN, RANGE)
-
     @property
     def scale_(self) -> Floats:
         """The divisor: max - min, or 1 where that is 0."""
-        return self._divisor()
+        return np.array(self._coefficients().scale)

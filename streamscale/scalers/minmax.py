@@ -1,15 +1,32 @@
-"""Scaling to a fixed range."""
+"""`MinMaxScaler`: scaling to a fixed range."""
 
-import math
+from typing import NamedTuple
+
+import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import MIN, RANGE, Recipe
+from streamscale.scalers.base import Scaler, recipe_of
+from streamscale.scalers.formula import UNCLIPPED, AffineRecipe, moments_of_last
+from streamscale.stats.rowwise import Summary
 
 
-class MinMaxScaler(Scaler):
+class MinMaxFormula(NamedTuple):
+    def center(self, column: Summary) -> tuple[float, float]:
+        return column.min, 0.0
+
+    def scale(self, column: Summary) -> float:
+        return column.max - column.min
+
+
+def min_max_recipe(scaler: "MinMaxScaler") -> AffineRecipe:
+    ends = settings.interval("feature_range", scaler.feature_range)
+    clip = ends if settings.flag("clip", scaler.clip) else UNCLIPPED
+    return AffineRecipe(MinMaxFormula(), moments_of_last(scaler.window_size), ends, clip)
+
+
+class MinMaxScaler(Scaler, recipe=min_max_recipe):
     """Scale to (x - min) / (max - min), stretched over `feature_range`.
 
     Parameters
@@ -42,11 +59,6 @@ class MinMaxScaler(Scaler):
         self.columns = columns
         self.impute = impute
 
-    def _recipe(self) -> Recipe:
-        low, high = settings.interval("feature_range", self.feature_range)
-        floor, ceiling = (low, high) if settings.flag("clip", self.clip) else (-math.inf, math.inf)
-        return Recipe(MIN, RANGE, low=low, high=high, floor=floor, ceiling=ceiling)
-
     @property
     def data_range_(self) -> Floats:
         return self.data_max_ - self.data_min_
@@ -54,10 +66,10 @@ class MinMaxScaler(Scaler):
     @property
     def scale_(self) -> Floats:
         """The factor in x * scale_ + min_, as in scikit-learn."""
-        recipe = self._config().recipe
-        return (recipe.high - recipe.low) / self._divisor()
+        low, high = recipe_of(self).feature_range
+        return np.array((high - low) / self._coefficients().scale)
 
     @property
     def min_(self) -> Floats:
         """The offset in x * scale_ + min_, as in scikit-learn."""
-        return self._config().recipe.low - self.data_min_ * self.scale_
+        return recipe_of(self).feature_range[0] - self.data_min_ * self.scale_

@@ -1,25 +1,54 @@
-"""Scaling by statistics that outliers do not move."""
+"""`RobustScaler`: scaling by statistics that outliers do not move."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import Floats, Ints
-from streamscale.errors import CellError, SettingsError
+from streamscale.arrays import Floats
+from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import MEDIAN, NONE, QUANTILE_RANGE, Recipe
-from streamscale.scalers.state import Blueprint
-from streamscale.stats import welford
-from streamscale.stats.quantiles import Quantiles
-
-_HEAVIEST = 1_000_000
+from streamscale.scalers.base import Scaler, statistic_of
+from streamscale.scalers.formula import AffineRecipe, symmetric_clip
+from streamscale.stats.quantiles import QuantileSketches
+from streamscale.stats.rowwise import Summary
 
 
-class RobustScaler(Scaler):
-    """Scale to (x - median) / IQR, in one pass and in 48 kB a column.
+class RobustFormula(NamedTuple):
+    with_centering: bool
+    with_scaling: bool
+
+    def center(self, column: Summary) -> tuple[float, float]:
+        return column.median if self.with_centering else 0.0, 0.0
+
+    def scale(self, column: Summary) -> float:
+        return column.upper_quantile - column.lower_quantile if self.with_scaling else 1.0
+
+    def fill(self, column: Summary) -> tuple[float, float]:
+        return column.median, 0.0
+
+
+def robust_recipe(scaler: "RobustScaler") -> AffineRecipe:
+    formula = RobustFormula(
+        settings.flag("with_centering", scaler.with_centering),
+        settings.flag("with_scaling", scaler.with_scaling),
+    )
+    lower, upper = settings.interval("quantile_range", scaler.quantile_range)
+    if lower < 0 or upper > 100:
+        raise SettingsError(
+            f"quantile_range must lie between 0 and 100, got {scaler.quantile_range!r}"
+        )
+    return AffineRecipe(
+        formula,
+        QuantileSketches(lower / 100, upper / 100),
+        clip=symmetric_clip(scaler.clip),
+        keeps_zeros=not formula.with_centering,
+    )
+
+
+class RobustScaler(Scaler, recipe=robust_recipe):
+    """Scale to (x - median) / IQR, in one pass and in at most 48 kB a column.
 
     The quantiles of a column are exact up to 2,047 distinct values, and estimated beyond that.
     Sample weights must be whole numbers.
@@ -57,44 +86,20 @@ class RobustScaler(Scaler):
         self.columns = columns
         self.impute = impute
 
-    def _recipe(self) -> Recipe:
-        bound = math.inf if self.clip is None else settings.positive("clip", self.clip)
-        return Recipe(
-            centre=MEDIAN if settings.flag("with_centering", self.with_centering) else NONE,
-            divisor=QUANTILE_RANGE if settings.flag("with_scaling", self.with_scaling) else NONE,
-            floor=-bound,
-            ceiling=bound,
-            imputed=MEDIAN,
-        )
-
-    def _statistic(self) -> Blueprint:
-        low, high = settings.interval("quantile_range", self.quantile_range)
-        if low < 0 or high > 100:
-            raise SettingsError(
-                f"quantile_range must lie between 0 and 100, got {self.quantile_range!r}"
-            )
-        return Blueprint(Quantiles, (low / 100, high / 100))
-
-    def _check_weights(self, weights: Any) -> None:
-        if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _HEAVIEST))):
-            problem = (
-                f"RobustScaler counts rows, so a sample weight must be a whole number up to "
-                f"{_HEAVIEST:,}, got {np.ravel(weights)[rows[0]]}"
-            )
-            raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
-
     @property
     def center_(self) -> Floats | None:
-        """The median. None without `with_centering`."""
-        median = self._field(welford.MEDIAN)
+        """The median, or None without `with_centering`."""
+        median = statistic_of(self).other_summaries(self.n_features_in_)["median"]
         return median if self.with_centering else None
 
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the quantile range, or 1 where that is 0. None without `with_scaling`."""
-        divisor = self._divisor()
+        divisor = np.array(self._coefficients().scale)
         return divisor if self.with_scaling else None
 
-    def _summary(self) -> dict[str, Floats | Ints]:
-        median, spread = self._field(welford.MEDIAN), self._field(welford.QUANTILE_RANGE)
-        return super()._summary() | {"median": median, "iqr": spread}
+
+def quantiles_of(scaler: RobustScaler, shares: Sequence[float]) -> Floats:
+    """Return any quantiles of what a scaler learned: a row for each, with a value a feature."""
+    sketches = cast(QuantileSketches, statistic_of(scaler))
+    return sketches.at(shares, scaler.n_features_in_).T

@@ -1,18 +1,56 @@
-"""Scaling to mean 0 and standard deviation 1."""
+"""`StandardScaler`: scaling to mean 0 and standard deviation 1."""
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import MEAN, NONE, STD, Recipe
-from streamscale.scalers.state import Blueprint
-from streamscale.stats.decay import Decay
+from streamscale.scalers.base import Scaler, recipe_of
+from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
+from streamscale.stats.decay import DecayedMoments
+from streamscale.stats.rowwise import Summary
 
 
-class StandardScaler(Scaler):
+class StandardFormula(NamedTuple):
+    with_mean: bool
+    with_std: bool
+    ddof: float
+
+    def center(self, column: Summary) -> tuple[float, float]:
+        return (column.mean, column.mean_low) if self.with_mean else (0.0, 0.0)
+
+    def scale(self, column: Summary) -> float:
+        if not self.with_std or column.weight <= self.ddof:
+            return 1.0
+        if self.ddof == 0.0:
+            return column.std
+        freedom = (column.weight - self.ddof) + column.weight_low
+        return column.std * math.sqrt(column.weight / freedom)
+
+
+def standard_recipe(scaler: "StandardScaler") -> AffineRecipe:
+    formula = StandardFormula(
+        settings.flag("with_mean", scaler.with_mean),
+        settings.flag("with_std", scaler.with_std),
+        settings.non_negative("ddof", scaler.ddof),
+    )
+    if scaler.halflife is None:
+        statistic = moments_of_last(scaler.window_size)
+    elif scaler.window_size is not None:
+        raise SettingsError("give halflife or window_size, not both")
+    elif formula.ddof:
+        raise SettingsError("ddof must be 0 with a halflife, whose weights are no counts")
+    else:
+        statistic = DecayedMoments(settings.positive("halflife", scaler.halflife))
+    clip = symmetric_clip(scaler.clip)
+    return AffineRecipe(formula, statistic, clip=clip, keeps_zeros=not formula.with_mean)
+
+
+class StandardScaler(Scaler, recipe=standard_recipe):
     """Scale to (x - mean) / std.
 
     Parameters
@@ -56,27 +94,19 @@ class StandardScaler(Scaler):
         self.columns = columns
         self.impute = impute
 
-    def _recipe(self) -> Recipe:
-        bound = math.inf if self.clip is None else settings.positive("clip", self.clip)
-        return Recipe(
-            centre=MEAN if settings.flag("with_mean", self.with_mean) else NONE,
-            divisor=STD if settings.flag("with_std", self.with_std) else NONE,
-            ddof=settings.non_negative("ddof", self.ddof),
-            floor=-bound,
-            ceiling=bound,
-        )
-
-    def _statistic(self) -> Blueprint:
-        if self.halflife is None:
-            return super()._statistic()
-        if self.window_size is not None:
-            raise SettingsError("give halflife or window_size, not both")
-        if self.ddof:
-            raise SettingsError("ddof must be 0 with a halflife, whose weights are no counts")
-        return Blueprint(Decay, (settings.positive("halflife", self.halflife),))
+    @property
+    def var_(self) -> Floats:
+        """The variance, which divides by count - `ddof`, or NaN unless that is above 0."""
+        moments, ddof = self._moments(), recipe_of(self).formula.ddof
+        if not ddof:
+            return np.array(moments.var)
+        freedom = (moments.weight - ddof) + moments.weight_low
+        with np.errstate(over="ignore"):
+            factor = moments.weight / np.where(moments.weight > ddof, freedom, np.nan)
+            return np.array(moments.var * factor)
 
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the standard deviation, or 1 where that is 0. None without `with_std`."""
-        divisor = self._divisor()
+        divisor = np.array(self._coefficients().scale)
         return divisor if self.with_std else None

@@ -1,1 +1,1 @@
-"""Running statistics and their kernels: arrays in, numbers out."""
+"""Statistics: state that learns from chunks and rows, merges and exports. See `statistic.py`."""

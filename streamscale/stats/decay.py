@@ -5,95 +5,100 @@ column is aged when it next gets a value, and a row costs only what its own valu
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
-from streamscale.stats.forgetting import Forgetting
-from streamscale.stats.panels import Panel
-from streamscale.stats.rowwise import keep
-from streamscale.stats.statistic import extended
-from streamscale.stats.welford import PRESENT, Moment, add, combine, is_sound, read, single, write
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.rowwise import Row, commit_moments
+from streamscale.stats.welford import (
+    Moments,
+    add,
+    combine,
+    empty_table,
+    is_finite,
+    read,
+    single,
+    write,
+)
 from streamscale.storage import Document, require, saved_floats
 
 _LOG_HALF = math.log(0.5)
 
 
-class Fading(NamedTuple):
+class DecayArrays(NamedTuple):
     table: Floats
-    stamps: Floats  # For each slot, the count of rows up to its last value.
+    rows: Ints
+    last_row: Ints  # For each slot, what `rows` was after its last value.
     halflife: float
-    loss: float  # The change of a weight of 1 in one row.
+    change_in_one_row: float  # What a weight of 1 gains in one row. It is negative.
 
-    def stage(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> int:
-        for position in range(len(slots)):
-            moment, value = read(self.table, slots[position]), values[position]
-            if value == value:
-                age = rows + 1 - self.stamps[slots[position]]
-                moment = combine(_aged(self, moment, age), single(value, weight))
-                if not is_sound(moment):
+    def stage(self, row: Row) -> int:
+        for position in range(len(row.slots)):
+            slot, value = row.slots[position], row.values[position]
+            moments = read(self.table, slot)
+            if not math.isnan(value):
+                aged = _aged(self, moments, self.rows[0] + 1 - self.last_row[slot])
+                moments = combine(aged, single(value, row.weight))
+                if not is_finite(moments):
                     return position
-            write(staged, position, moment)
-        return -1
+            write(row.staged, position, moments)
+        return NONE
 
-    def commit(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        keep(self.table, slots, staged)
-        for position in range(len(slots)):
-            if values[position] == values[position]:
-                self.stamps[slots[position]] = rows + 1
+    def commit(self, row: Row) -> None:
+        commit_moments(self.table, row.slots, row.staged)
+        self.rows[0] += 1
+        for position in range(len(row.slots)):
+            if not math.isnan(row.values[position]):
+                self.last_row[row.slots[position]] = self.rows[0]
 
 
 @helper
-def _aged(fading: Fading, m: Moment, age: float) -> Moment:
-    if age > fading.halflife:
-        factor = 2.0 ** (-age / fading.halflife)
+def _aged(decay: DecayArrays, m: Moments, age: int) -> Moments:
+    if age > decay.halflife:
+        factor = 2.0 ** (-age / decay.halflife)
         weight, low = m.weight * factor, m.weight_low * factor
     else:
         # The rounding error of a factor near 1 would build up over a long halflife.
-        loss = fading.loss if age == 1.0 else math.expm1(_LOG_HALF * age / fading.halflife)
-        weight, low = add(m.weight, m.weight_low + m.weight_low * loss, m.weight * loss)
-    return Moment(weight, low, m.mean, m.mean_low, m.var, m.var_low, m.min, m.max, m.present)
+        change = decay.change_in_one_row
+        if age != 1:
+            change = math.expm1(_LOG_HALF * age / decay.halflife)
+        weight, low = add(m.weight, m.weight_low + m.weight_low * change, m.weight * change)
+    return Moments(weight, low, m.mean, m.mean_low, m.var, m.var_low, m.min, m.max, m.present)
 
 
-class Decay(Forgetting):
+class DecayedMoments(NumericStatistic):
     """Min, max and the count of missing values do not fade."""
 
+    forgets = True
+
     def __init__(self, halflife: float) -> None:
-        self._halflife, self._stamps = halflife, np.zeros(0)
+        self._halflife, self.parameters = halflife, (halflife,)
         super().__init__()
 
-    def _grow(self, capacity: int) -> None:
-        super()._grow(capacity)
-        self._stamps = extended(self._stamps, np.zeros(capacity))
-        loss = math.expm1(_LOG_HALF / self._halflife)
-        self.memory = Fading(self.table, self._stamps, self._halflife, loss)
-
-    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        before = self.rows, self.table[slots], self._stamps[slots]
-        try:
-            self._learn_in_turn(panels, slots, weights)
-        except BaseException:
-            self.rows, self.table[slots], self._stamps[slots] = before
-            raise
+    def _allocate(self, capacity: int) -> DecayArrays:
+        rows, last_row = np.zeros(1, np.int64), np.zeros(capacity, np.int64)
+        change = math.expm1(_LOG_HALF / self._halflife)
+        return DecayArrays(empty_table(capacity), rows, last_row, self._halflife, change)
 
     def weights(self, width: int) -> Floats:
         with np.errstate(all="ignore"):
-            factors = np.exp2((self._stamps[:width] - self.rows) / self._halflife)
-            return super().weights(width) * factors
+            factors = np.exp2((self.arrays.last_row[:width] - self.rows) / self._halflife)
+            return np.asarray(super().weights(width) * factors)
 
     def sample_sizes(self, width: int) -> Floats:
-        # Kish's effective size: (sum of weights)**2 / sum of squared weights, in an endless stream.
+        # This is Kish's effective size, (sum of weights)**2 / sum of squared weights, at its limit.
         most = 1 / math.tanh(-_LOG_HALF / self._halflife / 2)
         return np.minimum(super().sample_sizes(width), most)
 
     def export(self, width: int) -> Document:
-        return super().export(width) | {"last_row": self._stamps[:width].astype(np.int64)}
+        return super().export(width) | {"last_row": self.arrays.last_row[:width]}
 
     def restore(self, saved: Document, width: int) -> None:
         super().restore(saved, width)
-        self._stamps[:width] = stamps = saved_floats(saved, "last_row", width)
-        require(((stamps % 1 == 0) & (stamps <= self.rows)).all(), "a last_row is no row")
-        require((stamps >= self.table[:width, PRESENT]).all(), "a last_row and a count disagree")
+        last_row = saved_floats(saved, "last_row", width)
+        require(((last_row % 1 == 0) & (last_row <= self.rows)).all(), "a last_row is no row")
+        require((last_row >= super().sample_sizes(width)).all(), "a last_row and a count disagree")
+        self.arrays.last_row[:width] = last_row

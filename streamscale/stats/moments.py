@@ -1,72 +1,90 @@
-"""Count, mean, variance, min and max of all rows so far."""
+"""The statistic of most scalers: count, mean, variance, min and max of all rows so far."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import CellError
+from streamscale.inputs.block import Block, Names
+from streamscale.inputs.features import Match
 from streamscale.native.compiler import kernel
-from streamscale.stats.panels import Panel, column_of
-from streamscale.stats.rowwise import keep
+from streamscale.stats.numeric import NumericStatistic, variance_error
+from streamscale.stats.rowwise import commit_moments
 from streamscale.stats.sparse import summarize_sparse
-from streamscale.stats.statistic import Statistic, unsound
 from streamscale.stats.summarize import summarize
-from streamscale.stats.welford import MEAN, combine, is_sound, read, single, write
+from streamscale.stats.welford import combine, empty_table, including, is_finite, read, write
+from streamscale.storage import MOST_ROWS, require
 
 
-class Moments(Statistic):
+class MomentArrays(NamedTuple):
+    table: Floats
+    rows: Ints
+
+
+class RunningMoments(NumericStatistic):
+    """The order of the rows does not matter, so a chunk is summarised first and then merged in."""
+
     takes_sparse = True
 
-    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        position = _absorb(self.table, slots, summarize(panels, weights, len(slots)))
-        if position >= 0:
-            raise self._refusal(column_of(panels, position), position, slots, weights)
-        self._count(panels[0].shape[1], weights)
+    def _allocate(self, capacity: int) -> Any:
+        return MomentArrays(empty_table(capacity), np.zeros(1, np.int64))
 
-    def learn_sparse(self, matrix: Any, slots: Ints, weights: Floats | None) -> None:
-        position = _absorb(self.table, slots, summarize_sparse(matrix, weights))
-        if position >= 0:
-            column = matrix[:, [position]].toarray().ravel()
-            raise self._refusal(column, position, slots, weights)
-        self._count(matrix.shape[0], weights)
+    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
+        self.reserve(match, block.n_rows)
+        add_chunk(self.arrays, block, match.slots, weights)
 
-    def _count(self, rows: int, weights: Floats | None) -> None:
-        self.rows += rows if weights is None else int(np.count_nonzero(weights))
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        self.reserve(match, 0)
+        add_statistic(self.arrays, other, match.slots, names)
 
-    def _refusal(
-        self, column: Floats, position: int, slots: Ints, weights: Floats | None
-    ) -> CellError:
-        weights = np.ones(len(column)) if weights is None else weights.copy()
-        row = _first_unsound(self.table, slots[position], column.astype(np.float64), weights)
-        return unsound(column[row], position, row)
 
-    def merge(self, other: Self, slots: Ints) -> None:
-        position = _absorb(self.table, slots, other.table[: len(slots)].copy())
-        if position >= 0:
-            raise unsound(other.table[position, MEAN], position)
-        self.rows += other.rows
+def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) -> None:
+    """Merge a chunk's moments and its count of rows into a statistic's arrays, in one step."""
+    staged = (summarize if block.sparse is None else summarize_sparse)(block, weights)
+    n_rows = block.n_rows if weights is None else np.count_nonzero(weights)
+    position = _merge_in(arrays.table, arrays.rows, slots, staged, int(n_rows))
+    if position != NONE:
+        raise _error_in_column(arrays.table, slots[position], block, position, weights)
+
+
+def add_statistic(arrays: Any, other: NumericStatistic, slots: Ints, names: Names) -> None:
+    """Do the same for another statistic's moments."""
+    require(arrays.rows[0] + other.rows <= MOST_ROWS, "together they have too many rows to count")
+    staged = other.arrays.table[: len(slots)].copy()
+    position = _merge_in(arrays.table, arrays.rows, slots, staged, other.rows)
+    if position != NONE:
+        raise variance_error(other.moments(len(slots)).mean[position], names[position], None)
 
 
 @kernel
-def _absorb(table: Floats, slots: Ints, staged: Floats) -> int:
-    """Combine `staged` into the table, or return the position of a column that cannot be."""
+def _merge_in(table: Floats, rows: Ints, slots: Ints, staged: Floats, n_rows: int) -> int:
+    """Return the position of a column that would overflow, and then change nothing; or NONE."""
     for position in range(len(slots)):
-        moment = combine(read(table, slots[position]), read(staged, position))
-        if not is_sound(moment):
+        moments = combine(read(table, slots[position]), read(staged, position))
+        if not is_finite(moments):
             return position
-        write(staged, position, moment)
-    keep(table, slots, staged)
-    return -1
+        write(staged, position, moments)
+    commit_moments(table, slots, staged)
+    rows[0] += n_rows
+    return NONE
+
+
+def _error_in_column(
+    table: Floats, slot: int, block: Block, position: int, weights: Floats | None
+) -> CellError:
+    column = block.numbers([position]).row_major(0, block.n_rows)[:, 0].copy()
+    weights = np.ones(len(column)) if weights is None else weights.copy()
+    row = _first_overflow(table, slot, column, weights)
+    return variance_error(column[row], block.name_at(position), row)
 
 
 @kernel
-def _first_unsound(table: Floats, slot: int, column: Floats, weights: Floats) -> int:
-    moment = read(table, slot)
+def _first_overflow(table: Floats, slot: int, column: Floats, weights: Floats) -> int:
+    moments = read(table, slot)
     for row in range(len(column)):
-        if column[row] == column[row] and weights[row] > 0.0:
-            moment = combine(moment, single(column[row], weights[row]))
-            if not is_sound(moment):
+        if weights[row] > 0.0:
+            moments = including(moments, column[row], weights[row])
+            if not is_finite(moments):
                 return row
     return len(column) - 1

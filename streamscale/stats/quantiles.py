@@ -1,182 +1,233 @@
-"""Moments, and beside them a median and a quantile range, from a sketch of each column."""
+"""The statistic of `RobustScaler`: moments, and a quantile sketch of each column."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Floats, Ints
-from streamscale.native.compiler import helper, kernel
+from streamscale.arrays import Floats, Ints, Records
+from streamscale.errors import CellError
+from streamscale.inputs.block import Block, Names
+from streamscale.inputs.features import Match
+from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.stats import sketch as sketches
-from streamscale.stats.moments import Moments
-from streamscale.stats.panels import Panel, columns_of
-from streamscale.stats.rowwise import keep
-from streamscale.stats.sketch import AT, BETWEEN, CAPACITY, HEAD_FIELDS, KNOTS, Sketch
-from streamscale.stats.welford import (
-    FIELDS_WITH_QUANTILES,
-    MAX,
-    MEDIAN,
-    MIN,
-    QUANTILE_RANGE,
-    WEIGHT,
-)
+from streamscale.stats.moments import add_chunk, add_statistic
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.rowwise import Row, Summary, commit_moments, stage_moments, summary_of
+from streamscale.stats.sketch import HEADER, MOST_KNOTS, Sketch
+from streamscale.stats.welford import empty_table, fields_of, read
 from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
+_HEAVIEST = 1_000_000
+_TRACKED = np.dtype([("lower", np.float64), ("median", np.float64), ("upper", np.float64)])
 
 
-class Sketches(NamedTuple):
-    """Past the last slot, each array has a spare sketch for `preview`."""
-
+class SketchArrays(NamedTuple):
     table: Floats
-    values: Floats
-    counts: Ints
-    heads: Ints
-    low: float
-    high: float
+    rows: Ints
+    values: Floats  # These four hold each slot's `Sketch`.
+    at: Ints
+    between: Ints
+    headers: Records
+    tracked: Records  # Each slot's three quantiles, kept so that reading them moves no cursor.
+    lower_share: float
+    upper_share: float
+    spare: Sketch  # Room for `peek` to work in.
 
-    def preview(self, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        spare = _sketch(self, len(self.table))
-        for position in range(len(slots)):
-            sketch, value = _sketch(self, slots[position]), values[position]
-            if value != value:
-                _note(self, sketch, staged[position])
-                continue
-            sketches.copy_head(sketch.head, spare.head)
-            is_full = sketch.head[KNOTS] == CAPACITY
-            if is_full:  # Thinning cannot be taken back.
-                sketches.copy_knots(sketch, spare)
-                sketch = spare
-            knot = sketches.insert(sketch, value, int(weight))
-            _note(self, sketch, staged[position])
-            if not is_full:
-                sketches.take_back(sketch, value, int(weight), knot, spare.head)
+    def stage(self, row: Row) -> int:
+        for position in range(len(row.slots)):
+            if self.headers[row.slots[position]].knots == self.values.shape[1] < MOST_KNOTS:
+                return position  # `reserve` has to make room first.
+        return stage_moments(self.table, row)
 
-    def commit(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        keep(self.table, slots, staged)
-        for position in range(len(slots)):
-            if values[position] == values[position]:
-                sketch = _sketch(self, slots[position])
-                sketches.insert(sketch, values[position], int(weight))
-                _note(self, sketch, self.table[slots[position]])
+    def commit(self, row: Row) -> None:
+        commit_moments(self.table, row.slots, row.staged)
+        self.rows[0] += 1
+        for position in range(len(row.slots)):
+            slot, value = row.slots[position], row.values[position]
+            if not math.isnan(value):
+                sketches.insert(_sketch(self, slot), value, int(row.weight))
+                _track(self, slot)
+
+    def summary(self, slot: int) -> Summary:
+        tracked = self.tracked[slot]
+        return summary_of(read(self.table, slot), tracked.lower, tracked.median, tracked.upper)
+
+    def peek(self, row: Row, position: int) -> Summary:
+        slot, value, moments = row.slots[position], row.values[position], read(row.staged, position)
+        if math.isnan(value):
+            tracked = self.tracked[slot]
+            return summary_of(moments, tracked.lower, tracked.median, tracked.upper)
+        sketch = _sketch(self, slot)
+        will_thin = sketch.header[0].knots == MOST_KNOTS
+        if will_thin:  # That cannot be undone, so it is done on a copy.
+            sketches.copy(sketch, self.spare)
+            sketch = self.spare
+        else:
+            self.spare.header[0] = sketch.header[0]
+        knot = sketches.insert(sketch, value, int(row.weight))
+        lower, median, upper = _three_quantiles(self, sketch)
+        if not will_thin:
+            sketches.undo_insert(sketch, value, int(row.weight), knot, self.spare.header)
+        return summary_of(moments, lower, median, upper)
 
 
 @helper
-def _sketch(memory: Sketches, slot: int) -> Sketch:
-    return Sketch(memory.values[slot], memory.counts[slot], memory.heads[slot])
+def _sketch(arrays: SketchArrays, slot: int) -> Sketch:
+    header = arrays.headers[slot : slot + 1]
+    return Sketch(arrays.values[slot], arrays.at[slot], arrays.between[slot], header)
 
 
 @helper
-def _note(memory: Sketches, sketch: Sketch, fields: Floats) -> None:
-    if sketch.head[KNOTS]:
-        fields[MEDIAN] = sketches.quantile(sketch, 1, 0.5)
-        low = sketches.quantile(sketch, 0, memory.low)
-        fields[QUANTILE_RANGE] = sketches.quantile(sketch, 2, memory.high) - low
+def _three_quantiles(arrays: SketchArrays, sketch: Sketch) -> tuple[float, float, float]:
+    lower = sketches.quantile(sketch, 0, arrays.lower_share)
+    upper = sketches.quantile(sketch, 2, arrays.upper_share)
+    return lower, sketches.quantile(sketch, 1, 0.5), upper
+
+
+@helper
+def _track(arrays: SketchArrays, slot: int) -> None:
+    tracked = arrays.tracked[slot]
+    tracked.lower, tracked.median, tracked.upper = _three_quantiles(arrays, _sketch(arrays, slot))
 
 
 @kernel
-def _learn_column(memory: Sketches, slot: int, column: Floats, weights: Floats) -> None:
-    sketch = _sketch(memory, slot)
+def _learn_column(arrays: SketchArrays, slot: int, column: Floats, weights: Floats) -> None:
+    sketch = _sketch(arrays, slot)
     for row in range(len(column)):
-        if column[row] == column[row] and weights[row] > 0.0:
+        if not math.isnan(column[row]) and weights[row] > 0.0:
             sketches.insert(sketch, column[row], int(weights[row]))
-    _note(memory, sketch, memory.table[slot])
+    if sketch.header[0].knots:
+        _track(arrays, slot)
 
 
-@kernel
-def _quantiles(sketch: Sketch, shares: Floats) -> None:
+@row_kernel
+def _replace_by_quantiles(sketch: Sketch, shares: Floats) -> None:
     for i in range(len(shares)):
         shares[i] = sketches.quantile(sketch, 0, shares[i])
 
 
-class Quantiles(Moments):
-    """Weights must be whole numbers: a row of weight 3 counts as three rows."""
+def _sketch_at(arrays: SketchArrays, slot: int) -> Sketch:
+    header = arrays.headers[slot : slot + 1]
+    return Sketch(arrays.values[slot], arrays.at[slot], arrays.between[slot], header)
 
-    fields = FIELDS_WITH_QUANTILES
-    takes_sparse = False
-    memory: Sketches
 
-    def __init__(self, low: float, high: float) -> None:
-        self._shares = low, high
+def _put(arrays: SketchArrays, slot: int, sketch: Sketch) -> None:
+    for target, knots in zip(_sketch_at(arrays, slot), sketches.knots_of(sketch), strict=False):
+        target[: len(knots)] = knots
+    arrays.headers[slot] = sketch.header[0]
+    _learn_column(arrays, slot, np.empty(0), np.empty(0))  # This tracks its quantiles.
+
+
+class QuantileSketches(NumericStatistic):
+    """Tracks the median and two other quantiles, and can give any. A row of weight 3 counts as
+    three rows. The arrays have room for as many knots as the fullest sketch needs."""
+
+    arrays: SketchArrays
+
+    def __init__(self, lower_share: float, upper_share: float) -> None:
+        self._shares = self.parameters = lower_share, upper_share
+        self._spare = sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), int))
         super().__init__()
 
-    def _grow(self, capacity: int) -> None:
-        old, size = self.memory, capacity + 1
-        values, counts = np.zeros((size, CAPACITY)), np.zeros((size, 2, CAPACITY), np.int64)
-        heads = np.zeros((size, HEAD_FIELDS), np.int64)
-        if old:
-            known = len(old.table)
-            values[:known], counts[:known] = old.values[:known], old.counts[:known]
-            heads[:known] = old.heads[:known]
-        super()._grow(capacity)
-        self.memory = Sketches(self.table, values, counts, heads, *self._shares)
+    def _allocate(self, capacity: int, knots: int = 0) -> SketchArrays:
+        moments = empty_table(capacity), np.zeros(1, np.int64)
+        values, (at, between) = np.zeros((capacity, knots)), np.zeros((2, capacity, knots), int)
+        records = np.zeros(capacity, HEADER), np.zeros(capacity, _TRACKED)
+        return SketchArrays(*moments, values, at, between, *records, *self._shares, self._spare)
 
-    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        # The sketches learn as copies, so that an interrupt leaves them in step with the moments.
-        memory, before = self.memory, (self.rows, self.table[slots])
-        counts = np.ones(panels[0].shape[1]) if weights is None else weights.copy()
+    def _copy(self, width: int, knots: int) -> Any:
+        """Return a copy of the arrays with room for at least so many slots and knots."""
+        knots = max(min(knots, MOST_KNOTS), self.arrays.values.shape[1])
+        return self._copied_into(self._allocate(self._capacity_for(width), knots))
+
+    def _most_knots(self, slots: Ints) -> int:
+        knots = self.arrays.headers["knots"]
+        return int(knots[slots[slots < len(knots)]].max(initial=0))
+
+    def reserve(self, match: Match, n_rows: int) -> None:
+        capacity, room = self.arrays.values.shape
+        needed = min(self._most_knots(match.slots) + n_rows, MOST_KNOTS)
+        if needed > room:
+            self.arrays = self._copy(match.width, max(needed, 2 * room))
+        elif match.width > capacity:
+            self.arrays = self._copy(match.width, room)
+
+    def check_weights(self, weights: Any) -> None:
+        if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _HEAVIEST))):
+            problem = (
+                f"RobustScaler counts rows, so a sample weight must be a whole number up to "
+                f"{_HEAVIEST:,}, got {np.ravel(weights)[rows[0]]}"
+            )
+            raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
+
+    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
+        # The threads learn on a copy, because they may go on for a moment after Ctrl-C.
+        draft = self._copy(match.width, self._most_knots(match.slots) + block.n_rows)
+        add_chunk(draft, block, match.slots, weights)
+        counts = np.ones(block.n_rows) if weights is None else weights.copy()
 
         def work(task: tuple[int, Floats]) -> None:
             _learn_column(draft, task[0], task[1].astype(np.float64), counts)
 
-        try:
-            super().learn(panels, slots, weights)  # Only this can refuse a value.
-            arrays = memory.table, memory.values, memory.counts, memory.heads
-            draft = Sketches._make([*(array[slots] for array in arrays), *self._shares])
-            tasks = list(enumerate(columns_of(panels)))
-            if len(slots) * len(counts) > _VALUES_WORTH_THREADS:
-                threads.run_all(work, tasks)
-            else:
-                list(map(work, tasks))
-        except BaseException:
-            self.rows, self.table[slots] = before
-            raise
-        memory.table[slots], memory.values[slots] = draft.table, draft.values
-        memory.counts[slots], memory.heads[slots] = draft.counts, draft.heads
+        tasks = list(zip(match.slots.tolist(), block.columns(), strict=True))
+        if block.width * block.n_rows > _VALUES_WORTH_THREADS:
+            threads.run_all(work, tasks)
+        else:
+            list(map(work, tasks))
+        self.arrays = draft
 
-    def _sketch(self, slot: int) -> Sketch:
-        return Sketch(self.memory.values[slot], self.memory.counts[slot], self.memory.heads[slot])
-
-    def _put(self, slot: int, sketch: Sketch) -> None:
-        values, counts = sketches.knots_of(sketch)
-        own = self._sketch(slot)
-        own.values[: len(values)], own.counts[:, : len(values)] = values, counts
-        own.head[:] = sketch.head
-        _learn_column(self.memory, slot, np.empty(0), np.empty(0))
-
-    def merge(self, other: Self, slots: Ints) -> None:
-        super().merge(other, slots)
-        for theirs, slot in enumerate(slots.tolist()):
-            self._put(slot, sketches.union(self._sketch(slot), other._sketch(theirs)))
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        knots = self._most_knots(match.slots) + other.arrays.headers["knots"].max(initial=0)
+        draft = self._copy(match.width, knots)
+        add_statistic(draft, other, match.slots, names)
+        for their_slot, slot in enumerate(match.slots.tolist()):
+            both = _sketch_at(draft, slot), _sketch_at(other.arrays, their_slot)
+            _put(draft, slot, sketches.union(*both))
+        self.arrays = draft
 
     def at(self, shares: Sequence[float], width: int) -> Floats:
-        """Return a row for each column with its quantiles, or NaN if it has had no value."""
-        result = np.tile(np.array(shares, dtype=np.float64), (width, 1))
-        for slot, row in enumerate(result):
-            if self.table[slot, WEIGHT]:
-                _quantiles(sketches.of_knots(*sketches.knots_of(self._sketch(slot))), row)
-            else:
-                row[:] = np.nan
+        """Return a row for each slot with these quantiles, or with NaN if it has had no value."""
+        result = np.full((width, len(shares)), np.nan)
+        for slot in np.flatnonzero(self.has_values(width)).tolist():
+            result[slot] = shares
+            sketch = sketches.from_knots(*sketches.knots_of(_sketch_at(self.arrays, slot)))
+            _replace_by_quantiles(sketch, result[slot])
         return result
 
+    def other_summaries(self, width: int) -> dict[str, Floats]:
+        tracked, has_values = self.arrays.tracked[:width], self.has_values(width)
+        return {
+            "median": np.where(has_values, tracked["median"], np.nan),
+            "iqr": np.where(has_values, tracked["upper"] - tracked["lower"], np.nan),
+        }
+
     def export(self, width: int) -> Document:
-        knots = (sketches.knots_of(self._sketch(slot)) for slot in range(width))
-        saved = [{"values": v, "at": counts[AT], "between": counts[BETWEEN]} for v, counts in knots]
+        knots = (sketches.knots_of(_sketch_at(self.arrays, slot)) for slot in range(width))
+        saved = [{"values": values, "at": at, "between": between} for values, at, between in knots]
         return super().export(width) | {"sketches": saved}
 
     def restore(self, saved: Document, width: int) -> None:
         super().restore(saved, width)
         require(len(saved["sketches"]) == width, "a column lacks its sketch")
+        longest = max((len(knots["values"]) for knots in saved["sketches"]), default=0)
+        require(longest <= MOST_KNOTS, "a sketch is too long")
+        self.arrays = self._copy(width, longest)
         for slot, knots in enumerate(saved["sketches"]):
-            values = saved_floats(knots, "values", None)
-            counts = np.array([saved_floats(knots, key, len(values)) for key in ("at", "between")])
-            require(len(values) <= CAPACITY, "a sketch is too long")
-            require((values[1:] > values[:-1]).all(), "a sketch is out of order")
-            is_whole = (counts % 1 == 0).all() and (counts >= [[1], [0]]).all()
-            require(is_whole and not counts[BETWEEN, :1].any(), "a sketch has a wrong count")
-            total = self.table[slot, WEIGHT]
-            require(counts.sum() == total < 2**62, "a sketch and its weight disagree")
-            ends = values.min(initial=np.inf), values.max(initial=-np.inf)
-            require(ends == tuple(self.table[slot, [MIN, MAX]]), "a sketch and its range disagree")
-            self._put(slot, sketches.of_knots(values, counts.astype(np.int64)))
+            _put(self.arrays, slot, _checked_sketch(knots, fields_of(self.arrays.table)[slot]))
+
+
+def _checked_sketch(saved: Document, moments: Any) -> Sketch:
+    values = saved_floats(saved, "values", None)
+    at, between = (saved_floats(saved, key, len(values)) for key in ("at", "between"))
+    require((values[1:] > values[:-1]).all(), "a sketch is out of order")
+    are_counts = (at % 1 == 0) & (between % 1 == 0) & (at >= 1) & (between >= 0)
+    require(are_counts.all() and not between[:1].any(), "a sketch has a wrong count")
+    total = at.sum() + between.sum()
+    require(total == moments["weight"] < 2**62, "a sketch and its weight disagree")
+    ends = values.min(initial=np.inf), values.max(initial=-np.inf)
+    require(ends == (moments["min"], moments["max"]), "a sketch and its range disagree")
+    return sketches.from_knots(values, at.astype(np.int64), between.astype(np.int64))

@@ -1,74 +1,98 @@
-"""Learning one row, in two steps that each statistic may define for itself.
+"""How compiled code learns one row in a numeric statistic, and reads a column's summary.
 
-`stage` works out what the row would make of the table, and changes nothing. `commit` then cannot
-fail. Between them a model can scale the row and take its step, or back out. Both get the
-statistic's `memory`, a named tuple of arrays, and `rows`, the count of rows before this one.
+Each function takes the statistic's `arrays`, a named tuple. One that learns in its own way defines
+methods of the same names. Learning has two steps: `stage` works out the row's moments and changes
+nothing, and `commit` then cannot fail. Between them a model can take its step, or back out.
 """
 
+import math
 from typing import Any, NamedTuple
 
-from streamscale.arrays import Floats, Ints
-from streamscale.native.compiler import helper, kernel, method, row_kernel
-from streamscale.stats.welford import combine, is_sound, read, single, write
+from streamscale.arrays import NONE, Floats, Ints
+from streamscale.native.compiler import helper, method, row_kernel
+from streamscale.stats.welford import SMALLEST_NORMAL, Moments, including, is_finite, read, write
 
 
-class Plain(NamedTuple):
-    table: Floats
+class Row(NamedTuple):
+    values: Floats
+    slots: Ints
+    weight: float
+    staged: Floats  # A table of moments, with a row for each value.
 
 
-@method
-def stage(
-    memory: Any, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats
-) -> int:
-    """Welford's update. Return the position of a value that is refused, or -1."""
-    for position in range(len(slots)):
-        moment, value = read(memory.table, slots[position]), values[position]
-        if value == value:
-            moment = combine(moment, single(value, weight))
-            if not is_sound(moment):
-                return position
-        write(staged, position, moment)
-    return -1
+class Summary(NamedTuple):
+    """What a statistic knows of one column. The last three are NaN unless it keeps quantiles."""
 
-
-@method
-def preview(memory: Any, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-    """Stage the fields beyond the moments. Only a model needs them before the commit."""
-
-
-@method
-def commit(
-    memory: Any, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats
-) -> None:
-    keep(memory.table, slots, staged)
+    weight: float  # Without sample weights, this is the count of values.
+    weight_low: float  # What rounding left out of the weight.
+    mean: float
+    mean_low: float  # What rounding left out of the mean.
+    std: float  # Of the population.
+    min: float
+    max: float
+    lower_quantile: float
+    median: float
+    upper_quantile: float
 
 
 @helper
-def keep(table: Floats, slots: Ints, staged: Floats) -> None:
+def summary_of(m: Moments, lower: float, median: float, upper: float) -> Summary:
+    std = math.sqrt(m.var) if m.var >= SMALLEST_NORMAL else 0.0
+    return Summary(
+        m.weight, m.weight_low, m.mean, m.mean_low, std, m.min, m.max, lower, median, upper
+    )
+
+
+@helper
+def stage_moments(table: Floats, row: Row) -> int:
+    for position in range(len(row.slots)):
+        moments = including(read(table, row.slots[position]), row.values[position], row.weight)
+        if not is_finite(moments):
+            return position
+        write(row.staged, position, moments)
+    return NONE
+
+
+@helper
+def commit_moments(table: Floats, slots: Ints, staged: Floats) -> None:
     for position in range(len(slots)):
         write(table, slots[position], read(staged, position))
 
 
+@method
+def stage(arrays: Any, row: Row) -> int:
+    """Fill in `row.staged`. Return the position of a value that cannot be learned, or NONE."""
+    return stage_moments(arrays.table, row)
+
+
+@method
+def commit(arrays: Any, row: Row) -> None:
+    """Learn the row that was staged, and count it."""
+    commit_moments(arrays.table, row.slots, row.staged)
+    arrays.rows[0] += 1
+
+
+@method
+def summary(arrays: Any, slot: int) -> Summary:
+    return summary_of(read(arrays.table, slot), math.nan, math.nan, math.nan)
+
+
+@method
+def peek(arrays: Any, row: Row, position: int) -> Summary:
+    """Return the summary that a column of the staged row will have after the commit."""
+    return summary_of(read(row.staged, position), math.nan, math.nan, math.nan)
+
+
 @row_kernel
-def learn_row(
-    memory: Any, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats
-) -> int:
-    position = stage(memory, rows, values, slots, weight, staged)
-    if position < 0:
-        commit(memory, rows, values, slots, weight, staged)
-    return position
-
-
-@kernel
 def learn_rows(
-    memory: Any, rows: int, matrix: Floats, slots: Ints, weights: Floats, staged: Floats
+    arrays: Any, matrix: Floats, slots: Ints, weights: Floats, staged: Floats
 ) -> tuple[int, int]:
-    """Return the row and the position of a value that is refused, or -1 twice."""
-    for row in range(len(matrix)):
-        if weights[row] > 0.0:
-            position = stage(memory, rows, matrix[row], slots, weights[row], staged)
-            if position >= 0:
-                return row, position
-            commit(memory, rows, matrix[row], slots, weights[row], staged)
-            rows += 1
-    return -1, -1
+    """Learn rows in turn. Return the row and position of a value that stopped it, or NONE twice."""
+    for index in range(len(matrix)):
+        if weights[index] > 0.0:
+            row = Row(matrix[index], slots, weights[index], staged)
+            position = stage(arrays, row)
+            if position != NONE:
+                return index, position
+            commit(arrays, row)
+    return NONE, NONE

@@ -1,28 +1,28 @@
 """The moments of a sparse chunk, from its stored values alone."""
 
-from typing import Any
-
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Floats, Ints, Records
+from streamscale.inputs.block import Block
 from streamscale.native.compiler import kernel
-from streamscale.stats.welford import Moment, add, combine, empty_table, read, single, write
+from streamscale.stats.welford import Moments, add, combine, empty_table, including, read, write
+
+# The rows in which a column has a stored cell: their weight, as two floats, and their count.
+_STORED = np.dtype([("weight", np.float64), ("weight_low", np.float64), ("rows", np.float64)])
 
 
-def summarize_sparse(matrix: Any, weights: Floats | None) -> Floats:
-    """Return the table of a CSR matrix's moments. What is not stored counts as 0."""
-    rows, width = matrix.shape
-    table = empty_table(width)
-    weights = np.ones(rows) if weights is None else weights.copy()
-    _summarize(matrix.indptr, matrix.indices, matrix.data, weights, np.zeros((width, 3)), table)
+def summarize_sparse(block: Block, weights: Floats | None) -> Floats:
+    """Return the table of a sparse chunk's moments. What is not stored counts as 0."""
+    matrix, table, stored = block.sparse, empty_table(block.width), np.zeros(block.width, _STORED)
+    weights = np.ones(block.n_rows) if weights is None else weights.copy()
+    _summarize(matrix.indptr, matrix.indices, matrix.data, weights, stored, table)
     return table
 
 
 @kernel
 def _summarize(
-    starts: Ints, columns: Ints, values: Floats, weights: Floats, stored: Floats, table: Floats
+    starts: Ints, columns: Ints, values: Floats, weights: Floats, stored: Records, table: Floats
 ) -> None:
-    """`stored` collects, for each column, the weight (two floats) and count of stored cells."""
     total, total_low, rows = 0.0, 0.0, 0.0
     for row in range(len(weights)):
         weight = weights[row]
@@ -31,14 +31,15 @@ def _summarize(
         total, total_low = add(total, total_low, weight)
         rows += 1.0
         for index in range(starts[row], starts[row + 1]):
-            slot, value = columns[index], np.float64(values[index])
-            stored[slot, 0], stored[slot, 1] = add(stored[slot, 0], stored[slot, 1], weight)
-            stored[slot, 2] += 1.0
-            if value == value:
-                write(table, slot, combine(read(table, slot), single(value, weight)))
+            slot = columns[index]
+            cells = stored[slot]
+            cells.weight, cells.weight_low = add(cells.weight, cells.weight_low, weight)
+            cells.rows += 1.0
+            write(table, slot, including(read(table, slot), np.float64(values[index]), weight))
     for slot in range(len(table)):
-        if stored[slot, 2] < rows:
-            weight, low = add(total - stored[slot, 0], 0.0, total_low - stored[slot, 1])
+        cells = stored[slot]
+        if cells.rows < rows:
+            weight, low = add(total - cells.weight, 0.0, total_low - cells.weight_low)
             weight = weight if weight > 0.0 else 5e-324  # The zeros must still reach min and max.
-            zeros = Moment(weight, low, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, rows - stored[slot, 2])
+            zeros = Moments(weight, low, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, rows - cells.rows)
             write(table, slot, combine(read(table, slot), zeros))

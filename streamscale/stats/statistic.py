@@ -1,114 +1,65 @@
-"""What every statistic offers, and the table of moments that they all keep."""
+"""The interface of every statistic."""
 
 import abc
-import math
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-
-from streamscale.arrays import Floats, Ints
-from streamscale.errors import INFINITE, CellError
-from streamscale.native.compiler import Direct
-from streamscale.stats import rowwise, welford
-from streamscale.stats.panels import Panel
-from streamscale.storage import Document, require, saved_count, saved_floats
-
-_SAVED_FIELDS = {
-    "weight": welford.WEIGHT,
-    "weight_low": welford.WEIGHT_LOW,
-    "mean": welford.MEAN,
-    "mean_low": welford.MEAN_LOW,
-    "var": welford.VAR,
-    "var_low": welford.VAR_LOW,
-    "min": welford.MIN,
-    "max": welford.MAX,
-    "present": welford.PRESENT,
-}
-_NULLS = {"min": math.inf, "max": -math.inf}
+from streamscale.arrays import Flags, Floats, Ints
+from streamscale.inputs.block import Block, Names
+from streamscale.inputs.features import Match
+from streamscale.rollback import Undo
+from streamscale.storage import Document
 
 
 class Statistic(abc.ABC):
-    """State that learns from chunks and rows, and sums itself up in `table`.
+    """What is remembered of the rows so far, for each column.
 
-    Each column of the data has a slot, its row in the table. Slots past those in use are empty.
-    An update that fails changes nothing. Its `CellError` gives the column as a position in the
-    chunk or row.
+    A statistic knows columns only by their slots. A slot that was only reserved is empty. Each
+    update is atomic: after a bad value and after Ctrl-C alike, it was made wholly or not at all.
     """
 
-    fields = welford.FIELDS
+    forgets = False  # If so, the order of the rows matters, and parts cannot be merged.
     takes_sparse = False
-    learn_row: Direct  # Takes what `rowwise.stage` takes. The caller adds 1 to `rows`.
+    parameters: tuple[object, ...] = ()  # The arguments that it was made with.
 
-    def __init_subclass__(cls) -> None:
-        cls.learn_row = Direct(rowwise.learn_row)
+    def empty_copy(self) -> Self:
+        return type(self)(*self.parameters)
 
-    def __init__(self) -> None:
-        self.table = welford.empty_table(0, self.fields)
-        self.rows = 0
-        self.memory: Any = None  # All arrays, as the kernels of `rowwise` take them.
-        self._grow(0)
+    def is_like(self, other: "Statistic") -> bool:
+        """Tell whether the other statistic learns in the same way."""
+        return type(self) is type(other) and self.parameters == other.parameters
 
-    def reserve(self, width: int) -> None:
-        """Make room for `width` slots, doubling so that new columns cost constant time each."""
-        if width > len(self.table):
-            self._grow(max(width, 2 * len(self.table)))
-
-    def _grow(self, capacity: int) -> None:
-        self.table = extended(self.table, welford.empty_table(capacity, self.fields))
-        self.memory = rowwise.Plain(self.table)
+    @property
+    @abc.abstractmethod
+    def rows(self) -> int:
+        """The number of rows learned, not counting those of weight 0."""
 
     @abc.abstractmethod
-    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        """Learn a chunk that has at least one row of positive weight."""
-
-    def learn_sparse(self, matrix: Any, slots: Ints, weights: Floats | None) -> None:
-        """Learn a CSR matrix. Only called if `takes_sparse`."""
-        raise NotImplementedError
-
-    def stage_for(self, width: int) -> Floats:
-        return np.zeros((width, self.fields))
+    def has_values(self, width: int) -> Flags:
+        """Tell for each of the first `width` slots whether any value of it is remembered."""
 
     @abc.abstractmethod
-    def merge(self, other: Self, slots: Ints) -> None:
-        """Take in `other`, whose columns belong in `slots`."""
+    def reserve(self, match: Match, n_rows: int) -> None:
+        """Make room for these columns, and `n_rows` more rows. Nothing that was learned changes."""
 
-    def weights(self, width: int) -> Floats:
-        return self.table[:width, welford.WEIGHT].copy()
+    @abc.abstractmethod
+    def update(self, block: Block, match: Match, weights: Floats | None) -> None:
+        """Learn one row or many, of which at least one has a positive weight."""
 
-    def sample_sizes(self, width: int) -> Floats:
-        """Return how many values the moments rest on, whatever their weights."""
-        return self.table[:width, welford.PRESENT].copy()
+    @abc.abstractmethod
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        """Take in the rows of `other`, whose columns have these slots here, and these names."""
 
-    def missing(self, width: int) -> Ints:
-        return self.rows - self.table[:width, welford.PRESENT].astype(np.int64)
+    @abc.abstractmethod
+    def snapshot(self, slots: Ints, n_rows: int) -> Undo:
+        """Return a function that undoes the learning of up to `n_rows` rows in these slots.
 
+        It copies only what those rows can change, so it serves where a whole copy would be slow.
+        """
+
+    @abc.abstractmethod
     def export(self, width: int) -> Document:
-        fields = {key: self.table[:width, field].copy() for key, field in _SAVED_FIELDS.items()}
-        return {"rows": self.rows, **fields}
+        """Return the state of the first `width` slots, as the saved format has it."""
 
+    @abc.abstractmethod
     def restore(self, saved: Document, width: int) -> None:
-        self.reserve(width)
-        self.rows = saved_count(saved, "rows")
-        fields = {
-            key: saved_floats(saved, key, width, null=_NULLS.get(key)) for key in _SAVED_FIELDS
-        }
-        for key, field in _SAVED_FIELDS.items():
-            self.table[:width, field] = fields[key]
-        seen = fields["present"] > 0
-        require((fields["var"] >= 0).all(), "a variance is negative")
-        require((fields["weight"] >= 0).all(), "a weight is negative")
-        require((seen == (fields["weight"] > 0)).all(), "a weight and a count disagree")
-        require((seen == (fields["min"] <= fields["max"])).all(), "a min and a max disagree")
-        require((self.missing(width) >= 0).all(), "a column has more values than there are rows")
-
-
-def extended(old: Floats, blank: Floats) -> Floats:
-    blank[: len(old)] = old
-    return blank
-
-
-def unsound(value: float, position: int, row: int | None = None) -> CellError:
-    """Return the error for a value that would make the moments unsound."""
-    overflow = f"{value:.6g} takes the variance or the total weight past float64; use larger units"
-    return CellError(INFINITE if math.isinf(value) else overflow, position, row)
+        """Fill an empty statistic from what `export` gave, refusing what is impossible."""

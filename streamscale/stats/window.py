@@ -7,29 +7,28 @@ places are kept, and the ones inside a stretch are filled in as the head reaches
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import SettingsError
+from streamscale.inputs.block import Block
+from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel
-from streamscale.stats.forgetting import Forgetting
-from streamscale.stats.panels import Panel, rows_of
+from streamscale.rollback import Rollback, Undo
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.rowwise import Row
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import (
-    FIELDS,
-    MAX,
-    MIN,
-    WEIGHT,
-    Moment,
+    EMPTY,
+    Moments,
     combine,
     empty_table,
-    is_sound,
-    nothing,
+    fields_of,
+    including,
+    is_finite,
     read,
-    single,
     write,
 )
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
@@ -40,41 +39,41 @@ _WIDEST = 2.6e154
 
 
 class Ring(NamedTuple):
-    table: Floats
-    values: Floats  # By place, then slot.
-    weights: Floats
-    head: Floats
-    after_stretch: Floats  # A table for each stretch: of the places after it.
-    after_place: Floats  # A table for each place of the present stretch.
+    table: Floats  # The moments of the whole window.
+    rows: Ints
+    values: Floats  # By place, and then by slot.
+    weights: Floats  # By place.
+    head: Floats  # The moments of the ring's head.
+    after_stretch: Floats  # For each stretch, the moments of the places after it.
+    after_place: Floats  # The same for each place of the present stretch.
 
-    def stage(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> int:
-        for position in range(len(slots)):
-            head, moment = _joined(self, rows, slots[position], values[position], weight)
-            if not (is_sound(head) and is_sound(moment)) or moment.max - moment.min > _WIDEST:
+    def stage(self, row: Row) -> int:
+        for position in range(len(row.slots)):
+            slot, value = row.slots[position], row.values[position]
+            head, whole = _with_value(self, self.rows[0], slot, value, row.weight)
+            if not (is_finite(head) and is_finite(whole)) or whole.max - whole.min > _WIDEST:
                 return position
-            write(staged, position, moment)
-        return -1
+            write(row.staged, position, whole)
+        return NONE
 
-    def commit(self, rows: int, values: Floats, slots: Ints, weight: float, staged: Floats) -> None:
-        place = rows % len(self.weights)
-        row, self.weights[place] = self.values[place], weight
-        for slot in range(len(row)):
-            row[slot] = math.nan
-        for position in range(len(slots)):
-            row[slots[position]] = values[position]
-        _advance(self, rows)
-
-
-@helper
-def _including(moment: Moment, value: float, weight: float) -> Moment:
-    return combine(moment, single(value, weight)) if value == value else moment
+    def commit(self, row: Row) -> None:
+        place = self.rows[0] % len(self.weights)
+        kept, self.weights[place] = self.values[place], row.weight
+        for slot in range(len(kept)):
+            kept[slot] = math.nan
+        for position in range(len(row.slots)):
+            kept[row.slots[position]] = row.values[position]
+        _advance(self, self.rows[0])
+        self.rows[0] += 1
 
 
 @helper
-def _joined(ring: Ring, rows: int, slot: int, value: float, weight: float) -> tuple[Moment, Moment]:
+def _with_value(
+    ring: Ring, rows: int, slot: int, value: float, weight: float
+) -> tuple[Moments, Moments]:
     """Return the moments of the head and of the whole window, with one more value."""
     place = rows % len(ring.weights)
-    head = _including(read(ring.head, slot) if place else nothing(), value, weight)
+    head = including(read(ring.head, slot) if place else EMPTY, value, weight)
     if rows < len(ring.weights):
         return head, head
     return head, combine(read(ring.after_place[place % len(ring.after_place)], slot), head)
@@ -86,118 +85,129 @@ def _advance(ring: Ring, rows: int) -> None:
     size = len(ring.weights)
     row, weight = ring.values[rows % size], ring.weights[rows % size]
     for slot in range(len(row)):
-        head, whole = _joined(ring, rows, slot, row[slot], weight)
+        head, whole = _with_value(ring, rows, slot, row[slot], weight)
         write(ring.head, slot, head)
         write(ring.table, slot, whole)
     place = (rows + 1) % size
     if rows + 1 >= size and place % len(ring.after_place) == 0:
-        _look_ahead(ring, place, place == 0)
+        _fill_in_tails(ring, place, place == 0)
 
 
 @helper
-def _look_ahead(ring: Ring, place: int, anew: bool) -> None:
+def _fill_in_tails(ring: Ring, place: int, anew: bool) -> None:
     """Fill in the tails of the stretch that holds `place`; with `anew`, of all later ones first."""
     size, length = len(ring.weights), len(ring.after_place)
     first, last = place // length, len(ring.after_stretch) - 1
     for stretch in range(last if anew else first, first - 1, -1):
         start = stretch * length
         for slot in range(len(ring.table)):
-            tail = nothing() if stretch == last else read(ring.after_stretch[stretch], slot)
+            tail = EMPTY if stretch == last else read(ring.after_stretch[stretch], slot)
             for at in range((size if stretch == last else start + length) - 1, start - 1, -1):
                 write(ring.after_place[at - start], slot, tail)
-                tail = _including(tail, ring.values[at, slot], ring.weights[at])
+                tail = including(tail, ring.values[at, slot], ring.weights[at])
             if stretch > first:
                 write(ring.after_stretch[stretch - 1], slot, tail)
 
 
 @kernel
-def _rebuild(ring: Ring, rows: int) -> None:
-    """Derive everything from the ring's rows, to the same bits as learning them in turn."""
-    last = (rows - 1) % len(ring.weights)
+def _rebuild(ring: Ring) -> None:
+    """Derive all moments from the ring's rows, to the same bits as learning them in turn."""
+    rows = ring.rows[0]
     for slot in range(len(ring.table)):
-        write(ring.head, slot, nothing())
+        write(ring.head, slot, EMPTY)
+        write(ring.table, slot, EMPTY)
+    if rows == 0:
+        return
+    last = (rows - 1) % len(ring.weights)
     for at in range(last):
         for slot in range(len(ring.table)):
-            head = _including(read(ring.head, slot), ring.values[at, slot], ring.weights[at])
+            head = including(read(ring.head, slot), ring.values[at, slot], ring.weights[at])
             write(ring.head, slot, head)
     if rows > len(ring.weights):
-        _look_ahead(ring, last, True)
+        _fill_in_tails(ring, last, True)
     _advance(ring, rows - 1)
 
 
-class Window(Forgetting):
-    memory: Ring
+class WindowMoments(NumericStatistic):
+    forgets = True
+    arrays: Ring
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self._size, self.parameters = size, (size,)
         super().__init__()
 
-    def _grow(self, capacity: int) -> None:
-        size, filled, old = self._size, min(self.rows, self._size), self.memory
-        length = math.isqrt(size)
+    def _allocate(self, capacity: int) -> Ring:
+        size, length = self._size, math.isqrt(self._size)
         try:
-            shapes = (), (-(-size // length),), (length,)
-            tables = [np.zeros((*shape, capacity, FIELDS)) for shape in shapes]
-            values, weights = np.zeros((size, capacity)), old.weights if old else np.zeros(size)
+            values, weights = np.zeros((size, capacity)), np.zeros(size)
+            tails = [np.zeros((n, capacity, len(EMPTY))) for n in (-(-size // length), length)]
         except MemoryError:
             raise SettingsError(
                 f"a window of {size:,} rows does not fit in memory; lower window_size, "
                 "or use halflife, which keeps no rows"
             ) from None
-        super()._grow(capacity)
-        self.memory = Ring(self.table, values, weights, *tables)
-        if filled:
-            values[:filled] = np.nan
-            values[:filled, : len(old.table)] = old.values[:filled]
-            _rebuild(self.memory, self.rows)
+        table, head = empty_table(capacity), empty_table(capacity)
+        return Ring(table, np.zeros(1, np.int64), values, weights, head, *tails)
 
-    def learn(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> None:
-        counted = np.arange(panels[0].shape[1]) if weights is None else np.flatnonzero(weights)
-        ring, rows = self.memory, self.rows
-        places = (rows + np.arange(min(len(counted), self._size))) % self._size
-        overwritten = ring.values[places], ring.weights[places]
-        try:
-            if len(counted) >= self._size and self._is_safe(panels, slots, weights):
-                last = counted[-self._size :]
-                kept = np.ones(self._size) if weights is None else weights[last]
-                self._fill(rows + len(counted), rows_of(panels, last), slots, kept)
-            else:
-                self._learn_in_turn(panels, slots, weights)
-        except BaseException:
-            self.rows, (ring.values[places], ring.weights[places]) = rows, overwritten
-            self._derive()
-            raise
+    def _copied_into(self, larger: Ring) -> Ring:
+        # Places that were never filled stay untouched, and so take no memory.
+        old, filled = self.arrays, slice(min(self.rows, self._size))
+        larger.rows[0], larger.weights[filled] = self.rows, old.weights[filled]
+        larger.values[filled] = np.nan
+        larger.values[filled, : len(old.table)] = old.values[filled]
+        if self.rows:
+            _rebuild(larger)
+        return larger
 
-    def _is_safe(self, panels: Sequence[Panel], slots: Ints, weights: Floats | None) -> bool:
-        """Tell whether no row of a chunk can be refused, so that only its last rows matter."""
-        both = np.stack([summarize(panels, weights, len(slots)), self.table[slots]])
+    def snapshot(self, slots: Ints, n_rows: int) -> Undo:
+        ring, rows = self.arrays, self.rows
+        places = (rows + np.arange(min(n_rows, self._size))) % self._size
+        values, weights = ring.values[places], ring.weights[places]
+
+        def undo() -> None:
+            ring.rows[0], ring.values[places], ring.weights[places] = rows, values, weights
+            _rebuild(ring)
+            self.arrays = ring
+
+        return undo
+
+    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
+        self.reserve(match, block.n_rows)
+        counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)
+        if len(counted) < self._size or self._may_overflow(block, match.slots, weights):
+            return super()._update_chunk(block, match, weights)
+        # Only the chunk's last rows stay in the window.
+        last = counted[-self._size :]
+        matrix = np.hstack([np.empty((len(last), 0)), *(part[last] for part in block.matrices())])
+        kept = np.ones(self._size) if weights is None else weights[last]
+        with Rollback(self.snapshot(match.slots, self._size)):
+            self._fill(self.rows + len(counted), matrix, match.slots, kept)
+
+    def _may_overflow(self, block: Block, slots: Ints, weights: Floats | None) -> bool:
+        new, old = fields_of(summarize(block, weights)), fields_of(self.arrays.table[slots])
         with np.errstate(all="ignore"):
-            ranges = both[..., MAX].max(axis=0) - both[..., MIN].min(axis=0)
-        return bool((ranges <= _WIDEST).all() and (both[..., WEIGHT] < 1e300).all())
+            ranges = np.maximum(new["max"], old["max"]) - np.minimum(new["min"], old["min"])
+        heaviest = np.maximum(new["weight"], old["weight"])
+        return not ((ranges <= _WIDEST) & (heaviest < 1e300)).all()
 
     def _places(self) -> Ints:
         """Return the places of the window's rows, oldest first."""
         return np.arange(max(self.rows - self._size, 0), self.rows) % self._size
 
     def _fill(self, rows: int, matrix: Floats, slots: Ints, weights: Floats) -> None:
-        self.rows = rows
+        ring = self.arrays
+        ring.rows[0] = rows
         places = self._places()
-        self.memory.values[places] = np.nan
-        self.memory.values[places[:, None], slots], self.memory.weights[places] = matrix, weights
-        self._derive()
-
-    def _derive(self) -> None:
-        if self.rows:
-            _rebuild(self.memory, self.rows)
-        else:
-            self.table[:] = empty_table(1)
+        ring.values[places] = np.nan
+        ring.values[places[:, None], slots], ring.weights[places] = matrix, weights
+        _rebuild(ring)
 
     def missing(self, width: int) -> Ints:
         return super().missing(width) - max(self.rows - self._size, 0)
 
     def export(self, width: int) -> Document:
         places = self._places()
-        columns, weights = self.memory.values[places, :width].T, self.memory.weights[places]
+        columns, weights = self.arrays.values[places, :width].T, self.arrays.weights[places]
         return {"rows": self.rows, "window": list(columns), "window_weights": weights}
 
     def restore(self, saved: Document, width: int) -> None:
@@ -209,7 +219,9 @@ class Window(Forgetting):
         matrix = np.reshape(columns, (width, len(weights))).T
         with np.errstate(over="ignore"):
             require(np.isfinite(weights @ ~np.isnan(matrix)).all(), "a weight is past float64")
-        self.reserve(width)
+        self.arrays = self._allocate(width)
         self._fill(rows, matrix, np.arange(width), weights)
-        is_narrow = (self.table[:, MAX] <= self.table[:, MIN] + _WIDEST).all()
-        require(is_narrow and np.isfinite(self.table[:, :MIN]).all(), "a variance is past float64")
+        fields = fields_of(self.arrays.table)
+        is_narrow = fields["max"] <= fields["min"] + _WIDEST
+        is_finite = np.isfinite([fields["weight"], fields["mean"], fields["var"]])
+        require(is_narrow.all() and is_finite.all(), "a variance is past float64")

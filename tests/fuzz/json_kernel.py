@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from streamscale.kafka import fastjson
 from streamscale.kafka.fields import Fields
+from streamscale.schema import Schema
 from tests.fuzz import common
 
 FEATURES, IGNORED, TARGET = ["a", "bb", "é", 'q"'], ["id", "geo"], "y"
@@ -21,11 +22,16 @@ class Case(NamedTuple):
     target: str | None
 
 
+def fields_for(features, is_named, target=None, ignored=()):
+    schema = Schema(tuple(features) if is_named else None, target=target, passthrough=(TARGET,))
+    return Fields(schema, features, dict.fromkeys(ignored, ""))
+
+
 def read_with_kernel(case):
     """Return the rows of numbers and the labels, or None if the kernel declines the records."""
-    fields = Fields(FEATURES, case.is_named, frozenset([TARGET]), dict.fromkeys(IGNORED, ""))
-    table = fastjson.table_of(case.records, fields, case.target)
-    return None if table is None else (table.numbers.tolist(), table.extras)
+    fields = fields_for(FEATURES, case.is_named, case.target, IGNORED)
+    table = fastjson.read_batch(case.records, fields)
+    return None if table is None else (table.numbers.tolist(), table.cells.get(case.target, []))
 
 
 def string(chance):

@@ -6,6 +6,7 @@ public names, so any release can run it. The files never change.
 
 import json
 import pickle
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def row_by_row(model, stop):
 
 def from_a_file(job, *arguments):
     with tempfile.TemporaryDirectory() as folder:
-        lines = [f"{y},{a},{b},{c}" for y, (a, b, c) in zip(labels(0, 40), table(0, 40))]  # noqa: B905
+        pairs = zip(labels(0, 40), table(0, 40), strict=True)
+        lines = [f"{y},{a},{b},{c}" for y, (a, b, c) in pairs]
         Path(folder, "data.csv").write_text("\n".join(["y,a,b,c", *lines]))
         return job(Path(folder, "data.csv"), *arguments)
 
@@ -108,5 +110,6 @@ if __name__ == "__main__":
         consume(name, FOLDER / "kafka" / name, 20)
         (FOLDER / "kafka" / name / ".trainer.lock").unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as folder:
-            given[f"kafka/{name}"] = answers(consume(name, folder, 30).result())
+            copy = shutil.copytree(FOLDER / "kafka" / name, Path(folder, name))
+            given[f"kafka/{name}"] = answers(consume(name, copy, 30).result())
     (FOLDER / "answers.txt").write_text(json.dumps(given) + "\n")

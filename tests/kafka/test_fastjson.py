@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamscale.kafka import fastjson
-from streamscale.kafka.fields import Fields
 from streamscale.kafka.records import Record, decoded, from_json
+from tests.fuzz.json_kernel import fields_for
 
 USUAL = b'{"a": 1.5, "b": -2, "id": "x", "y": 1}'
 TOKENS = [
@@ -32,14 +32,16 @@ each_way = pytest.mark.parametrize(
 
 def is_taken(values, is_named, target):
     """Tell whether the fast path takes the values, and if so check it against the other."""
-    fields = Fields(["a", "b"], is_named, frozenset(["y"]), {"id": "", "geo": ""})
-    table = fastjson.table_of(values, fields, target)
+    fields = fields_for(["a", "b"], is_named, target, ignored=["id", "geo"])
+    table = fastjson.read_batch(values, fields)
     if table is None:
         return False
     rows = [decoded(Record(0, 0, value), from_json) for value in values]
-    assert all(fields.news_in(row) == ([], []) for row in rows), values
+    assert all(fields.new_in(row) == ([], []) for row in rows), values
     np.testing.assert_array_equal(table.numbers, [fields.numbers(row, ["a", "b"]) for row in rows])
-    assert repr(table.extras) == repr([row[target] for row in rows] if target else [])
+    assert repr(table.cells.get(target, [])) == repr(
+        [row[target] for row in rows] if target else []
+    )
     return True
 
 
@@ -94,11 +96,11 @@ def test_damaged_records_are_read_alike_or_declined(is_named, target):
 
 
 def test_any_spelling_of_a_key_is_found_or_declined():
-    fields = Fields(["é", 'a"b'], True)
+    fields = fields_for(["é", 'a"b'], is_named=True)
     values = [json.dumps({"é": 1, 'a"b': 2}, ensure_ascii=escapes) for escapes in (False, True)]
-    table = fastjson.table_of([value.encode() for value in values], fields, None)
+    table = fastjson.read_batch([value.encode() for value in values], fields)
     assert table.numbers.tolist() == [[1, 2], [1, 2]]
-    assert fastjson.table_of([rb'{"\u00E9": 1}'], fields, None) is None
+    assert fastjson.read_batch([rb'{"\u00E9": 1}'], fields) is None
 
 
 anything = st.recursive(

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError
 from streamscale.inputs.block import Names
-from streamscale.plots import _axes, _rows
-from streamscale.plots._axes import GREY, ORANGE, PALE_BLUE
+from streamscale.plots import sampling, style
+from streamscale.plots.style import GREY, ORANGE, PALE_BLUE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,18 +32,18 @@ def drift_bars(
         raise SettingsError("table must be the frame that scaler.drift(data) returns")
     if not len(table):
         raise DataError("there is nothing to draw: the table is empty")
-    shown, names = table, _rows.chosen(columns)
+    shown, names = table, sampling.chosen(columns)
     if names is not None:
-        shown = table.iloc[_rows.positions(names, list(table.index), "the table has no")]
+        shown = table.iloc[sampling.positions(names, list(table.index), "the table has no")]
     shown = shown.sort_values("severity", ascending=False, kind="stable")
-    shown = shown.head(len(names) if names else _axes.MOST_ROWS)
+    shown = shown.head(len(names) if names else style.MOST_ROWS)
     severity = shown["severity"].to_numpy(float)
     longest = min(severity[np.isfinite(severity)].max(initial=1.0), _LONGEST)
     edge = 1.15 * longest if longest <= _LONGEST_LINEAR else 2 * longest
 
-    ax = _axes.prepared(ax, "x", _axes.size_for(len(shown), 10))
+    ax = style.prepared(ax, "x", style.size_for(len(shown), 10))
     if longest > _LONGEST_LINEAR:
-        _axes.spread_by_powers(ax, 1.0, 0.0, edge)
+        style.spread_by_powers(ax, 1.0, 0.0, edge)
     colors = [ORANGE if drifted else PALE_BLUE for drifted in shown["drifted"]]
     ax.barh(range(len(shown)), np.nan_to_num(severity.clip(max=edge)), 0.66, color=colors)
     ax.axvline(1, color="0.2", linestyle="--", linewidth=1)
@@ -51,10 +51,10 @@ def drift_bars(
     for row, measures in enumerate(shown.to_dict("records")):
         if measures["severity"] > edge:
             text = f"off the scale: {measures['severity']:.3g}"
-            _axes.note(ax, text, edge, row, leftwards=True, color="white")
+            style.note(ax, text, edge, row, leftwards=True, color="white")
         color = ax.yaxis.label.get_color() if measures["drifted"] else GREY
-        _axes.note(ax, _changes(measures), 1, row, xycoords=ax.get_yaxis_transform(), color=color)
-    _axes.name_rows(ax, list(shown.index), list(table.index))
+        style.note(ax, _changes(measures), 1, row, xycoords=ax.get_yaxis_transform(), color=color)
+    style.name_rows(ax, list(shown.index), list(table.index))
     title = f"Drift in {int(table['drifted'].sum()):,} of {len(table):,} columns"
     is_cut = names is None and len(shown) < len(table)
     ax.set_title(f"{title}, the worst {len(shown)} shown" if is_cut else title)

@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from streamscale.errors import DataError, SettingsError
 from streamscale.inputs.block import Names
 from streamscale.jobs.common import loaded
-from streamscale.models.base import Classifier
-from streamscale.plots import _axes, _rows
-from streamscale.plots._axes import ORANGE
-from streamscale.plots._scatter import pair
+from streamscale.models.classifier import Classifier, history_of
+from streamscale.plots import sampling, style
+from streamscale.plots.scatter import pair
+from streamscale.plots.style import ORANGE
 
 
 def weight_path(
@@ -27,21 +27,21 @@ def weight_path(
     label : The path's name in a legend, for several paths on one Axes.
     """
     model = _model_of(model)
-    known = _rows.names_in(model)
+    known = sampling.names_in(model)
     if len(known) < 2:
         raise DataError("a path needs two weights, and the model has only one")
     names = pair(columns) or [known[i] for i in np.argsort(-abs(model.w), kind="stable")[:2]]
-    x, y = model.w_history[:, _rows.positions(names, known, "the model never learned")].T
-    ax = _axes.prepared(ax, "both")
+    x, y = model.w_history[:, sampling.positions(names, known, "the model never learned")].T
+    ax = style.prepared(ax, "both")
     (line,) = ax.plot(x, y, linewidth=1.0, label=label)
     ax.plot(x[0], y[0], "o", color=line.get_color(), markerfacecolor="white", zorder=3)
     ax.plot(x[-1], y[-1], "*", color=ORANGE, markersize=16, markeredgecolor="white", zorder=4)
     ax.margins(0.15, 0.1)
     backing = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    _axes.note(ax, "start", x[0], y[0], leftwards=x[0] <= x[-1], color="0.25", bbox=backing)
-    _axes.note(ax, " end ", x[-1], y[-1], leftwards=x[0] > x[-1], color=ORANGE, bbox=backing)
-    _axes.name_axes(ax, names, known, "weight of {}")
-    _axes.legend_of_lines(ax)
+    style.note(ax, "start", x[0], y[0], leftwards=x[0] <= x[-1], color="0.25", bbox=backing)
+    style.note(ax, " end ", x[-1], y[-1], leftwards=x[0] > x[-1], color=ORANGE, bbox=backing)
+    style.name_axes(ax, names, known, "weight of {}")
+    style.legend_of_lines(ax)
     ax.set_title("The path of two weights")
     return ax
 
@@ -55,17 +55,16 @@ def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) 
     label : The curve's name in a legend, for several curves on one Axes.
     """
     model = _model_of(model)
-    history, losses = model._layer().losses, model.losses
     # A long history pools its entries. Each then stands at the last call that it covers.
-    calls = np.minimum(np.arange(1, len(losses) + 1) * history.stride, history.calls)
-    ax = _axes.prepared(ax, "both")
+    calls, losses = history_of(model).last_calls(), model.losses
+    ax = style.prepared(ax, "both")
     ax.plot(calls, losses, marker="o" if len(losses) <= 30 else "", markersize=4, label=label)
     ax.update_datalim([(1, 0)])
     ax.autoscale(axis="y")
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     ax.set(title="Training loss", xlabel="epoch or learning call", ylabel="mean log loss")
-    _axes.legend_of_lines(ax)
+    style.legend_of_lines(ax)
     return ax
 
 

@@ -17,16 +17,16 @@ _MOST_WARNINGS = 5
 _log = logging.getLogger("streamscale")
 
 
-class Notes:
+class ProgressLog:
     def __init__(self, mode: Mode, announcer: Announcer) -> None:
         self._mode, self._announcer = mode, announcer
         self._skipped = 0
         self._progress, self._progress_due = "", -math.inf
         self._has_checked_features = False
 
-    def fields_in(self, checkpoint: Checkpoint) -> None:
+    def announce_fields(self, checkpoint: Checkpoint) -> None:
         if not (fields := checkpoint.fields).is_named:
-            self._announcer.tell(fields.features, fields.ignored, f"in {checkpoint.name}")
+            self._announcer.announce(fields.features, fields.ignored, f"in {checkpoint.name}")
 
     def skipped(self, record: Record, problem: str) -> None:
         self._skipped += 1
@@ -41,10 +41,10 @@ class Notes:
         is_due = any(counts.values()) and time.monotonic() >= self._progress_due
         # After a failure nothing is held, and the counts include records that were not saved.
         if held and line != self._progress and (is_due or is_last):
-            _log.info(line + self._mode.remark(held))
+            _log.info(line + self._mode.progress_suffix(held))
             self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
 
-    def empty_features(self, read_folder: Callable[[], list[Checkpoint]]) -> None:
+    def warn_of_empty_features(self, read_folder: Callable[[], list[Checkpoint]]) -> None:
         """Look once, as soon as records are saved, because a run may never end."""
         if self._has_checked_features:
             return
@@ -59,7 +59,7 @@ class Notes:
             if scaler.n_features_in_
             for name in scaler.feature_names_in_[scaler.n_samples_seen_ > 0]
         }
-        if empty := [name for name in self._mode.columns or () if name not in filled]:
+        if empty := [name for name in self._mode.schema.numeric or () if name not in filled]:
             _log.warning(f"so far, no record has had a number in {listing(empty)}")
         elif not filled:
             _log.warning("so far, no record has had a number in a top-level field")

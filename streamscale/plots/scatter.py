@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
-from streamscale.plots import _axes, _rows
-from streamscale.plots._axes import BLUE, ORANGE
-from streamscale.scalers.base import Scaler
+from streamscale.mappings.base import ColumnMapping
+from streamscale.plots import sampling, style
+from streamscale.plots.style import BLUE, ORANGE
 
 
 def train_test_scatter(
@@ -29,22 +29,29 @@ def train_test_scatter(
     scaler : A fitted scaler, or a `ScaledClassifier`, to scale both by.
     columns : The two columns. By default the first two of the scaler's, or of the training rows'.
     """
-    picker, samples = _rows.Picker(pair(columns), scaler, 2), (_rows.Sample(), _rows.Sample())
+    reader, samples = (
+        sampling.ColumnReader(pair(columns), scaler, 2),
+        (sampling.Sample(), sampling.Sample()),
+    )
     for sample, data in zip(samples, (train, test), strict=True):
-        for block in picker.blocks(data):
+        for block in reader.blocks(data):
             sample.add(block)
-    return draw_samples(*samples, picker.scaler, picker.names, ax)
+    return draw_samples(*samples, reader.mapping, reader.names, ax)
 
 
 def pair(columns: Any) -> list[Hashable] | None:
-    names = _rows.chosen(columns)
+    names = sampling.chosen(columns)
     if names is not None and len(names) != 2:
         raise SettingsError(f"columns must be two names or positions, got {listing(names)}")
     return names
 
 
 def draw_samples(
-    train: _rows.Sample, test: _rows.Sample, scaler: Scaler | None, names: Names, ax: Axes | None
+    train: sampling.Sample,
+    test: sampling.Sample,
+    mapping: ColumnMapping | None,
+    names: Names,
+    ax: Axes | None,
 ) -> Axes:
     clouds = []
     for role, sample in (("training", train), ("test", test)):
@@ -53,16 +60,16 @@ def draw_samples(
         if len(names) < 2:
             raise DataError(f"a scatter needs two columns, and there is only {listing(names)}")
         points = sample.columns(names, f"the {role} data has no")
-        if scaler is not None:
-            points = _rows.scaled(scaler, names, points)
-        points = points[(np.abs(points) < _axes.FARTHEST).all(axis=1)]  # Also drops the gaps.
+        if mapping is not None:
+            points = sampling.scaled(mapping, names, points)
+        points = points[(np.abs(points) < style.FARTHEST).all(axis=1)]  # That also drops NaN.
         share = "" if len(points) == sample.seen else f"{len(points):,} of "
         clouds.append((points.T, f"{role} rows ({share}{sample.seen:,})"))
-    ax = _axes.prepared(ax, "both")
+    ax = style.prepared(ax, "both")
     for ((x, y), label), color, marker in zip(clouds, (BLUE, ORANGE), "o^", strict=True):
         size, alpha = (16, 0.4) if len(x) > 400 else (22, 0.75) if len(x) > 30 else (60, 1.0)
         ax.scatter(x, y, s=size, color=color, marker=marker, alpha=alpha, lw=0, label=label)
-    _axes.name_axes(ax, names, train.names, "{}" if scaler is None else "{}, scaled")
+    style.name_axes(ax, names, train.names, "{}" if mapping is None else "{}, scaled")
     ax.set_title("Training and test rows")
     ax.legend(handletextpad=0.2)
     return ax

@@ -7,12 +7,10 @@ all three where they lie, as flat runs of `lanes` values.
 """
 
 import functools
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 Panel = NDArray[Any]
@@ -48,22 +46,6 @@ def _divided(*shapes: tuple[int, ...]) -> list[Task]:
                 tasks.append(Task(index, slice(first, last), columns, start, stop))
         column += groups * width
     return tasks
-
-
-def columns_of(panels: Sequence[Panel]) -> Iterator[NDArray[Any]]:
-    for panel in panels:
-        for group in panel:
-            yield from group.T
-
-
-def column_of(panels: Sequence[Panel], position: int) -> NDArray[Any]:
-    return next(itertools.islice(columns_of(panels), position, None))
-
-
-def rows_of(panels: Sequence[Panel], rows: slice | NDArray[Any]) -> NDArray[np.float64]:
-    """Return a row-major float64 copy of some rows."""
-    parts = [panel[0, rows] if len(panel) == 1 else panel[:, rows, 0].T for panel in panels]
-    return np.ascontiguousarray(np.concatenate(parts, axis=1, dtype=np.float64))
 
 
 def flat_groups(panel: Panel, task: Task) -> Panel:

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FixedLocator
 
 from streamscale.errors import SettingsError
-from streamscale.plots._names import labels_for
+from streamscale.plots.labels import labels_for
 
 BLUE, PALE_BLUE, ORANGE, GREY = "#2563a8", "#bcd5ef", "#d9560b", "#6b7480"
 MOST_ROWS = 40  # Of a picture with a row for each column, unless the columns are chosen.

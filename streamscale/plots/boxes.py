@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import is_fitted
 from streamscale.inputs.block import Names
-from streamscale.plots import _axes, _rows
-from streamscale.plots._axes import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
+from streamscale.plots import sampling, style
+from streamscale.plots.style import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.robust import RobustScaler
+from streamscale.scalers.robust import RobustScaler, quantiles_of
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 _THINNEST_BOX = 1 / 150  # Of a linear axis.
@@ -31,50 +32,46 @@ def box_plot(
     scaler : A fitted scaler, or a `ScaledClassifier`.
     columns : The columns to draw. By default the first 40 of the scaler's, or of the data's.
     """
-    picker = _rows.Picker(_rows.chosen(columns), scaler, _axes.MOST_ROWS)
-    scaler = picker.scaler
+    reader = sampling.ColumnReader(sampling.chosen(columns), scaler, style.MOST_ROWS)
+    mapping = reader.mapping
     if isinstance(data, RobustScaler):
         seen = data
-        if columns is None and scaler is None:
-            picker = _rows.Picker(None, seen, _axes.MOST_ROWS)
+        if columns is None and mapping is None:
+            reader = sampling.ColumnReader(None, seen, style.MOST_ROWS)
     elif isinstance(data, Scaler):
         raise SettingsError(f"{data} keeps no quantiles; pass the rows first, then the scaler")
     else:
         seen = RobustScaler()
-        for block in picker.blocks(data):
+        for block in reader.blocks(data):
             seen.partial_fit(block)
-        if seen._state is None or not seen.n_features_in_:
-            lack = f"has no {listing(picker.names)}" if picker.names else "is empty"
+        if not is_fitted(seen) or not seen.n_features_in_:
+            lack = f"has no {listing(reader.names)}" if reader.names else "is empty"
             raise DataError(f"there is nothing to draw: the data {lack}")
-    names, known = picker.names, _rows.names_in(seen)
+    names, known = reader.names, sampling.names_in(seen)
     if columns is None:  # As in `transform`, a frame may hold a subset of the scaler's columns.
         names = [name for name in names if name in set(known)] or names
-    marks = quantiles(seen, _SHARES)[:, _rows.positions(names, known, "the data has no")]
-    if scaler is not None:
-        marks = _rows.scaled(scaler, names, marks)  # Scaling keeps the order of the values.
-    marks = marks.clip(-FARTHEST, FARTHEST)
+    quantiles = quantiles_of(seen, _SHARES)[:, sampling.positions(names, known, "the data has no")]
+    if mapping is not None:
+        quantiles = sampling.scaled(
+            mapping, names, quantiles
+        )  # Scaling keeps the order of the values.
+    quantiles = quantiles.clip(-FARTHEST, FARTHEST)
 
-    ax = _axes.prepared(ax, "x", _axes.size_for(len(names), 7.5))
-    _draw(ax, marks)
-    _axes.name_rows(ax, names, known)
-    title = "Before scaling" if scaler is None else f"After {scaler}"
-    if len(names) < (total := len(picker.candidates)):
+    ax = style.prepared(ax, "x", style.size_for(len(names), 7.5))
+    _draw(ax, quantiles)
+    style.name_rows(ax, names, known)
+    title = "Before scaling" if mapping is None else f"After {mapping.inputs.owner}"
+    if len(names) < (total := len(reader.candidates)):
         title += f", {len(names)} of {total:,} columns"
     ax.set_title(title)
     unit = "value" if scaler is None else "scaled value"
     ax.set_xlabel(unit if ax.get_xscale() == "linear" else f"{unit} (logarithmic away from 0)")
-    _note_oddities(ax, marks)
+    _note_oddities(ax, quantiles)
     return ax
 
 
-def quantiles(seen: RobustScaler, shares: tuple[float, ...]) -> Floats:
-    """Return a row for each share, and a column for each feature."""
-    statistic: Any = seen._learned().statistic
-    return np.asarray(statistic.at(shares, seen.n_features_in_).T)
-
-
-def _draw(ax: Axes, marks: Floats) -> None:
-    least, low, first, median, third, high, most = marks
+def _draw(ax: Axes, quantiles: Floats) -> None:
+    least, low, first, median, third, high, most = quantiles
     rows, has_box = np.arange(len(median)), third > first
     if (varies := most > least).any():
         ends = np.nanmin(least), np.nanmax(most)
@@ -83,7 +80,7 @@ def _draw(ax: Axes, marks: Floats) -> None:
             sizes = np.where(has_box, np.maximum(-first, third), np.maximum(-least, most))[varies]
             # Far from 0, as with timestamps, logarithms would make the boxes no wider.
             if (small := np.quantile(sizes, 0.1)) < max(-ends[0], ends[1]) / 20:
-                _axes.spread_by_powers(ax, small, *ends)
+                style.spread_by_powers(ax, small, *ends)
     ax.use_sticky_edges = False
     ax.hlines(rows, least, most, GREY, linewidth=0.6, alpha=0.45)
     ax.hlines(rows, low, high, BLUE, linewidth=1.3)
@@ -92,13 +89,13 @@ def _draw(ax: Axes, marks: Floats) -> None:
     ax.vlines(median, rows - 0.31, rows + 0.31, ORANGE, linewidth=1.6, zorder=3)
 
 
-def _note_oddities(ax: Axes, marks: Floats) -> None:
+def _note_oddities(ax: Axes, quantiles: Floats) -> None:
     scale = ax.xaxis.get_transform()
     middle = scale.transform(np.array(ax.get_xlim())).mean()
-    for row, (least, most) in enumerate(marks[[0, -1]].T):
+    for row, (least, most) in enumerate(quantiles[[0, -1]].T):
         if np.isnan(least):
-            _axes.note(ax, "no values", 0, row, xycoords=ax.get_yaxis_transform())
+            style.note(ax, "no values", 0, row, xycoords=ax.get_yaxis_transform())
         elif least == most:
             is_right = scale.transform(np.array([least]))[0] > middle
             text = "constant" if abs(least) < FARTHEST else "off the scale"
-            _axes.note(ax, text, least, row, leftwards=is_right)
+            style.note(ax, text, least, row, leftwards=is_right)

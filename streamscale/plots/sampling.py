@@ -7,19 +7,20 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
+from streamscale.estimator import features_of
 from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.features import Features
+from streamscale.inputs.dispatch import as_chunk, chunks_of
+from streamscale.inputs.features import Features, GrowingFeatures
 from streamscale.jobs.common import loaded, scaler_of
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.drift import chunks_of
-from streamscale.scalers.state import checked_columns
+from streamscale.mappings.base import ColumnMapping
+from streamscale.schema import Schema
+from streamscale.transformers.state import checked_columns, mapping_of
 
 SAMPLE_ROWS = 1000
 
 
 def names_in(estimator: Any) -> list[Hashable]:
-    return list(estimator._features_of(estimator._learned()).labels())
+    return list(features_of(estimator).labels())
 
 
 def chosen(columns: Any) -> list[Hashable] | None:
@@ -34,13 +35,14 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
     return [places[name] for name in names]
 
 
-class Picker:
+class ColumnReader:
     """Reads `columns`, or else the first `most` of the scaler's columns or of the data's."""
 
     def __init__(self, columns: list[Hashable] | None, owner: Any, most: int) -> None:
         """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
         self._owner = owner = loaded(owner)
-        self.scaler = scaler = None if owner is None else scaler_of(owner)
+        scaler = None if owner is None else scaler_of(owner)
+        self.mapping = None if scaler is None else mapping_of(scaler)
         self._is_open = columns is None and scaler is None
         self._most = most if columns is None else len(columns)
         self.candidates = dict.fromkeys(columns or ([] if scaler is None else names_in(scaler)))
@@ -57,14 +59,14 @@ class Picker:
                 chunk = self._named(chunk)
                 if self._is_open:
                     self.candidates.update(dict.fromkeys(chunk.names or ()))
-                block = chunk.numbers(chunk.positions_of(set(self.names)))
+                block = chunk.select(Schema(tuple(self.names)))
                 if block.sparse is not None:
                     block = Block.of_matrix(block.names, block.sparse.toarray())
                 yield block
 
     def _named(self, chunk: Chunk) -> Chunk:
         owner = self._owner
-        features = Features() if owner is None else owner._features_of(owner._learned())
+        features = Features() if owner is None else features_of(owner)
         if chunk.names is not None and features.names is not None:
             return chunk
         block = chunk.numbers(None)
@@ -77,12 +79,12 @@ class Sample:
 
     def __init__(self) -> None:
         self.seen = 0
-        self._random, self._features = np.random.default_rng(0), Features()
+        self._random, self._features = np.random.default_rng(0), GrowingFeatures()
         self._keys, self._rows = np.empty(0), np.empty((0, 0))
 
     def add(self, block: Block) -> None:
         match = self._features.match(block, "the sample")
-        self._features.adopt(match)
+        self._features.add(match)
         self.seen += block.n_rows
         keys = self._random.random(block.n_rows)
         bar = self._keys[-1] if len(self._keys) == SAMPLE_ROWS else 1.0
@@ -105,8 +107,8 @@ class Sample:
         return self._rows[:, positions(names, self.names, lack)]
 
 
-def scaled(scaler: Scaler, names: Names, rows: Floats) -> Floats:
-    """Return the rows scaled. A gap stays one, as does a column that the scaler has no value of."""
-    slots = np.array(positions(names, names_in(scaler), "the scaler never learned"))
-    result = scaler._scaled(scaler._current(), Block.of_matrix(names, rows), slots).matrix()
-    return np.where(np.isnan(rows) | (scaler.n_samples_seen_[slots] == 0), np.nan, result)
+def scaled(mapping: ColumnMapping, names: Names, rows: Floats) -> Floats:
+    """Return the rows scaled, with NaN for a missing value and for a column that learned none."""
+    slots = np.array(positions(names, mapping.inputs.features.labels(), "the scaler never learned"))
+    result = mapping.apply(Block.of_matrix(names, rows), slots).matrix()
+    return np.where(np.isnan(rows) | ~mapping.inputs.has_values[slots], np.nan, result)

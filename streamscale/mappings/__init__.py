@@ -1,0 +1,1 @@
+"""Mappings: immutable functions from input columns to output columns. See `base.py`."""

@@ -1,0 +1,127 @@
+"""The state of `SingleLayer`: a linear model for two labels, which it may meet one at a time.
+
+A lone label is taken to be the positive one. If its partner then sorts after it, the weights are
+negated, which gives just what learning it as the negative one would have given, provided that they
+started at 0. Weights that start at 1 therefore have a mirror while the label is alone: a second
+output that starts at -1, and that is negated in their place.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.arrays import Floats, Ints
+from streamscale.inputs.block import Block
+from streamscale.inputs.features import GrowingFeatures, Match
+from streamscale.models import losses
+from streamscale.models.history import History
+from streamscale.models.labels import Labels, as_labels, equals
+from streamscale.models.linear import Batch, LinearModel, zero_weights
+from streamscale.models.losses import Logistic, RowLoss
+from streamscale.models.sgd import Optimizer, Weights
+from streamscale.storage import Document, checked_floats, require, saved_floats
+
+
+class LayerSettings(NamedTuple):
+    optimizer: Optimizer
+    first_weight: float
+    epochs: int
+    seed: int | None
+
+
+class Mirrored(NamedTuple):
+    """A loss for two outputs that each learn the target. Only the first one is reported."""
+
+    loss: Logistic
+
+    def gradient(self, scores: Floats, target: float, weight: float, errors: Floats) -> RowLoss:
+        losses.gradient(self.loss, scores[1:], target, weight, errors[1:])
+        return losses.gradient(self.loss, scores, target, weight, errors)
+
+    def metric(self, scores: Floats, target: float) -> float:
+        return losses.metric(self.loss, scores, target)
+
+
+class BinaryModel(LinearModel):
+    def __init__(self, labels: Labels, first_weight: float) -> None:
+        has_mirror = len(labels.seen) < 2 and first_weight != 0
+        super().__init__(outputs=1 + has_mirror)
+        self.labels = labels
+
+    @property
+    def loss(self) -> Logistic | Mirrored:
+        # A tie goes to the same label before and after the two change sides.
+        loss = Logistic(tie_is_positive=self.labels.swapped)
+        return Mirrored(loss) if len(self.coef) == 2 else loss
+
+    def start(self, match: Match, first_weight: float) -> None:
+        """Add the features that are new in a chunk."""
+        self.add_features(match, [first_weight, -first_weight][: len(self.weights.coef)])
+
+    def batches(
+        self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
+    ) -> Iterator[Batch]:
+        """Take on a chunk's labels, and yield its rows. They come in two parts if the second label
+        arrives among them, so that they are learned as they would be one by one."""
+        y, counted = as_labels(y, block.n_rows, owner), None if weights is None else weights > 0
+        declared = self.labels if classes is None else self.labels.declaring(classes)
+        labels, second = declared.including_all(y, counted), 0
+        if len(declared.seen) < len(labels.seen) == 2:
+            is_second = equals(y, labels.seen[1])
+            second = int(np.argmax(is_second if counted is None else is_second & counted))
+            self.labels = Labels(labels.seen[:1])
+            yield Batch(block, slots, self.labels.targets(y), weights, 0, second)
+        self._relabel(labels)
+        yield Batch(block, slots, labels.targets(y), weights, second, block.n_rows)
+
+    def _relabel(self, labels: Labels) -> None:
+        if len(self.labels.seen) < len(labels.seen) == 2:
+            is_negated = labels.swapped and self.history.steps > 0
+            kept, sign = (np.s_[-1:], -1.0) if is_negated else (np.s_[:1], 1.0)
+            coef, coef_squares, intercept, intercept_squares = (
+                a[kept].copy() for a in self.weights
+            )
+            # Adding 0 keeps a weight of 0 from becoming -0.
+            coef, intercept = sign * coef + 0.0, sign * intercept + 0.0
+            self.weights = Weights(coef, coef_squares, intercept, intercept_squares)
+            path = np.ascontiguousarray(sign * self.history.path[:, kept] + 0.0)
+            self.history = self.history._replace(path=path)
+        self.labels = labels
+
+    def export(self) -> Document:
+        first, *mirror = map(self._export_output, range(len(self.weights.coef)))
+        path = {"path": first.pop("path")}
+        labels = {"labels": list(self.labels.seen)}
+        document = self.features.export() | labels | first | self.history.export() | path
+        return document | {"mirror": mirror[0]} if mirror else document
+
+    def _export_output(self, output: int) -> Document:
+        coef, coef_squares, intercept, intercept_squares = (a[output] for a in self.weights)
+        return {
+            "w": coef[: self.features.width],
+            "w_squares": coef_squares[: self.features.width],
+            "b": float(intercept),
+            "b_squares": float(intercept_squares),
+            "path": self.history.points(output),
+        }
+
+    @classmethod
+    def restored(cls, saved: Document, first_weight: float) -> "BinaryModel":
+        model = cls(Labels().declaring(np.fromiter(saved["labels"], dtype=object)), first_weight)
+        require(model.labels.seen, "it has no labels")
+        model.features = GrowingFeatures.restored(saved)
+        width = model.features.width
+        # Without a saved mirror, the weights themselves are negated, as the first release did.
+        outputs = [saved, saved.get("mirror", saved)]
+        outputs = outputs if "mirror" in saved else outputs[: len(model.weights.coef)]
+        coefs = [[saved_floats(one, key, width) for one in outputs] for key in ("w", "w_squares")]
+        model.weights = weights = zero_weights(len(outputs), width)
+        weights.coef[:, :width], weights.coef_squares[:, :width] = coefs
+        for key, intercepts in ("b", weights.intercept), ("b_squares", weights.intercept_squares):
+            intercepts[:] = checked_floats([one[key] for one in outputs], key, len(outputs))
+        smallest = weights.coef_squares.min(initial=weights.intercept_squares.min())
+        require(smallest >= 1, "an accumulator is below 1")
+        paths = [one["path"] for one in outputs]
+        model.history = History.restored(saved, paths, width, weights.coef.shape[1])
+        return model

@@ -1,0 +1,172 @@
+"""The state of a linear model with any loss: its features, weights and history."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.arrays import NONE, Floats, Ints, copied_into
+from streamscale.errors import CellError, overflow_error
+from streamscale.estimator import State
+from streamscale.inputs.block import Block
+from streamscale.inputs.features import GrowingFeatures, Match
+from streamscale.models import sgd
+from streamscale.models.history import History
+from streamscale.models.sgd import DenseRows, Learner, Optimizer, SparseRows, Weights
+from streamscale.native.simd import LANES
+from streamscale.rollback import Undo
+
+_STEP_OVERFLOWS = "would take a weight past float64; scale the data or lower learning_rate"
+_SCORE_OVERFLOWS = "takes w.x past float64 in both directions; scale the data"
+
+
+class Batch(NamedTuple):
+    """The rows of a block from `first` up to `last`, to train on. Those of weight 0 are skipped."""
+
+    block: Block
+    slots: Ints  # Of the block's columns.
+    targets: NDArray[Any]  # Numbers or booleans.
+    weights: Floats | None
+    first: int
+    last: int
+
+    @property
+    def n_steps(self) -> int:
+        if self.weights is None:
+            return self.last - self.first
+        return int(np.count_nonzero(self.weights[self.first : self.last]))
+
+    def part(self, start: int, stop: int) -> tuple[Floats, Floats]:
+        """Return the targets and the weights of some rows, as new arrays of floats."""
+        weights = np.ones(stop - start) if self.weights is None else self.weights[start:stop].copy()
+        return self.targets[start:stop].astype(np.float64), weights
+
+
+def zero_weights(outputs: int, width: int) -> Weights:
+    shape = outputs, width + -width % LANES  # The kernels read whole vectors.
+    return Weights(np.zeros(shape), np.ones(shape), np.zeros(outputs), np.ones(outputs))
+
+
+class LinearModel(State):
+    """Its methods leave it spoiled if they fail, so train a new one, or take a `snapshot` first."""
+
+    features: GrowingFeatures
+
+    def __init__(self, outputs: int) -> None:
+        self.features = GrowingFeatures()
+        self.weights, self.history = zero_weights(outputs, 0), History.empty(outputs)
+
+    @property
+    def coef(self) -> Floats:
+        """A view of the weights, of shape (outputs, features)."""
+        return self.weights.coef[:, : self.features.width]
+
+    def snapshot(self, slots: Ints) -> Undo:
+        """Return a function that undoes one learning call on these slots."""
+        attributes, remove_features = dict(vars(self), plans=None), self.features.snapshot()
+        coef, coef_squares, *intercepts = self.weights
+        counts, losses = self.history.counts, self.history.losses
+        in_coef = np.s_[:, slots[slots < coef.shape[1]]]
+        places: list[tuple[Any, Any]] = [(coef, in_coef), (coef_squares, in_coef)]
+        places += [(array, ...) for array in (*intercepts, counts)]
+        places.append((losses, [self.history.calls >> self.history.loss_halvings]))
+        copies = [array[place].copy() for array, place in places]
+
+        def undo() -> None:
+            for (array, place), copy in zip(places, copies, strict=True):
+                array[place] = copy
+            vars(self).update(attributes)
+            remove_features()
+
+        return undo
+
+    def add_features(self, match: Match, first_weights: Sequence[float]) -> None:
+        """Give a match's new columns their first weight in each output."""
+        self.invalidate()
+        known, (outputs, capacity) = self.features.width, self.weights.coef.shape
+        if match.width > capacity:  # Doubling lets each new feature cost constant time.
+            larger = zero_weights(outputs, max(match.width, 2 * known))
+            self.weights = Weights(*map(copied_into, larger, self.weights))
+        self.weights.coef[:, known : match.width] = np.array(first_weights)[:, None]
+        self.features.add(match)
+        self.make_room(0)
+        if not self.history.steps:
+            self.history.path[0], self.history.path_widths[0] = self.weights.coef, match.width
+
+    def make_room(self, steps: int) -> None:
+        """Let the history hold so many more steps."""
+        self.history = self.history.with_room(
+            steps, self.features.width, self.weights.coef.shape[1]
+        )
+
+    def workspace(self) -> sgd.Workspace:
+        return sgd.Workspace(np.zeros(LANES), *np.zeros((2, len(self.coef))))
+
+    def room_for_backup(self, n_values: int) -> Weights:
+        return zero_weights(len(self.coef), n_values)
+
+    def learner(self, loss: Any, optimizer: Optimizer) -> Learner:
+        """Return this model as the kernels take it."""
+        return Learner(loss, optimizer, self.weights, self.history, self.workspace())
+
+    def train(
+        self, batch: Batch, loss: Any, optimizer: Optimizer, order: Ints | None = None
+    ) -> None:
+        """Take a step for each row of a batch: in turn, or all of its block in a given order."""
+        block, slots, targets, weights, first, last = batch
+        self.make_room(batch.n_steps)
+        learner, is_whole = self.learner(loss, optimizer), order is not None or _is_ready(block)
+        for start, stop in [(first, last)] if is_whole else block.batches(first, last):
+            rows, part = _rows_of(block, slots, start, stop), slice(start, stop)
+            row = sgd.train(
+                learner, rows, order, targets[part], None if weights is None else weights[part]
+            )
+            if row != NONE:
+                raise _error_in_row(block, start + row, _STEP_OVERFLOWS)
+
+    def end_call(self) -> None:
+        """Finish an epoch or a learning call, which makes an entry among the losses."""
+        self.history = self.history.after_call()
+
+    def scores(self, block: Block, slots: Ints) -> Floats:
+        """Return w.x + b, of shape (rows, outputs)."""
+        scores = np.empty((block.n_rows, len(self.weights.coef)))
+        for start, stop in (
+            [(0, block.n_rows)] if _is_ready(block) else block.batches(0, block.n_rows)
+        ):
+            rows = _rows_of(block, slots, start, stop)
+            sgd.score_rows(self.weights, rows, self.workspace(), scores[start:stop])
+        for row in np.flatnonzero(~np.isfinite(scores).all(axis=1)).tolist():
+            if np.isnan(scores[row]).any() or np.isinf(block.row_major(row, row + 1)).any():
+                raise _error_in_row(block, row, _SCORE_OVERFLOWS)
+        return scores
+
+
+def _is_ready(block: Block) -> bool:
+    """Tell whether the kernels can read a block's rows where they lie."""
+    shapes = [(len(panel), panel.dtype) for panel in block.panels]
+    return block.sparse is not None or shapes == [(1, np.dtype(np.float64))]
+
+
+def _rows_of(block: Block, slots: Ints, start: int, stop: int) -> DenseRows | SparseRows:
+    if (matrix := block.sparse) is not None:
+        return SparseRows(
+            matrix.indptr[start:], matrix.indices, matrix.data.astype(float, copy=False)
+        )
+    return dense_rows(block, slots, start, stop)
+
+
+def dense_rows(block: Block, slots: Ints, start: int, stop: int) -> DenseRows:
+    """Return some rows of a block, with their columns in the order of the slots."""
+    columns = None if (slots[1:] > slots[:-1]).all() else np.argsort(slots)
+    return DenseRows(block.row_major(start, stop, columns), np.sort(slots))
+
+
+def _error_in_row(block: Block, row: int, effect: str) -> CellError:
+    """Return the error for a row that overflows, which blames its largest value."""
+    values = np.nan_to_num(block.row_major(row, row + 1)[0], posinf=np.inf, neginf=-np.inf)
+    if not len(values):
+        return CellError(f"its sample weight {effect}", None, row)
+    position = int(np.argmax(np.abs(values)))
+    return overflow_error(values[position], effect, block.name_at(position), row)

@@ -1,0 +1,194 @@
+"""The state of `ScaledClassifier`: a scaler and a layer that learn together, row by row."""
+
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.errors import CellError, DataError
+from streamscale.estimator import State, fitted_state, settings_of
+from streamscale.inputs.block import Block, Names
+from streamscale.inputs.features import Features
+from streamscale.mappings.base import PASS_THROUGH
+from streamscale.models import sgd, streaming
+from streamscale.models.binary import BinaryModel
+from streamscale.models.layer import SingleLayer
+from streamscale.models.linear import Batch, dense_rows
+from streamscale.models.rows import ModelPlan
+from streamscale.rollback import Rollback, Undo
+from streamscale.scalers.base import Scaler, recipe_of, statistic_of
+from streamscale.stats.rowwise import Row
+from streamscale.stats.welford import empty_table
+from streamscale.storage import Document
+from streamscale.transformers.state import current_state, mapping_of, sparse_error_of
+
+OWNER = "ScaledClassifier"
+
+
+class Pipeline(State):
+    """Its parts are the user's `scaler_` and `layer_`, so their settings can change at any time."""
+
+    def __init__(self, scaler: Scaler, layer: SingleLayer) -> None:
+        self.scaler, self.layer, self.tally = scaler, layer, np.zeros(1, streaming.TALLY)
+
+    @property
+    def model(self) -> BinaryModel:
+        return fitted_state(self.layer)
+
+    @property
+    def features(self) -> Features:  # type: ignore[override]
+        return self.model.features
+
+    def export(self) -> Document:
+        rows, *running = self.tally.item()
+        return {"rows": rows, "running": running, "scaler": self.scaler, "layer": self.layer}
+
+    def aligned(self, block: Block, layer: Features, *, imputes: bool = True) -> Block:
+        """Give a block the names that the parts know, and any absent columns that are imputed."""
+        scaler = current_state(self.scaler).features
+        if block.names is None:
+            features = layer if layer.width else scaler
+            features.match(block, OWNER)
+            return block.renamed(features.names or None)
+        if scaler.names is None:
+            slots = scaler.match(block, OWNER).slots.tolist()
+            if slots != list(block.names) and not layer.names:
+                return block.renamed(None)  # The layer too must match such frames by position.
+            block = block.renamed(slots)
+        if imputes and (absent := self.imputed(names := block.names or [])):
+            missing = Block.of_matrix(None, np.full((block.n_rows, len(absent)), np.nan))
+            return Block([*names, *absent], block.n_rows, block.panels + missing.panels)
+        return block
+
+    def imputed(self, names: Names) -> Names:
+        """Return the features that are not among `names` and yet get a value."""
+        if not recipe_of(self.scaler).impute:
+            return []
+        present, features = set(names), current_state(self.scaler).features
+        return [name for name in features.labels() if name not in present]
+
+    def scaler_slots(self, names: Names) -> Ints:
+        """Return the slot of each column in the scaler, or PASS_THROUGH if it leaves one alone."""
+        is_numeric, slots = (
+            settings_of(self.scaler).schema.is_numeric,
+            np.full(len(names), PASS_THROUGH),
+        )
+        own = {position: name for position, name in enumerate(names) if is_numeric(name)}
+        features = current_state(self.scaler).features
+        slots[list(own)] = features.match_names(list(own.values()), self.scaler).slots
+        return slots
+
+    def scaled(self, block: Block) -> Block:
+        """Return an aligned block as the layer gets it."""
+        slots = np.arange(block.width) if block.names is None else self.scaler_slots(block.names)
+        return mapping_of(self.scaler).apply(block.as_float64(), slots)
+
+    def learn(
+        self, block: Block, y: Any, classes: Any, weights: Floats | None, freeze_after: int
+    ) -> None:
+        """Learn an aligned chunk, each row as `learn_one` would: all, or after an error none."""
+        model, scaler, tally = self.model, current_state(self.scaler), self.tally.copy()
+        match = model.features.match(block, OWNER)
+        undo: list[Undo] = [model.snapshot(match.slots), lambda: np.copyto(self.tally, tally)]
+        if learns_scaler := not self.scaler.frozen:
+            if block.sparse is not None and (problem := sparse_error_of(self.scaler)):
+                raise DataError(problem)
+            if weights is not None:
+                statistic_of(self.scaler).check_weights(weights)
+            own = scaler.features.match(block.select(settings_of(self.scaler).schema), OWNER)
+            scaler.invalidate()
+            scaler.statistic.reserve(own, block.n_rows)
+            undo += [scaler.statistic.snapshot(own.slots, block.n_rows), scaler.features.snapshot()]
+            undo.append(self.scaler.unfreeze)
+        with Rollback(*undo):
+            if learns_scaler:
+                scaler.features.add(own)
+            model.start(match, settings_of(self.layer).first_weight)
+            for batch in model.batches(block, match.slots, y, classes, weights, OWNER):
+                model.make_room(batch.n_steps)
+                if 0 < (left := freeze_after - int(self.tally["rows"][0])) <= batch.n_steps:
+                    stop = batch.first + rows_for(left, weights, batch.first)
+                    self._learn_in_turn(batch._replace(last=stop))
+                    self.scaler.freeze()
+                    batch = batch._replace(first=stop)
+                self._learn_in_turn(batch)
+            model.end_call()
+
+    def _learn_in_turn(self, batch: Batch) -> None:
+        block, in_slot_order = batch.block, np.argsort(batch.slots).tolist()
+        names = list(map(block.name_at, in_slot_order))
+        for start, stop in block.batches(batch.first, batch.last):
+            while start < stop:
+                rows, labels = dense_rows(block, batch.slots, start, stop), batch.part(start, stop)
+                row = streaming.learn_rows(*self._kernel_arguments(names), rows, *labels, False)
+                if row == NONE:
+                    break
+                self.learn_in_parts(batch, start + row)
+                start += row + 1
+
+    def learn_in_parts(self, batch: Batch, row: int) -> None:
+        """Learn one row of a batch through the parts' own interfaces, which say what is wrong."""
+        model, optimizer = self.model, settings_of(self.layer).optimizer
+        block, (targets, weights) = batch.block.rows(row, row + 1), batch.part(row, row + 1)
+        try:
+            learner = model.learner(model.loss, optimizer)
+            learner.work.scores[:] = model.scores(self.scaled(block), batch.slots)[0]
+            streaming.count_prediction(self.tally, learner, targets.item(), weights.item())
+            if not self.scaler.frozen:
+                scaler, schema = current_state(self.scaler), settings_of(self.scaler).schema
+                own = block.select(schema)
+                scaler.update(own, scaler.features.match(own, OWNER), weights, scaler.layout)
+            scaled = Batch(self.scaled(block), batch.slots, targets, read_only(weights), 0, 1)
+            model.train(scaled, model.loss, optimizer)
+        except CellError as error:
+            raise error.at(error.column, row) from None
+
+    def _row_scaler(self, names: Names) -> streaming.RowScaler:
+        slots = self.scaler_slots(names)
+        own = np.flatnonzero(slots != PASS_THROUGH)
+        row = Row(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
+        scaler = (
+            recipe_of(self.scaler).scaling,
+            statistic_of(self.scaler).arrays,
+            self.scaler.frozen,
+        )
+        return streaming.RowScaler(*scaler, slots, np.zeros(len(names)), own, row)
+
+    def _kernel_arguments(self, names: Names) -> tuple[Any, Any, Any, Any]:
+        """Return the first arguments of `streaming.learn_rows`, for rows with these names."""
+        learner = self.model.learner(self.model.loss, settings_of(self.layer).optimizer)
+        return self._row_scaler(names), learner, self.model.room_for_backup(len(names)), self.tally
+
+    def plan(self, keys: Names, names: Names, learns: bool, freeze_after: int) -> ModelPlan | None:
+        """Return a plan for dict rows that have these keys, of which the model uses `names`."""
+        model, scaler, is_frozen = self.model, current_state(self.scaler), self.scaler.frozen
+        match, statistic = model.features.match_names(names, OWNER), statistic_of(self.scaler)
+        is_new_to_scaler = (self.scaler_slots(names) >= scaler.features.width).any()
+        if match.new or (learns and is_new_to_scaler and not is_frozen):
+            return None
+        model.add_dependent(self)
+        scaler.add_dependent(self)
+        plan = ModelPlan(keys, names, match.slots, model)
+        if not learns:
+            fixed = self._row_scaler(plan.names), model.weights, plan.values, plan.slots, plan.work
+            plan.score = streaming.score_row.bind(*fixed)
+            return plan
+        (targets, weights), rows = np.zeros((2, 1)), self.tally["rows"]
+        row = sgd.DenseRows(read_only(plan.values[None]), plan.slots), targets, weights
+        learn_row = streaming.learn_rows.bind(*self._kernel_arguments(plan.names), *row, True)
+
+        def learn(target: float, weight: float) -> bool:
+            if freeze_after and rows[0] + 1 == freeze_after:
+                return False  # Learning that row and freezing must be one atomic step.
+            if weight != 1.0 and not is_frozen:
+                statistic.check_weights(weight)
+            targets[0], weights[0] = target, weight
+            return learn_row() == NONE
+
+        plan.learn = learn
+        return plan
+
+
+def rows_for(count: int, weights: Floats | None, first: int = 0) -> int:
+    """Return how many rows from `first` on it takes to have `count` whose weight is not 0."""
+    return count if weights is None else int(np.flatnonzero(weights[first:])[count - 1]) + 1

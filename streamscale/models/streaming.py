@@ -1,0 +1,111 @@
+"""The fused loop of a scaler and a layer: for each row, predict, update the scaler, take a step.
+
+It is only a faster way to do what `Pipeline.learn_in_parts` does. It stops at any row that it
+cannot learn as it is, and leaves that row to the parts.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.arrays import NONE, Floats, Ints, Records
+from streamscale.mappings.affine import forward
+from streamscale.models import losses, sgd
+from streamscale.models.history import has_room_for_call
+from streamscale.native.compiler import helper, row_kernel
+from streamscale.scalers.formula import Scaling, derive, scale_values
+from streamscale.stats import rowwise
+
+# The rows learned; and for those learned in streaming, the sums of weight, metric and loss.
+TALLY = np.dtype([("rows", np.int64), *((name, float) for name in ("weight", "metric", "loss"))])
+
+
+class RowScaler(NamedTuple):
+    """A scaler, and where its columns are among the values of a row."""
+
+    scaling: Scaling
+    arrays: Any  # Those of its statistic.
+    is_frozen: bool
+    slots: Ints  # For each value of the row. It is PASS_THROUGH for one that is not scaled.
+    scaled: Floats  # Room for the scaled row.
+    positions: Ints  # Of the scaler's own values.
+    own: rowwise.Row  # Room for those.
+
+
+@helper
+def _rescale(scaler: RowScaler, own: rowwise.Row, values: Floats) -> bool:
+    """Stage the row in the statistic, and scale it by what that will be once it has learned it."""
+    for i in range(len(own.slots)):
+        own.values[i] = values[scaler.positions[i]]
+    if rowwise.stage(scaler.arrays, own) != NONE:
+        return False
+    for i in range(len(own.slots)):
+        coefficients = derive(scaler.scaling, rowwise.peek(scaler.arrays, own, i))
+        scaler.scaled[scaler.positions[i]] = forward(own.values[i], coefficients)
+    return True
+
+
+@helper
+def _score(s: RowScaler, weights: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace) -> bool:
+    is_scaled = scale_values(s.scaling, s.arrays, s.slots, x, s.scaled)
+    return is_scaled and sgd.score(weights, s.scaled, slots, len(work.scores), work)
+
+
+@helper
+def _metric_and_loss(learner: sgd.Learner, target: float) -> tuple[float, float]:
+    scores, errors = learner.work.scores, learner.work.errors
+    value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, errors)
+    return losses.metric(learner.loss, scores, target), value - math.log(likelihood)
+
+
+@helper
+def _count(tally: Records, weight: float, metric: float, loss: float) -> None:
+    tally[0].rows += 1
+    tally[0].weight += weight
+    tally[0].metric += weight * metric
+    tally[0].loss += weight * loss
+
+
+@row_kernel
+def count_prediction(tally: Records, learner: sgd.Learner, target: float, weight: float) -> None:
+    """Add the prediction in `learner.work.scores` to the running sums."""
+    _count(tally, weight, *_metric_and_loss(learner, target))
+
+
+@row_kernel
+def score_row(s: RowScaler, w: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace) -> bool:
+    return _score(s, w, x, slots, work)
+
+
+@row_kernel
+def learn_rows(
+    scaler: RowScaler,
+    learner: sgd.Learner,
+    backup: sgd.Weights,
+    tally: Records,
+    rows: sgd.DenseRows,
+    targets: Floats,
+    weights: Floats,
+    is_whole_call: bool,
+) -> int:
+    """Learn rows in turn, each in both parts or in neither. Return the one it stops at, or NONE."""
+    if is_whole_call and not has_room_for_call(learner.history):
+        return 0
+    for index in range(len(targets)):
+        values, target, weight = rows.matrix[index], targets[index], weights[index]
+        if weight == 0.0:
+            continue
+        if not _score(scaler, learner.weights, values, rows.slots, learner.work):
+            return index
+        metric, loss = _metric_and_loss(learner, target)
+        own = rowwise.Row(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
+        if not scaler.is_frozen and not _rescale(scaler, own, values):
+            return index
+        if not sgd.step_or_undo(learner, scaler.scaled, rows.slots, target, weight, backup):
+            return index
+        if not scaler.is_frozen:
+            rowwise.commit(scaler.arrays, own)
+        _count(tally, weight, metric, loss)
+    learner.history.counts[0].calls += is_whole_call
+    return NONE

@@ -1,0 +1,1 @@
+"""What every transformer shares, whatever its statistic and its mapping are."""

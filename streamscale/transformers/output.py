@@ -1,0 +1,67 @@
+"""scikit-learn's output protocol: the names and the container of a transformed chunk."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import features_of, fitted_state, settings_of
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.transformers.state import AnyTransformer
+
+
+def _made_up_names(positions: Iterable[Any]) -> list[Any]:
+    return [f"x{position}" for position in positions]
+
+
+def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArray[Any]:
+    state = fitted_state(transformer)
+    features = state.features
+    if input_features is None:
+        names = state.layout or features.names or _made_up_names(range(features.width))
+    else:
+        names, has_columns = list(input_features), settings_of(transformer).schema.numeric
+        if features.names is None:
+            if len(names) != features.width:
+                raise DataError(
+                    "input_features should have length equal to number of features "
+                    f"({features.width}), got {len(names)}"
+                )
+        elif not has_columns and not features.slots.keys() >= set(names):
+            raise DataError(
+                f"input_features is not equal to feature_names_in_: {listing(features.names)}"
+            )
+    return np.fromiter(names, dtype=object, count=len(names))
+
+
+def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str] | None) -> Any:
+    """Return a result as the frame that `set_output` has `chosen`, or else scikit-learn has."""
+    get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
+    container = get_config()["transform_output"] if get_config else "default"
+    container = chosen["transform"] if chosen else container
+    if container == "default" or isinstance(result, Chunk | dict | list):
+        return result
+    if hasattr(result, "tocsr"):
+        raise SettingsError(
+            f'{container} output does not support sparse data; call set_output(transform="default")'
+        )
+    import narwhals.stable.v2 as nw
+
+    features, given = features_of(transformer), as_chunk(result).names
+    if given is None:
+        names = list(features.names or names_out(transformer))
+        if container == "pandas":
+            import pandas as pd
+
+            return pd.DataFrame(result, columns=names, copy=False)
+        return nw.from_numpy(result, list(map(str, names)), backend="polars").to_native()
+    frame = nw.from_native(result, eager_only=True)
+    wrapped: Any = frame.to_pandas() if container == "pandas" else frame.to_polars()
+    if features.names is None:  # The columns must agree with `get_feature_names_out`.
+        positions = range(features.width)
+        wrapped.columns = _made_up_names(given if set(given) <= set(positions) else positions)
+    return wrapped
