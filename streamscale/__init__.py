@@ -6,85 +6,59 @@ The names listed here are the public API; the modules that define them are inter
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from streamscale.errors import (
-    DataError,
-    FileError,
-    NotFittedError,
-    SettingsError,
-    StreamscaleError,
-)
-
-if _TYPE_CHECKING:
-    from streamscale.jobs.fit import fit_file
-    from streamscale.jobs.predict import predict_file
-    from streamscale.jobs.read import read_chunks
-    from streamscale.jobs.train import train_file
-    from streamscale.jobs.transform import transform_file
-    from streamscale.models.layer import SingleLayer
-    from streamscale.models.scaled import ScaledClassifier
-    from streamscale.saving import from_dict, load
-    from streamscale.scalers.maxabs import MaxAbsScaler
-    from streamscale.scalers.mean import MeanNormalizer
-    from streamscale.scalers.minmax import MinMaxScaler
-    from streamscale.scalers.robust import RobustScaler
-    from streamscale.scalers.standard import StandardScaler
-    from streamscale.threads import set_threads
-    from streamscale.transformers.merging import merge
-
 __version__ = "0.1.0"
 
-__all__ = [
-    "DataError",
-    "FileError",
-    "MaxAbsScaler",
-    "MeanNormalizer",
-    "MinMaxScaler",
-    "NotFittedError",
-    "RobustScaler",
-    "ScaledClassifier",
-    "SettingsError",
-    "SingleLayer",
-    "StandardScaler",
-    "StreamscaleError",
-    "fit_file",
-    "from_dict",
-    "load",
-    "merge",
-    "predict_file",
-    "read_chunks",
-    "set_threads",
-    "train_file",
-    "transform_file",
-]
-
 # Each name is imported on first use, so that `import streamscale` loads nothing heavy.
-_HOMES = {
-    "MaxAbsScaler": "scalers.maxabs",
-    "MeanNormalizer": "scalers.mean",
-    "MinMaxScaler": "scalers.minmax",
-    "RobustScaler": "scalers.robust",
-    "ScaledClassifier": "models.scaled",
-    "SingleLayer": "models.layer",
-    "StandardScaler": "scalers.standard",
-    "fit_file": "jobs.fit",
-    "from_dict": "saving",
-    "load": "saving",
-    "merge": "transformers.merging",
-    "predict_file": "jobs.predict",
-    "read_chunks": "jobs.read",
-    "set_threads": "threads",
-    "train_file": "jobs.train",
-    "transform_file": "jobs.transform",
+_NAMES_BY_MODULE = {
+    "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
+    "jobs.fit": ["fit_file"],
+    "jobs.predict": ["predict_file"],
+    "jobs.read": ["read_chunks"],
+    "jobs.train": ["train_file"],
+    "jobs.transform": ["transform_file"],
+    "models.layer": ["SingleLayer"],
+    "models.scaled": ["ScaledClassifier"],
+    "saving": ["from_dict", "load"],
+    "scalers.maxabs": ["MaxAbsScaler"],
+    "scalers.mean": ["MeanNormalizer"],
+    "scalers.minmax": ["MinMaxScaler"],
+    "scalers.robust": ["RobustScaler"],
+    "scalers.standard": ["StandardScaler"],
+    "threads": ["set_threads"],
+    "transformers.merging": ["merge"],
 }
 
-if not _TYPE_CHECKING:
+if _TYPE_CHECKING:
+    from streamscale.errors import DataError as DataError
+    from streamscale.errors import FileError as FileError
+    from streamscale.errors import NotFittedError as NotFittedError
+    from streamscale.errors import SettingsError as SettingsError
+    from streamscale.errors import StreamscaleError as StreamscaleError
+    from streamscale.jobs.fit import fit_file as fit_file
+    from streamscale.jobs.predict import predict_file as predict_file
+    from streamscale.jobs.read import read_chunks as read_chunks
+    from streamscale.jobs.train import train_file as train_file
+    from streamscale.jobs.transform import transform_file as transform_file
+    from streamscale.models.layer import SingleLayer as SingleLayer
+    from streamscale.models.scaled import ScaledClassifier as ScaledClassifier
+    from streamscale.saving import from_dict as from_dict
+    from streamscale.saving import load as load
+    from streamscale.scalers.maxabs import MaxAbsScaler as MaxAbsScaler
+    from streamscale.scalers.mean import MeanNormalizer as MeanNormalizer
+    from streamscale.scalers.minmax import MinMaxScaler as MinMaxScaler
+    from streamscale.scalers.robust import RobustScaler as RobustScaler
+    from streamscale.scalers.standard import StandardScaler as StandardScaler
+    from streamscale.threads import set_threads as set_threads
+    from streamscale.transformers.merging import merge as merge
+else:
+    _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+    __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'streamscale' has no attribute {name!r}")
-        value = globals()[name] = getattr(_import_module(f"streamscale.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(_import_module(f"streamscale.{_MODULE_OF[name]}"), name)
         return value
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

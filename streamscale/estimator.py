@@ -105,22 +105,21 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             return plan
         return plans.find(x, learns, self._make_plan)
 
-    def _refuse_empty(self, block: Block, weights: Floats | None) -> None:
-        shape = (block.n_rows, block.width)
-        for count, what in zip(shape, ("sample", "feature"), strict=True):
-            if not count:
-                raise DataError(
-                    f"Found array with 0 {what}(s) (shape={shape}) "
-                    f"while a minimum of 1 is required by {self}.fit"
-                )
-        if weights is not None and not weights.any():
-            raise DataError(f"{self}.fit has nothing to learn: every sample weight is zero")
-
-    def _has_rows_to_learn(self, block: Block, weights: Floats | None) -> bool:
-        if not block.n_rows or (weights is not None and not weights.any()):
+    def _has_rows_to_learn(self, block: Block, weights: Floats | None, *, is_fit: bool) -> bool:
+        """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored."""
+        is_weightless, shape = (
+            weights is not None and not weights.any(),
+            (block.n_rows, block.width),
+        )
+        if not is_fit and (is_weightless or not block.n_rows):
             return False
-        if not block.width and block.names is None:
-            self._refuse_empty(block, weights)
+        if not block.n_rows or (not block.width and (is_fit or block.names is None)):
+            raise DataError(
+                f"Found array with 0 {'feature' if block.n_rows else 'sample'}(s) (shape={shape}) "
+                f"while a minimum of 1 is required by {self}.fit"
+            )
+        if is_weightless:
+            raise DataError(f"{self}.fit has nothing to learn: every sample weight is zero")
         return True
 
     @property

@@ -1,6 +1,7 @@
 """Updates that are made wholly or not at all."""
 
 from collections.abc import Callable
+from typing import Any
 
 Undo = Callable[[], object]
 
@@ -13,7 +14,7 @@ class Rollback:
     """
 
     def __init__(self, *steps: Undo) -> None:
-        self._steps = steps
+        self._undo = in_turn(*steps)
 
     def __enter__(self) -> None:
         pass
@@ -26,6 +27,12 @@ class Rollback:
                 self._undo()
                 raise
 
-    def _undo(self) -> None:
-        for step in self._steps:
-            step()
+
+def in_turn(*steps: Undo) -> Undo:
+    return lambda: [step() for step in steps]
+
+
+def restoring(array: Any, place: Any = ...) -> Undo:
+    """Return a function that gives a part of an array its present values again."""
+    values = array[place].copy()
+    return lambda: array.__setitem__(place, values)

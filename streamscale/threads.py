@@ -43,12 +43,10 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> list[_Result]:
-    """Return the result of each task, in order.
-
-    After Ctrl-C other threads may still be at work, so tasks must not write to an estimator.
-    """
-    if len(tasks) < 2 or (count := thread_count()) == 1:
+def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task], share: bool) -> list[_Result]:
+    """Return the result of each task, in order. `share` says that they are worth other threads.
+    Those may go on for a moment after Ctrl-C, so tasks must not write to an estimator."""
+    if not share or len(tasks) < 2 or (count := thread_count()) == 1:
         return [work(task) for task in tasks]
     results: dict[int, _Result] = {}
     queue = enumerate(tasks)

@@ -20,11 +20,15 @@ _MOST_PLANS = 128
 class RowPlan:
     """A kernel that is bound to an estimator's arrays, for dict rows that have the same keys.
 
-    It reads the values called `names` into `values`. A subclass adds the kernel.
+    `run` works on the `values` of the keys called `names`, and perhaps on the row's `weight`. It
+    gives the same bits as a chunk of that one row. If it declines, it has changed nothing, and the
+    row must be taken as a chunk, which makes room for it or says what is wrong with it.
     """
 
+    run: Callable[..., Any]
+
     def __init__(self, keys: Names, names: Names) -> None:
-        self.names, access = names, DictAccess(keys, names)
+        self.names, self.weight, access = names, np.ones(1), DictAccess(keys, names)
         self.values, self.read, self.written = access.values, access.read, access.written
 
     def load(self, row: Row) -> None:

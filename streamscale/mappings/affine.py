@@ -104,7 +104,7 @@ def _apply_dense(block: Block, table: Floats, inverse: bool) -> Block:
         )
 
     tasks = divide(panels)
-    if not all(threads.run_all(work, tasks) if is_large(panels) else list(map(work, tasks))):
+    if not all(threads.run_all(work, tasks, is_large(panels))):
         for position, (xs, ys) in enumerate(zip(block.columns(), result.columns(), strict=True)):
             if len(rows := np.flatnonzero(np.isinf(xs) | np.isinf(ys))):
                 raise overflow_error(xs[rows[0]], _TOO_LARGE, block.name_at(position), int(rows[0]))

@@ -10,13 +10,13 @@ from river.base import MiniBatchClassifier
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, listing, without_row_number
-from streamscale.estimator import State, features_of, fitted_state
+from streamscale.estimator import Estimator, State, features_of, fitted_state, settings_of
 from streamscale.inputs.block import Block, Chunk
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.numbers import as_weight, as_weights
 from streamscale.inputs.results import frame_like, series_like
 from streamscale.inputs.rows import Row, keys_of
-from streamscale.models.binary import BinaryModel
+from streamscale.models.binary import BinaryModel, LayerSettings
 from streamscale.models.history import History
 from streamscale.models.labels import as_labels, equals
 from streamscale.models.losses import SMALLEST_PROBABILITY, sigmoid
@@ -32,10 +32,11 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
     """A subclass gives the score z = w.x + b of chunks, and a `ModelPlan` for dict rows."""
 
     @abc.abstractmethod
-    def _model(self) -> BinaryModel: ...
+    def _layer(self) -> Estimator[LayerSettings, BinaryModel]:
+        """Return the estimator that holds the weights."""
 
-    @abc.abstractmethod
-    def _first_weight(self) -> float: ...
+    def _model(self) -> BinaryModel:
+        return fitted_state(self._layer())
 
     @abc.abstractmethod
     def _scores(self, block: Block) -> Floats:
@@ -59,7 +60,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
             target = plan.labels.target_of[y]
         except (AttributeError, KeyError, TypeError):  # There is no plan, or the label is new.
             target = None
-        if target is None or not (w == 0.0 or plan.learn(target, w)):
+        if target is None or not (w == 0.0 or plan.run(target, w)):
             keys_of(x)
             with without_row_number():
                 self.partial_fit([x], np.fromiter([y], dtype=object), sample_weight=w)
@@ -119,7 +120,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
 
     def _decide_one(self, x: Row) -> tuple[float, tuple[Any, ...]]:
         plan = self._plan_for(x, False)
-        if plan.score():
+        if plan.run():
             return plan.work.scores.item(0), plan.labels.classes
         with without_row_number():
             return self._decide(as_chunk([x]), strict=False).item(), plan.labels.classes
@@ -176,7 +177,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
         points = history.points(0)
         if history.steps % 2**history.path_halvings:
             points.append(self.w)
-        path = np.full((len(points), self.n_features_in_), self._first_weight())
+        path = np.full((len(points), self.n_features_in_), settings_of(self._layer()).first_weight)
         for row, point in zip(path, points, strict=True):
             row[: len(point)] = point
         return path

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.estimator import fitted_state
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.numbers import as_weights
@@ -74,11 +73,8 @@ class SingleLayer(Classifier[LayerSettings, BinaryModel]):
             seed=None if seed is None else settings.whole("random_state", seed, 0, 2**32 - 1),
         )
 
-    def _model(self) -> BinaryModel:
-        return fitted_state(self)
-
-    def _first_weight(self) -> float:
-        return self._settings().first_weight
+    def _layer(self) -> Self:
+        return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | None = None) -> Self:
         """Forget what was learned, and visit the rows in a new random order in each epoch."""
@@ -86,7 +82,7 @@ class SingleLayer(Classifier[LayerSettings, BinaryModel]):
         epochs = usual_epochs if epochs is None else settings.whole("epochs", epochs, 1)
         block = as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
-        self._refuse_empty(block, weights)
+        self._has_rows_to_learn(block, weights, is_fit=True)
         y, counted = as_labels(y, block.n_rows, self), None if weights is None else weights > 0
         model = BinaryModel(Labels().including_all(y, counted), first_weight)
         model.start(match := model.features.match(block, self), first_weight)
@@ -106,7 +102,7 @@ class SingleLayer(Classifier[LayerSettings, BinaryModel]):
         optimizer, first_weight, *_ = self._settings()
         block = as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
-        if self._has_rows_to_learn(block, weights):
+        if self._has_rows_to_learn(block, weights, is_fit=False):
             model = self._state or BinaryModel(Labels(), first_weight)
             match = model.features.match(block, self)
             with Rollback(model.snapshot(match.slots)):

@@ -1,6 +1,6 @@
 """The state of a linear model with any loss: its features, weights and history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from streamscale.models import sgd
 from streamscale.models.history import History
 from streamscale.models.sgd import DenseRows, Learner, Optimizer, SparseRows, Weights
 from streamscale.native.simd import LANES
-from streamscale.rollback import Undo
+from streamscale.rollback import Undo, in_turn, restoring
 
-_STEP_OVERFLOWS = "would take a weight past float64; scale the data or lower learning_rate"
+STEP_OVERFLOWS = "would take a weight past float64; scale the data or lower learning_rate"
 _SCORE_OVERFLOWS = "takes w.x past float64 in both directions; scale the data"
 
 
@@ -64,22 +64,16 @@ class LinearModel(State):
 
     def snapshot(self, slots: Ints) -> Undo:
         """Return a function that undoes one learning call on these slots."""
-        attributes, remove_features = dict(vars(self), plans=None), self.features.snapshot()
-        coef, coef_squares, *intercepts = self.weights
-        counts, losses = self.history.counts, self.history.losses
-        in_coef = np.s_[:, slots[slots < coef.shape[1]]]
-        places: list[tuple[Any, Any]] = [(coef, in_coef), (coef_squares, in_coef)]
-        places += [(array, ...) for array in (*intercepts, counts)]
-        places.append((losses, [self.history.calls >> self.history.loss_halvings]))
-        copies = [array[place].copy() for array, place in places]
-
-        def undo() -> None:
-            for (array, place), copy in zip(places, copies, strict=True):
-                array[place] = copy
-            vars(self).update(attributes)
-            remove_features()
-
-        return undo
+        attributes = dict(vars(self), plans=None)
+        weights, history = self.weights, self.history
+        in_coef = np.s_[:, slots[slots < weights.coef.shape[1]]]
+        return in_turn(
+            *(restoring(array, in_coef) for array in (weights.coef, weights.coef_squares)),
+            *map(restoring, (weights.intercept, weights.intercept_squares, history.counts)),
+            restoring(history.losses, [history.calls >> history.loss_halvings]),
+            lambda: vars(self).update(attributes),
+            self.features.snapshot(),
+        )
 
     def add_features(self, match: Match, first_weights: Sequence[float]) -> None:
         """Give a match's new columns their first weight in each output."""
@@ -96,15 +90,11 @@ class LinearModel(State):
 
     def make_room(self, steps: int) -> None:
         """Let the history hold so many more steps."""
-        self.history = self.history.with_room(
-            steps, self.features.width, self.weights.coef.shape[1]
-        )
+        capacity = self.weights.coef.shape[1]
+        self.history = self.history.with_room(steps, self.features.width, capacity)
 
     def workspace(self) -> sgd.Workspace:
         return sgd.Workspace(np.zeros(LANES), *np.zeros((2, len(self.coef))))
-
-    def room_for_backup(self, n_values: int) -> Weights:
-        return zero_weights(len(self.coef), n_values)
 
     def learner(self, loss: Any, optimizer: Optimizer) -> Learner:
         """Return this model as the kernels take it."""
@@ -114,16 +104,12 @@ class LinearModel(State):
         self, batch: Batch, loss: Any, optimizer: Optimizer, order: Ints | None = None
     ) -> None:
         """Take a step for each row of a batch: in turn, or all of its block in a given order."""
-        block, slots, targets, weights, first, last = batch
         self.make_room(batch.n_steps)
-        learner, is_whole = self.learner(loss, optimizer), order is not None or _is_ready(block)
-        for start, stop in [(first, last)] if is_whole else block.batches(first, last):
-            rows, part = _rows_of(block, slots, start, stop), slice(start, stop)
-            row = sgd.train(
-                learner, rows, order, targets[part], None if weights is None else weights[part]
-            )
-            if row != NONE:
-                raise _error_in_row(block, start + row, _STEP_OVERFLOWS)
+        learner = self.learner(loss, optimizer)
+        for part, rows in _pieces(batch.block, batch.slots, batch.first, batch.last, order is None):
+            weights = None if batch.weights is None else batch.weights[part]
+            if (row := sgd.train(learner, rows, order, batch.targets[part], weights)) != NONE:
+                raise error_in_row(batch.block, part.start + row, STEP_OVERFLOWS)
 
     def end_call(self) -> None:
         """Finish an epoch or a learning call, which makes an entry among the losses."""
@@ -132,29 +118,25 @@ class LinearModel(State):
     def scores(self, block: Block, slots: Ints) -> Floats:
         """Return w.x + b, of shape (rows, outputs)."""
         scores = np.empty((block.n_rows, len(self.weights.coef)))
-        for start, stop in (
-            [(0, block.n_rows)] if _is_ready(block) else block.batches(0, block.n_rows)
-        ):
-            rows = _rows_of(block, slots, start, stop)
-            sgd.score_rows(self.weights, rows, self.workspace(), scores[start:stop])
+        for part, rows in _pieces(block, slots, 0, block.n_rows, True):
+            sgd.score_rows(self.weights, rows, self.workspace(), scores[part])
         for row in np.flatnonzero(~np.isfinite(scores).all(axis=1)).tolist():
             if np.isnan(scores[row]).any() or np.isinf(block.row_major(row, row + 1)).any():
-                raise _error_in_row(block, row, _SCORE_OVERFLOWS)
+                raise error_in_row(block, row, _SCORE_OVERFLOWS)
         return scores
 
 
-def _is_ready(block: Block) -> bool:
-    """Tell whether the kernels can read a block's rows where they lie."""
-    shapes = [(len(panel), panel.dtype) for panel in block.panels]
-    return block.sparse is not None or shapes == [(1, np.dtype(np.float64))]
-
-
-def _rows_of(block: Block, slots: Ints, start: int, stop: int) -> DenseRows | SparseRows:
+def _pieces(
+    block: Block, slots: Ints, first: int, last: int, may_cut: bool
+) -> Iterator[tuple[slice, DenseRows | SparseRows]]:
+    """Yield a range of rows as the kernels take them: whole, unless they must be converted."""
     if (matrix := block.sparse) is not None:
-        return SparseRows(
-            matrix.indptr[start:], matrix.indices, matrix.data.astype(float, copy=False)
-        )
-    return dense_rows(block, slots, start, stop)
+        values = matrix.data.astype(np.float64, copy=False)
+        yield slice(first, last), SparseRows(matrix.indptr[first:], matrix.indices, values)
+        return
+    is_ready = [(len(panel), panel.dtype) for panel in block.panels] == [(1, np.dtype(float))]
+    for start, stop in block.batches(first, last) if may_cut and not is_ready else [(first, last)]:
+        yield slice(start, stop), dense_rows(block, slots, start, stop)
 
 
 def dense_rows(block: Block, slots: Ints, start: int, stop: int) -> DenseRows:
@@ -163,7 +145,7 @@ def dense_rows(block: Block, slots: Ints, start: int, stop: int) -> DenseRows:
     return DenseRows(block.row_major(start, stop, columns), np.sort(slots))
 
 
-def _error_in_row(block: Block, row: int, effect: str) -> CellError:
+def error_in_row(block: Block, row: int, effect: str) -> CellError:
     """Return the error for a row that overflows, which blames its largest value."""
     values = np.nan_to_num(block.row_major(row, row + 1)[0], posinf=np.inf, neginf=-np.inf)
     if not len(values):

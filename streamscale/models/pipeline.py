@@ -13,9 +13,9 @@ from streamscale.mappings.base import PASS_THROUGH
 from streamscale.models import sgd, streaming
 from streamscale.models.binary import BinaryModel
 from streamscale.models.layer import SingleLayer
-from streamscale.models.linear import Batch, dense_rows
+from streamscale.models.linear import STEP_OVERFLOWS, Batch, dense_rows, error_in_row, zero_weights
 from streamscale.models.rows import ModelPlan
-from streamscale.rollback import Rollback, Undo
+from streamscale.rollback import Rollback, Undo, restoring
 from streamscale.scalers.base import Scaler, recipe_of, statistic_of
 from streamscale.stats.rowwise import Row
 from streamscale.stats.welford import empty_table
@@ -87,9 +87,9 @@ class Pipeline(State):
         self, block: Block, y: Any, classes: Any, weights: Floats | None, freeze_after: int
     ) -> None:
         """Learn an aligned chunk, each row as `learn_one` would: all, or after an error none."""
-        model, scaler, tally = self.model, current_state(self.scaler), self.tally.copy()
+        model, scaler = self.model, current_state(self.scaler)
         match = model.features.match(block, OWNER)
-        undo: list[Undo] = [model.snapshot(match.slots), lambda: np.copyto(self.tally, tally)]
+        undo: list[Undo] = [model.snapshot(match.slots), restoring(self.tally)]
         if learns_scaler := not self.scaler.frozen:
             if block.sparse is not None and (problem := sparse_error_of(self.scaler)):
                 raise DataError(problem)
@@ -98,8 +98,7 @@ class Pipeline(State):
             own = scaler.features.match(block.select(settings_of(self.scaler).schema), OWNER)
             scaler.invalidate()
             scaler.statistic.reserve(own, block.n_rows)
-            undo += [scaler.statistic.snapshot(own.slots, block.n_rows), scaler.features.snapshot()]
-            undo.append(self.scaler.unfreeze)
+            undo += [scaler.snapshot(own.slots, block.n_rows), self.scaler.unfreeze]
         with Rollback(*undo):
             if learns_scaler:
                 scaler.features.add(own)
@@ -118,30 +117,21 @@ class Pipeline(State):
         block, in_slot_order = batch.block, np.argsort(batch.slots).tolist()
         names = list(map(block.name_at, in_slot_order))
         for start, stop in block.batches(batch.first, batch.last):
-            while start < stop:
-                rows, labels = dense_rows(block, batch.slots, start, stop), batch.part(start, stop)
-                row = streaming.learn_rows(*self._kernel_arguments(names), rows, *labels, False)
-                if row == NONE:
-                    break
-                self.learn_in_parts(batch, start + row)
-                start += row + 1
+            rows, labels = dense_rows(block, batch.slots, start, stop), batch.part(start, stop)
+            row = streaming.learn_rows(*self._kernel_arguments(names), rows, *labels, False)
+            if row != NONE:
+                raise self._error_in_row(batch, start + row)
 
-    def learn_in_parts(self, batch: Batch, row: int) -> None:
-        """Learn one row of a batch through the parts' own interfaces, which say what is wrong."""
-        model, optimizer = self.model, settings_of(self.layer).optimizer
-        block, (targets, weights) = batch.block.rows(row, row + 1), batch.part(row, row + 1)
+    def _error_in_row(self, batch: Batch, row: int) -> CellError:
+        """Give a row that the fused loop refused to the parts in turn, to hear why."""
+        block, (_, weights) = batch.block.rows(row, row + 1), batch.part(row, row + 1)
         try:
-            learner = model.learner(model.loss, optimizer)
-            learner.work.scores[:] = model.scores(self.scaled(block), batch.slots)[0]
-            streaming.count_prediction(self.tally, learner, targets.item(), weights.item())
-            if not self.scaler.frozen:
-                scaler, schema = current_state(self.scaler), settings_of(self.scaler).schema
-                own = block.select(schema)
-                scaler.update(own, scaler.features.match(own, OWNER), weights, scaler.layout)
-            scaled = Batch(self.scaled(block), batch.slots, targets, read_only(weights), 0, 1)
-            model.train(scaled, model.loss, optimizer)
-        except CellError as error:
-            raise error.at(error.column, row) from None
+            self.model.scores(self.scaled(block), batch.slots)
+            self.scaler.partial_fit(block, sample_weight=weights)
+            error = error_in_row(self.scaled(block), 0, STEP_OVERFLOWS)
+        except CellError as refused:
+            error = refused
+        return error.at(error.column, row)
 
     def _row_scaler(self, names: Names) -> streaming.RowScaler:
         slots = self.scaler_slots(names)
@@ -157,7 +147,8 @@ class Pipeline(State):
     def _kernel_arguments(self, names: Names) -> tuple[Any, Any, Any, Any]:
         """Return the first arguments of `streaming.learn_rows`, for rows with these names."""
         learner = self.model.learner(self.model.loss, settings_of(self.layer).optimizer)
-        return self._row_scaler(names), learner, self.model.room_for_backup(len(names)), self.tally
+        backup = zero_weights(len(self.model.coef), len(names))
+        return self._row_scaler(names), learner, backup, self.tally
 
     def plan(self, keys: Names, names: Names, learns: bool, freeze_after: int) -> ModelPlan | None:
         """Return a plan for dict rows that have these keys, of which the model uses `names`."""
@@ -171,7 +162,7 @@ class Pipeline(State):
         plan = ModelPlan(keys, names, match.slots, model)
         if not learns:
             fixed = self._row_scaler(plan.names), model.weights, plan.values, plan.slots, plan.work
-            plan.score = streaming.score_row.bind(*fixed)
+            plan.run = streaming.score_row.bind(*fixed)
             return plan
         (targets, weights), rows = np.zeros((2, 1)), self.tally["rows"]
         row = sgd.DenseRows(read_only(plan.values[None]), plan.slots), targets, weights
@@ -185,7 +176,7 @@ class Pipeline(State):
             targets[0], weights[0] = target, weight
             return learn_row() == NONE
 
-        plan.learn = learn
+        plan.run = learn
         return plan
 
 

@@ -1,7 +1,6 @@
-"""The fast path of `SingleLayer` for dict rows. It gives the same bits as a chunk of one row."""
+"""The plan by which a model learns or scores one dict row, and the kernels of `SingleLayer`'s."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,18 +10,15 @@ from streamscale.inputs.rows import RowPlan
 from streamscale.models import sgd
 from streamscale.models.binary import BinaryModel
 from streamscale.models.history import has_room_for_call
+from streamscale.models.linear import zero_weights
 from streamscale.native.compiler import row_kernel
 
 
 class ModelPlan(RowPlan):
     """A row's values in the order of their slots, so that the order of its keys cannot matter.
 
-    If one of its calls returns False, it has changed nothing, and the row must be taken as a
-    chunk, which makes room for it or says what is wrong with it.
+    For learning, `run` takes the row's target and weight. Otherwise it sets `work.scores`.
     """
-
-    learn: Callable[[float, float], bool]  # It takes the row's target and weight.
-    score: Callable[[], bool]  # It sets `work.scores`.
 
     def __init__(self, keys: Names, names: Names, slots: Ints, model: BinaryModel) -> None:
         order = np.argsort(slots)
@@ -31,11 +27,11 @@ class ModelPlan(RowPlan):
 
     def bind_layer(self, model: BinaryModel, optimizer: sgd.Optimizer, learns: bool) -> None:
         if learns:
-            backup = model.room_for_backup(len(self.slots))
+            backup = zero_weights(len(model.coef), len(self.slots))
             fixed = model.learner(model.loss, optimizer), self.values, self.slots, backup
-            self.learn = functools.partial(_learn.entry_for(*fixed, 0.0, 0.0), *fixed)
+            self.run = functools.partial(_learn.entry_for(*fixed, 0.0, 0.0), *fixed)
         else:
-            self.score = _score.bind(model.weights, self.values, self.slots, self.work)
+            self.run = _score.bind(model.weights, self.values, self.slots, self.work)
 
 
 @row_kernel

@@ -9,15 +9,7 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError
-from streamscale.estimator import (
-    Estimator,
-    features_of,
-    fitted_state,
-    is_fitted,
-    set_state,
-    settings_of,
-    state_of,
-)
+from streamscale.estimator import Estimator, fitted_state, set_state, settings_of, state_of
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features
@@ -79,19 +71,14 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         return settings.whole("freeze_after", self.freeze_after, 1)
 
     def _nested(self, name: str) -> Estimator[Any, Any]:
-        if name == "scaler":
-            self.scaler = parts_of(self)[0]
-            return self.scaler
-        if name == "layer":
-            self.layer = parts_of(self)[1]
-            return self.layer
-        return super()._nested(name)
+        if name not in ("scaler", "layer"):
+            return super()._nested(name)
+        part = parts_of(self)[0] if name == "scaler" else parts_of(self)[1]
+        setattr(self, name, part)  # A default part must be kept, now that it will differ.
+        return part
 
-    def _model(self) -> BinaryModel:
-        return fitted_state(self).model
-
-    def _first_weight(self) -> float:
-        return settings_of(self.layer_).first_weight
+    def _layer(self) -> SingleLayer:
+        return self.layer_
 
     @property
     def scaler_(self) -> Scaler:
@@ -123,7 +110,7 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         pipeline = Pipeline(scaler.clone(), layer.clone())
         block = pipeline.aligned(as_chunk(X).select(EVERY_COLUMN), Features(), imputes=False)
         weights = as_weights(sample_weight, block.n_rows)
-        self._refuse_empty(block, weights)
+        self._has_rows_to_learn(block, weights, is_fit=True)
         n_rows = block.n_rows if weights is None else np.count_nonzero(weights)
         pipeline.tally["rows"], freeze_after = n_rows, self._settings()
         if scaler.frozen:
@@ -142,7 +129,7 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         """For each row in turn: predict it, update the scaler, and step the layer."""
         freeze_after, block = self._settings(), as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
-        if not self._has_rows_to_learn(block, weights):
+        if not self._has_rows_to_learn(block, weights, is_fit=False):
             return self
         pipeline = self._state or self._new_pipeline()
         block = pipeline.aligned(block, pipeline.features)
@@ -191,12 +178,10 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         return pipeline.plan(keys, names, learns, self._settings())
 
     def _restore(self, saved: Document) -> Pipeline:
-        scaler, layer = saved["scaler"], saved["layer"]
-        require(isinstance(scaler, Scaler) and is_fitted(scaler), "its scaler has learned nothing")
-        require(
-            isinstance(layer, SingleLayer) and is_fitted(layer), "its layer has learned nothing"
-        )
-        pipeline = Pipeline(scaler, layer)
+        for name, kind in ("scaler", Scaler), ("layer", SingleLayer):
+            is_usable = isinstance(saved[name], kind) and state_of(saved[name])
+            require(is_usable, f"its {name} has learned nothing")
+        pipeline = Pipeline(saved["scaler"], saved["layer"])
         pipeline.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
         return pipeline
 
@@ -215,7 +200,7 @@ def parts_of(model: ScaledClassifier) -> tuple[Scaler, SingleLayer]:
 
 def _warn_of_late_features(pipeline: Pipeline, block: Block) -> None:
     new = pipeline.features.match(block, "ScaledClassifier").new or ()
-    if (pipeline.scaler_slots(new) >= features_of(pipeline.scaler).width).any():
+    if (pipeline.scaler_slots(new) >= pipeline.scaler.n_features_in_).any():
         # Without the features' names, Python shows this only once however many of them come.
         warnings.warn(
             "a feature first appeared after freeze_after had frozen the scaler, so it is scaled "

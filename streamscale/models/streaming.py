@@ -1,7 +1,6 @@
 """The fused loop of a scaler and a layer: for each row, predict, update the scaler, take a step.
 
-It is only a faster way to do what `Pipeline.learn_in_parts` does. It stops at any row that it
-cannot learn as it is, and leaves that row to the parts.
+It does faster what the parts would do in turn, and stops at a row that one of them would refuse.
 """
 
 import math
@@ -46,36 +45,10 @@ def _rescale(scaler: RowScaler, own: rowwise.Row, values: Floats) -> bool:
     return True
 
 
-@helper
-def _score(s: RowScaler, weights: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace) -> bool:
-    is_scaled = scale_values(s.scaling, s.arrays, s.slots, x, s.scaled)
-    return is_scaled and sgd.score(weights, s.scaled, slots, len(work.scores), work)
-
-
-@helper
-def _metric_and_loss(learner: sgd.Learner, target: float) -> tuple[float, float]:
-    scores, errors = learner.work.scores, learner.work.errors
-    value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, errors)
-    return losses.metric(learner.loss, scores, target), value - math.log(likelihood)
-
-
-@helper
-def _count(tally: Records, weight: float, metric: float, loss: float) -> None:
-    tally[0].rows += 1
-    tally[0].weight += weight
-    tally[0].metric += weight * metric
-    tally[0].loss += weight * loss
-
-
-@row_kernel
-def count_prediction(tally: Records, learner: sgd.Learner, target: float, weight: float) -> None:
-    """Add the prediction in `learner.work.scores` to the running sums."""
-    _count(tally, weight, *_metric_and_loss(learner, target))
-
-
 @row_kernel
 def score_row(s: RowScaler, w: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace) -> bool:
-    return _score(s, w, x, slots, work)
+    is_scaled = scale_values(s.scaling, s.arrays, s.slots, x, s.scaled)
+    return is_scaled and sgd.score(w, s.scaled, slots, len(work.scores), work)
 
 
 @row_kernel
@@ -92,13 +65,18 @@ def learn_rows(
     """Learn rows in turn, each in both parts or in neither. Return the one it stops at, or NONE."""
     if is_whole_call and not has_room_for_call(learner.history):
         return 0
+    sums, scores = tally[0], learner.work.scores
     for index in range(len(targets)):
         values, target, weight = rows.matrix[index], targets[index], weights[index]
         if weight == 0.0:
             continue
-        if not _score(scaler, learner.weights, values, rows.slots, learner.work):
+        if not scale_values(scaler.scaling, scaler.arrays, scaler.slots, values, scaler.scaled):
             return index
-        metric, loss = _metric_and_loss(learner, target)
+        sgd.score(learner.weights, scaler.scaled, rows.slots, len(scores), learner.work)
+        if math.isnan(scores[0]):
+            return index
+        metric = losses.metric(learner.loss, scores, target)
+        value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, learner.work.errors)
         own = rowwise.Row(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
         if not scaler.is_frozen and not _rescale(scaler, own, values):
             return index
@@ -106,6 +84,8 @@ def learn_rows(
             return index
         if not scaler.is_frozen:
             rowwise.commit(scaler.arrays, own)
-        _count(tally, weight, metric, loss)
+        sums.rows, sums.weight = sums.rows + 1, sums.weight + weight
+        sums.metric += weight * metric
+        sums.loss += weight * (value - math.log(likelihood))
     learner.history.counts[0].calls += is_whole_call
     return NONE

@@ -7,19 +7,17 @@ on a file that is damaged or cannot be written. Here any such file only means co
 import contextlib
 import functools
 import hashlib
-import os
 import pickle
 import sys
 from collections.abc import Callable
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, compiler, serialize
 
 from streamscale.native import shortcuts
-
-_DIGEST_BYTES = 32
 
 
 def _digest_of(entry: Any) -> bytes:
@@ -36,7 +34,7 @@ _STAMP = _digest_of(resources.files("streamscale")) + numba.__version__.encode()
 
 
 def _checksum(payload: bytes) -> bytes:
-    return hashlib.sha256(_STAMP + payload).digest()
+    return hashlib.sha256(_STAMP + payload).hexdigest().encode()
 
 
 def _has_outside_code(kind: Any) -> bool:
@@ -45,11 +43,6 @@ def _has_outside_code(kind: Any) -> bool:
     if named_tuple is not None and not named_tuple.__module__.startswith("streamscale."):
         return True
     return any(map(_has_outside_code, getattr(kind, "types", ())))
-
-
-def _described(kind: Any) -> object:
-    # numba's own name for a named tuple leaves out its module.
-    return str(kind), getattr(kind, "instance_class", None)
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -65,23 +58,20 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         except (RuntimeError, OSError):  # No folder is writable.
             return None
 
-    def _path(self, signature: Any, codegen: Any) -> str | None:
+    def _path(self, signature: Any, codegen: Any) -> Path | None:
         if self.cache_path is None or any(map(_has_outside_code, signature)):
             return None
         modes = numba.config.BOUNDSCHECK, shortcuts.SWITCHED_OFF, sys.implementation.cache_tag
-        key = repr((list(map(_described, signature)), codegen.magic_tuple(), modes))
+        key = repr((signature, codegen.magic_tuple(), modes))
         name = f"{self._function.__module__}.{self._function.__name__}"
         digest = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return os.path.join(self.cache_path, f"{name}-{digest}.nbc")
+        return Path(self.cache_path, f"{name}-{digest}.nbc")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (path := self._path(signature, context.codegen())) is None:
-            return None
-        try:
-            with open(path, "rb") as file:
-                checksum, payload = file.read(_DIGEST_BYTES), file.read()
-        except OSError:
-            return None
+        saved, path = b"", self._path(signature, context.codegen())
+        with contextlib.suppress(OSError):
+            saved = path.read_bytes() if path else b""
+        checksum, _, payload = saved.partition(b"\n")
         if checksum != _checksum(payload):
             return None
         # Setting up numba's compiler would be a third of a short command's time. Only code that
@@ -91,10 +81,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))  # noqa: SLF001 - numba has no public way to load machine code.
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        path = self._path(signature, result.codegen)
-        if path is None or result.library.has_dynamic_globals:
+        if (path := self._path(signature, result.codegen)) is None:
             return
         payload = serialize.dumps(result._reduce())  # noqa: SLF001 - nor one to store it.
         # A file that is cut short, or that two processes write at once, fails its checksum.
-        with contextlib.suppress(OSError), open(path, "wb") as file:
-            file.write(_checksum(payload) + payload)
+        with contextlib.suppress(OSError):
+            path.write_bytes(_checksum(payload) + b"\n" + payload)

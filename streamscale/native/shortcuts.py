@@ -1,4 +1,4 @@
-"""The switch between each shortcut in this folder and its plain twin.
+"""The switch between each shortcut of the compiler and its plain twin.
 
 The twins give the same results more slowly. Tests and benchmarks choose them by naming shortcuts
 in the environment variable `STREAMSCALE_PLAIN`, with commas between the names.

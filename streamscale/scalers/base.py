@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import NONE, Floats, Ints
+from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.estimator import features_of, fitted_state, settings_of
 from streamscale.inputs.block import Names
 from streamscale.inputs.dispatch import chunks_of
 from streamscale.inputs.numbers import as_weight
 from streamscale.inputs.rows import Row, RowPlan
-from streamscale.mappings.affine import Affine, Coefficients
+from streamscale.mappings.affine import Affine
 from streamscale.scalers.drift import Comparison, Thresholds
-from streamscale.scalers.formula import AffineRecipe
-from streamscale.scalers.rows import LearningPlan, ScalingPlan
-from streamscale.stats.numeric import NumericStatistic
+from streamscale.scalers.formula import AffineRecipe, scale_in_place
+from streamscale.stats import rowwise, welford
+from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import TransformerSettings, current_state, mapping_of
 
@@ -40,64 +40,63 @@ class Scaler(Transformer):
         recipe = dataclasses.replace(cast(AffineRecipe, recipe), impute=impute)
         return TransformerSettings(recipe, schema)
 
-    def _coefficients(self) -> Coefficients:
-        return cast(Affine, mapping_of(self)).coefficients
+    def _divisors(self) -> Floats:
+        return np.array(cast(Affine, mapping_of(self)).coefficients.scale)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         names = list(filter(self._settings().schema.is_numeric, keys))
         match = current_state(self).features.match_names(names, self)
+        plan, arrays = RowPlan(keys, names), statistic_of(self).arrays
         if not learns:
-            return ScalingPlan(
-                keys, names, match.slots, statistic_of(self), recipe_of(self).scaling
-            )
-        return None if match.new else LearningPlan(keys, names, match.slots, statistic_of(self))
+            scaling = recipe_of(self).scaling
+            plan.run = scale_in_place.bind(scaling, arrays, match.slots, plan.values)
+        elif not match.new:
+            row, staged = read_only(plan.values[None]), welford.empty_table(len(names))
+            plan.run = rowwise.learn_rows.bind(arrays, row, match.slots, plan.weight, staged)
+        return None if learns and match.new else plan
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
         """Learn one row with weight `w`: all of it or, after an error, none."""
         if not self._frozen and (plan := self._plan_for(x, True)) is not None:
             if type(w) is not float or w != 1.0:
-                plan.statistic.check_weights(w := as_weight(w))
+                statistic_of(self).check_weights(w := as_weight(w))
             plan.weight[0] = w
-            if plan.learn() == _LEARNED:
+            if plan.run() == _LEARNED:
                 return
         super().learn_one(x, w=w)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
         plan = self._plan_for(x, False)
-        if plan is not None and plan.scale():
+        if plan is not None and plan.run():
             return plan.written(x)  # type: ignore[no-any-return]
         return super().transform_one(x)
 
     @property
     def n_samples_seen_(self) -> Floats:
         """The sum of the weights of the values learned; without weights, their count."""
-        return statistic_of(self).weights(self.n_features_in_)
+        return description_of(self).weight
 
     @property
     def n_missing_(self) -> Ints:
         """The rows without a value, also those from before the feature first appeared."""
-        return statistic_of(self).missing(self.n_features_in_)
-
-    def _moments(self) -> Any:
-        return statistic_of(self).moments(self.n_features_in_)
+        return description_of(self).missing
 
     @property
     def mean_(self) -> Floats:
-        return np.array(self._moments().mean)
+        return np.array(description_of(self).moments.mean)
 
     @property
     def var_(self) -> Floats:
-        """The variance of the population."""
-        return np.array(self._moments().var)
+        return np.array(description_of(self).moments.var)
 
     @property
     def data_min_(self) -> Floats:
-        return np.array(self._moments().min)
+        return np.array(description_of(self).moments.min)
 
     @property
     def data_max_(self) -> Floats:
-        return np.array(self._moments().max)
+        return np.array(description_of(self).moments.max)
 
     def summary(self) -> "pd.DataFrame":
         """Return count, missing, mean, std, min and max, with a row for each feature."""
@@ -139,6 +138,10 @@ def statistic_of(scaler: Scaler) -> NumericStatistic:
     return cast(NumericStatistic, fitted_state(scaler).statistic)
 
 
+def description_of(scaler: Scaler) -> Description:
+    return statistic_of(scaler).describe(scaler.n_features_in_)
+
+
 def summary_of(scaler: Scaler) -> dict[str, Any]:
     """Return the columns of `scaler.summary()` as arrays, without waiting for pandas to load."""
     return {
@@ -148,4 +151,4 @@ def summary_of(scaler: Scaler) -> dict[str, Any]:
         "std": np.sqrt(scaler.var_),
         "min": scaler.data_min_,
         "max": scaler.data_max_,
-    } | statistic_of(scaler).other_summaries(scaler.n_features_in_)
+    } | description_of(scaler).others

@@ -54,9 +54,9 @@ class _Sample(NamedTuple):
 
     @classmethod
     def of(cls, statistic: Any, width: int) -> "_Sample":
-        moments, missing = statistic.moments(width), statistic.missing(width)
+        moments, _, size, missing, _ = statistic.describe(width)
         rows = np.nan_to_num(moments.present) + missing
-        counts = statistic.sample_sizes(width), rows, missing / np.maximum(rows, 1)
+        counts = size, rows, missing / np.maximum(rows, 1)
         center = moments.mean, moments.mean_low
         return cls(*counts, *center, np.sqrt(moments.var), moments.min, moments.max)
 

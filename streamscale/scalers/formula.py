@@ -136,3 +136,8 @@ def scale_values(scaling: Scaling, arrays: Any, slots: Ints, values: Floats, out
         if math.isinf(x) or math.isinf(y):
             return False
     return True
+
+
+@row_kernel
+def scale_in_place(scaling: Scaling, arrays: Any, slots: Ints, values: Floats) -> bool:
+    return scale_values(scaling, arrays, slots, values, values)

@@ -49,4 +49,4 @@ class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
     @property
     def scale_(self) -> Floats:
         """The divisor: `max_abs_`, or 1 where that is 0."""
-        return np.array(self._coefficients().scale)
+        return self._divisors()

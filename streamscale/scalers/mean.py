@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
@@ -48,4 +46,4 @@ class MeanNormalizer(Scaler, recipe=mean_recipe):
     @property
     def scale_(self) -> Floats:
         """The divisor: max - min, or 1 where that is 0."""
-        return np.array(self._coefficients().scale)
+        return self._divisors()

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
@@ -67,7 +65,7 @@ class MinMaxScaler(Scaler, recipe=min_max_recipe):
     def scale_(self) -> Floats:
         """The factor in x * scale_ + min_, as in scikit-learn."""
         low, high = recipe_of(self).feature_range
-        return np.array((high - low) / self._coefficients().scale)
+        return (high - low) / self._divisors()
 
     @property
     def min_(self) -> Floats:

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, statistic_of
+from streamscale.scalers.base import Scaler, description_of, statistic_of
 from streamscale.scalers.formula import AffineRecipe, symmetric_clip
 from streamscale.stats.quantiles import QuantileSketches
 from streamscale.stats.rowwise import Summary
@@ -89,13 +87,13 @@ class RobustScaler(Scaler, recipe=robust_recipe):
     @property
     def center_(self) -> Floats | None:
         """The median, or None without `with_centering`."""
-        median = statistic_of(self).other_summaries(self.n_features_in_)["median"]
+        median = description_of(self).others["median"]
         return median if self.with_centering else None
 
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the quantile range, or 1 where that is 0. None without `with_scaling`."""
-        divisor = np.array(self._coefficients().scale)
+        divisor = self._divisors()
         return divisor if self.with_scaling else None
 
 

@@ -9,7 +9,7 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, recipe_of
+from streamscale.scalers.base import Scaler, description_of, recipe_of
 from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
@@ -97,7 +97,7 @@ class StandardScaler(Scaler, recipe=standard_recipe):
     @property
     def var_(self) -> Floats:
         """The variance, which divides by count - `ddof`, or NaN unless that is above 0."""
-        moments, ddof = self._moments(), recipe_of(self).formula.ddof
+        moments, ddof = description_of(self).moments, recipe_of(self).formula.ddof
         if not ddof:
             return np.array(moments.var)
         freedom = (moments.weight - ddof) + moments.weight_low
@@ -108,5 +108,5 @@ class StandardScaler(Scaler, recipe=standard_recipe):
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the standard deviation, or 1 where that is 0. None without `with_std`."""
-        divisor = np.array(self._coefficients().scale)
+        divisor = self._divisors()
         return divisor if self.with_std else None

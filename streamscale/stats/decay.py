@@ -11,18 +11,9 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
-from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import Row, commit_moments
-from streamscale.stats.welford import (
-    Moments,
-    add,
-    combine,
-    empty_table,
-    is_finite,
-    read,
-    single,
-    write,
-)
+from streamscale.stats.welford import Moments, add, empty_table, including, is_finite, read, write
 from streamscale.storage import Document, require, saved_floats
 
 _LOG_HALF = math.log(0.5)
@@ -41,7 +32,7 @@ class DecayArrays(NamedTuple):
             moments = read(self.table, slot)
             if not math.isnan(value):
                 aged = _aged(self, moments, self.rows[0] + 1 - self.last_row[slot])
-                moments = combine(aged, single(value, row.weight))
+                moments = including(aged, value, row.weight)
                 if not is_finite(moments):
                     return position
             write(row.staged, position, moments)
@@ -70,28 +61,22 @@ def _aged(decay: DecayArrays, m: Moments, age: int) -> Moments:
 
 
 class DecayedMoments(NumericStatistic):
-    """Min, max and the count of missing values do not fade."""
+    """It takes a halflife. Min, max and the count of missing values do not fade."""
 
     forgets = True
 
-    def __init__(self, halflife: float) -> None:
-        self._halflife, self.parameters = halflife, (halflife,)
-        super().__init__()
-
     def _allocate(self, capacity: int) -> DecayArrays:
-        rows, last_row = np.zeros(1, np.int64), np.zeros(capacity, np.int64)
-        change = math.expm1(_LOG_HALF / self._halflife)
-        return DecayArrays(empty_table(capacity), rows, last_row, self._halflife, change)
+        (halflife,), last_row = self.parameters, np.zeros(capacity, np.int64)
+        change = math.expm1(_LOG_HALF / halflife)
+        return DecayArrays(empty_table(capacity), np.zeros(1, np.int64), last_row, halflife, change)
 
-    def weights(self, width: int) -> Floats:
+    def describe(self, width: int) -> Description:
+        plain, halflife = super().describe(width), self.arrays.halflife
         with np.errstate(all="ignore"):
-            factors = np.exp2((self.arrays.last_row[:width] - self.rows) / self._halflife)
-            return np.asarray(super().weights(width) * factors)
-
-    def sample_sizes(self, width: int) -> Floats:
+            weight = plain.weight * np.exp2((self.arrays.last_row[:width] - self.rows) / halflife)
         # This is Kish's effective size, (sum of weights)**2 / sum of squared weights, at its limit.
-        most = 1 / math.tanh(-_LOG_HALF / self._halflife / 2)
-        return np.minimum(super().sample_sizes(width), most)
+        most = 1 / math.tanh(-_LOG_HALF / halflife / 2)
+        return plain._replace(weight=weight, sample_size=plain.sample_size.clip(max=most))
 
     def export(self, width: int) -> Document:
         return super().export(width) | {"last_row": self.arrays.last_row[:width]}
@@ -100,5 +85,5 @@ class DecayedMoments(NumericStatistic):
         super().restore(saved, width)
         last_row = saved_floats(saved, "last_row", width)
         require(((last_row % 1 == 0) & (last_row <= self.rows)).all(), "a last_row is no row")
-        require((last_row >= super().sample_sizes(width)).all(), "a last_row and a count disagree")
-        self.arrays.last_row[:width] = last_row
+        require((last_row >= saved["present"]).all(), "a last_row and a count disagree")
+        self.arrays.last_row[:] = last_row

@@ -1,8 +1,7 @@
 """What the statistics of numeric columns share: a table of moments, and learning row by row."""
 
-import abc
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,11 +9,21 @@ from streamscale.arrays import NONE, Flags, Floats, Ints, copied_into
 from streamscale.errors import CellError, DataError, overflow_error
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
-from streamscale.rollback import Rollback, Undo
+from streamscale.rollback import Rollback, Undo, in_turn, restoring
 from streamscale.stats import rowwise
 from streamscale.stats.statistic import Statistic
 from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, empty_table, fields_of
 from streamscale.storage import Document, require, saved_count, saved_floats
+
+
+class Description(NamedTuple):
+    """New arrays with a value for each slot."""
+
+    moments: Any  # `Moments` whose fields are arrays, with NaN where a slot has had no value.
+    weight: Floats  # The sum of its values' weights, as they count now.
+    sample_size: Floats  # How many values the moments rest on, whatever their weights.
+    missing: Ints
+    others: dict[str, Floats]  # What else a summary should show.
 
 
 class NumericStatistic(Statistic):
@@ -24,31 +33,34 @@ class NumericStatistic(Statistic):
     axis of slots. A chunk may replace the tuple, so code that holds it must then take it again.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *parameters: Any) -> None:
+        self.parameters: tuple[Any, ...] = parameters
         self.arrays = self._allocate(0)
 
-    @abc.abstractmethod
     def _allocate(self, capacity: int) -> Any:
         """Return empty `arrays` for this many slots."""
+        raise NotImplementedError
 
     @property
     def rows(self) -> int:
         return int(self.arrays.rows[0])
 
     def reserve(self, match: Match, n_rows: int) -> None:
-        if (capacity := self._capacity_for(match.width)) > len(self.arrays.table):
-            self.arrays = self._copied_into(self._allocate(capacity))
+        if match.width > len(self.arrays.table):
+            self.arrays = self._copy(match.width)
 
-    def _capacity_for(self, width: int) -> int:
-        # Doubling lets each new column cost constant time.
+    def _copy(self, width: int, *room: int) -> Any:
+        """Return a copy of `arrays` with room for `width` slots."""
         capacity = len(self.arrays.table)
-        return capacity if width <= capacity else max(width, 2 * capacity)
+        # Doubling lets each new column cost constant time.
+        larger = self._allocate(capacity if width <= capacity else max(width, 2 * capacity), *room)
+        self._copy_into(larger)
+        return larger
 
-    def _copied_into(self, larger: Any) -> Any:
+    def _copy_into(self, larger: Any) -> None:
         for target, array in zip(larger, self.arrays, strict=True):
             if isinstance(array, np.ndarray):
                 copied_into(target, array)
-        return larger
 
     def check_weights(self, weights: Any) -> None:
         """Refuse a sample weight, or one in an array, that this statistic cannot take."""
@@ -56,37 +68,29 @@ class NumericStatistic(Statistic):
     def update(self, block: Block, match: Match, weights: Floats | None) -> None:
         if weights is not None:
             self.check_weights(weights)
-        if block.n_rows == 1:  # One call of the kernel is atomic by itself.
-            self.reserve(match, 1)
-            self._update_in_turn(block, match.slots, weights)
-        else:
-            self._update_chunk(block, match, weights)
-
-    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
+        if block.n_rows > 1 and self._update_at_once(block, match, weights):
+            return
         self.reserve(match, block.n_rows)
-        with Rollback(self.snapshot(match.slots, block.n_rows)):
-            self._update_in_turn(block, match.slots, weights)
+        staged = empty_table(block.width)
+        # A single row takes one call of the kernel, which is atomic by itself.
+        with Rollback(*[self.snapshot(match.slots, block.n_rows)] if block.n_rows > 1 else []):
+            for start, stop in block.batches(0, block.n_rows):
+                matrix = block.row_major(start, stop)
+                part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
+                row, at = rowwise.learn_rows(self.arrays, matrix, match.slots, part, staged)
+                if row != NONE:
+                    raise variance_error(matrix[row, at], block.name_at(at), start + row)
 
-    def _update_in_turn(self, block: Block, slots: Ints, weights: Floats | None) -> None:
-        staged = empty_table(len(slots))
-        for start, stop in block.batches(0, block.n_rows):
-            matrix = block.row_major(start, stop)
-            part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
-            row, position = rowwise.learn_rows(self.arrays, matrix, slots, part, staged)
-            if row != NONE:
-                raise variance_error(matrix[row, position], block.name_at(position), start + row)
+    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+        """Learn a chunk faster than row by row, or return False and change nothing. Its rows are
+        then learned in turn, which also finds the one that is at fault."""
+        return False
 
     def snapshot(self, slots: Ints, n_rows: int) -> Undo:
-        arrays, rows = self.arrays, self.rows
+        arrays = self.arrays
         by_slot = [a for a in arrays if isinstance(a, np.ndarray) and a is not arrays.rows]
-        copies = [array[slots] for array in by_slot]
-
-        def undo() -> None:
-            for array, copy in zip(by_slot, copies, strict=True):
-                array[slots] = copy
-            arrays.rows[0], self.arrays = rows, arrays
-
-        return undo
+        steps = [restoring(array, slots) for array in by_slot]
+        return in_turn(*steps, restoring(arrays.rows), lambda: setattr(self, "arrays", arrays))
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         raise DataError(
@@ -94,50 +98,32 @@ class NumericStatistic(Statistic):
             "the order of their rows is unknown"
         )
 
-    def _field(self, name: str, width: int) -> Floats:
-        return fields_of(self.arrays.table)[name][:width].copy()
-
     def has_values(self, width: int) -> Flags:
-        return self._field("weight", width) > 0
+        return np.array(fields_of(self.arrays.table)["weight"][:width] > 0)
 
-    def moments(self, width: int) -> Any:
-        """Return `Moments` whose fields are arrays, with NaN where a slot has had no value."""
-        table = np.where(self.has_values(width)[:, None], self.arrays.table[:width], np.nan)
-        variances = fields_of(table)["var"]
-        variances[variances < SMALLEST_NORMAL] = 0.0
-        return Moments(*table.T.copy())
-
-    def weights(self, width: int) -> Floats:
-        """Return the sum of the weights of each slot's values."""
-        return self._field("weight", width)
-
-    def sample_sizes(self, width: int) -> Floats:
-        """Return how many values each slot's moments rest on, whatever their weights."""
-        return self._field("present", width)
-
-    def missing(self, width: int) -> Ints:
-        return self.rows - self._field("present", width).astype(np.int64)
-
-    def other_summaries(self, width: int) -> dict[str, Floats]:
-        """Return what else there is to tell of each slot, beside its moments."""
-        return {}
+    def describe(self, width: int) -> Description:
+        table = self.arrays.table[:width]
+        weight, present = (fields_of(table)[name].copy() for name in ("weight", "present"))
+        moments: Any = Moments(*np.where(weight > 0, table.T, np.nan))
+        moments.var[moments.var < SMALLEST_NORMAL] = 0.0
+        return Description(moments, weight, present, self.rows - present.astype(np.int64), {})
 
     def export(self, width: int) -> Document:
-        return {"rows": self.rows, **{key: self._field(key, width) for key in Moments._fields}}
+        fields = fields_of(self.arrays.table[:width].copy())
+        return {"rows": self.rows, **{key: fields[key] for key in Moments._fields}}
 
     def restore(self, saved: Document, width: int) -> None:
         nulls = {"min": EMPTY.min, "max": EMPTY.max}
         columns = [saved_floats(saved, key, width, null=nulls.get(key)) for key in Moments._fields]
-        self.reserve(Match(np.arange(width), (), width), 0)
+        self.arrays = self._allocate(width)
         self.arrays.rows[0] = saved_count(saved, "rows")
-        self.arrays.table[:width] = np.transpose(columns)
-        fields = fields_of(self.arrays.table)
-        seen = fields["present"] > 0
-        require((fields["var"] >= 0).all(), "a variance is negative")
-        require((fields["weight"] >= 0).all(), "a weight is negative")
-        require((seen == (fields["weight"] > 0)).all(), "a weight and a count disagree")
-        require((seen == (fields["min"] <= fields["max"])).all(), "a min and a max disagree")
-        are_counts = (fields["present"] >= 0) & (fields["present"] <= self.rows)
+        self.arrays.table[:] = np.transpose(columns)
+        moments: Any = Moments(*self.arrays.table.T)
+        seen = moments.present > 0
+        require((moments.var >= 0).all(), "a variance is negative")
+        require((np.sign(moments.weight) == seen).all(), "a weight and a count disagree")
+        require((seen == (moments.min <= moments.max)).all(), "a min and a max disagree")
+        are_counts = (moments.present >= 0) & (moments.present <= self.rows)
         require(are_counts.all(), "a column has more values than there are rows")
 
 

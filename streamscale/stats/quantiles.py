@@ -1,5 +1,6 @@
 """The statistic of `RobustScaler`: moments, and a quantile sketch of each column."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -11,10 +12,10 @@ from streamscale.arrays import Floats, Ints, Records
 from streamscale.errors import CellError
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
-from streamscale.native.compiler import helper, kernel, row_kernel
+from streamscale.native.compiler import helper, kernel, method
 from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import add_chunk, add_statistic
-from streamscale.stats.numeric import NumericStatistic
+from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import Row, Summary, commit_moments, stage_moments, summary_of
 from streamscale.stats.sketch import HEADER, MOST_KNOTS, Sketch
 from streamscale.stats.welford import empty_table, fields_of, read
@@ -36,6 +37,10 @@ class SketchArrays(NamedTuple):
     lower_share: float
     upper_share: float
     spare: Sketch  # Room for `peek` to work in.
+
+    def sketch(self, slot: int) -> Sketch:
+        header = self.headers[slot : slot + 1]
+        return Sketch(self.values[slot], self.at[slot], self.between[slot], header)
 
     def stage(self, row: Row) -> int:
         for position in range(len(row.slots)):
@@ -75,10 +80,7 @@ class SketchArrays(NamedTuple):
         return summary_of(moments, lower, median, upper)
 
 
-@helper
-def _sketch(arrays: SketchArrays, slot: int) -> Sketch:
-    header = arrays.headers[slot : slot + 1]
-    return Sketch(arrays.values[slot], arrays.at[slot], arrays.between[slot], header)
+_sketch = method(SketchArrays.sketch)  # This lets kernels call it too.
 
 
 @helper
@@ -104,57 +106,47 @@ def _learn_column(arrays: SketchArrays, slot: int, column: Floats, weights: Floa
         _track(arrays, slot)
 
 
-@row_kernel
+@kernel
 def _replace_by_quantiles(sketch: Sketch, shares: Floats) -> None:
     for i in range(len(shares)):
         shares[i] = sketches.quantile(sketch, 0, shares[i])
 
 
-def _sketch_at(arrays: SketchArrays, slot: int) -> Sketch:
-    header = arrays.headers[slot : slot + 1]
-    return Sketch(arrays.values[slot], arrays.at[slot], arrays.between[slot], header)
-
-
 def _put(arrays: SketchArrays, slot: int, sketch: Sketch) -> None:
-    for target, knots in zip(_sketch_at(arrays, slot), sketches.knots_of(sketch), strict=False):
+    for target, knots in zip(arrays.sketch(slot), sketches.knots_of(sketch), strict=False):
         target[: len(knots)] = knots
     arrays.headers[slot] = sketch.header[0]
     _learn_column(arrays, slot, np.empty(0), np.empty(0))  # This tracks its quantiles.
 
 
 class QuantileSketches(NumericStatistic):
-    """Tracks the median and two other quantiles, and can give any. A row of weight 3 counts as
+    """It takes two shares, and tracks their quantiles and the median. A row of weight 3 counts as
     three rows. The arrays have room for as many knots as the fullest sketch needs."""
 
     arrays: SketchArrays
 
-    def __init__(self, lower_share: float, upper_share: float) -> None:
-        self._shares = self.parameters = lower_share, upper_share
-        self._spare = sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), int))
-        super().__init__()
+    @functools.cached_property
+    def _spare(self) -> Sketch:
+        return sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), np.int64))
 
     def _allocate(self, capacity: int, knots: int = 0) -> SketchArrays:
         moments = empty_table(capacity), np.zeros(1, np.int64)
         values, (at, between) = np.zeros((capacity, knots)), np.zeros((2, capacity, knots), int)
         records = np.zeros(capacity, HEADER), np.zeros(capacity, _TRACKED)
-        return SketchArrays(*moments, values, at, between, *records, *self._shares, self._spare)
+        lower, upper = self.parameters
+        return SketchArrays(*moments, values, at, between, *records, lower, upper, self._spare)
 
-    def _copy(self, width: int, knots: int) -> Any:
-        """Return a copy of the arrays with room for at least so many slots and knots."""
-        knots = max(min(knots, MOST_KNOTS), self.arrays.values.shape[1])
-        return self._copied_into(self._allocate(self._capacity_for(width), knots))
-
-    def _most_knots(self, slots: Ints) -> int:
-        knots = self.arrays.headers["knots"]
-        return int(knots[slots[slots < len(knots)]].max(initial=0))
+    def _room_for(self, slots: Ints, more_knots: int) -> int:
+        """Return the room for knots that is enough for some more in these slots."""
+        knots, room = self.arrays.headers["knots"], self.arrays.values.shape[1]
+        most = knots[slots[slots < len(knots)]].max(initial=0)
+        return int(max(min(most + more_knots, MOST_KNOTS), room))
 
     def reserve(self, match: Match, n_rows: int) -> None:
-        capacity, room = self.arrays.values.shape
-        needed = min(self._most_knots(match.slots) + n_rows, MOST_KNOTS)
-        if needed > room:
-            self.arrays = self._copy(match.width, max(needed, 2 * room))
-        elif match.width > capacity:
-            self.arrays = self._copy(match.width, room)
+        (capacity, room), needed = self.arrays.values.shape, self._room_for(match.slots, n_rows)
+        if needed > room or match.width > capacity:
+            doubled = min(2 * room, MOST_KNOTS) if needed > room else 0
+            self.arrays = self._copy(match.width, max(needed, doubled))
 
     def check_weights(self, weights: Any) -> None:
         if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _HEAVIEST))):
@@ -164,29 +156,25 @@ class QuantileSketches(NumericStatistic):
             )
             raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
 
-    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
-        # The threads learn on a copy, because they may go on for a moment after Ctrl-C.
-        draft = self._copy(match.width, self._most_knots(match.slots) + block.n_rows)
-        add_chunk(draft, block, match.slots, weights)
+    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+        draft = self._copy(match.width, self._room_for(match.slots, block.n_rows))
+        if not add_chunk(draft, block, match.slots, weights):
+            return False
         counts = np.ones(block.n_rows) if weights is None else weights.copy()
-
-        def work(task: tuple[int, Floats]) -> None:
-            _learn_column(draft, task[0], task[1].astype(np.float64), counts)
-
-        tasks = list(zip(match.slots.tolist(), block.columns(), strict=True))
-        if block.width * block.n_rows > _VALUES_WORTH_THREADS:
-            threads.run_all(work, tasks)
-        else:
-            list(map(work, tasks))
+        threads.run_all(
+            lambda task: _learn_column(draft, task[0], task[1].astype(np.float64), counts),
+            list(zip(match.slots.tolist(), block.columns(), strict=True)),
+            share=block.width * block.n_rows > _VALUES_WORTH_THREADS,
+        )
         self.arrays = draft
+        return True
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
-        knots = self._most_knots(match.slots) + other.arrays.headers["knots"].max(initial=0)
-        draft = self._copy(match.width, knots)
+        their_knots = other.arrays.headers["knots"].max(initial=0)
+        draft = self._copy(match.width, self._room_for(match.slots, their_knots))
         add_statistic(draft, other, match.slots, names)
-        for their_slot, slot in enumerate(match.slots.tolist()):
-            both = _sketch_at(draft, slot), _sketch_at(other.arrays, their_slot)
-            _put(draft, slot, sketches.union(*both))
+        for theirs, ours in enumerate(match.slots.tolist()):
+            _put(draft, ours, sketches.union(draft.sketch(ours), other.arrays.sketch(theirs)))
         self.arrays = draft
 
     def at(self, shares: Sequence[float], width: int) -> Floats:
@@ -194,19 +182,18 @@ class QuantileSketches(NumericStatistic):
         result = np.full((width, len(shares)), np.nan)
         for slot in np.flatnonzero(self.has_values(width)).tolist():
             result[slot] = shares
-            sketch = sketches.from_knots(*sketches.knots_of(_sketch_at(self.arrays, slot)))
+            sketch = sketches.from_knots(*sketches.knots_of(self.arrays.sketch(slot)))
             _replace_by_quantiles(sketch, result[slot])
         return result
 
-    def other_summaries(self, width: int) -> dict[str, Floats]:
+    def describe(self, width: int) -> Description:
         tracked, has_values = self.arrays.tracked[:width], self.has_values(width)
-        return {
-            "median": np.where(has_values, tracked["median"], np.nan),
-            "iqr": np.where(has_values, tracked["upper"] - tracked["lower"], np.nan),
-        }
+        spread = tracked["upper"] - tracked["lower"]
+        median, iqr = np.where(has_values, [tracked["median"], spread], np.nan)
+        return super().describe(width)._replace(others={"median": median, "iqr": iqr})
 
     def export(self, width: int) -> Document:
-        knots = (sketches.knots_of(_sketch_at(self.arrays, slot)) for slot in range(width))
+        knots = (sketches.knots_of(self.arrays.sketch(slot)) for slot in range(width))
         saved = [{"values": values, "at": at, "between": between} for values, at, between in knots]
         return super().export(width) | {"sketches": saved}
 

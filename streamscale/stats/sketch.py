@@ -20,15 +20,8 @@ MOST_KNOTS = 2048
 CURSORS = 3
 # Each cursor remembers a knot and the count of values below it, so that its quantile is found in a
 # step or two from where it was.
-HEADER = np.dtype(
-    [
-        ("knots", np.int64),
-        ("total", np.int64),
-        ("is_lossy", np.int64),
-        ("cursor_knot", np.int64, CURSORS),
-        ("cursor_below", np.int64, CURSORS),
-    ]
-)
+_CURSOR_FIELDS = [(name, np.int64, CURSORS) for name in ("cursor_knot", "cursor_below")]
+HEADER = np.dtype([*((name, np.int64) for name in ("knots", "total", "is_lossy")), *_CURSOR_FIELDS])
 
 _BINS = 1000
 _FINER_BINS = 24
@@ -63,16 +56,11 @@ def _search(values: Floats, size: int, value: float) -> int:
 
 
 @helper
-def _shift_up(array: Any, start: int, stop: int) -> None:
-    # In this form, with unsigned indices, the compiler makes the loop one call of memmove.
-    for back in range(stop - start):
-        array[np.uint64(stop - back)] = array[np.uint64(stop - back - 1)]
-
-
-@helper
-def _shift_down(array: Any, start: int, stop: int) -> None:
-    for index in range(start, stop):
-        array[np.uint64(index - 1)] = array[np.uint64(index)]
+def _shift(array: Any, start: int, stop: int, by: int) -> None:
+    """Move a part of an array by 1 or -1. In this form the compiler turns the loop into memmove."""
+    for turn in range(stop - start):
+        index = stop - 1 - turn if by > 0 else start + turn
+        array[np.uint64(index + by)] = array[np.uint64(index)]
 
 
 @helper
@@ -95,9 +83,9 @@ def insert(sketch: Sketch, value: float, count: int) -> int:
             left = int(between[i] * ((value - values[i - 1]) / (values[i] - values[i - 1])) + 0.5)
             left = left if left < between[i] else between[i]
             between[i] -= left
-        _shift_up(values, i, size)
-        _shift_up(at, i, size)
-        _shift_up(between, i, size)
+        _shift(values, i, size, 1)
+        _shift(at, i, size, 1)
+        _shift(between, i, size, 1)
         values[i], at[i], between[i], header.knots = value, count, left, size + 1
     for cursor in range(CURSORS):
         is_past = header.cursor_knot[cursor] > i
@@ -115,9 +103,9 @@ def undo_insert(sketch: Sketch, value: float, count: int, i: int, before: Record
         (at if values[i] == value else between)[i] -= count
     elif i + 1 < size:
         between[i + 1] += between[i]
-        _shift_down(values, i + 1, size)
-        _shift_down(at, i + 1, size)
-        _shift_down(between, i + 1, size)
+        _shift(values, i + 1, size, -1)
+        _shift(at, i + 1, size, -1)
+        _shift(between, i + 1, size, -1)
     header[0] = before[0]
 
 
@@ -129,7 +117,7 @@ def copy(source: Sketch, target: Sketch) -> None:
         target.between[i] = source.between[i]
 
 
-@helper
+@kernel
 def _thin(sketch: Sketch) -> None:
     values, at, between, header = sketch.values, sketch.at, sketch.between, sketch.header[0]
     size, slack = header.knots, 1.0
@@ -147,11 +135,6 @@ def _thin(sketch: Sketch) -> None:
     header.knots, header.is_lossy = size, 1
     for cursor in range(CURSORS):
         header.cursor_knot[cursor] = header.cursor_below[cursor] = 0
-
-
-@kernel
-def _thin_from_python(sketch: Sketch) -> None:
-    _thin(sketch)
 
 
 @helper
@@ -213,5 +196,5 @@ def union(first: Sketch, second: Sketch) -> Sketch:
             all_between += np.diff((between.cumsum() - between)[after] + inside, prepend=0)
     merged = from_knots(points, all_at, all_between)
     if len(points) > MOST_KNOTS:
-        _thin_from_python(merged)
+        _thin(merged)
     return merged

@@ -1,4 +1,4 @@
-"""The moments of a dense chunk, in one pass over memory.
+"""The moments of a chunk, in one pass over memory.
 
 Each cache-sized stretch is summed around a center near its own mean, which keeps the sums free of
 cancellation. The mean so far is nearly always near enough; if it is not, the stretch is summed
@@ -15,16 +15,9 @@ from streamscale.arrays import Floats
 from streamscale.inputs.block import Block
 from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 from streamscale.native.compiler import helper, kernel
-from streamscale.stats.welford import (
-    EMPTY,
-    Moments,
-    add,
-    combine,
-    empty_table,
-    including,
-    read,
-    write,
-)
+from streamscale.stats import welford
+from streamscale.stats.sparse import summarize_sparse
+from streamscale.stats.welford import EMPTY, Moments, combine, empty_table, including, read, write
 
 # So many values are summed in a lane. That bounds the rounding error at 256 * 2**-53 = 3e-14.
 _DEPTH = 256
@@ -62,6 +55,8 @@ _LANE_ARRAYS = len(_Lanes._fields) - 1 + _RUNS
 
 def summarize(block: Block, weights: Floats | None) -> Floats:
     """Return the table of a chunk's moments. Rows of weight 0 are passed over."""
+    if block.sparse is not None:
+        return summarize_sparse(block, weights)
 
     def work(task: Task) -> Floats:
         panel = block.panels[task.panel]
@@ -73,7 +68,7 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
     tasks = divide(block.panels)
     if len(tasks) == 1:
         return work(tasks[0])
-    parts = threads.run_all(work, tasks) if is_large(block.panels) else list(map(work, tasks))
+    parts = threads.run_all(work, tasks, is_large(block.panels))
     table = empty_table(block.width)
     for task, part in zip(tasks, parts, strict=True):
         _combine_tables(table[task.columns], part)
@@ -163,7 +158,7 @@ def _column_moments(lanes: _Lanes, weighted: bool, column: int, width: int) -> t
     if least == most:
         return Moments(weight, 0.0, least, 0.0, 0.0, 0.0, least, most, present), True
     shift, spread = total / weight, squares / weight
-    mean, mean_low = add(lanes.center[column], 0.0, shift)
+    mean, mean_low = welford.add(lanes.center[column], 0.0, shift)
     var = spread - shift * shift
     is_exact = _SMALLEST_SQUARES < squares < math.inf and 0.5 * spread <= var < math.inf
     return Moments(weight, 0.0, mean, mean_low, var, 0.0, least, most, present), is_exact

@@ -39,12 +39,7 @@ def empty_table(width: int) -> Floats:
 
 def fields_of(table: Floats) -> Records:
     """Return a view of a table, in which `["mean"]` holds the mean of every column."""
-    return table.view(_NAMED_FIELDS)[:, 0]
-
-
-@helper
-def single(value: float, weight: float) -> Moments:
-    return Moments(weight, 0.0, value, 0.0, 0.0, 0.0, value, value, 1.0)
+    return table.view(_NAMED_FIELDS)[..., 0]
 
 
 @helper
@@ -100,7 +95,8 @@ def combine(a: Moments, b: Moments) -> Moments:
 @helper
 def including(moments: Moments, value: float, weight: float) -> Moments:
     """Return the moments with one more value, unless that is missing."""
-    return moments if math.isnan(value) else combine(moments, single(value, weight))
+    single = Moments(weight, 0.0, value, 0.0, 0.0, 0.0, value, value, 1.0)
+    return moments if math.isnan(value) else combine(moments, single)
 
 
 @helper

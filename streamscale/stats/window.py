@@ -16,21 +16,12 @@ from streamscale.errors import SettingsError
 from streamscale.inputs.block import Block
 from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel
-from streamscale.rollback import Rollback, Undo
-from streamscale.stats.numeric import NumericStatistic
+from streamscale.rollback import Rollback, Undo, in_turn, restoring
+from streamscale.stats import welford
+from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import Row
 from streamscale.stats.summarize import summarize
-from streamscale.stats.welford import (
-    EMPTY,
-    Moments,
-    combine,
-    empty_table,
-    fields_of,
-    including,
-    is_finite,
-    read,
-    write,
-)
+from streamscale.stats.welford import EMPTY, Moments, fields_of, including, is_finite, read, write
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 
 # No part of values within this range can have a variance past float64. So once a row is in, it
@@ -76,7 +67,7 @@ def _with_value(
     head = including(read(ring.head, slot) if place else EMPTY, value, weight)
     if rows < len(ring.weights):
         return head, head
-    return head, combine(read(ring.after_place[place % len(ring.after_place)], slot), head)
+    return head, welford.combine(read(ring.after_place[place % len(ring.after_place)], slot), head)
 
 
 @helper
@@ -129,12 +120,14 @@ def _rebuild(ring: Ring) -> None:
 
 
 class WindowMoments(NumericStatistic):
+    """It takes the size of the window."""
+
     forgets = True
     arrays: Ring
 
-    def __init__(self, size: int) -> None:
-        self._size, self.parameters = size, (size,)
-        super().__init__()
+    @property
+    def _size(self) -> int:
+        return int(self.parameters[0])
 
     def _allocate(self, capacity: int) -> Ring:
         size, length = self._size, math.isqrt(self._size)
@@ -146,10 +139,10 @@ class WindowMoments(NumericStatistic):
                 f"a window of {size:,} rows does not fit in memory; lower window_size, "
                 "or use halflife, which keeps no rows"
             ) from None
-        table, head = empty_table(capacity), empty_table(capacity)
+        table, head = welford.empty_table(capacity), welford.empty_table(capacity)
         return Ring(table, np.zeros(1, np.int64), values, weights, head, *tails)
 
-    def _copied_into(self, larger: Ring) -> Ring:
+    def _copy_into(self, larger: Ring) -> None:
         # Places that were never filled stay untouched, and so take no memory.
         old, filled = self.arrays, slice(min(self.rows, self._size))
         larger.rows[0], larger.weights[filled] = self.rows, old.weights[filled]
@@ -157,38 +150,33 @@ class WindowMoments(NumericStatistic):
         larger.values[filled, : len(old.table)] = old.values[filled]
         if self.rows:
             _rebuild(larger)
-        return larger
 
     def snapshot(self, slots: Ints, n_rows: int) -> Undo:
-        ring, rows = self.arrays, self.rows
-        places = (rows + np.arange(min(n_rows, self._size))) % self._size
-        values, weights = ring.values[places], ring.weights[places]
+        ring, places = self.arrays, (self.rows + np.arange(min(n_rows, self._size))) % self._size
+        steps = (
+            restoring(ring.rows),
+            restoring(ring.values, places),
+            restoring(ring.weights, places),
+        )
+        return in_turn(*steps, lambda: _rebuild(ring), lambda: setattr(self, "arrays", ring))
 
-        def undo() -> None:
-            ring.rows[0], ring.values[places], ring.weights[places] = rows, values, weights
-            _rebuild(ring)
-            self.arrays = ring
-
-        return undo
-
-    def _update_chunk(self, block: Block, match: Match, weights: Floats | None) -> None:
-        self.reserve(match, block.n_rows)
+    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+        """Take only the last rows of a chunk that fills the window, if no other can overflow."""
         counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)
-        if len(counted) < self._size or self._may_overflow(block, match.slots, weights):
-            return super()._update_chunk(block, match, weights)
-        # Only the chunk's last rows stay in the window.
-        last = counted[-self._size :]
-        matrix = np.hstack([np.empty((len(last), 0)), *(part[last] for part in block.matrices())])
-        kept = np.ones(self._size) if weights is None else weights[last]
-        with Rollback(self.snapshot(match.slots, self._size)):
-            self._fill(self.rows + len(counted), matrix, match.slots, kept)
-
-    def _may_overflow(self, block: Block, slots: Ints, weights: Floats | None) -> bool:
-        new, old = fields_of(summarize(block, weights)), fields_of(self.arrays.table[slots])
+        if len(counted) < self._size or not block.width:
+            return False
+        self.reserve(match, block.n_rows)
+        both = fields_of(np.stack([summarize(block, weights), self.arrays.table[match.slots]]))
         with np.errstate(all="ignore"):
-            ranges = np.maximum(new["max"], old["max"]) - np.minimum(new["min"], old["min"])
-        heaviest = np.maximum(new["weight"], old["weight"])
-        return not ((ranges <= _WIDEST) & (heaviest < 1e300)).all()
+            ranges = both["max"].max(axis=0) - both["min"].min(axis=0)
+        if not ((ranges <= _WIDEST) & (both["weight"] < 1e300)).all():
+            return False
+        last = counted[-self._size :]
+        matrix = np.hstack([part[last] for part in block.matrices()])
+        with Rollback(self.snapshot(match.slots, self._size)):
+            kept = np.ones(self._size) if weights is None else weights[last]
+            self._fill(self.rows + len(counted), matrix, match.slots, kept)
+        return True
 
     def _places(self) -> Ints:
         """Return the places of the window's rows, oldest first."""
@@ -202,8 +190,9 @@ class WindowMoments(NumericStatistic):
         ring.values[places[:, None], slots], ring.weights[places] = matrix, weights
         _rebuild(ring)
 
-    def missing(self, width: int) -> Ints:
-        return super().missing(width) - max(self.rows - self._size, 0)
+    def describe(self, width: int) -> Description:
+        plain = super().describe(width)
+        return plain._replace(missing=plain.missing - max(self.rows - self._size, 0))
 
     def export(self, width: int) -> Document:
         places = self._places()
@@ -223,5 +212,5 @@ class WindowMoments(NumericStatistic):
         self._fill(rows, matrix, np.arange(width), weights)
         fields = fields_of(self.arrays.table)
         is_narrow = fields["max"] <= fields["min"] + _WIDEST
-        is_finite = np.isfinite([fields["weight"], fields["mean"], fields["var"]])
-        require(is_narrow.all() and is_finite.all(), "a variance is past float64")
+        are_finite = np.isfinite([fields["weight"], fields["mean"], fields["var"]])
+        require(is_narrow.all() and are_finite.all(), "a variance is past float64")

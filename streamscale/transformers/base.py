@@ -66,13 +66,13 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget what was learned, and learn `X`. `y` is ignored."""
         if not self._frozen:
-            self._learn(TransformerState.empty(self._settings()), X, sample_weight, is_fit=True)
+            self._learn(TransformerState.empty(self._settings()), X, sample_weight, "fit")
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more chunk: all of it or, after an error, none. `y` is ignored."""
         if not self._frozen:
-            self._learn(current_state(self), X, sample_weight)
+            self._learn(current_state(self), X, sample_weight, "partial_fit")
         return self
 
     def learn_many(self, X: Any, w: Any = None) -> None:
@@ -84,30 +84,20 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         if not self._frozen:
             keys_of(x)
             with without_row_number():
-                self._learn(current_state(self), x, as_weight(w), is_row=True)
+                self._learn(current_state(self), x, as_weight(w), "learn_one")
 
-    def _learn(
-        self,
-        state: TransformerState,
-        X: Any,
-        sample_weight: Any,
-        *,
-        is_fit: bool = False,
-        is_row: bool = False,
-    ) -> None:
+    def _learn(self, state: TransformerState, X: Any, sample_weight: Any, call: str) -> None:
         schema, chunk = self._settings().schema, as_chunk(X)
         block, weights = chunk.select(schema), as_weights(sample_weight, chunk.n_rows)
-        if is_fit:
-            if block.names is not None and block.width < len(columns := schema.numeric or ()):
-                absent = listing(name for name in columns if name not in block.names)
-                raise DataError(f"columns lists {absent}, which the data does not have")
-            self._refuse_empty(block, weights)
-        elif not self._has_rows_to_learn(block, weights):
+        if call == "fit" and block.names is not None and block.width < len(schema.numeric or ()):
+            absent = listing(name for name in schema.numeric or () if name not in block.names)
+            raise DataError(f"columns lists {absent}, which the data does not have")
+        if not self._has_rows_to_learn(block, weights, is_fit=call == "fit"):
             return
         match = state.features.match(block, self)
         if block.sparse is not None and (problem := sparse_error_of(self)):
             raise DataError(problem)
-        keeps_layout = is_row or chunk.names is None or schema.numeric is None
+        keeps_layout = call == "learn_one" or chunk.names is None or schema.numeric is None
         layout = state.layout if keeps_layout else layout_of(chunk.names or (), schema)
         state.update(block, match, weights, layout)
         self._set_state(state)

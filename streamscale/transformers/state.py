@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamscale.arrays import Floats, read_only
+from streamscale.arrays import Floats, Ints, read_only
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, State, fitted_state, settings_of, state_of
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import GrowingFeatures, Match
 from streamscale.mappings.base import ColumnMapping, Inputs
-from streamscale.rollback import Rollback
+from streamscale.rollback import Rollback, Undo, in_turn
 from streamscale.schema import Schema
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document
@@ -78,6 +78,14 @@ class TransformerState(State):
             self.features.add(match)
             self.layout = layout
             self.statistic.update(block, match, weights)
+
+    def snapshot(self, slots: Ints, n_rows: int) -> Undo:
+        """Return a function that undoes the learning of up to `n_rows` rows in these slots."""
+        layout, steps = (
+            self.layout,
+            [self.statistic.snapshot(slots, n_rows), self.features.snapshot()],
+        )
+        return in_turn(*steps, lambda: setattr(self, "layout", layout))
 
     def export(self) -> Document:
         layout = {} if self.layout is None else {"layout": list(self.layout)}
