@@ -1,6 +1,4 @@
-import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,16 +6,36 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parents[1]
 
-# numba's cache notices an edit only in a kernel's own file, not in the helpers that it inlines.
-_sources = [path.read_bytes() for path in sorted((ROOT / "streamscale").rglob("*.py"))]
-_inlined = [text for text in _sources if b"helper" in text or b"intrinsic" in text]
-_digest = hashlib.sha256(b"".join(_inlined)).hexdigest()
-os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/streamscale-{_digest[:12]}")
+# These start processes, brokers, clusters or a browser, or draw pictures. Others mark themselves.
+SLOW = (
+    "tests/cli/test_processes.py",
+    "tests/dask/",
+    "tests/fuzz/",
+    "tests/kafka/test_broker.py",
+    "tests/kafka/test_kills.py",
+    "tests/test_benchmarks.py",
+    "tests/test_docs.py",
+    "tests/test_examples.py",
+    "tests/test_package.py",
+    "tests/test_plots.py",
+    "tests/test_report.py",
+)
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=40, derandomize=True, **_common)
 settings.register_profile("thorough", max_examples=1000, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fuzz-rounds", type=int, default=1000, help="Inputs for each fuzz test.")
+    parser.addoption("--fuzz-seed", type=int, default=0, help="The seed of those inputs.")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

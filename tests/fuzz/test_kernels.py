@@ -7,9 +7,6 @@ from pathlib import Path
 
 import pytest
 
-ROUNDS = int(os.environ.get("STREAMSCALE_FUZZ_ROUNDS", "1000"))
-SEED = int(os.environ.get("STREAMSCALE_FUZZ_SEED", "0"))
-
 MODES = {
     "bounds-checked": {"NUMBA_BOUNDSCHECK": "1"},
     "as-shipped": {"NUMBA_BOUNDSCHECK": "0"},
@@ -18,9 +15,10 @@ MODES = {
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("fuzzer", ["csv_kernels", "json_kernel"])
-def test_what_a_kernel_accepts_equals_the_oracle(fuzzer, mode):
+def test_what_a_kernel_accepts_equals_the_oracle(fuzzer, mode, pytestconfig):
+    arguments = [str(pytestconfig.getoption(flag)) for flag in ("--fuzz-rounds", "--fuzz-seed")]
     process = subprocess.run(
-        [sys.executable, "-m", f"tests.fuzz.{fuzzer}", str(ROUNDS), str(SEED)],
+        [sys.executable, "-m", f"tests.fuzz.{fuzzer}", *arguments],
         cwd=Path(__file__).parents[2],
         env=os.environ | MODES[mode],
         capture_output=True,

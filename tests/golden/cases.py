@@ -1,4 +1,4 @@
-"""What the golden files hold. For a new format version, run `python -m tests.golden.cases` once.
+"""What the golden files hold. `python -m tests.golden.cases` writes those of a new case or version.
 
 The files of a released version never change, and neither do the cases that made them.
 """
@@ -57,10 +57,13 @@ CASES = {
 
 if __name__ == "__main__":
     folder = HERE / f"v{VERSION}"
-    folder.mkdir()
-    made = {name: make() for name, make in CASES.items()}
-    for name, estimator in made.items():
-        estimator.save(folder / f"{name}.json")
-    (folder / "all.pickle").write_bytes(pickle.dumps(made, protocol=5))
-    given = {name: answers(estimator) for name, estimator in made.items()}
-    (folder / "answers.txt").write_text(json.dumps(given, indent=1) + "\n")
+    folder.mkdir(exist_ok=True)
+    listed = folder / "answers.txt"
+    given = json.loads(listed.read_text()) if listed.exists() else {}
+    for name in CASES:
+        if name not in given:
+            estimator = CASES[name]()
+            estimator.save(folder / f"{name}.json")
+            (folder / f"{name}.pickle").write_bytes(pickle.dumps({name: estimator}, protocol=5))
+            given[name] = answers(estimator)
+    listed.write_text(json.dumps(given, indent=1) + "\n")

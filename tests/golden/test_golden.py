@@ -35,7 +35,8 @@ def test_learning_goes_on_as_if_the_file_had_never_been_saved(path):
 
 @each_file
 def test_a_pickle_holds_what_the_file_does(path):
-    pickled = pickle.loads((path.parent / "all.pickle").read_bytes())[path.stem]
+    own = path.with_suffix(".pickle")
+    pickled = pickle.loads((own if own.exists() else own.with_stem("all")).read_bytes())[path.stem]
     assert pickled.to_dict() == ss.load(path).to_dict()
 
 

@@ -1,0 +1,139 @@
+"""After Ctrl-C, an update was made wholly or not at all, and the estimator learns on from there."""
+
+import copy
+import itertools
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import streamscale as ss
+from tests.scalers.kinds import KINDS
+
+SCALERS = [kind.make() for kind in KINDS]
+MODELS = [
+    ss.SingleLayer(),
+    ss.SingleLayer(init="ones"),
+    ss.ScaledClassifier(freeze_after=10),
+    ss.ScaledClassifier(ss.RobustScaler()),
+    ss.ScaledClassifier(ss.StandardScaler(window_size=7)),
+    ss.ScaledClassifier(ss.StandardScaler(halflife=4.5)),
+]
+# The scalers differ only in their formula, which learning does not use, or in their statistic.
+ONE_OF_EACH_STATISTIC = [
+    ss.StandardScaler(columns=["b", "a", "new"]),
+    ss.RobustScaler(),
+    ss.StandardScaler(window_size=7),
+    ss.StandardScaler(halflife=4.5),
+]
+
+
+def row(index):
+    return {"a": index * 7919 % 101 / 8, "b": None if index % 5 == 2 else index % 11}
+
+
+def learn_one(estimator, x, label="no"):
+    estimator.learn_one(*([x, label] if hasattr(estimator, "predict") else [x]))
+
+
+def learn_chunk(estimator, size, method="partial_fit", **more):
+    rows = [row(20 + index) | more for index in range(size)]
+    getattr(estimator, method)(rows, np.resize(["no", "yes"], size))
+
+
+UPDATES = {
+    "a row": lambda estimator: learn_one(estimator, row(20)),
+    "a row with news": lambda estimator: learn_one(estimator, row(20) | {"new": 1.0}, "yes"),
+    "a short chunk": lambda estimator: learn_chunk(estimator, 3, new=2.0, other=3.0),
+    "a long chunk": lambda estimator: learn_chunk(estimator, 12),
+}
+
+
+def was_interrupted(update, estimator, countdown):
+    """Raise KeyboardInterrupt at that call, line or return of the package's own code."""
+    events = itertools.count()
+
+    def trace(frame, event, argument):
+        if not frame.f_globals.get("__name__", "").startswith("streamscale"):
+            return None
+        # Python swallows an exception in a generator that it is closing.
+        if event != "exception" and not frame.f_code.co_flags & 0x20 and next(events) == countdown:
+            raise KeyboardInterrupt
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        update(estimator)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(earlier)
+    return False
+
+
+def after_more_rows(estimator):
+    learn_one(estimator, row(30))
+    use = getattr(estimator, "predict_proba_one", None) or estimator.transform_one
+    return estimator.to_dict(), use(row(31))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unfitted", ONE_OF_EACH_STATISTIC + MODELS, ids=repr)
+@pytest.mark.parametrize("update", UPDATES)
+def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, update):
+    start = unfitted.clone()
+    for index in range(8):
+        learn_one(start, row(index))
+
+    def with_live_plans():
+        estimator = copy.deepcopy(start)
+        learn_one(estimator, row(8))
+        return estimator
+
+    before, after = with_live_plans(), with_live_plans()
+    UPDATES[update](after)
+    outcomes = [(one.to_dict(), after_more_rows(one)) for one in (before, after)]
+    assert outcomes[0] != outcomes[1]
+    for countdown in itertools.count():
+        estimator = with_live_plans()
+        if not was_interrupted(UPDATES[update], estimator, countdown):
+            break
+        assert (estimator.to_dict(), after_more_rows(estimator)) in outcomes, countdown
+    assert countdown > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unfitted", SCALERS + MODELS, ids=repr)
+@pytest.mark.parametrize("size", [1, 5], ids=["rows", "chunks"])
+def test_a_real_signal_in_a_loop_of_learning_saves_whole_updates(unfitted, size, tmp_path):
+    def learn(estimator, step):
+        rows = [row(step * size + index) for index in range(size)]
+        if size == 1:
+            learn_one(estimator, rows[0], step % 3 == 0)
+        else:
+            estimator.partial_fit(rows, [index % 3 == 0 for index in range(size)])
+
+    def steps_taken(estimator):
+        state = estimator.to_dict()["state"]
+        return state.get("rows", state.get("steps")) // size
+
+    interrupted, calm, step = unfitted.clone(), unfitted.clone(), 3
+    for first in range(step):
+        learn(interrupted, first)
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(15):
+            with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+                signal.setitimer(signal.ITIMER_VIRTUAL, 1e-4)
+                for later in range(step, step + 100_000):
+                    learn(interrupted, later)
+            interrupted.save(tmp_path / "saved.json")
+            step = steps_taken(ss.load(tmp_path / "saved.json"))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, usual)
+    for each in range(step):
+        learn(calm, each)
+    assert interrupted.to_dict() == calm.to_dict()

@@ -1,0 +1,116 @@
+"""What is saved always loads, and what cannot be loaded is refused with its cause."""
+
+import copy
+import json
+import pickle
+
+import pytest
+
+import streamscale as ss
+from streamscale import saving, storage
+from streamscale.estimator import fitted_state
+from streamscale.kafka import Processor
+from tests.ecosystem.estimators import for_estimators
+
+ROWS, LABELS = [[1.0, 5.0], [3.0, 4.0]], [0, 1]
+
+
+class MyScaler(ss.StandardScaler):
+    pass
+
+
+def fitted(estimator):
+    return estimator.clone().partial_fit(ROWS, LABELS)
+
+
+def pickled_as(estimator, version, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "VERSION", version)
+        return pickle.dumps(estimator)
+
+
+@for_estimators
+def test_a_pickle_of_a_later_version_is_refused(estimator, monkeypatch):
+    with pytest.raises(ss.DataError, match=r"pickle has format version 99.*upgrade"):
+        pickle.loads(pickled_as(fitted(estimator), 99, monkeypatch))
+
+
+def test_every_earlier_version_has_a_migration():
+    assert len(saving.MIGRATIONS) == storage.VERSION - 1
+
+
+def test_files_and_pickles_pass_each_of_their_parts_once_through_a_migration(monkeypatch):
+    model, migrated = fitted(ss.ScaledClassifier()), []
+    document, pickled = model.to_dict(), pickle.dumps(model)
+
+    def migrate(part):
+        migrated.append(part["class"])
+        return part | {"frozen": part["class"] == "StandardScaler"}
+
+    monkeypatch.setattr(saving, "MIGRATIONS", [*saving.MIGRATIONS, migrate])
+    monkeypatch.setattr(storage, "VERSION", storage.VERSION + 1)
+    assert ss.from_dict(document).scaler_.frozen
+    assert pickle.loads(pickled).scaler_.frozen
+    assert sorted(migrated) == sorted(["ScaledClassifier", "SingleLayer", "StandardScaler"] * 2)
+
+
+@pytest.mark.parametrize("estimator", [MyScaler(), ss.ScaledClassifier(MyScaler())], ids=repr)
+def test_a_subclass_is_refused_at_saving_and_the_advice_is_right(estimator, tmp_path):
+    estimator = fitted(estimator)
+    for save in (lambda: estimator.save(tmp_path / "saved.json"), estimator.to_dict):
+        with pytest.raises(ss.SettingsError, match=r"MyScaler.*save it with pickle"):
+            save()
+    assert not list(tmp_path.iterdir())
+    restored = pickle.loads(pickle.dumps(estimator))
+    scaler = getattr(restored, "scaler_", restored)
+    assert (type(scaler), scaler.mean_.tolist()) == (MyScaler, [2, 4.5])
+
+
+def test_a_subclass_leaves_no_checkpoint_that_would_not_load(tmp_path):
+    with Processor(MyScaler(), tmp_path) as log, pytest.raises(ss.SettingsError, match="MyScaler"):
+        log.start(0)
+    assert not list(tmp_path.glob("*.json"))
+
+
+def test_a_state_that_would_not_load_does_not_replace_a_good_file(tmp_path):
+    scaler, path = fitted(ss.StandardScaler()), tmp_path / "saved.json"
+    scaler.save(path)
+    good = path.read_bytes()
+    fitted_state(scaler).statistic.arrays.rows[0] = 1  # That is fewer than a column's values.
+    with pytest.raises(ss.DataError, match=r"nothing was saved.*more values than there are rows"):
+        scaler.save(path)
+    assert path.read_bytes() == good
+
+
+def counts_in(document, trail=()):
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from counts_in(value, (*trail, key))
+        elif type(value) is int and "settings" not in trail and key != "version":
+            yield (*trail, key)
+
+
+@for_estimators
+def test_a_count_that_is_too_large_is_refused(estimator):
+    document = fitted(estimator).to_dict()
+    places = list(counts_in(document))
+    assert ("state", "n_features") in [place[-2:] for place in places]
+    for place in places:
+        for count in (2**31, 2**63 - 1) if place[-1] == "n_features" else (2**63 - 1,):
+            damaged = parent = copy.deepcopy(document)
+            for key in place[:-1]:
+                parent = parent[key]
+            parent[place[-1]] = count
+            with pytest.raises(ss.DataError, match="damaged"):
+                ss.from_dict(damaged)
+
+
+@pytest.mark.parametrize("depth", [700, 5000])
+@pytest.mark.parametrize("brackets", [("[", "]"), ('{"tuple": [', "]}")], ids=["lists", "tuples"])
+def test_a_deeply_nested_file_is_refused(depth, brackets, tmp_path):
+    document = fitted(ss.StandardScaler()).to_dict()
+    document["state"]["mean"] = "nested"
+    nested = brackets[0] * depth + brackets[1] * depth
+    (tmp_path / "saved.json").write_text(json.dumps(document).replace('"nested"', nested))
+    with pytest.raises(ss.DataError, match="damaged"):
+        ss.load(tmp_path / "saved.json")
