@@ -134,8 +134,6 @@ class Reader:
         watched = {name: at for name, at in zip(self._watched, found, strict=True) if at >= 0}
         codes = [p for name, p in zip(settled, as_numbers, strict=True) if name in self._codes]
         as_cells = [*verbatim, *watched.values(), *codes]
-        if self._keeps_cells:
-            as_cells += sorted(set(range(len(file.header))) - {*as_numbers, *as_cells})
         known = len(file.header)
         unused = set(range(known)) - {*as_numbers, *verbatim, *watched.values()}
         self._watch_new_columns(file, sorted(unused), watched, as_cells)
@@ -151,9 +149,7 @@ class Reader:
                 for position in codes:
                     _refuse_padding(file, batch, position)
                 if watched:
-                    batch = self._with_watched_columns(
-                        file, batch, watched, self.names[len(settled) :]
-                    )
+                    batch = self._with_watched_columns(file, batch, watched, len(settled))
                 self.position = offset + file.position()
                 if batch.n_rows:
                     self.is_empty = False
@@ -185,20 +181,19 @@ class Reader:
                 as_cells.append(position)
 
     def _with_watched_columns(
-        self, file: InputFile, batch: Batch, watched: dict[str, int], joined: list[Hashable]
+        self, file: InputFile, batch: Batch, watched: dict[str, int], n_settled: int
     ) -> Batch:
         for name, position in watched.items():
             if name in self._watched:
-                self._decide_kind(file, batch, name, position, joined)
+                self._decide_kind(file, batch, name, position)
+        joined = self.names[n_settled:]
         columns = {watched[str(name)]: batch.cells[watched[str(name)]] for name in joined}
         values, batch.bad_cells = file.converted(columns, batch.n_rows)
         if joined:
             batch.numbers = np.vstack([batch.numbers, values])
         return file.without_bad_cells(batch)
 
-    def _decide_kind(
-        self, file: InputFile, batch: Batch, name: str, position: int, joined: list[Hashable]
-    ) -> None:
+    def _decide_kind(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
         cells = batch.cells[position]
         if not numbers.is_text(cells.type):
             kind, distinct = file.kind_of(position), []
@@ -223,7 +218,6 @@ class Reader:
                 raise odd_cell
             self.names.append(name)
             self.others.remove(name)
-            joined.append(name)
 
     def empty_so_far(self) -> set[str]:
         """Return the columns that have had no value yet, and may still prove numeric."""
@@ -238,14 +232,11 @@ class Reader:
                 f"{self._first_name} has no numeric column{among}; "
                 f"{check}name the columns with --columns"
             )
-        log.info("%s %s: %s", verb, counted(len(self.names), "column"), _few(self.names))
+        names = listing(self.names, 8 if len(self.names) <= 8 else 4)
+        log.info("%s %s: %s", verb, counted(len(self.names), "column"), names)
         used = set(map(name_key, self.schema.verbatim))
         if others := [name for name in self.others if name_key(name) not in used]:
             log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
-
-
-def _few(names: Sequence[Hashable]) -> str:
-    return listing(names, 8 if len(names) <= 8 else 4)
 
 
 def _warn_of_units(file: InputFile, name: str) -> None:

@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -84,8 +84,22 @@ def _series(name: str, column: Any) -> Any:
 def _as_csv(parts: Iterable[Rows], like: InputFile, delimiter: str) -> Generator[Any]:
     import polars as pl
 
-    def render(frame: Any) -> Any:
-        text = io.BytesIO()
+    def render(rows: Rows) -> Any:
+        _check_types(rows, _has_no_text_form, "CSV")
+        series = []
+        for index, column in enumerate(rows.columns):
+            if isinstance(column, np.ndarray) and column.dtype == bool:
+                column = np.where(column, "True", "False")  # polars would write lower case.
+            one = _series(str(index), column)
+            # polars writes an empty text as "", and a null as nothing.
+            series.append(one.replace("", None) if one.dtype == pl.String else one)
+        frame, text = pl.DataFrame(series), io.BytesIO()
+        results = [one.name for one in series if one.dtype.is_float()]
+        if results and all(one.null_count() for one in series):
+            # A reader would skip a row of nothing but delimiters, so one cell says NaN.
+            is_empty = pl.all_horizontal(pl.all().is_null())
+            first = pl.when(is_empty).then(float("nan")).otherwise(pl.col(results[0]))
+            frame = frame.with_columns(first.alias(results[0]))
         frame.write_csv(
             text,
             include_header=False,
@@ -95,40 +109,22 @@ def _as_csv(parts: Iterable[Rows], like: InputFile, delimiter: str) -> Generator
         )
         return text.getbuffer()
 
-    def frame_of(rows: Rows) -> Any:
-        series = []
-        for index, column in enumerate(rows.columns):
-            if not isinstance(column, np.ndarray) and _has_no_text_form(column.type):
-                raise DataError(
-                    f"column {rows.header[index]!r} of type {column.type} cannot be written "
-                    "as CSV; write Parquet instead"
-                )
-            if isinstance(column, np.ndarray) and column.dtype == bool:
-                column = np.where(column, "True", "False")  # polars would write lower case.
-            one = _series(str(index), column)
-            # polars writes an empty text as "", and a null as nothing.
-            series.append(one.replace("", None) if one.dtype == pl.String else one)
-        frame = pl.DataFrame(series)
-        results = [one.name for one in series if one.dtype.is_float()]
-        if results and all(one.null_count() for one in series):
-            # A reader would skip a row of nothing but delimiters, so one cell says NaN.
-            is_empty = pl.all_horizontal(pl.all().is_null())
-            first = pl.when(is_empty).then(float("nan")).otherwise(pl.col(results[0]))
-            frame = frame.with_columns(first.alias(results[0]))
-        return frame
-
-    def tasks() -> Generator[Any]:
+    def with_header() -> Generator[Rows]:
         for index, rows in enumerate(parts):
             if index == 0 and like.has_header:
-                names = [[name or None] for name in rows.header]
-                yield pl.DataFrame([pl.Series(str(i), n, pl.String) for i, n in enumerate(names)])
+                yield Rows(rows.header, [np.array([name], object) for name in rows.header])
             yield rows
 
-    return threads.run_ahead(
-        lambda task: render(frame_of(task) if isinstance(task, Rows) else task),
-        tasks(),
-        _MOST_THREADS,
-    )
+    return threads.run_ahead(render, with_header(), _MOST_THREADS)
+
+
+def _check_types(rows: Rows, is_refused: Callable[[Any], bool], format_name: str) -> None:
+    for name, column in zip(rows.header, rows.columns, strict=True):
+        if not isinstance(column, np.ndarray) and is_refused(column.type):
+            raise DataError(
+                f"column {name!r} of type {column.type} cannot be written as {format_name}; "
+                "write Parquet instead"
+            )
 
 
 def _has_no_text_form(kind: Any) -> bool:
@@ -158,12 +154,7 @@ def _as_jsonl(rows: Rows) -> bytes:
     if rows.records is None:
         import polars as pl
 
-        for name, column in zip(rows.header, rows.columns, strict=True):
-            if not isinstance(column, np.ndarray) and _has_no_json_form(column.type):
-                raise DataError(
-                    f"column {name!r} of type {column.type} cannot be written as JSON; "
-                    "write Parquet instead"
-                )
+        _check_types(rows, _has_no_json_form, "JSON")
         text = io.BytesIO()
         pl.DataFrame(list(map(_series, _keys(rows.header), rows.columns))).write_ndjson(text)
         return text.getvalue()
