@@ -1,13 +1,14 @@
 """Cuts text into blocks of whole rows, so that several threads can parse them at once."""
 
 import codecs
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from streamscale.errors import DataError
 from streamscale.files import records
 from streamscale.files.input_file import not_utf8
-from streamscale.files.records import MOST_ROW_BYTES, Cut
+from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Source
 
 BLOCK_BYTES = 2 << 20
@@ -17,7 +18,6 @@ _SAMPLE_LINES = 8
 
 class TextBlock(NamedTuple):
     data: bytes
-    is_regular: bool = True  # No quote is unclosed or has spaces before it.
     is_last: bool = False
     is_too_long: bool = False  # This block stands for a row that is over the size limit.
 
@@ -30,7 +30,7 @@ def too_long(place: str) -> DataError:
 
 def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
     """Return the first bytes after `skip_lines` lines, and the whole lines among them as text."""
-    data, at_end = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8), False
+    data = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
     if b"\0" in data[:6] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         raise not_utf8(source.name)
     left = skip_lines
@@ -47,36 +47,33 @@ def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
     end = records.whole_lines_end(data, at_end)
     if not end and data:
         raise too_long(f"{source.name}, line {skip_lines - left + 1}")
+    return data, decoded(data[:end], source.name, skip_lines)
+
+
+def decoded(data: bytes, name: str, n_lines_before: int) -> str:
+    """Return the text of a part of a file, or raise an error with the line that is not UTF-8."""
     try:
-        return data, data[:end].decode()
+        return data.decode()
     except UnicodeDecodeError as error:
-        line = skip_lines + records.count_lines(data[: error.start]) + 1
-        raise not_utf8(f"{source.name}, line {line}") from None
+        line = n_lines_before + records.count_lines(data[: error.start]) + 1
+        raise not_utf8(f"{name}, line {line}") from None
 
 
 def cut_blocks(
-    source: Source, start: bytes, cut: Callable[[bytes, bool], Cut], size: int
+    source: Source, start: bytes, rows_end: Callable[[bytes, bool], int], size: int
 ) -> Iterator[TextBlock]:
     """Yield blocks of about `size` bytes. The last is never short, so it holds any footer."""
-    held, rest = TextBlock(b""), b""
-
-    def pieces() -> Iterator[bytes]:
-        yield from (start[at : at + size] for at in range(0, len(start), size))
-        yield from iter(lambda: source.read(size), b"")
-
-    for piece in pieces():
+    held = rest = b""
+    first_pieces = (start[at : at + size] for at in range(0, len(start), size))
+    for piece in itertools.chain(first_pieces, iter(lambda: source.read(size), b"")):
         rest += piece
-        if len(rest) < size:
-            continue
-        end, is_regular = cut(rest, False)
-        if end:
-            if held.data:
-                yield held
-            held, rest = TextBlock(rest[:end], is_regular), rest[end:]
+        if len(rest) >= size and (end := rows_end(rest, False)):
+            if held:
+                yield TextBlock(held)
+            held, rest = rest[:end], rest[end:]
         elif len(rest) > MOST_ROW_BYTES + 2 * size:
-            yield held
+            yield TextBlock(held)
             yield TextBlock(b"", is_too_long=True)
             return
-    rest = held.data + rest
-    end, is_regular = cut(rest, True)
-    yield TextBlock(rest[:end], is_regular, is_last=True)
+    rest = held + rest
+    yield TextBlock(rest[: rows_end(rest, True)], is_last=True)

@@ -1,6 +1,5 @@
-"""Reads CSV with any delimiter. Our kernel parses the well-formed blocks, and pyarrow the rest."""
+"""Reads CSV with any delimiter. Several threads parse its blocks, and bad rows are reported."""
 
-import codecs
 import functools
 import re
 from collections.abc import Collection, Generator, Sequence
@@ -8,14 +7,13 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from streamscale import threads
 from streamscale.arrays import Floats, Records
 from streamscale.errors import DataError, brief
 from streamscale.files import blocks, footers, records, separators
 from streamscale.files.blocks import TextBlock
-from streamscale.files.input_file import Batch, InputFile, log, not_utf8
+from streamscale.files.input_file import Batch, InputFile, log
 from streamscale.files.layout import find_layout, rows_of
 from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.options import Options
@@ -31,8 +29,8 @@ class _Parsed(NamedTuple):
     block: TextBlock
     n_lines: int
     batch: Batch | None  # It is None if the text is not UTF-8.
-    sums: Floats | None = None  # The columns' sums help to recognise a row of totals.
-    bad_rows: Records | None = None
+    sums: Floats | float = 0.0  # The columns' sums help to recognise a row of totals.
+    bad_rows: Sequence[Any] = ()
     n_blank: int = 0
 
 
@@ -58,16 +56,16 @@ class CsvFile(InputFile):
     def kind_of(self, position: int) -> Kind:
         return self.number_format.kind_of(self._sample[position], self.header[position])
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         self.number_format = separators.infer_number_format(self, self._sample, as_numbers)
         size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)
-        cut = blocks.cut_blocks(
-            self.source, self._start, lambda data, end: records.cut(data, self.delimiter, end), size
+        rows_end = functools.partial(records.rows_end, delimiter=self.delimiter)
+        cut = blocks.cut_blocks(self.source, self._start, rows_end, size)
+        reader = functools.partial(
+            PlainReader, len(self.header), self.delimiter, self.number_format
         )
-        plain = PlainReader(
-            len(self.header), self.delimiter, self.number_format, as_numbers, as_cells
-        )
-        parse = functools.partial(self._parse, plain)
+        plain, as_text = reader(as_numbers, as_cells), reader([], [*as_numbers, *as_cells])
+        parse = functools.partial(self._parse, plain, as_text)
         results = threads.run_ahead(parse, cut, MOST_THREADS)
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
@@ -82,26 +80,24 @@ class CsvFile(InputFile):
                 row += batch.n_rows
                 n_blank += parsed.n_blank
                 with np.errstate(all="ignore"):
-                    sums += 0.0 if parsed.sums is None else parsed.sums
+                    sums += parsed.sums
                     if parsed.block.is_last and batch.n_rows and not batch.bad_cells:
                         self._warn_of_footer(batch, data, sums if row > 3 else None)
-                yield batch
+                yield self.without_bad_cells(batch)
         if n_blank:
             log.info("%s: passed over %s of bare separators", self.name, counted(n_blank, "row"))
 
     def _checked(self, parsed: _Parsed, line: int) -> Batch:
-        data, bad_rows = parsed.block.data, parsed.bad_rows
         if parsed.block.is_too_long:
             raise blocks.too_long(f"{self.name}, line {line + 1}")
         if parsed.batch is None:
-            line += records.count_lines(data[: len(_valid_start(data))])
-            raise not_utf8(f"{self.name}, line {line + 1}")
-        if bad_rows is not None:
-            self.reject(range(len(bad_rows)), lambda i: self._row_error(parsed, line, bad_rows[i]))
+            blocks.decoded(parsed.block.data, self.name, line)
+            raise AssertionError("well-formed rows are declined only if they are not UTF-8")
+        self.reject(parsed.bad_rows, functools.partial(self._row_error, parsed.block, line))
         return parsed.batch
 
-    def _row_error(self, parsed: _Parsed, line: int, row: Any) -> str:
-        data, start, end = parsed.block.data, row["start"], row["end"]
+    def _row_error(self, block: TextBlock, line: int, row: Any) -> str:
+        data, start, end = block.data, row["start"], row["end"]
         place = f"{self.name}, line {line + records.count_lines(data[:start]) + 1}"
         text = brief.repr(data[start:end].decode(errors="replace").strip())
         if end - start > records.MOST_ROW_BYTES:
@@ -111,7 +107,7 @@ class CsvFile(InputFile):
         else:
             problem = f"the row has {counted(row['n_cells'], 'cell')}, not {len(self.header)}"
         advice = "check --delimiter, or pass --skip-bad-rows to drop such rows"
-        if parsed.block.is_last:
+        if block.is_last:
             good, bad, _ = self._classify_rows(data[start:])
             if start and not len(good) and len(bad) <= footers.MOST_ROWS:
                 advice = (
@@ -133,23 +129,28 @@ class CsvFile(InputFile):
         line += records.count_lines(data[: self._classify_rows(data)[0][row]["start"]])
         return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
 
-    def _parse(self, plain: PlainReader, block: TextBlock) -> _Parsed:
-        data, bad_rows, n_blank = block.data, None, 0
+    def _parse(self, plain: PlainReader, as_text: PlainReader, block: TextBlock) -> _Parsed:
+        data, n_blank = block.data, 0
+        bad_rows: Any = ()
         if block.is_last and self.options.skip_footer:
             rows = records.split(data, self.delimiter)
             footer = rows[rows["flags"] & BLANK == 0][-self.options.skip_footer :]
             data = data[: footer[0]["start"]] if len(footer) else data
             block = block._replace(data=data)
         n_lines = records.count_lines(data)
-        is_regular = block.is_regular and len(data) <= records.MOST_ROW_BYTES
-        batch = plain.read(data, n_lines) if is_regular else None
+        batch = plain.read(data, n_lines) if len(data) <= records.MOST_ROW_BYTES else None
         # A row without any number may hold nothing but delimiters, and then it must be dropped.
         if batch is None or _has_empty_row(batch.numbers):
             good, bad_rows, n_blank = self._classify_rows(data)
             if batch is None or batch.n_rows != len(good):
-                data = records.joined(data, self.delimiter, good)
+                data = records.joined(data, good)
                 batch = plain.read(data, n_lines)
-                batch = batch or self._parse_text(data, plain.as_numbers, plain.as_cells)
+        # The kernel declines numbers such as `1,234.5` and odd cells, so these are read as text.
+        if batch is None and (texts := as_text.read(data, n_lines)):
+            wanted = {position: texts.cells[position] for position in plain.as_numbers}
+            values, bad_cells = self.converted(wanted, texts.n_rows)
+            cells = {position: texts.cells[position] for position in plain.as_cells}
+            batch = Batch(values, cells, str, bad_cells=bad_cells)
         if batch is None:
             return _Parsed(block, n_lines, None)
         with np.errstate(all="ignore"):
@@ -157,43 +158,6 @@ class CsvFile(InputFile):
             for index in np.flatnonzero(np.isnan(sums)):
                 sums[index] = np.nansum(batch.numbers[index])
         return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank)
-
-    def _texts(self, data: bytes, positions: Sequence[int]) -> dict[int, Any]:
-        import pyarrow.csv
-
-        if not data:
-            return {position: pa.nulls(0, pa.string()) for position in positions}
-        named = {str(position): pa.string() for position in positions}
-        if data.startswith(codecs.BOM_UTF8):
-            data = codecs.BOM_UTF8 + data  # pyarrow drops one, but here it is part of a cell.
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(len(self.header)))),
-                use_threads=False,
-                block_size=len(data) + 1,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=len(self.header) > 1,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=named, include_columns=list(named)),
-        )
-        return dict(zip(map(int, named), table.columns, strict=True))
-
-    def _parse_text(
-        self, data: bytes, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Batch | None:
-        try:
-            columns = self._texts(data, [*as_numbers, *as_cells])
-        except pa.ArrowInvalid:
-            if len(_valid_start(data)) < len(data):
-                return None
-            raise
-        wanted = {position: columns[position] for position in as_numbers}
-        values, bad_cells = self.converted(wanted, len(next(iter(columns.values()))))
-        return Batch(values, {p: columns[p] for p in as_cells}, str, bad_cells=bad_cells)
 
     def _footer_from(self, data: bytes, row: int) -> int:
         """Return the `--skip-footer` that drops a row of the last block, and all after it."""
@@ -223,11 +187,3 @@ def _has_empty_row(values: Floats) -> bool:
     if not len(values):
         return True
     return bool(np.isnan(values[:, np.isnan(values[0])]).all(axis=0).any())
-
-
-def _valid_start(data: bytes) -> bytes:
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        return data[: error.start]
-    return data

@@ -5,7 +5,6 @@ import logging
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Hashable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -75,12 +74,8 @@ class InputFile(abc.ABC):
         """Return what a column is, as far as the start of the file tells."""
 
     @abc.abstractmethod
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]: ...
-
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
-        with closing(self._batches(as_numbers, as_cells)) as batches:
-            yield from map(self.without_bad_cells, batches)
 
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
@@ -159,9 +154,9 @@ class InputFile(abc.ABC):
         self.reject(np.flatnonzero(bad).tolist(), describe)
         return batch.without(bad)
 
-    def reject(self, rows: Sequence[int], describe: Callable[[int], str]) -> None:
+    def reject(self, rows: Sequence[Any], describe: Callable[[Any], str]) -> None:
         """Stop at the first of some bad rows, or count them as skipped."""
-        if rows and not self.options.skip_bad_rows:
+        if len(rows) and not self.options.skip_bad_rows:
             raise DataError(describe(rows[0]))
         self.n_skipped += len(rows)
         for row in rows[: _SKIPS_TO_SHOW - len(self._skips)]:

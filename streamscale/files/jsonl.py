@@ -61,10 +61,6 @@ _decode = json.JSONDecoder(
 ).decode
 
 
-def _cut(data: bytes, is_final: bool) -> records.Cut:
-    return records.Cut(records.whole_lines_end(data, is_final), True)
-
-
 class JsonLinesFile(InputFile):
     """An open JSON Lines file. Its header grows as new keys appear."""
 
@@ -73,7 +69,6 @@ class JsonLinesFile(InputFile):
         self.header, self.number_format = [], NumberFormat.of(options)
         if self.number_format.decimal == ",":
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
-        self._known: dict[str, None] = {}
         self._awaited: set[str] = set()
         self._is_read = False
         start, text = blocks.read_start(source, options.skip_rows)
@@ -85,8 +80,8 @@ class JsonLinesFile(InputFile):
             raise DataError(f"{self.name} is empty")
 
     def _rows(self, start: bytes) -> Iterator[_Rows]:
-        number = self.options.skip_rows
-        for block in blocks.cut_blocks(self.source, start, _cut, blocks.BLOCK_BYTES // 2):
+        number, size = self.options.skip_rows, blocks.BLOCK_BYTES // 2
+        for block in blocks.cut_blocks(self.source, start, records.whole_lines_end, size):
             if block.is_too_long:
                 raise blocks.too_long(f"{self.name}, line {number + 1}")
             lines = block.data.splitlines()
@@ -101,9 +96,8 @@ class JsonLinesFile(InputFile):
                     rows.append(row)
                     places.append(number)
             keys = dict.fromkeys(itertools.chain.from_iterable(rows))
-            self._known |= keys
             self._awaited -= keys.keys()
-            self.header[:], self._is_read = self._known, block.is_last
+            self.header, self._is_read = list(dict.fromkeys(self.header) | keys), block.is_last
             if block.is_last and self._awaited:
                 present = [key for key in self.header if key not in self._awaited]
                 raise self.missing_columns_error(sorted(self._awaited), present)
@@ -125,7 +119,7 @@ class JsonLinesFile(InputFile):
             f"{self.name}, line {number}: {brief.repr(line.decode())} is not a JSON record "
             f"({problem}); pass --skip-bad-rows to drop such lines"
         )
-        self.reject([number], lambda _: message)
+        self.reject([message], str)
         return None
 
     def texts(self, rows: list[dict[str, Any]], position: int) -> list[str | None]:
@@ -143,8 +137,8 @@ class JsonLinesFile(InputFile):
         if self._is_read:
             return -1
         self._awaited.add(name)
-        self._known[name] = None
-        self.header[:] = self._known
+        if name not in self.header:
+            self.header.append(name)
         return self.header.index(name)
 
     def late_column(self, batch: Batch, position: int) -> Any:
@@ -173,10 +167,11 @@ class JsonLinesFile(InputFile):
                             "give the key one spelling"
                         )
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         for rows, places in itertools.chain([self._sample], self._rest):
             self._check_key_variants(rows, places, as_numbers)
             columns = {position: self.column(rows, position) for position in as_numbers}
             values, bad_cells = self.converted(columns, len(rows))
             cells = {position: self.column(rows, position) for position in as_cells}
-            yield Batch(values, cells, functools.partial(self._place, places), rows, bad_cells)
+            place = functools.partial(self._place, places)
+            yield self.without_bad_cells(Batch(values, cells, place, rows, bad_cells))

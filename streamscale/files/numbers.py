@@ -28,16 +28,12 @@ def is_numeric(kind: Any) -> bool:
 
 def copy_floats(column: Any, target: Floats) -> None:
     """Copy a float64 column, with NaN for null. (`to_numpy` would import pandas.)"""
-    start = 0
-    for part in getattr(column, "chunks", [column]):
-        size, (validity, values) = len(part), part.buffers()
-        if size:
-            stretch = target[start : start + size]
-            stretch[:] = np.frombuffer(values, np.float64, size, 8 * part.offset)
-            if part.null_count:
-                bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-                stretch[bits[part.offset : part.offset + size] == 0] = np.nan
-        start += size
+    size, (validity, values) = len(column), column.buffers()
+    if size:
+        target[:] = np.frombuffer(values, np.float64, size, 8 * column.offset)
+    if column.null_count:
+        bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+        target[bits[column.offset : column.offset + size] == 0] = np.nan
 
 
 def drop_sentinels(values: Floats, number_format: NumberFormat) -> None:

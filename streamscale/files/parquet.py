@@ -66,7 +66,7 @@ class ParquetFile(InputFile):
     def _place(self, first_row: int, row: int) -> str:
         return f"{self.name}, row {first_row + row + 1}"
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         wanted = sorted({*as_numbers, *as_cells})
         # Columns are asked for by name, where a dot would mean a nested field.
         by_name = len(set(self.header)) == len(self.header) and "." not in "".join(self.header)
@@ -88,4 +88,5 @@ class ParquetFile(InputFile):
             values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, len(part))
             place_of = functools.partial(self._place, self._done)
             self._done += len(part)
-            yield Batch(values, {p: columns[p] for p in as_cells}, place_of, bad_cells=bad_cells)
+            cells = {position: columns[position] for position in as_cells}
+            yield self.without_bad_cells(Batch(values, cells, place_of, bad_cells=bad_cells))

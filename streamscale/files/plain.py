@@ -1,7 +1,7 @@
 """Reads a block of well-formed CSV in one pass of a kernel.
 
 The reader declines a block with anything irregular in it, such as a short row, a thousands
-separator or a word among numbers. The caller then gives the whole block to pyarrow.
+separator or a word among numbers. The caller then drops bad rows, or asks for the cells as text.
 """
 
 import math
@@ -17,10 +17,11 @@ from streamscale.files.digits import read_number, read_short
 from streamscale.files.input_file import Batch
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.numbers import drop_sentinels
+from streamscale.files.records import closing_quote
 from streamscale.files.words import byte_at, find_byte, word_at
 from streamscale.native.compiler import helper, kernel
 
-_QUOTE, _CR, _LF, _SPACE = b'"\r\n '
+_QUOTE, _CR, _LF, _SPACE, _TAB = b'"\r\n \t'
 _IN_NUMBERS = "0123456789+-.eE "
 _UNUSED, _GIVE_UP = -1, -1
 # `number` and `cell` are a column's indexes among the outputs of each kind, or _UNUSED. `run`
@@ -56,11 +57,11 @@ class PlainReader:
     def read(self, text: bytes, n_lines: int) -> Batch | None:
         """Return the rows of a text that has at most `n_lines` line ends, or None to decline."""
         number_format, point = self._number_format, self._number_format.decimal or "."
-        if not text or self._delimiter in _IN_NUMBERS + point:
+        if self.as_numbers and self._delimiter in _IN_NUMBERS + point:
             return None
         is_ambiguous = number_format.decimal is None and number_format.point_is_ambiguous
         data = np.frombuffer(text + b"\n" * _PADDING, np.uint8)
-        most = n_lines + (text[-1] not in b"\r\n")
+        most = n_lines + (not text.endswith((b"\r", b"\n")))
         values = np.empty((len(self.as_numbers), most))
         spans = np.empty((len(self.as_cells), most), _SPAN)
         separators = ord(self._delimiter), _UNUSED if is_ambiguous else ord(point)
@@ -91,18 +92,23 @@ def _ends_cell(byte: int, delimiter: int) -> bool:
 
 
 @helper
+def _cell_start(data: Any, start: int, delimiter: int) -> int:
+    """Return where a cell's text begins. Spaces before an opening quote are no part of it."""
+    at = start
+    while byte_at(data, at) in (_SPACE, _TAB) and byte_at(data, at) != delimiter:
+        at += 1
+    return at if byte_at(data, at) == _QUOTE else start
+
+
+@helper
 def _cell_end(data: Any, at: int, delimiter: int) -> int:
-    size = len(data) - _PADDING
-    if byte_at(data, at) != _QUOTE:
-        while not _ends_cell(byte_at(data, at), delimiter):
-            at += 1
-        return at
-    while byte_at(data, at) == _QUOTE:  # A doubled quote reads as closing and opening again.
+    if byte_at(data, at) == _QUOTE:
+        at = closing_quote(data, at, delimiter)
+        if not 0 <= at < len(data):
+            return _GIVE_UP
+    while not _ends_cell(byte_at(data, at), delimiter):
         at += 1
-        while at < size and data[at] != _QUOTE:
-            at += 1
-        at += 1
-    return at if at <= size and _ends_cell(byte_at(data, at), delimiter) else _GIVE_UP
+    return at
 
 
 @helper
@@ -180,6 +186,7 @@ def _read(
                 values[uint64(columns[uint64(column)]["number"]), uint64(row)] = value
                 at, column = stop + 1, column + 1
             number, cell = columns[column]["number"], columns[column]["cell"]
+            at = _cell_start(data, at, delimiter)
             if number == _UNUSED:
                 end = _cell_end(data, at, delimiter)
             else:
@@ -201,8 +208,10 @@ def _gather(data: Any, spans: Records, offsets: Any, text: Any) -> None:
     for row in range(len(spans)):
         at, stop = spans[row]["start"], spans[row]["stop"]
         is_quoted = at < stop and data[at] == _QUOTE
-        at, stop = at + is_quoted, stop - is_quoted
+        at, stop = at + is_quoted, stop - (is_quoted and data[stop - 1] == _QUOTE)
         while at < stop:
-            text[uint64(size)] = byte = data[uint64(at)]
-            size, at = size + 1, at + 1 + (is_quoted & (byte == _QUOTE))
+            # This skips the first of a doubled quote, or a closing quote that spaces follow.
+            at += is_quoted & (byte_at(data, at) == _QUOTE)
+            text[uint64(size)] = data[uint64(at)]
+            size, at = size + 1, at + 1
         offsets[row + 1] = size

@@ -1,10 +1,8 @@
 """Finds where the rows of CSV text begin and end.
 
-The parsers of cells get only whole, well-formed rows, because pyarrow would silently take
-everything after an unclosed quote for one cell.
+This is how a file is cut into blocks, and how the bad rows are found in a block that the reader in
+plain.py has declined.
 """
-
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +11,13 @@ from streamscale.arrays import Records
 from streamscale.native.compiler import helper, kernel
 
 _ROW = np.dtype([(name, np.int64) for name in ("start", "end", "n_cells", "flags")])
-# The flags say that a row has no text, that a quote does not close at the end of its cell, and
-# that spaces come before an opening quote.
-BLANK, BAD_QUOTE, PADDED_QUOTE = 1, 2, 4
+# The flags say that a row has no text, and that a quote does not close at the end of its cell.
+BLANK, BAD_QUOTE = 1, 2
 
 MOST_ROW_BYTES = 16 << 20
 
 _QUOTE, _CR, _LF, _SPACE, _TAB = b'"\r\n \t'
 _Bytes = NDArray[np.uint8]
-
-
-class Cut(NamedTuple):
-    end: int  # This is just past the last whole row that is not blank.
-    is_regular: bool  # No quote before `end` is unclosed or has spaces before it.
 
 
 def _array(data: bytes) -> _Bytes:
@@ -39,17 +31,16 @@ def whole_lines_end(data: bytes, is_final: bool) -> int:
     return max(end, data.rfind(b"\r", end + 1, -1)) + 1  # A last CR may be half of a CRLF.
 
 
-def cut(data: bytes, delimiter: str, is_final: bool) -> Cut:
-    """Find the last row end. Unless `is_final`, the text may go on past `data`."""
+def rows_end(data: bytes, is_final: bool, delimiter: str) -> int:
+    """Return the end of the last whole row that has text. Unless `is_final`, more may follow."""
     if b'"' in data:
-        _, end, flags = _scan(_array(data), ord(delimiter), is_final, np.empty(0, _ROW))
-        return Cut(end, not flags & (BAD_QUOTE | PADDED_QUOTE))
+        return _scan(_array(data), ord(delimiter), is_final, np.empty(0, _ROW))[1]
     content = whole_lines_end(data, is_final)
     while content and data[content - 1] in b"\r\n":
         content -= 1
     if content in (0, len(data)):
-        return Cut(content, True)
-    return Cut(content + (2 if data[content : content + 2] == b"\r\n" else 1), True)
+        return content
+    return content + (2 if data[content : content + 2] == b"\r\n" else 1)
 
 
 def split(data: bytes, delimiter: str) -> Records:
@@ -62,10 +53,11 @@ def count_lines(data: bytes) -> int:
     return _count_lines(_array(data))
 
 
-def joined(data: bytes, delimiter: str, rows: Records) -> bytes:
-    """Return the given rows, without any spaces before an opening quote."""
-    result = np.empty(len(data), np.uint8)
-    return result[: _join(_array(data), ord(delimiter), rows, result)].tobytes()
+def joined(data: bytes, rows: Records) -> bytes:
+    """Return the text of some rows. Each run of adjacent rows is copied in one piece."""
+    starts = np.setdiff1d(rows["start"], rows["end"], assume_unique=True)
+    ends = np.setdiff1d(rows["end"], rows["start"], assume_unique=True)
+    return b"".join(data[start:end] for start, end in zip(starts, ends, strict=True))
 
 
 @kernel
@@ -82,7 +74,7 @@ def _count_lines(data: _Bytes) -> int:
 
 
 @helper
-def _closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
+def closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
     """Return the closing quote's index, len(data) if there is none, or -1 if text follows it."""
     at, size = opening + 1, len(data)
     while at < size:
@@ -101,23 +93,22 @@ def _closing_quote(data: _Bytes, opening: int, delimiter: int) -> int:
 
 
 @kernel
-def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Records) -> tuple[int, int, int]:
-    """Fill in `rows` if it has room. Return their count, the last text's end, and all flags."""
-    size, count, end, all_flags, at = len(data), 0, 0, 0, 0
+def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Records) -> tuple[int, int]:
+    """Fill in `rows` if it has room. Return their count, and where the last text ends."""
+    size, count, end, at = len(data), 0, 0, 0
     while at < size:
-        start, cell_start, cells, flags, is_cell_blank = at, at, 1, BLANK, True
+        start, cells, flags, is_cell_blank = at, 1, BLANK, True
         while at < size and data[at] != _LF and data[at] != _CR:
             byte = data[at]
             if byte == delimiter:
-                cells, cell_start, is_cell_blank = cells + 1, at + 1, True
+                cells, is_cell_blank = cells + 1, True
             elif byte == _QUOTE and is_cell_blank and not flags & BAD_QUOTE:
-                closing = _closing_quote(data, at, delimiter)
+                closing = closing_quote(data, at, delimiter)
                 if closing == size and not is_final and size - at <= MOST_ROW_BYTES:
-                    return count, end, all_flags
+                    return count, end
                 if closing < 0 or closing == size:
                     flags = BAD_QUOTE  # The row ends with its line, so the next ones are safe.
                 else:
-                    flags |= PADDED_QUOTE if at > cell_start else 0
                     flags &= ~BLANK if closing > at + 1 else ~0
                     at = closing
                 is_cell_blank = False
@@ -132,24 +123,5 @@ def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Records) -> tuple[
         if count < len(rows):
             row = rows[count]
             row["start"], row["end"], row["n_cells"], row["flags"] = start, at, cells, flags
-        count, end, all_flags = count + 1, at if has_text else end, all_flags | flags
-    return count, end, all_flags
-
-
-@kernel
-def _join(data: _Bytes, delimiter: int, rows: Records, result: Any) -> int:
-    size = 0
-    for row in rows:
-        cell_start, is_cell_blank, quoted_until = size, True, -1
-        for at in range(row["start"], row["end"]):
-            byte = data[at]
-            if row["flags"] & PADDED_QUOTE and at > quoted_until:
-                if byte == delimiter:
-                    cell_start, is_cell_blank = size + 1, True
-                elif byte != _SPACE and byte != _TAB:
-                    if byte == _QUOTE and is_cell_blank:
-                        size, quoted_until = cell_start, _closing_quote(data, at, delimiter)
-                    is_cell_blank = False
-            result[size] = byte
-            size += 1
-    return size
+        count, end = count + 1, at if has_text else end
+    return count, end

@@ -1,6 +1,7 @@
 """Compares the CSV kernels with pyarrow and `float`. The arguments are the rounds and the seed."""
 
 import math
+import re
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -45,7 +46,8 @@ def generate(chance):
         else:
             text = "".join(chance.choices('ab1 é",;\r\n', k=chance.randint(0, 6)))
         is_quoted = chance.random() < 0.1 or any(char in text for char in f'{delimiter}"\r\n')
-        return '"' + text.replace('"', '""') + '"' if is_quoted else text
+        quoted = chance.choice(['"{}"'] * 9 + [' "{}"', '"{}"  ']).format(text.replace('"', '""'))
+        return quoted if is_quoted else text
 
     newline = chance.choice(["\n", "\r\n", "\r"])
     rows = [delimiter.join(map(cell, range(width))) for _ in range(chance.randint(1, 5))]
@@ -57,10 +59,19 @@ def mutate(chance, case):
     return case._replace(text=common.mutated(chance, case.text, PIECES))
 
 
+def without_padding(case):
+    """Remove the spaces before opening quotes, which pyarrow would take for a cell's text."""
+    delimiter = re.escape(case.delimiter).encode()
+    cell = rb'(?:(?!%s)[ \t])*+("(?:[^"]|"")*+")|([^%s\r\n]++)' % (delimiter, delimiter)
+    return re.sub(cell, rb"\1\2", case.text)
+
+
 def pyarrow_columns(case):
+    if not case.text:
+        return [[]] * case.width
     names = list(map(str, range(case.width)))
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(case.text),
+        pa.BufferReader(without_padding(case)),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=case.delimiter, newlines_in_values=True, ignore_empty_lines=case.width > 1
@@ -104,12 +115,15 @@ def check_rows(case):
     borders = [0, *rows["end"].tolist()]
     assert borders == [*rows["start"].tolist(), len(text)]
     for size in range(len(text) % 7, len(text) + 1, 7):
-        assert records.cut(text[:size], delimiter, False).end in borders
-    is_good = (rows["n_cells"] == case.width) & (rows["flags"] & ~records.PADDED_QUOTE == 0)
+        assert records.rows_end(text[:size], False, delimiter) in borders
+    is_good = (rows["n_cells"] == case.width) & (rows["flags"] == 0)
     if is_good.any():
-        good = case._replace(text=records.joined(text, delimiter, rows[is_good]))
+        good = case._replace(text=records.joined(text, rows[is_good]))
         assert len(pyarrow_columns(good)[0]) == is_good.sum()
         check_cells(good)
+        # As text, well-formed rows are declined only if they are not UTF-8.
+        as_text = good._replace(as_numbers=[], as_cells=list(range(case.width)))
+        assert check_cells(as_text) or "\N{REPLACEMENT CHARACTER}" in text.decode(errors="replace")
 
 
 def check(case):
