@@ -107,10 +107,8 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
 
     def _has_rows_to_learn(self, block: Block, weights: Floats | None, *, is_fit: bool) -> bool:
         """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored."""
-        is_weightless, shape = (
-            weights is not None and not weights.any(),
-            (block.n_rows, block.width),
-        )
+        is_weightless = weights is not None and not weights.any()
+        shape = block.n_rows, block.width
         if not is_fit and (is_weightless or not block.n_rows):
             return False
         if not block.n_rows or (not block.width and (is_fit or block.names is None)):

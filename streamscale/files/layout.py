@@ -19,7 +19,7 @@ _MOST_TITLES = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
 # This matches the leading comment lines except the last, which may be the header.
 _PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")
-_SEP = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
+_SEP = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 class Row(NamedTuple):

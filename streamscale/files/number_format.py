@@ -128,7 +128,7 @@ class NumberFormat:
             return self
         decimals, groups, has_point = Counter[str](), Counter[str](), False
         for cells in columns:
-            for cell in set(self.present(cells)):
+            for cell in dict.fromkeys(self.present(cells)):  # In a tie, the first mark wins.
                 if "." in cell or "," in cell:
                     point, comma = _WITH_POINT(cell), _WITH_COMMA(cell)
                     has_point |= "." in cell

@@ -69,10 +69,8 @@ class Pipeline(State):
 
     def scaler_slots(self, names: Names) -> Ints:
         """Return the slot of each column in the scaler, or PASS_THROUGH if it leaves one alone."""
-        is_numeric, slots = (
-            settings_of(self.scaler).schema.is_numeric,
-            np.full(len(names), PASS_THROUGH),
-        )
+        is_numeric = settings_of(self.scaler).schema.is_numeric
+        slots = np.full(len(names), PASS_THROUGH)
         own = {position: name for position, name in enumerate(names) if is_numeric(name)}
         features = current_state(self.scaler).features
         slots[list(own)] = features.match_names(list(own.values()), self.scaler).slots
@@ -137,12 +135,9 @@ class Pipeline(State):
         slots = self.scaler_slots(names)
         own = np.flatnonzero(slots != PASS_THROUGH)
         row = Row(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
-        scaler = (
-            recipe_of(self.scaler).scaling,
-            statistic_of(self.scaler).arrays,
-            self.scaler.frozen,
-        )
-        return streaming.RowScaler(*scaler, slots, np.zeros(len(names)), own, row)
+        scaling, arrays = recipe_of(self.scaler).scaling, statistic_of(self.scaler).arrays
+        scaled = np.zeros(len(names))
+        return streaming.RowScaler(scaling, arrays, self.scaler.frozen, slots, scaled, own, row)
 
     def _kernel_arguments(self, names: Names) -> tuple[Any, Any, Any, Any]:
         """Return the first arguments of `streaming.learn_rows`, for rows with these names."""

@@ -153,11 +153,7 @@ class WindowMoments(NumericStatistic):
 
     def snapshot(self, slots: Ints, n_rows: int) -> Undo:
         ring, places = self.arrays, (self.rows + np.arange(min(n_rows, self._size))) % self._size
-        steps = (
-            restoring(ring.rows),
-            restoring(ring.values, places),
-            restoring(ring.weights, places),
-        )
+        steps = restoring(ring.rows), *(restoring(a, places) for a in (ring.values, ring.weights))
         return in_turn(*steps, lambda: _rebuild(ring), lambda: setattr(self, "arrays", ring))
 
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:

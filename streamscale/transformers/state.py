@@ -63,11 +63,8 @@ class TransformerState(State):
     ) -> None:
         """Learn a chunk, with its new features and its layout, as one atomic step."""
         self.invalidate()
-        rows, old_layout, remove_features = (
-            self.statistic.rows,
-            self.layout,
-            self.features.snapshot(),
-        )
+        rows, old_layout = self.statistic.rows, self.layout
+        remove_features = self.features.snapshot()
 
         def undo() -> None:
             if self.statistic.rows == rows:  # Or else all was done before Ctrl-C came.
@@ -81,11 +78,8 @@ class TransformerState(State):
 
     def snapshot(self, slots: Ints, n_rows: int) -> Undo:
         """Return a function that undoes the learning of up to `n_rows` rows in these slots."""
-        layout, steps = (
-            self.layout,
-            [self.statistic.snapshot(slots, n_rows), self.features.snapshot()],
-        )
-        return in_turn(*steps, lambda: setattr(self, "layout", layout))
+        layout, undo = self.layout, self.statistic.snapshot(slots, n_rows)
+        return in_turn(undo, self.features.snapshot(), lambda: setattr(self, "layout", layout))
 
     def export(self) -> Document:
         layout = {} if self.layout is None else {"layout": list(self.layout)}

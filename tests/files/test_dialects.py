@@ -49,6 +49,8 @@ TITLES = {
     "metadata": "Station,12\nExported,2024-01-05\n",
     "group names": ",sizes,\n",
     "sep line": "sep=,\n",
+    "sep line without a delimiter": "sep=\r\n",
+    "quoted sep line without a delimiter": '"sep="\n',
 }
 
 
@@ -63,6 +65,13 @@ def test_an_ordinary_form_needs_no_flag(form):
 def test_lines_above_the_header_are_skipped_with_a_note(title, caplog):
     assert numbers(write(TITLES[title] + CLEAN)) == VALUES
     assert "above the table" in caplog.text
+
+
+@pytest.mark.parametrize("digits", range(1, 9))
+def test_of_two_decimal_marks_that_are_as_frequent_the_first_is_taken(digits):
+    point, comma = f"{digits}.5", f"{digits},25"
+    assert numbers(write(f"x;y\n{point};1\n{comma};2\n"), skip_bad_rows=True)["y"] == [1]
+    assert numbers(write(f"x;y\n{comma};1\n{point};2\n"), skip_bad_rows=True)["y"] == [1]
 
 
 def test_rows_that_start_like_comments_are_data():
