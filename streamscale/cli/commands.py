@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -11,17 +10,12 @@ import streamscale as ss
 from streamscale.cli import flags, tables
 from streamscale.errors import SettingsError
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
 DRIFT_FOUND = 3
 
 _data = click.argument("data", nargs=-1, required=True)
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _report = click.option("--report", metavar="FILE.html", help="Write a page of tables and plots.")
-
-
-def _output(what: str, **traits: Any) -> Callable[[_Command], _Command]:
-    return click.option("-o", "--output", metavar="FILE", help=what, **traits)
+_output = functools.partial(click.option, "-o", "--output", metavar="FILE")
 
 
 def _reporting(
@@ -49,7 +43,7 @@ def commands() -> None:
 @flags.choosing
 @commands.command()
 @_data
-@_output("Where to save the scaler.", required=True)
+@_output(help="Where to save the scaler.", required=True)
 @click.option("--update", metavar="FILE", help="Go on learning from this saved scaler.")
 @click.option("--freeze", is_flag=True, help="Save the scaler frozen.")
 @click.option("--unfreeze", is_flag=True, help="Let --update take a frozen scaler.")
@@ -84,7 +78,7 @@ def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> N
 @commands.command()
 @click.argument("scaler")
 @_data
-@_output("Where to write. [default: standard output]", default="-")
+@_output(help="Where to write. [default: standard output]", default="-")
 @click.option("--inverse", is_flag=True, help="Turn scaled data back.")
 @flags.threads
 def transform(scaler: str, data: list[str], output: str, inverse: bool, **values: Any) -> None:
@@ -99,7 +93,7 @@ def transform(scaler: str, data: list[str], output: str, inverse: bool, **values
 @commands.command()
 @_data
 @click.option("--target", required=True, metavar="COLUMN", help="The column with the two labels.")
-@_output("Where to save the model.")
+@_output(help="Where to save the model.")
 @click.option("--test", metavar="FILE", help="Score the model on this file.")
 @click.option("--holdout", type=float, metavar="SHARE", help="Score on random rows of DATA.")
 @click.option("--epochs", type=int, metavar="N", help="[default: 3 to 100, by the size of DATA]")
@@ -124,7 +118,7 @@ def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
 @commands.command()
 @click.argument("model")
 @_data
-@_output("Where to write. [default: standard output]", default="-")
+@_output(help="Where to write. [default: standard output]", default="-")
 @flags.threads
 def predict(model: str, data: list[str], output: str, **values: Any) -> None:
     """Write DATA with a MODEL's prediction and probability."""
@@ -167,7 +161,7 @@ def show(file: str, as_json: bool) -> None:
 
 @commands.command()
 @click.argument("scalers", nargs=-1, required=True)
-@_output("Where to save the merged scaler.", required=True)
+@_output(help="Where to save the merged scaler.", required=True)
 def merge(scalers: list[str], output: str) -> None:
     """Combine SCALERS that learned different rows."""
     from streamscale.jobs.merge import merge_files

@@ -1,9 +1,10 @@
 """The command on Kafka topics."""
 
+import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -11,18 +12,8 @@ import streamscale as ss
 from streamscale.cli import flags
 from streamscale.errors import SettingsError, file_error
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
+_seconds = functools.partial(click.option, type=float, metavar="SECONDS")
 _SETTING = re.compile(r"\s*([a-z][a-z0-9._]*)\s*=(.*)", re.DOTALL)
-
-
-def _settings(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
-    settings = {}
-    for place, line in lines:
-        if not (match := _SETTING.fullmatch(line)):
-            raise SettingsError(f"{place} is not of the form key=value")  # It may be a secret.
-        settings[match[1]] = match[2].strip()
-    return settings
 
 
 def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
@@ -34,11 +25,18 @@ def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
         raise file_error("read", path, error) from None
     except UnicodeError:
         raise SettingsError(f"{path} is not UTF-8 text") from None
-    return _settings(
-        (f"{path}, line {number}", line)
+    entries = {
+        f"{path}, line {number}": line
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip() and not line.lstrip().startswith("#")
-    ) | _settings((f"-X number {number}", pair) for number, pair in enumerate(pairs, 1))
+    }
+    entries |= {f"-X number {number}": pair for number, pair in enumerate(pairs, 1)}
+    settings = {}
+    for place, entry in entries.items():
+        if not (match := _SETTING.fullmatch(entry)):
+            raise SettingsError(f"{place} is not of the form key=value")  # It may be a secret.
+        settings[match[1]] = match[2].strip()
+    return settings
 
 
 def _estimator(model: str | None, values: flags.Values) -> Any:
@@ -59,10 +57,6 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     return ss.ScaledClassifier(scaler, ss.SingleLayer(**learning)) if trains else scaler
 
 
-def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
-    return click.option(name, type=float, metavar="SECONDS", help=what)
-
-
 @flags.learning
 @flags.scaling
 @flags.choosing
@@ -70,7 +64,7 @@ def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
 @click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
 @click.option("--topic", required=True, metavar="NAME", help="The topic of JSON records to read.")
 @click.option("--group", required=True, metavar="NAME", help="The consumer group.")
-@click.option("--state-dir", required=True, metavar="DIR", help="The group's checkpoints.")
+@click.option("--state-dir", required=True, metavar="DIR", help="The folder of the checkpoints.")
 @click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
 @click.option("--target", metavar="FIELD", help="Train a model; this field has the two labels.")
 @click.option("--model", metavar="FILE", help="A scaler or model to serve, or a model to train on.")
@@ -81,11 +75,11 @@ def _seconds(name: str, what: str) -> Callable[[_Command], _Command]:
 @click.option("--dead-letter-topic", metavar="NAME", help="Send bad records here.")
 @click.option("--accept-loss", is_flag=True, help="Go on past records lost to retention.")
 @click.option("-X", "pairs", multiple=True, metavar="KEY=VALUE", help="A librdkafka setting.")
-@click.option("--config", metavar="FILE", help="Such settings, one on each line.")
+@click.option("--config", metavar="FILE", help="A file of librdkafka settings, one on each line.")
 @click.option("--batch-size", type=int, metavar="N", help="Records in a batch. [default: 5000]")
-@_seconds("--batch-seconds", "The longest wait for a full batch. [default: 0.5]")
-@_seconds("--checkpoint-seconds", "The time between checkpoints. [default: 5]")
-@_seconds("--timeout", "How long to wait for the broker to answer. [default: 10]")
+@_seconds("--batch-seconds", help="The longest wait for a full batch. [default: 0.5]")
+@_seconds("--checkpoint-seconds", help="The time between checkpoints. [default: 5]")
+@_seconds("--timeout", help="How long to wait for the broker to answer. [default: 10]")
 @flags.threads
 def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
     """Learn from a Kafka topic, train on it, or serve it.

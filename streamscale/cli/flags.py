@@ -1,6 +1,7 @@
 """Groups of flags that several commands share, and the objects that they describe."""
 
 import csv
+import functools
 import inspect
 import itertools
 import os
@@ -47,6 +48,10 @@ def flag(*names: str, **traits: Any) -> click.Option:
     return click.Option(names, **traits)
 
 
+def number(name: str, metavar: str, text: str) -> click.Option:
+    return flag(name, type=float, metavar=metavar, help=text)
+
+
 def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
     return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] or None
 
@@ -59,10 +64,10 @@ def _pair(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 def _clip(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text in ("true", "false"):
+        return text == "true"
     try:
-        return (
-            None if text is None else text == "true" if text in ("true", "false") else float(text)
-        )
+        return None if text is None else float(text)
     except ValueError:
         raise SettingsError(f"--clip takes a number, got {text!r}") from None
 
@@ -96,37 +101,32 @@ threads: Callable[[Any], Any] = click.option(
 reading = Group(
     flag("--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="The input's format."),
     flag("--delimiter", metavar="CHAR", help="What separates cells; 'tab' for a tab."),
-    flag("--decimal", metavar="CHAR", help="The decimal mark."),
-    flag("--thousands", metavar="CHAR", help="The thousands mark."),
+    flag("--decimal", metavar="CHAR", help="The decimal separator."),
+    flag("--thousands", metavar="CHAR", help="The thousands separator."),
     flag("--encoding", metavar="NAME", help="The text encoding, if it is not UTF-8."),
-    flag("--na", multiple=True, metavar="VALUE", help="One more spelling of missing. Repeatable."),
+    flag("--na", multiple=True, metavar="VALUE", help="Read VALUE as missing. It may be repeated."),
     flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines."),
     flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows."),
     flag("--header/--no-header", help="Whether the first row holds names."),
     flag("--skip-bad-rows", is_flag=True, help="Skip and count the rows that cannot be read."),
 )
 
+_name_list = functools.partial(flag, multiple=True, callback=_names, metavar="A,B")
 choosing = Group(
-    flag("--columns", multiple=True, callback=_names, metavar="A,B", help="The columns to scale."),
-    flag(
-        "--exclude",
-        multiple=True,
-        callback=_names,
-        metavar="A,B",
-        help="Numeric columns to leave as they are.",
-    ),
+    _name_list("--columns", help="The columns to scale."),
+    _name_list("--exclude", help="Numeric columns to leave as they are."),
 )
 
 scaling = Group(
     flag("--method", type=click.Choice(list(METHODS)), help="The scaler. [default: standard]"),
     flag("--with-mean/--no-with-mean", help="standard: subtract the mean."),
     flag("--with-std/--no-with-std", help="standard: divide by the deviation."),
-    flag("--ddof", type=float, metavar="N", help="standard: the variance divides by count - N."),
+    number("--ddof", "N", "standard: the variance divides by count - N."),
     flag("--feature-range", callback=_pair, metavar="LOW,HIGH", help="minmax: the target range."),
     flag("--quantile-range", callback=_pair, metavar="LOW,HIGH", help="robust: two percentiles."),
     flag("--with-centering/--no-with-centering", help="robust: subtract the median."),
     flag("--with-scaling/--no-with-scaling", help="robust: divide by the quantile range."),
-    flag("--halflife", type=float, metavar="ROWS", help="standard: let older rows fade."),
+    number("--halflife", "ROWS", "standard: let older rows fade."),
     flag("--window-size", type=int, metavar="ROWS", help="Learn only the last ROWS rows."),
     flag(
         "--clip",
@@ -140,24 +140,19 @@ scaling = Group(
 )
 
 learning = Group(
-    flag("--learning-rate", type=float, metavar="RATE", help="The step size. [default: 0.3]"),
+    number("--learning-rate", "RATE", "The step size. [default: 0.3]"),
     flag("--optimizer", type=click.Choice(["adagrad", "sgd"]), help="[default: adagrad]"),
-    flag("--l2", type=float, metavar="STRENGTH", help="The L2 penalty. [default: 0]"),
+    number("--l2", "STRENGTH", "The L2 penalty. [default: 0]"),
     flag("--init", type=click.Choice(["zeros", "ones"]), help="First weights. [default: zeros]"),
     flag("--seed", "--random-state", "random_state", type=int, metavar="N", help="[default: 42]"),
 )
 
 thresholds = Group(
-    flag("--max-shift", type=float, metavar="STDS", help="Of the mean. [default: 0.25]"),
-    flag("--max-spread", type=float, metavar="RATIO", help="Of the deviations. [default: 1.25]"),
-    flag("--max-outside", type=float, metavar="SHARE", help="Out of range. [default: 0.05]"),
-    flag(
-        "--max-missing",
-        type=float,
-        metavar="SHARE",
-        help="Change in the share of missing values. [default: 0.05]",
-    ),
-    flag("--sigmas", type=float, metavar="N", help="Standard errors left to chance. [default: 4]"),
+    number("--max-shift", "STDS", "How many standard deviations a mean may move. [default: 0.25]"),
+    number("--max-spread", "RATIO", "By what factor a deviation may change. [default: 1.25]"),
+    number("--max-outside", "SHARE", "How much may lie outside the learned range. [default: 0.05]"),
+    number("--max-missing", "SHARE", "How far the missing share may change. [default: 0.05]"),
+    number("--sigmas", "N", "Put changes within N standard errors down to chance. [default: 4]"),
 )
 
 

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 
 _MOST_EPOCH_LINES = 20
 _WIDEST_NAME = 60
+_DRIFT_FORMATS = {
+    "shift": "+.2f",
+    "spread_ratio": ".2f",
+    "outside": ".1%",
+    "missing_change": "+.1%",
+    "severity": ".2f",
+}
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -93,19 +100,13 @@ def print_training(training: "Training", as_json: bool) -> None:
     if as_json:
         facts = {key: value for key, value in vars(training).items() if key != "model"}
         return print_json(facts | {"classes": classes, "losses": losses})
-    epochs, step = (
-        history_of(training.model).last_calls().tolist(),
-        -(-len(losses) // _MOST_EPOCH_LINES),
-    )
+    epochs = history_of(training.model).last_calls().tolist()
+    step = math.ceil(len(losses) / _MOST_EPOCH_LINES)
     shown = sorted({0, *range(step - 1, len(losses), step), len(losses) - 1})
-    print_table(
-        ["epoch", "loss"],
-        [[epochs[index], f"{losses[index]:.6f}"] for index in shown],
-    )
+    print_table(["epoch", "loss"], [[epochs[index], f"{losses[index]:.6f}"] for index in shown])
     if training.confusion is None:
-        return click.echo(
-            "\nNo rows were scored; pass --holdout 0.2 or --test FILE to get accuracy."
-        )
+        click.echo("\nNo rows were scored; pass --holdout 0.2 or --test FILE to get accuracy.")
+        return
     click.echo(f"\nTest accuracy: {training.accuracy:.4f} on {training.test_rows:,} rows")
     click.echo(f"Test log loss: {training.log_loss:.4f}\n")
     print_table(
@@ -121,19 +122,10 @@ def print_drift(table: Any, as_json: bool) -> None:
         for row in rows:
             row |= {k: None for k, v in row.items() if type(v) is float and not math.isfinite(v)}
         return print_json({"drifted": count > 0, "columns": rows})
-    shapes = {
-        "shift": "+.2f",
-        "spread_ratio": ".2f",
-        "outside": ".1%",
-        "missing_change": "+.1%",
-        "severity": ".2f",
-    }
     for row in rows:
-        for key, shape in shapes.items():
-            value = row[key]
-            row[key] = (
-                None if value != value else format(value, shape if abs(value) < 1e6 else ".2e")
-            )
+        for key, spec in _DRIFT_FORMATS.items():
+            if not math.isnan(value := row[key]):
+                row[key] = format(value, spec if abs(value) < 1e6 else ".2e")
         row |= {"name": str(row["name"]), "drifted": "yes" if row["drifted"] else "no"}
     print_table(["column", *table.columns], [list(row.values()) for row in rows])
     click.echo(f"\nDrift in {count:,} of {len(rows):,} columns." if count else "\nNo drift.")

@@ -10,18 +10,16 @@ import contextlib
 import os
 from collections import deque
 from collections.abc import Generator, Iterator
-from typing import Any, Unpack
+from typing import Any
 
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Location, Outcome, read
 from streamscale.errors import DataError, SettingsError, StreamscaleError, missing_extra
 from streamscale.estimator import unfitted_copy
 from streamscale.files.input_file import log
-from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand, size_of
-from streamscale.jobs import common
-from streamscale.jobs.fit import finished, learner_from, reader_for
+from streamscale.jobs.fit import finished, prepared
 from streamscale.jobs.progress import Bar
 from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
@@ -38,20 +36,15 @@ def fit_on_cluster(
     *,
     scheduler: str,
     output: PathLike | None = None,
-    columns: common.Columns = None,
-    exclude: common.Columns = None,
     freeze: bool = False,
     progress: bool = True,
-    **reading: Unpack[Reading],
+    **arguments: Any,
 ) -> Scaler:
     """Do what `fit_file` does, on the workers of the Dask scheduler at that address."""
-    paths, options = expand(data), Options.of(reading)
+    paths = expand(data)
     sizes = list(map(_size_of_shared, paths))
-    common.check_output(output, paths)
-    learner = learner_from(scaler)
+    learner, reader = prepared(paths, scaler, output, **arguments)
     refuse_forgetting(learner)
-    reader = reader_for(learner, paths, options, columns, exclude)
-    learner.columns = None
     done, is_empty = 0, True
     with (
         _connected(scheduler) as client,
@@ -118,7 +111,7 @@ async def _greet(address: str) -> None:
 
 
 def _outcomes(client: Any, start: Reader, paths: list[str], learner: Scaler) -> Generator[Outcome]:
-    """Yield each file's outcome, in order, after telling its notes or raising its error."""
+    """Yield each file's outcome, in order, after logging its notes or raising its error."""
     unfitted, start = unfitted_copy(learner), start.continued_on([])  # Each task gets both.
 
     def submit(reader: Reader, index: int, peeks: bool = False) -> Any:

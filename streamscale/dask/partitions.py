@@ -32,8 +32,7 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
     >>> fit(ss.StandardScaler(), da.arange(10, chunks=3)[:, None]).mean_
     array([4.5])
     """
-    _check_scaler(scaler)
-    data = _in_whole_rows(data)
+    data = _checked(scaler, data)
     if scaler.frozen:
         return scaler
     refuse_forgetting(scaler)
@@ -60,19 +59,16 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
 
 def transform(scaler: Transformer, data: Any) -> Any:
     """Return a Dask frame or array scaled, lazily, by the statistics that `scaler` has now."""
-    _check_scaler(scaler)
-    data = _in_whole_rows(data)
+    data = _checked(scaler, data)
     mapping = mapping_of(scaler)
     # Scaling no rows gives the result's types, and refuses wrong columns before any work.
     if not _is_array(data):
         meta = mapping.transform(_meta_of(data))
-        return data.map_partitions(
-            _scale_frame, _shared(mapping), meta=meta, enforce_metadata=False
-        )
+        return data.map_partitions(_scale, _shared(mapping), meta=meta, enforce_metadata=False)
     meta = mapping.transform(np.empty((0, data.shape[1]), data.dtype))
     if not isinstance(_meta_of(data), np.ndarray):
         meta = _meta_of(data).astype(meta.dtype)
-    return data.map_blocks(_scale_block, _shared(mapping), meta=meta)
+    return data.map_blocks(_scale, _shared(mapping), meta=meta)
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
@@ -83,16 +79,14 @@ def refuse_forgetting(scaler: Transformer) -> None:
         )
 
 
-def _check_scaler(scaler: object) -> None:
-    if not isinstance(scaler, Transformer):
-        raise SettingsError(f"scaler must be a streamscale scaler, got {type(scaler).__name__}")
-
-
 def _is_array(data: Any) -> bool:
     return hasattr(data, "map_blocks")
 
 
-def _in_whole_rows(data: Any) -> Any:
+def _checked(scaler: object, data: Any) -> Any:
+    """Check both arguments, and return the data in partitions of whole rows."""
+    if not isinstance(scaler, Transformer):
+        raise SettingsError(f"scaler must be a streamscale scaler, got {type(scaler).__name__}")
     if not dask.is_dask_collection(data) or not hasattr(data, "_meta"):
         raise SettingsError(
             f"data must be a Dask frame or array, got {type(data).__name__}; "
@@ -135,11 +129,9 @@ def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
         return unfitted.clone().fit(part) if part.shape[0] else unfitted
 
 
-def _scale_frame(part: Any, mapping: ColumnMapping, partition_info: Any = None) -> Any:
-    with _locating_errors(part, partition_info["number"]):
-        return mapping.transform(part)
-
-
-def _scale_block(part: Any, mapping: ColumnMapping, block_id: Any = None) -> Any:
-    with _locating_errors(part, block_id[0]):
+def _scale(
+    part: Any, mapping: ColumnMapping, partition_info: Any = None, block_id: Any = None
+) -> Any:
+    """Dask fills in `partition_info` for a frame, and `block_id` for an array."""
+    with _locating_errors(part, block_id[0] if block_id else partition_info["number"]):
         return mapping.transform(part)

@@ -37,7 +37,7 @@ class Outcome:
     scaler: Any
     rows: int = 0
     notes: _Notes = field(default_factory=list)
-    error: StreamscaleError | None = None  # Not raised, as the notes before it must be told too.
+    error: StreamscaleError | None = None  # It is raised once the notes have been logged.
 
 
 def _divert(record: logging.LogRecord) -> bool:

@@ -3,17 +3,14 @@
 import contextlib
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
 from streamscale.estimator import features_of
 from streamscale.saving import load
 from streamscale.scalers.base import Scaler
-from streamscale.schema import Schema
 from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import schema_of
 
 Columns = Sequence[Hashable] | str | None
 
@@ -33,22 +30,6 @@ def scaler_of(given: Any) -> Scaler:
     if not isinstance(scaler, Scaler):
         raise DataError(f"a scaler is needed, and {given} is a {type(found).__name__}")
     return scaler
-
-
-def schema_for(
-    scaler: Transformer, columns: Columns, exclude: Columns, target: str | None = None
-) -> Schema:
-    """Return the schema of the features that the arguments, or else the scaler, call for."""
-    own, chosen, left_out = schema_of(scaler), names_of(columns), names_of(exclude) or ()
-    if own.numeric and (chosen is not None or left_out):
-        raise SettingsError(
-            "the scaler has its columns already, so --columns and --exclude do not apply"
-        )
-    if chosen is not None and left_out:
-        raise SettingsError("give --columns or --exclude, not both")
-    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
-        raise SettingsError("--columns must name at least one column, and each only once")
-    return replace(own, numeric=own.numeric or chosen, passthrough=left_out, target=target)
 
 
 def name_columns(scaler: Transformer) -> None:

@@ -1,6 +1,8 @@
 """Files, or another saved scaler, compared with what a scaler learned."""
 
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
+
+import pandas as pd
 
 from streamscale import storage
 from streamscale.errors import DataError
@@ -13,13 +15,10 @@ from streamscale.scalers.base import Scaler
 from streamscale.scalers.drift import Comparison, Thresholds
 from streamscale.transformers.state import schema_of
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def drift_file(
     scaler: Scaler, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Return the table of `Scaler.drift`, with the worst column first."""
     paths, comparison = expand(data), Comparison(scaler)
     if len(paths) == 1 and storage.is_saved(paths[0]):

@@ -1,9 +1,10 @@
 """A scaler from files, in one pass."""
 
 import copy
+from dataclasses import replace
 from typing import Unpack
 
-from streamscale.errors import DataError
+from streamscale.errors import DataError, SettingsError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
@@ -12,6 +13,7 @@ from streamscale.jobs.progress import tracked
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
 from streamscale.storage import PathLike
+from streamscale.transformers.state import schema_of
 
 
 def fit_file(
@@ -30,11 +32,8 @@ def fit_file(
     Learning goes on from a copy of `scaler`, a `StandardScaler` by default. The features are
     `columns`, or those that the scaler has, or else the numeric columns not in `exclude`.
     """
-    paths, options = expand(data), Options.of(reading)
-    common.check_output(output, paths)
-    learner = learner_from(scaler)
-    reader = reader_for(learner, paths, options, columns, exclude)
-    learner.columns = None
+    paths = expand(data)
+    learner, reader = prepared(paths, scaler, output, columns, exclude, **reading)
     with tracked(reader, "Fitting", progress) as parts:
         for part in parts:
             with part.locating_errors():
@@ -43,13 +42,25 @@ def fit_file(
     return finished(learner, reader, paths, freeze, output)
 
 
-def learner_from(scaler: Scaler | PathLike | None) -> Scaler:
+def prepared(
+    paths: list[str],
+    scaler: Scaler | PathLike | None,
+    output: PathLike | None,
+    columns: common.Columns = None,
+    exclude: common.Columns = None,
+    **reading: Unpack[Reading],
+) -> tuple[Scaler, Reader]:
+    """Check the arguments of a fit, and return the scaler that is to learn and its reader."""
+    options = Options.of(reading)
+    common.check_output(output, paths)
     learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
     if learner.frozen:
         raise DataError(
             "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
         )
-    return learner
+    reader = reader_for(learner, paths, options, columns, exclude)
+    learner.columns = None
+    return learner, reader
 
 
 def finished(
@@ -75,6 +86,17 @@ def reader_for(
     exclude: common.Columns,
     target: str | None = None,
 ) -> Reader:
-    schema = common.schema_for(scaler, columns, exclude, target)
+    """Return a reader of the features that the arguments, or else the scaler, call for."""
+    own, chosen = schema_of(scaler), common.names_of(columns)
+    left_out = common.names_of(exclude) or ()
+    if own.numeric and (chosen is not None or left_out):
+        raise SettingsError(
+            "the scaler has its columns already, so --columns and --exclude do not apply"
+        )
+    if chosen is not None and left_out:
+        raise SettingsError("give --columns or --exclude, not both")
+    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
+        raise SettingsError("--columns must name at least one column, and each only once")
+    schema = replace(own, numeric=own.numeric or chosen, passthrough=left_out, target=target)
     # Names from the command line take the file's spelling, and a scaler's keep their own.
     return Reader(paths, options, schema, keeps_names=columns is None)

@@ -1,5 +1,7 @@
 """One scaler from several saved ones."""
 
+from typing import Any
+
 from streamscale.errors import DataError
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common
@@ -11,18 +13,12 @@ from streamscale.storage import PathLike
 def merge_files(saved: Paths, output: PathLike) -> None:
     paths = expand(saved)
     common.check_output(output, paths)
-    merged = _scaler_at(paths[0])
-    for path in paths[1:]:
-        scaler = _scaler_at(path)
+    merged: Any = None
+    for path in paths:
+        if not isinstance(scaler := load(path), Scaler):
+            raise DataError(f"{path} is a {scaler}; only scalers can be merged")
         try:
-            merged = merged.merge(scaler)
+            merged = scaler if merged is None else merged.merge(scaler)
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
     merged.save(output)
-
-
-def _scaler_at(path: str) -> Scaler:
-    scaler = load(path)
-    if not isinstance(scaler, Scaler):
-        raise DataError(f"{path} is a {scaler}; only scalers can be merged")
-    return scaler

@@ -1,9 +1,10 @@
 """Files as pandas frames, read as the commands read them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
+import pandas as pd
 
 from streamscale import settings
 from streamscale.files.opening import find_columns
@@ -14,9 +15,6 @@ from streamscale.jobs import common
 from streamscale.jobs.progress import tracked
 from streamscale.schema import Schema
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def read_chunks(
     data: Paths,
@@ -25,7 +23,7 @@ def read_chunks(
     exclude: common.Columns = None,
     chunk_size: int | None = None,
     **reading: Unpack[Reading],
-) -> Iterator["pd.DataFrame"]:
+) -> Iterator[pd.DataFrame]:
     """Yield the rows of the files as frames, of `chunk_size` rows or of a few megabytes.
 
     `columns`, or else the numeric columns not in `exclude`, are float64. The rest keep their text.
@@ -38,9 +36,7 @@ def read_chunks(
     return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
 
 
-def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
-    import pandas as pd
-
+def _frames(reader: Reader) -> Iterator[pd.DataFrame]:
     start = 0
     with tracked(reader, "Reading", False) as parts:
         for part in parts:
@@ -49,9 +45,7 @@ def _frames(reader: Reader) -> Iterator["pd.DataFrame"]:
             yield frame
 
 
-def _frame(part: Part, empty: set[str]) -> "pd.DataFrame":
-    import pandas as pd
-
+def _frame(part: Part, empty: set[str]) -> pd.DataFrame:
     file, batch = part.file, part.batch
     positions = find_columns(file, part.names)
     names = dict(zip(positions, part.names, strict=True))
@@ -66,9 +60,7 @@ def _frame(part: Part, empty: set[str]) -> "pd.DataFrame":
     return frame
 
 
-def _resized(frames: Iterator["pd.DataFrame"], size: int) -> Iterator["pd.DataFrame"]:
-    import pandas as pd
-
+def _resized(frames: Iterator[pd.DataFrame], size: int) -> Iterator[pd.DataFrame]:
     waiting, count = [], 0
     for frame in frames:
         waiting.append(frame)

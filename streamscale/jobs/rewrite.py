@@ -46,18 +46,19 @@ def rewrite(
     def rows_of(file: InputFile, first: InputFile, offset: int) -> Generator[Rows]:
         nonlocal n_rows
         as_numbers = find_columns(file, features)
-        is_free = file.source.format == writers.format_for(output, first) == "jsonl"
-        order = list(range(len(file.header))) if is_free else _order(file, first)
-        header = list(file.header if is_free else first.header)
+        # From JSON Lines to JSON Lines, each record keeps its own keys in their own order.
+        keeps_records = file.source.format == writers.format_for(output, first) == "jsonl"
+        order = list(range(len(file.header))) if keeps_records else _order(file, first)
+        header = list(file.header if keeps_records else first.header)
         replaced = set() if added else set(as_numbers)
         width = len(file.header)
-        as_cells = [] if is_free else [p for p in range(width) if p not in replaced]
+        as_cells = [] if keeps_records else [p for p in range(width) if p not in replaced]
         spare = sorted(set(range(width)) - set(order))
         with closing(file.batches(as_numbers, as_cells)) as batches:
             for batch in _at_least_one(batches, file, len(as_numbers), as_cells):
                 if taken := [name for name in added if name in map(str.strip, file.header)]:
                     raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
-                if not is_free and len(file.header) > width:
+                if not keeps_records and len(file.header) > width:
                     raise DataError(
                         f"{file.name}: the key {file.header[width]!r} first occurs after "
                         "the header was written; write JSON Lines instead"
@@ -75,7 +76,7 @@ def rewrite(
                     is_narrow = file.type_of(position) == pa.float32()
                     columns[position] = result.astype(np.float32) if is_narrow else result
                 kept = [columns.get(position) for position in order]
-                records = batch.records if is_free else None
+                records = batch.records if keeps_records else None
                 yield Rows([*header, *added], kept + (results if added else []), records)
                 n_rows += batch.n_rows
                 bar.advance(batch.n_rows, offset + file.position())

@@ -22,7 +22,7 @@ class Targets:
 
     def __init__(self, column: str) -> None:
         self._column = column
-        self._seen: dict[Hashable, str] = {}  # With the text that each had.
+        self._seen: dict[Hashable, str] = {}  # Each label, with its text in the file.
 
     def labels(self) -> list[Any]:
         """Return the labels by number. If only one of them is text, both are."""

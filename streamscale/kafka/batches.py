@@ -1,15 +1,17 @@
-"""One batch into one checkpoint, so that a bad record costs no other."""
+"""Applies a batch of records to a checkpoint, so that a bad record does not spoil the others."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamscale.errors import CellError, DataError
 from streamscale.kafka import fastjson
-from streamscale.kafka.checkpoints import Checkpoint
-from streamscale.kafka.fields import Announcer, DecodedBatch
+from streamscale.kafka.fields import DecodedBatch
+from streamscale.kafka.folder import Checkpoint
 from streamscale.kafka.modes import Mode
+from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import Decoder, Record, decoded, from_json, place_of
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
@@ -21,30 +23,31 @@ class BadRecordError(DataError):
     record: Record
 
 
+@dataclass
 class Batches:
-    """`reject` is told of each bad record. Without it, the first one stops the batch."""
+    """Decodes records and hands them to the mode. A bad one is skipped, or stops the batch."""
 
-    def __init__(
-        self, mode: Mode, decoder: Decoder, reject: Callable[[Record, str], None] | None
-    ) -> None:
-        self._mode, self._decoder, self._reject = mode, decoder, reject
-        self.announcer = Announcer()
+    mode: Mode
+    decoder: Decoder
+    progress: ProgressLog
+    skips: bool
+    on_bad_record: Callable[[Record, str], None] | None
 
     def use(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         """Use records, none of which is a tombstone, in their order."""
         if not checkpoint.fields.features and len(records) > 1:
-            self._use_in_turn(checkpoint, records[:1])  # The fast path needs the features.
+            self._use_one_by_one(checkpoint, records[:1])  # The kernel needs the features.
             records = records[1:]
         batch = None
-        if self._decoder is from_json and self._mode.learns:
+        if self.decoder is from_json and self.mode.learns:
             values = [record.value for record in records]
             batch = fastjson.read_batch(values, checkpoint.fields)
         if batch is None:
-            self._use_in_turn(checkpoint, records)
+            self._use_one_by_one(checkpoint, records)
         else:
             self._apply(checkpoint, batch, records)
 
-    def _use_in_turn(self, checkpoint: Checkpoint, records: list[Record]) -> None:
+    def _use_one_by_one(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         fields = checkpoint.fields
         waiting: list[tuple[Record, list[float], Any]] = []
 
@@ -59,11 +62,11 @@ class Batches:
 
         for record in records:
             try:
-                row = decoded(record, self._decoder)
+                row = decoded(record, self.decoder)
                 numeric, other = fields.new_in(row)
                 names = fields.features + numeric if numeric else fields.features
                 entry = record, fields.numbers(row, names), row
-                self._mode.check(row)
+                self.mode.check(row)
             except DataError as error:
                 apply_waiting(fields.features)
                 self._refuse(checkpoint, record, str(error))
@@ -73,25 +76,25 @@ class Batches:
                 continue
             # It goes alone, so that a record that is refused leaves no new field behind.
             apply_waiting(fields.features)
-            if self._reject is None:
+            if not self.skips:
                 _refuse_change_of_kind(record, numeric, fields.ignored)
             waiting.append(entry)
             if apply_waiting(names):
                 fields.add(numeric, other, place_of(record))
-                self.announcer.announce(numeric, other, f"from {place_of(record)}")
+                self.progress.new_fields(numeric, other, f"from {place_of(record)}")
         apply_waiting(fields.features)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
         """Apply the good records, halving to find the others, and tell whether all were good."""
         try:
-            self._mode.apply(checkpoint.estimator, batch, records)
+            self.mode.apply(checkpoint.estimator, batch, records)
         except DataError as error:
             problem = str(error)
             if isinstance(error, CellError):
-                name = self._mode.schema.target if error.column is None else error.column
+                name = self.mode.schema.target if error.column is None else error.column
                 problem = error.problem if name is None else f"field {name!r}: {error.problem}"
         else:
-            checkpoint.counts.records += len(records)
+            checkpoint.counts["records"] += len(records)
             return True
         if len(records) == 1:
             self._refuse(checkpoint, records[0], problem)
@@ -102,10 +105,12 @@ class Batches:
         return False
 
     def _refuse(self, checkpoint: Checkpoint, record: Record, problem: str) -> None:
-        if self._reject is None:
+        if not self.skips:
             raise _stop_at(record, f"{problem.rstrip('.')}; {_SKIP}") from None
-        self._reject(record, problem)
-        checkpoint.counts.bad += 1
+        if self.on_bad_record is not None:
+            self.on_bad_record(record, problem)
+        self.progress.skipped(record, problem)
+        checkpoint.counts["bad"] += 1
 
 
 def _refuse_change_of_kind(record: Record, numeric: list[str], ignored: dict[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""Kafka's clients: their settings, what they say, and publishing."""
+"""Kafka's clients: their settings, their messages, and publishing."""
 
 import logging
 import re
@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from streamscale.errors import SettingsError, StreamscaleError, missing_extra
+from streamscale.files.input_file import log
 
-_log = logging.getLogger("streamscale")
+Config = Mapping[str, Any]
 
 # The guarantees rest on these.
 _FIXED = {
@@ -17,7 +18,7 @@ _FIXED = {
     "enable.partition.eof": "true",
 }
 _CONSUMER = {"fetch.queue.backoff.ms": 20}  # The default idles for a second after a full queue.
-_PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0}  # In order, through any outage.
+_PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0}  # Outages keep the order.
 _CALLBACKS = {"logger", "error_cb"}  # All that a client says must pass through `Clients.text`.
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config|_key$")
 _QUIET_SECONDS = 30
@@ -27,35 +28,36 @@ class BrokerError(StreamscaleError, ConnectionError):
     """The cluster cannot be reached, or has refused a request."""
 
 
-def library() -> Any:
-    try:
-        import confluent_kafka.admin
-    except ImportError:
-        raise missing_extra("confluent-kafka", "kafka") from None
-    return confluent_kafka
+class UnknownTopicError(BrokerError):
+    """The cluster has no such topic."""
 
 
 class Clients:
-    """Makes clients from the user's settings, and passes on what they say, without secrets."""
+    """Makes clients from the user's settings, and passes on their messages without secrets."""
 
-    def __init__(self, servers: str | None, group: str, config: Mapping[str, Any]) -> None:
-        self.kafka, self._config = library(), dict(config)
+    def __init__(self, servers: str | None, group: str, config: Config, timeout: float) -> None:
+        try:
+            import confluent_kafka.admin
+        except ImportError:
+            raise missing_extra("confluent-kafka", "kafka") from None
+        self.kafka: Any = confluent_kafka
+        self._config, self.timeout = dict(config), timeout
         if servers:
             self._config["bootstrap.servers"] = servers
-        self.servers = self._config.get("bootstrap.servers")
-        if not self.servers:
+        self._servers = self._config.get("bootstrap.servers")
+        if not self._servers:
             raise SettingsError("there is no default broker; give --bootstrap-servers HOST:PORT")
         self._fixed = _FIXED | {"group.id": group}
         for key, value in self._fixed.items():
             if str(self._config.pop(key, value)).lower() != value.lower():
-                _log.warning(f"the client setting {key} is ignored; it is always {value} here")
+                log.warning(f"the client setting {key} is ignored; it is always {value} here")
         for key in sorted(self._config.keys() & _CALLBACKS):
             raise SettingsError(f"the client setting {key} cannot be given; use Python's logging")
         secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]
         # The client quotes the part of this one that it cannot parse.
         secrets += str(self._config.get("sasl.oauthbearer.config", "")).split()
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
-        self.last_error = ""
+        self._last_error = ""
         self.is_running = False
         self._quiet_until = 0.0
 
@@ -105,35 +107,30 @@ class Clients:
     def log(self, level: int, template: str, *parts: Any) -> None:
         """Take librdkafka's log, which repeats its errors and is shown only with `debug`."""
         shown = logging.INFO if "debug" in self._config else logging.DEBUG
-        _log.log(shown, self.text(template % parts))
+        log.log(shown, self.text(template % parts))
 
     def on_error(self, error: Any) -> None:
         if error.fatal():
             raise BrokerError(f"the Kafka client has failed: {self.text(error)}")
-        if error.name() != "_ALL_BROKERS_DOWN" or not self.last_error:
-            self.last_error = self.text(error)
-        self.warn(self.last_error)
+        if error.name() != "_ALL_BROKERS_DOWN" or not self._last_error:
+            self._last_error = self.text(error)
+        self.warn(self._last_error)
 
     def warn(self, problem: str) -> None:
         if self.is_running and time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
-            _log.warning(f"{problem}; trying again")
+            log.warning(f"{problem}; trying again")
 
-
-class UnknownTopicError(BrokerError):
-    """The cluster has no such topic."""
-
-
-def topic_error(clients: Clients, topic: str, error: Any, timeout: float) -> BrokerError:
-    if error.name() in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_TOPIC"):
-        return UnknownTopicError(f"there is no topic {topic!r} at {clients.servers}")
-    if error.name() in ("_TIMED_OUT", "_TRANSPORT"):
-        return BrokerError(
-            f"no answer from Kafka at {clients.servers} within {timeout:g} s "
-            f"({clients.last_error or clients.text(error)}); check --bootstrap-servers and the "
-            "security settings, or raise --timeout"
-        )
-    return BrokerError(f"cannot use topic {topic!r}: {clients.text(error)}")
+    def topic_error(self, topic: str, error: Any) -> BrokerError:
+        if error.name() in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_TOPIC"):
+            return UnknownTopicError(f"there is no topic {topic!r} at {self._servers}")
+        if error.name() in ("_TIMED_OUT", "_TRANSPORT"):
+            return BrokerError(
+                f"no answer from Kafka at {self._servers} within {self.timeout:g} s "
+                f"({self._last_error or self.text(error)}); check --bootstrap-servers and the "
+                "security settings, or raise --timeout"
+            )
+        return BrokerError(f"cannot use topic {topic!r}: {self.text(error)}")
 
 
 class Publisher:
@@ -143,14 +140,14 @@ class Publisher:
         self._clients, self._gives_up = clients, gives_up
         self._producer, self._failure = clients.producer(), ""
 
-    def require(self, topic: str, timeout: float) -> None:
+    def require(self, topic: str) -> None:
         try:
-            error = self._producer.list_topics(topic, timeout).topics[topic].error
+            error = self._producer.list_topics(topic, self._clients.timeout).topics[topic].error
         except self._clients.kafka.KafkaException as failure:
             error = failure.args[0]
         # A broker that creates topics on demand has no leader for one at first.
         if error is not None and error.name() != "LEADER_NOT_AVAILABLE":
-            raise topic_error(self._clients, topic, error, timeout)
+            raise self._clients.topic_error(topic, error)
 
     def send(self, topic: str, record: Any, value: Any, notes: Mapping[str, str] = {}) -> None:
         message = record.message

@@ -1,4 +1,4 @@
-"""The public face of a Kafka run."""
+"""The consumer that users call. It joins the clients, the topic and a processor into a run."""
 
 import contextlib
 import functools
@@ -73,7 +73,7 @@ class Consumer:
         self._timeout = settings.positive("timeout", timeout)
         if self._timeout > _LONGEST_TIMEOUT:
             raise SettingsError(f"timeout must be at most {_LONGEST_TIMEOUT} s, got {timeout!r}")
-        self._clients = Clients(bootstrap_servers, group, config or {})
+        self._clients = Clients(bootstrap_servers, group, config or {}, self._timeout)
         self._publisher: Any = None
         self._stopped_at = math.inf
         self._new_processor = functools.partial(
@@ -126,7 +126,7 @@ class Consumer:
     def _run(self, until_end: bool) -> None:
         self._processor = self._new_processor()
         with contextlib.ExitStack() as stack:
-            topic = Topic(self._clients, self._topic, self._timeout)
+            topic = Topic(self._clients, self._topic)
             stack.callback(topic.close)
             if not topic.find(self._is_stopped):
                 return
@@ -138,8 +138,8 @@ class Consumer:
                 self._publisher = Publisher(self._clients, self._gives_up)
                 stack.callback(self._publisher.close)
                 for name in outputs:
-                    self._publisher.require(name, self._timeout)
-            member = Member(self._clients, topic, processor, self._accept_loss, self._timeout)
+                    self._publisher.require(name)
+            member = Member(self._clients, topic, processor, self._accept_loss)
             stack.callback(member.leave)  # After the last checkpoint, which the next owner needs.
             with processor:
                 self._clients.is_running = True

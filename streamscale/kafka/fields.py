@@ -4,9 +4,8 @@ Unless they are named, a field becomes a feature with its first number. That is 
 record and kept in the checkpoint, so neither batch borders nor restarts can change it.
 """
 
-import logging
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.errors import INFINITE, DataError, SettingsError, brief, listing
+from streamscale.errors import INFINITE, DataError, SettingsError, brief
 from streamscale.files.jsonl import Number
 from streamscale.inputs.block import Block
 from streamscale.inputs.numbers import is_missing
@@ -23,8 +22,6 @@ from streamscale.inputs.rows import Row
 from streamscale.schema import Schema
 
 MOST_FIELDS = 10_000
-
-_log = logging.getLogger("streamscale")
 
 
 class DecodedBatch(NamedTuple):
@@ -47,9 +44,11 @@ class DecodedBatch(NamedTuple):
 
 @dataclass
 class Fields:
+    """The features of one checkpoint, and the other fields that it has met."""
+
     schema: Schema
     features: list[str]
-    # Fields that have held something else and no number yet, with the place of the first such.
+    # Fields that have had no number yet, each with the place where it first held something else.
     ignored: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -112,28 +111,3 @@ def _is_number(value: object) -> bool:
     if type(value) in (int, float, Number):
         return True
     return isinstance(value, Real | Decimal) and not isinstance(value, bool)
-
-
-class Announcer:
-    """Tells the user once of each field, however many checkpoints meet it."""
-
-    def __init__(self) -> None:
-        self._features: set[str] = set()
-        self._ignored: set[str] = set()
-        self._mixed: set[str] = set()
-
-    def announce(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
-        for names, told, what in (
-            (features, self._features, "Features"),
-            (ignored, self._ignored, "Ignoring what is no number"),
-        ):
-            if new := [name for name in names if name not in told]:
-                _log.info(f"{what} ({place}): {listing(new, 40)}")
-                told.update(new)
-        if mixed := (self._features & self._ignored) - self._mixed:
-            self._mixed |= mixed
-            _log.warning(
-                f"{listing(sorted(mixed, key=str))}: some records have a number here and "
-                "some do not. Those before a partition's first number count as missing; "
-                "name the features with --columns to have them refused"
-            )

@@ -1,64 +1,91 @@
 """The state folder, which has a file for each checkpoint."""
 
-import logging
 import re
-from dataclasses import asdict
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, brief, file_error, listing
-from streamscale.kafka.checkpoints import Checkpoint, Counts
-from streamscale.kafka.modes import Mode
+from streamscale.files.input_file import log
+from streamscale.kafka.fields import Fields
+from streamscale.kafka.modes import Mode, learned_names
 from streamscale.kafka.records import LAST_OFFSET
 from streamscale.saving import from_document, verified_document
 from streamscale.storage import Document, PathLike, require, saved_count
 
-VERSION = 1  # Of the position. The estimator beside it has its own.
+VERSION = 1  # This is the position's format. The estimator beside it has its own version.
 ANY_ID: Any = object()  # To read a folder before the broker has told the topic's id.
+COUNTS = ("records", "bad", "tombstones", "lost")
 
 _OURS = re.compile(r"partition-(0|[1-9]\d*)|model")
 
-_log = logging.getLogger("streamscale")
+
+@dataclass
+class Checkpoint:
+    """What was learned, together with how far the log was read."""
+
+    name: str
+    estimator: Any  # None in serving, which learns nothing.
+    fields: Fields
+    offsets: dict[int, int] = field(default_factory=dict)  # The next one to read, by partition.
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def is_ahead_of(self, other: "Checkpoint") -> bool:
+        return any(offset > other.offsets.get(p, -1) for p, offset in self.offsets.items())
 
 
 class Folder:
     def __init__(self, path: PathLike, mode: Mode, topic: str, topic_id: str | None) -> None:
-        self.path, self._mode = Path(path), mode
+        self._path, self._mode = path, mode
         self._topic, self._topic_id = topic, topic_id
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise file_error("make the state folder", path, error) from None
-        self._lock: Any = None
-
-    def lock(self) -> None:
-        self._lock = _lock_for_training(self.path)
-
-    def close(self) -> None:
-        if self._lock is not None:
-            self._lock.close()
 
     def read_all(self) -> list[Checkpoint]:
-        return [self._read(path.name) for path in self._paths() if _OURS.fullmatch(path.stem)]
+        return [self._read(path) for path in self._paths() if _OURS.fullmatch(path.stem)]
 
     def warn_of_other_files(self) -> None:
         for path in self._paths():
             if not _OURS.fullmatch(path.stem):
-                _log.warning(f"{path} is no checkpoint; keep it out of a merge of the folder")
+                log.warning(f"{path} is no checkpoint; keep it out of a merge of the folder")
+
+    def lock_for_training(self) -> BinaryIO:
+        """Return an open file whose lock ends with the process, however that ends."""
+        import fcntl
+
+        path = Path(self._path, ".trainer.lock")
+        try:
+            file = path.open("ab")
+        except OSError as error:
+            raise file_error("write", path, error) from None
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            raise SettingsError(
+                f"another trainer is using {path.parent}; models cannot be merged, "
+                "so only one may train"
+            ) from None
+        return file
 
     def _paths(self) -> list[Path]:
+        folder = Path(self._path)
         try:
-            return sorted(path for path in self.path.iterdir() if path.suffix == self._mode.suffix)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise file_error("read", self.path, error) from None
+            raise file_error("make the state folder", self._path, error) from None
+        try:
+            return sorted(path for path in folder.iterdir() if path.suffix == self._mode.suffix)
+        except OSError as error:
+            raise file_error("read", folder, error) from None
 
     def open(self, name: str) -> Checkpoint:
-        """Return a checkpoint. A new one is written at once, which also tries the folder."""
-        if not (self.path / name).exists():
-            estimator = self._mode.new_estimator()
-            self.save(Checkpoint(name, estimator, self._mode.fields_of(estimator)))
-        return self._read(name)
+        """Return a checkpoint. A new one is written at once, which tests that writing works."""
+        path = Path(self._path, name)
+        if not path.exists():
+            estimator = self._mode.estimator if self._mode.learns else None
+            self.save(Checkpoint(name, estimator, Fields(self._mode.schema, [])))
+        return self._read(path)
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write a checkpoint, unless the file is as far on.
@@ -66,23 +93,22 @@ class Folder:
         A consumer that has lost a partition unawares could still slip in between the look and the
         write. Its file is then older but whole, and the owner's next save mends it.
         """
-        path = self.path / checkpoint.name
-        if path.exists() and not checkpoint.is_ahead_of(self._read(checkpoint.name)):
+        path = Path(self._path, checkpoint.name)
+        if path.exists() and not checkpoint.is_ahead_of(self._read(path)):
             return
         position = {
             "version": VERSION,
             "topic": self._topic,
             "topic_id": self._topic_id,
             "offsets": {str(p): offset for p, offset in sorted(checkpoint.offsets.items())},
-            "counts": asdict(checkpoint.counts),
+            "counts": {key: checkpoint.counts[key] for key in COUNTS},
             "settings": self._mode.settings,
             "ignored": checkpoint.fields.ignored,
         }
         saved = {} if checkpoint.estimator is None else verified_document(checkpoint.estimator)
         storage.write_document(path, saved | {"position": position})
 
-    def _read(self, name: str) -> Checkpoint:
-        path = self.path / name
+    def _read(self, path: Path) -> Checkpoint:
         document = storage.read_document(path)
         if not isinstance(document, dict) or "position" not in document:
             raise DataError(f"{path} is no checkpoint: it has no position. Move it elsewhere")
@@ -100,8 +126,8 @@ class Folder:
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
             saved_offsets, most = position["offsets"], LAST_OFFSET + 1
             offsets = {int(p): saved_count(saved_offsets, p, most) for p in saved_offsets}
-            counts = Counts(*[saved_count(position["counts"], k, most) for k in asdict(Counts())])
-            require(offsets or not counts.records, "it has records and no offset")
+            counts = Counter({key: saved_count(position["counts"], key, most) for key in COUNTS})
+            require(offsets or not counts["records"], "it has records and no offset")
         except KeyError as error:
             raise DataError(f"{path} is damaged: it lacks {error}") from None
         except (TypeError, ValueError) as error:
@@ -111,7 +137,7 @@ class Folder:
         if estimator is not None:
             describe = self._mode.describe
             _require_same(path, describe(estimator), describe(self._mode.estimator))
-        if others := [p for p in offsets if self._mode.file_for(p) != name]:
+        if others := [p for p in offsets if self._mode.file_for(p) != path.name]:
             raise DataError(
                 f"{path} holds partition {others[0]}, so it was copied or renamed, and those "
                 "records would count twice. Move it elsewhere"
@@ -120,9 +146,9 @@ class Folder:
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
-        fields = self._mode.fields_of(estimator)
-        fields.ignored = ignored
-        return Checkpoint(name, estimator, fields, offsets, counts)
+        features: list[Any] = list(self._mode.schema.numeric or learned_names(estimator) or ())
+        fields = Fields(self._mode.schema, features, ignored)
+        return Checkpoint(path.name, estimator, fields, offsets, counts)
 
 
 def recreated_error(topic: str, old_id: object, new_id: object, when: str) -> DataError:
@@ -148,22 +174,3 @@ def _difference(key: str, saved: Any, wanted: Any) -> str:
     if key in ("columns", "exclude") and saved and wanted:  # Long lists are cut short above.
         told += f", which differs in {listing(sorted({*saved} ^ {*wanted}))}"
     return told
-
-
-def _lock_for_training(folder: Path) -> Any:
-    """Return an open file whose lock ends with the process, however that ends."""
-    import fcntl
-
-    path = folder / ".trainer.lock"
-    try:
-        file = path.open("ab")
-    except OSError as error:
-        raise file_error("write", path, error) from None
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise SettingsError(
-            f"another trainer is using {folder}; models cannot be merged, so only one may train"
-        ) from None
-    return file

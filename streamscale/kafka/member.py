@@ -1,7 +1,6 @@
 """One run as a member of a consumer group: rebalances, polling, and the end of the log."""
 
 import contextlib
-import logging
 import math
 import threading
 import time
@@ -9,13 +8,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, listing
+from streamscale.files.input_file import log
 from streamscale.kafka.client import BrokerError, Clients
 from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.topic import Topic
 
 _POLL_SECONDS = 0.05
-
-_log = logging.getLogger("streamscale")
 
 
 class Received(NamedTuple):
@@ -29,17 +27,12 @@ class Received(NamedTuple):
 
 class Member:
     def __init__(
-        self,
-        clients: Clients,
-        topic: Topic,
-        processor: GroupProcessor,
-        accept_loss: bool,
-        timeout: float,
+        self, clients: Clients, topic: Topic, processor: GroupProcessor, accept_loss: bool
     ) -> None:
         self._clients, self._topic, self._processor = clients, topic, processor
-        self._accept_loss, self._timeout = accept_loss, timeout
+        self._accept_loss, self._timeout = accept_loss, clients.timeout
         self._trains = processor.is_exclusive
-        if self._trains:  # Or a second trainer could be handed a topic's only partition.
+        if self._trains:  # Otherwise a second trainer could be given a topic's only partition.
             clients.prefer_sticky()
         self._client = clients.consumer()
         self._assigned: set[int] = set()
@@ -66,7 +59,7 @@ class Member:
             if until_end and self._is_at_end():
                 self._topic.confirm()
                 if others := sorted(set(range(self._topic.partitions)) - self._assigned):
-                    _log.info(
+                    log.info(
                         f"Other consumers of the group hold partitions {listing(others)}; "
                         "the result is whole only when they have finished too"
                     )
@@ -80,10 +73,10 @@ class Member:
         closing.start()
         closing.join(self._timeout)
         if closing.is_alive():
-            _log.warning("the broker does not answer, so the group will notice only later")
+            log.warning("the broker does not answer, so the group will notice only later")
 
     def _read(self) -> None:
-        # Not `consume`: a rebalance in mid-call would let records of the old assignment through.
+        # With `consume`, a rebalance in mid-call would let records of the old assignment through.
         poll, add, unread = self._client.poll, self._processor.add, self._unread
         processor = self._processor
         saved = processor.saved_offsets
@@ -96,7 +89,7 @@ class Member:
             if unread and record.partition in unread:
                 unread.discard(record.partition)
                 if record.offset:
-                    _log.info(
+                    log.info(
                         f"Partition {record.partition} begins at offset {record.offset:,}; "
                         "earlier records are no longer in the topic"
                     )
@@ -134,14 +127,14 @@ class Member:
         self._unread.update(partition for partition, offset in starts.items() if offset is None)
         self._assigned_at = time.monotonic()
         if starts:
-            told = [f"{p} ({'start' if at is None else at})" for p, at in sorted(starts.items())]
-            _log.info(f"Reading {self._topic.name!r}, partition (offset): {', '.join(told)}")
+            listed = [f"{p} ({'start' if at is None else at})" for p, at in sorted(starts.items())]
+            log.info(f"Reading {self._topic.name!r}, partition (offset): {', '.join(listed)}")
         elif not self._assigned:
-            _log.info("The group has no partition for this consumer at present")
+            log.info("The group has no partition for this consumer at present")
         if self._trains:
             self._topic.confirm()  # It may have more partitions by now.
             if not self._is_whole() and self._has_all:
-                _log.warning("another consumer has joined the group, and holds up the training")
+                log.warning("another consumer has joined the group, and holds up the training")
             self._has_all |= self._is_whole()
             # A newcomer learns nothing until it is sure to be the only trainer.
             held = [self._at(partition, None) for partition in self._assigned]
@@ -157,7 +150,7 @@ class Member:
             return self._revoke(client, taken)
         self._processor.discard(self._forget(taken))
         if not self._is_leaving:
-            _log.warning("the group went on without this consumer; joining it again")
+            log.warning("the group went on without this consumer; joining it again")
 
     def _forget(self, taken: list[Any]) -> set[int]:
         partitions = {each.partition for each in taken}
@@ -179,7 +172,7 @@ class Member:
         return self._assigned <= self._ended if self._assigned else self._has_waited()
 
     def _commit(self) -> None:
-        """Only so that the group's lag shows. Positions are read from the checkpoints."""
+        """Commit offsets, only so that the group's lag shows. The checkpoints are what counts."""
         saved = self._processor.saved_offsets
         if saved and saved != self._committed:
             places = [self._at(partition, offset) for partition, offset in saved.items()]
@@ -218,5 +211,5 @@ class Member:
         if not self._accept_loss:
             self._processor.checkpoint()
             raise DataError(f"{loss}; pass --accept-loss to go on without them")
-        _log.warning(loss)
+        log.warning(loss)
         self._processor.accept_loss(partition, first)

@@ -14,14 +14,12 @@ from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.estimator import features_of, is_fitted, settings_of
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
-from streamscale.kafka.checkpoints import Checkpoint
-from streamscale.kafka.fields import DecodedBatch, Fields
+from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.scaled import ScaledClassifier, parts_of
 from streamscale.schema import Schema
 from streamscale.storage import Document
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.merging import merge
 from streamscale.transformers.state import forgets, schema_of
 
 Names = tuple[Hashable, ...]
@@ -53,16 +51,14 @@ class Mode(abc.ABC):
     def check_partitions(self, count: int) -> None:  # noqa: B027 - most modes take any number
         """Refuse a log of this many partitions, if need be."""
 
-    def new_estimator(self) -> Any:
-        return copy.deepcopy(self.estimator) if self.learns else None
-
-    def fields_of(self, estimator: Any) -> Fields:
-        features: list[Any] = list(self.schema.numeric or learned_names(estimator) or ())
-        return Fields(self.schema, features)
-
     def describe(self, estimator: Any) -> Document:
         """Return the settings that two estimators must share for one to go on from the other."""
-        return _comparable_settings(estimator)
+        settings = {
+            name: list(value) if isinstance(value, tuple | np.ndarray) else value
+            for name, value in estimator.get_params(deep=False).items()
+            if name != "columns"  # Those are among the mode's own settings, in any order.
+        }
+        return {"class": type(estimator).__name__, **settings}
 
     def check(self, row: Row) -> None:  # noqa: B027 - learning a scaler needs only the features
         """Refuse a record that lacks what the mode needs beside its features."""
@@ -71,10 +67,7 @@ class Mode(abc.ABC):
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         """Use all of the records or, after a `DataError`, none."""
 
-    def result(self, checkpoints: list[Checkpoint]) -> Any:
-        return checkpoints[0].estimator if checkpoints else copy.deepcopy(self.estimator)
-
-    def progress_suffix(self, checkpoints: list[Checkpoint]) -> str:
+    def scores_of(self, estimator: Any) -> str:
         """Return what to add to a line of progress."""
         return ""
 
@@ -109,11 +102,6 @@ class Learn(Mode):
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         estimator.partial_fit(batch.block)
 
-    def result(self, checkpoints: list[Checkpoint]) -> Any:
-        if len(checkpoints) < 2:
-            return super().result(checkpoints)
-        return merge(checkpoint.estimator for checkpoint in checkpoints)
-
 
 class Train(Mode):
     verb = "Trained on"
@@ -132,22 +120,24 @@ class Train(Mode):
         if columns and target in columns:
             raise SettingsError(f"the target {target!r} cannot also be a feature")
         super().__init__(model, Schema(columns, target=target, passthrough=exclude))
-        self.settings = {"target": target, "start": _digest_of_weights(model)} | self.settings
+        start = None
+        if is_fitted(model):  # Its weights tell it from others, whatever a later format changes.
+            start = _digest(np.append(model.w, model.b).astype("<f8").tobytes())
+        self.settings = {"target": target, "start": start} | self.settings
 
     def file_for(self, partition: int) -> str:
         return "model.json"
 
     def describe(self, estimator: Any) -> Document:
         if not isinstance(estimator, ScaledClassifier):
-            return _comparable_settings(estimator)
+            return super().describe(estimator)
         scaler, layer = parts_of(estimator)
         described = {"freeze_after": estimator.freeze_after}
-        return (
-            described
-            | _comparable_settings(layer)
-            | _comparable_settings(scaler)
-            | _start_of(scaler)
-        )
+        described |= super().describe(layer) | super().describe(scaler)
+        # What the scaler knew before the training began is a setting of the model too.
+        state = scaler.to_dict()["state"]
+        digest = state and _digest(json.dumps(state).encode())
+        return described | {"frozen": scaler.frozen, "starting_statistics": digest}
 
     def check(self, row: Row) -> None:
         target = self.schema.target
@@ -161,14 +151,9 @@ class Train(Mode):
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         estimator.partial_fit(batch.block, np.array(batch.cells[self.schema.target], dtype=object))
 
-    def progress_suffix(self, checkpoints: list[Checkpoint]) -> str:
-        if not checkpoints or not checkpoints[0].counts.records:
-            return ""
-        model = checkpoints[0].estimator
-        return (
-            f"; running accuracy {model.running_accuracy_:.4f}, "
-            f"log loss {model.running_log_loss_:.4f}"
-        )
+    def scores_of(self, estimator: Any) -> str:
+        accuracy, loss = estimator.running_accuracy_, estimator.running_log_loss_
+        return f"; running accuracy {accuracy:.4f}, log loss {loss:.4f}"
 
 
 def learned_names(estimator: Any) -> Names | None:
@@ -183,24 +168,5 @@ def learned_names(estimator: Any) -> Names | None:
     return schema.numeric
 
 
-def _comparable_settings(estimator: Any) -> Document:
-    settings = {
-        name: list(value) if isinstance(value, tuple | np.ndarray) else value
-        for name, value in estimator.get_params(deep=False).items()
-        if name != "columns"  # Those are among the mode's own settings, in any order.
-    }
-    return {"class": type(estimator).__name__, **settings}
-
-
-def _start_of(scaler: Transformer) -> Document:
-    """What a model's scaler knew beforehand is a setting of the model."""
-    state = scaler.to_dict()["state"]
-    digest = state and hashlib.sha256(json.dumps(state).encode()).hexdigest()[:12]
-    return {"frozen": scaler.frozen, "starting_statistics": digest}
-
-
-def _digest_of_weights(model: ScaledClassifier) -> str | None:
-    """Tell one trained model from another, by nothing that a later format could change."""
-    if not is_fitted(model):
-        return None
-    return hashlib.sha256(np.append(model.w, model.b).astype("<f8").tobytes()).hexdigest()[:12]
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]

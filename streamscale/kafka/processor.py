@@ -1,11 +1,11 @@
 """Batching and checkpoints for any log whose records have a partition, an offset and a value."""
 
 import contextlib
+import copy
 import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any, Self
 
 from streamscale import settings
@@ -13,13 +13,13 @@ from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded, names_of
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
-from streamscale.kafka.checkpoints import Checkpoint, Counts
-from streamscale.kafka.folder import ANY_ID, Folder
+from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import LAST_OFFSET, Decoder, Encoder, Record
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.storage import PathLike
+from streamscale.transformers.merging import merge
 
 _BATCH_BYTES = 1 << 24
 
@@ -35,7 +35,7 @@ class Processor:
     estimator : A scaler or a model, or the path of a saved one. It is never changed.
     topic : The log's name. A checkpoint of another `topic` or `topic_id` is refused.
     target : The field with the label, to train a `ScaledClassifier`.
-    exclude : Fields that are no features. To name the features, give the scaler `columns`.
+    exclude : Fields to leave out. To name the features, give the scaler `columns`.
     publish : To serve: called with each record and its new value.
     flush : Called before each checkpoint, to wait until all that was published is safe.
     skip_bad_records : Skip and count bad records. Otherwise the first raises `DataError`.
@@ -65,7 +65,15 @@ class Processor:
         batch_seconds: float = 0.5,
         checkpoint_seconds: float = 5.0,
     ) -> None:
-        self._mode = _mode_for(loaded(estimator), target, exclude, publish, encoder)
+        estimator, left_out = loaded(estimator), names_of(exclude) or ()
+        if publish is not None and target is not None:
+            raise SettingsError("give --target to train or --output-topic to serve, not both")
+        if publish is not None:
+            self._mode: Mode = Serve(estimator, publish, encoder or formats.to_json, left_out)
+        elif target is not None:
+            self._mode = Train(estimator, target, left_out)
+        else:
+            self._mode = Learn(estimator, left_out)
         if not isinstance(topic, str) or not (
             isinstance(topic_id, str | None) or topic_id is ANY_ID
         ):
@@ -77,13 +85,12 @@ class Processor:
         if decoder is None:
             rewrites = publish is not None and encoder is None
             decoder = formats.from_json_verbatim if rewrites else formats.from_json
-        self._batches = Batches(self._mode, decoder, self._reject if skips else None)
-        self._log = ProgressLog(self._mode, self._batches.announcer)
-        self._flush, self._on_bad_record = flush, on_bad_record
-        self._place = state_dir, topic, topic_id
-        self._entered: Folder | None = None
+        self._progress = ProgressLog(self._mode)
+        self._batches = Batches(self._mode, decoder, self._progress, skips, on_bad_record)
+        self._folder, self._flush = Folder(state_dir, self._mode, topic, topic_id), flush
+        self._files: set[str] | None = None  # The folder's checkpoints. None outside `with`.
         self._open: dict[int, Checkpoint] = {}
-        self._next: dict[int, int] = {}  # Counting the records that wait. -1: at the beginning.
+        self._next: dict[int, int] = {}  # The offset after the waiting records, or else -1.
         self._saved: dict[int, int] = {}
         self._waiting: list[Record] = []
         self._counts: Counter[str] = Counter()
@@ -92,15 +99,12 @@ class Processor:
         self._has_failed = False
 
     def __enter__(self) -> Self:
-        state_dir, topic, topic_id = self._place
-        folder = Folder(state_dir, self._mode, topic, topic_id)
-        found = folder.read_all()
-        if self._mode.is_exclusive:
-            folder.lock()
-        folder.warn_of_other_files()
-        self._entered, self._files = folder, {checkpoint.name for checkpoint in found}
+        found = self._folder.read_all()
+        self._lock = self._folder.lock_for_training() if self._mode.is_exclusive else None
+        self._folder.warn_of_other_files()
+        self._files = {checkpoint.name for checkpoint in found}
         for checkpoint in found:
-            self._log.announce_fields(checkpoint)
+            self._progress.opened(checkpoint)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
         self._has_failed = False
         return self
@@ -114,24 +118,21 @@ class Processor:
                 self._save(is_last=True)
             finally:
                 self._open, self._next, self._waiting = {}, {}, []
-                self._folder.close()
-                self._entered = None
-
-    @property
-    def _folder(self) -> Folder:
-        if self._entered is None:
-            raise SettingsError("use a Processor inside `with`, which opens its state folder")
-        return self._entered
+                self._files = None
+                if self._lock is not None:
+                    self._lock.close()
 
     @property
     def counts(self) -> dict[str, int]:
         """This run's `records` used, `bad` ones and `tombstones` skipped, and offsets `lost`."""
-        return {key: self._counts[key] for key in asdict(Counts())}
+        return {key: self._counts[key] for key in COUNTS}
 
     def start(self, partition: int) -> int | None:
         """Take on a partition, and return the offset to read from, or None for its beginning."""
         if self._has_failed:  # Or the records that were dropped would be passed over.
             raise SettingsError("this Processor has stopped at an error; enter it again to go on")
+        if self._files is None:
+            raise SettingsError("use a Processor inside `with`, which opens its state folder")
         if partition not in self._open:
             name = self._mode.file_for(settings.whole("partition", partition, 0))
             self._mode.check_partitions(len(self._files | {name}))
@@ -140,7 +141,7 @@ class Processor:
             self._files.add(name)
             self._open[partition] = checkpoint
             self._next[partition] = checkpoint.offsets.get(partition, -1)
-            self._log.announce_fields(checkpoint)
+            self._progress.opened(checkpoint)
         return None if self._next[partition] < 0 else self._next[partition]
 
     def add(self, record: Record) -> None:
@@ -181,8 +182,10 @@ class Processor:
 
     def result(self) -> Any:
         """Return the model, or the merged scaler of all partitions, as the folder has it now."""
-        state_dir, topic, topic_id = self._place
-        return self._mode.result(Folder(state_dir, self._mode, topic, topic_id).read_all())
+        learned = [checkpoint.estimator for checkpoint in self._folder.read_all()]
+        if not learned or not self._mode.learns:
+            return copy.deepcopy(self._mode.estimator)
+        return learned[0] if len(learned) == 1 else merge(learned)
 
     def _discard(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
@@ -216,25 +219,20 @@ class Processor:
 
     def _use(self, batch: list[Record]) -> BadRecordError | None:
         checkpoint, stop = self._open[batch[0].partition], None
-        before = asdict(checkpoint.counts)
+        before = checkpoint.counts.copy()
         live = [record for record in batch if record.value is not None]
-        checkpoint.counts.tombstones += len(batch) - len(live)
+        checkpoint.counts["tombstones"] += len(batch) - len(live)
         try:
             self._batches.use(checkpoint, live)
         except BadRecordError as error:
-            stop = error
+            stop = error  # The bad record and those after it are left for the next run.
             for record in reversed(batch):
                 self._next[record.partition] = int(record.offset)
-                checkpoint.counts.tombstones -= record.value is None
+                checkpoint.counts["tombstones"] -= record.value is None
                 if record is error.record:
                     break
-        self._counts.update({key: n - before[key] for key, n in asdict(checkpoint.counts).items()})
+        self._counts += checkpoint.counts - before
         return stop
-
-    def _reject(self, record: Record, problem: str) -> None:
-        if self._on_bad_record is not None:
-            self._on_bad_record(record, problem)
-        self._log.skipped(record, problem)
 
     def _save(self, is_last: bool = False) -> None:
         checkpoints = list({each.name: each for each in self._open.values()}.values())
@@ -245,9 +243,9 @@ class Processor:
             self._folder.save(checkpoint)
         self._saved = {p: each.offsets[p] for p, each in self._open.items() if p in each.offsets}
         self._mode.on_checkpoint()
-        self._log.progress(self.counts, checkpoints, is_last)
+        self._progress.progress(self.counts, checkpoints, is_last)
         if self._mode.learns and self._counts["records"]:
-            self._log.warn_of_empty_features(self._folder.read_all)
+            self._progress.warn_of_empty_features(self._folder)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
 
 
@@ -282,21 +280,6 @@ class GroupProcessor(Processor):
         """Count the unread records before `offset` as lost, and go on from there."""
         self._use_waiting()
         lost = offset - self._next[partition]
-        self._open[partition].counts.lost += lost
+        self._open[partition].counts["lost"] += lost
         self._counts["lost"] += lost
         self._next[partition] = self._open[partition].offsets[partition] = offset
-
-
-def _mode_for(
-    estimator: Any,
-    target: str | None,
-    exclude: Sequence[str] | str | None,
-    publish: Publish | None,
-    encoder: Encoder | None,
-) -> Mode:
-    left_out = names_of(exclude) or ()
-    if publish is None:
-        return Learn(estimator, left_out) if target is None else Train(estimator, target, left_out)
-    if target is not None:
-        raise SettingsError("give --target to train or --output-topic to serve, not both")
-    return Serve(estimator, publish, encoder or formats.to_json, left_out)

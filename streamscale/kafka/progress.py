@@ -1,38 +1,54 @@
 """What a run tells its user: fields, skipped records and progress."""
 
-import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 
 from streamscale.errors import listing
-from streamscale.kafka.checkpoints import Checkpoint
-from streamscale.kafka.fields import Announcer
+from streamscale.files.input_file import log
+from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.records import Record, place_of
 
 _PROGRESS_SECONDS = 10
 _MOST_WARNINGS = 5
 
-_log = logging.getLogger("streamscale")
-
 
 class ProgressLog:
-    def __init__(self, mode: Mode, announcer: Announcer) -> None:
-        self._mode, self._announcer = mode, announcer
+    def __init__(self, mode: Mode) -> None:
+        self._mode = mode
+        self._features: set[str] = set()
+        self._ignored: set[str] = set()
         self._skipped = 0
         self._progress, self._progress_due = "", -math.inf
         self._has_checked_features = False
 
-    def announce_fields(self, checkpoint: Checkpoint) -> None:
+    def opened(self, checkpoint: Checkpoint) -> None:
         if not (fields := checkpoint.fields).is_named:
-            self._announcer.announce(fields.features, fields.ignored, f"in {checkpoint.name}")
+            self.new_fields(fields.features, fields.ignored, f"in {checkpoint.name}")
+
+    def new_fields(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
+        """Tell the user once of each field, however many checkpoints meet it."""
+        were_mixed = self._features & self._ignored
+        for names, known, what in (
+            (features, self._features, "Features"),
+            (ignored, self._ignored, "Ignoring what is no number"),
+        ):
+            if new := [name for name in names if name not in known]:
+                log.info(f"{what} ({place}): {listing(new, 40)}")
+                known.update(new)
+        if mixed := (self._features & self._ignored) - were_mixed:
+            log.warning(
+                f"{listing(sorted(mixed, key=str))}: some records have a number here and "
+                "some do not. Those before a partition's first number count as missing; "
+                "name the features with --columns to have them refused"
+            )
 
     def skipped(self, record: Record, problem: str) -> None:
         self._skipped += 1
         if self._skipped <= _MOST_WARNINGS:
             more = "; further ones are only counted" if self._skipped == _MOST_WARNINGS else ""
-            _log.warning(f"skipped {place_of(record)}: {problem}{more}")
+            log.warning(f"skipped {place_of(record)}: {problem}{more}")
 
     def progress(self, counts: dict[str, int], held: list[Checkpoint], is_last: bool) -> None:
         line = f"{self._mode.verb} {counts['records']:,} records in this run"
@@ -41,14 +57,15 @@ class ProgressLog:
         is_due = any(counts.values()) and time.monotonic() >= self._progress_due
         # After a failure nothing is held, and the counts include records that were not saved.
         if held and line != self._progress and (is_due or is_last):
-            _log.info(line + self._mode.progress_suffix(held))
+            scores = self._mode.scores_of(held[0].estimator) if held[0].counts["records"] else ""
+            log.info(line + scores)
             self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
 
-    def warn_of_empty_features(self, read_folder: Callable[[], list[Checkpoint]]) -> None:
+    def warn_of_empty_features(self, folder: Folder) -> None:
         """Look once, as soon as records are saved, because a run may never end."""
         if self._has_checked_features:
             return
-        learned = [each.estimator for each in read_folder() if each.counts.records]
+        learned = [each.estimator for each in folder.read_all() if each.counts["records"]]
         if not learned:
             return
         self._has_checked_features = True
@@ -60,6 +77,6 @@ class ProgressLog:
             for name in scaler.feature_names_in_[scaler.n_samples_seen_ > 0]
         }
         if empty := [name for name in self._mode.schema.numeric or () if name not in filled]:
-            _log.warning(f"so far, no record has had a number in {listing(empty)}")
+            log.warning(f"so far, no record has had a number in {listing(empty)}")
         elif not filled:
-            _log.warning("so far, no record has had a number in a top-level field")
+            log.warning("so far, no record has had a number in a top-level field")

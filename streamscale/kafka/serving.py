@@ -1,15 +1,14 @@
 """Scaled records or predictions, and a monitor of the input's drift."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError, listing
+from streamscale.files.input_file import log
 from streamscale.inputs.block import Block
 from streamscale.inputs.rows import Row
-from streamscale.kafka.checkpoints import Checkpoint
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.modes import Mode, Names, learned_names
 from streamscale.kafka.records import Encoder, Record
@@ -23,8 +22,6 @@ from streamscale.transformers.state import mapping_of
 Publish = Callable[[Record, Any], None]
 
 DRIFT_WINDOW = 2_000
-
-_log = logging.getLogger("streamscale")
 
 
 class Serve(Mode):
@@ -75,16 +72,13 @@ class Serve(Mode):
             for row, *added in zip(rows, *columns, strict=True)
         ]
 
-    def result(self, checkpoints: list[Checkpoint]) -> Any:
-        return self.estimator
-
     def on_checkpoint(self) -> None:
         if self._monitor is not None:
             self._monitor.compare()
 
 
 class DriftMonitor:
-    """Compares the latest records with what the scaler learned, and speaks when that changes."""
+    """Compares recent records with what the scaler learned, and logs when drift starts or ends."""
 
     def __init__(self, scaler: Scaler) -> None:
         self._scaler, self._window = scaler, Comparison(scaler)
@@ -95,7 +89,7 @@ class DriftMonitor:
         try:
             self._window.add(block)
         except CellError as error:
-            _log.warning(f"the input has drifted in {error.column!r}, too far to measure")
+            log.warning(f"the input has drifted in {error.column!r}, too far to measure")
             return
         self._rows += block.n_rows
         if self._rows >= DRIFT_WINDOW:
@@ -109,12 +103,12 @@ class DriftMonitor:
         try:
             table = self._window.table()
         except DataError:
-            _log.warning(f"the last {self._rows:,} records have no value in any feature")
+            log.warning(f"the last {self._rows:,} records have no value in any feature")
             return
         drifted = table[table["drifted"]].sort_values("severity", ascending=False)
         if not self._drifted.issuperset(drifted.index):
             worst = drifted.iloc[0]
-            _log.warning(
+            log.warning(
                 f"the input has drifted in {listing(drifted.index)}, over the last "
                 f"{self._rows:,} records. {drifted.index[0]!r}: mean {worst['shift']:+.2f} "
                 f"deviations, spread x{worst['spread_ratio']:.2f}, {worst['outside']:.0%} outside "
@@ -122,5 +116,5 @@ class DriftMonitor:
             )
             self._drifted.update(drifted.index)
         elif self._drifted and drifted.empty and self._rows >= DRIFT_WINDOW:
-            _log.info("The input no longer drifts")
+            log.info("The input no longer drifts")
             self._drifted.clear()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError, topic_error
+from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError
 from streamscale.kafka.folder import recreated_error
 
 _WATCH_SECONDS = 5.0
@@ -14,8 +14,8 @@ _CONFIRM_SECONDS = 2.0
 
 
 class Topic:
-    def __init__(self, clients: Clients, name: str, timeout: float) -> None:
-        self._clients, self.name, self._timeout = clients, name, timeout
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients, self.name, self._timeout = clients, name, clients.timeout
         self._admin = clients.admin()
         self._answer: Any = None
         self._due = self._unknown_since = math.inf
@@ -60,7 +60,7 @@ class Topic:
         self._admin.poll(0)
         answer, self._answer = self._answer, None
         if (failure := answer.exception()) is not None:
-            raise topic_error(self._clients, self.name, failure.args[0], self._timeout)
+            raise self._clients.topic_error(self.name, failure.args[0])
         found = answer.result()
         if self.id and self.id != str(found.topic_id):
             raise recreated_error(self.name, self.id, found.topic_id, "during this run")

@@ -15,7 +15,7 @@ from streamscale.scalers.base import Scaler
 from streamscale.scalers.robust import RobustScaler, quantiles_of
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
-_THINNEST_BOX = 1 / 150  # Of a linear axis.
+_THINNEST_BOX = 1 / 150  # This is a share of the length of a linear axis.
 
 
 def box_plot(
@@ -51,10 +51,8 @@ def box_plot(
     if columns is None:  # As in `transform`, a frame may hold a subset of the scaler's columns.
         names = [name for name in names if name in set(known)] or names
     quantiles = quantiles_of(seen, _SHARES)[:, sampling.positions(names, known, "the data has no")]
-    if mapping is not None:
-        quantiles = sampling.scaled(
-            mapping, names, quantiles
-        )  # Scaling keeps the order of the values.
+    if mapping is not None:  # Scaling keeps the order of the values.
+        quantiles = sampling.scaled(mapping, names, quantiles)
     quantiles = quantiles.clip(-FARTHEST, FARTHEST)
 
     ax = style.prepared(ax, "x", style.size_for(len(names), 7.5))

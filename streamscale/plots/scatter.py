@@ -29,10 +29,8 @@ def train_test_scatter(
     scaler : A fitted scaler, or a `ScaledClassifier`, to scale both by.
     columns : The two columns. By default the first two of the scaler's, or of the training rows'.
     """
-    reader, samples = (
-        sampling.ColumnReader(pair(columns), scaler, 2),
-        (sampling.Sample(), sampling.Sample()),
-    )
+    reader = sampling.ColumnReader(pair(columns), scaler, 2)
+    samples = sampling.Sample(), sampling.Sample()
     for sample, data in zip(samples, (train, test), strict=True):
         for block in reader.blocks(data):
             sample.add(block)

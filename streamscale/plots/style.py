@@ -12,7 +12,7 @@ from streamscale.errors import SettingsError
 from streamscale.plots.labels import labels_for
 
 BLUE, PALE_BLUE, ORANGE, GREY = "#2563a8", "#bcd5ef", "#d9560b", "#6b7480"
-MOST_ROWS = 40  # Of a picture with a row for each column, unless the columns are chosen.
+MOST_ROWS = 40  # A picture with a row for each column shows this many by default.
 FARTHEST = 1e180  # Much past this, matplotlib's margins and ticks overflow.
 
 _MOST_POWERS = 7

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from streamscale import plots
 from streamscale.estimator import describe
 from streamscale.files.wording import counted
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.plots.sampling import Sample, names_in, positions
 from streamscale.plots.scatter import draw_samples
 from streamscale.plots.style import MOST_ROWS, size_for
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from streamscale.jobs.train import Training
 
-_WIDTH = 11.0  # Of a picture, in inches.
+_WIDTH = 11.0  # The width of a picture, in inches.
 _MOST_PATHS = 5
 _BOXES = (
     "A box spans the quartiles, with a line at the median. Whiskers reach the 5th and 95th "
@@ -55,12 +55,12 @@ class Report:
             "with missing values": f"{np.count_nonzero(scaler.n_missing_):,}",
             "constant or empty": f"{np.count_nonzero(~(spans > 0)):,}",
         }
-        remark, statistics = "What the scaler has learned.", _statistics(scaler)
+        remark = "What the scaler has learned."
         if self._saved is not None:
             facts["Continues"] = self._saved
-        if self._saved is None and not forgets(scaler):
-            statistics = _statistics(scaler, self._seen)
-        else:
+        has_same_rows = self._saved is None and not forgets(scaler)
+        statistics = _statistics(scaler, names, self._seen if has_same_rows else None)
+        if not has_same_rows:
             remark += " The pictures instead show every row of this run, and no others."
         if len(names) > MOST_ROWS:
             ranks = np.linspace(0, len(names) - 1, MOST_ROWS).round().astype(int)
@@ -78,7 +78,7 @@ class Report:
         model, scaler = training.model, training.model.scaler_
         names, (negative, positive) = names_in(model), model.classes_.tolist()
         order = np.argsort(-abs(model.w), kind="stable")
-        heaviest = [names[index] for index in order]
+        ranked = [names[index] for index in order]
         facts = {"Data": _listed(self._paths)}
         if self._test_paths:
             facts["Test data"] = _listed(self._test_paths)
@@ -96,22 +96,20 @@ class Report:
         if training.confusion is not None:
             accuracy, loss = f"{training.accuracy:.2%}", f"{training.log_loss:.4f}"
             figures = {"test accuracy": accuracy, "test log loss": loss} | figures
-        slots = positions(heaviest, names_in(scaler), "the scaler never learned")
-        statistics = _statistics(scaler, None if forgets(scaler) else self._seen)
         columns = {"weight": [number(weight) for weight in model.w[order]]}
-        columns |= {key: [cells[slot] for slot in slots] for key, cells in statistics.items()}
+        columns |= _statistics(scaler, ranked, None if forgets(scaler) else self._seen)
         self.page = markup.page(
             "Training report",
             facts,
             cards(figures),
             _learning(model),
-            self._testing(training, heaviest[:2]),
-            self._boxes(scaler, heaviest[:MOST_ROWS], "with the largest weights"),
+            self._testing(training, ranked[:2]),
+            self._boxes(scaler, ranked[:MOST_ROWS], "with the largest weights"),
             section(
                 "Features",
                 f"The largest weights first. They apply to scaled values, and a positive one "
                 f"speaks for {positive}. The bias is {number(model.b)}.",
-                markup.table("feature", heaviest, columns),
+                markup.table("feature", ranked, columns),
             ),
         )
 
@@ -120,7 +118,7 @@ class Report:
         """`table` has the worst column first."""
         names, count = list(table.index), int(table["drifted"].sum())
         figures = {"columns drifted": f"{count:,} of {len(names):,}"}
-        figures["worst severity"] = _shaped([table["severity"].max()], ".2f")[0]
+        figures["worst severity"] = _formatted([table["severity"].max()], ".2f")[0]
         figure = Figure(size_for(min(len(names), MOST_ROWS), _WIDTH))
         plots.drift_bars(table, ax=figure.subplots()).set_title("")
         remark = (
@@ -131,11 +129,11 @@ class Report:
         parts = [section("Drift by column", remark, picture(figure, "Drift by column"))]
         columns = {
             "drifted": ["yes" if drifted else "no" for drifted in table["drifted"]],
-            "severity": _shaped(table["severity"], ".2f"),
-            "shift": _shaped(table["shift"], "+z.2f"),
-            "spread ratio": _shaped(table["spread_ratio"], ".2f"),
-            "outside": _shaped(table["outside"], ".1%"),
-            "missing change": _shaped(table["missing_change"], "+z.1%"),
+            "severity": _formatted(table["severity"], ".2f"),
+            "shift": _formatted(table["shift"], "+z.2f"),
+            "spread ratio": _formatted(table["spread_ratio"], ".2f"),
+            "outside": _formatted(table["outside"], ".1%"),
+            "missing change": _formatted(table["missing_change"], "+z.1%"),
             "count": [number(size) for size in table["count"]],
         }
         sides = {"training": scaler}
@@ -145,8 +143,7 @@ class Report:
             parts.append(self._boxes(scaler, names[:MOST_ROWS], how, "The new rows, scaled"))
         for key in ("mean", "std"):
             for side, source in sides.items():
-                cells, slots = _statistics(source)[key], positions(names, names_in(source), "")
-                columns[f"{side} {key}"] = [cells[slot] for slot in slots]
+                columns[f"{side} {key}"] = _statistics(source, names, None)[key]
         remark = (
             "The worst first. The shift of the mean is in training deviations, the spread ratio is "
             "new over training, and outside is the share of values beyond the training range."
@@ -198,11 +195,12 @@ def _learning(model: Any) -> Html:
     return section("Learning", f"{remark}.", markup.element("div", *parts, kind="pair"))
 
 
-def _statistics(scaler: Scaler, seen: RobustScaler | None = None) -> dict[str, list[str]]:
+def _statistics(scaler: Scaler, names: Names, seen: RobustScaler | None) -> dict[str, list[str]]:
     """Return the cells of a scaler's summary, with quartiles if `seen` learned the same rows."""
-    fields: dict[str, Any] = summary_of(scaler)
+    slots = positions(names, names_in(scaler), "the scaler never learned")
+    fields: dict[str, Any] = {key: values[slots] for key, values in summary_of(scaler).items()}
     if seen is not None:
-        slots = positions(names_in(scaler), names_in(seen), "the data has no")
+        slots = positions(names, names_in(seen), "the data has no")
         first, median, third = quantiles_of(seen, (0.25, 0.5, 0.75))[:, slots]
         fields.pop("median", None)
         last = {key: fields.pop(key) for key in ("max", "iqr") if key in fields}
@@ -214,8 +212,8 @@ def _statistics(scaler: Scaler, seen: RobustScaler | None = None) -> dict[str, l
     }
 
 
-def _shaped(values: Iterable[float], shape: str) -> list[str]:
-    return [format(value, shape) if abs(value) < 1e4 else number(value) for value in values]
+def _formatted(values: Iterable[float], spec: str) -> list[str]:
+    return [format(value, spec) if abs(value) < 1e4 else number(value) for value in values]
 
 
 def _picked(total: int, how: str) -> str:
