@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import logging
 import math
 import reprlib
 import sys
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
+
+log = logging.getLogger("streamscale")  # Notes and warnings for the user go here.
 
 
 class StreamscaleError(Exception):

@@ -13,7 +13,7 @@ import click
 from streamscale.cli.commands import commands
 from streamscale.cli.consume import consume
 from streamscale.cli.flags import with_clip_settled
-from streamscale.errors import SettingsError, StreamscaleError
+from streamscale.errors import SettingsError, StreamscaleError, log
 
 BAD_DATA, BAD_USAGE = 1, 2
 
@@ -71,7 +71,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """Run a command, and return its exit status."""
-    log, notes = logging.getLogger("streamscale"), _Notes()
+    notes = _Notes()
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:

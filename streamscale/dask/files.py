@@ -14,9 +14,8 @@ from typing import Any
 
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Location, Outcome, read
-from streamscale.errors import DataError, SettingsError, StreamscaleError, missing_extra
+from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
 from streamscale.estimator import unfitted_copy
-from streamscale.files.input_file import log
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand, size_of
 from streamscale.jobs.fit import finished, prepared

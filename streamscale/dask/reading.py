@@ -7,8 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from streamscale.errors import FileError, StreamscaleError
-from streamscale.files.input_file import log
+from streamscale.errors import FileError, StreamscaleError, log
 from streamscale.files.reader import Reader
 from streamscale.transformers.base import Transformer
 

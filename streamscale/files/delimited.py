@@ -10,10 +10,10 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import Floats, Records
-from streamscale.errors import DataError, brief
+from streamscale.errors import DataError, brief, log
 from streamscale.files import blocks, footers, records, separators
 from streamscale.files.blocks import TextBlock
-from streamscale.files.input_file import Batch, InputFile, log
+from streamscale.files.input_file import Batch, InputFile
 from streamscale.files.layout import find_layout, rows_of
 from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.options import Options

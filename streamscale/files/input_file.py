@@ -1,7 +1,6 @@
 """The base class of an open input file, and the batches of rows that it yields."""
 
 import abc
-import logging
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -12,15 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.arrays import Floats
-from streamscale.errors import DataError, listing
+from streamscale.errors import DataError, listing, log
 from streamscale.files import footers, numbers
 from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
 from streamscale.files.wording import counted
-
-log = logging.getLogger("streamscale")
 
 _SKIPS_TO_SHOW = 5
 

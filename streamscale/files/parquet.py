@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamscale.errors import DataError
-from streamscale.files.input_file import Batch, InputFile, log
+from streamscale.errors import DataError, log
+from streamscale.files.input_file import Batch, InputFile
 from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.numbers import is_numeric
 from streamscale.files.options import Options

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.errors import CellError, DataError, brief, listing
+from streamscale.errors import CellError, DataError, brief, listing, log
 from streamscale.files import numbers
-from streamscale.files.input_file import Batch, InputFile, log, name_key
+from streamscale.files.input_file import Batch, InputFile, name_key
 from streamscale.files.number_format import Kind
 from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamscale.files.input_file import InputFile, log
+from streamscale.errors import log
+from streamscale.files.input_file import InputFile
 from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
 
 _Sample = Sequence[Sequence[str]]  # It holds the first cells of each column.

@@ -10,26 +10,26 @@ import numpy as np
 from streamscale.errors import DataError
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.numbers import as_float
-from streamscale.native.dicts import DictAccess
+from streamscale.native.dicts import DictReader
 
 Row = Mapping[Any, Any]
 
 _MOST_PLANS = 128
 
 
-class RowPlan:
+class RowPlan(DictReader):
     """A kernel that is bound to an estimator's arrays, for dict rows that have the same keys.
 
-    `run` works on the `values` of the keys called `names`, and perhaps on the row's `weight`. It
-    gives the same bits as a chunk of that one row. If it declines, it has changed nothing, and the
-    row must be taken as a chunk, which makes room for it or says what is wrong with it.
+    `run` works on the `values` of the keys called `names`. It gives the same bits as a chunk of
+    that one row. If it declines, it has changed nothing, and the row must be taken as a chunk,
+    which makes room for it or says what is wrong with it.
     """
 
     run: Callable[..., Any]
 
     def __init__(self, keys: Names, names: Names) -> None:
-        self.names, self.weight, access = names, np.ones(1), DictAccess(keys, names)
-        self.values, self.read, self.written = access.values, access.read, access.written
+        super().__init__(keys, names)
+        self.names = names
 
     def load(self, row: Row) -> None:
         """Read any row that has the plan's keys."""
@@ -82,11 +82,11 @@ class RowsChunk(Chunk):
 
     def numbers(self, positions: list[int] | None) -> Block:
         names = self.names_at(positions) or []
-        matrix, access = np.full((self.n_rows, len(names)), np.nan), DictAccess(self.names, names)
+        matrix, reader = np.full((self.n_rows, len(names)), np.nan), DictReader(self.names, names)
         position_of = {name: position for position, name in enumerate(names)}
         for index, row in enumerate(self._rows):
-            if access.read(row):
-                matrix[index] = access.values
+            if reader.read(row):
+                matrix[index] = reader.values
                 continue
             for name, value in row.items():
                 if name in position_of:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamscale.errors import DataError, listing
+from streamscale.errors import DataError, listing, log
 from streamscale.files import writers
-from streamscale.files.input_file import Batch, InputFile, log
+from streamscale.files.input_file import Batch, InputFile
 from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.reader import Part

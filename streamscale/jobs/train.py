@@ -9,8 +9,7 @@ import numpy as np
 
 from streamscale import settings, threads
 from streamscale.arrays import Floats, Ints
-from streamscale.errors import DataError, SettingsError, listing
-from streamscale.files.input_file import log
+from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand

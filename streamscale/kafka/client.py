@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from streamscale.errors import SettingsError, StreamscaleError, missing_extra
-from streamscale.files.input_file import log
+from streamscale.errors import SettingsError, StreamscaleError, log, missing_extra
 
 Config = Mapping[str, Any]
 

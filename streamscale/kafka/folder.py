@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamscale import storage
-from streamscale.errors import DataError, SettingsError, brief, file_error, listing
-from streamscale.files.input_file import log
+from streamscale.errors import DataError, SettingsError, brief, file_error, listing, log
 from streamscale.kafka.fields import Fields
 from streamscale.kafka.modes import Mode, learned_names
 from streamscale.kafka.records import LAST_OFFSET

@@ -7,8 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from streamscale.errors import DataError, SettingsError, listing
-from streamscale.files.input_file import log
+from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.kafka.client import BrokerError, Clients
 from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.topic import Topic

@@ -4,8 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 
-from streamscale.errors import listing
-from streamscale.files.input_file import log
+from streamscale.errors import listing, log
 from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.records import Record, place_of

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.errors import CellError, DataError, SettingsError, listing
-from streamscale.files.input_file import log
+from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.inputs.block import Block
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch

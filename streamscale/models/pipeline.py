@@ -135,8 +135,8 @@ class Pipeline(State):
         slots = self.scaler_slots(names)
         own = np.flatnonzero(slots != PASS_THROUGH)
         row = Row(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
-        scaling, arrays = recipe_of(self.scaler).scaling, statistic_of(self.scaler).arrays
-        scaled = np.zeros(len(names))
+        scaling, scaled = recipe_of(self.scaler).scaling, np.zeros(len(names))
+        arrays = statistic_of(self.scaler).arrays_for_peeking()
         return streaming.RowScaler(scaling, arrays, self.scaler.frozen, slots, scaled, own, row)
 
     def _kernel_arguments(self, names: Names) -> tuple[Any, Any, Any, Any]:

@@ -1,7 +1,5 @@
 """The plan by which a model learns or scores one dict row, and the kernels of `SingleLayer`'s."""
 
-import functools
-
 import numpy as np
 
 from streamscale.arrays import Floats, Ints
@@ -29,7 +27,7 @@ class ModelPlan(RowPlan):
         if learns:
             backup = zero_weights(len(model.coef), len(self.slots))
             fixed = model.learner(model.loss, optimizer), self.values, self.slots, backup
-            self.run = functools.partial(_learn.entry_for(*fixed, 0.0, 0.0), *fixed)
+            self.run = _learn.bind(*fixed, later=(0.0, 0.0))
         else:
             self.run = _score.bind(model.weights, self.values, self.slots, self.work)
 

@@ -69,22 +69,23 @@ class row_kernel(Generic[_Arguments, _Result]):
     """
 
     def __init__(self, function: Callable[_Arguments, _Result]) -> None:
-        self._dispatcher = _cached(function, nogil=False)
+        self.compiled = _cached(function, nogil=False)  # Other kernels can call this.
         self._entries: dict[object, Callable[..., _Result]] = {}
 
     def __call__(self, *arguments: _Arguments.args, **_: _Arguments.kwargs) -> _Result:
-        return self.entry_for(*arguments)(*arguments)
+        return self._entry_for(*arguments)(*arguments)
 
-    def entry_for(self, *arguments: object) -> Callable[..., _Result]:
+    def _entry_for(self, *arguments: object) -> Callable[..., _Result]:
         """Return the machine code for such arguments. It must get the same types at every call,
         because it skips numba's look at them, which costs more than the work on a row."""
         if not shortcuts.is_on("direct-calls"):
-            return cast(Callable[..., _Result], self._dispatcher)
+            return cast(Callable[..., _Result], self.compiled)
         kinds = _kind_of(arguments)
         if kinds not in self._entries:
-            self._entries[kinds] = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            self._entries[kinds] = self.compiled.compile(tuple(map(numba.typeof, arguments)))
         return self._entries[kinds]
 
-    def bind(self, *arguments: object) -> Callable[[], _Result]:
-        """Return a call with these arguments, whose arrays may get new contents between calls."""
-        return functools.partial(self.entry_for(*arguments), *arguments)
+    def bind(self, *arguments: object, later: tuple[object, ...] = ()) -> Callable[..., _Result]:
+        """Return a call with these arguments, whose arrays may get new contents between calls.
+        `later` has an example of each further argument that the call is to take."""
+        return functools.partial(self._entry_for(*arguments, *later), *arguments)

@@ -5,7 +5,6 @@ on a row. The plain twins are `RowPlan.load` and `ColumnMapping.transform_one`, 
 for the rows that are declined here. Kernels get each object by its `id`, which is its address.
 """
 
-import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -14,36 +13,26 @@ import numpy as np
 from numba import types
 
 from streamscale.arrays import Floats, Ints
-from streamscale.native.compiler import row_kernel
+from streamscale.native.compiler import helper, row_kernel
 
 # Only these are read here. Dates and complex numbers convert to float too, but must be refused.
 _NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.uint8, np.bool_)
 _NUMBER_TYPES = np.array(list(map(id, _NUMBERS)))
 
 
-class DictAccess:
-    """Moves the values called `names` between the array `values` and dicts with just `keys`."""
+class DictReader:
+    """Reads the values called `names` into the array `values`, from dicts with just `keys`."""
 
     def __init__(self, keys: Sequence[Hashable], names: Sequence[Hashable]) -> None:
         self.values = np.zeros(len(names))
         self._keys = [*names, *set(keys).difference(names)]  # The addresses need them alive.
-        self._addresses = np.array(list(map(id, self._keys)), np.int64)
-        fixed = self._addresses, len(keys), _NUMBER_TYPES, id(None), self.values
-        self._read = functools.partial(_read.entry_for(*fixed, 0), *fixed)
-
-    @functools.cached_property
-    def _write(self) -> Any:
-        return _write.entry_for(self._addresses, self.values, 0)
+        self.addresses = np.array(list(map(id, self._keys)), np.int64)
+        fixed = self.addresses, len(keys), _NUMBER_TYPES, id(None), self.values
+        self._read = _read.bind(*fixed, later=(0,))
 
     def read(self, row: Any) -> bool:
         """Fill in `values`, or return False if the row has other keys or needs more care."""
         return type(row) is dict and self._read(id(row))
-
-    def written(self, row: Any) -> dict[Any, Any]:
-        """Return a copy of the row with `values` under the names. NaN takes its key away."""
-        result = {**row}
-        self._write(self._addresses, self.values, id(result))
-        return result
 
 
 def _api(name: str, result: Any, *arguments: Any) -> Any:
@@ -88,8 +77,9 @@ def _read(keys: Ints, n_keys: int, number_types: Ints, none: int, values: Floats
     return bool(found == n_keys == _size(row))
 
 
-@row_kernel
-def _write(keys: Ints, values: Floats, row: int) -> None:
+@helper
+def write_dict(keys: Ints, values: Floats, row: int) -> None:
+    """Set the values under a reader's `addresses`, in a `row_kernel`. NaN takes its key away."""
     for position in range(len(values)):
         if math.isnan(values[position]):
             failed = _delete_item(row, keys[position])

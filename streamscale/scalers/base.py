@@ -14,16 +14,15 @@ from streamscale.inputs.numbers import as_weight
 from streamscale.inputs.rows import Row, RowPlan
 from streamscale.mappings.affine import Affine
 from streamscale.scalers.drift import Comparison, Thresholds
-from streamscale.scalers.formula import AffineRecipe, scale_in_place
-from streamscale.stats import rowwise, welford
+from streamscale.scalers.formula import AffineRecipe, scale_into_dict
+from streamscale.stats import rowwise
 from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.welford import empty_table
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import TransformerSettings, current_state, mapping_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LEARNED = (NONE, NONE)
 
 
 class Scaler(Transformer):
@@ -46,13 +45,13 @@ class Scaler(Transformer):
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         names = list(filter(self._settings().schema.is_numeric, keys))
         match = current_state(self).features.match_names(names, self)
-        plan, arrays = RowPlan(keys, names), statistic_of(self).arrays
+        plan, statistic = RowPlan(keys, names), statistic_of(self)
         if not learns:
-            scaling = recipe_of(self).scaling
-            plan.run = scale_in_place.bind(scaling, arrays, match.slots, plan.values)
+            fixed = recipe_of(self).scaling, statistic.summaries, match.slots, plan.values
+            plan.run = scale_into_dict.bind(*fixed, plan.addresses, later=(0,))
         elif not match.new:
-            row, staged = read_only(plan.values[None]), welford.empty_table(len(names))
-            plan.run = rowwise.learn_rows.bind(arrays, row, match.slots, plan.weight, staged)
+            fixed = statistic.arrays, read_only(plan.values), match.slots, empty_table(len(names))
+            plan.run = rowwise.learn_row.bind(*fixed, later=(1.0,))
         return None if learns and match.new else plan
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
@@ -60,16 +59,15 @@ class Scaler(Transformer):
         if not self._frozen and (plan := self._plan_for(x, True)) is not None:
             if type(w) is not float or w != 1.0:
                 statistic_of(self).check_weights(w := as_weight(w))
-            plan.weight[0] = w
-            if plan.run() == _LEARNED:
+            if plan.run(w) == NONE:
                 return
         super().learn_one(x, w=w)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
         plan = self._plan_for(x, False)
-        if plan is not None and plan.run():
-            return plan.written(x)  # type: ignore[no-any-return]
+        if plan is not None and plan.run(id(scaled := {**x})):
+            return scaled
         return super().transform_one(x)
 
     @property

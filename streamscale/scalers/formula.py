@@ -16,6 +16,7 @@ from streamscale.arrays import Floats, Ints
 from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
 from streamscale.mappings.base import PASS_THROUGH, Inputs
 from streamscale.native.compiler import helper, method, row_kernel
+from streamscale.native.dicts import write_dict
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import NumericStatistic
@@ -67,7 +68,7 @@ class AffineRecipe:
 
     def mapping(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
         table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
-        _derive_all(self.scaling, statistic.arrays, table)
+        _derive_all(self.scaling, statistic.summaries, table)
         table.setflags(write=False)
         return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
 
@@ -139,5 +140,10 @@ def scale_values(scaling: Scaling, arrays: Any, slots: Ints, values: Floats, out
 
 
 @row_kernel
-def scale_in_place(scaling: Scaling, arrays: Any, slots: Ints, values: Floats) -> bool:
-    return scale_values(scaling, arrays, slots, values, values)
+def scale_into_dict(
+    scaling: Scaling, arrays: Any, slots: Ints, values: Floats, keys: Ints, row: int
+) -> bool:
+    is_scaled = scale_values(scaling, arrays, slots, values, values)
+    if is_scaled:
+        write_dict(keys, values, row)
+    return is_scaled

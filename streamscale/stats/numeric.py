@@ -26,6 +26,10 @@ class Description(NamedTuple):
     others: dict[str, Floats]  # What else a summary should show.
 
 
+class Summaries(NamedTuple):
+    table: Floats
+
+
 class NumericStatistic(Statistic):
     """Keeps all of its state in `arrays`, the named tuple that the functions of `rowwise` take.
 
@@ -44,6 +48,15 @@ class NumericStatistic(Statistic):
     @property
     def rows(self) -> int:
         return int(self.arrays.rows[0])
+
+    @property
+    def summaries(self) -> Any:
+        """The part of `arrays` that `rowwise.summary` reads. Each array slows a call on one row."""
+        return Summaries(self.arrays.table)
+
+    def arrays_for_peeking(self) -> Any:
+        """Return `arrays`, with any room that `rowwise.peek` needs."""
+        return self.arrays
 
     def reserve(self, match: Match, n_rows: int) -> None:
         if match.width > len(self.arrays.table):

@@ -1,6 +1,5 @@
 """The statistic of `RobustScaler`: moments, and a quantile sketch of each column."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -16,12 +15,20 @@ from streamscale.native.compiler import helper, kernel, method
 from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import add_chunk, add_statistic
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.rowwise import Row, Summary, commit_moments, stage_moments, summary_of
+from streamscale.stats.rowwise import (
+    Row,
+    Summary,
+    commit_moments,
+    stage_moments,
+    summary,
+    summary_of,
+)
 from streamscale.stats.sketch import HEADER, MOST_KNOTS, Sketch
 from streamscale.stats.welford import empty_table, fields_of, read
 from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
+_FIRST_ROOM = 128
 _HEAVIEST = 1_000_000
 _TRACKED = np.dtype([("lower", np.float64), ("median", np.float64), ("upper", np.float64)])
 
@@ -36,7 +43,7 @@ class SketchArrays(NamedTuple):
     tracked: Records  # Each slot's three quantiles, kept so that reading them moves no cursor.
     lower_share: float
     upper_share: float
-    spare: Sketch  # Room for `peek` to work in.
+    spare: Any = None  # A `Sketch` for `peek` to work in.
 
     def sketch(self, slot: int) -> Sketch:
         header = self.headers[slot : slot + 1]
@@ -58,8 +65,7 @@ class SketchArrays(NamedTuple):
                 _track(self, slot)
 
     def summary(self, slot: int) -> Summary:
-        tracked = self.tracked[slot]
-        return summary_of(read(self.table, slot), tracked.lower, tracked.median, tracked.upper)
+        return summary(TrackedSummaries(self.table, self.tracked), slot)
 
     def peek(self, row: Row, position: int) -> Summary:
         slot, value, moments = row.slots[position], row.values[position], read(row.staged, position)
@@ -78,6 +84,15 @@ class SketchArrays(NamedTuple):
         if not will_thin:
             sketches.undo_insert(sketch, value, int(row.weight), knot, self.spare.header)
         return summary_of(moments, lower, median, upper)
+
+
+class TrackedSummaries(NamedTuple):
+    table: Floats
+    tracked: Records
+
+    def summary(self, slot: int) -> Summary:
+        tracked = self.tracked[slot]
+        return summary_of(read(self.table, slot), tracked.lower, tracked.median, tracked.upper)
 
 
 _sketch = method(SketchArrays.sketch)  # This lets kernels call it too.
@@ -125,16 +140,20 @@ class QuantileSketches(NumericStatistic):
 
     arrays: SketchArrays
 
-    @functools.cached_property
-    def _spare(self) -> Sketch:
-        return sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), np.int64))
-
     def _allocate(self, capacity: int, knots: int = 0) -> SketchArrays:
         moments = empty_table(capacity), np.zeros(1, np.int64)
         values, (at, between) = np.zeros((capacity, knots)), np.zeros((2, capacity, knots), int)
         records = np.zeros(capacity, HEADER), np.zeros(capacity, _TRACKED)
         lower, upper = self.parameters
-        return SketchArrays(*moments, values, at, between, *records, lower, upper, self._spare)
+        return SketchArrays(*moments, values, at, between, *records, lower, upper)
+
+    @property
+    def summaries(self) -> TrackedSummaries:
+        return TrackedSummaries(self.arrays.table, self.arrays.tracked)
+
+    def arrays_for_peeking(self) -> SketchArrays:
+        spare = sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), np.int64))
+        return self.arrays._replace(spare=spare)
 
     def _room_for(self, slots: Ints, more_knots: int) -> int:
         """Return the room for knots that is enough for some more in these slots."""
@@ -145,7 +164,7 @@ class QuantileSketches(NumericStatistic):
     def reserve(self, match: Match, n_rows: int) -> None:
         (capacity, room), needed = self.arrays.values.shape, self._room_for(match.slots, n_rows)
         if needed > room or match.width > capacity:
-            doubled = min(2 * room, MOST_KNOTS) if needed > room else 0
+            doubled = min(max(2 * room, _FIRST_ROOM), MOST_KNOTS) if needed > room else 0
             self.arrays = self._copy(match.width, max(needed, doubled))
 
     def check_weights(self, weights: Any) -> None:

@@ -84,15 +84,27 @@ def peek(arrays: Any, row: Row, position: int) -> Summary:
 
 
 @row_kernel
+def learn_row(arrays: Any, values: Floats, slots: Ints, staged: Floats, weight: float) -> int:
+    """Learn one row. Return the position of a value that stopped it, or NONE."""
+    if weight == 0.0:
+        return NONE
+    row = Row(values, slots, weight, staged)
+    position = stage(arrays, row)
+    if position == NONE:
+        commit(arrays, row)
+    return position
+
+
+_learn_row = learn_row.compiled
+
+
+@row_kernel
 def learn_rows(
     arrays: Any, matrix: Floats, slots: Ints, weights: Floats, staged: Floats
 ) -> tuple[int, int]:
     """Learn rows in turn. Return the row and position of a value that stopped it, or NONE twice."""
     for index in range(len(matrix)):
-        if weights[index] > 0.0:
-            row = Row(matrix[index], slots, weights[index], staged)
-            position = stage(arrays, row)
-            if position != NONE:
-                return index, position
-            commit(arrays, row)
+        position = _learn_row(arrays, matrix[index], slots, staged, weights[index])
+        if position != NONE:
+            return index, position
     return NONE, NONE
