@@ -32,7 +32,7 @@ class State(abc.ABC):
     _dependents: Collection["State"] = ()
 
     def invalidate(self) -> None:
-        """Drop what was derived from this state. Call it before any change but a planned row."""
+        """Drop what was derived from this state. Call it before any change but a `RowPlan`'s."""
         for dependent in self._dependents:
             dependent.invalidate()
         self.plans = None
@@ -239,7 +239,7 @@ def unfitted_copy(estimator: _Estimator) -> _Estimator:
 
 
 def describe(estimator: Estimator[Any, Any], *, with_columns: bool = False) -> str:
-    """Name the class and its changed settings. Above a table of the columns, they are noise."""
+    """Name the class and its changed settings, without `columns` unless that is asked for."""
     changed = [
         f"{name}={getattr(estimator, name)!r}"
         for name, default in defaults_of(type(estimator)).items()

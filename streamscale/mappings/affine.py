@@ -86,7 +86,7 @@ def _apply_dense(block: Block, table: Floats, inverse: bool) -> Block:
     """Return a new block of the same layout and float types."""
     direction = True if inverse else None  # Two types, so each direction compiles only its own.
     panels = block.panels
-    # Lone columns of one type share one array, so that the result is a single matrix.
+    # Columns that come as separate arrays of one type get one matrix for their results.
     if len({(panel.shape, panel.dtype) for panel in panels}) == 1 and panels[0][:, :1].size == 1:
         shared = np.empty((len(panels), *panels[0].shape), panels[0].dtype)
         targets, result = list(shared), Block(block.names, block.n_rows, [shared[:, 0]])

@@ -24,7 +24,7 @@ class Inputs(NamedTuple):
     features: Features  # Those that were learned.
     has_values: Flags  # For each feature, whether any value of it was learned.
     owner: str  # What messages call the transformer.
-    sparse_error: str | None  # The message that refuses a sparse matrix, unless one is welcome.
+    sparse_error: str | None  # The message that refuses a sparse matrix, or None to accept it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class ColumnMapping(abc.ABC):
         return {name: y for name, y in row.items() if not (is_numeric(name) and np.isnan(y))}
 
     def refuse_unlearned(self, block: Block) -> None:
-        """Raise an error if the block has a column, or a value, that there is nothing to map by."""
+        """Raise an error if the block has a column, or a value, whose feature was never learned."""
         self._refuse_unlearned(block, self.inputs.features.match(block, self.inputs.owner).slots)
 
     def _refuse_unlearned(self, block: Block, slots: Ints) -> None:

@@ -1,9 +1,9 @@
 """The state of `SingleLayer`: a linear model for two labels, which it may meet one at a time.
 
-A lone label is taken to be the positive one. If its partner then sorts after it, the weights are
-negated, which gives just what learning it as the negative one would have given, provided that they
-started at 0. Weights that start at 1 therefore have a mirror while the label is alone: a second
-output that starts at -1, and that is negated in their place.
+Until the second label arrives, nobody knows which of the two is the positive one. The first is
+learned as positive, and the weights are negated if that proves wrong. This is exact for weights
+that start at 0. With `init="ones"`, both cases are trained meanwhile, and the right one is kept:
+the *mirror* is a second output that starts at -1.
 """
 
 from collections.abc import Iterator

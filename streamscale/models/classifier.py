@@ -167,7 +167,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
 
     @property
     def losses(self) -> list[float]:
-        """The mean log loss of each epoch or learning call. From 1,024 on, neighbours pool."""
+        """The mean log loss of each epoch or call. From 1,024 on, pairs are averaged."""
         return [] if self._state is None else self._model().history.mean_losses()
 
     @property

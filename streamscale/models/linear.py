@@ -94,7 +94,8 @@ class LinearModel(State):
         self.history = self.history.with_room(steps, self.features.width, capacity)
 
     def workspace(self) -> sgd.Workspace:
-        return sgd.Workspace(np.zeros(LANES), *np.zeros((2, len(self.coef))))
+        outputs = len(self.weights.coef)
+        return sgd.Workspace(np.zeros(LANES), np.zeros(outputs), np.zeros(outputs))
 
     def learner(self, loss: Any, optimizer: Optimizer) -> Learner:
         """Return this model as the kernels take it."""

@@ -17,7 +17,7 @@ from streamscale.models.linear import STEP_OVERFLOWS, Batch, dense_rows, error_i
 from streamscale.models.rows import ModelPlan
 from streamscale.rollback import Rollback, Undo, restoring
 from streamscale.scalers.base import Scaler, recipe_of, statistic_of
-from streamscale.stats.rowwise import Row
+from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.storage import Document
 from streamscale.transformers.state import current_state, mapping_of, sparse_error_of
@@ -69,10 +69,11 @@ class Pipeline(State):
 
     def scaler_slots(self, names: Names) -> Ints:
         """Return the slot of each column in the scaler, or PASS_THROUGH if it leaves one alone."""
-        is_numeric = settings_of(self.scaler).schema.is_numeric
+        schema, features = settings_of(self.scaler).schema, current_state(self.scaler).features
+        if schema.takes_every_column:
+            return features.match_names(names, self.scaler).slots
         slots = np.full(len(names), PASS_THROUGH)
-        own = {position: name for position, name in enumerate(names) if is_numeric(name)}
-        features = current_state(self.scaler).features
+        own = {position: name for position, name in enumerate(names) if schema.is_numeric(name)}
         slots[list(own)] = features.match_names(list(own.values()), self.scaler).slots
         return slots
 
@@ -104,7 +105,7 @@ class Pipeline(State):
             for batch in model.batches(block, match.slots, y, classes, weights, OWNER):
                 model.make_room(batch.n_steps)
                 if 0 < (left := freeze_after - int(self.tally["rows"][0])) <= batch.n_steps:
-                    stop = batch.first + rows_for(left, weights, batch.first)
+                    stop = batch.first + rows_until_count(left, weights, batch.first)
                     self._learn_in_turn(batch._replace(last=stop))
                     self.scaler.freeze()
                     batch = batch._replace(first=stop)
@@ -116,12 +117,13 @@ class Pipeline(State):
         names = list(map(block.name_at, in_slot_order))
         for start, stop in block.batches(batch.first, batch.last):
             rows, labels = dense_rows(block, batch.slots, start, stop), batch.part(start, stop)
-            row = streaming.learn_rows(*self._kernel_arguments(names), rows, *labels, False)
+            arguments = self._kernel_arguments(self._row_scaler(names))
+            row = streaming.predict_and_learn(*arguments, rows, *labels, False)
             if row != NONE:
                 raise self._error_in_row(batch, start + row)
 
     def _error_in_row(self, batch: Batch, row: int) -> CellError:
-        """Give a row that the fused loop refused to the parts in turn, to hear why."""
+        """Give a row that the fused loop refused to the parts in turn, to get the exact error."""
         block, (_, weights) = batch.block.rows(row, row + 1), batch.part(row, row + 1)
         try:
             self.model.scores(self.scaled(block), batch.slots)
@@ -133,39 +135,51 @@ class Pipeline(State):
 
     def _row_scaler(self, names: Names) -> streaming.RowScaler:
         slots = self.scaler_slots(names)
-        own = np.flatnonzero(slots != PASS_THROUGH)
-        row = Row(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
+        (own,) = (slots != PASS_THROUGH).nonzero()
+        row = StagedRow(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
         scaling, scaled = recipe_of(self.scaler).scaling, np.zeros(len(names))
         arrays = statistic_of(self.scaler).arrays_for_peeking()
         return streaming.RowScaler(scaling, arrays, self.scaler.frozen, slots, scaled, own, row)
 
-    def _kernel_arguments(self, names: Names) -> tuple[Any, Any, Any, Any]:
-        """Return the first arguments of `streaming.learn_rows`, for rows with these names."""
+    def _kernel_arguments(self, scaler: streaming.RowScaler) -> tuple[Any, Any, Any, Any]:
+        """Return the first arguments of `streaming.predict_and_learn`."""
         learner = self.model.learner(self.model.loss, settings_of(self.layer).optimizer)
-        backup = zero_weights(len(self.model.coef), len(names))
-        return self._row_scaler(names), learner, backup, self.tally
+        backup = zero_weights(len(self.model.weights.coef), len(scaler.slots))
+        return scaler, learner, backup, self.tally
 
-    def plan(self, keys: Names, names: Names, learns: bool, freeze_after: int) -> ModelPlan | None:
+    def plan(
+        self, keys: Names, names: Names, learns: bool, freeze_after: int, refuses_unlearned: bool
+    ) -> ModelPlan | None:
         """Return a plan for dict rows that have these keys, of which the model uses `names`."""
         model, scaler, is_frozen = self.model, current_state(self.scaler), self.scaler.frozen
-        match, statistic = model.features.match_names(names, OWNER), statistic_of(self.scaler)
-        is_new_to_scaler = (self.scaler_slots(names) >= scaler.features.width).any()
-        if match.new or (learns and is_new_to_scaler and not is_frozen):
+        if (match := model.features.match_names(names, OWNER)).new:
             return None
+        plan = ModelPlan(keys, names, match.slots, model)
+        row_scaler, statistic = self._row_scaler(plan.names), statistic_of(self.scaler)
         model.add_dependent(self)
         scaler.add_dependent(self)
-        plan = ModelPlan(keys, names, match.slots, model)
         if not learns:
-            fixed = self._row_scaler(plan.names), model.weights, plan.values, plan.slots, plan.work
+            fixed = row_scaler, model.weights, plan.values, plan.slots, plan.work
             plan.run = streaming.score_row.bind(*fixed)
             return plan
-        (targets, weights), rows = np.zeros((2, 1)), self.tally["rows"]
+        width, slots = scaler.features.width, row_scaler.slots
+        if (refuses_unlearned or not is_frozen) and slots.max(initial=0) >= width:
+            return None
+        must_be_missing = []
+        if refuses_unlearned:
+            is_empty = ~statistic.has_values(width)[slots] & (slots != PASS_THROUGH)
+            must_be_missing = np.flatnonzero(is_empty).tolist()
+        targets, weights, rows = np.zeros(1), np.zeros(1), self.tally["rows"]
         row = sgd.DenseRows(read_only(plan.values[None]), plan.slots), targets, weights
-        learn_row = streaming.learn_rows.bind(*self._kernel_arguments(plan.names), *row, True)
+        learn_row = streaming.predict_and_learn.bind(
+            *self._kernel_arguments(row_scaler), *row, True
+        )
 
         def learn(target: float, weight: float) -> bool:
             if freeze_after and rows[0] + 1 == freeze_after:
                 return False  # Learning that row and freezing must be one atomic step.
+            if must_be_missing and not np.isnan(plan.values[must_be_missing]).all():
+                return False
             if weight != 1.0 and not is_frozen:
                 statistic.check_weights(weight)
             targets[0], weights[0] = target, weight
@@ -175,6 +189,6 @@ class Pipeline(State):
         return plan
 
 
-def rows_for(count: int, weights: Floats | None, first: int = 0) -> int:
+def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:
     """Return how many rows from `first` on it takes to have `count` whose weight is not 0."""
     return count if weights is None else int(np.flatnonzero(weights[first:])[count - 1]) + 1

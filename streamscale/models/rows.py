@@ -1,6 +1,4 @@
-"""The plan by which a model learns or scores one dict row, and the kernels of `SingleLayer`'s."""
-
-import numpy as np
+"""The fast paths by which a model learns or scores one dict row."""
 
 from streamscale.arrays import Floats, Ints
 from streamscale.inputs.block import Names
@@ -19,7 +17,7 @@ class ModelPlan(RowPlan):
     """
 
     def __init__(self, keys: Names, names: Names, slots: Ints, model: BinaryModel) -> None:
-        order = np.argsort(slots)
+        order = slots.argsort()
         super().__init__(keys, [names[position] for position in order.tolist()])
         self.slots, self.labels, self.work = slots[order], model.labels, model.workspace()
 
@@ -27,7 +25,7 @@ class ModelPlan(RowPlan):
         if learns:
             backup = zero_weights(len(model.coef), len(self.slots))
             fixed = model.learner(model.loss, optimizer), self.values, self.slots, backup
-            self.run = _learn.bind(*fixed, later=(0.0, 0.0))
+            self.run = _learn.bind(*fixed, examples=(0.0, 0.0))
         else:
             self.run = _score.bind(model.weights, self.values, self.slots, self.work)
 

@@ -8,8 +8,15 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.errors import DataError, SettingsError
-from streamscale.estimator import Estimator, fitted_state, set_state, settings_of, state_of
+from streamscale.errors import SettingsError
+from streamscale.estimator import (
+    Estimator,
+    features_of,
+    fitted_state,
+    set_state,
+    settings_of,
+    state_of,
+)
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features
@@ -19,7 +26,7 @@ from streamscale.models.binary import BinaryModel
 from streamscale.models.classifier import Classifier
 from streamscale.models.labels import Labels
 from streamscale.models.layer import SingleLayer
-from streamscale.models.pipeline import Pipeline, rows_for
+from streamscale.models.pipeline import Pipeline, rows_until_count
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
 from streamscale.schema import EVERY_COLUMN
@@ -116,7 +123,7 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         if scaler.frozen:
             self._refuse_unlearned(scaler, block)
         elif 0 < freeze_after <= n_rows:
-            stop = rows_for(freeze_after, weights)
+            stop = rows_until_count(freeze_after, weights)
             first_weights = None if weights is None else weights[:stop]
             pipeline.scaler.fit(block.rows(0, stop), sample_weight=first_weights).freeze()
         else:
@@ -136,7 +143,10 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         if self._refuses_unlearned(pipeline):
             self._refuse_unlearned(pipeline.scaler, block)
         elif pipeline.scaler.frozen:
-            _warn_of_late_features(pipeline, block)
+            _warn_of_late_features(pipeline, block, getattr(self.scaler, "columns", None))
+            if getattr(self.scaler, "columns", None) is None and pipeline.scaler.columns:
+                # `train_file` set these columns. The user never asked for others to pass unscaled.
+                block = block.select(pipeline.features.schema)
         pipeline.learn(block, y, classes, weights, freeze_after)
         self._set_state(pipeline)
         return self
@@ -149,9 +159,8 @@ class ScaledClassifier(Classifier[int, Pipeline]):
 
     def _refuses_unlearned(self, pipeline: Pipeline) -> bool:
         """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
-        That is an error, except in a stream that `freeze_after` has frozen on its way."""
-        was_given_frozen = self.scaler is not None and self.scaler.frozen
-        return pipeline.scaler.frozen and (was_given_frozen or self.freeze_after is None)
+        That is an error if it was given frozen, and a warning if it was frozen later."""
+        return pipeline.scaler.frozen and self.scaler is not None and self.scaler.frozen
 
     def _refuse_unlearned(self, scaler: Scaler, block: Block) -> None:
         # Other columns are meant to pass only if the user named the scaler's own.
@@ -169,13 +178,9 @@ class ScaledClassifier(Classifier[int, Pipeline]):
         names: Names = [*keys, *pipeline.imputed(keys)]
         if not learns:
             names = pipeline.features.among(names)
-        elif self._refuses_unlearned(pipeline):
-            try:
-                ones = Block.of_matrix(names, np.ones((1, len(names))))
-                self._refuse_unlearned(pipeline.scaler, ones)
-            except DataError:  # It depends on the values, so each such row is checked as a chunk.
-                return None
-        return pipeline.plan(keys, names, learns, self._settings())
+        return pipeline.plan(
+            keys, names, learns, self._settings(), self._refuses_unlearned(pipeline)
+        )
 
     def _restore(self, saved: Document) -> Pipeline:
         for name, kind in ("scaler", Scaler), ("layer", SingleLayer):
@@ -198,12 +203,13 @@ def parts_of(model: ScaledClassifier) -> tuple[Scaler, SingleLayer]:
     return model.scaler or StandardScaler(), model.layer or SingleLayer()
 
 
-def _warn_of_late_features(pipeline: Pipeline, block: Block) -> None:
+def _warn_of_late_features(pipeline: Pipeline, block: Block, columns: Names | None) -> None:
     new = pipeline.features.match(block, "ScaledClassifier").new or ()
-    if (pipeline.scaler_slots(new) >= pipeline.scaler.n_features_in_).any():
+    learned = features_of(pipeline.scaler).slots
+    if any(name not in learned and (columns is None or name in columns) for name in new):
         # Without the features' names, Python shows this only once however many of them come.
         warnings.warn(
-            "a feature first appeared after freeze_after had frozen the scaler, so it is scaled "
-            "to 0 and its weight cannot learn; raise freeze_after, or leave such features out",
+            "a feature first appeared after the scaler was frozen, so it is scaled to 0 and its "
+            "weight cannot learn; raise freeze_after, unfreeze scaler_, or leave the feature out",
             stacklevel=3,
         )

@@ -28,12 +28,12 @@ class RowScaler(NamedTuple):
     is_frozen: bool
     slots: Ints  # For each value of the row. It is PASS_THROUGH for one that is not scaled.
     scaled: Floats  # Room for the scaled row.
-    positions: Ints  # Of the scaler's own values.
-    own: rowwise.Row  # Room for those.
+    positions: Ints  # Where the values that the scaler learns are in the row.
+    own: rowwise.StagedRow  # A buffer for those values.
 
 
 @helper
-def _rescale(scaler: RowScaler, own: rowwise.Row, values: Floats) -> bool:
+def _rescale(scaler: RowScaler, own: rowwise.StagedRow, values: Floats) -> bool:
     """Stage the row in the statistic, and scale it by what that will be once it has learned it."""
     for i in range(len(own.slots)):
         own.values[i] = values[scaler.positions[i]]
@@ -52,7 +52,7 @@ def score_row(s: RowScaler, w: sgd.Weights, x: Floats, slots: Ints, work: sgd.Wo
 
 
 @row_kernel
-def learn_rows(
+def predict_and_learn(
     scaler: RowScaler,
     learner: sgd.Learner,
     backup: sgd.Weights,
@@ -60,10 +60,10 @@ def learn_rows(
     rows: sgd.DenseRows,
     targets: Floats,
     weights: Floats,
-    is_whole_call: bool,
+    counts_as_call: bool,
 ) -> int:
     """Learn rows in turn, each in both parts or in neither. Return the one it stops at, or NONE."""
-    if is_whole_call and not has_room_for_call(learner.history):
+    if counts_as_call and not has_room_for_call(learner.history):
         return 0
     sums, scores = tally[0], learner.work.scores
     for index in range(len(targets)):
@@ -77,7 +77,7 @@ def learn_rows(
             return index
         metric = losses.metric(learner.loss, scores, target)
         value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, learner.work.errors)
-        own = rowwise.Row(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
+        own = rowwise.StagedRow(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
         if not scaler.is_frozen and not _rescale(scaler, own, values):
             return index
         if not sgd.step_or_undo(learner, scaler.scaled, rows.slots, target, weight, backup):
@@ -87,5 +87,5 @@ def learn_rows(
         sums.rows, sums.weight = sums.rows + 1, sums.weight + weight
         sums.metric += weight * metric
         sums.loss += weight * (value - math.log(likelihood))
-    learner.history.counts[0].calls += is_whole_call
+    learner.history.counts[0].calls += counts_as_call
     return NONE

@@ -55,11 +55,15 @@ def method(default: _Function) -> _Function:
     return default
 
 
-def _kind_of(value: Any) -> object:
-    """Return all that decides the numba type of an argument, faster than numba finds that type."""
-    if type(value) is np.ndarray:
-        return value.dtype, value.ndim, value.flags.num
-    return (type(value), *map(_kind_of, value)) if isinstance(value, tuple) else type(value)
+def _kinds_of(values: tuple[Any, ...]) -> tuple[object, ...]:
+    """Return all that decides the numba types of arguments, faster than numba finds those types."""
+    kinds: list[object] = []
+    for value in values:
+        if (kind := type(value)) is np.ndarray:
+            kinds += value.dtype, value.ndim, value.flags.num
+        else:
+            kinds.append((kind, _kinds_of(value)) if isinstance(value, tuple) else kind)
+    return tuple(kinds)
 
 
 class row_kernel(Generic[_Arguments, _Result]):
@@ -80,12 +84,13 @@ class row_kernel(Generic[_Arguments, _Result]):
         because it skips numba's look at them, which costs more than the work on a row."""
         if not shortcuts.is_on("direct-calls"):
             return cast(Callable[..., _Result], self.compiled)
-        kinds = _kind_of(arguments)
-        if kinds not in self._entries:
-            self._entries[kinds] = self.compiled.compile(tuple(map(numba.typeof, arguments)))
-        return self._entries[kinds]
+        kinds = _kinds_of(arguments)
+        if (entry := self._entries.get(kinds)) is None:
+            types = tuple(map(numba.typeof, arguments))
+            entry = self._entries[kinds] = self.compiled.compile(types)
+        return entry
 
-    def bind(self, *arguments: object, later: tuple[object, ...] = ()) -> Callable[..., _Result]:
+    def bind(self, *arguments: object, examples: tuple[object, ...] = ()) -> Callable[..., _Result]:
         """Return a call with these arguments, whose arrays may get new contents between calls.
-        `later` has an example of each further argument that the call is to take."""
-        return functools.partial(self._entry_for(*arguments, *later), *arguments)
+        `examples` has a value of the type of each further argument that the call is to take."""
+        return functools.partial(self._entry_for(*arguments, *examples), *arguments)

@@ -28,7 +28,7 @@ class DictReader:
         self._keys = [*names, *set(keys).difference(names)]  # The addresses need them alive.
         self.addresses = np.array(list(map(id, self._keys)), np.int64)
         fixed = self.addresses, len(keys), _NUMBER_TYPES, id(None), self.values
-        self._read = _read.bind(*fixed, later=(0,))
+        self._read = _read.bind(*fixed, examples=(0,))
 
     def read(self, row: Any) -> bool:
         """Fill in `values`, or return False if the row has other keys or needs more care."""

@@ -91,7 +91,7 @@ def descend(builder: Any, w: Any, squares: Any, x: Any, error: Any, optimizer: A
     rate, l2, adagrad = cgutils.unpack_tuple(builder, optimizer)
     has_l2 = builder.fcmp_ordered("!=", l2, l2.type(0))
     rate, l2, error = (_in_every_lane(builder, value) for value in (rate, l2, error))
-    flaws, move = (cgutils.alloca_once_value(builder, _ZERO) for _ in range(2))
+    non_finite, move = (cgutils.alloca_once_value(builder, _ZERO) for _ in range(2))
     with _each_vector(builder, x, w, squares) as (values, w_at, squares_at):
         weights, total = (builder.load(address, align=8) for address in (w_at, squares_at))
         builder.store(builder.fmul(error, values), move)
@@ -108,9 +108,13 @@ def descend(builder: Any, w: Any, squares: Any, x: Any, error: Any, optimizer: A
             builder.store(builder.fdiv(builder.load(move), root), move)
         weights = builder.fsub(weights, builder.load(move))
         builder.store(weights, w_at, align=8)
-        flaw = builder.fmul(builder.fsub(weights, weights), builder.load(squares_at, align=8))
-        builder.store(builder.fadd(builder.load(flaws), flaw), flaws)
-    return builder.fcmp_unordered("!=", _total(builder, builder.load(flaws)), ir.DoubleType()(0))
+        nan_unless_finite = builder.fmul(
+            builder.fsub(weights, weights), builder.load(squares_at, align=8)
+        )
+        builder.store(builder.fadd(builder.load(non_finite), nan_unless_finite), non_finite)
+    return builder.fcmp_unordered(
+        "!=", _total(builder, builder.load(non_finite)), ir.DoubleType()(0)
+    )
 
 
 @_intrinsic(types.none)

@@ -39,19 +39,16 @@ class Scaler(Transformer):
         recipe = dataclasses.replace(cast(AffineRecipe, recipe), impute=impute)
         return TransformerSettings(recipe, schema)
 
-    def _divisors(self) -> Floats:
-        return np.array(cast(Affine, mapping_of(self)).coefficients.scale)
-
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         names = list(filter(self._settings().schema.is_numeric, keys))
         match = current_state(self).features.match_names(names, self)
         plan, statistic = RowPlan(keys, names), statistic_of(self)
         if not learns:
-            fixed = recipe_of(self).scaling, statistic.summaries, match.slots, plan.values
-            plan.run = scale_into_dict.bind(*fixed, plan.addresses, later=(0,))
+            fixed = recipe_of(self).scaling, statistic.summary_arrays, match.slots, plan.values
+            plan.run = scale_into_dict.bind(*fixed, plan.addresses, examples=(0,))
         elif not match.new:
             fixed = statistic.arrays, read_only(plan.values), match.slots, empty_table(len(names))
-            plan.run = rowwise.learn_row.bind(*fixed, later=(1.0,))
+            plan.run = rowwise.learn_row.bind(*fixed, examples=(1.0,))
         return None if learns and match.new else plan
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
@@ -69,6 +66,11 @@ class Scaler(Transformer):
         if plan is not None and plan.run(id(scaled := {**x})):
             return scaled
         return super().transform_one(x)
+
+    @property
+    def scale_(self) -> Floats | None:
+        """The divisor, which is 1 where the formula gives 0."""
+        return divisors_of(self)
 
     @property
     def n_samples_seen_(self) -> Floats:
@@ -130,6 +132,10 @@ class Scaler(Transformer):
 
 def recipe_of(scaler: Scaler) -> AffineRecipe:
     return cast(AffineRecipe, settings_of(scaler).recipe)
+
+
+def divisors_of(scaler: Scaler) -> Floats:
+    return np.array(cast(Affine, mapping_of(scaler)).coefficients.scale)
 
 
 def statistic_of(scaler: Scaler) -> NumericStatistic:

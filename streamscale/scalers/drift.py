@@ -145,14 +145,15 @@ def _severity(
     shift = used(np.abs(delta), limits.max_shift * old.std, noise * pooled)
 
     # Kurtosis is at most (reach / std)**2, which bounds a deviation's error for any distribution.
-    # New values may show more of a long tail, but a wild one must not excuse itself.
+    # The new reach is capped, so that an outlier cannot widen its own tolerance.
     most = np.where(old.std > 0, old.reach() * _MOST_NEW_REACH, np.inf)
     reach = new.reach().clip(old.reach(), most)
     room = np.where(new.std > old.std, limits.max_spread - 1, 1 - 1 / limits.max_spread)
     room = np.where(limits.max_spread < np.inf, room, np.inf)
     spread = used(np.abs(new.std - old.std), room * old.std, noise * reach / 2)
 
-    # By chance, 2 values in n + 1 fall outside the range of n. A share's root has a steady error.
+    # By chance, 2 values in n + 1 fall outside the range of n. The square root of a share has
+    # about the same variance whatever the share is.
     beyond = used(outside, limits.max_outside, (np.sqrt(2 / (old.size + 1)) + noise / 2) ** 2)
 
     overall = (old.missing * old.rows + new.missing * new.rows) / (old.rows + new.rows)

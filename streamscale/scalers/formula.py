@@ -5,14 +5,17 @@ A formula is a named tuple of settings (numbers and booleans) with any of the me
 lines give the mapping and serve single rows.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field
+from inspect import isfunction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats, Ints
+from streamscale.errors import SettingsError
 from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
 from streamscale.mappings.base import PASS_THROUGH, Inputs
 from streamscale.native.compiler import helper, method, row_kernel
@@ -62,13 +65,20 @@ class AffineRecipe:
     keeps_zeros: bool = False  # True only if the center is always 0.
     impute: bool = False  # `Scaler` sets this from the setting of the same name.
 
-    @property
+    def __post_init__(self) -> None:
+        methods = {name for name, member in vars(type(self.formula)).items() if isfunction(member)}
+        for name in methods - {"center", "scale", "fill"}:
+            if not name.startswith("_"):  # Or a misspelt method would be silently ignored.
+                raise SettingsError(f"a formula may have center, scale and fill, but not {name}")
+
+    @functools.cached_property
     def scaling(self) -> Scaling:
-        return Scaling(self.formula, self.feature_range, self.clip, self.impute)
+        ends: Any = [tuple(map(float, pair)) for pair in (self.feature_range, self.clip)]
+        return Scaling(self.formula, ends[0], ends[1], self.impute)
 
     def mapping(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
         table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
-        _derive_all(self.scaling, statistic.summaries, table)
+        _derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)
         return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
 

@@ -45,8 +45,3 @@ class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
     @property
     def max_abs_(self) -> Floats:
         return np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
-
-    @property
-    def scale_(self) -> Floats:
-        """The divisor: `max_abs_`, or 1 where that is 0."""
-        return self._divisors()

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineRecipe, moments_of_last
@@ -42,8 +41,3 @@ class MeanNormalizer(Scaler, recipe=mean_recipe):
         self.window_size = window_size
         self.columns = columns
         self.impute = impute
-
-    @property
-    def scale_(self) -> Floats:
-        """The divisor: max - min, or 1 where that is 0."""
-        return self._divisors()

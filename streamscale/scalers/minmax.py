@@ -5,7 +5,7 @@ from typing import NamedTuple
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, recipe_of
+from streamscale.scalers.base import Scaler, divisors_of, recipe_of
 from streamscale.scalers.formula import UNCLIPPED, AffineRecipe, moments_of_last
 from streamscale.stats.rowwise import Summary
 
@@ -65,7 +65,7 @@ class MinMaxScaler(Scaler, recipe=min_max_recipe):
     def scale_(self) -> Floats:
         """The factor in x * scale_ + min_, as in scikit-learn."""
         low, high = recipe_of(self).feature_range
-        return (high - low) / self._divisors()
+        return (high - low) / divisors_of(self)
 
     @property
     def min_(self) -> Floats:

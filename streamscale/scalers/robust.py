@@ -7,7 +7,7 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, description_of, statistic_of
+from streamscale.scalers.base import Scaler, description_of, divisors_of, statistic_of
 from streamscale.scalers.formula import AffineRecipe, symmetric_clip
 from streamscale.stats.quantiles import QuantileSketches
 from streamscale.stats.rowwise import Summary
@@ -93,7 +93,7 @@ class RobustScaler(Scaler, recipe=robust_recipe):
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the quantile range, or 1 where that is 0. None without `with_scaling`."""
-        divisor = self._divisors()
+        divisor = divisors_of(self)
         return divisor if self.with_scaling else None
 
 

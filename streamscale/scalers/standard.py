@@ -9,7 +9,7 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, description_of, recipe_of
+from streamscale.scalers.base import Scaler, description_of, divisors_of, recipe_of
 from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
@@ -108,5 +108,5 @@ class StandardScaler(Scaler, recipe=standard_recipe):
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the standard deviation, or 1 where that is 0. None without `with_std`."""
-        divisor = self._divisors()
+        divisor = divisors_of(self)
         return divisor if self.with_std else None

@@ -12,7 +12,7 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.rowwise import Row, commit_moments
+from streamscale.stats.rowwise import StagedRow, commit_moments
 from streamscale.stats.welford import Moments, add, empty_table, including, is_finite, read, write
 from streamscale.storage import Document, require, saved_floats
 
@@ -26,7 +26,7 @@ class DecayArrays(NamedTuple):
     halflife: float
     change_in_one_row: float  # What a weight of 1 gains in one row. It is negative.
 
-    def stage(self, row: Row) -> int:
+    def stage(self, row: StagedRow) -> int:
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
             moments = read(self.table, slot)
@@ -38,7 +38,7 @@ class DecayArrays(NamedTuple):
             write(row.staged, position, moments)
         return NONE
 
-    def commit(self, row: Row) -> None:
+    def commit(self, row: StagedRow) -> None:
         commit_moments(self.table, row.slots, row.staged)
         self.rows[0] += 1
         for position in range(len(row.slots)):
@@ -61,7 +61,7 @@ def _aged(decay: DecayArrays, m: Moments, age: int) -> Moments:
 
 
 class DecayedMoments(NumericStatistic):
-    """It takes a halflife. Min, max and the count of missing values do not fade."""
+    """`DecayedMoments(halflife)`. Min, max and the count of missing values do not fade."""
 
     forgets = True
 

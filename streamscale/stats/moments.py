@@ -30,17 +30,22 @@ class RunningMoments(NumericStatistic):
 
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
         self.reserve(match, block.n_rows)
-        return add_chunk(self.arrays, block, match.slots, weights)
+        position = add_chunk(self.arrays, block, match.slots, weights)
+        if position != NONE and block.sparse is not None:  # Row by row, it would be made dense.
+            column = block.sparse[:, [position]].toarray()[:, 0]
+            row = int(np.nanargmax(np.where(weights is None or weights > 0, abs(column), 0)))
+            raise variance_error(column[row], block.name_at(position), row)
+        return position == NONE
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         self.reserve(match, 0)
         add_statistic(self.arrays, other, match.slots, names)
 
 
-def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) -> bool:
-    """Merge a chunk's moments into a statistic's arrays, unless they would overflow."""
+def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) -> int:
+    """Merge a chunk's moments in. Return the position of a column that would overflow, or NONE."""
     n_rows = block.n_rows if weights is None else int(np.count_nonzero(weights))
-    return _merge_in(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows) == NONE
+    return _merge_in(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows)
 
 
 def add_statistic(arrays: Any, other: NumericStatistic, slots: Ints, names: Names) -> None:

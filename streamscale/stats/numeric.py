@@ -26,7 +26,7 @@ class Description(NamedTuple):
     others: dict[str, Floats]  # What else a summary should show.
 
 
-class Summaries(NamedTuple):
+class SummaryArrays(NamedTuple):
     table: Floats
 
 
@@ -50,9 +50,9 @@ class NumericStatistic(Statistic):
         return int(self.arrays.rows[0])
 
     @property
-    def summaries(self) -> Any:
-        """The part of `arrays` that `rowwise.summary` reads. Each array slows a call on one row."""
-        return Summaries(self.arrays.table)
+    def summary_arrays(self) -> Any:
+        """The part of `arrays` that `rowwise.summary` reads. Fewer arrays make a faster call."""
+        return SummaryArrays(self.arrays.table)
 
     def arrays_for_peeking(self) -> Any:
         """Return `arrays`, with any room that `rowwise.peek` needs."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Floats, Ints, Records
+from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.errors import CellError
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
@@ -16,7 +16,7 @@ from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import add_chunk, add_statistic
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import (
-    Row,
+    StagedRow,
     Summary,
     commit_moments,
     stage_moments,
@@ -29,7 +29,7 @@ from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
 _FIRST_ROOM = 128
-_HEAVIEST = 1_000_000
+_MOST_WEIGHT = 1_000_000
 _TRACKED = np.dtype([("lower", np.float64), ("median", np.float64), ("upper", np.float64)])
 
 
@@ -49,13 +49,13 @@ class SketchArrays(NamedTuple):
         header = self.headers[slot : slot + 1]
         return Sketch(self.values[slot], self.at[slot], self.between[slot], header)
 
-    def stage(self, row: Row) -> int:
+    def stage(self, row: StagedRow) -> int:
         for position in range(len(row.slots)):
             if self.headers[row.slots[position]].knots == self.values.shape[1] < MOST_KNOTS:
                 return position  # `reserve` has to make room first.
         return stage_moments(self.table, row)
 
-    def commit(self, row: Row) -> None:
+    def commit(self, row: StagedRow) -> None:
         commit_moments(self.table, row.slots, row.staged)
         self.rows[0] += 1
         for position in range(len(row.slots)):
@@ -65,9 +65,9 @@ class SketchArrays(NamedTuple):
                 _track(self, slot)
 
     def summary(self, slot: int) -> Summary:
-        return summary(TrackedSummaries(self.table, self.tracked), slot)
+        return summary(TrackedArrays(self.table, self.tracked), slot)
 
-    def peek(self, row: Row, position: int) -> Summary:
+    def peek(self, row: StagedRow, position: int) -> Summary:
         slot, value, moments = row.slots[position], row.values[position], read(row.staged, position)
         if math.isnan(value):
             tracked = self.tracked[slot]
@@ -86,7 +86,7 @@ class SketchArrays(NamedTuple):
         return summary_of(moments, lower, median, upper)
 
 
-class TrackedSummaries(NamedTuple):
+class TrackedArrays(NamedTuple):
     table: Floats
     tracked: Records
 
@@ -148,8 +148,8 @@ class QuantileSketches(NumericStatistic):
         return SketchArrays(*moments, values, at, between, *records, lower, upper)
 
     @property
-    def summaries(self) -> TrackedSummaries:
-        return TrackedSummaries(self.arrays.table, self.arrays.tracked)
+    def summary_arrays(self) -> TrackedArrays:
+        return TrackedArrays(self.arrays.table, self.arrays.tracked)
 
     def arrays_for_peeking(self) -> SketchArrays:
         spare = sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), np.int64))
@@ -168,16 +168,16 @@ class QuantileSketches(NumericStatistic):
             self.arrays = self._copy(match.width, max(needed, doubled))
 
     def check_weights(self, weights: Any) -> None:
-        if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _HEAVIEST))):
+        if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _MOST_WEIGHT))):
             problem = (
                 f"RobustScaler counts rows, so a sample weight must be a whole number up to "
-                f"{_HEAVIEST:,}, got {np.ravel(weights)[rows[0]]}"
+                f"{_MOST_WEIGHT:,}, got {np.ravel(weights)[rows[0]]}"
             )
             raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
 
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
         draft = self._copy(match.width, self._room_for(match.slots, block.n_rows))
-        if not add_chunk(draft, block, match.slots, weights):
+        if add_chunk(draft, block, match.slots, weights) != NONE:
             return False
         counts = np.ones(block.n_rows) if weights is None else weights.copy()
         threads.run_all(

@@ -1,8 +1,8 @@
 """How compiled code learns one row in a numeric statistic, and reads a column's summary.
 
-Each function takes the statistic's `arrays`, a named tuple. One that learns in its own way defines
-methods of the same names. Learning has two steps: `stage` works out the row's moments and changes
-nothing, and `commit` then cannot fail. Between them a model can take its step, or back out.
+Each function takes the statistic's `arrays`, a named tuple. A statistic overrides a function by
+giving its tuple a method of that name. Learning has two steps: `stage` works out the row's moments
+and changes nothing, and `commit` then cannot fail. Between them a model can take its step.
 """
 
 import math
@@ -13,7 +13,7 @@ from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.stats.welford import SMALLEST_NORMAL, Moments, including, is_finite, read, write
 
 
-class Row(NamedTuple):
+class StagedRow(NamedTuple):
     values: Floats
     slots: Ints
     weight: float
@@ -44,7 +44,7 @@ def summary_of(m: Moments, lower: float, median: float, upper: float) -> Summary
 
 
 @helper
-def stage_moments(table: Floats, row: Row) -> int:
+def stage_moments(table: Floats, row: StagedRow) -> int:
     for position in range(len(row.slots)):
         moments = including(read(table, row.slots[position]), row.values[position], row.weight)
         if not is_finite(moments):
@@ -60,13 +60,13 @@ def commit_moments(table: Floats, slots: Ints, staged: Floats) -> None:
 
 
 @method
-def stage(arrays: Any, row: Row) -> int:
+def stage(arrays: Any, row: StagedRow) -> int:
     """Fill in `row.staged`. Return the position of a value that cannot be learned, or NONE."""
     return stage_moments(arrays.table, row)
 
 
 @method
-def commit(arrays: Any, row: Row) -> None:
+def commit(arrays: Any, row: StagedRow) -> None:
     """Learn the row that was staged, and count it."""
     commit_moments(arrays.table, row.slots, row.staged)
     arrays.rows[0] += 1
@@ -78,7 +78,7 @@ def summary(arrays: Any, slot: int) -> Summary:
 
 
 @method
-def peek(arrays: Any, row: Row, position: int) -> Summary:
+def peek(arrays: Any, row: StagedRow, position: int) -> Summary:
     """Return the summary that a column of the staged row will have after the commit."""
     return summary_of(read(row.staged, position), math.nan, math.nan, math.nan)
 
@@ -88,7 +88,7 @@ def learn_row(arrays: Any, values: Floats, slots: Ints, staged: Floats, weight: 
     """Learn one row. Return the position of a value that stopped it, or NONE."""
     if weight == 0.0:
         return NONE
-    row = Row(values, slots, weight, staged)
+    row = StagedRow(values, slots, weight, staged)
     position = stage(arrays, row)
     if position == NONE:
         commit(arrays, row)

@@ -19,7 +19,7 @@ from streamscale.stats import welford
 from streamscale.stats.sparse import summarize_sparse
 from streamscale.stats.welford import EMPTY, Moments, combine, empty_table, including, read, write
 
-# So many values are summed in a lane. That bounds the rounding error at 256 * 2**-53 = 3e-14.
+# A lane sums at most this many values. That bounds the rounding error at 256 * 2**-53 = 3e-14.
 _DEPTH = 256
 # Below this, squares may have lost digits to underflow.
 _SMALLEST_SQUARES = 1e-250

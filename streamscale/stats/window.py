@@ -1,9 +1,12 @@
 """The moments of the last `size` rows, built by merging alone: subtracting would lose digits.
 
-Row n is kept at place n % size of a ring. The window is then the ring's head, whose moments grow
-row by row, and its tail, which is left from the last lap. The moments of every tail are worked out
-backwards once a lap. To save memory, only those at the end of each stretch of about sqrt(size)
-places are kept, and the ones inside a stretch are filled in as the head reaches it.
+This is the two-stacks method of sliding windows. Row n is kept at place n % size of a ring:
+
+    | head: the rows of this lap  ->  | tail: the rows that are left from the last lap |
+
+The head's moments grow row by row. Those of every possible tail are worked out backwards once a
+lap. To save memory, only those at the end of each stretch of about sqrt(size) places are kept, and
+the ones inside a stretch are filled in as the head reaches it.
 """
 
 import math
@@ -19,13 +22,13 @@ from streamscale.native.compiler import helper, kernel
 from streamscale.rollback import Rollback, Undo, in_turn, restoring
 from streamscale.stats import welford
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.rowwise import Row
+from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import EMPTY, Moments, fields_of, including, is_finite, read, write
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 
-# No part of values within this range can have a variance past float64. So once a row is in, it
-# cannot make a later window overflow.
+# If max - min is below this, no subset of the values has a variance past float64. So once a row is
+# in, it cannot make a later window overflow.
 _WIDEST = 2.6e154
 
 
@@ -38,7 +41,7 @@ class Ring(NamedTuple):
     after_stretch: Floats  # For each stretch, the moments of the places after it.
     after_place: Floats  # The same for each place of the present stretch.
 
-    def stage(self, row: Row) -> int:
+    def stage(self, row: StagedRow) -> int:
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
             head, whole = _with_value(self, self.rows[0], slot, value, row.weight)
@@ -47,7 +50,7 @@ class Ring(NamedTuple):
             write(row.staged, position, whole)
         return NONE
 
-    def commit(self, row: Row) -> None:
+    def commit(self, row: StagedRow) -> None:
         place = self.rows[0] % len(self.weights)
         kept, self.weights[place] = self.values[place], row.weight
         for slot in range(len(kept)):
@@ -120,7 +123,7 @@ def _rebuild(ring: Ring) -> None:
 
 
 class WindowMoments(NumericStatistic):
-    """It takes the size of the window."""
+    """`WindowMoments(size)` keeps the last rows, and the moments of just those."""
 
     forgets = True
     arrays: Ring

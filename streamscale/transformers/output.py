@@ -39,7 +39,7 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
 
 
 def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str] | None) -> Any:
-    """Return a result as the frame that `set_output` has `chosen`, or else scikit-learn has."""
+    """Return a result in the frame `chosen` by `set_output`, or else by scikit-learn's config."""
     get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
     container = get_config()["transform_output"] if get_config else "default"
     container = chosen["transform"] if chosen else container

@@ -44,7 +44,7 @@ class TransformerState(State):
         self.statistic, self.features = statistic, features
         # All columns of the last chunk, if some passed through or they were in another order.
         self.layout: list[Hashable] | None = None
-        self.last_mapping: tuple[int, ColumnMapping] | None = None  # With the count of rows.
+        self.last_mapping: tuple[int, ColumnMapping] | None = None  # Valid at that row count.
 
     @classmethod
     def empty(cls, settings: TransformerSettings) -> "TransformerState":
@@ -144,7 +144,7 @@ def forgets(transformer: AnyTransformer) -> bool:
 
 
 def layout_of(names: Names, schema: Schema) -> list[Hashable] | None:
-    """Return the names of a chunk's columns, unless the features alone tell those of the output."""
+    """Return the names of a chunk's columns, or None if they are just the features."""
     columns = schema.numeric
     if columns is None or list(names) == list(columns):
         return None

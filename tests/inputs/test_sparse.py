@@ -107,3 +107,14 @@ def test_a_model_learns_the_same_from_sparse_rows(model, method):
 def test_memory_follows_the_stored_values(work):
     diagonal = sparse.eye_array(100_000, format="csr")  # 80 GB if it were dense.
     assert peak_bytes(work, diagonal) < 100e6
+
+
+def test_a_bad_value_is_found_without_making_the_matrix_dense():
+    matrix = sparse.eye_array(4_000, 50_000, format="csr")
+    matrix.data[-1] = np.inf
+
+    def refused(rows):
+        with pytest.raises(ss.DataError, match=r"column 3999, row 3999.*infinity"):
+            ss.MaxAbsScaler().fit(rows)
+
+    assert peak_bytes(refused, matrix) < 20e6  # Just 64 dense rows would take 26 MB.

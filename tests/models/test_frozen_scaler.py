@@ -13,17 +13,9 @@ def given_frozen():
     return ss.ScaledClassifier(ss.StandardScaler().fit(FRAME).freeze()).partial_fit(FRAME, LABELS)
 
 
-def frozen_by_hand():
-    model = ss.ScaledClassifier().partial_fit(FRAME, LABELS)
-    model.learn_one({"a": 1.0, "empty": None}, 0)
-    model.scaler_.freeze()
-    return model
-
-
-@pytest.mark.parametrize("make", [given_frozen, frozen_by_hand])
 @pytest.mark.parametrize(("name", "problem"), [("b", "never learned 'b'"), ("empty", "no value")])
-def test_learning_such_a_feature_is_an_error_by_chunk_and_by_row(make, name, problem):
-    model = make()
+def test_learning_such_a_feature_is_an_error_by_chunk_and_by_row(name, problem):
+    model = given_frozen()
     model.learn_one({"a": 1.0, "empty": None}, 0)
     before = model.to_dict()
     with pytest.raises(ss.DataError, match=problem):
@@ -39,9 +31,18 @@ def test_the_advice_of_that_error_is_right():
     assert model.w[1] > 0
 
 
-def test_after_freeze_after_a_new_feature_is_a_warning_and_the_stream_goes_on():
-    model = ss.ScaledClassifier(freeze_after=2).partial_fit(FRAME, LABELS)
-    with pytest.warns(UserWarning, match="after freeze_after had frozen the scaler"):
+def test_rows_that_leave_such_a_feature_missing_take_the_fast_path(monkeypatch):
+    model = given_frozen()
+    monkeypatch.setattr(ss.ScaledClassifier, "partial_fit", None)
+    model.learn_one({"a": 1.0, "empty": None}, 0)
+    assert model.to_dict()["state"]["rows"] == 5
+
+
+@pytest.mark.parametrize("freeze_after", [2, None])
+def test_after_a_later_freeze_a_new_feature_is_a_warning_and_the_stream_goes_on(freeze_after):
+    model = ss.ScaledClassifier(freeze_after=freeze_after).partial_fit(FRAME, LABELS)
+    model.scaler_.freeze()
+    with pytest.warns(UserWarning, match="after the scaler was frozen"):
         model.learn_one({"a": 1.0, "b": 1.0}, 0)
     assert model.to_dict()["state"]["rows"] == 5
 
@@ -56,5 +57,7 @@ def test_a_model_from_a_file_has_the_scaler_that_fit_file_gives(cancer_csv):
     frame, model = pd.read_csv(cancer_csv), ss.train_file(cancer_csv, "diagnosis", epochs=1).model
     assert model.scaler_.to_dict() == ss.fit_file(cancer_csv, freeze=True).to_dict()
     assert model.scaler_.transform(frame)["diagnosis"].equals(frame["diagnosis"])
-    with pytest.raises(ss.DataError, match="never learned 'id'"):
+    names = model.feature_names_in_.tolist()
+    with pytest.warns(UserWarning, match="after the scaler was frozen"):
         model.partial_fit(frame.drop(columns="diagnosis").assign(id=1e9), frame["diagnosis"])
+    assert model.feature_names_in_.tolist() == names

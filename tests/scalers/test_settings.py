@@ -1,6 +1,7 @@
 """Each scaler's own settings and attributes, against scikit-learn on the whole data."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn import preprocessing
 
 import streamscale as ss
+from streamscale.scalers.formula import AffineRecipe
 from tests.scalers.routes import by_chunks, scaled
 
 ROWS = np.random.default_rng(0).normal([5, -40, 0, 3], [1, 9, 1e-3, 0], size=(200, 4))
@@ -149,3 +151,12 @@ def test_statistics_of_another_setting_scale_nothing_until_it_is_set_back(make, 
 def test_merge_says_that_it_takes_a_list():
     with pytest.raises(ss.SettingsError, match="list of scalers"):
         ss.merge(ss.StandardScaler())
+
+
+def test_a_formula_with_a_misspelt_method_is_refused():
+    class Formula(NamedTuple):
+        def centre(self, column):
+            return column.mean, column.mean_low
+
+    with pytest.raises(ss.SettingsError, match="but not centre"):
+        AffineRecipe(Formula())
