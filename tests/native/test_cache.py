@@ -56,11 +56,10 @@ def test_a_change_to_a_helper_in_another_file_takes_effect(install):
 
 def test_a_damaged_file_is_compiled_again_and_replaced(install):
     mean_and_whether_compiled(install)
-    (file,) = (install / "cache").rglob("*.nbc")
-    whole = file.read_bytes()
-    for damaged in (b"", whole[:-1000], whole[:9000] + bytes(64) + whole[9064:]):
-        assert damaged != whole
-        file.write_bytes(damaged)
+    wholes = {file: file.read_bytes() for file in (install / "cache").rglob("*.nbc")}
+    for damage in (lambda b: b"", lambda b: b[:-1000], lambda b: b[:9000] + b"?" * 64 + b[9064:]):
+        for file, whole in wholes.items():
+            file.write_bytes(damage(whole))
         assert mean_and_whether_compiled(install) == (2.0, True)
     assert mean_and_whether_compiled(install) == (2.0, False)
 
@@ -68,7 +67,7 @@ def test_a_damaged_file_is_compiled_again_and_replaced(install):
 def test_a_file_that_cannot_be_written_whole_does_no_harm(install):
     limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))" + SCRIPT
     assert mean_and_whether_compiled(install, limited) == (2.0, True)
-    assert [file.stat().st_size for file in (install / "cache").rglob("*.nbc")] == [4096]
+    assert {file.stat().st_size for file in (install / "cache").rglob("*.nbc")} == {4096}
     assert mean_and_whether_compiled(install) == (2.0, True)
 
 
