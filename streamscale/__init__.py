@@ -10,6 +10,9 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `import streamscale` loads nothing heavy.
 _NAMES_BY_MODULE = {
+    "compose.preprocessor": ["Preprocessor"],
+    "encoders.onehot": ["OneHotEncoder"],
+    "encoders.ordinal": ["OrdinalEncoder"],
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
     "jobs.fit": ["fit_file"],
     "jobs.predict": ["predict_file"],
@@ -19,9 +22,12 @@ _NAMES_BY_MODULE = {
     "models.layer": ["SingleLayer"],
     "models.scaled": ["ScaledClassifier"],
     "saving": ["from_dict", "load"],
+    "scalers.grouped": ["GroupedScaler"],
     "scalers.maxabs": ["MaxAbsScaler"],
     "scalers.mean": ["MeanNormalizer"],
     "scalers.minmax": ["MinMaxScaler"],
+    "scalers.power": ["PowerTransformer"],
+    "scalers.quantile": ["QuantileTransformer"],
     "scalers.robust": ["RobustScaler"],
     "scalers.standard": ["StandardScaler"],
     "threads": ["set_threads"],
@@ -29,6 +35,9 @@ _NAMES_BY_MODULE = {
 }
 
 if _TYPE_CHECKING:
+    from streamscale.compose.preprocessor import Preprocessor as Preprocessor
+    from streamscale.encoders.onehot import OneHotEncoder as OneHotEncoder
+    from streamscale.encoders.ordinal import OrdinalEncoder as OrdinalEncoder
     from streamscale.errors import DataError as DataError
     from streamscale.errors import FileError as FileError
     from streamscale.errors import NotFittedError as NotFittedError
@@ -43,9 +52,12 @@ if _TYPE_CHECKING:
     from streamscale.models.scaled import ScaledClassifier as ScaledClassifier
     from streamscale.saving import from_dict as from_dict
     from streamscale.saving import load as load
+    from streamscale.scalers.grouped import GroupedScaler as GroupedScaler
     from streamscale.scalers.maxabs import MaxAbsScaler as MaxAbsScaler
     from streamscale.scalers.mean import MeanNormalizer as MeanNormalizer
     from streamscale.scalers.minmax import MinMaxScaler as MinMaxScaler
+    from streamscale.scalers.power import PowerTransformer as PowerTransformer
+    from streamscale.scalers.quantile import QuantileTransformer as QuantileTransformer
     from streamscale.scalers.robust import RobustScaler as RobustScaler
     from streamscale.scalers.standard import StandardScaler as StandardScaler
     from streamscale.threads import set_threads as set_threads

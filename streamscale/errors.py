@@ -63,9 +63,15 @@ class NotNumberError(CellError, TypeError):
 INFINITE = "the value is infinity; replace it with a number, or with NaN to mark it missing"
 
 
-def overflow_error(value: float, effect: str, column: Hashable, row: int | None) -> CellError:
+def overflow_error(
+    value: float, effect: str, column: Hashable | None, row: int | None
+) -> CellError:
     """Return the error for a value that is infinite, or that has an infinite `effect`."""
     return CellError(INFINITE if math.isinf(value) else f"{value:.6g} {effect}", column, row)
+
+
+def not_positive(value: float) -> str:
+    return f"Box-Cox takes only values above 0, not {value:.6g}; Yeo-Johnson takes any"
 
 
 @contextlib.contextmanager

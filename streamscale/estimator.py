@@ -18,7 +18,7 @@ from river import base
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
-from streamscale.inputs.block import Block, Names
+from streamscale.inputs.block import Chunk, Names
 from streamscale.inputs.features import Features
 from streamscale.inputs.rows import Row, RowPlan, RowPlans
 from streamscale.storage import Document
@@ -105,7 +105,7 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             return plan
         return plans.find(x, learns, self._make_plan)
 
-    def _has_rows_to_learn(self, block: Block, weights: Floats | None, *, is_fit: bool) -> bool:
+    def _has_rows_to_learn(self, block: Chunk, weights: Floats | None, *, is_fit: bool) -> bool:
         """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored."""
         is_weightless = weights is not None and not weights.any()
         shape = block.n_rows, block.width
@@ -229,13 +229,16 @@ def extras_of(estimator: Estimator[Any, Any]) -> dict[str, Any]:
 
 def unfitted_copy(estimator: _Estimator) -> _Estimator:
     """Return an estimator with the same settings that has learned nothing, and is not frozen."""
-    settings = {
-        name: value.clone() if isinstance(value, Estimator) else copy.deepcopy(value)
-        for name, value in estimator.get_params(deep=False).items()
-    }
+    settings = {name: _cloned(value) for name, value in estimator.get_params(deep=False).items()}
     unfitted = type(estimator)(**settings)
     vars(unfitted).update(copy.deepcopy(extras_of(estimator)))
     return unfitted
+
+
+def _cloned(setting: Any) -> Any:
+    if type(setting) in (list, tuple):
+        return type(setting)(map(_cloned, setting))
+    return setting.clone() if isinstance(setting, Estimator) else copy.deepcopy(setting)
 
 
 def describe(estimator: Estimator[Any, Any], *, with_columns: bool = False) -> str:

@@ -71,8 +71,10 @@ def _document_of(estimator: Saveable[Any, Any]) -> Document:
     settings_of(estimator)
     document = estimator.__getstate__()
     del document["extras"]
-    if document["settings"].get("columns") is not None:
-        document["settings"]["columns"] = list(document["settings"]["columns"])
+    for key, names in document["settings"].items():
+        is_list = key in ("columns", "exclude") or (key == "by" and hasattr(names, "get_loc"))
+        if is_list and names is not None:  # It may be a pandas index, or a range.
+            document["settings"][key] = list(names)
     return _with_parts_converted(document, lambda part: isinstance(part, Saveable), _document_of)
 
 
@@ -80,8 +82,14 @@ def _with_parts_converted(
     document: Document, is_part: Callable[[Any], bool], convert: Callable[[Any], Any]
 ) -> Document:
     """Convert the estimators, or their documents, among the settings and in the state."""
+
+    def converted(item: Any) -> Any:
+        if isinstance(item, list | tuple) and any(map(is_part, item[:1])):
+            return list(map(convert, item))
+        return convert(item) if is_part(item) else item
+
     return document | {
-        section: {key: convert(item) if is_part(item) else item for key, item in members.items()}
+        section: {key: converted(item) for key, item in members.items()}
         for section in ("settings", "state")
         if (members := document[section]) is not None
     }

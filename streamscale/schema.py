@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -21,22 +21,68 @@ class Schema:
     passthrough: tuple[Hashable, ...] = ()
     # The estimator learned columns without names, so it takes the numeric ones in their order.
     by_position: bool = False
+    takes_text: bool = False  # Every column of text that has no other use is categorical too.
+    always_numeric: tuple[Hashable, ...] = ()  # These are numeric even though `numeric` is None.
+    among: tuple[Hashable, ...] | None = None  # The data may choose only among these columns.
 
     @property
     def verbatim(self) -> tuple[Hashable, ...]:
-        """The columns that are delivered as they were written."""
-        return (*self.categorical, *self.keys, *(() if self.target is None else (self.target,)))
+        """The named columns that are delivered as they were written."""
+        target = () if self.target is None else (self.target,)
+        return tuple(dict.fromkeys([*self.categorical, *self.keys, *target]))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the data chooses some of the features."""
+        return self.numeric is None or self.takes_text
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether some features or keys are not numbers."""
+        return bool(self.categorical or self.keys or self.takes_text)
+
+    @functools.cached_property
+    def named_features(self) -> tuple[Hashable, ...]:
+        return (*(self.numeric or ()), *self.always_numeric, *self.categorical)
 
     @functools.cached_property
     def takes_every_column(self) -> bool:
-        return self.by_position or (self.numeric is None and not self._non_numeric)
+        is_free = not self._non_numeric and self.among is None
+        return self.by_position or (self.numeric is None and is_free)
+
+    def narrowed(self, columns: tuple[Hashable, ...] | None) -> "Schema":
+        """Return the schema in which these columns are all that the data could have chosen."""
+        if columns is None:
+            return self
+        if self.takes_text and self.numeric is None:
+            return replace(self, among=columns)
+        own = [name for name in columns if name not in self._non_numeric]
+        if self.takes_text:
+            return replace(self, categorical=(*self.categorical, *own), takes_text=False)
+        numeric = tuple(dict.fromkeys([*own, *self.always_numeric]))
+        return replace(self, numeric=numeric, always_numeric=(), among=None)
 
     def is_numeric(self, name: Hashable) -> bool:
-        return name not in self._non_numeric if self.numeric is None else name in self._numeric
+        return name in self._numeric or (self.numeric is None and self.is_candidate(name))
+
+    def is_feature(self, name: Hashable) -> bool:
+        """Tell whether a column is numeric or categorical, or may be either."""
+        return name in self._features or (self.is_open and self.is_candidate(name))
+
+    def is_used(self, name: Hashable) -> bool:
+        return name in self.keys or self.is_feature(name)
+
+    def is_candidate(self, name: Hashable) -> bool:
+        """Tell whether a column has no named use but as a number, so that the data may decide."""
+        return name not in self._non_numeric and (self.among is None or name in self.among)
 
     @functools.cached_property
     def _numeric(self) -> frozenset[Hashable]:
-        return frozenset(self.numeric or ())
+        return frozenset(self.numeric or self.always_numeric)
+
+    @functools.cached_property
+    def _features(self) -> frozenset[Hashable]:
+        return frozenset(self.named_features)
 
     @functools.cached_property
     def _non_numeric(self) -> frozenset[Hashable]:

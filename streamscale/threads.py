@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from streamscale.errors import SettingsError
@@ -45,7 +45,7 @@ def thread_count() -> int:
 
 def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task], share: bool) -> list[_Result]:
     """Return the result of each task, in order. `share` says that they are worth other threads.
-    Those may go on for a moment after Ctrl-C, so tasks must not write to an estimator."""
+    After an error or Ctrl-C too, no task is still running when this returns."""
     if not share or len(tasks) < 2 or (count := thread_count()) == 1:
         return [work(task) for task in tasks]
     results: dict[int, _Result] = {}
@@ -57,11 +57,16 @@ def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task], share: boo
 
     if count not in _pools:
         _pools[count] = ThreadPoolExecutor(count - 1, "streamscale")
-    helpers = [_pools[count].submit(drain) for _ in range(min(count, len(tasks)) - 1)]
-    drain()
-    for future in helpers:
-        if not future.cancel():
-            future.result()
+    helpers = []
+    try:
+        for _ in range(min(count, len(tasks)) - 1):
+            helpers.append(_pools[count].submit(drain))
+        drain()
+    finally:
+        deque(queue, maxlen=0)  # This leaves the helpers no further task.
+        wait(started := [future for future in helpers if not future.cancel()])
+    for future in started:
+        future.result()
     return [results[index] for index in range(len(tasks))]
 
 

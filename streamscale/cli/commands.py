@@ -8,6 +8,7 @@ import click
 
 import streamscale as ss
 from streamscale.cli import flags, tables
+from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError
 
 DRIFT_FOUND = 3
@@ -56,7 +57,7 @@ def fit(data: list[str], update: str | None, unfreeze: bool, **values: Any) -> N
 
     settings = flags.scaling.take(values)
     if update is None:
-        scaler = flags.scaler_from(settings)
+        scaler = scaler_from(settings)
     elif settings:
         raise SettingsError("--update keeps the saved scaler's method and settings; give no others")
     else:
@@ -105,7 +106,7 @@ def train(data: list[str], target: str, as_json: bool, **values: Any) -> None:
     """Fit a scaler, freeze it, and train a classifier."""
     if values["output"] == "-":
         raise SettingsError("train prints its results, so -o must name a file")
-    scaler = flags.scaler_from(flags.scaling.take(values))
+    scaler = scaler_from(flags.scaling.take(values))
     layer, reading = ss.SingleLayer(**flags.learning.take(values)), flags.reading.take(values)
     with _reporting(values, data) as report:
         training = ss.train_file(data, target, scaler=scaler, layer=layer, **values, **reading)
@@ -135,9 +136,9 @@ def predict(model: str, data: list[str], output: str, **values: Any) -> None:
 @flags.threads
 def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
     """Compare DATA with what a SCALER learned; exit with 3 on drift."""
+    from streamscale.drift.base import Thresholds
     from streamscale.jobs.common import scaler_of
     from streamscale.jobs.drift import drift_file
-    from streamscale.scalers.drift import Thresholds
 
     limits = Thresholds(**flags.thresholds.take(values))
     with _reporting(values, data, scaler) as report:
@@ -147,7 +148,7 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
             report.of_drift(learned, table)
     with contextlib.suppress(BrokenPipeError):  # `| head` must not hide the status.
         tables.print_drift(table, as_json)
-    if table["drifted"].any():
+    if table.fields["drifted"].any():
         raise click.exceptions.Exit(DRIFT_FOUND)
 
 

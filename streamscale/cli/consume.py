@@ -10,6 +10,7 @@ import click
 
 import streamscale as ss
 from streamscale.cli import flags
+from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError, file_error
 
 _seconds = functools.partial(click.option, type=float, metavar="SECONDS")
@@ -53,7 +54,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     if learning and not trains:
         name = next(iter(learning)).replace("_", "-")
         raise SettingsError(f"--{name} applies only to training; give --target")
-    scaler = flags.scaler_from(scaling).set_params(columns=columns)
+    scaler = scaler_from(scaling).set_params(columns=columns)
     return ss.ScaledClassifier(scaler, ss.SingleLayer(**learning)) if trains else scaler
 
 

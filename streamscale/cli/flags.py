@@ -1,8 +1,7 @@
-"""Groups of flags that several commands share, and the objects that they describe."""
+"""Groups of flags that several commands share."""
 
 import csv
 import functools
-import inspect
 import itertools
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Any
 import click
 
 import streamscale
-from streamscale.errors import SettingsError
+from streamscale.errors import SettingsError, listing
 
 Values = dict[str, Any]
 
@@ -22,6 +21,10 @@ METHODS = {
     "mean": "MeanNormalizer",
     "maxabs": "MaxAbsScaler",
     "robust": "RobustScaler",
+    "quantile": "QuantileTransformer",
+    "power": "PowerTransformer",
+    "onehot": "OneHotEncoder",
+    "ordinal": "OrdinalEncoder",
 }
 
 _CLIP_VALUE = re.compile(r"true|false|[0-9.]+").fullmatch
@@ -56,6 +59,23 @@ def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ..
     return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] or None
 
 
+def _methods(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Return each method, with its columns or None."""
+    methods = []
+    for method, colon, rest in (text.partition(":") for text in given):
+        columns = _names(context, option, (rest,))
+        if method not in METHODS:
+            raise click.BadParameter(f"{method!r} is not one of {listing(METHODS, len(METHODS))}")
+        if colon and not columns:
+            raise click.BadParameter(f"name columns after '{method}:', or leave out the colon")
+        methods.append((method, columns))
+    return methods or None
+
+
+def _count_or_share(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
+
+
 def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     try:
         return None if text is None else tuple(map(float, text.split(",")))
@@ -75,7 +95,10 @@ def _clip(context: click.Context, option: click.Parameter, text: str | None) -> 
 def with_clip_settled(arguments: list[str]) -> list[str]:
     """Keep `--clip` from taking the next word as its bound, for the method that has none."""
     pairs = list(itertools.pairwise([*arguments, ""]))
-    if ("--method", "minmax") not in pairs and "--method=minmax" not in arguments:
+    methods = [
+        after if word == "--method" else word.partition("--method=")[2] for word, after in pairs
+    ]
+    if "minmax" not in [method.partition(":")[0] for method in methods]:
         return arguments
     return [
         "--clip=true" if word == "--clip" and not _CLIP_VALUE(after) else word
@@ -118,7 +141,20 @@ choosing = Group(
 )
 
 scaling = Group(
-    flag("--method", type=click.Choice(list(METHODS)), help="The scaler. [default: standard]"),
+    flag(
+        "--method",
+        multiple=True,
+        callback=_methods,
+        metavar="METHOD[:A,B]",
+        help=f"One of {', '.join(METHODS)}. It may be repeated. Without columns, a scaler takes "
+        "the other numbers, and an encoder the other text. [default: standard]",
+    ),
+    _name_list("--by", help="Scale each group of rows with the same keys by its own statistics."),
+    flag(
+        "--unseen",
+        type=click.Choice(["pooled", "error"]),
+        help="Scale a new group like all rows together, or refuse it. [default: pooled]",
+    ),
     flag("--with-mean/--no-with-mean", help="standard: subtract the mean."),
     flag("--with-std/--no-with-std", help="standard: divide by the deviation."),
     number("--ddof", "N", "standard: the variance divides by count - N."),
@@ -126,6 +162,26 @@ scaling = Group(
     flag("--quantile-range", callback=_pair, metavar="LOW,HIGH", help="robust: two percentiles."),
     flag("--with-centering/--no-with-centering", help="robust: subtract the median."),
     flag("--with-scaling/--no-with-scaling", help="robust: divide by the quantile range."),
+    flag(
+        "--output-distribution",
+        type=click.Choice(["uniform", "normal"]),
+        help="quantile: give the rank, or its normal score.",
+    ),
+    flag(
+        "--power-method",
+        type=click.Choice(["yeo-johnson", "box-cox"]),
+        help="power: box-cox takes only values above 0.",
+    ),
+    flag(
+        "--standardize/--no-standardize", help="power: scale the result to mean 0 and deviation 1."
+    ),
+    flag("--max-categories", type=int, metavar="N", help="Encoders: the most categories a column."),
+    flag(
+        "--min-frequency",
+        callback=_count_or_share,
+        metavar="N",
+        help="Encoders: count a category with fewer rows, or a smaller share, as (other).",
+    ),
     number("--halflife", "ROWS", "standard: let older rows fade."),
     flag("--window-size", type=int, metavar="ROWS", help="Learn only the last ROWS rows."),
     flag(
@@ -152,14 +208,8 @@ thresholds = Group(
     number("--max-spread", "RATIO", "By what factor a deviation may change. [default: 1.25]"),
     number("--max-outside", "SHARE", "How much may lie outside the learned range. [default: 0.05]"),
     number("--max-missing", "SHARE", "How far the missing share may change. [default: 0.05]"),
+    number("--max-ks", "DISTANCE", "How far a sketched distribution may move. [default: 0.1]"),
+    number("--max-total-variation", "SHARE", "How much may change its category. [default: 0.1]"),
+    number("--max-unseen", "SHARE", "How much may be of new categories or groups. [default: 0.05]"),
     number("--sigmas", "N", "Put changes within N standard errors down to chance. [default: 4]"),
 )
-
-
-def scaler_from(given: Values) -> Any:
-    settings = dict(given)
-    method = settings.pop("method", "standard")
-    kind = getattr(streamscale, METHODS[method])
-    for name in settings.keys() - inspect.signature(kind).parameters.keys():
-        raise SettingsError(f"--{name.replace('_', '-')} does not apply to --method {method}")
-    return kind(**settings)

@@ -1,7 +1,7 @@
 """Results as text for people, or as JSON for programs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,14 +9,20 @@ import click
 from streamscale.files.wording import printable, width_of
 
 if TYPE_CHECKING:
+    from streamscale.inputs.overview import Overview
     from streamscale.jobs.train import Training
 
 _MOST_EPOCH_LINES = 20
 _WIDEST_NAME = 60
+_MOST_CALM_GROUPS = 40
+_TEXT_FIELDS = ("group", "name", "method", "reason", "top")
 _DRIFT_FORMATS = {
     "shift": "+.2f",
     "spread_ratio": ".2f",
     "outside": ".1%",
+    "ks": ".3f",
+    "total_variation": ".1%",
+    "unseen": ".1%",
     "missing_change": "+.1%",
     "severity": ".2f",
 }
@@ -40,57 +46,96 @@ def _text(cell: object) -> str:
     return printable(cell)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Print every cell in full, names to the left and numbers to the right."""
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], texts: Collection[int] = (0,)
+) -> None:
+    """Print every cell in full: the columns at `texts` to the left, and numbers to the right."""
     lines = [list(map(_text, row)) for row in [header, *rows]]
     widths = [max(map(width_of, column)) for column in zip(*lines, strict=True)]
-    widths[0] = min(widths[0], _WIDEST_NAME)  # A longer one pushes only its own line.
-    for name, *cells in lines:
-        padded = [
-            " " * (width - width_of(cell)) + cell
-            for cell, width in zip(cells, widths[1:], strict=True)
-        ]
-        click.echo("  ".join([name + " " * (widths[0] - width_of(name)), *padded]))
+    for line in lines:
+        cells = []
+        for index, (cell, width) in enumerate(zip(line, widths, strict=True)):
+            # A very long name pushes only its own line.
+            gap = " " * ((min(width, _WIDEST_NAME) if index in texts else width) - width_of(cell))
+            cells.append(cell + gap if index in texts else gap + cell)
+        click.echo("  ".join(cells).rstrip())
+
+
+def _print_records(rows: list[dict[str, Any]]) -> None:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[str(row[k]) if k in ("group", "name") else row.get(k) for k in keys] for row in rows]
+    texts = [index for index, key in enumerate(keys) if key in _TEXT_FIELDS]
+    print_table(["column" if key == "name" else key for key in keys], cells, texts)
+
+
+def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return records with None for the numbers that JSON does not have."""
+    return [
+        {k: None if type(v) is float and not math.isfinite(v) else v for k, v in row.items()}
+        for row in rows
+    ]
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
-    from streamscale.estimator import describe, features_of, is_fitted
-    from streamscale.scalers.base import summary_of
+    from streamscale.estimator import describe, is_fitted
 
     scaler = getattr(estimator, "scaler_", estimator)
     is_model, has_learned = hasattr(type(estimator), "w"), is_fitted(estimator)
-    is_frozen = getattr(scaler, "frozen", False)
-    columns: dict[Any, dict[str, Any]] = {}
-    if has_learned and hasattr(scaler, "summary"):
-        fields = {key: values.tolist() for key, values in summary_of(scaler).items()}
-        for index, name in enumerate(features_of(scaler).labels()):
-            columns[name] = {key: values[index] for key, values in fields.items()}
+    is_frozen, layer = getattr(scaler, "frozen", False), getattr(estimator, "layer_", estimator)
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
+    rows = _records_of(scaler) if has_learned and hasattr(scaler, "summary") else []
+    steps = [(step, _records_of(step)) for step in getattr(scaler, "steps_", ())]
+    weights: list[dict[str, Any]] = []
     if has_learned and is_model:
-        names = features_of(estimator).labels()
-        for name, weight in zip(names, estimator.w.tolist(), strict=True):
-            columns.setdefault(name, {})["weight"] = weight
         facts |= {"classes": estimator.classes_.tolist(), "bias": estimator.b}
+        rows, weights = _with_weights(rows, layer)
     if as_json:
-        rows = [
-            {"name": name} | {key: None if value != value else value for key, value in row.items()}
-            for name, row in columns.items()
-        ]
-        settings = scaler.get_params(deep=False)
-        return print_json(facts | {"settings": settings if has_learned else {}, "columns": rows})
+        settings = _settings_of(scaler) if has_learned else {}
+        facts |= {"settings": settings, "columns": _finite(rows)}
+        if steps:
+            facts["steps"] = [{"class": str(step), "columns": _finite(own)} for step, own in steps]
+        return print_json(facts | ({"weights": weights} if weights else {}))
     state = "frozen" if is_frozen else "not frozen" if has_learned else "nothing learned"
     if not (is_model and has_learned and scaler is estimator):
         click.echo(f"{describe(scaler)}, {state}")
     if "classes" in facts:
         labels = ", ".join(map(_text, facts["classes"]))
-        layer = getattr(estimator, "layer_", estimator)
         click.echo(f"{layer!r}, classes {labels} (the last is positive), bias {estimator.b:.6g}")
-    if columns:
-        keys = list(dict.fromkeys(key for row in columns.values() for key in row))
-        click.echo()
-        print_table(
-            ["column", *keys], [[str(name), *map(row.get, keys)] for name, row in columns.items()]
-        )
+    titled = [(f"\n{describe(step)}", own) for step, own in steps]
+    for title, records in ("", rows), *titled, ("\nWeights", weights):
+        if records:
+            click.echo(title)
+            _print_records(records)
+
+
+def _records_of(scaler: Any) -> list[dict[str, Any]]:
+    from streamscale.transformers.state import summary_of
+
+    return summary_of(scaler).records()
+
+
+def _settings_of(estimator: Any) -> Any:
+    """Return an estimator's settings, with those of nested ones, in JSON's types."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(plain, value))
+        is_nested = hasattr(value, "get_params")
+        return {"class": str(value), "settings": _settings_of(value)} if is_nested else value
+
+    return {name: plain(value) for name, value in estimator.get_params(deep=False).items()}
+
+
+def _with_weights(rows: list[dict[str, Any]], layer: Any) -> tuple[list[Any], list[Any]]:
+    """Put each weight beside its column or, if they do not pair up, in a table of their own."""
+    from streamscale.estimator import features_of
+
+    pairs = zip(features_of(layer).labels(), layer.w.tolist(), strict=True)
+    weights = {name: {"name": name, "weight": weight} for name, weight in pairs}
+    if any("group" in row or "mean" not in row for row in rows):
+        return rows, list(weights.values())
+    by_name = {row["name"]: row for row in rows}
+    return [by_name.get(name, {}) | weights.get(name, {}) for name in by_name | weights], []
 
 
 def print_training(training: "Training", as_json: bool) -> None:
@@ -115,17 +160,19 @@ def print_training(training: "Training", as_json: bool) -> None:
     )
 
 
-def print_drift(table: Any, as_json: bool) -> None:
-    rows = table.rename_axis("name").reset_index().to_dict("records")
-    count = int(table["drifted"].sum())
+def print_drift(table: "Overview", as_json: bool) -> None:
+    rows, count = table.records(), int(table.fields["drifted"].sum())
     if as_json:
-        for row in rows:
-            row |= {k: None for k, v in row.items() if type(v) is float and not math.isfinite(v)}
-        return print_json({"drifted": count > 0, "columns": rows})
-    for row in rows:
+        return print_json({"drifted": count > 0, "columns": _finite(rows)})
+    # Many groups would bury the few that matter.
+    shown = rows if table.groups is None else rows[: max(count, _MOST_CALM_GROUPS)]
+    for row in shown:
         for key, spec in _DRIFT_FORMATS.items():
-            if not math.isnan(value := row[key]):
+            if not math.isnan(value := row.get(key, math.nan)):
                 row[key] = format(value, spec if abs(value) < 1e6 else ".2e")
-        row |= {"name": str(row["name"]), "drifted": "yes" if row["drifted"] else "no"}
-    print_table(["column", *table.columns], [list(row.values()) for row in rows])
-    click.echo(f"\nDrift in {count:,} of {len(rows):,} columns." if count else "\nNo drift.")
+        row["drifted"] = "yes" if row["drifted"] else "no"
+    _print_records(shown)
+    if len(shown) < len(rows):
+        click.echo(f"... and {len(rows) - len(shown):,} more without drift, which --json lists")
+    noun = "columns" if table.groups is None else "columns of groups"
+    click.echo(f"\nDrift in {count:,} of {len(rows):,} {noun}." if count else "\nNo drift.")

@@ -20,8 +20,8 @@ from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand, size_of
 from streamscale.jobs.fit import finished, prepared
 from streamscale.jobs.progress import Bar
-from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
 
 CONNECT_SECONDS = 20.0
 
@@ -31,14 +31,14 @@ _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # On a worker, these would 
 
 def fit_on_cluster(
     data: Paths,
-    scaler: Scaler | PathLike | None = None,
+    scaler: Transformer | PathLike | None = None,
     *,
     scheduler: str,
     output: PathLike | None = None,
     freeze: bool = False,
     progress: bool = True,
     **arguments: Any,
-) -> Scaler:
+) -> Transformer:
     """Do what `fit_file` does, on the workers of the Dask scheduler at that address."""
     paths = expand(data)
     sizes = list(map(_size_of_shared, paths))
@@ -109,7 +109,9 @@ async def _greet(address: str) -> None:
     await connection.close()
 
 
-def _outcomes(client: Any, start: Reader, paths: list[str], learner: Scaler) -> Generator[Outcome]:
+def _outcomes(
+    client: Any, start: Reader, paths: list[str], learner: Transformer
+) -> Generator[Outcome]:
     """Yield each file's outcome, in order, after logging its notes or raising its error."""
     unfitted, start = unfitted_copy(learner), start.continued_on([])  # Each task gets both.
 

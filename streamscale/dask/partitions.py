@@ -9,7 +9,7 @@ import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.estimator import set_state, settings_of, state_of, unfitted_copy
-from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.block import Chunk
 from streamscale.mappings.base import ColumnMapping
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.merging import merge
@@ -38,10 +38,11 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
     refuse_forgetting(scaler)
     layout = None
     if not _is_array(data):
-        header, schema = as_chunk(_meta_of(data)), settings_of(scaler).schema
-        layout = layout_of(list(data.columns), schema)
-        if positions := header.positions_of(schema):
-            data = data[header.names_at(positions)]  # So Dask need not read the other columns.
+        settings, names = settings_of(scaler), list(data.columns)
+        layout, used = layout_of(names, settings), list(filter(settings.schema.is_used, names))
+        Chunk.refuse_repeated(used)
+        if 0 < len(used) < len(names) and not settings.recipe.statistic.takes_whole_table:
+            data = data[used]  # So Dask need not read the other columns.
     unfitted = _shared(unfitted_copy(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
         parts = data.to_delayed().ravel() if _is_array(data) else data.to_delayed()
@@ -63,12 +64,13 @@ def transform(scaler: Transformer, data: Any) -> Any:
     mapping = mapping_of(scaler)
     # Scaling no rows gives the result's types, and refuses wrong columns before any work.
     if not _is_array(data):
-        meta = mapping.transform(_meta_of(data))
+        meta = mapping.transform(_meta_of(data), dense=True)
         return data.map_partitions(_scale, _shared(mapping), meta=meta, enforce_metadata=False)
-    meta = mapping.transform(np.empty((0, data.shape[1]), data.dtype))
+    meta = mapping.transform(np.empty((0, *data.shape[1:]), data.dtype))
+    chunks = *data.chunks[:-1], (meta.shape[-1],)  # One-hot encoding changes the width.
     if not isinstance(_meta_of(data), np.ndarray):
         meta = _meta_of(data).astype(meta.dtype)
-    return data.map_blocks(_scale, _shared(mapping), meta=meta)
+    return data.map_blocks(_scale, _shared(mapping), meta=meta, chunks=chunks)
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
@@ -92,13 +94,14 @@ def _checked(scaler: object, data: Any) -> Any:
             f"data must be a Dask frame or array, got {type(data).__name__}; "
             "the scaler's own fit and transform take data that is in memory"
         )
-    if data.ndim != 2:
+    if data.ndim < 2:
         raise DataError(
             f"expected 2D data of rows by features, got {data.ndim}D; "
             "for one feature, use series.to_frame() or array[:, None]"
         )
     # Blocks that lie side by side would be taken for more rows of the same columns.
-    return data.rechunk({1: -1}) if _is_array(data) and data.numblocks[1] > 1 else data
+    is_split = _is_array(data) and data.numblocks[-1] > 1
+    return data.rechunk({data.ndim - 1: -1}) if is_split else data
 
 
 def _meta_of(data: Any) -> Any:
@@ -126,7 +129,7 @@ def _locating_errors(part: Any, partition: int) -> Iterator[None]:
 
 def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
     with _locating_errors(part, partition):
-        return unfitted.clone().fit(part) if part.shape[0] else unfitted
+        return unfitted.clone().fit(part) if all(part.shape[:-1]) else unfitted
 
 
 def _scale(
@@ -134,4 +137,4 @@ def _scale(
 ) -> Any:
     """Dask fills in `partition_info` for a frame, and `block_id` for an array."""
     with _locating_errors(part, block_id[0] if block_id else partition_info["number"]):
-        return mapping.transform(part)
+        return mapping.transform(part, dense=partition_info is not None)  # A frame stays one.

@@ -58,7 +58,7 @@ def read(earlier: Reader, path: Location, unfitted: Transformer, *, peeks: bool 
                 if peeks:
                     break
                 with part.locating_errors():
-                    outcome.scaler.partial_fit(part.block)
+                    outcome.scaler.partial_fit(part.chunk)
                 outcome.rows += part.batch.n_rows
     except FileError as error:
         hint = "each worker must be able to read the files, under the same full path"

@@ -1,6 +1,7 @@
 """The base class of an open input file, and the batches of rows that it yields."""
 
 import abc
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Hashable, Sequence
@@ -18,6 +19,7 @@ from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
 from streamscale.files.wording import counted
+from streamscale.inputs.categories import MISSING_WORDS, label_of, spellings_of
 
 _SKIPS_TO_SHOW = 5
 
@@ -77,6 +79,12 @@ class InputFile(abc.ABC):
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
         return pa.string()
+
+    @functools.cached_property
+    def missing_words(self) -> frozenset[str]:
+        """The texts that stand for a missing category. Other formats have a null for that."""
+        own = MISSING_WORDS if self.source.format == "csv" else ()
+        return spellings_of([*own, *filter(None, map(label_of, self.options.na))])
 
     def position(self) -> int:
         return self.source.position()

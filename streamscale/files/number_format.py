@@ -10,10 +10,9 @@ from typing import Self
 
 from streamscale.errors import SettingsError
 from streamscale.files.options import Options
+from streamscale.inputs.categories import MISSING_WORDS
 
-MISSING = frozenset(
-    ["", "na", "n/a", "nan", "-nan", "null", "none", "?", "#n/a", "#na", "<na>", r"\n"]
-)
+MISSING = MISSING_WORDS | {"", "none"}  # Among categories, "none" is likelier to be one of them.
 MINUS = "\N{MINUS SIGN}"
 # Inside a number, these characters can only be thousands separators.
 THOUSANDS_ONLY = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
@@ -59,6 +58,7 @@ class Kind(enum.Enum):
     CODE = enum.auto()  # Integers of one length are ids if a zero-padded one appears later.
     TEXT = enum.auto()
     ID = enum.auto()
+    DATE = enum.auto()  # It is written as a number, such as 20240131.
     AMOUNT = enum.auto()  # Most cells are numbers with a unit or a currency, so it is text.
     UNKNOWN = enum.auto()  # So far it has at most placeholders and one word, such as "offline".
 
@@ -112,10 +112,12 @@ class NumberFormat:
         if not mostly and not words <= min(len(numbers), 3):
             return Kind.TEXT
         if _NAMES_A_DATE(name) and all(map(_DAY_COUNT, numbers)):
-            return Kind.ID
+            return Kind.DATE
         if not all(map(_INTEGER, numbers)):
             return Kind.NUMBER
-        if any(map(_PADDED, numbers)) or all(map(_DATE, numbers)):
+        if all(map(_DATE, numbers)):
+            return Kind.DATE
+        if any(map(_PADDED, numbers)):
             return Kind.ID
         if any(len(cell) > 300 or abs(int(cell)) > 2**53 for cell in numbers if len(cell) > 15):
             return Kind.ID  # A float would change its last digits.

@@ -1,4 +1,4 @@
-"""The numeric columns of several files as one stream, matched by name."""
+"""The columns of several files as one stream, matched by name."""
 
 import copy
 from collections import Counter
@@ -17,6 +17,7 @@ from streamscale.files.options import Options
 from streamscale.files.source import total_size
 from streamscale.files.wording import counted, with_value
 from streamscale.inputs.block import Block
+from streamscale.inputs.table import Table
 from streamscale.schema import Schema
 
 
@@ -27,7 +28,24 @@ class Part(NamedTuple):
     batch: Batch
     names: list[Hashable]  # Of the numeric columns. A later part may have more, never fewer.
     by_position: bool
-    cells: dict[Hashable, Any]  # Arrow arrays of the schema's `verbatim` columns.
+    places: dict[Hashable, int]  # Of the `verbatim` columns and any text it takes, in the file.
+    # If there are categories or keys, this lists them and the numeric columns, in their order.
+    table_names: list[Hashable] | None = None
+
+    @property
+    def cells(self) -> dict[Hashable, Any]:
+        """The Arrow arrays of the columns that are not read as numbers."""
+        return {name: self.batch.cells[position] for name, position in self.places.items()}
+
+    @property
+    def chunk(self) -> Block | Table:
+        """The features and the keys."""
+        if self.table_names is None:
+            return self.block
+        columns = dict(zip(self.names, self.batch.numbers, strict=True)) | self.cells
+        table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)
+        table.missing_words = self.file.missing_words
+        return table
 
     @property
     def block(self) -> Block:
@@ -46,7 +64,8 @@ class Part(NamedTuple):
 class Reader:
     """Reads the schema's numeric columns or, if it names none, picks them from the first file.
 
-    A column whose first rows leave its kind open is watched: it joins once it shows numbers.
+    A column whose first rows leave its kind open is watched: it joins once it shows numbers or, if
+    the schema takes text, a word.
     """
 
     def __init__(
@@ -61,7 +80,9 @@ class Reader:
         self._paths, self._options, self.schema = paths, options, schema
         self._keeps_names, self._keeps_cells = keeps_names, keeps_cells
         self.names: list[Hashable] = []
+        self.texts: list[Hashable] = []  # The columns of text that were picked as categories.
         self.others: list[str] = []
+        self._words: set[str] = set()  # Those of the others that could be categories.
         self._watched: dict[str, DataError | None] = {}  # With the first odd cell, if any.
         self._codes: set[Hashable] = set()
         self._first_name: str | None = None
@@ -81,13 +102,18 @@ class Reader:
     def findings(self) -> object:
         """Return all that earlier files can change in how the next one is read."""
         watched = [(name, str(odd_cell)) for name, odd_cell in self._watched.items()]
-        return self._first_name, self.names, self.others, watched, self._codes
+        return self._first_name, self.names, self.texts, self.others, watched, self._codes
 
     def __iter__(self) -> Generator[Part]:
         schema = self.schema
-        expected = [*(schema.numeric or ()), *schema.passthrough, *schema.verbatim]
+        expected = [
+            *schema.named_features,
+            *schema.passthrough,
+            *schema.verbatim,
+            *(schema.among or ()),
+        ]
         for path in self._paths:
-            with open_file(path, self._options, [*expected, *self.names]) as file:
+            with open_file(path, self._options, [*expected, *self.names, *self.texts]) as file:
                 file.can_exclude = schema.numeric is None
                 if self._first_name is None:
                     self._choose_columns(file)
@@ -100,36 +126,52 @@ class Reader:
         for name in self.schema.passthrough:
             repeats = [p for p in range(len(file.header)) if file.name_of(p) == name]
             left_out.update(repeats or find_columns(file, [name]))
-        chosen = find_columns(file, self.schema.numeric or ())
+        named = self.schema.numeric or self.schema.always_numeric
+        chosen, among = find_columns(file, named), self.schema.among
         names = [file.name_of(position) for position in range(len(file.header))]
-        counts = Counter(names)
-        if self.schema.numeric is not None:
-            if both := [names[position] for position in chosen if position in left_out]:
-                raise DataError(f"{listing(both)} cannot be both a feature and the target")
-            self.names = (
-                list(self.schema.numeric) if self._keeps_names else [names[p] for p in chosen]
-            )
-        else:
-            for position, name in enumerate(names):
-                # An unnamed column is a row index or an artefact of a trailing separator.
-                if position in left_out or (file.has_header and not file.header[position].strip()):
-                    continue
-                kind = file.kind_of(position)
-                if kind in (Kind.NUMBER, Kind.CODE):
-                    chosen.append(position)
-                    self.names.append(name)
-                    if kind is Kind.CODE:
-                        self._codes.add(name)
-                elif kind is Kind.UNKNOWN and counts[name] == 1:
-                    self._watched[name] = None
-                elif kind is Kind.AMOUNT:
-                    _warn_of_units(file, name)
+        if both := [names[position] for position in chosen if position in left_out]:
+            raise DataError(f"{listing(both)} cannot be both a feature and the target")
+        self.names = list(named) if self._keeps_names else [names[p] for p in chosen]
+        candidates = (
+            {} if among is None else dict(zip(find_columns(file, among), among, strict=True))
+        )
+        counts, left_out = Counter(names), left_out | set(chosen)
+        for position, name in enumerate(names) if self.schema.is_open else ():
+            # An unnamed column is a row index or an artefact of a trailing separator.
+            if position in left_out or (file.has_header and not file.header[position].strip()):
+                continue
+            if among is not None and position not in candidates:
+                continue
+            kind, own_name = file.kind_of(position), candidates.get(position, name)
+            if kind is Kind.UNKNOWN and counts[name] == 1:
+                self._watched[str(own_name)] = None
+            elif self._join(file, position, own_name, kind):
+                chosen.append(position)
+                if kind is Kind.CODE:
+                    self._codes.add(own_name)
         self.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
+    def _join(self, file: InputFile, position: int, name: Hashable, kind: Kind) -> bool:
+        """Take a column of this kind among the features, if the schema wants such a one."""
+        if kind in (Kind.NUMBER, Kind.CODE):
+            if self.schema.numeric is None:
+                self.names.append(name)
+            return self.schema.numeric is None
+        if kind is Kind.AMOUNT:
+            _warn_of_units(file, name)
+        stored = file.type_of(position)
+        is_category = kind is not Kind.DATE and (numbers.is_text(stored) or stored == "bool")
+        if is_category and self.schema.takes_text:
+            self.texts += [name] * (name not in self.texts)
+        elif is_category and kind is Kind.TEXT:
+            self._words.add(str(name))
+        return is_category and self.schema.takes_text
+
     def _parts(self, file: InputFile, offset: int) -> Generator[Part]:
-        settled = list(self.names)
+        settled, texts = list(self.names), [n for n in self.texts if n not in self._watched]
         as_numbers = find_columns(file, settled)
-        verbatim = find_columns(file, self.schema.verbatim)
+        kept = [*self.schema.verbatim, *texts]
+        verbatim = find_columns(file, kept)
         found = find_columns(file, list(self._watched), required=False)
         watched = {name: at for name, at in zip(self._watched, found, strict=True) if at >= 0}
         codes = [p for name, p in zip(settled, as_numbers, strict=True) if name in self._codes]
@@ -153,9 +195,18 @@ class Reader:
                 self.position = offset + file.position()
                 if batch.n_rows:
                     self.is_empty = False
-                    columns = [batch.cells[position] for position in verbatim]
-                    cells = dict(zip(self.schema.verbatim, columns, strict=True))
-                    yield Part(file, batch, list(self.names), self.schema.by_position, cells)
+                    places = dict(zip([*settled, *kept], as_numbers + verbatim, strict=True))
+                    yield self._part(file, batch, places | watched)
+
+    def _part(self, file: InputFile, batch: Batch, places: dict[Hashable, int]) -> Part:
+        schema, names = self.schema, list(self.names)
+        # A watched column that has become text may be absent from a later file.
+        kept = [name for name in (*schema.verbatim, *self.texts) if name in places]
+        cells = {name: places[name] for name in kept}
+        if not schema.has_categories:
+            return Part(file, batch, names, schema.by_position, cells)
+        used = sorted({*names, *kept} - {schema.target}, key=lambda name: places.get(name, -1))
+        return Part(file, batch, names, False, cells, used)
 
     def _watch_new_columns(
         self,
@@ -165,12 +216,19 @@ class Reader:
         as_cells: list[int],
     ) -> None:
         """Watch those of some columns that the first rows of the first file did not have."""
-        features, others = ({name_key(n): n for n in names} for names in (self.names, self.others))
+        features, others = (
+            {name_key(n): n for n in names} for names in ([*self.names, *self.texts], self.others)
+        )
         kept = set(as_cells)
         for position in positions:
             name = file.name_of(position)
             is_open = name in self._watched or name_key(name) not in others
-            if self.schema.numeric is None and file.header[position].strip() and is_open:
+            if (
+                self.schema.is_open
+                and self.schema.among is None
+                and file.header[position].strip()
+                and is_open
+            ):
                 if (other := features.get(name_key(name))) is not None:
                     raise DataError(f"{file.name} spells one name as both {other!r} and {name!r}")
                 if name not in self._watched:
@@ -209,37 +267,48 @@ class Reader:
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
                     "missing, or --exclude to leave the column alone"
                 )
+                if self.schema.takes_text:  # It is text, or else that error will come.
+                    self.texts.append(name)
             return
         odd_cell = self._watched.pop(name)
-        if kind is Kind.AMOUNT:
-            _warn_of_units(file, name)
-        if kind in (Kind.NUMBER, Kind.CODE):
-            if odd_cell is not None:
-                raise odd_cell
-            self.names.append(name)
+        if kind in (Kind.NUMBER, Kind.CODE) and odd_cell is not None:
+            raise odd_cell
+        if self._join(file, position, name, kind) and name in self.others:
             self.others.remove(name)
 
     def empty_so_far(self) -> set[str]:
         """Return the columns that have had no value yet, and may still prove numeric."""
         return {name for name, odd_cell in self._watched.items() if odd_cell is None}
 
-    def report(self, verb: str, other_verb: str) -> None:
-        """Say which columns were used, or fail if there were none."""
-        if not self.names:
+    def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
+        """Say which columns were used, or fail if there were none. `used` has those that the
+        estimator kept, if it chooses among what it is given."""
+        schema = self.schema
+        given = [*self.names, *schema.categorical, *self.texts]
+        if not (used := given if used is None else used):
             among = f" among {listing(self.others)}" if self.others else ""
             check = "check --delimiter and --skip-rows, or " if self._is_delimited else ""
+            wanted = "usable" if schema.takes_text else "numeric"
+            hint = ", or encode text with --method onehot" if self._words else ""
             raise DataError(
-                f"{self._first_name} has no numeric column{among}; "
-                f"{check}name the columns with --columns"
+                f"{self._first_name} has no {wanted} column{among}; "
+                f"{check}name the columns with --columns{hint}"
             )
-        names = listing(self.names, 8 if len(self.names) <= 8 else 4)
-        log.info("%s %s: %s", verb, counted(len(self.names), "column"), names)
-        used = set(map(name_key, self.schema.verbatim))
-        if others := [name for name in self.others if name_key(name) not in used]:
+        names = listing(used, 8 if len(used) <= 8 else 4)
+        log.info("%s %s: %s", verb, counted(len(used), "column"), names)
+        if schema.keys:
+            log.info("Grouping by %s", listing(schema.keys))
+        taken = set(map(name_key, [*used, *schema.keys, *filter(None, [schema.target])]))
+        left = dict.fromkeys([*self.others, *given])
+        if others := [name for name in left if name_key(name) not in taken]:
             log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
+        if words := [name for name in others if name in self._words]:
+            log.info(
+                "To encode the text in %s as categories, add --method onehot", listing(words, 4)
+            )
 
 
-def _warn_of_units(file: InputFile, name: str) -> None:
+def _warn_of_units(file: InputFile, name: Hashable) -> None:
     log.warning(
         "%s: column %r is read as text, because its numbers have a unit, a currency or a sign",
         file.name,

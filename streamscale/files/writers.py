@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
     header: list[str]
     columns: list[Any]
-    # If the input was JSON, these are its records. Only the results in them are replaced.
+    # From JSON to JSON, these records are written instead.
     records: list[dict[str, Any]] | None = None
 
 
@@ -158,13 +158,6 @@ def _as_jsonl(rows: Rows) -> bytes:
         text = io.BytesIO()
         pl.DataFrame(list(map(_series, _keys(rows.header), rows.columns))).write_ndjson(text)
         return text.getvalue()
-    for key, column in zip(rows.header, rows.columns, strict=True):
-        if isinstance(column, np.ndarray):
-            for record, value in zip(rows.records, column.tolist(), strict=True):
-                if value == value:
-                    record[key] = value
-                elif key in record:
-                    record[key] = None
     return "".join(dump(record) + "\n" for record in rows.records).encode(errors="backslashreplace")
 
 

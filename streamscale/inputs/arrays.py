@@ -1,11 +1,12 @@
 """NumPy arrays, nested lists and SciPy sparse matrices."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.inputs.block import Block, Chunk
+from streamscale.inputs.block import NOT_SPARSE, Block, Chunk, Piece
 from streamscale.inputs.numbers import as_array, as_floats
 
 
@@ -41,6 +42,17 @@ class ArrayChunk(Chunk):
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         return block.matrix()
 
+    def cells(self, position: int) -> Any:
+        column = self._array[:, position]
+        if column.dtype.kind == "c":
+            as_floats(column, None)  # This raises the error.
+        return column.tolist() if isinstance(column, np.ma.MaskedArray) else column
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        parts = [self._array[:, at, None] if new is None else new.matrix() for at, new in pieces]
+        has_text = any(part.dtype.kind not in "biuf" for part in parts)
+        return np.concatenate(parts, axis=1, dtype=object if has_text else None)
+
 
 class SparseChunk(Chunk):
     names = None
@@ -67,3 +79,6 @@ class SparseChunk(Chunk):
 
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         return block.sparse.asformat(self._matrix.format)
+
+    def cells(self, position: int) -> Any:
+        raise DataError(NOT_SPARSE)

@@ -9,9 +9,14 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints, read_only
 from streamscale.errors import DataError, listing
+from streamscale.inputs.outputs import Output
 from streamscale.schema import Schema
 
 Names = Sequence[Hashable]
+# An input column's position, or None if the data lacks it; and its output, or None if it stays.
+Piece = tuple[int | None, Output | None]
+
+NOT_SPARSE = "sparse input has no categories or groups; pass a frame, or call .toarray()"
 
 _BATCH_VALUES = 1 << 16  # So many fit in the processor's cache.
 
@@ -22,6 +27,7 @@ class Chunk(abc.ABC):
     names: Names | None
     n_rows: int
     width: int
+    is_ordered = True  # Not so for dicts: the order of their keys means nothing.
 
     def positions_of(self, schema: Schema) -> list[int] | None:
         """Return where the schema's numeric columns are, or None if that is all of them."""
@@ -31,10 +37,14 @@ class Chunk(abc.ABC):
         if not schema.takes_every_column:
             positions = [index for index, name in enumerate(names) if schema.is_numeric(name)]
             names = [names[index] for index in positions]
+        self.refuse_repeated(names)
+        return None if len(names) == self.width else positions
+
+    @staticmethod
+    def refuse_repeated(names: Names) -> None:
         if len(set(names)) < len(names):
             repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
             raise DataError(f"more than one column is named {listing(repeated)}; rename them")
-        return None if len(names) == self.width else positions
 
     def select(self, schema: Schema) -> "Block":
         """Return the schema's numeric columns, as far as the chunk has them."""
@@ -53,11 +63,17 @@ class Chunk(abc.ABC):
     def replaced(self, positions: list[int] | None, block: "Block") -> Any:
         """Return a container like the user's, with `block` in place of those columns."""
 
+    @abc.abstractmethod
+    def cells(self, position: int) -> Any:
+        """Return a column of any type, in one of the forms that `categories.Cells` lists."""
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        """Return a container like the user's, made of new columns and some of its own."""
+        raise NotImplementedError
+
 
 class Block(Chunk):
     """Columns of floats, with NaN where a value is missing: either panels or a CSR matrix."""
-
-    is_ordered = True  # Not so for dicts: the order of their keys means nothing.
 
     def __init__(
         self, names: Names | None, n_rows: int, panels: list[NDArray[Any]], sparse: Any = None
@@ -155,6 +171,11 @@ class Block(Chunk):
     def name_at(self, position: int) -> Hashable:
         """Return what an error calls a column: its name, or else its position."""
         return position if self.names is None else self.names[position]
+
+    def cells(self, position: int) -> NDArray[Any]:
+        if self.sparse is not None:
+            raise DataError(NOT_SPARSE)
+        return self.columns()[position]
 
     def numbers(self, positions: list[int] | None) -> "Block":
         if positions is None:

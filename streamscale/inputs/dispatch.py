@@ -1,7 +1,8 @@
 """Which container is which, without importing a library that the user has not."""
 
+import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,40 @@ def as_chunk(data: Any) -> Chunk:
     return ArrayChunk(data)
 
 
+def as_rows(data: Any, *, any_shape: bool) -> tuple[Any, Callable[[Any], Any]]:
+    """Return data as rows by features, and a function that gives a result the data's own form.
+
+    A named series is one feature. With `any_shape`, an array of three or more dimensions has its
+    features on the last axis.
+    """
+    if isinstance(data, np.ndarray):
+        if data.ndim < 3 or not any_shape:
+            return data, _unchanged
+        rows = data.reshape(math.prod(data.shape[:-1]), data.shape[-1])
+        return rows, lambda result: result.reshape(data.shape)
+    is_series = type(data).__name__ == "Series" and hasattr(data, "to_frame")
+    if not is_series or data.name is None or data.name == "":
+        return data, _unchanged
+
+    def as_series(result: Any) -> Any:
+        if list(getattr(result, "columns", ())) != [data.name]:
+            return result  # One-hot encoding has made several columns of it.
+        return result.iloc[:, 0] if hasattr(result, "iloc") else result.to_series()
+
+    return data.to_frame(), as_series
+
+
+def _unchanged(result: Any) -> Any:
+    return result
+
+
 def chunks_of(data: Any) -> Iterator[Any]:
     """Yield `data` if it is one chunk, or else the chunks that it yields."""
-    is_one = hasattr(data, "shape") or hasattr(type(data), "columns") or isinstance(data, Mapping)
+    is_one = (
+        hasattr(data, "shape")
+        or hasattr(type(data), "columns")
+        or isinstance(data, Mapping | Chunk)
+    )
     if isinstance(data, list | tuple) and data:
         first, is_one = data[0], len(getattr(data[0], "shape", ())) < 2
         if isinstance(first, list | tuple) and first:

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamscale.arrays import Ints
 from streamscale.errors import DataError, listing
-from streamscale.inputs.block import Block, Names
+from streamscale.inputs.block import Chunk, Names
 from streamscale.rollback import Undo
 from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
@@ -50,7 +50,7 @@ class Features:
         names = tuple(f"column_{index + 1}" for index in range(self.width))
         return Schema(names, by_position=True)
 
-    def match(self, block: Block, owner: object) -> Match:
+    def match(self, block: Chunk, owner: object) -> Match:
         if block.names is not None:
             if self.names is not None or all(map(self._is_position, block.names)):
                 return self.match_names(block.names, owner)

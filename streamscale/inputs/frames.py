@@ -1,6 +1,7 @@
 """Data frames: pandas directly, as it can lend all its columns at once; others by narwhals."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.errors import DataError
-from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.block import Block, Chunk, Names, Piece
 from streamscale.inputs.numbers import as_floats
+from streamscale.inputs.outputs import Column
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
 # Beside other types, these would change the float type of a column.
 _NARROW = (np.dtype(np.float32), np.dtype(np.float16))
+_NUMPY_TYPES = {"double": "float64", "float": "float32", "int64": "int64", "bool": "bool"}
 
 
 def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
@@ -74,6 +77,35 @@ class PandasChunk(Chunk):
         result.attrs = frame.attrs
         return result
 
+    def cells(self, position: int) -> Any:
+        series = self._frame.iloc[:, position]
+        if hasattr(series.dtype, "categories"):
+            return series.array
+        # As a NumPy array, text would be copied into objects, and a long integer would be rounded.
+        if hasattr(series.array, "__arrow_array__") and series.dtype.kind in "OUbiuf":
+            import pyarrow as pa
+
+            return pa.array(series.array)
+        return series.to_numpy()
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        import pandas as pd
+
+        frame, parts = self._frame, [pd.DataFrame(index=range(self.n_rows))]
+        names: list[Any] = []
+        for at, new in pieces:
+            if new is None:
+                parts.append(frame.iloc[:, [at]].reset_index(drop=True))
+            else:
+                parts.append(pd.DataFrame(new.matrix(), copy=False))
+                if isinstance(new, Column) and new.values.dtype == object:
+                    parts[-1] = parts[-1].infer_objects()
+            names += parts[-1].columns.tolist() if new is None else new.names
+        result = pd.concat(parts, axis=1, ignore_index=True)
+        result.index, result.attrs = frame.index.view(), frame.attrs
+        result.columns = pd.Index(names, name=frame.columns.name, tupleize_cols=False)
+        return result
+
 
 def _is_one_array(frame: Any) -> bool:
     """Tell whether `to_numpy` would give a view, by trying it on the first row."""
@@ -121,9 +153,35 @@ class NarwhalsChunk(Chunk):
             nw.new_series(name, column, backend=backend)
             for name, column in zip(names, block.columns(), strict=True)
         ]
-        result = self._frame.with_columns(series).to_native()
-        if backend.is_pyarrow():
-            result = _retyped_for_pandas(result, set(names))
+        return self._native(self._frame.with_columns(series), names)
+
+    def cells(self, position: int) -> Any:
+        series = self._frame.get_column(str(self.names[position]))
+        if series.dtype.is_float():
+            return series.to_numpy()
+        if series.dtype in (nw.Int128, nw.UInt128, nw.Object):  # Arrow has no such types.
+            return series.to_list()
+        return series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        frame, series = self._frame, []
+        changed: list[Any] = []
+        for at, new in pieces:
+            if new is None:
+                series.append(frame.get_column(str(self.names[at or 0])))
+                continue
+            changed += new.names
+            for name, column in zip(new.names, new.matrix().T, strict=True):
+                values = column.tolist() if column.dtype == object else column
+                series.append(nw.new_series(str(name), values, backend=frame.implementation))
+        index = [frame.get_column(name) for name in frame.columns if name not in self.names]
+        names = [one.name for one in series + index]
+        return self._native(frame.with_columns(series).select(names), changed)
+
+    def _native(self, frame: Any, changed: Names) -> Any:
+        result = frame.to_native()
+        if frame.implementation.is_pyarrow():
+            result = _retyped_for_pandas(result, set(changed))
         if self._is_batch:
             import pyarrow as pa
 
@@ -132,13 +190,13 @@ class NarwhalsChunk(Chunk):
         return result
 
 
-def _retyped_for_pandas(table: Any, names: set[str]) -> Any:
+def _retyped_for_pandas(table: Any, names: set[Any]) -> Any:
     """Mend the note of pandas' types, by which `to_pandas` would cast scaled columns back."""
     note = table.schema.pandas_metadata
     if note is None:
         return table
     for column in note["columns"]:
         if (name := column.get("field_name")) in names:
-            kind = f"float{table.schema.field(name).type.bit_width}"
+            kind = _NUMPY_TYPES.get(str(table.schema.field(name).type), "object")
             column.update(pandas_type=kind, numpy_type=kind, metadata=None)
     return table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(note)})

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.block import Block, Chunk, Names, Piece
 from streamscale.inputs.numbers import as_float
+from streamscale.inputs.outputs import Column, Outputs
 from streamscale.native.dicts import DictReader
 
 Row = Mapping[Any, Any]
@@ -70,6 +71,7 @@ class RowsChunk(Chunk):
     """A list of dicts, or one dict. An absent key is a missing value, and stays absent."""
 
     names: Names
+    is_ordered = False
 
     def __init__(self, data: Row | Sequence[Row]) -> None:
         self._is_single = isinstance(data, Mapping)
@@ -102,3 +104,47 @@ class RowsChunk(Chunk):
             for row, values in zip(self._rows, block.matrix().tolist(), strict=True)
         ]
         return rows[0] if self._is_single else rows
+
+    def cells(self, position: int) -> list[Any]:
+        name = self.names[position]
+        return [row.get(name) for row in self._rows]
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        outputs: Outputs = {}
+        for at, new in pieces:
+            if new is not None:
+                absent = new.name if isinstance(new, Column) else object()
+                outputs[absent if at is None else self.names[at]] = new
+        rows = with_outputs(self._rows, outputs)
+        return rows[0] if self._is_single else rows
+
+
+def with_outputs(
+    rows: Sequence[Row], outputs: Outputs, *, for_json: bool = False
+) -> list[dict[Any, Any]]:
+    """Return dicts in which each output stands where its input stood.
+
+    An absent category is a missing one, which has outputs. An absent number stays absent, but
+    `for_json` it appears if it was imputed. NaN is then None, and indicators are integers.
+    """
+    columns: dict[Hashable, list[Any]] = {}  # The outputs that keep their input's name.
+    others: dict[Hashable, tuple[Names, list[Any]]] = {}
+    for name, output in outputs.items():
+        if isinstance(output, Column) and output.name == name:
+            columns[name] = output.values.tolist()
+        else:
+            others[name] = output.names, output.matrix(np.uint8 if for_json else float).tolist()
+    results = [dict(row) for row in rows]
+    for name, values in columns.items():
+        is_added = for_json or outputs[name].matrix().dtype.kind != "f"
+        for result, value in zip(results, values, strict=True):
+            if name in result or (is_added and value == value):
+                result[name] = None if for_json and value != value else value
+    for index, row in enumerate(results if others else ()):
+        results[index] = result = {}
+        for name in row | others:
+            if name in others:
+                result.update(zip(others[name][0], others[name][1][index], strict=True))
+            else:
+                result[name] = row[name]
+    return results

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
-from streamscale.estimator import features_of
+from streamscale.estimator import is_fitted
 from streamscale.saving import load
-from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import mapping_of, schema_of
 
 Columns = Sequence[Hashable] | str | None
 
@@ -23,19 +23,27 @@ def loaded(given: Any) -> Any:
     return load(given) if isinstance(given, str | os.PathLike) else given
 
 
-def scaler_of(given: Any) -> Scaler:
+def scaler_of(given: Any) -> Transformer:
     """Return a scaler, given itself, a model that has one, or the path of either."""
     found = loaded(given)
     scaler = getattr(found, "scaler_", found)
-    if not isinstance(scaler, Scaler):
+    if not isinstance(scaler, Transformer):
         raise DataError(f"a scaler is needed, and {given} is a {type(found).__name__}")
     return scaler
 
 
 def name_columns(scaler: Transformer) -> None:
     """Set a scaler's `columns` to those that it learned, so that a file's others pass through."""
-    names = features_of(scaler).names
-    scaler.columns = names and list(names)
+    if not (schema := schema_of(scaler)).by_position:
+        scaler.columns = list(schema.named_features) or None
+
+
+def used_by(scaler: Transformer) -> list[Hashable] | None:
+    """Return the columns that a transformer kept, if it chooses among those that it is given."""
+    if not is_fitted(scaler) or not schema_of(scaler).has_categories:
+        return None
+    mapping = mapping_of(scaler)
+    return list(filter(mapping.needs.is_feature, mapping.input_names))
 
 
 def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:

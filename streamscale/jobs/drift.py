@@ -2,35 +2,38 @@
 
 from typing import Unpack
 
-import pandas as pd
+import numpy as np
 
 from streamscale import storage
+from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
+from streamscale.inputs.overview import Overview
 from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
-from streamscale.scalers.base import Scaler
-from streamscale.scalers.drift import Comparison, Thresholds
-from streamscale.transformers.state import schema_of
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import comparison_of, learned_by, mapping_of
 
 
 def drift_file(
-    scaler: Scaler, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
-) -> pd.DataFrame:
-    """Return the table of `Scaler.drift`, with the worst column first."""
-    paths, comparison = expand(data), Comparison(scaler)
+    scaler: Transformer, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
+) -> Overview:
+    """Return the rows of the transformer's `drift`, with the worst first."""
+    paths, comparison = expand(data), comparison_of(scaler)
     if len(paths) == 1 and storage.is_saved(paths[0]):
-        comparison.add_scaler(common.scaler_of(paths[0]))
+        comparison.add_learned(learned_by(common.scaler_of(paths[0])))
     else:
-        reader = Reader(paths, Options.of(reading), schema_of(scaler))
+        reader = Reader(paths, Options.of(reading), mapping_of(scaler).needs)
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:
                 with part.locating_errors():
-                    comparison.add(part.block)
-                    tap.offer([part.block])
+                    comparison.add(chunk := part.chunk)
+                    tap.offer([chunk])
         if reader.is_empty:
             raise DataError(f"{', '.join(paths)}: there are no rows to compare")
+    table = comparison.result(limits)
     # Severity levels off once every value is out of range, so the shift breaks ties.
-    return comparison.table(limits).sort_values(["severity", "shift"], ascending=False, key=abs)
+    keys = [-abs(table.fields[key]) for key in ("shift", "severity") if key in table.fields]
+    return table.take(np.lexsort(keys).tolist())

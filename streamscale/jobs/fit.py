@@ -4,21 +4,22 @@ import copy
 from dataclasses import replace
 from typing import Unpack
 
-from streamscale.errors import DataError, SettingsError
+from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import settings_of
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
-from streamscale.scalers.base import Scaler
 from streamscale.scalers.standard import StandardScaler
 from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import schema_of
 
 
 def fit_file(
     data: Paths,
-    scaler: Scaler | PathLike | None = None,
+    scaler: Transformer | PathLike | None = None,
     *,
     output: PathLike | None = None,
     columns: common.Columns = None,
@@ -26,30 +27,31 @@ def fit_file(
     freeze: bool = False,
     progress: bool = True,
     **reading: Unpack[Reading],
-) -> Scaler:
+) -> Transformer:
     """Return a scaler that has learned the files, and save it to `output` if that is given.
 
     Learning goes on from a copy of `scaler`, a `StandardScaler` by default. The features are
-    `columns`, or those that the scaler has, or else the numeric columns not in `exclude`.
+    `columns`, or those that the scaler has, or else the columns not in `exclude` that suit it:
+    the numeric ones for a scaler, the text for an encoder, and both for a `Preprocessor`.
     """
     paths = expand(data)
     learner, reader = prepared(paths, scaler, output, columns, exclude, **reading)
     with tracked(reader, "Fitting", progress) as parts:
         for part in parts:
             with part.locating_errors():
-                learner.partial_fit(part.block)
-                tap.offer([part.block])
+                learner.partial_fit(chunk := part.chunk)
+                tap.offer([chunk])
     return finished(learner, reader, paths, freeze, output)
 
 
 def prepared(
     paths: list[str],
-    scaler: Scaler | PathLike | None,
+    scaler: Transformer | PathLike | None,
     output: PathLike | None,
     columns: common.Columns = None,
     exclude: common.Columns = None,
     **reading: Unpack[Reading],
-) -> tuple[Scaler, Reader]:
+) -> tuple[Transformer, Reader]:
     """Check the arguments of a fit, and return the scaler that is to learn and its reader."""
     options = Options.of(reading)
     common.check_output(output, paths)
@@ -64,12 +66,12 @@ def prepared(
 
 
 def finished(
-    learner: Scaler, reader: Reader, paths: list[str], freeze: bool, output: PathLike | None
-) -> Scaler:
+    learner: Transformer, reader: Reader, paths: list[str], freeze: bool, output: PathLike | None
+) -> Transformer:
     """Say what a scaler has read, name its columns in its settings, and save it."""
     if reader.is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
-    reader.report("Scaling", "Passing through")
+    reader.report("Scaling", "Passing through", common.used_by(learner))
     common.name_columns(learner)
     if freeze:
         learner.freeze()
@@ -79,7 +81,7 @@ def finished(
 
 
 def reader_for(
-    scaler: Scaler,
+    scaler: Transformer,
     paths: list[str],
     options: Options,
     columns: common.Columns,
@@ -89,7 +91,9 @@ def reader_for(
     """Return a reader of the features that the arguments, or else the scaler, call for."""
     own, chosen = schema_of(scaler), common.names_of(columns)
     left_out = common.names_of(exclude) or ()
-    if own.numeric and (chosen is not None or left_out):
+    if not own.is_open and not own.named_features:  # It has learned rows, but no feature yet.
+        own = settings_of(scaler).schema
+    if (not own.is_open or own.among) and (chosen is not None or left_out):
         raise SettingsError(
             "the scaler has its columns already, so --columns and --exclude do not apply"
         )
@@ -97,6 +101,12 @@ def reader_for(
         raise SettingsError("give --columns or --exclude, not both")
     if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
         raise SettingsError("--columns must name at least one column, and each only once")
-    schema = replace(own, numeric=own.numeric or chosen, passthrough=left_out, target=target)
+    if both := [name for name in left_out if name in own.named_features]:
+        raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+    if target in own.verbatim:
+        raise SettingsError(f"{target!r} is the target, so it cannot be a feature or a key")
+    schema = replace(
+        own.narrowed(chosen or own.among), passthrough=own.passthrough + left_out, target=target
+    )
     # Names from the command line take the file's spelling, and a scaler's keep their own.
     return Reader(paths, options, schema, keeps_names=columns is None)

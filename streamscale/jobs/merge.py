@@ -6,8 +6,8 @@ from streamscale.errors import DataError
 from streamscale.files.source import Paths, expand
 from streamscale.jobs import common
 from streamscale.saving import load
-from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
 
 
 def merge_files(saved: Paths, output: PathLike) -> None:
@@ -15,7 +15,7 @@ def merge_files(saved: Paths, output: PathLike) -> None:
     common.check_output(output, paths)
     merged: Any = None
     for path in paths:
-        if not isinstance(scaler := load(path), Scaler):
+        if not isinstance(scaler := load(path), Transformer):
             raise DataError(f"{path} is a {scaler}; only scalers can be merged")
         try:
             merged = scaler if merged is None else merged.merge(scaler)

@@ -18,12 +18,12 @@ BUFFER_BYTES = 8 << 20
 _PAGE_BYTES = 32 << 10
 
 
-class Spool:
-    """Each row is a label and then features. The file has no name, so no exit can leave it."""
+class SpoolFile:
+    """The file has no name, so no exit can leave it behind."""
 
     def __init__(self, folder: PathLike | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self.n_rows = self.width = 0
+        self.n_rows = 0
         self._file = self._new_file()
 
     def _new_file(self) -> IO[bytes]:
@@ -41,6 +41,12 @@ class Spool:
     def close(self) -> None:
         with contextlib.suppress(OSError):  # What could not be flushed is not needed any more.
             self._file.close()
+
+
+class Spool(SpoolFile):
+    """Each row is a label and then features, all as floats."""
+
+    width = 0
 
     def append(self, rows: Floats) -> None:
         self.widen(rows.shape[1])

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Chunk
 
-# Takes a block, and whether it holds test rows.
-Listener = Callable[[Block, bool], None]
+# Takes a chunk, and whether it holds test rows.
+Listener = Callable[[Chunk, bool], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -21,8 +21,8 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def offer(blocks: Iterable[Block], *, is_test: bool = False) -> None:
-    """Show the blocks to the listener. Without one, they are not even iterated."""
+def offer(chunks: Iterable[Chunk], *, is_test: bool = False) -> None:
+    """Show the chunks to the listener. Without one, they are not even iterated."""
     if listener := _listener.get():
-        for block in blocks:
-            listener(block, is_test)
+        for chunk in chunks:
+            listener(chunk, is_test)

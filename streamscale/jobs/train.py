@@ -9,25 +9,24 @@ import numpy as np
 
 from streamscale import settings, threads
 from streamscale.arrays import Floats, Ints
-from streamscale.errors import DataError, SettingsError, listing, log
+from streamscale.errors import DataError, SettingsError, listing, log, without_row_number
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
 from streamscale.files.wording import counted
-from streamscale.inputs.block import Block, Names
 from streamscale.jobs import common, tap
 from streamscale.jobs.fit import reader_for
 from streamscale.jobs.holdout import Holdout
 from streamscale.jobs.progress import Bar, tracked
-from streamscale.jobs.spool import Spool
 from streamscale.jobs.targets import Targets
+from streamscale.jobs.training_rows import TrainingRows, rows_for
 from streamscale.models.classifier import confusion_and_loss
 from streamscale.models.epochs import EpochTrainer
 from streamscale.models.layer import SingleLayer
 from streamscale.models.linear import Batch
 from streamscale.models.scaled import ScaledClassifier
-from streamscale.scalers.base import Scaler
 from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of
 
 _STEPS_TO_AIM_FOR = 5_000_000
@@ -58,7 +57,7 @@ def train_file(
     target: str,
     *,
     output: PathLike | None = None,
-    scaler: Scaler | PathLike | None = None,
+    scaler: Transformer | PathLike | None = None,
     layer: SingleLayer | None = None,
     test: Paths | None = None,
     holdout: float | None = None,
@@ -87,34 +86,36 @@ def train_file(
     random = np.random.default_rng(trainer.settings.seed)
     reader = reader_for(trainer.scaler, paths, options, columns, exclude, target)
     with ExitStack() as stack:
-        rows, held = (stack.enter_context(closing(Spool(spool_dir))) for _ in range(2))
+        rows, held = (
+            stack.enter_context(closing(rows_for(trainer.pipeline, spool_dir))) for _ in range(2)
+        )
         chooser = None if holdout is None else Holdout(holdout, random)
         _spool(reader, targets, rows, held, chooser, trainer.scaler, progress)
-        if not rows.n_rows and (reader.names or reader.is_empty):
+        if not rows.n_rows and (reader.names or reader.texts or reader.is_empty):
             raise DataError(f"{', '.join(paths)}: there are no rows to train on")
-        reader.report("Training on", "Ignoring")
+        reader.report("Training on", "Ignoring", common.used_by(trainer.scaler))
         if len(labels := targets.labels()) < 2:
             raise DataError(f"column {target!r} has only the label {listing(labels)}; it needs two")
+        if not trainer.scaler.frozen:
+            common.name_columns(trainer.scaler)
+        trainer.scaler.freeze()
+        trainer.start(rows.finish(), labels, rows.n_rows)
         if test_paths is not None:
-            schema = replace(reader.schema, numeric=tuple(reader.names), passthrough=())
-            test_reader = Reader(test_paths, options, schema)
-            _spool(test_reader, targets, held, held, None, None, progress)
-        if not held.n_rows and (test is not None or holdout is not None):
+            schema = replace(mapping_of(trainer.scaler).needs, target=target)
+            _spool(Reader(test_paths, options, schema), targets, held, held, None, None, progress)
+        if held.n_rows:
+            held.finish()
+        elif test is not None or holdout is not None:
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
         if epochs is None:
             most = trainer.settings.epochs
             epochs = min(most, max(_STEPS_TO_AIM_FOR // rows.n_rows, _FEWEST_EPOCHS))
         log.info("Running %s over %s", counted(epochs, "epoch"), counted(rows.n_rows, "row"))
-        if not trainer.scaler.frozen:
-            common.name_columns(trainer.scaler)
-        names = None if reader.schema.by_position else reader.names
-        trainer.start(Block.of_matrix(names, np.empty((0, len(reader.names)))), labels, rows.n_rows)
-        _run_epochs(trainer, rows, names, epochs, random, progress)
+        _run_epochs(trainer, rows, epochs, random, progress)
         trainer.finish()
-        scores = _score(model, held, names, labels)
-        for spool in (rows, held):
-            blocks = (_split(table, reader.names)[0] for table in spool.in_order())
-            tap.offer(blocks, is_test=spool is held)
+        scores = _score(model.layer_, held, labels)
+        tap.offer(rows.raw())
+        tap.offer(held.raw(), is_test=True)
     if output is not None:
         model.save(output)
     return Training(model, epochs, rows.n_rows, held.n_rows, *scores)
@@ -123,45 +124,35 @@ def train_file(
 def _spool(
     reader: Reader,
     targets: Targets,
-    rows: Spool,
-    held: Spool,
+    rows: TrainingRows,
+    held: TrainingRows,
     holdout: Holdout | None,
-    scaler: Scaler | None,
+    scaler: Transformer | None,
     progress: bool,
 ) -> None:
     with tracked(reader, "Reading", progress) as parts:
         for part in parts:
             batch, codes = targets.coded(part)
-            table = np.empty((batch.n_rows, 1 + len(part.names)))
-            table[:, 0], table[:, 1:] = codes, batch.numbers.T
-            weights = None
+            part, is_trained = part._replace(batch=batch), None
             if holdout:
-                is_held = holdout.take(batch.n_rows)
-                held.append(table[is_held])
-                table, weights = table[~is_held], ~is_held
-            rows.append(table)
+                is_trained = ~holdout.take(batch.n_rows)
+                held.append(part, codes, ~is_trained)
+            rows.append(part, codes, is_trained)
             if scaler is not None:
-                part = part._replace(batch=batch)
                 with part.locating_errors():
                     if scaler.frozen:
-                        mapping_of(scaler).refuse_unlearned(part.block)
-                    scaler.partial_fit(part.block, sample_weight=weights)
-
-
-def _split(rows: Floats, names: Names | None) -> tuple[Block, Ints]:
-    """Return the features of spooled rows, and the place of each row's label among the labels."""
-    return Block.of_matrix(names, rows[:, 1:]), rows[:, 0].astype(np.int64)
+                        mapping_of(scaler).refuse_unlearned(part.chunk)
+                    scaler.partial_fit(part.chunk, sample_weight=is_trained)
 
 
 def _run_epochs(
     trainer: EpochTrainer,
-    spool: Spool,
-    names: Names | None,
+    rows: TrainingRows,
     epochs: int,
     random: np.random.Generator,
     progress: bool,
 ) -> None:
-    shuffle, steps = np.random.RandomState(trainer.settings.seed), 0
+    spool, shuffle, steps = rows.spool, np.random.RandomState(trainer.settings.seed), 0
 
     def buffers() -> Iterator[tuple[Callable[[], Floats], Ints]]:
         for _ in range(epochs):
@@ -171,7 +162,8 @@ def _run_epochs(
 
     def prepare(buffer: tuple[Callable[[], Floats], Ints]) -> tuple[Batch, Ints]:
         read, order = buffer
-        return trainer.prepare(*_split(read(), names)), order
+        with without_row_number():  # The rows are shuffled.
+            return trainer.prepare(*rows.split(read())), order
 
     with (
         closing(Bar("Training", epochs * spool.n_rows, progress)) as bar,
@@ -186,13 +178,13 @@ def _run_epochs(
 
 
 def _score(
-    model: ScaledClassifier, spool: Spool, names: Names | None, labels: list[Any]
+    layer: SingleLayer, held: TrainingRows, labels: list[Any]
 ) -> tuple[float | None, float | None, list[list[int]] | None]:
     """Return the accuracy, the mean log loss and the confusion matrix."""
-    if not spool.n_rows:
+    if not (spool := held.spool).n_rows:
         return None, None, None
     classes = np.array([sorted(labels).index(label) for label in labels])
-    parts = (_split(rows, names) for rows in spool.in_order())
-    scores = [confusion_and_loss(model, block, classes[codes]) for block, codes in parts]
+    parts = map(held.split, spool.in_order())
+    scores = [confusion_and_loss(layer, block, classes[codes]) for block, codes in parts]
     confusion, loss = np.sum([matrix for matrix, _ in scores], axis=0), sum(x for _, x in scores)
     return int(confusion.trace()) / spool.n_rows, loss / spool.n_rows, confusion.tolist()

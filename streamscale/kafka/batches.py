@@ -1,12 +1,13 @@
 """Applies a batch of records to a checkpoint, so that a bad record does not spoil the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streamscale.errors import CellError, DataError
+from streamscale.errors import CellError, DataError, listing
+from streamscale.inputs.rows import Row
 from streamscale.kafka import fastjson
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint
@@ -39,7 +40,7 @@ class Batches:
             self._use_one_by_one(checkpoint, records[:1])  # The kernel needs the features.
             records = records[1:]
         batch = None
-        if self.decoder is from_json and self.mode.learns:
+        if self.decoder is from_json and self.mode.learns and not self._awaits_keys(checkpoint):
             values = [record.value for record in records]
             batch = fastjson.read_batch(values, checkpoint.fields)
         if batch is None:
@@ -47,16 +48,20 @@ class Batches:
         else:
             self._apply(checkpoint, batch, records)
 
+    def _awaits_keys(self, checkpoint: Checkpoint) -> bool:
+        """A record may lack a key, which is then missing, once one has shown that it exists."""
+        return self.mode.learns and bool(self.mode.schema.keys) and not checkpoint.counts["records"]
+
     def _use_one_by_one(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         fields = checkpoint.fields
         waiting: list[tuple[Record, list[float], Any]] = []
 
-        def apply_waiting(names: list[str]) -> bool:
+        def apply_waiting(names: list[str], other: Sequence[str] = ()) -> bool:
             if not waiting:
                 return True
             taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
-            cells = {name: [row.get(name) for row in rows] for name in fields.schema.verbatim}
+            cells = {name: [row.get(name) for row in rows] for name in fields.verbatim(other)}
             batch = DecodedBatch(names, np.array(numbers), cells, rows)
             return self._apply(checkpoint, batch, taken)
 
@@ -67,11 +72,13 @@ class Batches:
                 names = fields.features + numeric if numeric else fields.features
                 entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
+                if is_first := self._awaits_keys(checkpoint):
+                    _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
                 self._refuse(checkpoint, record, str(error))
                 continue
-            if not numeric and not other:
+            if not numeric and not other and not is_first:
                 waiting.append(entry)
                 continue
             # It goes alone, so that a record that is refused leaves no new field behind.
@@ -79,9 +86,9 @@ class Batches:
             if not self.skips:
                 _refuse_change_of_kind(record, numeric, fields.ignored)
             waiting.append(entry)
-            if apply_waiting(names):
+            if apply_waiting(names, other):
                 fields.add(numeric, other, place_of(record))
-                self.progress.new_fields(numeric, other, f"from {place_of(record)}")
+                self.progress.new_fields(fields, numeric, other, f"from {place_of(record)}")
         apply_waiting(fields.features)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
@@ -111,6 +118,11 @@ class Batches:
             self.on_bad_record(record, problem)
         self.progress.skipped(record, problem)
         checkpoint.counts["bad"] += 1
+
+
+def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:
+    if absent := [key for key in keys if key not in row]:
+        raise DataError(f"it has no key {listing(absent)} to group by, only {listing(row)}")
 
 
 def _refuse_change_of_kind(record: Record, numeric: list[str], ignored: dict[str, str]) -> None:

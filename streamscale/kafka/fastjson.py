@@ -24,6 +24,7 @@ from streamscale.schema import Schema
 
 # These say what a key is for.
 _FEATURE, _VERBATIM, _ANYTHING, _NO_NUMBER, _ONLY_MISSING, _UNREADABLE = range(6)
+_PLAIN = int, bool, str, float
 _POINT = ord(".")
 _PADDING = bytes(8)
 # A key lies at `start` in the text of all keys. `index` is its place among those of its role.
@@ -40,11 +41,11 @@ class _Keys(NamedTuple):
 
 
 def read_batch(values: list[Any], fields: Fields) -> DecodedBatch | None:
-    names, verbatim = fields.features, fields.schema.verbatim
-    if not names or set(map(type, values)) != {bytes}:
+    names, verbatim = fields.features, fields.verbatim()
+    if not (names or fields.schema.has_categories) or set(map(type, values)) != {bytes}:
         return None
     text = b"\0".join([*values, _PADDING])
-    keys = _keys(fields.schema, tuple(names), tuple(fields.ignored))
+    keys = _keys(fields.schema, tuple(names), tuple(fields.ignored), verbatim)
     sizes = np.fromiter(map(len, values), np.int64, len(values))
     numbers = np.full((len(values), len(names)), np.nan)
     spans = np.zeros((len(values), len(verbatim)), _SPAN)
@@ -59,20 +60,27 @@ def read_batch(values: list[Any], fields: Fields) -> DecodedBatch | None:
     for name, column in zip(verbatim, spans.T, strict=True):
         pieces = [text[start:stop] or b"null" for start, stop in column.tolist()]
         cells[name] = json.loads(b"[%b]" % b",".join(pieces))
-        if not all(type(cell) in (int, bool, str, float) and cell == cell for cell in cells[name]):
+        if name == fields.schema.target and not all(
+            type(x) in _PLAIN and x == x for x in cells[name]
+        ):
             return None
     return DecodedBatch(names, numbers, cells, [])
 
 
 @functools.lru_cache(64)
-def _keys(schema: Schema, features: tuple[str, ...], ignored: tuple[str, ...]) -> _Keys:
-    is_named = schema.numeric is not None
+def _keys(
+    schema: Schema,
+    features: tuple[str, ...],
+    ignored: tuple[str, ...],
+    verbatim: tuple[Hashable, ...],
+) -> _Keys:
+    is_named = not schema.is_open
     roles: dict[Hashable, tuple[int, int]] = dict.fromkeys(
         () if is_named else ignored, (_NO_NUMBER, 0)
     )
     roles |= dict.fromkeys(schema.passthrough, (_ANYTHING, 0))
     roles |= {name: (_FEATURE, index) for index, name in enumerate(features)}
-    for index, name in enumerate(schema.verbatim):
+    for index, name in enumerate(verbatim):
         roles[name] = _UNREADABLE if name in features else _VERBATIM, index
     written = {
         json.dumps(name, ensure_ascii=escapes).encode(errors="backslashreplace"): role

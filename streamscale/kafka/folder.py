@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, brief, file_error, listing, log
 from streamscale.kafka.fields import Fields
-from streamscale.kafka.modes import Mode, learned_names
+from streamscale.kafka.modes import Mode, learned_schema
 from streamscale.kafka.records import LAST_OFFSET
 from streamscale.saving import from_document, verified_document
 from streamscale.storage import Document, PathLike, require, saved_count
@@ -145,8 +145,12 @@ class Folder:
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
-        features: list[Any] = list(self._mode.schema.numeric or learned_names(estimator) or ())
-        fields = Fields(self._mode.schema, features, ignored)
+        schema, learned = self._mode.schema, learned_schema(estimator)
+        features: Any = schema.numeric or (
+            *schema.always_numeric,
+            *((learned and learned.numeric) or ()),
+        )
+        fields = Fields(schema, list(dict.fromkeys(features)), ignored)
         return Checkpoint(path.name, estimator, fields, offsets, counts)
 
 

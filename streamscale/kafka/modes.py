@@ -16,7 +16,10 @@ from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
+from streamscale.models.classifier import Classifier, needs_of
 from streamscale.models.scaled import ScaledClassifier, parts_of
+from streamscale.saving import from_dict
+from streamscale.scalers.base import Scaler
 from streamscale.schema import Schema
 from streamscale.storage import Document
 from streamscale.transformers.base import Transformer
@@ -31,18 +34,22 @@ class Mode(abc.ABC):
     learns = True
     is_exclusive = False
 
-    def __init__(self, estimator: Any, schema: Schema) -> None:
-        self.estimator, self.schema = copy.deepcopy(estimator), schema
-        names: list[Any] = [*(schema.numeric or schema.passthrough)]
-        if schema.numeric is not None and schema.passthrough:
+    def __init__(self, estimator: Any, schema: Schema, exclude: Names) -> None:
+        columns: Any = schema.among if schema.is_open else schema.named_features
+        if columns is not None and exclude:
             raise SettingsError("the features are named already, so --exclude does not apply")
-        if odd := [name for name in names if not isinstance(name, str)]:
+        if both := [name for name in exclude if name in schema.named_features]:
+            raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+        self.estimator = copy.deepcopy(estimator)
+        self.schema = replace(schema, passthrough=schema.passthrough + exclude)
+        names = [*(columns or ()), *schema.named_features, *schema.keys, *exclude]
+        if odd := [name for name in dict.fromkeys(names) if not isinstance(name, str)]:
             raise SettingsError(f"the fields of a record are named by text, not {listing(odd)}")
         # A checkpoint holds these, and is refused by a run that has others.
         self.settings: Document = {
             "target": schema.target,
-            "columns": None if schema.numeric is None else sorted(names),
-            "exclude": sorted(set(names)) if schema.numeric is None else [],
+            "columns": None if columns is None else sorted(columns),
+            "exclude": sorted(map(str, set(exclude))),
         }
 
     def file_for(self, partition: int) -> str:
@@ -54,7 +61,7 @@ class Mode(abc.ABC):
     def describe(self, estimator: Any) -> Document:
         """Return the settings that two estimators must share for one to go on from the other."""
         settings = {
-            name: list(value) if isinstance(value, tuple | np.ndarray) else value
+            name: _comparable(value)
             for name, value in estimator.get_params(deep=False).items()
             if name != "columns"  # Those are among the mode's own settings, in any order.
         }
@@ -89,7 +96,7 @@ class Learn(Mode):
                 "each partition starts from the scaler, so it must be new and not frozen; "
                 "merge the result with what was learned before, or give --output-topic to serve"
             )
-        super().__init__(scaler, replace(schema_of(scaler), passthrough=exclude))
+        super().__init__(scaler, schema_of(scaler), exclude)
 
     def check_partitions(self, count: int) -> None:
         if forgets(self.estimator) and count > 1:
@@ -100,7 +107,7 @@ class Learn(Mode):
             )
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
-        estimator.partial_fit(batch.block)
+        estimator.partial_fit(batch.chunk(self.schema))
 
 
 class Train(Mode):
@@ -114,12 +121,10 @@ class Train(Mode):
             raise SettingsError(f"target must be the name of a field, got {target!r}")
         scaler, layer = parts_of(model)
         settings_of(layer)
-        columns = (
-            learned_names(model) or learned_names(scaler) or settings_of(scaler).schema.numeric
-        )
-        if columns and target in columns:
+        schema = learned_schema(model) or learned_schema(scaler) or settings_of(scaler).schema
+        if target in (*schema.named_features, *schema.keys):
             raise SettingsError(f"the target {target!r} cannot also be a feature")
-        super().__init__(model, Schema(columns, target=target, passthrough=exclude))
+        super().__init__(model, replace(schema, target=target), exclude)
         start = None
         if is_fitted(model):  # Its weights tell it from others, whatever a later format changes.
             start = _digest(np.append(model.w, model.b).astype("<f8").tobytes())
@@ -149,23 +154,42 @@ class Train(Mode):
             raise DataError(f"field {target!r}: {brief.repr(row[target])} is no label")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
-        estimator.partial_fit(batch.block, np.array(batch.cells[self.schema.target], dtype=object))
+        labels = np.array(batch.cells[self.schema.target], dtype=object)
+        estimator.partial_fit(batch.chunk(self.schema), labels)
 
     def scores_of(self, estimator: Any) -> str:
         accuracy, loss = estimator.running_accuracy_, estimator.running_log_loss_
         return f"; running accuracy {accuracy:.4f}, log loss {loss:.4f}"
 
 
-def learned_names(estimator: Any) -> Names | None:
-    """Return the features that an estimator has learned, or None if it is new."""
+def learned_schema(estimator: Any) -> Schema | None:
+    """Return the fields that an estimator has learned, or None if it has none."""
     if not is_fitted(estimator):
         return None
-    if (schema := features_of(estimator).schema).by_position:
+    if features_of(estimator).names is None:
         raise SettingsError(
             f"this {estimator} learned columns without names, so it cannot find them in records; "
             "fit it on a frame or on dicts"
         )
-    return schema.numeric
+    schema = needs_of(estimator) if isinstance(estimator, Classifier) else schema_of(estimator)
+    scaler = getattr(estimator, "scaler_", None)
+    if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
+        # Its mapping may not yet have the newest fields, nor those that look like ids so far.
+        own = schema_of(scaler)
+        numeric = dict.fromkeys([*(own.numeric or ()), *(schema.numeric or ())])
+        schema = replace(own, numeric=tuple(numeric))
+    return schema if schema.named_features else None
+
+
+def _comparable(setting: Any) -> Any:
+    """Return a setting in a form that is the same after it was saved and loaded."""
+    if isinstance(setting, list | tuple | np.ndarray):
+        return list(map(_comparable, setting))
+    if not isinstance(setting, Transformer):
+        return setting
+    document = setting.to_dict()
+    state = f", frozen at {_digest(json.dumps(document).encode())}" if setting.frozen else ""
+    return repr(from_dict(document)) + state
 
 
 def _digest(data: bytes) -> str:

@@ -2,12 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import compress
 
 from streamscale.errors import listing, log
+from streamscale.kafka.fields import Fields
 from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.records import Record, place_of
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import learned_by
 
 _PROGRESS_SECONDS = 10
 _MOST_WARNINGS = 5
@@ -24,17 +28,22 @@ class ProgressLog:
 
     def opened(self, checkpoint: Checkpoint) -> None:
         if not (fields := checkpoint.fields).is_named:
-            self.new_fields(fields.features, fields.ignored, f"in {checkpoint.name}")
+            self.new_fields(fields, fields.features, fields.ignored, f"in {checkpoint.name}")
 
-    def new_fields(self, features: Iterable[str], ignored: Iterable[str], place: str) -> None:
+    def new_fields(
+        self, fields: Fields, features: Iterable[str], ignored: Iterable[str], place: str
+    ) -> None:
         """Tell the user once of each field, however many checkpoints meet it."""
         were_mixed = self._features & self._ignored
+        takes_text = fields.schema.takes_text
         for names, known, what in (
             (features, self._features, "Features"),
-            (ignored, self._ignored, "Ignoring what is no number"),
+            (ignored, self._ignored, "Text" if takes_text else "Ignoring what is no number"),
         ):
             if new := [name for name in names if name not in known]:
                 log.info(f"{what} ({place}): {listing(new, 40)}")
+                if known is self._ignored and not known and not takes_text:
+                    log.info("To encode text as categories, start anew with --method onehot")
                 known.update(new)
         if mixed := (self._features & self._ignored) - were_mixed:
             log.warning(
@@ -69,13 +78,15 @@ class ProgressLog:
             return
         self._has_checked_features = True
         scalers = [getattr(estimator, "scaler_", estimator) for estimator in learned]
-        filled = {
-            name
-            for scaler in scalers
-            if scaler.n_features_in_
-            for name in scaler.feature_names_in_[scaler.n_samples_seen_ > 0]
-        }
-        if empty := [name for name in self._mode.schema.numeric or () if name not in filled]:
-            log.warning(f"so far, no record has had a number in {listing(empty)}")
+        filled = {name for scaler in scalers for name in _with_values(scaler)}
+        what = "a value" if self._mode.schema.has_categories else "a number"
+        if empty := [name for name in self._mode.schema.named_features if name not in filled]:
+            log.warning(f"so far, no record has had {what} in {listing(empty)}")
         elif not filled:
-            log.warning("so far, no record has had a number in a top-level field")
+            log.warning(f"so far, no record has had {what} in a top-level field")
+
+
+def _with_values(scaler: Transformer) -> Iterator[Hashable]:
+    for statistic, features in learned_by(scaler):
+        if not statistic.takes_whole_table:
+            yield from compress(features.labels(), statistic.has_values(features.width))

@@ -12,10 +12,8 @@ from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, overflow_error
 from streamscale.inputs.block import Block
 from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
-from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.numeric import TOO_LARGE, NumericMapping
 from streamscale.native.compiler import helper, kernel
-
-_TOO_LARGE = "gives a result that is too large for its float type"
 
 
 class Coefficients(NamedTuple):
@@ -30,9 +28,20 @@ class Coefficients(NamedTuple):
     ceiling: Any  # No result is higher.
     fill: Any  # The result for a missing value.
 
+    def mapped(self, slot: int, x: float) -> float:
+        return forward(x, _of_slot(self, slot))
+
+    def unmapped(self, slot: int, y: float) -> float:
+        return _backward(y, _of_slot(self, slot))
+
 
 IDENTITY = Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, -math.inf, math.inf, math.nan)
 _FIELDS = len(IDENTITY)
+
+
+@helper
+def _of_slot(k: Coefficients, i: int) -> Coefficients:
+    return Coefficients(k[0][i], k[1][i], k[2][i], k[3][i], k[4][i], k[5][i], k[6][i], k[7][i])
 
 
 @helper
@@ -63,9 +72,17 @@ def _backward(y: float, k: Coefficients) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(ColumnMapping):
+class Affine(NumericMapping):
     coefficients: Coefficients
     unlearned: Coefficients  # These serve for any column that is not among the features.
+
+    @property
+    def function(self) -> Coefficients:
+        return self.coefficients
+
+    @property
+    def imputes(self) -> bool:
+        return not math.isnan(self.unlearned.fill)
 
     @functools.cached_property
     def _table(self) -> Floats:
@@ -107,7 +124,7 @@ def _apply_dense(block: Block, table: Floats, inverse: bool) -> Block:
     if not all(threads.run_all(work, tasks, is_large(panels))):
         for position, (xs, ys) in enumerate(zip(block.columns(), result.columns(), strict=True)):
             if len(rows := np.flatnonzero(np.isinf(xs) | np.isinf(ys))):
-                raise overflow_error(xs[rows[0]], _TOO_LARGE, block.name_at(position), int(rows[0]))
+                raise overflow_error(xs[rows[0]], TOO_LARGE, block.name_at(position), int(rows[0]))
     return result
 
 
@@ -170,7 +187,7 @@ def _apply_sparse(block: Block, table: Floats, inverse: bool) -> Block:
     if index < len(result.data):
         row = int(np.searchsorted(matrix.indptr, index, side="right")) - 1
         column = block.name_at(int(matrix.indices[index]))
-        raise overflow_error(matrix.data[index], _TOO_LARGE, column, row)
+        raise overflow_error(matrix.data[index], TOO_LARGE, column, row)
     return Block(block.names, block.n_rows, [], result)
 
 

@@ -1,20 +1,22 @@
 """The interface of every mapping, and how it meets the user's containers."""
 
 import abc
+import functools
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Flags, Ints
-from streamscale.errors import CellError, DataError, listing, without_row_number
-from streamscale.inputs.block import Block
-from streamscale.inputs.dispatch import as_chunk
+from streamscale.arrays import Flags
+from streamscale.errors import DataError, NotNumberError, listing, without_row_number
+from streamscale.inputs.block import Chunk, Names, Piece
+from streamscale.inputs.dispatch import as_chunk, as_rows
 from streamscale.inputs.features import Features
-from streamscale.inputs.rows import Row, keys_of
+from streamscale.inputs.outputs import Column, FeatureRows, Outputs, refuse_collisions
+from streamscale.inputs.rows import Row, keys_of, with_outputs
+from streamscale.inputs.table import Table
 from streamscale.schema import Schema
-
-PASS_THROUGH = -1  # In place of a slot: the column stays as it is.
 
 
 class Inputs(NamedTuple):
@@ -24,56 +26,123 @@ class Inputs(NamedTuple):
     features: Features  # Those that were learned.
     has_values: Flags  # For each feature, whether any value of it was learned.
     owner: str  # What messages call the transformer.
-    sparse_error: str | None  # The message that refuses a sparse matrix, or None to accept it.
+    sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
+    all_names: Names = ()  # All columns of the data that was learned, if those are known.
+    lags: bool = False  # The transformer has learned on, so a group may only seem to be unseen.
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnMapping(abc.ABC):
-    """What a transformer has learned, as plain numbers that later learning does not change."""
+    """What a transformer has learned, as plain numbers that later learning does not change.
+
+    Where a method is not `strict`, a feature that was never learned counts as 0, as river expects.
+    """
 
     inputs: Inputs
 
+    @property
     @abc.abstractmethod
-    def apply(self, block: Block, slots: Ints, *, inverse: bool = False) -> Block:
-        """Return a new block of the output. A slot past the features was never learned."""
+    def needs(self) -> Schema:
+        """The columns that a file or a topic must deliver."""
 
-    def transform(self, X: Any, *, inverse: bool = False, strict: bool = True) -> Any:
-        """Return `X` mapped, in the same kind of container.
+    @abc.abstractmethod
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        """Return what becomes of each column that does not pass through."""
 
-        A feature that was never learned is an error if `strict`, and otherwise becomes 0.
-        """
-        inputs, chunk = self.inputs, as_chunk(X)
-        positions = chunk.positions_of(inputs.schema)
-        block = chunk.numbers(positions)
-        slots = inputs.features.match(block, inputs.owner).slots
-        if strict:
-            if chunk.width and not block.width and block.is_ordered:
-                wanted = listing(inputs.schema.numeric or ())
-                raise DataError(f"the data has none of the columns {wanted}")
-            self._refuse_unlearned(block, slots)
-        return chunk.replaced(positions, self.apply(block, slots, inverse=inverse))
+    @abc.abstractmethod
+    def inverted(self, table: Table) -> Outputs:
+        """Return what becomes of each column of an earlier output, on the way back."""
+
+    def output_names(self, name: Hashable) -> Names:
+        """Return the names of the columns that take an input column's place."""
+        return [name]
+
+    def model_columns(self, names: Iterable[Hashable]) -> list[Hashable]:
+        """Return those of some input columns that reach a model, mapped or as plain numbers."""
+        return [name for name in names if name not in self.inputs.schema.keys]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `transform` returns a sparse matrix of the columns that reach a model."""
+        return False
+
+    @functools.cached_property
+    def input_names(self) -> Names:
+        return list(self.inputs.all_names or self.inputs.features.labels())
+
+    def table_of(self, chunk: Chunk, *, inverse: bool = False) -> Table:
+        """Return a chunk with the names that this mapping knows."""
+        features = self.inputs.features
+        if inverse and (chunk.names is None or features.names is None):
+            inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()
+            names = [output for name in inputs for output in self.output_names(name)]
+            features = Features(names, len(names))
+        return Table.of(chunk, self.inputs.schema).named_as(features, self.inputs.owner)
+
+    def feature_rows(self, table: Table, names: Names, *, strict: bool = True) -> FeatureRows:
+        """Return these input columns as a model gets them. An absent one counts as missing."""
+        known = self.inputs.schema.keys
+        whole = table.with_only(
+            [*names, *(key for key in known if key in table and key not in names)]
+        )
+        outputs = self.outputs(whole, strict=strict)
+        try:
+            columns = [outputs.get(name) or Column(name, table.floats(name)) for name in names]
+        except NotNumberError as error:
+            problem = "the column is not numeric, and is not encoded; leave it out, or encode it"
+            raise NotNumberError(problem, error.column, error.row) from None
+        return FeatureRows.of(columns, table.n_rows)
+
+    def refuse_unlearned(self, chunk: Chunk) -> None:
+        """Raise an error if a chunk has a column, or a value, whose feature was never learned."""
+        self.outputs(self.table_of(chunk))
+
+    def refuse_absent(self, table: Table, names: Iterable[Hashable]) -> None:
+        """Raise an error if a frame or an array lacks columns. Dicts may lack any."""
+        if table.is_ordered and (absent := [name for name in names if name not in table]):
+            owner = self.inputs.owner
+            raise DataError(f"{owner} learned {listing(absent)}, which the data does not have")
+
+    def transform(
+        self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
+    ) -> Any:
+        """Return `X` mapped, in the same kind of container unless the output is to be sparse."""
+        rows, in_own_form = as_rows(X, any_shape=False)
+        chunk = as_chunk(rows.toarray() if inverse and hasattr(rows, "toarray") else rows)
+        table = self.table_of(chunk, inverse=inverse)
+        if self.is_sparse and not (inverse or dense):
+            self.refuse_absent(table, names := self.model_columns(self.input_names))
+            self.outputs(table.take(slice(0)), strict=strict)  # This refuses unlearned columns.
+            matrix = self.feature_rows(table, names, strict=strict).matrix()
+            matrix.eliminate_zeros()
+            return matrix
+        outputs = self.inverted(table) if inverse else self.outputs(table, strict=strict)
+        if strict and chunk.width and not outputs and self.needs.named_features:
+            self.refuse_absent(table, self.needs.named_features)
+        refuse_collisions(table, outputs)
+        pieces: list[Piece] = [(at, outputs.get(name)) for at, name in enumerate(table.names or ())]
+        pieces += [(None, output) for name, output in outputs.items() if name not in table]
+        return in_own_form(chunk.assembled(pieces))
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
-        """Return one row mapped. A missing value is left out, and an unlearned feature is 0."""
+        """Return one row mapped. A missing number is left out, as is 0 from a sparse output."""
         keys_of(x)
         with without_row_number():
-            row = self.transform(x, strict=False)
-        is_numeric = self.inputs.schema.is_numeric
-        return {name: y for name, y in row.items() if not (is_numeric(name) and np.isnan(y))}
+            outputs = self.outputs(self.table_of(as_chunk(x)), strict=False)
+        refuse_collisions(x, outputs)
+        (row,) = with_outputs([x], outputs)
+        for output in outputs.values():
+            if isinstance(output, Column) and np.isnan(output.values[0]):
+                row.pop(output.name, None)
+            elif not isinstance(output, Column) and self.is_sparse:
+                for name in output.names:
+                    if not row[name]:
+                        del row[name]
+        return row
 
-    def refuse_unlearned(self, block: Block) -> None:
-        """Raise an error if the block has a column, or a value, whose feature was never learned."""
-        self._refuse_unlearned(block, self.inputs.features.match(block, self.inputs.owner).slots)
 
-    def _refuse_unlearned(self, block: Block, slots: Ints) -> None:
-        owner, is_unknown = self.inputs.owner, slots >= self.inputs.features.width
-        if is_unknown.any():
-            unknown = map(block.name_at, np.flatnonzero(is_unknown).tolist())
-            raise DataError(
-                f"{owner} never learned {listing(unknown)}; leave such columns out, or name the "
-                "features in columns=[...] so that the others pass through"
-            )
-        empty = np.flatnonzero(~self.inputs.has_values[slots])
-        if len(empty) and (found := block.first_value(empty)):
-            problem = f"{owner} knows no value of this column, so it cannot scale one"
-            raise CellError(problem, block.name_at(found[0]), found[1])
+def unlearned_error(owner: str, names: Iterable[Hashable]) -> DataError:
+    return DataError(
+        f"{owner} never learned {listing(names)}; leave such columns out, or name the "
+        "features in columns=[...] so that the others pass through"
+    )

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats, Ints
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import GrowingFeatures, Match
 from streamscale.models import losses
 from streamscale.models.history import History
@@ -58,6 +58,10 @@ class BinaryModel(LinearModel):
     def start(self, match: Match, first_weight: float) -> None:
         """Add the features that are new in a chunk."""
         self.add_features(match, [first_weight, -first_weight][: len(self.weights.coef)])
+
+    def rearrange(self, names: Names, first_weight: float) -> None:
+        """Keep just these features, in this order."""
+        self.reorder_features(names, [first_weight, -first_weight][: len(self.weights.coef)])
 
     def batches(
         self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object

@@ -21,6 +21,7 @@ from streamscale.models.history import History
 from streamscale.models.labels import as_labels, equals
 from streamscale.models.losses import SMALLEST_PROBABILITY, sigmoid
 from streamscale.saving import Saveable
+from streamscale.schema import Schema
 
 _Settings = TypeVar("_Settings")
 _State = TypeVar("_State", bound=State)
@@ -120,10 +121,10 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
 
     def _decide_one(self, x: Row) -> tuple[float, tuple[Any, ...]]:
         plan = self._plan_for(x, False)
-        if plan.run():
+        if plan is not None and plan.run():
             return plan.work.scores.item(0), plan.labels.classes
         with without_row_number():
-            return self._decide(as_chunk([x]), strict=False).item(), plan.labels.classes
+            return self._decide(as_chunk([x]), strict=False).item(), self._model().labels.classes
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """Return the probability of each class. An absent feature counts as missing."""
@@ -149,7 +150,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
 
     @property
     def w(self) -> Floats:
-        """The weights, in the order of `feature_names_in_`."""
+        """The weights, in the order of the layer's `feature_names_in_`."""
         return np.array(self._model().coef[0])
 
     @property
@@ -177,7 +178,7 @@ class Classifier(Saveable[_Settings, _State], MiniBatchClassifier):
         points = history.points(0)
         if history.steps % 2**history.path_halvings:
             points.append(self.w)
-        path = np.full((len(points), self.n_features_in_), settings_of(self._layer()).first_weight)
+        path = np.full((len(points), len(self.w)), settings_of(self._layer()).first_weight)
         for row, point in zip(path, points, strict=True):
             row[: len(point)] = point
         return path
@@ -214,8 +215,15 @@ class Predictions(NamedTuple):
     probability: Floats  # Of the positive label.
 
 
-def predictions_of(model: Classifier[Any, Any], block: Block) -> Predictions:
-    z = model.decision_function(block)
+def needs_of(model: Classifier[Any, Any]) -> Schema:
+    """Return the columns that a file or a topic must deliver to a model."""
+    state = fitted_state(model)
+    schema: Schema = state.needs if hasattr(state, "needs") else state.features.schema
+    return schema
+
+
+def predictions_of(model: Classifier[Any, Any], chunk: Chunk) -> Predictions:
+    z = model.decision_function(chunk)
     return Predictions(model.classes_[np.where(z > 0, -1, 0)], sigmoid(z))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import NONE, Floats, Ints, copied_into
 from streamscale.errors import CellError, overflow_error
 from streamscale.estimator import State
-from streamscale.inputs.block import Block
+from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import GrowingFeatures, Match
 from streamscale.models import sgd
 from streamscale.models.history import History
@@ -88,6 +88,23 @@ class LinearModel(State):
         if not self.history.steps:
             self.history.path[0], self.history.path_widths[0] = self.weights.coef, match.width
 
+    def reorder_features(self, names: Names, first_weights: Sequence[float]) -> None:
+        """Keep just these features, in this order. Every array that changes is a new one."""
+        self.invalidate()
+        slots = np.array([self.features.slots.get(name, NONE) for name in names], np.int64)
+        (places,), first = np.nonzero(slots != NONE), np.array(first_weights)[:, None]
+        old, new = self.weights, zero_weights(len(self.weights.coef), len(names))
+        new.coef[:, : len(names)] = first
+        path = np.repeat(new.coef[None], len(self.history.path), axis=0)
+        is_recorded = slots[places] < self.history.path_widths[:, None, None]
+        path[..., places] = np.where(is_recorded, self.history.path[..., slots[places]], first)
+        for target, source in (new.coef, old.coef), (new.coef_squares, old.coef_squares):
+            target[:, places] = source[:, slots[places]]
+        self.weights = old._replace(coef=new.coef, coef_squares=new.coef_squares)
+        widths = np.full(len(path), len(names))
+        self.history = self.history._replace(path=path, path_widths=widths, width=len(names))
+        self.features = GrowingFeatures(names, len(names))
+
     def make_room(self, steps: int) -> None:
         """Let the history hold so many more steps."""
         capacity = self.weights.coef.shape[1]
@@ -107,7 +124,7 @@ class LinearModel(State):
         """Take a step for each row of a batch: in turn, or all of its block in a given order."""
         self.make_room(batch.n_steps)
         learner = self.learner(loss, optimizer)
-        for part, rows in _pieces(batch.block, batch.slots, batch.first, batch.last, order is None):
+        for part, rows in pieces(batch.block, batch.slots, batch.first, batch.last, order is None):
             weights = None if batch.weights is None else batch.weights[part]
             if (row := sgd.train(learner, rows, order, batch.targets[part], weights)) != NONE:
                 raise error_in_row(batch.block, part.start + row, STEP_OVERFLOWS)
@@ -119,7 +136,7 @@ class LinearModel(State):
     def scores(self, block: Block, slots: Ints) -> Floats:
         """Return w.x + b, of shape (rows, outputs)."""
         scores = np.empty((block.n_rows, len(self.weights.coef)))
-        for part, rows in _pieces(block, slots, 0, block.n_rows, True):
+        for part, rows in pieces(block, slots, 0, block.n_rows, True):
             sgd.score_rows(self.weights, rows, self.workspace(), scores[part])
         for row in np.flatnonzero(~np.isfinite(scores).all(axis=1)).tolist():
             if np.isnan(scores[row]).any() or np.isinf(block.row_major(row, row + 1)).any():
@@ -127,7 +144,7 @@ class LinearModel(State):
         return scores
 
 
-def _pieces(
+def pieces(
     block: Block, slots: Ints, first: int, last: int, may_cut: bool
 ) -> Iterator[tuple[slice, DenseRows | SparseRows]]:
     """Yield a range of rows as the kernels take them: whole, unless they must be converted."""

@@ -1,6 +1,6 @@
-"""The state of `ScaledClassifier`: a scaler and a layer that learn together, row by row."""
+"""The state of `ScaledClassifier`: an affine scaler and a layer that learn together, row by row."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,18 +9,21 @@ from streamscale.errors import CellError, DataError
 from streamscale.estimator import State, fitted_state, settings_of
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features
-from streamscale.mappings.base import PASS_THROUGH
+from streamscale.mappings.affine import Affine
+from streamscale.mappings.numeric import PASS_THROUGH
 from streamscale.models import sgd, streaming
 from streamscale.models.binary import BinaryModel
 from streamscale.models.layer import SingleLayer
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, dense_rows, error_in_row, zero_weights
 from streamscale.models.rows import ModelPlan
 from streamscale.rollback import Rollback, Undo, restoring
-from streamscale.scalers.base import Scaler, recipe_of, statistic_of
+from streamscale.scalers.base import Scaler, recipe_of
+from streamscale.scalers.numeric import statistic_of
+from streamscale.schema import Schema
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.storage import Document
-from streamscale.transformers.state import current_state, mapping_of, sparse_error_of
+from streamscale.transformers.state import current_state, mapping_of
 
 OWNER = "ScaledClassifier"
 
@@ -38,6 +41,11 @@ class Pipeline(State):
     @property
     def features(self) -> Features:  # type: ignore[override]
         return self.model.features
+
+    @property
+    def needs(self) -> Schema:
+        """The columns that a file or a topic must deliver."""
+        return self.features.schema
 
     def export(self) -> Document:
         rows, *running = self.tally.item()
@@ -80,7 +88,7 @@ class Pipeline(State):
     def scaled(self, block: Block) -> Block:
         """Return an aligned block as the layer gets it."""
         slots = np.arange(block.width) if block.names is None else self.scaler_slots(block.names)
-        return mapping_of(self.scaler).apply(block.as_float64(), slots)
+        return cast(Affine, mapping_of(self.scaler)).apply(block.as_float64(), slots)
 
     def learn(
         self, block: Block, y: Any, classes: Any, weights: Floats | None, freeze_after: int
@@ -90,7 +98,7 @@ class Pipeline(State):
         match = model.features.match(block, OWNER)
         undo: list[Undo] = [model.snapshot(match.slots), restoring(self.tally)]
         if learns_scaler := not self.scaler.frozen:
-            if block.sparse is not None and (problem := sparse_error_of(self.scaler)):
+            if block.sparse is not None and (problem := settings_of(self.scaler).sparse_error):
                 raise DataError(problem)
             if weights is not None:
                 statistic_of(self.scaler).check_weights(weights)

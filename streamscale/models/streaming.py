@@ -11,8 +11,8 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.mappings.affine import forward
 from streamscale.models import losses, sgd
-from streamscale.models.history import has_room_for_call
-from streamscale.native.compiler import helper, row_kernel
+from streamscale.models.history import add_loss, add_step, has_room_for_call
+from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.scalers.formula import Scaling, derive, scale_values
 from streamscale.stats import rowwise
 
@@ -88,4 +88,25 @@ def predict_and_learn(
         sums.metric += weight * metric
         sums.loss += weight * (value - math.log(likelihood))
     learner.history.counts[0].calls += counts_as_call
+    return NONE
+
+
+@kernel
+def predict_and_step(
+    learner: sgd.Learner, tally: Records, rows: Any, targets: Floats, weights: Floats
+) -> int:
+    """Do the same for rows that are mapped already. Return a row that overflowed, or NONE."""
+    sums, scores = tally[0], learner.work.scores
+    for index in range(len(targets)):
+        target, weight = targets[index], weights[index]
+        if weight == 0.0:
+            continue
+        values, slots = sgd.row(rows, index)
+        value, likelihood = sgd.step(learner, values, slots, target, weight)
+        loss = weight * (value - math.log(likelihood))
+        if not add_loss(learner.history, loss, weight):
+            return index
+        add_step(learner.history, learner.weights.coef)
+        sums.rows, sums.weight, sums.loss = sums.rows + 1, sums.weight + weight, sums.loss + loss
+        sums.metric += weight * losses.metric(learner.loss, scores, target)  # From before the step.
     return NONE

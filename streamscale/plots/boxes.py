@@ -11,8 +11,8 @@ from streamscale.estimator import is_fitted
 from streamscale.inputs.block import Names
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
-from streamscale.scalers.base import Scaler
 from streamscale.scalers.robust import RobustScaler, quantiles_of
+from streamscale.transformers.base import Transformer
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 _THINNEST_BOX = 1 / 150  # This is a share of the length of a linear axis.
@@ -34,12 +34,16 @@ def box_plot(
     """
     reader = sampling.ColumnReader(sampling.chosen(columns), scaler, style.MOST_ROWS)
     mapping = reader.mapping
+    if isinstance(data, Transformer) and reader.whole_mapping is not mapping:
+        raise SettingsError("this scaler maps whole rows, so pass the rows first, then the scaler")
     if isinstance(data, RobustScaler):
         seen = data
         if columns is None and mapping is None:
             reader = sampling.ColumnReader(None, seen, style.MOST_ROWS)
-    elif isinstance(data, Scaler):
-        raise SettingsError(f"{data} keeps no quantiles; pass the rows first, then the scaler")
+    elif isinstance(data, Transformer):
+        raise SettingsError(
+            f"{data} keeps no quantiles to draw; pass the rows first, then the scaler"
+        )
     else:
         seen = RobustScaler()
         for block in reader.blocks(data):
@@ -58,7 +62,8 @@ def box_plot(
     ax = style.prepared(ax, "x", style.size_for(len(names), 7.5))
     _draw(ax, quantiles)
     style.name_rows(ax, names, known)
-    title = "Before scaling" if mapping is None else f"After {mapping.inputs.owner}"
+    applied = reader.whole_mapping
+    title = "Before scaling" if applied is None else f"After {applied.inputs.owner}"
     if len(names) < (total := len(reader.candidates)):
         title += f", {len(names)} of {total:,} columns"
     ax.set_title(title)

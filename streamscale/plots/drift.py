@@ -1,11 +1,11 @@
 """Drift by column."""
 
-import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from streamscale.drift.wording import changes, row_name
 from streamscale.errors import DataError, SettingsError
 from streamscale.inputs.block import Names
 from streamscale.plots import sampling, style
@@ -14,7 +14,7 @@ from streamscale.plots.style import GREY, ORANGE, PALE_BLUE
 if TYPE_CHECKING:
     import pandas as pd
 
-_NEEDED = {"shift", "spread_ratio", "outside", "missing_change", "severity", "drifted"}
+_NEEDED = {"count", "severity", "drifted"}
 _LONGEST_LINEAR, _LONGEST = 20.0, 1e6
 
 
@@ -32,8 +32,14 @@ def drift_bars(
         raise SettingsError("table must be the frame that scaler.drift(data) returns")
     if not len(table):
         raise DataError("there is nothing to draw: the table is empty")
-    shown, names = table, sampling.chosen(columns)
-    if names is not None:
+    shown, names, noun = table, sampling.chosen(columns), "columns"
+    if table.index.nlevels == 2:
+        own, noun = table.index.get_level_values(1), "columns of groups"
+        sampling.positions(names or (), list(own), "the table has no")
+        labels = [row_name({"group": group, "name": name}) for group, name in table.index]
+        table = table.set_axis(labels)
+        shown, names = table[own.isin(names or own)], None
+    elif names is not None:
         shown = table.iloc[sampling.positions(names, list(table.index), "the table has no")]
     shown = shown.sort_values("severity", ascending=False, kind="stable")
     shown = shown.head(len(names) if names else style.MOST_ROWS)
@@ -53,27 +59,10 @@ def drift_bars(
             text = f"off the scale: {measures['severity']:.3g}"
             style.note(ax, text, edge, row, leftwards=True, color="white")
         color = ax.yaxis.label.get_color() if measures["drifted"] else GREY
-        style.note(ax, _changes(measures), 1, row, xycoords=ax.get_yaxis_transform(), color=color)
+        style.note(ax, changes(measures), 1, row, xycoords=ax.get_yaxis_transform(), color=color)
     style.name_rows(ax, list(shown.index), list(table.index))
-    title = f"Drift in {int(table['drifted'].sum()):,} of {len(table):,} columns"
+    title = f"Drift in {int(table['drifted'].sum()):,} of {len(table):,} {noun}"
     is_cut = names is None and len(shown) < len(table)
     ax.set_title(f"{title}, the worst {len(shown)} shown" if is_cut else title)
     ax.set_xlabel("severity (above 1 is drift)")
     return ax
-
-
-def _changes(measures: dict[str, Any]) -> str:
-    shift, ratio = measures["shift"], measures["spread_ratio"]
-    if math.isnan(shift):
-        parts = ["no values to compare"]
-    elif math.isinf(shift) or math.isinf(ratio):
-        parts = ["was constant"]
-    else:
-        moved = f"{shift:+z.2f}" if abs(shift) < 100 else f"{shift:+.3g}"
-        times = f"{ratio:.2f}" if 0.1 <= ratio < 100 else f"{ratio:.3g}"
-        parts = [f"mean {moved} sd", f"spread \N{MULTIPLICATION SIGN}{times}"]
-    if measures["outside"] >= 0.02:
-        parts.append(f"{measures['outside']:.0%} outside")
-    if abs(measures["missing_change"]) >= 0.01:
-        parts.append(f"missing {measures['missing_change']:+.0%}")
-    return ", ".join(parts)

@@ -13,6 +13,7 @@ from streamscale.inputs.dispatch import as_chunk, chunks_of
 from streamscale.inputs.features import Features, GrowingFeatures
 from streamscale.jobs.common import loaded, scaler_of
 from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.numeric import NumericMapping
 from streamscale.schema import Schema
 from streamscale.transformers.state import checked_columns, mapping_of
 
@@ -35,6 +36,22 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
     return [places[name] for name in names]
 
 
+def scaled_by(mapping: ColumnMapping) -> list[Hashable]:
+    """Return the numeric columns that a mapping has learned."""
+    if isinstance(mapping, NumericMapping):
+        return list(mapping.inputs.features.labels())
+    return list(filter(mapping.needs.is_numeric, mapping.input_names))
+
+
+def _mapped(mapping: Any, chunk: Chunk, names: Names) -> Block:
+    """Return some numeric columns as mapped, with NaN for a missing value even if it is imputed."""
+    table = mapping.table_of(chunk)
+    names = [name for name in names if name in table]
+    values = mapping.feature_rows(table, names, strict=False).values
+    raw = table.with_only(names).numbers(None).matrix()
+    return Block.of_matrix(names, np.where(np.isnan(raw), np.nan, values))
+
+
 class ColumnReader:
     """Reads `columns`, or else the first `most` of the scaler's columns or of the data's."""
 
@@ -42,12 +59,15 @@ class ColumnReader:
         """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
         self._owner = owner = loaded(owner)
         scaler = None if owner is None else scaler_of(owner)
-        self.mapping = None if scaler is None else mapping_of(scaler)
+        mapping = self.whole_mapping = None if scaler is None else mapping_of(scaler)
+        # The blocks are still to be scaled by this. Any other mapping has been applied to them.
+        self.mapping = mapping if isinstance(mapping, NumericMapping) else None
         self._is_open = columns is None and scaler is None
         self._most = most if columns is None else len(columns)
-        self.candidates = dict.fromkeys(columns or ([] if scaler is None else names_in(scaler)))
-        if scaler is not None:
-            positions(list(self.candidates), names_in(scaler), "the scaler never learned")
+        self.candidates = dict.fromkeys(columns or ([] if mapping is None else scaled_by(mapping)))
+        if mapping is not None:
+            lack = "the scaler never learned" if self.mapping else "the scaler does not scale"
+            positions(list(self.candidates), scaled_by(mapping), lack)
 
     @property
     def names(self) -> list[Hashable]:
@@ -55,7 +75,9 @@ class ColumnReader:
 
     def blocks(self, data: Any) -> Iterator[Block]:
         for chunk in map(as_chunk, chunks_of(data)):
-            if chunk.n_rows:
+            if chunk.n_rows and self.whole_mapping is not self.mapping:
+                yield _mapped(self.whole_mapping, chunk, self.names)
+            elif chunk.n_rows:
                 chunk = self._named(chunk)
                 if self._is_open:
                     self.candidates.update(dict.fromkeys(chunk.names or ()))
@@ -107,7 +129,7 @@ class Sample:
         return self._rows[:, positions(names, self.names, lack)]
 
 
-def scaled(mapping: ColumnMapping, names: Names, rows: Floats) -> Floats:
+def scaled(mapping: NumericMapping, names: Names, rows: Floats) -> Floats:
     """Return the rows scaled, with NaN for a missing value and for a column that learned none."""
     slots = np.array(positions(names, mapping.inputs.features.labels(), "the scaler never learned"))
     result = mapping.apply(Block.of_matrix(names, rows), slots).matrix()

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Names
-from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, ORANGE
 
@@ -34,7 +34,10 @@ def train_test_scatter(
     for sample, data in zip(samples, (train, test), strict=True):
         for block in reader.blocks(data):
             sample.add(block)
-    return draw_samples(*samples, reader.mapping, reader.names, ax)
+    ax = draw_samples(*samples, reader.mapping, reader.names, ax)
+    if scaler is not None:
+        style.name_axes(ax, reader.names, samples[0].names, "{}, scaled")
+    return ax
 
 
 def pair(columns: Any) -> list[Hashable] | None:
@@ -47,7 +50,7 @@ def pair(columns: Any) -> list[Hashable] | None:
 def draw_samples(
     train: sampling.Sample,
     test: sampling.Sample,
-    mapping: ColumnMapping | None,
+    mapping: NumericMapping | None,
     names: Names,
     ax: Axes | None,
 ) -> Axes:

@@ -27,7 +27,7 @@ def weight_path(
     label : The path's name in a legend, for several paths on one Axes.
     """
     model = _model_of(model)
-    known = sampling.names_in(model)
+    known = sampling.names_in(getattr(model, "layer_", model))
     if len(known) < 2:
         raise DataError("a path needs two weights, and the model has only one")
     names = pair(columns) or [known[i] for i in np.argsort(-abs(model.w), kind="stable")[:2]]

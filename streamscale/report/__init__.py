@@ -28,6 +28,6 @@ def reporting(
     common.check_output(path, [*paths, *test_paths, saved])
     report = Report(paths, test_paths, saved)
     # Opened first, so that a folder that cannot be written to stops the job before it starts.
-    with storage.atomic_write(path) as file, tap.listening(report.watch):
+    with storage.atomic_write(path) as file, tap.listening(report.rows.watch):
         yield report
         file.write(report.page.encode())

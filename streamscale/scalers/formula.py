@@ -17,9 +17,11 @@ from streamscale import settings
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import SettingsError
 from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
-from streamscale.mappings.base import PASS_THROUGH, Inputs
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.numeric import PASS_THROUGH
 from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.native.dicts import write_dict
+from streamscale.scalers.numeric import NumericRecipe
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import NumericStatistic
@@ -57,13 +59,14 @@ class Scaling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AffineRecipe:
+class AffineRecipe(NumericRecipe):
     formula: Any
     statistic: NumericStatistic = field(default_factory=RunningMoments, compare=False)
     feature_range: tuple[float, float] = (0.0, 1.0)  # Where the center and center + scale go.
     clip: tuple[float, float] = UNCLIPPED  # The lowest result and the highest.
     keeps_zeros: bool = False  # True only if the center is always 0.
-    impute: bool = False  # `Scaler` sets this from the setting of the same name.
+    ddof: float = 0.0
+    impute: bool = False
 
     def __post_init__(self) -> None:
         methods = {name for name, member in vars(type(self.formula)).items() if isfunction(member)}

@@ -7,9 +7,10 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, description_of, divisors_of, statistic_of
+from streamscale.scalers.base import Scaler, divisors_of
 from streamscale.scalers.formula import AffineRecipe, symmetric_clip
-from streamscale.stats.quantiles import QuantileSketches
+from streamscale.scalers.numeric import description_of, statistic_of
+from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.stats.rowwise import Summary
 
 
@@ -39,7 +40,7 @@ def robust_recipe(scaler: "RobustScaler") -> AffineRecipe:
         )
     return AffineRecipe(
         formula,
-        QuantileSketches(lower / 100, upper / 100),
+        QuantileSketches(SketchSettings(lower / 100, upper / 100)),
         clip=symmetric_clip(scaler.clip),
         keeps_zeros=not formula.with_centering,
     )

@@ -3,14 +3,13 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.inputs.block import Names
-from streamscale.scalers.base import Scaler, description_of, divisors_of, recipe_of
+from streamscale.scalers.base import Scaler, divisors_of, recipe_of
 from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
+from streamscale.scalers.numeric import description_of
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
 
@@ -47,7 +46,9 @@ def standard_recipe(scaler: "StandardScaler") -> AffineRecipe:
     else:
         statistic = DecayedMoments(settings.positive("halflife", scaler.halflife))
     clip = symmetric_clip(scaler.clip)
-    return AffineRecipe(formula, statistic, clip=clip, keeps_zeros=not formula.with_mean)
+    return AffineRecipe(
+        formula, statistic, clip=clip, keeps_zeros=not formula.with_mean, ddof=formula.ddof
+    )
 
 
 class StandardScaler(Scaler, recipe=standard_recipe):
@@ -97,13 +98,7 @@ class StandardScaler(Scaler, recipe=standard_recipe):
     @property
     def var_(self) -> Floats:
         """The variance, which divides by count - `ddof`, or NaN unless that is above 0."""
-        moments, ddof = description_of(self).moments, recipe_of(self).formula.ddof
-        if not ddof:
-            return np.array(moments.var)
-        freedom = (moments.weight - ddof) + moments.weight_low
-        with np.errstate(over="ignore"):
-            factor = moments.weight / np.where(moments.weight > ddof, freedom, np.nan)
-            return np.array(moments.var * factor)
+        return description_of(self).variance(recipe_of(self).ddof)
 
     @property
     def scale_(self) -> Floats | None:

@@ -70,10 +70,11 @@ class DecayedMoments(NumericStatistic):
         change = math.expm1(_LOG_HALF / halflife)
         return DecayArrays(empty_table(capacity), np.zeros(1, np.int64), last_row, halflife, change)
 
-    def describe(self, width: int) -> Description:
-        plain, halflife = super().describe(width), self.arrays.halflife
+    def describe(self, width: int, rows: Ints | None = None) -> Description:
+        plain, halflife = super().describe(width, rows), self.arrays.halflife
+        ages = (self.rows if rows is None else rows) - self.arrays.last_row[:width]
         with np.errstate(all="ignore"):
-            weight = plain.weight * np.exp2((self.arrays.last_row[:width] - self.rows) / halflife)
+            weight = plain.weight * np.exp2(-ages / halflife)
         # This is Kish's effective size, (sum of weights)**2 / sum of squared weights, at its limit.
         most = 1 / math.tanh(-_LOG_HALF / halflife / 2)
         return plain._replace(weight=weight, sample_size=plain.sample_size.clip(max=most))

@@ -9,7 +9,7 @@ from streamscale.arrays import NONE, Flags, Floats, Ints, copied_into
 from streamscale.errors import CellError, DataError, overflow_error
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
-from streamscale.rollback import Rollback, Undo, in_turn, restoring
+from streamscale.rollback import Rollback, Undo, in_turn, restoring, restoring_attributes
 from streamscale.stats import rowwise
 from streamscale.stats.statistic import Statistic
 from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, empty_table, fields_of
@@ -25,6 +25,27 @@ class Description(NamedTuple):
     missing: Ints
     others: dict[str, Floats]  # What else a summary should show.
 
+    def variance(self, ddof: float) -> Floats:
+        """Return the variance that divides by count - `ddof`, or NaN unless that is above 0."""
+        moments = self.moments
+        if not ddof:
+            return np.array(moments.var)
+        freedom = (moments.weight - ddof) + moments.weight_low
+        with np.errstate(over="ignore"):
+            factor = moments.weight / np.where(moments.weight > ddof, freedom, np.nan)
+            return np.array(moments.var * factor)
+
+    def summary(self, ddof: float = 0.0) -> dict[str, Any]:
+        """Return the columns of a scaler's `summary()`."""
+        return {
+            "count": self.weight,
+            "missing": self.missing,
+            "mean": self.moments.mean,
+            "std": np.sqrt(self.variance(ddof)),
+            "min": self.moments.min,
+            "max": self.moments.max,
+        } | self.others
+
 
 class SummaryArrays(NamedTuple):
     table: Floats
@@ -36,6 +57,9 @@ class NumericStatistic(Statistic):
     That has a `table` of moments, and `rows`, an array of one count. Its other arrays have a first
     axis of slots. A chunk may replace the tuple, so code that holds it must then take it again.
     """
+
+    has_sketches = False
+    settings_in_words = "halflife, window_size or quantile_range"
 
     def __init__(self, *parameters: Any) -> None:
         self.parameters: tuple[Any, ...] = parameters
@@ -65,8 +89,9 @@ class NumericStatistic(Statistic):
     def _copy(self, width: int, *room: int) -> Any:
         """Return a copy of `arrays` with room for `width` slots."""
         capacity = len(self.arrays.table)
-        # Doubling lets each new column cost constant time.
-        larger = self._allocate(capacity if width <= capacity else max(width, 2 * capacity), *room)
+        if width > capacity:  # Growing by a share lets each new column cost constant time.
+            capacity = max(width, capacity + capacity // 4)
+        larger = self._allocate(capacity, *room)
         self._copy_into(larger)
         return larger
 
@@ -92,18 +117,45 @@ class NumericStatistic(Statistic):
                 part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
                 row, at = rowwise.learn_rows(self.arrays, matrix, match.slots, part, staged)
                 if row != NONE:
-                    raise variance_error(matrix[row, at], block.name_at(at), start + row)
+                    raise self.error_for(matrix[row, at], block.name_at(at), start + row)
+
+    def update_within(
+        self, rollback: Rollback, block: Block, match: Match, weights: Floats | None
+    ) -> None:
+        self.reserve_within(rollback, match, block.n_rows)
+        self.update(block, match, weights)
+
+    def reserve_within(self, rollback: Rollback, match: Match, n_rows: int) -> None:
+        """Make room for some rows in these columns, and let the rollback undo their learning."""
+        rollback.add(restoring_attributes(self, "arrays"))
+        before = self.arrays
+        self.reserve(match, n_rows)
+        if self.arrays is before:  # Otherwise the old arrays are all the copy that is needed.
+            rollback.add(self.snapshot(match.slots, n_rows))
+
+    def error_for(self, value: float, column: Hashable, row: int | None) -> CellError:
+        """Return the error for a value that `rowwise.stage` has refused."""
+        return variance_error(value, column, row)
 
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
         """Learn a chunk faster than row by row, or return False and change nothing. Its rows are
         then learned in turn, which also finds the one that is at fault."""
         return False
 
+    def _by_slot(self) -> dict[str, Any]:
+        """Return those of `arrays` whose first axis is the slots."""
+        fields = self.arrays._asdict().items()
+        return {name: a for name, a in fields if isinstance(a, np.ndarray) and name != "rows"}
+
     def snapshot(self, slots: Ints, n_rows: int) -> Undo:
-        arrays = self.arrays
-        by_slot = [a for a in arrays if isinstance(a, np.ndarray) and a is not arrays.rows]
-        steps = [restoring(array, slots) for array in by_slot]
-        return in_turn(*steps, restoring(arrays.rows), lambda: setattr(self, "arrays", arrays))
+        """Return a function that undoes the learning of up to `n_rows` rows in these slots. It
+        copies only what those rows can change, so it serves where a whole copy would be slow."""
+        steps = [restoring(array, slots) for array in self._by_slot().values()]
+        return in_turn(*steps, restoring(self.arrays.rows), restoring_attributes(self, "arrays"))
+
+    def arrays_at(self, slots: Ints | slice) -> Any:
+        """Return `arrays` with just these slots, in this order."""
+        return self.arrays._replace(**{name: a[slots] for name, a in self._by_slot().items()})
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         raise DataError(
@@ -114,12 +166,14 @@ class NumericStatistic(Statistic):
     def has_values(self, width: int) -> Flags:
         return np.array(fields_of(self.arrays.table)["weight"][:width] > 0)
 
-    def describe(self, width: int) -> Description:
+    def describe(self, width: int, rows: Ints | None = None) -> Description:
+        """`rows` says how many rows each slot has met, where the slots belong to several groups."""
         table = self.arrays.table[:width]
         weight, present = (fields_of(table)[name].copy() for name in ("weight", "present"))
         moments: Any = Moments(*np.where(weight > 0, table.T, np.nan))
         moments.var[moments.var < SMALLEST_NORMAL] = 0.0
-        return Description(moments, weight, present, self.rows - present.astype(np.int64), {})
+        missing = (self.rows if rows is None else rows) - present.astype(np.int64)
+        return Description(moments, weight, present, missing, {})
 
     def export(self, width: int) -> Document:
         fields = fields_of(self.arrays.table[:width].copy())
@@ -127,10 +181,11 @@ class NumericStatistic(Statistic):
 
     def restore(self, saved: Document, width: int) -> None:
         nulls = {"min": EMPTY.min, "max": EMPTY.max}
-        columns = [saved_floats(saved, key, width, null=nulls.get(key)) for key in Moments._fields]
+        saved_floats(saved, "weight", width)  # A wrong width must be found before it is allocated.
         self.arrays = self._allocate(width)
         self.arrays.rows[0] = saved_count(saved, "rows")
-        self.arrays.table[:] = np.transpose(columns)
+        for key, column in zip(Moments._fields, self.arrays.table.T, strict=True):
+            column[:] = saved_floats(saved, key, width, null=nulls.get(key))
         moments: Any = Moments(*self.arrays.table.T)
         seen = moments.present > 0
         require((moments.var >= 0).all(), "a variance is negative")

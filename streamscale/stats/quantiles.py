@@ -1,14 +1,14 @@
-"""The statistic of `RobustScaler`: moments, and a quantile sketch of each column."""
+"""Moments and a quantile sketch of each column, for the robust, quantile and power scalers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import NONE, Floats, Ints, Records
-from streamscale.errors import CellError
+from streamscale.arrays import NONE, Floats, Ints, Records, copied_into
+from streamscale.errors import CellError, not_positive
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel, method
@@ -23,14 +23,32 @@ from streamscale.stats.rowwise import (
     summary,
     summary_of,
 )
-from streamscale.stats.sketch import HEADER, MOST_KNOTS, Sketch
+from streamscale.stats.sketch import HEADER, MOST_KNOTS, Resolution, Sketch
 from streamscale.stats.welford import empty_table, fields_of, read
 from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
 _FIRST_ROOM = 128
+_SEARCHES_AT_ONCE = 32
+_TILE_ROWS = 1 << 14  # So many rows of a row-major matrix stay in the cache for all its columns.
 _MOST_WEIGHT = 1_000_000
 _TRACKED = np.dtype([("lower", np.float64), ("median", np.float64), ("upper", np.float64)])
+
+
+class SketchSettings(NamedTuple):
+    lower_share: float = 0.25  # The quantiles at these two shares, and the median, are tracked.
+    upper_share: float = 0.75
+    fine_tails: bool = False
+    is_positive: bool = False  # If so, a value of 0 or less is refused.
+
+
+class Knots(NamedTuple):
+    """The knots of several sketches end to end. Those of slot i begin at `starts[i]`."""
+
+    starts: Ints
+    values: Floats
+    at: Ints
+    between: Ints
 
 
 class SketchArrays(NamedTuple):
@@ -43,16 +61,21 @@ class SketchArrays(NamedTuple):
     tracked: Records  # Each slot's three quantiles, kept so that reading them moves no cursor.
     lower_share: float
     upper_share: float
+    resolution: Resolution
+    bound: float  # Every value must be above this.
     spare: Any = None  # A `Sketch` for `peek` to work in.
 
     def sketch(self, slot: int) -> Sketch:
         header = self.headers[slot : slot + 1]
-        return Sketch(self.values[slot], self.at[slot], self.between[slot], header)
+        return Sketch(self.values[slot], self.at[slot], self.between[slot], header, self.resolution)
 
     def stage(self, row: StagedRow) -> int:
         for position in range(len(row.slots)):
-            if self.headers[row.slots[position]].knots == self.values.shape[1] < MOST_KNOTS:
+            knots = self.headers[row.slots[position]].knots
+            if knots == self.values.shape[1] < self.resolution.most_knots:
                 return position  # `reserve` has to make room first.
+            if row.values[position] <= self.bound:
+                return position
         return stage_moments(self.table, row)
 
     def commit(self, row: StagedRow) -> None:
@@ -73,7 +96,7 @@ class SketchArrays(NamedTuple):
             tracked = self.tracked[slot]
             return summary_of(moments, tracked.lower, tracked.median, tracked.upper)
         sketch = _sketch(self, slot)
-        will_thin = sketch.header[0].knots == MOST_KNOTS
+        will_thin = sketches.is_full(sketch)
         if will_thin:  # That cannot be undone, so it is done on a copy.
             sketches.copy(sketch, self.spare)
             sketch = self.spare
@@ -112,11 +135,11 @@ def _track(arrays: SketchArrays, slot: int) -> None:
 
 
 @kernel
-def _learn_column(arrays: SketchArrays, slot: int, column: Floats, weights: Floats) -> None:
+def _learn_column(
+    arrays: SketchArrays, slot: int, column: Floats, weights: Floats, found: Ints
+) -> None:
     sketch = _sketch(arrays, slot)
-    for row in range(len(column)):
-        if not math.isnan(column[row]) and weights[row] > 0.0:
-            sketches.insert(sketch, column[row], int(weights[row]))
+    sketches.insert_all(sketch, column, weights, found)
     if sketch.header[0].knots:
         _track(arrays, slot)
 
@@ -128,69 +151,110 @@ def _replace_by_quantiles(sketch: Sketch, shares: Floats) -> None:
 
 
 def _put(arrays: SketchArrays, slot: int, sketch: Sketch) -> None:
-    for target, knots in zip(arrays.sketch(slot), sketches.knots_of(sketch), strict=False):
+    for target, knots in zip(arrays.sketch(slot)[:3], sketches.knots_of(sketch), strict=True):
         target[: len(knots)] = knots
     arrays.headers[slot] = sketch.header[0]
-    _learn_column(arrays, slot, np.empty(0), np.empty(0))  # This tracks its quantiles.
+    nothing = np.empty(0), np.empty(0), np.empty(0, np.int64)
+    _learn_column(arrays, slot, *nothing)  # This tracks its quantiles.
 
 
 class QuantileSketches(NumericStatistic):
-    """It takes two shares, and tracks their quantiles and the median. A row of weight 3 counts as
-    three rows. The arrays have room for as many knots as the fullest sketch needs."""
+    """`QuantileSketches(SketchSettings(...))`. A row of weight 3 counts as three rows. The arrays
+    have room for as many knots as the fullest sketch may need."""
 
     arrays: SketchArrays
+    has_sketches = True
+    settings_in_words = "method or quantile_range"
 
-    def _allocate(self, capacity: int, knots: int = 0) -> SketchArrays:
+    def _most_knots(self, width: int) -> int:
+        """Return how many knots each of `width` sketches may have."""
+        return MOST_KNOTS
+
+    def _allocate(self, capacity: int, knots: int = 0, most: int = MOST_KNOTS) -> SketchArrays:
         moments = empty_table(capacity), np.zeros(1, np.int64)
         values, (at, between) = np.zeros((capacity, knots)), np.zeros((2, capacity, knots), int)
         records = np.zeros(capacity, HEADER), np.zeros(capacity, _TRACKED)
-        lower, upper = self.parameters
-        return SketchArrays(*moments, values, at, between, *records, lower, upper)
+        lower, upper, fine_tails, is_positive = self.parameters[0]
+        rules = Resolution(most, fine_tails), 0.0 if is_positive else -math.inf
+        return SketchArrays(*moments, values, at, between, *records, lower, upper, *rules)
+
+    def _copy_into(self, larger: SketchArrays) -> None:
+        # Room that was never used stays untouched, and so takes no memory.
+        old, knots = self.arrays, self.arrays.headers["knots"]
+        most = larger.resolution.most_knots
+        used = np.s_[
+            : np.max(np.flatnonzero(knots), initial=-1) + 1, : min(knots.max(initial=0), most)
+        ]
+        for name in ("values", "at", "between"):
+            copied_into(getattr(larger, name), getattr(old, name)[used])
+        for name in ("table", "rows", "headers", "tracked"):
+            copied_into(getattr(larger, name), getattr(old, name))
+        for slot in np.flatnonzero(knots > most).tolist():
+            fewer = sketches.from_knots(*sketches.knots_of(old.sketch(slot)), larger.resolution)
+            _put(larger, slot, fewer)
 
     @property
     def summary_arrays(self) -> TrackedArrays:
         return TrackedArrays(self.arrays.table, self.arrays.tracked)
 
     def arrays_for_peeking(self) -> SketchArrays:
-        spare = sketches.from_knots(np.zeros(MOST_KNOTS), *np.zeros((2, MOST_KNOTS), np.int64))
-        return self.arrays._replace(spare=spare)
+        room = np.zeros(MOST_KNOTS), np.zeros(MOST_KNOTS, np.int64), np.zeros(MOST_KNOTS, np.int64)
+        return self.arrays._replace(
+            spare=Sketch(*room, np.zeros(1, HEADER), self.arrays.resolution)
+        )
 
-    def _room_for(self, slots: Ints, more_knots: int) -> int:
-        """Return the room for knots that is enough for some more in these slots."""
+    def _room_for(self, match: Match, more_knots: int) -> tuple[int, int]:
+        """Return the room that each slot needs if the match's get more knots, and its limit."""
         knots, room = self.arrays.headers["knots"], self.arrays.values.shape[1]
-        most = knots[slots[slots < len(knots)]].max(initial=0)
-        return int(max(min(most + more_knots, MOST_KNOTS), room))
+        needed = int(knots[match.slots[match.slots < len(knots)]].max(initial=0)) + more_knots
+        room = room if needed <= room else max(needed, 2 * room, _FIRST_ROOM)
+        most = self._most_knots(match.width)
+        return min(room, most), most
 
     def reserve(self, match: Match, n_rows: int) -> None:
-        (capacity, room), needed = self.arrays.values.shape, self._room_for(match.slots, n_rows)
-        if needed > room or match.width > capacity:
-            doubled = min(max(2 * room, _FIRST_ROOM), MOST_KNOTS) if needed > room else 0
-            self.arrays = self._copy(match.width, max(needed, doubled))
+        (capacity, room), needed = self.arrays.values.shape, self._room_for(match, n_rows)
+        if needed != (room, self.arrays.resolution.most_knots) or match.width > capacity:
+            self.arrays = self._copy(match.width, *needed)
 
     def check_weights(self, weights: Any) -> None:
         if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _MOST_WEIGHT))):
             problem = (
-                f"RobustScaler counts rows, so a sample weight must be a whole number up to "
-                f"{_MOST_WEIGHT:,}, got {np.ravel(weights)[rows[0]]}"
+                "quantiles are found by counting rows, so a sample weight must be a whole number "
+                f"up to {_MOST_WEIGHT:,}, got {np.ravel(weights)[rows[0]]}"
             )
             raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
 
+    def error_for(self, value: float, column: Hashable, row: int | None) -> CellError:
+        if -math.inf < value <= self.arrays.bound:
+            return CellError(not_positive(value), column, row)
+        return super().error_for(value, column, row)
+
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
-        draft = self._copy(match.width, self._room_for(match.slots, block.n_rows))
+        draft = self._copy(match.width, *self._room_for(match, block.n_rows))
         if add_chunk(draft, block, match.slots, weights) != NONE:
             return False
+        if (fields_of(draft.table)["min"][match.slots] <= draft.bound).any():
+            return False
         counts = np.ones(block.n_rows) if weights is None else weights.copy()
-        threads.run_all(
-            lambda task: _learn_column(draft, task[0], task[1].astype(np.float64), counts),
-            list(zip(match.slots.tolist(), block.columns(), strict=True)),
-            share=block.width * block.n_rows > _VALUES_WORTH_THREADS,
-        )
+        columns = list(zip(match.slots.tolist(), block.columns(), strict=True))
+
+        def work(share: list[tuple[int, Any]]) -> None:
+            found = np.empty(_SEARCHES_AT_ONCE, np.int64)
+            for start in range(0, block.n_rows, _TILE_ROWS):
+                tile = slice(start, start + _TILE_ROWS)
+                for slot, column in share:
+                    _learn_column(draft, slot, column[tile].astype(np.float64), counts[tile], found)
+
+        # Neighbouring slots go to the same thread, because their headers share cache lines.
+        size = -(-len(columns) // threads.thread_count()) or 1
+        shares = [columns[start : start + size] for start in range(0, len(columns), size)]
+        threads.run_all(work, shares, share=block.width * block.n_rows > _VALUES_WORTH_THREADS)
         self.arrays = draft
         return True
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
-        their_knots = other.arrays.headers["knots"].max(initial=0)
-        draft = self._copy(match.width, self._room_for(match.slots, their_knots))
+        their_knots = int(other.arrays.headers["knots"].max(initial=0))
+        draft = self._copy(match.width, *self._room_for(match, their_knots))
         add_statistic(draft, other, match.slots, names)
         for theirs, ours in enumerate(match.slots.tolist()):
             _put(draft, ours, sketches.union(draft.sketch(ours), other.arrays.sketch(theirs)))
@@ -200,16 +264,29 @@ class QuantileSketches(NumericStatistic):
         """Return a row for each slot with these quantiles, or with NaN if it has had no value."""
         result = np.full((width, len(shares)), np.nan)
         for slot in np.flatnonzero(self.has_values(width)).tolist():
-            result[slot] = shares
-            sketch = sketches.from_knots(*sketches.knots_of(self.arrays.sketch(slot)))
-            _replace_by_quantiles(sketch, result[slot])
+            result[slot], knots = shares, sketches.knots_of(self.arrays.sketch(slot))
+            _replace_by_quantiles(sketches.from_knots(*knots, self.arrays.resolution), result[slot])
         return result
 
-    def describe(self, width: int) -> Description:
+    def distance(self, slot: int, other: "QuantileSketches", their_slot: int) -> float:
+        """Return the Kolmogorov-Smirnov distance of two columns, or NaN if one has no value."""
+        pair = self.arrays.sketch(slot), other.arrays.sketch(their_slot)
+        has_values = all(sketch.header["knots"][0] for sketch in pair)
+        return sketches.largest_distance(*pair) if has_values else math.nan
+
+    def knots(self, width: int) -> Knots:
+        """Return a copy of the knots of the first `width` slots."""
+        arrays, sizes = self.arrays, self.arrays.headers["knots"][:width]
+        is_used = np.arange(sizes.max(initial=0)) < sizes[:, None]
+        place = np.s_[:width, : is_used.shape[1]]
+        counts = arrays.at[place][is_used], arrays.between[place][is_used]
+        return Knots(np.append(0, sizes.cumsum()), arrays.values[place][is_used], *counts)
+
+    def describe(self, width: int, rows: Ints | None = None) -> Description:
         tracked, has_values = self.arrays.tracked[:width], self.has_values(width)
         spread = tracked["upper"] - tracked["lower"]
         median, iqr = np.where(has_values, [tracked["median"], spread], np.nan)
-        return super().describe(width)._replace(others={"median": median, "iqr": iqr})
+        return super().describe(width, rows)._replace(others={"median": median, "iqr": iqr})
 
     def export(self, width: int) -> Document:
         knots = (sketches.knots_of(self.arrays.sketch(slot)) for slot in range(width))
@@ -220,13 +297,15 @@ class QuantileSketches(NumericStatistic):
         super().restore(saved, width)
         require(len(saved["sketches"]) == width, "a column lacks its sketch")
         longest = max((len(knots["values"]) for knots in saved["sketches"]), default=0)
-        require(longest <= MOST_KNOTS, "a sketch is too long")
-        self.arrays = self._copy(width, longest)
+        require(longest <= self._most_knots(width), "a sketch is too long")
+        self.arrays = arrays = self._copy(width, longest, self._most_knots(width))
+        moments = fields_of(arrays.table)
+        require((moments["min"] > arrays.bound).all(), "a value is not above 0")
         for slot, knots in enumerate(saved["sketches"]):
-            _put(self.arrays, slot, _checked_sketch(knots, fields_of(self.arrays.table)[slot]))
+            _put(arrays, slot, _checked_sketch(knots, moments[slot], arrays.resolution))
 
 
-def _checked_sketch(saved: Document, moments: Any) -> Sketch:
+def _checked_sketch(saved: Document, moments: Any, resolution: Resolution) -> Sketch:
     values = saved_floats(saved, "values", None)
     at, between = (saved_floats(saved, key, len(values)) for key in ("at", "between"))
     require((values[1:] > values[:-1]).all(), "a sketch is out of order")
@@ -236,4 +315,4 @@ def _checked_sketch(saved: Document, moments: Any) -> Sketch:
     require(total == moments["weight"] < 2**62, "a sketch and its weight disagree")
     ends = values.min(initial=np.inf), values.max(initial=-np.inf)
     require(ends == (moments["min"], moments["max"]), "a sketch and its range disagree")
-    return sketches.from_knots(values, at.astype(np.int64), between.astype(np.int64))
+    return sketches.from_knots(values, at.astype(np.int64), between.astype(np.int64), resolution)

@@ -189,7 +189,7 @@ class WindowMoments(NumericStatistic):
         ring.values[places[:, None], slots], ring.weights[places] = matrix, weights
         _rebuild(ring)
 
-    def describe(self, width: int) -> Description:
+    def describe(self, width: int, rows: Ints | None = None) -> Description:
         plain = super().describe(width)
         return plain._replace(missing=plain.missing - max(self.rows - self._size, 0))
 

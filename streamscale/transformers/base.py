@@ -1,21 +1,23 @@
 """The public methods of every transformer: it learns a statistic, and applies a mapping."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy.typing import NDArray
 from river.base import MiniBatchTransformer
 
 from streamscale import settings
+from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError, SettingsError, listing, without_row_number
+from streamscale.estimator import describe, settings_of
 from streamscale.inputs.block import Names
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.features import GrowingFeatures
+from streamscale.inputs.dispatch import as_chunk, as_rows, chunks_of
 from streamscale.inputs.numbers import as_weight, as_weights
 from streamscale.inputs.rows import Row, keys_of
+from streamscale.inputs.table import Table
 from streamscale.saving import Saveable
-from streamscale.schema import Schema
 from streamscale.storage import Document
 from streamscale.transformers import output
 from streamscale.transformers.merging import merge
@@ -24,11 +26,16 @@ from streamscale.transformers.state import (
     TransformerSettings,
     TransformerState,
     checked_columns,
+    comparison_of,
     current_state,
     layout_of,
+    learned_by,
     mapping_of,
-    sparse_error_of,
+    summary_of,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTransformer):
@@ -37,14 +44,37 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     columns: Names | None
     _make_recipe: ClassVar[Callable[[Any], Recipe]]
+    _takes_any_shape = False  # If so, an array may have any number of axes before its features.
 
     def __init_subclass__(cls, recipe: Callable[[Any], Recipe] | None = None, **rest: Any) -> None:
         super().__init_subclass__(**rest)
         if recipe is not None:
             cls._make_recipe = recipe
 
+    def _recipe(self) -> Recipe:
+        return self._make_recipe()
+
+    def _parts(self) -> Sequence[Any]:
+        """Return the settings that may be transformers themselves."""
+        return ()
+
+    def _sources(self) -> tuple[Any, ...]:
+        nested = [part for part in self._parts() if isinstance(part, Transformer)]
+        return tuple(item for part in nested for item in (settings_of(part), part.frozen))
+
     def _check_settings(self) -> TransformerSettings:
-        return TransformerSettings(self._make_recipe(), Schema(checked_columns(self.columns)))
+        recipe, columns = self._recipe(), checked_columns(self.columns)
+        wording = str(self), _sparse_error(recipe, describe(self))
+        return TransformerSettings(
+            recipe, recipe.schema(columns), columns, *wording, self._sources()
+        )
+
+    def _settings(self) -> TransformerSettings:
+        checked = super()._settings()
+        # A nested transformer does not say when one of its own settings changes.
+        if checked.sources and list(map(id, self._sources())) != list(map(id, checked.sources)):
+            self._checked = None
+        return super()._settings()
 
     @property
     def frozen(self) -> bool:
@@ -87,20 +117,22 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
                 self._learn(current_state(self), x, as_weight(w), "learn_one")
 
     def _learn(self, state: TransformerState, X: Any, sample_weight: Any, call: str) -> None:
-        schema, chunk = self._settings().schema, as_chunk(X)
-        block, weights = chunk.select(schema), as_weights(sample_weight, chunk.n_rows)
-        if call == "fit" and block.names is not None and block.width < len(schema.numeric or ()):
-            absent = listing(name for name in schema.numeric or () if name not in block.names)
-            raise DataError(f"columns lists {absent}, which the data does not have")
-        if not self._has_rows_to_learn(block, weights, is_fit=call == "fit"):
-            return
-        match = state.features.match(block, self)
-        if block.sparse is not None and (problem := sparse_error_of(self)):
-            raise DataError(problem)
-        keeps_layout = call == "learn_one" or chunk.names is None or schema.numeric is None
-        layout = state.layout if keeps_layout else layout_of(chunk.names or (), schema)
-        state.update(block, match, weights, layout)
-        self._set_state(state)
+        checked, (rows, _) = self._settings(), as_rows(X, any_shape=self._takes_any_shape)
+        chunk = as_chunk(rows)
+        block = state.statistic.select(chunk, checked.schema)
+        repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
+        weights = as_weights(sample_weight, chunk.n_rows // max(repeats, 1))
+        if weights is not None and repeats != 1:
+            weights = as_weights(weights.repeat(repeats), chunk.n_rows)
+        if call == "fit" and block.names is not None:
+            present = set(block.names)
+            if absent := [name for name in checked.columns or () if name not in present]:
+                raise DataError(f"columns lists {listing(absent)}, which the data does not have")
+        if self._has_rows_to_learn(block, weights, is_fit=call == "fit"):
+            keeps_layout = call == "learn_one" or chunk.names is None or checked.columns is None
+            layout = state.layout if keeps_layout else layout_of(chunk.names or (), checked)
+            state.update(checked, block, weights, layout)
+            self._set_state(state)
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
@@ -116,14 +148,52 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def transform_many(self, X: Any) -> Any:
         """River's `transform`: a feature that was never learned becomes 0."""
-        return mapping_of(self, or_empty=True).transform(X, strict=False)
+        return mapping_of(self, or_empty=True).transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
-        return mapping_of(self, or_empty=True).transform_one(x)
+        keys_of(x)
+        # While it learns, deriving the mapping of every group for each row would be slow.
+        row = None if self._frozen else Table.of(as_chunk(x))
+        with without_row_number():
+            return current_state(self).mapping(self._settings(), row).transform_one(x)
+
+    def summary(self) -> "pd.DataFrame":
+        """Return a frame of what was learned, with a row for each feature."""
+        return summary_of(self).frame()
+
+    def drift(
+        self,
+        data: Any,
+        *,
+        max_shift: float = Thresholds.max_shift,
+        max_spread: float = Thresholds.max_spread,
+        max_outside: float = Thresholds.max_outside,
+        max_missing: float = Thresholds.max_missing,
+        sigmas: float = Thresholds.sigmas,
+        max_ks: float = Thresholds.max_ks,
+        max_total_variation: float = Thresholds.max_total_variation,
+        max_unseen: float = Thresholds.max_unseen,
+    ) -> "pd.DataFrame":
+        """Compare a chunk, an iterable of chunks or another transformer with what was learned.
+
+        The result has a row for each feature. It is `drifted` if a measure passes its threshold,
+        and is also more than `sigmas` standard errors from what chance gives.
+        """
+        of_shape = max_ks, max_total_variation, max_unseen
+        limits = Thresholds(max_shift, max_spread, max_outside, max_missing, sigmas, *of_shape)
+        comparison = comparison_of(self)
+        if isinstance(data, Transformer):
+            comparison.add_learned(learned_by(data))
+        else:
+            for part in chunks_of(data):
+                chunk = as_chunk(as_rows(part, any_shape=self._takes_any_shape)[0])
+                if chunk.n_rows:
+                    comparison.add(chunk)
+        return comparison.result(limits).frame()
 
     def merge(self, other: Self) -> Self:
-        """Return a new scaler that has learned the rows of both."""
+        """Return a new transformer that has learned the rows of both."""
         return merge([self, other])
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -134,7 +204,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of the output's columns, which are those of the input.
+        """Return the names of the output's columns, each where its input stood.
 
         Like a frame, `input_features` may hold any of the learned names, in any order.
         """
@@ -146,11 +216,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return super().__getstate__()
 
     def _restore(self, saved: Document) -> TransformerState:
-        statistic = self._settings().recipe.statistic.empty_copy()
-        state = TransformerState(statistic, GrowingFeatures.restored(saved))
-        statistic.restore(saved, state.features.width)
-        state.layout = list(saved["layout"]) if "layout" in saved else None
-        return state
+        return TransformerState.restored(self._settings().recipe, saved)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags
@@ -158,5 +224,18 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         with contextlib.suppress(SettingsError):  # `fit` reports it.
-            tags.input_tags.sparse = sparse_error_of(self) is None
+            tags.input_tags.sparse = self._settings().sparse_error is None
         return tags
+
+
+def _sparse_error(recipe: Recipe, owner: str) -> str | None:
+    if not recipe.keeps_zeros:
+        reason = "it would move the zeros, and so make the matrix dense"
+    elif not recipe.statistic.takes_sparse:
+        reason = "its statistics visit every cell, as if the matrix were dense"
+    else:
+        return None
+    return (
+        f"{owner} cannot take sparse input: {reason}. Use MaxAbsScaler() or "
+        "StandardScaler(with_mean=False), or .toarray()"
+    )

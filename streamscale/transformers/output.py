@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.estimator import features_of, fitted_state, settings_of
+from streamscale.estimator import features_of, settings_of
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.transformers.state import AnyTransformer
+from streamscale.transformers.state import AnyTransformer, mapping_of
 
 
 def _made_up_names(positions: Iterable[Any]) -> list[Any]:
@@ -19,23 +19,34 @@ def _made_up_names(positions: Iterable[Any]) -> list[Any]:
 
 
 def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArray[Any]:
-    state = fitted_state(transformer)
-    features = state.features
-    if input_features is None:
-        names = state.layout or features.names or _made_up_names(range(features.width))
-    else:
-        names, has_columns = list(input_features), settings_of(transformer).schema.numeric
-        if features.names is None:
-            if len(names) != features.width:
-                raise DataError(
-                    "input_features should have length equal to number of features "
-                    f"({features.width}), got {len(names)}"
-                )
-        elif not has_columns and not features.slots.keys() >= set(names):
+    features, checked = features_of(transformer), settings_of(transformer)
+    mapping = mapping_of(transformer)
+    given = mapping.input_names if input_features is None else list(input_features)
+    shown = given
+    if features.names is None:
+        if len(given) != features.width:
             raise DataError(
-                f"input_features is not equal to feature_names_in_: {listing(features.names)}"
+                "input_features should have length equal to number of features "
+                f"({features.width}), got {len(given)}"
             )
+        shown = _made_up_names(given) if input_features is None else given
+        given = range(features.width)
+    elif not checked.columns and not features.slots.keys() >= set(given):
+        raise DataError(
+            f"input_features is not equal to feature_names_in_: {listing(features.names)}"
+        )
+    names = [
+        output if features.names else _renamed(output, name, label)
+        for name, label in zip(given, shown, strict=True)
+        if not mapping.is_sparse or mapping.model_columns([name])
+        for output in mapping.output_names(name)
+    ]
     return np.fromiter(names, dtype=object, count=len(names))
+
+
+def _renamed(output: Any, position: Any, name: Any) -> Any:
+    """Call an output of an unnamed column, such as "0=Graz", after the name given for it."""
+    return name if output == position else f"{name}{output.removeprefix(str(position))}"
 
 
 def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str] | None) -> Any:
@@ -53,7 +64,7 @@ def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str
 
     features, given = features_of(transformer), as_chunk(result).names
     if given is None:
-        names = list(features.names or names_out(transformer))
+        names = list(names_out(transformer, features.names))
         if container == "pandas":
             import pandas as pd
 
@@ -62,6 +73,6 @@ def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str
     frame = nw.from_native(result, eager_only=True)
     wrapped: Any = frame.to_pandas() if container == "pandas" else frame.to_polars()
     if features.names is None:  # The columns must agree with `get_feature_names_out`.
-        positions = range(features.width)
-        wrapped.columns = _made_up_names(given if set(given) <= set(positions) else positions)
+        is_by_position = set(given) <= set(range(features.width))
+        wrapped.columns = _made_up_names(given) if is_by_position else list(names_out(transformer))
     return wrapped

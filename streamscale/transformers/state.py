@@ -1,40 +1,70 @@
 """A transformer's checked settings, what it has learned, and the mapping that follows from both."""
 
+import abc
+import copy
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Floats, Ints, read_only
-from streamscale.errors import SettingsError, listing
+from streamscale.drift.base import Comparison, Learned
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import Estimator, State, fitted_state, settings_of, state_of
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import GrowingFeatures, Match
+from streamscale.inputs.block import Names
+from streamscale.inputs.features import Features, GrowingFeatures, Match
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.table import Table
 from streamscale.mappings.base import ColumnMapping, Inputs
-from streamscale.rollback import Rollback, Undo, in_turn
+from streamscale.rollback import Rollback, Undo, in_turn, restoring_attributes
 from streamscale.schema import Schema
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document
 
+Columns = tuple[Hashable, ...] | None
 
-class Recipe(Protocol):
-    """What sets one transformer apart from the others. Equal recipes give equal mappings."""
 
-    @property
-    def statistic(self) -> Statistic:
-        """An empty statistic of the kind that the transformer learns."""
+class Recipe(abc.ABC):
+    """What sets one transformer apart from the others. Equal recipes give equal mappings.
 
-    @property
-    def keeps_zeros(self) -> bool:
-        """Whether the mapping takes 0 to 0, so that a sparse matrix stays sparse."""
+    The methods that take a statistic take one like the recipe's own, which has learned.
+    """
 
-    def mapping(self, statistic: Any, inputs: Inputs) -> ColumnMapping:
-        """Derive the mapping from what such a statistic has learned."""
+    statistic: Statistic  # It is empty, and only says what the transformer is to learn.
+    keeps_zeros = False  # Whether the mapping takes 0 to 0, so that a sparse matrix stays sparse.
+
+    def schema(self, columns: Columns) -> Schema:
+        """Return the columns that the transformer wants, given its setting `columns`."""
+        return Schema(columns)
+
+    @abc.abstractmethod
+    def mapping(self, statistic: Any, inputs: Inputs) -> ColumnMapping: ...
+
+    @abc.abstractmethod
+    def summary(self, statistic: Any, inputs: Inputs) -> Overview: ...
+
+    @abc.abstractmethod
+    def comparison(self, statistic: Any, inputs: Inputs) -> Comparison:
+        """Return an object that measures the drift of new rows."""
+
+    def check(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most have no limit
+        """Raise an error if the mapping would be too large."""
+
+    def learned(self, statistic: Any, features: Features) -> list[Learned]:
+        """Return what the comparisons of other transformers can use."""
+        return [Learned(statistic, features)]
 
 
 class TransformerSettings(NamedTuple):
     recipe: Recipe
     schema: Schema
+    columns: Columns
+    owner: str  # What messages call the transformer.
+    sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
+    sources: tuple[Any, ...] = ()  # The checked settings of nested transformers, as they were.
+
+    def with_columns(self, columns: Columns) -> "TransformerSettings":
+        return self._replace(schema=self.recipe.schema(columns), columns=columns)
 
 
 class TransformerState(State):
@@ -44,26 +74,49 @@ class TransformerState(State):
         self.statistic, self.features = statistic, features
         # All columns of the last chunk, if some passed through or they were in another order.
         self.layout: list[Hashable] | None = None
-        self.last_mapping: tuple[int, ColumnMapping] | None = None  # Valid at that row count.
+        # A mapping, after the row count and the settings for which it is valid.
+        self._last_mapping: tuple[int, TransformerSettings, ColumnMapping] | None = None
 
     @classmethod
     def empty(cls, settings: TransformerSettings) -> "TransformerState":
         """Return a state that has learned no row, and has the features that the settings name."""
-        names, statistic = settings.schema.numeric or (), settings.recipe.statistic.empty_copy()
-        if names:
+        statistic = settings.recipe.statistic.empty_copy()
+        if names := () if statistic.takes_whole_table else settings.columns or ():
             statistic.reserve(Match(np.arange(len(names)), (), len(names)), 0)
         return cls(statistic, GrowingFeatures(names, len(names)))
 
+    @classmethod
+    def restored(cls, recipe: Recipe, saved: Document) -> "TransformerState":
+        state = cls(recipe.statistic.empty_copy(), GrowingFeatures.restored(saved))
+        state.statistic.restore(saved, state.features.width)
+        state.layout = list(saved["layout"]) if "layout" in saved else None
+        return state
+
+    def export(self) -> Document:
+        layout = {} if self.layout is None else {"layout": list(self.layout)}
+        return self.features.export() | layout | self.statistic.export(self.features.width)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TransformerState":
+        twin = TransformerState(*copy.deepcopy((self.statistic, self.features), memo))
+        twin.layout = self.layout
+        return twin
+
     def invalidate(self) -> None:
         super().invalidate()
-        self.last_mapping = None
+        self._last_mapping = None
 
     def update(
-        self, block: Block, match: Match, weights: Floats | None, layout: list[Hashable] | None
+        self, settings: TransformerSettings, block: Any, weights: Floats | None, layout: Any
     ) -> None:
-        """Learn a chunk, with its new features and its layout, as one atomic step."""
-        self.invalidate()
-        rows, old_layout = self.statistic.rows, self.layout
+        """Learn what the statistic selected, with new features and a layout, as one atomic step."""
+        if isinstance(block, Table):
+            with Rollback() as rollback:
+                self.update_within(rollback, settings, block, weights)
+                settings.recipe.check(self.statistic, self.features)
+                self.layout = layout
+            return
+        # A numeric statistic is atomic by itself, which spares it the copies that undoing needs.
+        match, rows, old_layout = self._match(settings, block), self.statistic.rows, self.layout
         remove_features = self.features.snapshot()
 
         def undo() -> None:
@@ -76,14 +129,77 @@ class TransformerState(State):
             self.layout = layout
             self.statistic.update(block, match, weights)
 
-    def snapshot(self, slots: Ints, n_rows: int) -> Undo:
-        """Return a function that undoes the learning of up to `n_rows` rows in these slots."""
-        layout, undo = self.layout, self.statistic.snapshot(slots, n_rows)
-        return in_turn(undo, self.features.snapshot(), lambda: setattr(self, "layout", layout))
+    def update_within(
+        self, rollback: Rollback, settings: TransformerSettings, block: Any, weights: Floats | None
+    ) -> None:
+        """Learn what the statistic selected, as a part of a larger atomic step. It is left to the
+        caller to `check` the result."""
+        match = self._match(settings, block)
+        rollback.add(
+            self.invalidate, self.features.snapshot(), restoring_attributes(self, "layout")
+        )
+        self.features.add(match)
+        if isinstance(block, Table):
+            block = block.named_as(self.features, settings.owner)
+        self.statistic.update_within(rollback, block, match, weights)
 
-    def export(self) -> Document:
-        layout = {} if self.layout is None else {"layout": list(self.layout)}
-        return self.features.export() | layout | self.statistic.export(self.features.width)
+    def _match(self, settings: TransformerSettings, block: Any) -> Match:
+        match = self.features.match(block, settings.owner)
+        if getattr(block, "sparse", None) is not None and settings.sparse_error:
+            raise DataError(settings.sparse_error)
+        self.invalidate()
+        return match
+
+    def snapshot(self, slots: Ints, n_rows: int) -> Undo:
+        """Return a function that undoes a numeric statistic's learning of rows in these slots."""
+        undo = self.statistic.snapshot(slots, n_rows)  # type: ignore[attr-defined]
+        return in_turn(undo, self.features.snapshot(), restoring_attributes(self, "layout"))
+
+    def merge(self, other: "TransformerState") -> None:
+        """Take in another state's rows. After an error, this state must not be used."""
+        self.invalidate()
+        match = _match_for_merging(self.features, other.features)
+        self.statistic.merge(other.statistic, match, other.features.labels())
+        if match.width:
+            self.features.add(match)
+        self.layout = self.layout or (other.layout and list(other.layout))
+
+    def inputs(self, settings: TransformerSettings, all_names: Names = ()) -> Inputs:
+        features = self.features.copy()
+        has_values = read_only(self.statistic.has_values(features.width))
+        wording = settings.owner, settings.sparse_error
+        return Inputs(settings.schema, features, has_values, *wording, self.layout or all_names)
+
+    def mapping(
+        self, settings: TransformerSettings, row: Table | None = None, *, lags: bool = False
+    ) -> ColumnMapping:
+        """Return the mapping. Given a `row`, it may be one that is quicker and fits just that."""
+        last, rows = self._last_mapping, self.statistic.rows
+        if (
+            last is not None
+            and last[0] == rows
+            and last[1] is settings
+            and last[2].inputs.lags == lags
+        ):
+            return last[2]
+        statistic = self.statistic if row is None else self.statistic.narrowed_to(row)
+        mapping = settings.recipe.mapping(statistic, self.inputs(settings)._replace(lags=lags))
+        if statistic is self.statistic:
+            self._last_mapping = rows, settings, mapping
+        return mapping
+
+
+def _match_for_merging(ours: Features, theirs: Features) -> Match:
+    if ours.width and theirs.width:
+        if (ours.names is None) != (theirs.names is None):
+            raise DataError("cannot merge a scaler that has feature names with one that has none")
+        if theirs.names is None and theirs.width != ours.width:
+            raise DataError(
+                f"cannot merge scalers of {ours.width} and {theirs.width} unnamed columns"
+            )
+    if theirs.names is None:
+        return Match(np.arange(theirs.width), None, theirs.width)
+    return ours.match_names(theirs.names, "the merged scaler")
 
 
 AnyTransformer = Estimator[TransformerSettings, TransformerState]
@@ -97,7 +213,7 @@ def current_state(transformer: AnyTransformer) -> TransformerState:
     if not state.statistic.is_like(settings.recipe.statistic):
         calls = "unfreeze and fit" if getattr(transformer, "frozen", False) else "fit"
         raise SettingsError(
-            f"{transformer} learned with another halflife, window_size or quantile_range; "
+            f"{transformer} learned with another {state.statistic.settings_in_words}; "
             f"set that back, or call {calls} to start afresh"
         )
     return state
@@ -107,35 +223,30 @@ def mapping_of(transformer: AnyTransformer, *, or_empty: bool = False) -> Column
     """Return a fitted transformer's mapping. With `or_empty`, an unfitted one maps all to 0."""
     if not or_empty:
         fitted_state(transformer)
-    state, (recipe, schema) = current_state(transformer), settings_of(transformer)
-    rows, last = state.statistic.rows, state.last_mapping
-    if last is None or last[0] != rows:
-        features, owner = state.features.copy(), str(transformer)
-        has_values = read_only(state.statistic.has_values(features.width))
-        inputs = Inputs(schema, features, has_values, owner, sparse_error_of(transformer))
-        last = state.last_mapping = rows, recipe.mapping(state.statistic, inputs)
-    return last[1]
+    return current_state(transformer).mapping(settings_of(transformer))
 
 
-def sparse_error_of(transformer: AnyTransformer) -> str | None:
-    """Return the message with which a transformer refuses a sparse matrix, if it does."""
-    recipe = settings_of(transformer).recipe
-    if not recipe.keeps_zeros:
-        reason = "it would move the zeros, and so make the matrix dense"
-    elif not recipe.statistic.takes_sparse:
-        reason = "its statistics visit every cell, as if the matrix were dense"
-    else:
-        return None
-    return (
-        f"{transformer!r} cannot take sparse input: {reason}. Use MaxAbsScaler() or "
-        "StandardScaler(with_mean=False), or .toarray()"
-    )
+def summary_of(transformer: AnyTransformer) -> Overview:
+    """Return what `summary()` shows, without waiting for pandas to load."""
+    state, settings = fitted_state(transformer), settings_of(transformer)
+    return settings.recipe.summary(state.statistic, state.inputs(settings))
+
+
+def comparison_of(transformer: AnyTransformer) -> Comparison:
+    state, settings = fitted_state(transformer), settings_of(transformer)
+    return settings.recipe.comparison(state.statistic, state.inputs(settings))
+
+
+def learned_by(transformer: AnyTransformer) -> list[Learned]:
+    state = fitted_state(transformer)
+    return settings_of(transformer).recipe.learned(state.statistic, state.features)
 
 
 def schema_of(transformer: AnyTransformer) -> Schema:
     """Return the columns to deliver to a transformer: those it learned, or else those it names."""
-    state = state_of(transformer)
-    return settings_of(transformer).schema if state is None else state.features.schema
+    if (state := state_of(transformer)) is None:
+        return settings_of(transformer).schema
+    return state.statistic.schema(state.features)
 
 
 def forgets(transformer: AnyTransformer) -> bool:
@@ -143,24 +254,28 @@ def forgets(transformer: AnyTransformer) -> bool:
     return settings_of(transformer).recipe.statistic.forgets
 
 
-def layout_of(names: Names, schema: Schema) -> list[Hashable] | None:
+def layout_of(names: Names, settings: TransformerSettings) -> list[Hashable] | None:
     """Return the names of a chunk's columns, or None if they are just the features."""
-    columns = schema.numeric
-    if columns is None or list(names) == list(columns):
+    columns = settings.columns
+    if (
+        columns is None
+        or list(names) == list(columns)
+        or settings.recipe.statistic.takes_whole_table
+    ):
         return None
-    is_subset = len(names) < len(columns) and all(map(schema.is_numeric, names))
+    is_subset = len(names) < len(columns) and all(map(settings.schema.is_feature, names))
     return None if is_subset else list(names)
 
 
-def checked_columns(columns: Any) -> tuple[Hashable, ...] | None:
+def checked_columns(columns: Any, setting: str = "columns") -> Columns:
     if columns is None:
         return None
     if isinstance(columns, str | bytes | set | frozenset) or not hasattr(columns, "__len__"):
-        raise SettingsError(f"columns must be a list of names, got {columns!r}")
+        raise SettingsError(f"{setting} must be a list of names, got {columns!r}")
     names = [name.item() if isinstance(name, np.generic) else name for name in columns]
     if not names or not all(isinstance(name, Hashable) for name in names):
-        raise SettingsError(f"columns must be a list of at least one name, got {columns!r}")
+        raise SettingsError(f"{setting} must be a list of at least one name, got {columns!r}")
     if len(set(names)) < len(names):
         repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
-        raise SettingsError(f"columns lists {listing(repeated)} more than once")
+        raise SettingsError(f"{setting} lists {listing(repeated)} more than once")
     return tuple(names)

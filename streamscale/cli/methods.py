@@ -1,0 +1,64 @@
+"""The transformer that `--method`, `--by` and the settings' flags describe."""
+
+import inspect
+from typing import Any
+
+import streamscale as ss
+from streamscale.cli.flags import METHODS, Values
+from streamscale.errors import SettingsError, listing, log
+
+_ENCODERS = ("onehot", "ordinal")
+# Scripts may rely on a later one of these overriding an earlier one.
+_LAST_COUNTS = frozenset(["standard", "minmax", "mean", "maxabs", "robust"])
+_SETTING_OF_FLAG = {"power_method": "method"}
+
+
+def scaler_from(given: Values) -> Any:
+    """Return a plain scaler where that is enough, and otherwise a `Preprocessor`."""
+    settings = dict(given)
+    methods = settings.pop("method", [])
+    grouping = {name: settings.pop(name) for name in ("by", "unseen") if name in settings}
+    if grouping and "by" not in grouping:
+        raise SettingsError("--unseen applies only to groups; give --by")
+    named = [(method, columns) for method, columns in methods if columns]
+    bare = [method for method, columns in methods if not columns]
+    numeric = _the_one([method for method in bare if method not in _ENCODERS]) or "standard"
+    categorical = _the_one([method for method in bare if method in _ENCODERS])
+    used = dict.fromkeys([numeric, *(method for method, _ in named), *filter(None, [categorical])])
+    for name in settings:
+        if not any(_takes(method, name) for method in used):
+            flag, chosen = name.replace("_", "-"), " or ".join(used)
+            raise SettingsError(f"--{flag} does not apply to --method {chosen}")
+
+    def transformer(method: str, columns: list[str] | None = None) -> Any:
+        own = {_SETTING_OF_FLAG.get(k, k): v for k, v in settings.items() if _takes(method, k)}
+        if method == "minmax" and "clip" in own and len(used) > 1:
+            own["clip"] = bool(own["clip"])  # The bound is for another method.
+        kind = getattr(ss, METHODS[method])
+        if grouping and method not in _ENCODERS:
+            return ss.GroupedScaler(kind(**own), **grouping, columns=columns)
+        return kind(**own, columns=columns)
+
+    if not named and categorical is None:
+        return transformer(numeric)
+    return ss.Preprocessor(
+        [transformer(*step) for step in named] or None,
+        numeric=transformer(numeric),
+        categorical="passthrough" if categorical is None else transformer(categorical),
+    )
+
+
+def _the_one(methods: list[str]) -> str | None:
+    """Return the method for the columns that no other names."""
+    if len(distinct := list(dict.fromkeys(methods))) > 1:
+        problem = f"--method gives {listing(distinct)} for the same columns"
+        remedy = f"to use both, name the columns of one, as in --method {distinct[0]}:A,B"
+        if not _LAST_COUNTS.issuperset(distinct):
+            raise SettingsError(f"{problem}; {remedy}")
+        log.warning("%s, so the last one counts; %s", problem, remedy)
+    return methods[-1] if methods else None
+
+
+def _takes(method: str, flag: str) -> bool:
+    parameters = inspect.signature(getattr(ss, METHODS[method])).parameters
+    return _SETTING_OF_FLAG.get(flag, flag) in parameters

@@ -1,0 +1,1 @@
+"""`Preprocessor`, which gives each column of a whole table to the transformer that suits it."""

@@ -1,0 +1,174 @@
+"""`Preprocessor`: the settings, and how they become steps."""
+
+import copy
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, cast
+
+from streamscale import storage
+from streamscale.compose.recipe import PASSTHROUGH, TableRecipe
+from streamscale.compose.statistic import Step, TableStatistic
+from streamscale.encoders.base import Encoder
+from streamscale.encoders.onehot import OneHotEncoder
+from streamscale.errors import SettingsError, listing
+from streamscale.estimator import Estimator, fitted_state, set_state, settings_of, unfitted_copy
+from streamscale.inputs.block import Names
+from streamscale.inputs.features import GrowingFeatures
+from streamscale.inputs.kinds import Kind
+from streamscale.mappings.combined import CombinedMapping
+from streamscale.scalers.standard import StandardScaler
+from streamscale.stats.categories import CategoryCounts
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import (
+    TransformerState,
+    checked_columns,
+    current_state,
+    mapping_of,
+    schema_of,
+)
+
+_DEFAULTS = {"numeric": StandardScaler, "categorical": OneHotEncoder}
+_KINDS = {"numeric": Kind.NUMBER, "categorical": Kind.TEXT}
+
+
+def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Kind | None]]:
+    """Return each step's transformer, and the kind of column that it takes if it names none."""
+    steps = () if preprocessor.steps is None else preprocessor.steps
+    if not isinstance(steps, list | tuple):
+        raise SettingsError(f"steps must be a list of transformers, got {steps!r}")
+    for step in steps:
+        if not isinstance(step, Transformer) or isinstance(step, Preprocessor):
+            raise SettingsError(
+                "each step must be a streamscale scaler or encoder with its columns, such as "
+                f"PowerTransformer(columns=['income']), got {step!r}"
+            )
+    found: list[tuple[Transformer, Kind | None]] = [(step, None) for step in steps]
+    for name, kind in _KINDS.items():
+        given = getattr(preprocessor, name)
+        if isinstance(given, str) and given == PASSTHROUGH:
+            continue
+        given = _DEFAULTS[name]() if given is None else given
+        is_single = isinstance(given, Transformer) and not isinstance(given, Preprocessor)
+        if not is_single or isinstance(given, Encoder) != (kind is Kind.TEXT):
+            wanted = "encoder" if kind is Kind.TEXT else "scaler"
+            raise SettingsError(
+                f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
+            )
+        if not given.frozen and not settings_of(given).schema.is_open:
+            raise SettingsError(f"{name} takes the columns that are left; put {given!r} in steps")
+        found.append((given, kind))
+    return found
+
+
+def _step_of(transformer: Transformer, kind: Kind | None) -> Step:
+    settings, frozen = settings_of(transformer), None
+    if transformer.frozen:
+        fitted_state(transformer)
+        frozen = copy.deepcopy(current_state(transformer))
+    if kind is Kind.TEXT and frozen is None:
+        recipe: Any = settings.recipe
+        settings = settings._replace(recipe=dataclasses.replace(recipe, skips_ids=True))
+    if kind is None:
+        schema = schema_of(transformer) if frozen else settings.schema
+        if schema.is_open or schema.by_position:
+            raise SettingsError(
+                f"the step {transformer!r} names no columns; give it columns=[...], or pass it as "
+                "numeric= or categorical="
+            )
+        settings = settings.with_columns(schema.named_features)
+    return Step(settings, kind, frozen)
+
+
+def table_recipe(preprocessor: "Preprocessor") -> TableRecipe:
+    steps = [_step_of(*pair) for pair in _transformers_of(preprocessor)]
+    statistic, exclude = TableStatistic(*steps), preprocessor.exclude
+    is_empty = isinstance(exclude, list | tuple) and not exclude
+    exclude = () if is_empty else checked_columns(exclude, "exclude") or ()
+    if twice := [name for name, count in Counter(statistic.named).items() if count > 1]:
+        raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
+    if both := [name for name in exclude if name in statistic.named]:
+        raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+    scaled = [name for step in steps for name in step.settings.schema.numeric or ()]
+    if both := [name for name in scaled if name in statistic.keys]:
+        raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
+    identity = [
+        (step.settings.recipe, step.frozen and json.dumps(storage.encode(step.frozen.export())))
+        for step in steps
+    ]
+    return TableRecipe(statistic, exclude, tuple(identity))
+
+
+class Preprocessor(Transformer, recipe=table_recipe):
+    """Learn a whole table in one pass: scale its numbers, and encode its categories.
+
+    A column's first value decides whether it holds numbers or text. Dates, keys, and text that
+    hardly repeats (ids, free text) pass through, and never reach a model. Each output stands where
+    its input stood. `summary()` says what became of each column, and why.
+
+    Parameters
+    ----------
+    steps : Transformers for the `columns` that each of them names. A frozen one is used as it is,
+        and any other only says what to learn.
+    numeric : The scaler of the other numeric columns, or "passthrough". By default
+        `StandardScaler()`.
+    categorical : The encoder of the other text and boolean columns, or "passthrough". By default
+        `OneHotEncoder()`.
+    exclude : Columns that pass through, such as the target.
+    columns : If given, only these columns and those of the steps are used.
+
+    Examples
+    --------
+    >>> rows = [{"age": 20, "town": "Graz", "paid": 1}, {"age": 60, "town": "Linz", "paid": 0}]
+    >>> Preprocessor(exclude=["paid"]).fit(rows).transform_one(rows[0])
+    {'age': -1.0, 'town=Graz': 1.0, 'town=Linz': 0.0, 'paid': 1}
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Transformer] | None = None,
+        *,
+        numeric: Transformer | str | None = None,
+        categorical: Transformer | str | None = None,
+        exclude: Names | None = None,
+        columns: Names | None = None,
+    ) -> None:
+        self.steps = steps
+        self.numeric = numeric
+        self.categorical = categorical
+        self.exclude = exclude
+        self.columns = columns
+
+    def _parts(self) -> Sequence[Any]:
+        steps = self.steps if isinstance(self.steps, list | tuple) else ()
+        return [*steps, self.numeric, self.categorical]
+
+    def _nested(self, name: str) -> Estimator[Any, Any]:
+        if name not in _DEFAULTS or isinstance(getattr(self, name), str):
+            return super()._nested(name)
+        setattr(self, name, part := getattr(self, name) or _DEFAULTS[name]())
+        return cast(Transformer, part)
+
+    @property
+    def steps_(self) -> list[Transformer]:
+        """A frozen copy of each transformer that has columns, as it has learned them: the steps,
+        then `numeric`, then `categorical`."""
+        fitted_state(self)
+        statistic: Any = current_state(self).statistic
+        parts, copies = cast(TableRecipe, self._settings().recipe).parts(statistic), []
+        mapped = cast(CombinedMapping, mapping_of(self)).part_of
+        for (transformer, _), part in zip(_transformers_of(self), parts, strict=True):
+            if columns := [name for name in part.settings.columns or () if name in mapped]:
+                twin, state = unfitted_copy(transformer), copy.deepcopy(part.state)
+                if isinstance(twin, Encoder):  # It has also counted the ids that pass through.
+                    state = _only(state, columns)
+                set_state(twin.set_params(columns=columns), state)
+                copies.append(twin.freeze())
+        return copies
+
+
+def _only(state: TransformerState, names: Names) -> TransformerState:
+    counts, slots = cast(CategoryCounts, state.statistic), state.features.slots
+    counts.columns = [counts.columns[slots[name]] for name in names]
+    return TransformerState(counts, GrowingFeatures(names, len(names)))

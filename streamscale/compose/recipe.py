@@ -1,0 +1,131 @@
+"""How the parts of a `Preprocessor` make one mapping, one summary and one measure of drift."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.compose.statistic import Step, TableStatistic
+from streamscale.drift.base import Comparison, Learned
+from streamscale.inputs.categories import values_of
+from streamscale.inputs.features import Features
+from streamscale.inputs.kinds import Kind
+from streamscale.inputs.overview import Overview
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.combined import CombinedMapping
+from streamscale.schema import Schema
+from streamscale.transformers.state import Columns, Recipe, TransformerSettings, TransformerState
+
+PASSTHROUGH = "passthrough"
+_REASONS = {
+    Kind.NUMBER: "it holds numbers",
+    Kind.TEXT: "it holds text or booleans",
+    Kind.DATE: "it holds dates or times",
+    Kind.OTHER: "it holds neither numbers nor text",
+    None: "it has had no value",
+}
+
+
+class Part(NamedTuple):
+    """A step, with the columns that have fallen to it, and what it has learned of them."""
+
+    settings: TransformerSettings
+    state: TransformerState
+    is_named: bool  # Whether the user chose its columns.
+
+    def inputs(self, whole: Inputs) -> Inputs:
+        return self.state.inputs(self.settings, whole.features.labels())._replace(lags=whole.lags)
+
+
+@dataclass(frozen=True)
+class TableRecipe(Recipe):
+    statistic: TableStatistic = field(compare=False)
+    exclude: tuple[Hashable, ...] = field(compare=False)
+    identity: tuple[Any, ...]  # For each step its recipe and, if it is frozen, its saved state.
+
+    def _takes(self, kind: Kind) -> bool:
+        return any(step.kind is kind for step in self.statistic.steps)
+
+    def schema(self, columns: Columns) -> Schema:
+        named = [step.settings.schema for step in self.statistic.steps if step.kind is None]
+        return Schema(
+            categorical=tuple(name for one in named for name in one.categorical),
+            keys=self.statistic.keys,
+            passthrough=self.exclude,
+            takes_text=self._takes(Kind.TEXT),
+            always_numeric=tuple(name for one in named for name in one.numeric or ()),
+            among=columns,
+        )
+
+    def parts(self, statistic: TableStatistic) -> Iterator[Part]:
+        steps: tuple[Step, ...] = self.statistic.steps  # These have the present settings.
+        for step, state in zip(steps, statistic.states, strict=True):
+            yield Part(statistic.settings_for(step), step.frozen or state, step.kind is None)
+
+    def mapping(self, statistic: TableStatistic, inputs: Inputs) -> CombinedMapping:
+        mappings = tuple(
+            part.settings.recipe.mapping(part.state.statistic, part.inputs(inputs))
+            for part in self.parts(statistic)
+            if part.settings.columns
+        )
+        scales_numbers = self._takes(Kind.NUMBER)
+        unscaled = () if scales_numbers else statistic.names_of(Kind.NUMBER)
+        settled = frozenset([*statistic.kinds, *statistic.named, *statistic.keys])
+        return CombinedMapping(inputs, mappings, unscaled, scales_numbers, settled)
+
+    def check(self, statistic: TableStatistic, features: Features) -> None:
+        for settings, state, _ in self.parts(statistic):
+            settings.recipe.check(state.statistic, state.features)
+
+    def summary(self, statistic: TableStatistic, inputs: Inputs) -> Overview:
+        mapping = self.mapping(statistic, inputs)
+        parts = {name: p for p in self.parts(statistic) for name in p.settings.columns or ()}
+        names = list(dict.fromkeys([*inputs.features.labels(), *parts]))
+        is_mapped = mapping.part_of.__contains__
+        fields = {
+            "method": [parts[n].settings.owner if is_mapped(n) else PASSTHROUGH for n in names],
+            "outputs": [len(mapping.output_names(name)) for name in names],
+            "is_feature": [bool(mapping.model_columns([name])) for name in names],
+            "reason": [
+                _reason(name, parts.get(name), is_mapped(name), statistic, inputs.schema)
+                for name in names
+            ],
+        }
+        return Overview(names, {key: np.array(values) for key, values in fields.items()})
+
+    def comparison(self, statistic: TableStatistic, inputs: Inputs) -> Comparison:
+        from streamscale.drift.combined import CombinedComparison
+
+        comparisons = [
+            part.settings.recipe.comparison(part.state.statistic, part.inputs(inputs))
+            for part in self.parts(statistic)
+        ]
+        kept = [comparison for comparison in comparisons if len(comparison.names)]
+        return CombinedComparison(kept, inputs.features, inputs.owner)
+
+    def learned(self, statistic: TableStatistic, features: Features) -> list[Learned]:
+        return [
+            learned
+            for settings, state, _ in self.parts(statistic)
+            for learned in settings.recipe.learned(state.statistic, state.features)
+        ]
+
+
+def _reason(
+    name: Hashable, part: Part | None, is_mapped: bool, statistic: TableStatistic, schema: Schema
+) -> str:
+    if part is not None and part.is_named:
+        return "a step names it"
+    if name in schema.keys:
+        return "it is a key to group by"
+    if name not in statistic.kinds and not schema.is_candidate(name):
+        return "it is excluded"
+    if part is not None and not is_mapped and name in part.state.features.slots:
+        counts = part.state.statistic.columns[part.state.features.slots[name]]  # type: ignore[attr-defined]
+        if any(
+            type(value) is float for label in list(counts.of)[:20] for value in values_of([label])
+        ):
+            return "it holds numbers that are written as text; convert it to scale it"
+        return "it holds text that hardly repeats, like ids"
+    return _REASONS[statistic.kinds.get(name)]

@@ -1,0 +1,167 @@
+"""What a `Preprocessor` learns: the kind of each column, and the states of its parts."""
+
+import copy
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamscale.arrays import Flags, Floats
+from streamscale.errors import DataError, NotNumberError, listing
+from streamscale.inputs.block import Chunk, Names
+from streamscale.inputs.features import Features, Match
+from streamscale.inputs.kinds import Kind, kind_of
+from streamscale.inputs.table import Table
+from streamscale.rollback import Rollback, restoring_attributes
+from streamscale.schema import Schema
+from streamscale.stats.statistic import Statistic
+from streamscale.storage import Document, require, saved_count
+from streamscale.transformers.state import TransformerSettings, TransformerState
+
+
+class Step(NamedTuple):
+    """One transformer of a `Preprocessor`."""
+
+    settings: TransformerSettings
+    kind: Kind | None  # It takes the columns of this kind that no other step names.
+    frozen: TransformerState | None  # The state of a frozen transformer, which is used as it is.
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Step":
+        return self  # Nothing changes it.
+
+
+class TableStatistic(Statistic):
+    """A column's first value decides its kind, so that chunk borders cannot matter.
+
+    `steps` is there for learning. The settings that only shape the mapping may have changed since.
+    """
+
+    takes_whole_table = True
+    settings_in_words = "list of steps, or another setting that shapes what a step learns"
+
+    def __init__(self, *steps: Step) -> None:
+        self.parameters = self.steps = steps
+        self.states = [step.frozen or TransformerState.empty(step.settings) for step in steps]
+        self.forgets = any(state.statistic.forgets for _, state in self.learning())
+        self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
+        self.keys = tuple(dict.fromkeys(key for s in steps for key in s.settings.schema.keys))
+        self.named = [name for s in steps if s.kind is None for name in s.settings.columns or ()]
+        self._rows = 0
+
+    @property
+    def rows(self) -> int:
+        return self._rows
+
+    def is_like(self, other: Statistic) -> bool:
+        if not isinstance(other, TableStatistic) or len(self.steps) != len(other.steps):
+            return False
+        return all(map(_learn_alike, self.steps, other.steps))
+
+    def learning(self) -> Iterator[tuple[Step, TransformerState]]:
+        pairs = zip(self.steps, self.states, strict=True)
+        return ((step, state) for step, state in pairs if step.frozen is None)
+
+    def names_of(self, kind: Kind) -> tuple[Hashable, ...]:
+        return tuple(name for name, own in self.kinds.items() if own is kind)
+
+    def settings_for(self, step: Step) -> TransformerSettings:
+        """Return a step's settings, with the columns that have fallen to it."""
+        if step.kind is None:
+            return step.settings
+        return step.settings.with_columns(self.names_of(step.kind))
+
+    def select(self, chunk: Chunk, schema: Schema) -> Table:
+        return Table.of(chunk, schema)
+
+    def schema(self, features: Features) -> Schema:
+        schemas = [self.settings_for(step).schema for step in self.steps]
+        numeric = {*self.names_of(Kind.NUMBER), *(n for one in schemas for n in one.numeric or ())}
+        categorical = {name for one in schemas for name in one.categorical}
+        names = dict.fromkeys([*features.labels(), *self.named])
+        chosen = (tuple(filter(kind.__contains__, names)) for kind in (numeric, categorical))
+        return Schema(next(chosen), next(chosen), self.keys)
+
+    def has_values(self, width: int) -> Flags:
+        return np.ones(width, bool)  # Each part knows for its own columns.
+
+    def reserve(self, match: Match, n_rows: int) -> None:
+        """Each part makes its own room."""
+
+    def update_within(
+        self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
+    ) -> None:
+        # A misspelt name would otherwise leave its column to another step, and nobody would know.
+        if block.is_ordered and not self._rows and (absent := set(self.named) - set(block)):
+            raise DataError(
+                f"a step names {listing(filter(absent.__contains__, self.named))}, which the data "
+                f"does not have; its columns are {listing(block, 12)}"
+            )
+        rollback.add(restoring_attributes(self, "kinds", "_rows"))
+        self.kinds = self.kinds | self._new_kinds(block)
+        for step, state in self.learning():
+            settings = self.settings_for(step)
+            own = block.with_only(list(filter(settings.schema.is_used, block)))
+            try:
+                selected = state.statistic.select(own, settings.schema)
+                state.update_within(rollback, settings, selected, weights)
+            except NotNumberError as error:
+                if step.kind is None:
+                    raise
+                problem = (
+                    f"{error.problem.partition(' (the argument')[0]}, as the column's first value "
+                    "was; if it holds categories, name it in an encoder among the steps"
+                )
+                raise NotNumberError(problem, error.column, error.row) from None
+        self._rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+
+    def _new_kinds(self, table: Table) -> dict[Hashable, Kind]:
+        settled = {*self.kinds, *self.named, *self.keys}
+        names = [name for name in table if name not in settled and table.schema.is_candidate(name)]
+        kinds = {name: kind_of(table[name], table.missing_words) for name in names}
+        return {name: kind for name, kind in kinds.items() if kind is not None}
+
+    def narrowed_to(self, row: Table) -> Self:
+        if not self.keys:
+            return self
+        view = copy.copy(self)
+        view.states = [
+            TransformerState(state.statistic.narrowed_to(row), state.features)
+            for state in self.states
+        ]
+        return view
+
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        for name, kind in other.kinds.items():
+            if (own := self.kinds.setdefault(name, kind)) is not kind:
+                raise DataError(
+                    f"cannot merge: column {name!r} is of the kind {own.value} in one part, and "
+                    f"{kind.value} in another; name it in a step, or exclude it"
+                )
+        for (_, state), (_, theirs) in zip(self.learning(), other.learning(), strict=True):
+            state.merge(theirs)
+        self._rows += other.rows
+
+    def export(self, width: int) -> Document:
+        return {
+            "rows": self._rows,
+            "kinds": [[name, kind.value] for name, kind in self.kinds.items()],
+            "parts": [state.export() for _, state in self.learning()],
+        }
+
+    def restore(self, saved: Document, width: int) -> None:
+        self._rows = saved_count(saved, "rows")
+        self.kinds = {name: Kind(kind) for name, kind in saved["kinds"]}
+        require(len(saved["parts"]) == len(list(self.learning())), "a step lacks its state")
+        parts = iter(saved["parts"])
+        self.states = [
+            step.frozen or TransformerState.restored(step.settings.recipe, next(parts))
+            for step in self.steps
+        ]
+        rows = {state.statistic.rows for _, state in self.learning()}
+        require(rows <= {self._rows}, "a step has learned other rows than the table")
+
+
+def _learn_alike(first: Step, second: Step) -> bool:
+    shapes = [(s.kind, s.settings.columns, s.frozen is None) for s in (first, second)]
+    statistics = first.settings.recipe.statistic, second.settings.recipe.statistic
+    return shapes[0] == shapes[1] and statistics[0].is_like(statistics[1])

@@ -1,0 +1,115 @@
+"""Drift of categories: in their shares, and in how many values were never learned."""
+
+from collections.abc import Hashable, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.drift import base
+from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
+from streamscale.errors import DataError
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.features import Features
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.table import Table
+from streamscale.stats.categories import CategoryCounts, Counts
+
+# So many of the most frequent categories are compared one by one. These bins follow theirs.
+_MOST_BINS = 100
+_RARE, _UNSEEN, _MISSING = range(_MOST_BINS, _MOST_BINS + 3)
+
+
+class _Column:
+    """The old and the new rows of one column, counted in the same bins."""
+
+    def __init__(self, counts: Counts, rows: int) -> None:
+        self.words = counts.words
+        frequent = sorted(counts.of, key=lambda label: (-counts.of[label], label))[:_MOST_BINS]
+        self.bins: dict[Any, int] = dict.fromkeys(counts.of, _RARE) | {None: _MISSING}
+        self.bins |= {label: place for place, label in enumerate(frequent)}
+        self.old, self.new = self.binned(counts, rows), np.zeros(_MISSING + 1)
+        in_rows = counts.array() * counts.present / (counts.weight or 1)
+        # Good and Turing: new values are as frequent as those that were met only once.
+        self.n_singles = counts.present - in_rows[in_rows > 1.5].sum()
+
+    def binned(self, counts: Counts, rows: int) -> Floats:
+        places = np.fromiter(map(self.bins.get, counts.of, repeat(_UNSEEN)), np.int64)
+        sums = np.bincount(places, counts.array(), _MISSING + 1).astype(np.float64)
+        sums[_RARE] += max(counts.weight - sums.sum(), 0.0)  # The counts have dropped these.
+        sums *= counts.present / (counts.weight or 1)
+        sums[_MISSING] = rows - counts.present
+        return sums
+
+
+class CategoryComparison(Comparison):
+    def __init__(
+        self, statistic: CategoryCounts, features: Features, names: list[Hashable], owner: str
+    ) -> None:
+        self.names, self._features, self._owner = names, features, owner
+        counts = dict(zip(features.labels(), statistic.columns, strict=False))
+        self._columns = {name: _Column(counts[name], statistic.rows) for name in names}
+
+    def add(self, chunk: Chunk) -> None:
+        table = Table.of(chunk).named_as(self._features, self._owner)
+        found = {name: table.categories(name) for name in self._columns}
+        for name, column in self._columns.items():
+            categories, _ = found[name].with_missing(table.missing_words, column.words)
+            column.new += np.bincount(categories.lookup(column.bins, _UNSEEN), None, _MISSING + 1)
+
+    def add_learned(self, others: Sequence[Learned]) -> None:
+        sources = [one for one in others if isinstance(one.statistic, CategoryCounts)]
+        if not sources:
+            raise DataError(f"cannot compare {self._owner} with what has learned no categories")
+        found = dict.fromkeys(self.names, Counts.empty())
+        for statistic, features in sources:
+            slots = zip(
+                self._features.labels(), base.slots_in(features, self._features), strict=True
+            )
+            found |= {name: statistic.columns[slot] for name, slot in slots if slot >= 0}
+        for name, column in self._columns.items():
+            column.new = column.binned(found[name], sources[0].statistic.rows)
+
+    def measures(self, limits: Thresholds) -> Overview:
+        columns, shape = self._columns.values(), (len(self._columns), _MISSING + 1)
+        old = np.reshape([column.old for column in columns], shape)
+        new = np.reshape([column.new for column in columns], shape)
+        (old_size, old_shares), (new_size, new_shares) = _shares(old), _shares(new)
+        noise = base.noise_of(old_size, new_size, limits)
+
+        variation = np.abs(new_shares - old_shares).sum(axis=1) / 2
+        # Chance moves each share by about its standard error, and never takes the sum far beyond.
+        errors = np.sqrt(np.maximum(old_shares, new_shares).T * (1 / old_size + 1 / new_size))
+        n_single_bins = ((old[:, :_RARE] > 0) & (old[:, :_RARE] < 1.5)).sum(axis=1)
+        chance = errors.sum(axis=0) / 2 + n_single_bins / old_size + noise / 2
+        used = [share_used(variation, limits.max_total_variation, chance)]
+
+        unseen, n_singles = new_shares[:, _UNSEEN], np.array([c.n_singles for c in columns])
+        used.append(unseen_severity(unseen, n_singles, old_size, new_size, limits))
+
+        sides = [(side.sum(axis=1), side[:, _MISSING] / side.sum(axis=1)) for side in (old, new)]
+        used.append(base.missing_severity(sides[0], sides[1], limits))
+        fields = {
+            "count": np.rint(new_size).astype(np.int64),
+            "total_variation": variation,
+            "unseen": unseen,
+            "missing_change": sides[1][1] - sides[0][1],
+            "severity": np.fmax.reduce(used),
+        }
+        return Overview(self.names, fields)
+
+
+def _shares(binned: Floats) -> tuple[Floats, Floats]:
+    """Return the number of values of each column, and each bin's share of them."""
+    size = binned[:, :_MISSING].sum(axis=1)
+    return size, binned[:, :_MISSING] / size[:, None]
+
+
+def unseen_severity(
+    unseen: Any, n_singles: Any, old_size: Any, new_size: Any, limits: Thresholds
+) -> Floats:
+    """`n_singles` of the old values were of a category that occurred only once."""
+    noise = base.noise_of(old_size, new_size, limits)
+    chance = base.rare_share_by_chance((np.maximum(n_singles, 0) + 1) / (old_size + 1), noise)
+    return share_used(unseen, limits.max_unseen, chance)

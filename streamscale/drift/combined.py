@@ -1,0 +1,32 @@
+"""Drift of a whole table, whose parts each compare their own columns."""
+
+from collections.abc import Sequence
+
+from streamscale.drift.base import Comparison, Learned, Thresholds
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.features import Features
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.table import Table
+
+
+class CombinedComparison(Comparison):
+    def __init__(self, parts: Sequence[Comparison], features: Features, owner: str) -> None:
+        self._parts, self._features, self._owner = parts, features, owner
+        self.names = [name for part in parts for name in part.names]
+
+    def add(self, chunk: Chunk) -> None:
+        table = Table.of(chunk, self._features.schema).named_as(self._features, self._owner)
+        for part in self._parts:
+            part.add(table)
+
+    def add_learned(self, others: Sequence[Learned]) -> None:
+        for part in self._parts:
+            part.add_learned(others)
+
+    def measures(self, limits: Thresholds) -> Overview:
+        overview = Overview.stacked([part.measures(limits) for part in self._parts])
+        if overview.groups is not None:
+            return overview
+        places = {name: place for place, name in enumerate(self._features.labels())}
+        order = [places.get(name, len(places)) for name in overview.names]
+        return overview.take(sorted(range(len(order)), key=order.__getitem__))

@@ -1,0 +1,101 @@
+"""Drift of each group's own columns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import NONE
+from streamscale.drift import numeric
+from streamscale.drift.base import Comparison, Learned, Thresholds
+from streamscale.drift.categories import unseen_severity
+from streamscale.drift.numeric import Sample
+from streamscale.errors import DataError, listing
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.features import Features, Match
+from streamscale.inputs.keys import numbers_of, sorted_groups
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.table import Table
+from streamscale.schema import Schema
+from streamscale.stats.groups import GroupStatistic
+
+NEW_GROUPS = "(new)"
+
+
+class GroupComparison(Comparison):
+    """A group without new rows is left out. Groups that were never learned share one last row."""
+
+    def __init__(self, statistic: GroupStatistic, features: Features, owner: str) -> None:
+        self._statistic, self._features, self._owner = statistic, features, owner
+        self.names = list(statistic.columns.labels())
+        self._schema = Schema(tuple(self.names), keys=statistic.keys.names)
+        self._old = Sample.of(statistic.describe())
+        kind = numeric.statistic_for_new_rows(statistic.pooled)
+        self._new = GroupStatistic(statistic.keys.names, type(kind), kind.parameters)
+        self._new.keys = statistic.keys
+        self._sources, self._rows = [self._new], 0
+        self._outside = np.zeros((len(statistic.groups), len(self.names)))
+
+    def add(self, chunk: Chunk) -> None:
+        table = Table.of(chunk, self._schema).named_as(self._features, self._owner)
+        labels, codes, _ = self._statistic.keys.of(table, has_met_keys=True)
+        groups = numbers_of(labels, self._statistic.groups).take(codes)
+        if (is_known := groups != NONE).any():
+            whole = table.with_only([*self.names, *self._schema.keys])
+            self._new.update(whole, Match(np.arange(0), (), 0), is_known.astype(np.float64))
+            ends = (end.reshape(self._outside.shape).T for end in (self._old.min, self._old.max))
+            for name, low, high, counts in zip(self.names, *ends, self._outside.T, strict=True):
+                values = table.floats(name)
+                is_outside = is_known & ((values < low[groups]) | (values > high[groups]))
+                counts += np.bincount(groups[is_outside], minlength=len(counts))
+        self._rows += table.n_rows
+
+    def add_learned(self, others: Sequence[Learned]) -> None:
+        by = self._schema.keys
+        grouped = [one for one, _ in others if isinstance(one, GroupStatistic)]
+        self._sources = [one for one in grouped if one.keys.names == by]
+        if not self._sources:
+            raise DataError(
+                f"cannot compare {self._owner} with what is not grouped by {listing(by)}"
+            )
+        self._rows = self._sources[0].rows
+
+    def measures(self, limits: Thresholds) -> Overview:
+        old, first, width = self._statistic, self._sources[0], len(self.names)
+        groups, shown = sorted_groups(filter(first.groups.__contains__, old.groups), old.groups)
+        cells = (numbers_of(groups, old.groups)[:, None] * width + np.arange(width)).ravel()
+        rows = first.group_rows[numbers_of(groups, first.groups)]
+        before, ks = self._old.at(cells), np.full(len(cells), np.nan)
+        after = before.at(np.full(len(cells), NONE), rows.repeat(width))
+        for source in self._sources:
+            columns = np.array([source.columns.slots.get(name, NONE) for name in self.names], int)
+            starts = numbers_of(groups, source.groups)[:, None] * source.columns.width
+            slots = np.where((columns == NONE) | (starts < 0), NONE, starts + columns).ravel()
+            after = Sample(*np.where(slots == NONE, after, Sample.of(source.describe()).at(slots)))
+            ks = np.fmax(ks, numeric.distances(old.cells, cells, source.cells, slots))
+        outside = (
+            self._outside.ravel()[cells] if first is self._new else after.count_outside(before)
+        )
+        # Among many groups, one is likelier to be far out by chance.
+        extra = 2 * math.log(max(len(groups), 1)) if limits.sigmas else 0.0
+        strict = replace(limits, sigmas=math.sqrt(limits.sigmas**2 + extra))
+        fields = numeric.measures_of(
+            before, after, outside, ks if old.pooled.has_sketches else None, strict
+        )
+        known = Overview(
+            list(self.names) * len(groups), fields, [g for g in shown for _ in self.names]
+        )
+        if not (n_unseen := self._rows - int(rows.sum())):
+            return known
+        return Overview.stacked([known, self._new_groups(n_unseen, limits)])
+
+    def _new_groups(self, n_unseen: int, limits: Thresholds) -> Overview:
+        old, by, unseen = self._statistic, self._schema.keys, np.array([n_unseen / self._rows])
+        n_singles = np.count_nonzero(old.group_rows == 1)
+        severity = unseen_severity(unseen, n_singles, old.rows, self._rows, limits)
+        fields: dict[str, Any] = {"count": np.array([n_unseen]), "unseen": unseen}
+        return Overview(
+            [by if len(by) > 1 else by[0]], fields | {"severity": severity}, [NEW_GROUPS]
+        )

@@ -1,0 +1,1 @@
+"""The transformers that turn categories into numbers."""

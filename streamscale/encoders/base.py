@@ -1,0 +1,126 @@
+"""What the encoders share: which categories they keep, and their attributes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import compress
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale import settings
+from streamscale.drift.base import Comparison
+from streamscale.errors import SettingsError
+from streamscale.estimator import features_of
+from streamscale.inputs.categories import in_order, values_of
+from streamscale.inputs.features import Features
+from streamscale.inputs.overview import Overview
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.encoding import Encoding, Vocabulary
+from streamscale.schema import Schema
+from streamscale.stats.categories import CategoryCounts, Counts
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import Columns, Recipe, mapping_of
+
+# Once the counts are not exact, only a category with this share of the rows is sure to be kept.
+_SURE_SHARE = 1e-4
+_FEWEST_IDS = 21  # Fewer values than this are categories, even if none of them repeats.
+
+
+@dataclass(frozen=True)
+class EncoderRecipe(Recipe):
+    max_categories: int | None  # With "(other)", if there is that.
+    min_frequency: float  # A count, or below 1 a share.
+    skips_ids: bool = field(default=False, kw_only=True)  # Text that hardly repeats passes through.
+    statistic: CategoryCounts = field(default_factory=CategoryCounts, compare=False, kw_only=True)
+
+    def schema(self, columns: Columns) -> Schema:
+        return Schema((), columns or (), takes_text=columns is None)
+
+    def vocabulary(self, counts: Counts, rows: int) -> Vocabulary:
+        sizes, least = counts.array() + counts.error, self.min_frequency
+        # With small sample weights, a category can count less than 1 and still have been seen.
+        least = least * counts.weight if least < 1 else 0 if least == 1 else least
+        is_kept = sizes >= (max(least, _SURE_SHARE * counts.weight) if counts.error else least)
+        has_other, room = bool(counts.error) or not is_kept.all(), len(sizes)
+        if self.max_categories is not None and is_kept.sum() + has_other > self.max_categories:
+            has_other, room = True, self.max_categories - 1
+            is_kept &= sizes >= np.partition(sizes, -max(room, 1))[-max(room, 1)]
+        labels = in_order(compress(counts.of, is_kept.tolist()))
+        labels.sort(key=counts.of.__getitem__, reverse=True)  # Ties stay in their order.
+        return Vocabulary(labels[:room], has_other, counts.present < rows, counts.words)
+
+    def encoded(self, statistic: CategoryCounts, features: Features) -> dict[Hashable, Counts]:
+        """Return the counts of the features that do not pass through."""
+        pairs = zip(features.labels(), statistic.columns, strict=False)
+        return {name: c for name, c in pairs if not (self.skips_ids and hardly_repeats(c))}
+
+    def vocabularies(self, statistic: CategoryCounts, features: Features) -> dict[Hashable, Any]:
+        encoded = self.encoded(statistic, features).items()
+        return {name: self.vocabulary(counts, statistic.rows) for name, counts in encoded}
+
+    def summary(self, statistic: CategoryCounts, inputs: Inputs) -> Overview:
+        columns = statistic.columns[: inputs.features.width]
+        kept = [self.vocabulary(counts, statistic.rows).labels for counts in columns]
+        tops = [values_of(labels)[0] if labels else None for labels in kept]
+        shares = [
+            counts.of[labels[0]] / counts.weight if labels else np.nan
+            for counts, labels in zip(columns, kept, strict=True)
+        ]
+        fields = {
+            "count": np.array([counts.weight for counts in columns]),
+            "missing": np.array([statistic.rows - counts.present for counts in columns], np.int64),
+            "distinct": np.array([np.nan if c.error else len(c.of) for c in columns], np.float64),
+            "kept": np.array(list(map(len, kept)), np.int64),
+            "top": np.fromiter(tops, dtype=object),
+            "top_share": np.array(shares),
+        }
+        return Overview(inputs.features.labels(), fields)
+
+    def comparison(self, statistic: CategoryCounts, inputs: Inputs) -> Comparison:
+        from streamscale.drift.categories import CategoryComparison
+
+        names = list(self.encoded(statistic, inputs.features))
+        return CategoryComparison(statistic, inputs.features, names, inputs.owner)
+
+
+def hardly_repeats(counts: Counts) -> bool:
+    """Tell whether a column holds ids or free text, in which most values are new."""
+    if not counts.error:
+        return len(counts.of) >= _FEWEST_IDS and 2 * len(counts.of) > counts.present
+    sizes = counts.array() + counts.error
+    return bool(2 * sizes[sizes >= _SURE_SHARE * counts.weight].sum() < counts.weight)
+
+
+def checked_limits(encoder: "Encoder") -> tuple[int | None, float]:
+    most, least = encoder.max_categories, encoder.min_frequency
+    if settings.positive("min_frequency", least) >= 1 and not isinstance(least, Integral):
+        raise SettingsError(
+            f"min_frequency must be a whole number from 1, or a share below 1, got {least!r}"
+        )
+    return None if most is None else settings.whole("max_categories", most, 1), float(least)
+
+
+class Encoder(Transformer):
+    """A transformer with an `EncoderRecipe`, and the settings that `checked_limits` reads."""
+
+    max_categories: int | None
+    min_frequency: float
+
+    def _kept(self, labels: list[str]) -> list[str]:
+        """Return the kept labels, which come by falling frequency, in the order of the output."""
+        return labels
+
+    @property
+    def categories_(self) -> list[NDArray[Any]]:
+        """For each feature, the categories that were kept, in the order of the output."""
+        vocabularies = cast(Encoding, mapping_of(self)).vocabularies
+        kept = (vocabularies[name].labels for name in features_of(self).labels())
+        return [np.fromiter(values_of(self._kept(labels)), dtype=object) for labels in kept]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,0 +1,50 @@
+"""`OrdinalEncoder`: an integer for each category."""
+
+from dataclasses import dataclass
+
+from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
+from streamscale.inputs.block import Names
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.encoding import Ordinal
+from streamscale.stats.categories import CategoryCounts
+
+
+@dataclass(frozen=True)
+class OrdinalRecipe(EncoderRecipe):
+    def mapping(self, statistic: CategoryCounts, inputs: Inputs) -> Ordinal:
+        return Ordinal(inputs, self.vocabularies(statistic, inputs.features))
+
+
+def ordinal_recipe(encoder: "OrdinalEncoder") -> OrdinalRecipe:
+    return OrdinalRecipe(*checked_limits(encoder))
+
+
+class OrdinalEncoder(Encoder, recipe=ordinal_recipe):
+    """Give each category an integer, for embeddings and trees.
+
+    0 is a missing value, and 1 is a category that is rare or was never learned. The others follow
+    from 2, the most frequent first. The codes can change while it learns, so freeze it first.
+
+    Parameters
+    ----------
+    max_categories : The most codes from 1 on that a column may use. The rarest categories get 1.
+    min_frequency : A category with fewer rows than this gets 1. A number below 1 is a share.
+    columns : The features to encode. The other columns of a frame or dict pass through.
+
+    Examples
+    --------
+    >>> encoder = OrdinalEncoder().partial_fit([["tea"], ["milk"]]).partial_fit([["tea"]])
+    >>> encoder.transform([["tea"], ["milk"], ["rum"], [None]]).ravel()
+    array([2, 3, 1, 0])
+    """
+
+    def __init__(
+        self,
+        *,
+        max_categories: int | None = None,
+        min_frequency: float = 1,
+        columns: Names | None = None,
+    ) -> None:
+        self.max_categories = max_categories
+        self.min_frequency = min_frequency
+        self.columns = columns

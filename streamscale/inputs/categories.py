@@ -1,0 +1,173 @@
+"""Cells as categories. A category is a text, its *label*, which is the same from any source."""
+
+import datetime
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.arrays import Ints
+from streamscale.errors import CellError, brief
+from streamscale.inputs.numbers import is_missing
+
+# A column as a container has it: a NumPy array, an Arrow array, a list, or a pandas categorical.
+Cells = Any
+Label = str | None  # None stands for a missing value.
+
+OTHER, MISSING = "(other)", "(missing)"  # These name what has no label of its own.
+
+# In CSV, which has no other way to say so, these mean that a value is missing, in any letter case.
+MISSING_WORDS = frozenset(["na", "n/a", "nan", "-nan", "null", "?", "#n/a", "#na", "<na>", r"\n"])
+
+_LONGEST_LABEL = 256
+_FEW_CELLS = 64  # Up to here, Python is faster than a call to Arrow.
+_WHOLE_FLOAT = re.compile(r"(-?[1-9][0-9]*)\.0+|-?(0)\.0+").fullmatch
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
+# Any text that does not match this is its own label. It spares Python a look at a million ids.
+_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|\.0+$|(?i:^(true|false)$)"
+
+
+def spellings_of(words: Iterable[str]) -> frozenset[str]:
+    """Return words in each of the letter cases that programs write."""
+    forms = {case(word) for word in words for case in (str, str.lower, str.upper, str.title)}
+    return frozenset(forms | ({"NaN", "-NaN"} if "nan" in forms else set()))
+
+
+_MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
+
+
+def label_of(value: Any) -> Label:
+    """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
+    if not isinstance(value, str):
+        if isinstance(value, np.datetime64):
+            value = value.astype("datetime64[us]").item()
+        if is_missing(value):
+            return None
+        if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
+            value = value.date()  # As pandas writes it.
+        if isinstance(value, list | set | Mapping | np.ndarray | complex | np.complexfloating):
+            raise CellError(f"{brief.repr(value)} is no category: it is not one value", None, None)
+    text = str(value).strip()
+    if len(text) > _LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+        return f"{text[: _LONGEST_LABEL - 19]}...{digest}"
+    if whole := _WHOLE_FLOAT(text):
+        return whole[1] or whole[2]
+    return text.lower() if text.lower() in ("true", "false") else text or None
+
+
+def values_of(labels: Iterable[str]) -> list[Any]:
+    """Return labels as booleans or numbers if all of them are, and otherwise as they are."""
+    labels = list(labels)
+    if set(labels) <= {"true", "false"}:
+        return [label == "true" for label in labels]
+    if all(map(_INTEGER, labels)):
+        return list(map(int, labels))
+    if all(_FRACTION(label) and label_of(float(label)) == label for label in labels):
+        return list(map(float, labels))
+    return labels
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Return labels sorted: as numbers if all of them are, and otherwise as text."""
+    labels = list(labels)
+    return [label for _, label in sorted(zip(values_of(labels), labels, strict=True))]
+
+
+class Categories(NamedTuple):
+    """A column as its distinct labels, and for each row the index of its label.
+
+    A label may occur twice, or in no row.
+    """
+
+    labels: list[Label]
+    codes: NDArray[Any]
+
+    def with_missing(
+        self, words: frozenset[str], known: Mapping[str, bool]
+    ) -> tuple["Categories", dict[str, bool]]:
+        """Make the source's `words` for a missing value missing, and say what was decided.
+
+        "NA" is missing in a CSV file, and a category in a frame. `known` tells for each such word
+        whether it was missing when it was first learned, and then it stays so from every source.
+        """
+        found: Any = (_MISSING_SPELLINGS | words).intersection(self.labels)
+        decided = {word: known.get(word, word in words) for word in found}
+        if not (missing := dict.fromkeys(word for word in decided if decided[word])):
+            return self, decided
+        return self._replace(labels=list(map(missing.get, self.labels, self.labels))), decided
+
+    def lookup(self, places: Mapping[Any, int], default: int) -> Ints:
+        """Return the place of each row's label."""
+        found = map(places.get, self.labels, repeat(default))
+        return np.fromiter(found, np.int64, len(self.labels)).take(self.codes)
+
+
+def categories_of(cells: Cells) -> Categories:
+    if hasattr(cells, "categories"):  # Its code for a missing value is -1.
+        labels = categories_of(np.asarray(cells.categories))
+        return Categories(
+            [*labels.labels, None], np.append(labels.codes, len(labels.labels))[cells.codes]
+        )
+    if len(cells) > _FEW_CELLS and (array := _as_arrow(cells)) is not None:
+        return _hashed(array)
+    places: dict[Label, int] = {}
+    codes = np.empty(len(cells), np.int32)
+    for row, value in enumerate(python_values(cells)):
+        try:
+            codes[row] = places.setdefault(label_of(value), len(places))
+        except CellError as error:
+            raise error.at(None, row) from None
+    return Categories(list(places), codes)
+
+
+def python_values(cells: Cells) -> Iterable[Any]:
+    if not hasattr(cells, "to_pylist"):
+        return cells  # type: ignore[no-any-return]
+    # As a Python float, a float32 would get digits that nobody wrote.
+    return cells.to_numpy(zero_copy_only=False) if cells.type == "float32" else cells.to_pylist()  # type: ignore[no-any-return]
+
+
+def _as_arrow(cells: Cells) -> Any:
+    """Return the cells as an Arrow array that can be hashed, or None if they are of mixed types."""
+    import pyarrow as pa
+
+    try:
+        if isinstance(cells, list) or str(getattr(cells, "dtype", "")) == "object":
+            return pa.array(cells, pa.large_string(), from_pandas=True)
+        array = pa.array(cells, from_pandas=True) if isinstance(cells, np.ndarray) else cells
+    except (pa.ArrowException, UnicodeError):
+        return None
+    is_plain = array.type.num_fields == 0 and array.type not in (pa.null(), pa.float16())
+    return array if is_plain and not isinstance(array.type, pa.BaseExtensionType) else None
+
+
+def _hashed(array: Any) -> Categories:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if array.type == pa.string_view():
+        array = array.cast(pa.large_string())
+    encoded = pc.dictionary_encode(array)
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    distinct, indices = encoded.dictionary, encoded.indices
+    if pa.types.is_integer(distinct.type):
+        distinct = distinct.cast(pa.string())
+    labels = list(python_values(distinct))
+    odd: Any = range(len(labels))
+    if distinct.type in (pa.string(), pa.large_string()):
+        is_long = pc.greater(pc.binary_length(distinct), _LONGEST_LABEL)
+        odd = pc.indices_nonzero(
+            pc.or_(pc.match_substring_regex(distinct, _MAY_CHANGE), is_long)
+        ).to_pylist()
+    for index in odd:
+        labels[index] = label_of(labels[index])
+    if indices.null_count:
+        indices = indices.cast(pa.int32()).fill_null(len(labels))
+        labels.append(None)
+    return Categories(labels, np.from_dlpack(indices))

@@ -1,0 +1,74 @@
+"""The key columns of a table as groups."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.arrays import NONE, Ints
+from streamscale.errors import DataError, brief, listing
+from streamscale.inputs.categories import MISSING, Label, values_of
+from streamscale.inputs.table import Table
+
+Group = tuple[Label, ...]  # It has a label for each key column.
+
+
+class Keys(NamedTuple):
+    names: tuple[Hashable, ...]
+    words: tuple[dict[str, bool], ...]  # For each key, what `Categories.with_missing` has decided.
+
+    def of(self, table: Table, *, has_met_keys: bool) -> tuple[list[Group], NDArray[Any], "Keys"]:
+        """Return the table's groups, the index of each row's, and these keys with any new words.
+
+        A dict may lack a key, which is then missing, once some row has shown that it exists.
+        """
+        if absent := [name for name in self.names if name not in table]:  # noqa: SIM102
+            if table.is_ordered or not has_met_keys:
+                raise DataError(
+                    f"the data has no key column {listing(absent)} to group by; "
+                    f"its columns are {listing(table, 12)}"
+                )
+        columns, words = [], []
+        for name, known in zip(self.names, self.words, strict=True):
+            column, decided = table.categories(name).with_missing(table.missing_words, known)
+            columns.append(column)
+            words.append(known | decided)
+        groups: list[Group] = list(zip(columns[0].labels, strict=True))
+        codes = columns[0].codes
+        for labels, more in columns[1:]:
+            pairs, codes = np.unique(
+                codes.astype(np.int64) * len(labels) + more, return_inverse=True
+            )
+            groups = [
+                (*groups[pair // len(labels)], labels[pair % len(labels)])
+                for pair in pairs.tolist()
+            ]
+        return groups, codes, Keys(self.names, tuple(words))
+
+
+def numbers_of(labels: Iterable[Group], groups: Mapping[Group, int]) -> Ints:
+    """Return the number of each group, or NONE where it has none."""
+    return np.fromiter(map(groups.get, labels, repeat(NONE)), np.int64)
+
+
+def sorted_groups(groups: Iterable[Group], known: Iterable[Group]) -> tuple[list[Group], list[Any]]:
+    """Return some of the `known` groups in order, and each as a user would write it: the value of
+    the only key, or a tuple."""
+    values: list[dict[Label, Any]] = []
+    for key in zip(*known, strict=True):
+        labels = [label for label in dict.fromkeys(key) if label is not None]
+        values.append(dict(zip(labels, values_of(labels), strict=True)))
+
+    def rank(group: Group) -> list[tuple[bool, Any]]:
+        return [(x is None, of.get(x, 0)) for x, of in zip(group, values, strict=True)]
+
+    ordered = sorted(groups, key=rank)
+    shown = [[of.get(x, MISSING) for x, of in zip(g, values, strict=True)] for g in ordered]
+    return ordered, [tuple(group) if len(group) > 1 else group[0] for group in shown]
+
+
+def described(names: tuple[Hashable, ...], group: Group) -> str:
+    pairs = zip(names, group, strict=True)
+    return ", ".join(f"{name}={MISSING if x is None else brief.repr(x)}" for name, x in pairs)

@@ -1,0 +1,84 @@
+"""What a mapping makes of one input column, before it is put into a container or a model."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.arrays import NONE, Floats, Ints
+from streamscale.errors import DataError, listing
+
+
+class Column(NamedTuple):
+    name: Hashable
+    values: NDArray[Any]  # Floats, the integers of an encoder, or categories as objects.
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return [self.name]
+
+    def matrix(self, dtype: Any = np.float64) -> NDArray[Any]:
+        return self.values[:, None]
+
+    def take(self, rows: slice) -> "Column":
+        return Column(self.name, self.values[rows])
+
+
+class Indicators(NamedTuple):
+    """Columns of 0 and 1, with at most one 1 in a row. Without names, the input is just dropped."""
+
+    names: Sequence[Hashable]
+    hot: Ints  # For each row, the column that is 1, or NONE.
+
+    def matrix(self, dtype: Any = np.float64) -> NDArray[Any]:
+        columns = np.zeros((len(self.names) + 1, len(self.hot)), dtype)  # NONE is the last.
+        columns[self.hot, np.arange(len(self.hot))] = 1
+        return columns[:-1].T
+
+    def take(self, rows: slice) -> "Indicators":
+        return Indicators(self.names, self.hot[rows])
+
+
+Output = Column | Indicators
+Outputs = dict[Hashable, Output]  # By the name of the input column.
+
+
+def dropped(n_rows: int) -> Indicators:
+    return Indicators([], np.full(n_rows, NONE))
+
+
+def refuse_collisions(names: Iterable[Hashable], outputs: Mapping[Hashable, Output]) -> None:
+    """Raise an error if an output has the name of one of the input columns that stay."""
+    staying = {name for name in names if name not in outputs}
+    if taken := [name for output in outputs.values() for name in output.names if name in staying]:
+        raise DataError(f"the data already has a column {listing(taken)}; rename it")
+
+
+class FeatureRows(NamedTuple):
+    """Rows of a sparse matrix, which store one value for each input column."""
+
+    names: list[Hashable]
+    values: Floats
+    slots: NDArray[np.int32]  # Where each value is among the names. They rise within a row.
+
+    @classmethod
+    def of(cls, outputs: Iterable[Output], n_rows: int) -> "FeatureRows":
+        kept = [output for output in outputs if len(output.names)]
+        names: list[Hashable] = []
+        values, slots = np.empty((len(kept), n_rows)), np.empty((len(kept), n_rows), np.int32)
+        for index, output in enumerate(kept):
+            if isinstance(output, Column):
+                values[index], slots[index] = output.values, len(names)
+            else:
+                values[index], slots[index] = output.hot != NONE, output.hot.clip(0) + len(names)
+            names += output.names
+        return cls(names, np.ascontiguousarray(values.T), np.ascontiguousarray(slots.T))
+
+    def matrix(self) -> Any:
+        """Return a CSR matrix, in which some stored values may be 0."""
+        from scipy import sparse
+
+        (n_rows, stored), width = self.values.shape, len(self.names)
+        parts = self.values.ravel(), self.slots.ravel(), np.arange(n_rows + 1) * stored
+        return sparse.csr_matrix(parts, shape=(n_rows, width))

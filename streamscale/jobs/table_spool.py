@@ -1,0 +1,48 @@
+"""Mixed rows that wait in a temporary file until the transformer has learned them all."""
+
+import pickle
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamscale.arrays import Floats, Ints
+from streamscale.errors import without_row_number
+from streamscale.inputs.block import Block
+from streamscale.inputs.outputs import FeatureRows
+from streamscale.inputs.table import Table
+from streamscale.jobs.spool import Spool, SpoolFile
+from streamscale.models.tables import TablePipeline, block_of
+
+
+class TableSpool(SpoolFile):
+    """Only this process can reach the file, so reading pickles from it is safe."""
+
+    def append(self, codes: Floats, table: Table) -> None:
+        with self._reporting():
+            pickle.dump((codes, table), self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        self.n_rows += table.n_rows
+
+    def in_order(self) -> Iterator[tuple[Floats, Table]]:
+        """Yield the rows, each time after the number of each one's label."""
+        end = self._file.seek(0, 2)
+        self._file.seek(0)
+        while self._file.tell() < end:
+            with self._reporting():
+                rows = pickle.load(self._file)
+            yield rows
+
+    def map_into(self, spool: Spool, pipeline: TablePipeline) -> None:
+        """Write each row's label, its stored values and, if it is sparse, their slots."""
+        for codes, table in self.in_order():
+            with without_row_number():  # Some rows may have been held out.
+                rows = pipeline.rows_of(table)
+            is_sparse = rows.values.shape[1] < len(rows.names)
+            spool.append(np.column_stack([codes, rows.values, *[rows.slots] * is_sparse]))
+
+
+def split_mapped(rows: Floats, empty: FeatureRows) -> tuple[Block, Ints]:
+    """Return the features and the labels of rows that `map_into` wrote. `empty` has their form."""
+    stored = empty.values.shape[1]
+    values, slots = rows[:, 1 : 1 + stored], rows[:, 1 + stored :].astype(np.int32)
+    return block_of(FeatureRows(empty.names, values, slots)), rows[:, 0].astype(np.int64)

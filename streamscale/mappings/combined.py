@@ -1,0 +1,78 @@
+"""Several mappings side by side, each on columns of its own."""
+
+import functools
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamscale.errors import DataError, listing
+from streamscale.inputs.block import Names
+from streamscale.inputs.kinds import Kind, kind_of
+from streamscale.inputs.outputs import Column, Outputs, dropped
+from streamscale.inputs.table import Table
+from streamscale.mappings.base import ColumnMapping
+from streamscale.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class CombinedMapping(ColumnMapping):
+    parts: tuple[ColumnMapping, ...]
+    unscaled: tuple[Hashable, ...]  # Numeric columns that reach a model as they are.
+    scales_numbers: bool  # If not, a numeric column that was never learned passes through.
+    settled: frozenset[Hashable]  # The columns whose use is known, even if that is none.
+
+    @functools.cached_property
+    def part_of(self) -> dict[Hashable, ColumnMapping]:
+        return {name: part for part in self.parts for name in part.needs.named_features}
+
+    @functools.cached_property
+    def needs(self) -> Schema:
+        schemas = [part.needs for part in self.parts]
+        numeric = [name for schema in schemas for name in schema.numeric or ()]
+        categorical = [name for schema in schemas for name in schema.categorical]
+        keys = dict.fromkeys(name for schema in schemas for name in schema.keys)
+        return Schema((*numeric, *self.unscaled), tuple(categorical), tuple(keys))
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(part.is_sparse for part in self.parts)
+
+    def output_names(self, name: Hashable) -> Names:
+        return self.part_of[name].output_names(name) if name in self.part_of else [name]
+
+    def model_columns(self, names: Iterable[Hashable]) -> list[Hashable]:
+        return [name for name in names if name in self.part_of or name in self.unscaled]
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        outputs = self._unlearned(table, strict)
+        for part in self.parts:
+            outputs |= part.outputs(table, strict=strict)
+        return outputs
+
+    def _unlearned(self, table: Table, strict: bool) -> Outputs:
+        """Deal with the columns that would have been features, had they ever had a value."""
+        schema = self.inputs.schema
+        outputs: Outputs = {}
+        names = [name for name in table if name not in self.settled and schema.is_feature(name)]
+        for name in names:
+            kind = kind_of(table[name], table.missing_words)
+            if kind is Kind.NUMBER and self.scales_numbers:
+                outputs[name] = Column(name, np.where(np.isnan(table.floats(name)), np.nan, 0.0))
+            elif kind is Kind.TEXT and schema.takes_text:
+                outputs[name] = dropped(table.n_rows)
+        if outputs and strict:
+            raise DataError(
+                f"{self.inputs.owner} never learned a value of {listing(outputs)}; leave such "
+                "columns out, or list them in exclude=[...] so that they pass through"
+            )
+        return outputs
+
+    def inverted(self, table: Table) -> Outputs:
+        outputs: Outputs = {}
+        for part in sorted(self.parts, key=lambda part: bool(part.needs.keys)):
+            # A key column may have been encoded too, and must come back before it can group.
+            keys = {o.name: o.values for o in outputs.values() if isinstance(o, Column)}
+            keys = {name: keys[name] for name in part.needs.keys if name in keys}
+            outputs |= part.inverted(table.with_columns(keys) if keys else table)
+        return outputs

@@ -1,0 +1,186 @@
+"""The one-hot and the ordinal mapping, from categories to numbers."""
+
+import abc
+import functools
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale import threads
+from streamscale.arrays import NONE, Ints
+from streamscale.errors import CellError
+from streamscale.inputs.block import Names
+from streamscale.inputs.categories import MISSING, OTHER, Label, in_order, values_of
+from streamscale.inputs.outputs import Column, Indicators, Output, Outputs, dropped
+from streamscale.inputs.table import Table
+from streamscale.mappings.base import ColumnMapping, unlearned_error
+from streamscale.schema import Schema
+
+_ROWS_WORTH_THREADS = 20_000
+
+
+class Vocabulary(NamedTuple):
+    """What was kept of one column."""
+
+    labels: list[str]  # The most frequent comes first.
+    has_other: bool  # Some categories were learned and not kept.
+    has_missing: bool
+    words: dict[str, bool]  # What `Categories.with_missing` has decided.
+
+    @property
+    def is_boolean(self) -> bool:
+        return bool(self.labels) and not self.has_other and set(self.labels) <= {"true", "false"}
+
+    @property
+    def width(self) -> int:
+        """The number of its one-hot columns."""
+        return (1 if self.is_boolean else len(self.labels)) + self.has_other + self.has_missing
+
+
+class Code(NamedTuple):
+    """The number of each kept label and of None, and the number of any other label."""
+
+    places: dict[Label, int]
+    default: int
+    names: list[Hashable]  # Of the output columns.
+    meanings: list[Any]  # What each number stands for.
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding(ColumnMapping):
+    vocabularies: dict[Hashable, Vocabulary]  # A feature that has none passes through.
+
+    @functools.cached_property
+    @abc.abstractmethod
+    def codes(self) -> dict[Hashable, Code]: ...
+
+    @abc.abstractmethod
+    def _output(self, name: Hashable, numbers: Ints) -> Output: ...
+
+    @property
+    def needs(self) -> Schema:
+        return Schema((), tuple(self.vocabularies))
+
+    def output_names(self, name: Hashable) -> Names:
+        return self.codes[name].names if name in self.codes else [name]
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        inputs, codes = self.inputs, self.codes
+        known = inputs.features.labels() if inputs.features.names is None else inputs.features.slots
+        unknown = [name for name in table if name not in known and inputs.schema.is_feature(name)]
+        if unknown and strict:
+            raise unlearned_error(inputs.owner, unknown)
+
+        def encode(name: Hashable) -> Output | CellError:
+            try:
+                column = table.categories(name)
+            except CellError as error:
+                return error
+            column, _ = column.with_missing(table.missing_words, self.vocabularies[name].words)
+            return self._output(name, column.lookup(codes[name].places, codes[name].default))
+
+        names = [name for name in codes if name in table or not table.is_ordered]
+        outputs: Outputs = dict.fromkeys(unknown, dropped(table.n_rows))
+        results = threads.run_all(encode, names, table.n_rows > _ROWS_WORTH_THREADS)
+        for name, result in zip(names, results, strict=True):
+            if isinstance(result, CellError):
+                raise result
+            outputs[name] = result
+        return outputs
+
+    def _decoded(self, name: Hashable, numbers: Ints) -> Column:
+        meanings = [*self.codes[name].meanings, None]  # NONE is the last.
+        return Column(name, np.fromiter(meanings, dtype=object).take(numbers))
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal(Encoding):
+    """0 is missing, 1 is any other, and the kept categories follow."""
+
+    @functools.cached_property
+    def codes(self) -> dict[Hashable, Code]:
+        codes = {}
+        for name, (labels, *_) in self.vocabularies.items():
+            places: dict[Label, int] = dict(zip(labels, range(2, len(labels) + 2), strict=True))
+            codes[name] = Code(places | {None: 0}, 1, [name], [None, OTHER, *values_of(labels)])
+        return codes
+
+    def _output(self, name: Hashable, numbers: Ints) -> Output:
+        return Column(name, numbers)
+
+    def inverted(self, table: Table) -> Outputs:
+        outputs: Outputs = {}
+        for name in filter(table.__contains__, self.codes):
+            numbers, count = table.floats(name), len(self.codes[name].meanings)
+            numbers = np.where(np.isnan(numbers), 0, numbers)
+            if len(rows := np.flatnonzero(~np.isin(numbers, np.arange(count)))):
+                problem = f"{numbers[rows[0]]:g} is no code; they go from 0 to {count - 1}"
+                raise CellError(problem, name, int(rows[0]))
+            outputs[name] = self._decoded(name, numbers.astype(np.int64))
+        return outputs
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Encoding):
+    sparse_output: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse_output
+
+    @functools.cached_property
+    def codes(self) -> dict[Hashable, Code]:
+        codes, taken = {}, {*self.inputs.all_names, *self.inputs.features.labels()}
+        for name, vocabulary in self.vocabularies.items():
+            labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
+            extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
+            names: list[Hashable] = [name] if vocabulary.is_boolean else []
+            for suffix in [*map(_quoted_label, labels[len(names) :]), *extras]:
+                text = f"{_quoted_column(name)}={suffix}"
+                while text in taken:  # A column of the data itself may be called that.
+                    text += "_"
+                names.append(text)
+                taken.add(text)
+            places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
+            places[None] = len(names) - 1 if vocabulary.has_missing else NONE
+            default = len(labels) if vocabulary.has_other else NONE
+            meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
+            codes[name] = Code(places, default, names, meanings)
+        return codes
+
+    def _output(self, name: Hashable, numbers: Ints) -> Output:
+        return Indicators(self.codes[name].names, numbers)
+
+    def inverted(self, table: Table) -> Outputs:
+        outputs: Outputs = {}
+        for name, code in self.codes.items():
+            if not (present := [each for each in code.names if each in table]) and table.is_ordered:
+                continue
+            self.refuse_absent(table, code.names)
+            hot = np.full(table.n_rows, NONE)
+            for place, each in enumerate(code.names):
+                values = np.nan_to_num(table.floats(each), posinf=np.inf, neginf=-np.inf)
+                if len(rows := np.flatnonzero((values != 0) & ((values != 1) | (hot != NONE)))):
+                    problem = f"the columns of {name!r} must hold 0 or 1, with one 1 at most"
+                    raise CellError(problem, each, int(rows[0]))
+                hot[values == 1] = place
+            column = self._decoded(name, hot)
+            if self.vocabularies[name].is_boolean:
+                column.values[hot == NONE] = False
+            outputs |= dict.fromkeys(present, dropped(table.n_rows))
+            outputs[min(present, key=table.positions.__getitem__, default=name)] = column
+        return outputs
+
+
+def _quoted_column(name: Hashable) -> str:
+    """Quote a name with "=" in it, so that pay and plan=gold differ from pay=plan and gold."""
+    text = str(name)
+    return json.dumps(text, ensure_ascii=False) if "=" in text or text[:1] == '"' else text
+
+
+def _quoted_label(label: str) -> str:
+    is_special = label in (OTHER, MISSING) or label[0] == '"'
+    return json.dumps(label, ensure_ascii=False) if is_special else label

@@ -1,0 +1,72 @@
+"""Any numeric mapping by group: each row is mapped by the numbers of its own group."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import NONE, Floats
+from streamscale.errors import CellError
+from streamscale.inputs.block import Block
+from streamscale.inputs.keys import Group, Keys, described, numbers_of
+from streamscale.inputs.outputs import Outputs
+from streamscale.inputs.table import Table, numbering_rows
+from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.numeric import NumericMapping, column_by_column, columns_of
+from streamscale.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedMapping(ColumnMapping):
+    keys: Keys
+    groups: dict[Group, int]  # The number of each.
+    pooled: NumericMapping  # Of all rows together.
+    cells: NumericMapping  # Its slot for a group's column is group * columns + column.
+    refuses_unseen: bool
+
+    @property
+    def needs(self) -> Schema:
+        return Schema(self.pooled.needs.numeric, keys=self.keys.names)
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        return columns_of(self._applied(table, False, strict))
+
+    def inverted(self, table: Table) -> Outputs:
+        return columns_of(self._applied(table, True, True))
+
+    def _applied(self, table: Table, inverse: bool, strict: bool) -> Block:
+        block, columns = table.select(self.inputs.schema), self.pooled.inputs.features
+        slots = columns.match(block, self.inputs.owner).slots
+        if strict:
+            self.pooled.refuse_unlearned(block)
+        if not self.groups or not block.width:
+            return self.pooled.apply(block, slots, inverse=inverse)
+        labels, codes, _ = self.keys.of(table, has_met_keys=True)
+        numbers = numbers_of(labels, self.groups)
+        if self.refuses_unseen and (numbers[codes] == NONE).any():
+            row = int(np.argmax(numbers[codes] == NONE))
+            problem = (
+                f"the group {described(self.keys.names, labels[codes[row]])} was never learned; "
+                "with --unseen pooled, or unseen='pooled', the statistics of all rows serve for it"
+            )
+            raise CellError(problem, None, row)
+        offsets = (numbers.clip(0) * columns.width).take(codes)
+        has_values = self.cells.inputs.has_values.reshape(len(self.groups), columns.width)
+
+        def work(position: int, values: Floats) -> Any:
+            slot, is_own = int(slots[position]), np.zeros(len(labels), bool)
+            if slot < columns.width:
+                is_own = has_values[numbers, slot] & (numbers != NONE)
+            if is_own.all() and len(is_own):
+                return self.cells.map_column(values, slot, offsets, inverse)
+            own = is_own.take(codes)
+            others = Block.of_columns(None, len(values), [np.where(own, np.nan, values)])
+            results = self.pooled.apply(others, slots[[position]], inverse=inverse).columns()[0]
+            if len(rows := np.flatnonzero(own)):
+                with numbering_rows(rows):
+                    results[rows] = self.cells.map_column(
+                        values[rows], slot, offsets[rows], inverse
+                    )
+            return results
+
+        return column_by_column(block, work)

@@ -1,0 +1,174 @@
+"""Mappings that turn each numeric column into one other."""
+
+import abc
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamscale import threads
+from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.errors import CellError, DataError, listing, overflow_error, without_row_number
+from streamscale.inputs.block import Block, Chunk
+from streamscale.inputs.dispatch import as_chunk, as_rows
+from streamscale.inputs.outputs import Column, Outputs
+from streamscale.inputs.panels import is_large
+from streamscale.inputs.rows import Row, keys_of
+from streamscale.inputs.table import Table
+from streamscale.mappings.base import ColumnMapping, unlearned_error
+from streamscale.native.compiler import kernel, method
+from streamscale.schema import Schema
+
+PASS_THROUGH = -1  # In place of a slot: the column stays as it is.
+TOO_LARGE = "gives a result that is too large for its float type"
+
+
+@method
+def mapped(function: Any, slot: int, x: float) -> float:
+    """Return the result for a value of a slot, or NaN if the value is outside its domain."""
+    raise NotImplementedError
+
+
+@method
+def unmapped(function: Any, slot: int, y: float) -> float:
+    """Return the value that has this result, or NaN if none has."""
+    raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class NumericMapping(ColumnMapping):
+    @property
+    @abc.abstractmethod
+    def function(self) -> Any:
+        """A named tuple of this mapping's numbers, with the methods `mapped` and `unmapped`."""
+
+    @property
+    @abc.abstractmethod
+    def imputes(self) -> bool:
+        """Whether a missing value gets a result."""
+
+    def outside_domain(self, value: float, inverse: bool) -> str:
+        """Say why the function gave NaN for a value."""
+        return f"{value:.6g} {TOO_LARGE}"
+
+    def map_column(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
+        """Return a column mapped by a slot's numbers. `offsets` move each row to another slot."""
+        results = np.empty(len(values))
+        values = read_only(np.ascontiguousarray(values, np.float64))
+        direction = True if inverse else None  # Two types, so each compiles only its own.
+        if (row := _map_column(self.function, values, slot, offsets, direction, results)) == NONE:
+            return results
+        if np.isnan(results[row]) and np.isfinite(values[row]):
+            raise CellError(self.outside_domain(values[row], inverse), None, row)
+        raise overflow_error(values[row], TOO_LARGE, None, row)
+
+    def apply(self, block: Block, slots: Ints, *, inverse: bool = False) -> Block:
+        """Return a new block of the output. A slot past the features was never learned."""
+        if block.sparse is not None:
+            raise DataError(self.inputs.sparse_error)
+        has_values = self.inputs.has_values
+
+        def work(position: int, values: Floats) -> Floats:
+            if (slot := int(slots[position])) < len(has_values) and has_values[slot]:
+                return self.map_column(values, slot, None, inverse)
+            if len(rows := np.flatnonzero(np.isinf(values))):
+                raise overflow_error(values[rows[0]], TOO_LARGE, None, int(rows[0]))
+            return (
+                values if inverse else np.where(np.isnan(values) & (not self.imputes), np.nan, 0.0)
+            )
+
+        return column_by_column(block, work)
+
+    @property
+    def needs(self) -> Schema:
+        return self.inputs.features.schema
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        return columns_of(self._applied(table.select(self.inputs.schema), False, strict))
+
+    def inverted(self, table: Table) -> Outputs:
+        return columns_of(self._applied(table.select(self.inputs.schema), True, True))
+
+    def transform(
+        self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
+    ) -> Any:
+        rows, in_own_form = as_rows(X, any_shape=True)
+        chunk, schema = as_chunk(rows), self.inputs.schema
+        block = chunk.numbers(positions := chunk.positions_of(schema))
+        if strict and chunk.width and not block.width and block.is_ordered:
+            raise DataError(f"the data has none of the columns {listing(schema.numeric or ())}")
+        return in_own_form(chunk.replaced(positions, self._applied(block, inverse, strict)))
+
+    def _applied(self, block: Block, inverse: bool, strict: bool) -> Block:
+        slots = self.inputs.features.match(block, self.inputs.owner).slots
+        if strict:
+            self._refuse_unlearned(block, slots)
+        return self.apply(block, slots, inverse=inverse)
+
+    def transform_one(self, x: Row) -> dict[Any, Any]:
+        """Return one row mapped. A missing value is left out, and an unlearned feature is 0."""
+        keys_of(x)
+        with without_row_number():
+            row = self.transform(x, strict=False)
+        is_numeric = self.inputs.schema.is_numeric
+        return {name: y for name, y in row.items() if not (is_numeric(name) and np.isnan(y))}
+
+    def refuse_unlearned(self, chunk: Chunk) -> None:
+        block = chunk if isinstance(chunk, Block) else chunk.select(self.inputs.schema)
+        self._refuse_unlearned(block, self.inputs.features.match(block, self.inputs.owner).slots)
+
+    def _refuse_unlearned(self, block: Block, slots: Ints) -> None:
+        owner, is_unknown = self.inputs.owner, slots >= self.inputs.features.width
+        if is_unknown.any():
+            raise unlearned_error(owner, map(block.name_at, np.flatnonzero(is_unknown).tolist()))
+        empty = np.flatnonzero(~self.inputs.has_values[slots])
+        if len(empty) and (found := block.first_value(empty)):
+            problem = f"{owner} knows no value of this column, so it cannot scale one"
+            raise CellError(problem, block.name_at(found[0]), found[1])
+
+
+def columns_of(block: Block) -> Outputs:
+    pairs = zip(block.names or (), block.columns(), strict=True)
+    return {name: Column(name, values) for name, values in pairs}
+
+
+def column_by_column(block: Block, work: Any) -> Block:
+    """Return a block of `work(position, values)` for each column, in the columns' float types."""
+    columns = block.columns()
+    if len({column.dtype for column in columns}) == 1:
+        shared = np.empty((len(columns), block.n_rows), columns[0].dtype)
+        targets, panels = list(shared), [shared[:, :, None]]
+    else:
+        targets = [np.empty(block.n_rows, column.dtype) for column in columns]
+        panels = [target[None, :, None] for target in targets]
+
+    def fill(position: int) -> CellError | None:
+        values, target = columns[position], targets[position]
+        try:
+            with np.errstate(over="ignore"):
+                target[:] = work(position, values)
+        except CellError as error:
+            return error
+        if target.dtype != np.float64 and len(rows := np.flatnonzero(np.isinf(target))):
+            return overflow_error(values[rows[0]], TOO_LARGE, None, int(rows[0]))
+        return None
+
+    # The first column's error is raised, whichever thread finds its own first.
+    errors = threads.run_all(fill, range(len(columns)), is_large(block.panels))
+    for position, error in enumerate(errors):
+        if error is not None:
+            raise error.at(block.name_at(position), error.row)
+    return Block(block.names, block.n_rows, panels)
+
+
+@kernel
+def _map_column(
+    function: Any, xs: Floats, slot: int, offsets: Ints | None, inverse: bool | None, ys: Floats
+) -> int:
+    """Return the first row whose value or result is infinite, or that has no result; or NONE."""
+    for row in range(len(xs)):
+        x, own = xs[row], slot if offsets is None else slot + offsets[row]
+        ys[row] = y = mapped(function, own, x) if inverse is None else unmapped(function, own, x)
+        if abs(x) == np.inf or (x == x and not abs(y) < np.inf):
+            return row
+    return NONE

@@ -1,0 +1,187 @@
+"""The state of a `ScaledClassifier` whose transformer is no affine scaler, such as an encoder.
+
+Deriving such a mapping takes far longer than a step of the layer. So while the transformer learns,
+the layer gets its rows from an earlier copy, which is renewed each time the rows have grown by an
+eighth. That depends on the count alone, so chunk borders cannot matter.
+"""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import NONE, Floats
+from streamscale.errors import DataError, listing
+from streamscale.estimator import State, fitted_state, set_state, settings_of, unfitted_copy
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.features import GrowingFeatures
+from streamscale.inputs.outputs import FeatureRows
+from streamscale.inputs.table import Table, numbering_rows
+from streamscale.mappings.base import ColumnMapping
+from streamscale.models import streaming
+from streamscale.models.binary import BinaryModel
+from streamscale.models.labels import as_labels
+from streamscale.models.layer import SingleLayer
+from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, pieces
+from streamscale.models.pipeline import OWNER, rows_until_count
+from streamscale.rollback import Rollback, restoring, restoring_attributes
+from streamscale.schema import Schema
+from streamscale.storage import Document, require
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import current_state, mapping_of
+
+_MOST_LAG = 10_000  # In rows.
+
+
+def block_of(rows: FeatureRows) -> Block:
+    """Return rows as a layer takes them. They are sparse unless every feature is stored."""
+    if rows.values.shape[1] == len(rows.names):
+        return Block.of_matrix(rows.names, rows.values)
+    return Block(rows.names, len(rows.values), [], rows.matrix())
+
+
+class TablePipeline(State):
+    """Its `features` are the input's columns. The layer's are what the mapping makes of them."""
+
+    features: GrowingFeatures
+
+    def __init__(self, scaler: Transformer, layer: SingleLayer) -> None:
+        self.scaler, self.layer, self.tally = scaler, layer, np.zeros(1, streaming.TALLY)
+        self.features = GrowingFeatures()
+        self.earlier: Transformer | None = None  # None while the scaler's own mapping serves.
+        self.renewal = 0  # The row count at which `earlier` is replaced.
+
+    @property
+    def model(self) -> BinaryModel:
+        return fitted_state(self.layer)
+
+    def export(self) -> Document:
+        rows, *running = self.tally.item()
+        parts = {"scaler": self.scaler, "layer": self.layer, "earlier_scaler": self.earlier}
+        counts = {"rows": rows, "running": running, "renewal": self.renewal}
+        return counts | self.features.export() | parts
+
+    def restore(self, saved: Document) -> None:
+        self.features, self.earlier = GrowingFeatures.restored(saved), saved["earlier_scaler"]
+        self.renewal = saved["renewal"]
+        require(type(self.renewal) is int, "renewal is not a count")
+        require(
+            self.earlier is None or type(self.earlier) is type(self.scaler), "its scalers differ"
+        )
+
+    @property
+    def mapping(self) -> ColumnMapping:
+        """The mapping that the layer's weights are meant for."""
+        if self.earlier is None or self.scaler.frozen:
+            return mapping_of(self.scaler, or_empty=True)
+        return current_state(self.earlier).mapping(settings_of(self.scaler), lags=True)
+
+    @property
+    def used(self) -> Names:
+        """The input columns that reach the layer."""
+        return self.mapping.model_columns(self.features.labels())
+
+    @property
+    def needs(self) -> Schema:
+        """The columns that a file or a topic must deliver."""
+        wanted, used = self.mapping.needs, self.used
+        numeric = tuple(name for name in used if name not in wanted.categorical)
+        return Schema(numeric, wanted.categorical, wanted.keys)
+
+    def table_of(self, chunk: Chunk) -> Table:
+        """Return a chunk with the names that the parts know."""
+        return Table.of(chunk).named_as(self.features, OWNER)
+
+    def add_columns(self, chunk: Chunk) -> tuple[Table, Chunk]:
+        """Note a chunk's new columns. Return it for the layer, and as the scaler is to learn it."""
+        known = self.features if self.features.width else current_state(self.scaler).features
+        table = Table.of(chunk)
+        if chunk.names is None and known.names:
+            chunk = table = table.named_as(known, OWNER)
+        self.features.add(self.features.match(table, OWNER))
+        return table.named_as(self.features, OWNER), chunk
+
+    def rows_of(self, table: Table) -> FeatureRows:
+        return self.mapping.feature_rows(table, self.used, strict=False)
+
+    def scaled(self, table: Table) -> Block:
+        """Return a table as the layer gets it."""
+        return block_of(self.rows_of(table))
+
+    def scores(self, chunk: Chunk, *, strict: bool) -> Floats:
+        table = self.table_of(chunk)
+        if strict and table.is_ordered and (absent := [n for n in self.used if n not in table]):
+            raise DataError(f"{OWNER} learned {listing(absent)}, which the data does not have")
+        block, model = self.scaled(table), self.model
+        if block.names != model.features.names:  # The scaler was frozen since the last step.
+            model = copy.copy(model)
+            model.rearrange(block.names or (), 0.0)
+        return model.scores(block, np.arange(block.width))[:, 0]
+
+    def learn(
+        self, chunk: Chunk, y: Any, classes: Any, weights: Floats | None, freeze_after: int
+    ) -> None:
+        """Learn a chunk, each row as `learn_one` would: all, or after an error none."""
+        y, model, state = as_labels(y, chunk.n_rows, OWNER), self.model, current_state(self.scaler)
+        with Rollback() as rollback:
+            rollback.add(model.snapshot(np.arange(model.features.width)), restoring(self.tally))
+            rollback.add(self.features.snapshot(), restoring_attributes(self, "earlier", "renewal"))
+            if not self.scaler.frozen:
+                rollback.add(self.scaler.unfreeze, lambda: set_state(self.scaler, state))
+            table, raw = self.add_columns(chunk)
+            for part in self._stretches(chunk.n_rows, weights, freeze_after):
+                own = None if weights is None else weights[part]
+                with numbering_rows(range(chunk.n_rows)[part]):
+                    self._step(table.take(part), y[part], classes, own)
+                    if not self.scaler.frozen:
+                        # A later state is a copy, which an error can simply leave behind.
+                        is_first = current_state(self.scaler) is state
+                        undo = rollback if is_first else Rollback()
+                        self._update_scaler(undo, Table.of(raw).take(part), own)
+                if self.tally["rows"][0] == freeze_after:
+                    self.scaler.freeze()
+                    self.earlier = None
+            model.end_call()
+
+    def _stretches(self, n_rows: int, weights: Floats | None, freeze_after: int) -> Iterator[slice]:
+        """Yield runs of rows that have one mapping, which is renewed before each if that is due."""
+        start = 0
+        while left := n_rows - start if weights is None else int(np.count_nonzero(weights[start:])):
+            if not self.scaler.frozen:
+                done = int(self.tally["rows"][0])
+                if self.earlier is None or done >= self.renewal:
+                    self._renew(done)
+                left = min(
+                    left, self.renewal - done, freeze_after - done if freeze_after > done else left
+                )
+            stop = start + rows_until_count(left, weights, start)
+            yield slice(start, start := stop)
+
+    def _renew(self, done: int) -> None:
+        earlier, state = unfitted_copy(self.scaler), current_state(self.scaler)
+        set_state(self.scaler, copy.deepcopy(state))
+        set_state(earlier, state)
+        self.earlier, self.renewal = earlier, done + min(max(done // 8, 1), _MOST_LAG)
+
+    def _update_scaler(self, rollback: Rollback, table: Table, weights: Floats | None) -> None:
+        settings, state = settings_of(self.scaler), current_state(self.scaler)
+        selected = state.statistic.select(table, settings.schema)
+        state.update_within(rollback, settings, selected, weights)
+        settings.recipe.check(state.statistic, state.features)
+
+    def _step(self, table: Table, y: Any, classes: Any, weights: Floats | None) -> None:
+        block, model = self.scaled(table), self.model
+        optimizer, first_weight, *_ = settings_of(self.layer)
+        if block.names != model.features.names:
+            model.rearrange(block.names or (), first_weight)
+        slots = np.arange(block.width)
+        for batch in model.batches(block, slots, y, classes, weights, OWNER):
+            model.make_room(batch.n_steps)
+            self._predict_and_step(batch, model.learner(model.loss, optimizer))
+
+    def _predict_and_step(self, batch: Batch, learner: Any) -> None:
+        for part, rows in pieces(batch.block, batch.slots, batch.first, batch.last, True):
+            labels = batch.part(part.start, part.stop)
+            if (row := streaming.predict_and_step(learner, self.tally, rows, *labels)) != NONE:
+                raise error_in_row(batch.block, part.start + row, STEP_OVERFLOWS)

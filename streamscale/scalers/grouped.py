@@ -1,0 +1,141 @@
+"""`GroupedScaler`: a numeric scaler for each group of rows, such as each machine."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import read_only
+from streamscale.drift.base import Comparison, Learned
+from streamscale.errors import SettingsError, listing
+from streamscale.estimator import Estimator, settings_of
+from streamscale.inputs.block import Names
+from streamscale.inputs.features import Features
+from streamscale.inputs.keys import numbers_of, sorted_groups
+from streamscale.inputs.overview import Overview
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.grouped import GroupedMapping
+from streamscale.mappings.numeric import NumericMapping
+from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.scalers.standard import StandardScaler
+from streamscale.schema import Schema
+from streamscale.stats.groups import GroupStatistic
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import Columns, Recipe, checked_columns
+
+
+@dataclass(frozen=True)
+class GroupedRecipe(Recipe):
+    statistic: GroupStatistic = field(compare=False)
+    inner: NumericRecipe
+    inner_columns: Columns = field(compare=False)
+    refuses_unseen: bool
+
+    def schema(self, columns: Columns) -> Schema:
+        by, columns = self.statistic.keys.names, self.inner_columns if columns is None else columns
+        if both := [name for name in columns or () if name in by]:
+            raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
+        return Schema(columns, keys=by)
+
+    def mapping(self, statistic: GroupStatistic, inputs: Inputs) -> GroupedMapping:
+        columns = statistic.columns.copy()
+        has_values = read_only(statistic.pooled.has_values(columns.width))
+        pooled = self.inner.mapping(
+            statistic.pooled, inputs._replace(features=columns, has_values=has_values)
+        )
+        cells = self.inner.mapping(statistic.cells, _of_cells(statistic, inputs))
+        mappings = cast(NumericMapping, pooled), cast(NumericMapping, cells)
+        refuses = self.refuses_unseen and not inputs.lags
+        return GroupedMapping(inputs, statistic.keys, statistic.groups.copy(), *mappings, refuses)
+
+    def summary(self, statistic: GroupStatistic, inputs: Inputs) -> Overview:
+        cells, names = _of_cells(statistic, inputs), list(statistic.columns.labels())
+        fields = self.inner.summary_fields(statistic.describe(), statistic.cells, cells)
+        groups, shown = sorted_groups(statistic.groups, statistic.groups)
+        starts = numbers_of(groups, statistic.groups) * len(names)
+        order = (starts[:, None] + np.arange(len(names))).ravel()
+        fields = {key: values[order] for key, values in fields.items()}
+        return Overview(names * len(groups), fields, [group for group in shown for _ in names])
+
+    def comparison(self, statistic: GroupStatistic, inputs: Inputs) -> Comparison:
+        from streamscale.drift.groups import GroupComparison
+
+        return GroupComparison(statistic, inputs.features, inputs.owner)
+
+    def learned(self, statistic: GroupStatistic, features: Features) -> list[Learned]:
+        return [Learned(statistic, features), Learned(statistic.pooled, statistic.columns)]
+
+
+def _of_cells(statistic: GroupStatistic, inputs: Inputs) -> Inputs:
+    has_values = read_only(statistic.cells.has_values(statistic.n_cells))
+    return inputs._replace(features=Features(None, statistic.n_cells), has_values=has_values)
+
+
+def grouped_recipe(grouped: "GroupedScaler") -> GroupedRecipe:
+    scaler = StandardScaler() if grouped.scaler is None else grouped.scaler
+    if not isinstance(scaler, NumericTransformer):
+        raise SettingsError(f"scaler must be a streamscale scaler of numbers, got {scaler!r}")
+    if scaler.frozen:
+        raise SettingsError("scaler is frozen, so it could learn no group; pass one that is new")
+    if grouped.by is None:
+        raise SettingsError("by must name the column, or the list of columns, to group by")
+    is_list = isinstance(grouped.by, list | np.ndarray) or hasattr(grouped.by, "get_loc")
+    by = checked_columns(grouped.by if is_list or type(grouped.by) is tuple else [grouped.by], "by")
+    inner = settings_of(scaler)
+    kind = inner.recipe.statistic
+    return GroupedRecipe(
+        GroupStatistic(by or (), type(kind), kind.parameters),
+        cast(NumericRecipe, inner.recipe),
+        inner.columns,
+        settings.choice("unseen", grouped.unseen, ("pooled", "error")) == "error",
+    )
+
+
+class GroupedScaler(Transformer, recipe=grouped_recipe):
+    """Scale each row by the statistics of its own group.
+
+    The keys pass through, and a missing key is a group of its own. A window or a halflife counts
+    the group's own rows. `summary()` and `drift()` are indexed by group and column.
+
+    Parameters
+    ----------
+    scaler : Any scaler of numbers, which says how to scale. `StandardScaler()` by default.
+    by : The key column, or a list of them.
+    unseen : With "pooled", a group that was never learned is scaled by the statistics of all rows.
+        "error" refuses it. A group that has had no value in a column is always scaled in that way.
+    columns : The features to scale. The other columns of a frame or dict pass through.
+
+    Examples
+    --------
+    >>> rows = [{"pump": "a", "bar": 2}, {"pump": "a", "bar": 6}, {"pump": "b", "bar": 30}]
+    >>> GroupedScaler(by="pump").fit(rows).transform_one({"pump": "a", "bar": 8})
+    {'pump': 'a', 'bar': 2.0}
+    """
+
+    def __init__(
+        self,
+        scaler: NumericTransformer | None = None,
+        *,
+        by: Hashable | Sequence[Hashable],
+        unseen: str = "pooled",
+        columns: Names | None = None,
+    ) -> None:
+        self.scaler = scaler
+        self.by = by
+        self.unseen = unseen
+        self.columns = columns
+
+    def _parts(self) -> Sequence[Any]:
+        return [self.scaler]
+
+    def _nested(self, name: str) -> Estimator[Any, Any]:
+        if name != "scaler":
+            return super()._nested(name)
+        self.scaler = scaler = self.scaler or StandardScaler()
+        return scaler
+
+    @classmethod
+    def _unit_test_params(cls) -> Any:
+        yield {"by": "key"}  # River's checks ask for these settings.

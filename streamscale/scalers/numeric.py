@@ -1,0 +1,114 @@
+"""What the transformers of numeric columns share: their attributes, and learning a row quickly."""
+
+import dataclasses
+from typing import Any, cast
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.drift.base import Comparison
+from streamscale.estimator import fitted_state
+from streamscale.inputs.block import Names
+from streamscale.inputs.numbers import as_weight
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.rows import Row, RowPlan
+from streamscale.mappings.base import Inputs
+from streamscale.stats import rowwise
+from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.welford import empty_table
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import Recipe, current_state
+
+
+class NumericRecipe(Recipe):
+    """A subclass is a dataclass with the field `impute`, which the transformer sets. Its mapping is
+    a `NumericMapping`."""
+
+    statistic: NumericStatistic
+    ddof = 0.0  # The variance that is shown divides by count - ddof.
+
+    def summary_fields(
+        self, description: Description, statistic: Any, inputs: Inputs
+    ) -> dict[str, Any]:
+        return description.summary(self.ddof)
+
+    def summary(self, statistic: NumericStatistic, inputs: Inputs) -> Overview:
+        description = statistic.describe(inputs.features.width)
+        return Overview(
+            inputs.features.labels(), self.summary_fields(description, statistic, inputs)
+        )
+
+    def comparison(self, statistic: NumericStatistic, inputs: Inputs) -> Comparison:
+        from streamscale.drift.numeric import NumericComparison
+
+        return NumericComparison(statistic, inputs.features, inputs.owner)
+
+
+class NumericTransformer(Transformer):
+    """A transformer with a `NumericRecipe`, and with the settings `columns` and `impute`.
+
+    Each attribute is a new array with a value for each feature: NaN where it has had no value.
+    """
+
+    impute: bool
+    _takes_any_shape = True
+
+    def _recipe(self) -> Recipe:
+        recipe: Any = super()._recipe()
+        return cast(
+            Recipe, dataclasses.replace(recipe, impute=settings.flag("impute", self.impute))
+        )
+
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        names = list(filter(self._settings().schema.is_numeric, keys))
+        match = current_state(self).features.match_names(names, self)
+        if match.new:
+            return None
+        plan, staged = RowPlan(keys, names), empty_table(len(names))
+        fixed = statistic_of(self).arrays, read_only(plan.values), match.slots, staged
+        plan.run = rowwise.learn_row.bind(*fixed, examples=(1.0,))
+        return plan
+
+    def learn_one(self, x: Row, *, w: float = 1.0) -> None:
+        """Learn one row with weight `w`: all of it or, after an error, none."""
+        if not self._frozen and (plan := self._plan_for(x, True)) is not None:
+            if type(w) is not float or w != 1.0:
+                statistic_of(self).check_weights(w := as_weight(w))
+            if plan.run(w) == NONE:
+                return
+        super().learn_one(x, w=w)
+
+    @property
+    def n_samples_seen_(self) -> Floats:
+        """The sum of the weights of the values learned; without weights, their count."""
+        return description_of(self).weight
+
+    @property
+    def n_missing_(self) -> Ints:
+        """The rows without a value, also those from before the feature first appeared."""
+        return description_of(self).missing
+
+    @property
+    def mean_(self) -> Floats:
+        return np.array(description_of(self).moments.mean)
+
+    @property
+    def var_(self) -> Floats:
+        return np.array(description_of(self).moments.var)
+
+    @property
+    def data_min_(self) -> Floats:
+        return np.array(description_of(self).moments.min)
+
+    @property
+    def data_max_(self) -> Floats:
+        return np.array(description_of(self).moments.max)
+
+
+def statistic_of(transformer: NumericTransformer) -> NumericStatistic:
+    return cast(NumericStatistic, fitted_state(transformer).statistic)
+
+
+def description_of(transformer: NumericTransformer) -> Description:
+    return statistic_of(transformer).describe(transformer.n_features_in_)

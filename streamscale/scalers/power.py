@@ -1,0 +1,100 @@
+"""`PowerTransformer`: the power of a column that makes it most like a normal one."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import Floats, read_only
+from streamscale.inputs.block import Names
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.power import PowerMapping, Powers
+from streamscale.scalers.likelihood import fit_powers
+from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.stats.numeric import Description
+from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+from streamscale.transformers.state import mapping_of
+
+
+@dataclass(frozen=True)
+class PowerRecipe(NumericRecipe):
+    statistic: QuantileSketches = field(compare=False)
+    shift: float  # It is 1 for Yeo-Johnson, and 0 for Box-Cox.
+    standardize: bool
+    impute: bool = False
+
+    def mapping(self, statistic: QuantileSketches, inputs: Inputs) -> PowerMapping:
+        width = inputs.features.width
+        description = statistic.describe(width)
+        fit = fit_powers(statistic.knots(width), description.others["median"], self.shift)
+        fill = np.full(width, 0.0 if self.impute else np.nan)
+        ends = np.array([description.moments.min, description.moments.max])
+        powers = Powers(self.shift, *map(read_only, (*fit, fill, *ends)))
+        if not self.standardize:
+            powers = _without_standardizing(powers)
+        return PowerMapping(inputs, powers, self.impute)
+
+    def summary_fields(
+        self, description: Description, statistic: Any, inputs: Inputs
+    ) -> dict[str, Any]:
+        return description.summary() | {"lambda": self.mapping(statistic, inputs).powers.power}
+
+
+def _without_standardizing(relative: Powers) -> Powers:
+    """Return the plain transform, which takes 0 (Yeo-Johnson) or 1 (Box-Cox) to 0."""
+    from scipy.special import boxcox
+
+    shift, power, origin, mean, *_ = relative
+    sign, zeros = np.where(origin < 0, -1.0, 1.0), np.zeros(len(power))
+    own, base = np.where(origin < 0, 2 - power, power), abs(origin) + shift
+    with np.errstate(over="ignore", invalid="ignore"):
+        fill = relative.fill + sign * boxcox(base, own) + base**own * mean
+    origin, mean, std, fill = map(read_only, (zeros + 1 - shift, zeros, zeros + 1, fill))
+    return relative._replace(origin=origin, mean=mean, std=std, fill=fill)
+
+
+def power_recipe(transformer: "PowerTransformer") -> PowerRecipe:
+    method = settings.choice("method", transformer.method, ("yeo-johnson", "box-cox"))
+    statistic = QuantileSketches(SketchSettings(fine_tails=True, is_positive=method == "box-cox"))
+    standardize = settings.flag("standardize", transformer.standardize)
+    return PowerRecipe(statistic, float(method == "yeo-johnson"), standardize)
+
+
+class PowerTransformer(NumericTransformer, recipe=power_recipe):
+    """Take the skew out of each column with the most likely power, and then standardise it.
+
+    The power is exact up to 2,047 distinct values a column, and estimated beyond that. Sample
+    weights must be whole numbers.
+
+    Parameters
+    ----------
+    method : "yeo-johnson" takes any value, and "box-cox" only those above 0.
+    standardize : Scale the result to mean 0 and standard deviation 1.
+    columns : The features to transform. The other columns of a frame or dict pass through.
+    impute : Give a missing value the mean of the column's results.
+
+    Examples
+    --------
+    >>> power = PowerTransformer(method="box-cox").partial_fit([[1], [10]]).partial_fit([[100]])
+    >>> power.transform([[1], [10], [100]]).ravel().round(3) + 0
+    array([-1.225,  0.   ,  1.225])
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "yeo-johnson",
+        standardize: bool = True,
+        columns: Names | None = None,
+        impute: bool = False,
+    ) -> None:
+        self.method = method
+        self.standardize = standardize
+        self.columns = columns
+        self.impute = impute
+
+    @property
+    def lambdas_(self) -> Floats:
+        """The most likely power of each feature. That of a constant one is 1."""
+        return np.array(cast(PowerMapping, mapping_of(self)).powers.power)

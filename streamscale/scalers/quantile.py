@@ -1,0 +1,69 @@
+"""`QuantileTransformer`: each value becomes its rank, or the normal score of that rank."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import read_only
+from streamscale.inputs.block import Names
+from streamscale.mappings.base import Inputs
+from streamscale.mappings.ranks import RankMapping, Ranks
+from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+
+
+@dataclass(frozen=True)
+class RankRecipe(NumericRecipe):
+    statistic: QuantileSketches = field(compare=False)
+    is_normal: bool
+    impute: bool = False
+
+    def mapping(self, statistic: QuantileSketches, inputs: Inputs) -> RankMapping:
+        width = inputs.features.width
+        starts, values, at, between = statistic.knots(width)
+        up_to, sizes = np.append(0, (at + between).cumsum()), np.diff(starts)
+        # Among n values, the ranks go from 0 to n - 1.
+        last_rank = np.maximum(np.diff(up_to[starts]) - 1, 1).repeat(sizes)
+        high = up_to[1:] - 1 - up_to[starts[:-1]].repeat(sizes)
+        fill = statistic.describe(width).others["median"] if self.impute else np.full(width, np.nan)
+        arrays = starts, values, (high - at + 1) / last_rank, high / last_rank, fill
+        return RankMapping(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
+
+
+def rank_recipe(transformer: "QuantileTransformer") -> RankRecipe:
+    given = transformer.output_distribution
+    is_normal = settings.choice("output_distribution", given, ("uniform", "normal")) == "normal"
+    return RankRecipe(QuantileSketches(SketchSettings(fine_tails=True)), is_normal)
+
+
+class QuantileTransformer(NumericTransformer, recipe=rank_recipe):
+    """Turn each value into its rank among those learned, from 0 to 1, or into its normal score.
+
+    Tied values get their middle rank, and a value beyond the learned range gets that of the nearer
+    end. Ranks are exact up to 2,047 distinct values a column, and within about 0.001 beyond that.
+    Sample weights must be whole numbers.
+
+    Parameters
+    ----------
+    output_distribution : "uniform" for the rank, or "normal" for its normal score.
+    columns : The features to transform. The other columns of a frame or dict pass through.
+    impute : Transform a missing value as the column's median.
+
+    Examples
+    --------
+    >>> ranks = QuantileTransformer().partial_fit([[1], [10], [100]]).partial_fit([[1e3], [1e9]])
+    >>> ranks.transform([[10], [55], [2e9]]).ravel()
+    array([0.25 , 0.375, 1.   ])
+    """
+
+    def __init__(
+        self,
+        *,
+        output_distribution: str = "uniform",
+        columns: Names | None = None,
+        impute: bool = False,
+    ) -> None:
+        self.output_distribution = output_distribution
+        self.columns = columns
+        self.impute = impute

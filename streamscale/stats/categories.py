@@ -1,0 +1,210 @@
+"""How often each category of a column occurs, in bounded memory.
+
+Counts are exact up to `MOST_CATEGORIES` distinct values. Beyond that, the same amount is taken off
+every count, so that half of them vanish (the method of Misra and Gries). Those amounts add up to
+at most a 50,000th of the rows, also across merges, and so no frequent value is lost.
+"""
+
+from collections.abc import Sequence
+from itertools import compress, repeat
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamscale import threads
+from streamscale.arrays import Flags, Floats
+from streamscale.errors import CellError
+from streamscale.inputs.block import Chunk, Names
+from streamscale.inputs.features import Features, Match
+from streamscale.inputs.table import Table, numbering_rows
+from streamscale.rollback import Rollback, Undo, restoring_attributes
+from streamscale.schema import Schema
+from streamscale.stats.statistic import Statistic
+from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
+
+MOST_CATEGORIES = 100_000
+
+_PIECE_ROWS = 1 << 18  # A chunk of ids is counted in pieces, each of which takes about 50 MB.
+_FEW_ROWS = 1024  # For so few, noting what changes is cheaper than copying all counts.
+
+
+class Counts(NamedTuple):
+    """The counts of one column. With sample weights, a count is a sum of weights."""
+
+    of: dict[str, float]
+    present: int  # The rows that had a value, whatever their weight.
+    weight: float  # Their total weight.
+    error: float  # A count may be too low by this much.
+    words: dict[str, bool]  # What `Categories.with_missing` has decided.
+
+    @classmethod
+    def empty(cls) -> "Counts":
+        return cls({}, 0, 0.0, 0.0, {})
+
+    def array(self) -> Floats:
+        return np.fromiter(self.of.values(), np.float64, len(self.of))
+
+    def plus(self, other: "Counts") -> "Counts":
+        """Return the sum of both. This one's dict of counts is changed, and may be used again."""
+        old = np.fromiter(map(self.of.get, other.of, repeat(0.0)), np.float64, len(other.of))
+        self.of.update(zip(other.of, (old + other.array()).tolist(), strict=True))
+        # A word that was a category on either side has a count, and so must stay one.
+        words = self.words | {
+            w: gone and self.words.get(w, True) for w, gone in other.words.items()
+        }
+        sums = self.present + other.present, self.weight + other.weight, self.error + other.error
+        return Counts(self.of, *sums, words)
+
+    def bounded(self) -> "Counts":
+        if len(self.of) <= MOST_CATEGORIES:
+            return self
+        counts = self.array()
+        cut = float(np.partition(counts, -MOST_CATEGORIES // 2)[-MOST_CATEGORIES // 2])
+        stays = counts > cut
+        left = zip(compress(self.of, stays.tolist()), (counts[stays] - cut).tolist(), strict=True)
+        return self._replace(of=dict(left), error=self.error + cut)
+
+
+def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, bool]) -> Counts:
+    """Return the exact counts of one column of a table."""
+    (labels, codes), decided = table.categories(name).with_missing(table.missing_words, words)
+    rows = np.bincount(codes if weights is None else codes[weights > 0], minlength=len(labels))
+    sums = rows if weights is None else np.bincount(codes, weights, len(labels))
+    of: dict[Any, float] = dict(zip(labels, sums.astype(np.float64).tolist(), strict=True))
+    if len(of) < len(labels) or not rows.all():  # Two spellings had one label, or one was unused.
+        of = {}
+        for index in np.flatnonzero(rows).tolist():
+            of[labels[index]] = of.get(labels[index], 0.0) + float(sums[index])
+    is_present = np.ones(len(labels), bool)
+    if of.pop(None, None) is not None:
+        is_present = np.not_equal(np.fromiter(labels, dtype=object), None)  # type: ignore[call-overload]
+    return Counts(of, int(rows[is_present].sum()), float(sums[is_present].sum()), 0.0, decided)
+
+
+class CategoryCounts(Statistic):
+    def __init__(self) -> None:
+        self.columns: list[Counts] = []
+        self._rows = 0
+
+    @property
+    def rows(self) -> int:
+        return self._rows
+
+    def select(self, chunk: Chunk, schema: Schema) -> Table:
+        table = Table.of(chunk, schema)
+        return (
+            table if table.names is None else table.with_only([*filter(schema.is_feature, table)])
+        )
+
+    def schema(self, features: Features) -> Schema:
+        return Schema((), tuple(features.labels()))
+
+    def has_values(self, width: int) -> Flags:
+        return np.array([column.present > 0 for column in self.columns[:width]], bool)
+
+    def reserve(self, match: Match, n_rows: int) -> None:
+        self.columns += [Counts.empty() for _ in range(match.width - len(self.columns))]
+
+    def update_within(
+        self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
+    ) -> None:
+        rollback.add(restoring_attributes(self, "columns", "_rows"))
+        self.columns = list(self.columns)
+        self.reserve(match, block.n_rows)
+        is_short = block.n_rows <= _FEW_ROWS
+
+        def count(task: tuple[Any, int]) -> Counts | CellError:
+            name, total = task[0], self.columns[task[1]]
+            total = total if is_short else total._replace(of=total.of.copy())
+            for start in range(0, block.n_rows, _PIECE_ROWS):
+                piece = slice(start, start + _PIECE_ROWS)
+                try:
+                    with numbering_rows(range(block.n_rows)[piece]):
+                        shares = None if weights is None else weights[piece]
+                        new = counts_in(block.take(piece), name, shares, total.words)
+                except CellError as error:
+                    return error
+                if is_short:
+                    rollback.add(_restoring_counts(total.of, list(new.of)))
+                total = total.plus(new).bounded()
+            return total
+
+        tasks = list(zip(block, match.slots.tolist(), strict=True))
+        for (name, slot), total in zip(
+            tasks, threads.run_all(count, tasks, not is_short), strict=True
+        ):
+            if isinstance(total, CellError):
+                raise total
+            if total.weight == np.inf:
+                raise CellError("the sample weights add up to more than float64 holds", name, None)
+            self.columns[slot] = total
+        self._rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        self.reserve(match, 0)
+        for theirs, slot in zip(other.columns, match.slots.tolist(), strict=False):
+            self.columns[slot] = self.columns[slot].plus(theirs).bounded()
+        self._rows += other.rows
+
+    def export(self, width: int) -> Document:
+        return {"rows": self.rows, "categories": list(map(_exported, self.columns[:width]))}
+
+    def restore(self, saved: Document, width: int) -> None:
+        self._rows = saved_count(saved, "rows")
+        require(len(saved["categories"]) == width, "a column lacks its categories")
+        self.columns = [_restored(column, self._rows) for column in saved["categories"]]
+
+
+def _restoring_counts(counts: dict[str, float], labels: list[str]) -> Undo:
+    old = list(map(counts.get, labels))
+
+    def undo() -> None:
+        for label, count in zip(labels, old, strict=True):
+            if count is None:
+                counts.pop(label, None)
+            else:
+                counts[label] = count
+
+    return undo
+
+
+def exported_words(words: dict[str, bool]) -> Document:
+    return {
+        "missing_words": sorted(word for word in words if words[word]),
+        "category_words": sorted(word for word in words if not words[word]),
+    }
+
+
+def restored_words(saved: Document) -> dict[str, bool]:
+    missing, others = (_texts(saved[key], key) for key in ("missing_words", "category_words"))
+    return dict.fromkeys(missing, True) | dict.fromkeys(others, False)
+
+
+def _texts(saved: Any, what: str) -> Sequence[str]:
+    require(
+        isinstance(saved, list) and set(map(type, saved)) <= {str}, f"{what} is not a list of texts"
+    )
+    require(all(saved) and len(set(saved)) == len(saved), f"{what} has an empty or repeated text")
+    return saved  # type: ignore[no-any-return]
+
+
+def _exported(column: Counts) -> Document:
+    labels = sorted(column.of)
+    return {
+        "labels": labels,
+        "counts": np.fromiter(map(column.of.__getitem__, labels), np.float64, len(labels)),
+        "present": column.present,
+        "weight": column.weight,
+        "error": column.error,
+    } | exported_words(column.words)
+
+
+def _restored(saved: Document, rows: int) -> Counts:
+    labels, present = _texts(saved["labels"], "labels"), saved_count(saved, "present", rows)
+    counts = saved_floats(saved, "counts", len(labels))
+    weight, error = checked_floats([saved["weight"], saved["error"]], "a total", 2).tolist()
+    require(len(labels) <= min(present, MOST_CATEGORIES), "a column has too many categories")
+    require((counts > 0).all() and min(weight, error) >= 0, "a count is negative")
+    require(counts.sum() <= weight * (1 + 1e-9), "counts add up to more than their total")
+    of = dict(zip(labels, counts.tolist(), strict=True))
+    return Counts(of, present, weight, error, restored_words(saved))

@@ -1,0 +1,179 @@
+"""A numeric statistic for each group of rows, and for all rows together."""
+
+import copy
+from collections.abc import Hashable
+from itertools import compress, count, filterfalse
+from typing import Any, Self
+
+import numpy as np
+
+from streamscale.arrays import Flags, Floats, copied_into
+from streamscale.errors import DataError, listing
+from streamscale.inputs.block import Chunk, Names
+from streamscale.inputs.features import Features, GrowingFeatures, Match
+from streamscale.inputs.keys import Group, Keys, numbers_of
+from streamscale.inputs.table import Table
+from streamscale.rollback import Rollback, restoring, restoring_attributes
+from streamscale.schema import Schema
+from streamscale.stats.categories import exported_words, restored_words
+from streamscale.stats.cells import GroupedRows, cells_for, learn_cells
+from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.statistic import Statistic
+from streamscale.storage import Document, require, saved_floats
+
+MOST_GROUPS = 1_000_000
+
+
+class GroupStatistic(Statistic):
+    """All groups are in one table, `cells`, where a group's column has the slot
+    group * columns + column."""
+
+    takes_whole_table = True
+    settings_in_words = "by or scaler"
+
+    def __init__(self, by: tuple[Hashable, ...], kind: type, parameters: tuple[Any, ...]) -> None:
+        self.parameters = by, kind, parameters
+        self.keys, self.columns = Keys(by, tuple({} for _ in by)), GrowingFeatures()
+        self.pooled: NumericStatistic = kind(*parameters)
+        (self.cells, self._most_cells), self.forgets = cells_for(self.pooled), self.pooled.forgets
+        self.groups: dict[Group, int] = {}  # The number of each, in the order of their arrival.
+        self.group_rows = np.zeros(0, np.int64)  # It may have room for more groups.
+
+    @property
+    def rows(self) -> int:
+        return self.pooled.rows
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.groups) * self.columns.width
+
+    def select(self, chunk: Chunk, schema: Schema) -> Table:
+        return Table.of(chunk, schema)
+
+    def schema(self, features: Features) -> Schema:
+        return Schema(tuple(self.columns.labels()), keys=self.keys.names)
+
+    def has_values(self, width: int) -> Flags:
+        return np.ones(width, bool)  # The pooled statistic knows, for the columns that it scales.
+
+    def reserve(self, match: Match, n_rows: int) -> None:
+        """The room that is needed depends on the groups, so an update makes it."""
+
+    def describe(self) -> Description:
+        """Describe the cells."""
+        rows = self.group_rows[: len(self.groups)].repeat(self.columns.width)
+        return self.cells.describe(self.n_cells, rows)
+
+    def update_within(
+        self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
+    ) -> None:
+        labels, codes, keys = self.keys.of(block, has_met_keys=self.rows > 0)
+        names = list(filter(block.schema.is_numeric, block))
+        if self.forgets:  # A row moves its group's windows on in every column.
+            names = list(dict.fromkeys([*self.columns.labels(), *names]))
+        numbers, own = block.with_only(names).numbers(None), self.columns.match_names(names, "")
+        self.pooled.update_within(rollback, numbers, own, weights)
+
+        rollback.add(restoring_attributes(self, "keys"))
+        self.keys, counted = keys, codes if weights is None else codes[weights > 0]
+        label_rows = np.bincount(counted, minlength=len(labels))
+        self._grow(rollback, list(compress(labels, label_rows.tolist())), own)
+        # Two labels may be one group, and a label of no row that counts may be none.
+        groups = numbers_of(labels, self.groups)
+        groups, places = np.unique(np.where(label_rows, groups, groups.max()), return_inverse=True)
+        rows = np.bincount(places, label_rows).astype(np.int64)
+
+        cells = groups[:, None] * own.width + own.slots
+        self.cells.reserve_within(rollback, Match(cells.ravel(), (), self.n_cells), int(rows.max()))
+        shares = np.ones(block.n_rows) if weights is None else weights.copy()
+        learn_cells(
+            self.cells,
+            numbers,
+            GroupedRows(places.take(codes), cells, self.group_rows[groups], shares),
+        )
+        rollback.add(restoring(self.group_rows, groups))
+        self.group_rows[groups] += rows
+
+    def _grow(self, rollback: Rollback, labels: list[Group], columns: Match) -> None:
+        """Add the groups and the columns that are new."""
+        new = dict.fromkeys(filterfalse(self.groups.__contains__, labels))
+        n_groups, width = len(self.groups), self.columns.width
+        self._check_size(n_groups + len(new), columns.width)
+
+        def remove_groups() -> None:
+            while len(self.groups) > n_groups:
+                self.groups.popitem()
+
+        rollback.add(restoring_attributes(self.cells, "arrays"), self.columns.snapshot())
+        rollback.add(restoring_attributes(self, "group_rows"), remove_groups)
+        self.columns.add(columns)
+        if n_groups and columns.width > width:
+            # Each group's cells move apart, and empty ones from the end fill the gaps.
+            self.cells.reserve(Match(np.arange(0), (), self.n_cells), 0)
+            old, added = np.split(np.arange(self.n_cells), [n_groups * width])
+            order = np.hstack([old.reshape(n_groups, width), added.reshape(n_groups, -1)])
+            self.cells.arrays = self.cells.arrays_at(order.ravel())
+        self.groups.update(zip(new, count(n_groups)))
+        if len(self.groups) > len(self.group_rows):
+            self.group_rows = copied_into(np.zeros(2 * len(self.groups), np.int64), self.group_rows)
+
+    def _check_size(self, n_groups: int, width: int) -> None:
+        if n_groups > (most := min(MOST_GROUPS, self._most_cells // max(width, 1))):
+            raise DataError(
+                f"{listing(self.keys.names)} has more than {most:,} groups, which is the limit for "
+                f"this scaler and {width:,} column(s); group by a column with fewer values"
+            )
+
+    def narrowed_to(self, row: Table) -> Self:
+        if len(self.groups) < 2:
+            return self
+        labels, codes, _ = self.keys.of(row, has_met_keys=True)
+        group = labels[codes[0]] if labels[codes[0]] in self.groups else next(iter(self.groups))
+        view, start = copy.copy(self), self.groups[group] * self.columns.width
+        view.groups, view.cells = {group: 0}, copy.copy(self.cells)
+        view.cells.arrays = self.cells.arrays_at(slice(start, start + self.columns.width))
+        return view
+
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        columns = list(other.columns.labels())
+        own = self.columns.match_names(columns, "")
+        self.pooled.merge(other.pooled, own, columns)
+        self._grow(Rollback(), list(other.groups), own)
+        groups = numbers_of(other.groups, self.groups)
+        cells = (groups[:, None] * own.width + own.slots).ravel()
+        self.cells.merge(other.cells, Match(cells, (), self.n_cells), columns * len(groups))
+        self.group_rows[groups] += other.group_rows[: len(groups)]
+        words = zip(other.keys.words, self.keys.words, strict=True)
+        self.keys = self.keys._replace(words=tuple(theirs | ours for theirs, ours in words))
+
+    def export(self, width: int) -> Document:
+        keys = [
+            {"labels": [group[index] for group in self.groups]} | exported_words(words)
+            for index, words in enumerate(self.keys.words)
+        ]
+        return {
+            "rows": self.rows,
+            "keys": keys,
+            "group_rows": self.group_rows[: len(self.groups)].copy(),
+            "pooled": self.columns.export() | self.pooled.export(self.columns.width),
+            "cells": self.cells.export(self.n_cells),
+        }
+
+    def restore(self, saved: Document, width: int) -> None:
+        self.columns = GrowingFeatures.restored(saved["pooled"])
+        self.pooled.restore(saved["pooled"], self.columns.width)
+        require(len(saved["keys"]) == len(self.keys.names), "a key column is lost")
+        self.keys = self.keys._replace(words=tuple(map(restored_words, saved["keys"])))
+        labels = [key["labels"] for key in saved["keys"]]
+        are_labels = (
+            isinstance(one, list) and {*map(type, one)} <= {str, type(None)} for one in labels
+        )
+        require(all(are_labels), "a group's label is not text")
+        self.groups = dict(zip(zip(*labels, strict=True), count()))
+        self.group_rows = saved_floats(saved, "group_rows", len(self.groups)).astype(np.int64)
+        are_rows = (self.group_rows > 0).all() and self.group_rows.sum() == self.rows == saved[
+            "rows"
+        ]
+        require(are_rows, "the groups and the rows disagree")
+        self._check_size(len(self.groups), self.columns.width)
+        self.cells.restore(saved["cells"], self.n_cells)
