@@ -15,6 +15,7 @@ from streamscale.errors import SettingsError
 from streamscale.estimator import features_of
 from streamscale.inputs.categories import in_order, values_of
 from streamscale.inputs.features import Features
+from streamscale.inputs.kinds import are_ids
 from streamscale.inputs.overview import Overview
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.encoding import Encoding, Vocabulary
@@ -25,7 +26,6 @@ from streamscale.transformers.state import Columns, Recipe, mapping_of
 
 # Once the counts are not exact, only a category with this share of the rows is sure to be kept.
 _SURE_SHARE = 1e-4
-_FEWEST_IDS = 21  # Fewer values than this are categories, even if none of them repeats.
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class EncoderRecipe(Recipe):
 def hardly_repeats(counts: Counts) -> bool:
     """Tell whether a column holds ids or free text, in which most values are new."""
     if not counts.error:
-        return len(counts.of) >= _FEWEST_IDS and 2 * len(counts.of) > counts.present
+        return are_ids(len(counts.of), counts.present)
     sizes = counts.array() + counts.error
     return bool(2 * sizes[sizes >= _SURE_SHARE * counts.weight].sum() < counts.weight)
 

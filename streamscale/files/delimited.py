@@ -56,6 +56,9 @@ class CsvFile(InputFile):
     def kind_of(self, position: int) -> Kind:
         return self.number_format.kind_of(self._sample[position], self.header[position])
 
+    def sample_of(self, position: int) -> Sequence[str | None]:
+        return self._sample[position]
+
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         self.number_format = separators.infer_number_format(self, self._sample, as_numbers)
         size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)

@@ -76,6 +76,10 @@ class InputFile(abc.ABC):
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
 
+    def sample_of(self, position: int) -> Sequence[str | None] | None:
+        """Return the first cells of a column as text, if they have been read."""
+        return None
+
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
         return pa.string()

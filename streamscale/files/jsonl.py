@@ -145,8 +145,10 @@ class JsonLinesFile(InputFile):
         return self.column(batch.records or [], position)
 
     def kind_of(self, position: int) -> Kind:
-        cells = self.texts(self._sample[0][:2_000], position)
-        return self.number_format.kind_of(cells, self.header[position])
+        return self.number_format.kind_of(self.sample_of(position), self.header[position])
+
+    def sample_of(self, position: int) -> Sequence[str | None]:
+        return self.texts(self._sample[0][:2_000], position)
 
     def _place(self, places: list[int], row: int) -> str:
         return f"{self.name}, line {places[row]}"

@@ -16,6 +16,7 @@ from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.source import total_size
 from streamscale.files.wording import counted, with_value
+from streamscale.inputs import kinds
 from streamscale.inputs.block import Block
 from streamscale.inputs.table import Table
 from streamscale.schema import Schema
@@ -163,7 +164,7 @@ class Reader:
         is_category = kind is not Kind.DATE and (numbers.is_text(stored) or stored == "bool")
         if is_category and self.schema.takes_text:
             self.texts += [name] * (name not in self.texts)
-        elif is_category and kind is Kind.TEXT:
+        elif is_category and kind is Kind.TEXT and _seems_categorical(file, position):
             self._words.add(str(name))
         return is_category and self.schema.takes_text
 
@@ -306,6 +307,15 @@ class Reader:
             log.info(
                 "To encode the text in %s as categories, add --method onehot", listing(words, 4)
             )
+
+
+def _seems_categorical(file: InputFile, position: int) -> bool:
+    """Tell whether it is good advice to encode a column of text, which it is not for dates or ids."""
+    if (sample := file.sample_of(position)) is None:
+        return True
+    cells = file.number_format.present(sample)
+    n_distinct, is_date = len(set(cells)), kinds.kind_of(cells, frozenset()) is kinds.Kind.DATE
+    return not (is_date or n_distinct == len(cells) > 0 or kinds.are_ids(n_distinct, len(cells)))
 
 
 def _warn_of_units(file: InputFile, name: Hashable) -> None:

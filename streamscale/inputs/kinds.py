@@ -19,6 +19,7 @@ _IS_DATE = re.compile(
 ).fullmatch
 _TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
 _STEP = 1024
+_FEWEST_IDS = 21  # Fewer values than this are categories, even if none of them repeats.
 
 
 class Kind(enum.Enum):
@@ -47,6 +48,11 @@ def kind_of(cells: Cells, missing_words: frozenset[str]) -> Kind | None:
             elif not is_missing(value) and not (isinstance(value, _TIMES) and value != value):
                 return Kind.TEXT if is_categorical else _kind_of_object(value)
     return None
+
+
+def are_ids(n_distinct: int, n_values: int) -> bool:
+    """Tell whether text hardly repeats, as ids and free text do."""
+    return n_distinct >= _FEWEST_IDS and 2 * n_distinct > n_values
 
 
 def _kind_of_object(value: Any) -> Kind:

@@ -164,7 +164,7 @@ class Train(Mode):
 
 def learned_schema(estimator: Any) -> Schema | None:
     """Return the fields that an estimator has learned, or None if it has none."""
-    if not is_fitted(estimator):
+    if estimator is None or not is_fitted(estimator):
         return None
     if features_of(estimator).names is None:
         raise SettingsError(

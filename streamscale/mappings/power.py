@@ -58,7 +58,8 @@ def untransformed(y: float, power: float, origin: float, shift: float) -> float:
     sign = -1.0 if origin < 0.0 else 1.0
     y, origin, power = sign * y, sign * origin, power if sign > 0.0 else 2.0 - power
     log_origin = math.log(origin + shift) if shift == 0.0 else math.log1p(origin)
-    if shift > 0.0 and y < (at_zero := raised(-log_origin, power)):
+    at_zero = raised(-log_origin, power)
+    if shift > 0.0 and y < at_zero:
         below_zero = (at_zero - y) * math.exp(power * log_origin)
         return -sign * math.expm1(_lowered(below_zero, 2.0 - power))
     log = _lowered(y, power)
