@@ -135,7 +135,7 @@ def preprocessor(setup: Setup) -> Race:
         (StandardScaler(), list(numbers)), (OneHotEncoder(), list(texts))
     )
     return Race(
-        f"Preprocessor fit and sparse transform, {len(frame):,} x {_WIDTH} numbers and {_WIDTH} texts",
+        f"Preprocessor fit and sparse transform, {len(frame):,} x {2 * _WIDTH}, half text",
         Entry("streamscale", lambda: ours.fit_transform(frame), _result),
         [Entry("ColumnTransformer", lambda: theirs.fit_transform(frame), _result, 3, 8)],
     )

@@ -310,7 +310,7 @@ class Reader:
 
 
 def _seems_categorical(file: InputFile, position: int) -> bool:
-    """Tell whether it is good advice to encode a column of text, which it is not for dates or ids."""
+    """Tell whether to advise encoding a column of text. For dates or ids, that would be wrong."""
     if (sample := file.sample_of(position)) is None:
         return True
     cells = file.number_format.present(sample)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Floats, Ints, read_only
 from streamscale.mappings.numeric import NumericMapping
-from streamscale.native.search import count_below
+from streamscale.native.compiler import helper, kernel
+from streamscale.native.search import SEARCHES_AT_ONCE, count_below, count_below_each
 
 # No normal score is farther out than that of this rank, which is scikit-learn's bound too.
 LEAST_RANK = 1e-7 - float(np.spacing(1))
@@ -28,19 +29,8 @@ class Ranks(NamedTuple):
     fill: Floats  # For each slot, the value that stands in for a missing one, or NaN.
 
     def mapped(self, slot: int, x: float) -> float:
-        first, last = self.starts[slot], self.starts[slot + 1] - 1
-        x = self.fill[slot] if math.isnan(x) else x
-        if math.isnan(x):
-            return x
-        if x <= self.values[first]:
-            return 0.0
-        if x >= self.values[last]:
-            return 1.0
-        i = first + count_below(self.values[first:], last - first, x)
-        if x == self.values[i]:
-            return float(0.5 * (self.low[i] + self.high[i]))
-        share = (x - self.values[i - 1]) / (self.values[i] - self.values[i - 1])
-        return float(self.high[i - 1] + (self.low[i] - self.high[i - 1]) * share)
+        knots = self.values[self.starts[slot] : self.starts[slot + 1]]
+        return _rank(self, slot, x, count_below(knots, len(knots), x))
 
     def unmapped(self, slot: int, y: float) -> float:
         first, last = self.starts[slot], self.starts[slot + 1] - 1
@@ -51,6 +41,41 @@ class Ranks(NamedTuple):
             return float(self.values[i])
         share = (y - self.high[i - 1]) / (self.low[i] - self.high[i - 1])
         return float(self.values[i - 1] + (self.values[i] - self.values[i - 1]) * share)
+
+
+@helper
+def _rank(ranks: Ranks, slot: int, x: float, n_below: int) -> float:
+    """Return the rank of a value that has at least `n_below` of its slot's knots below it."""
+    first, last = ranks.starts[slot], ranks.starts[slot + 1] - 1
+    if math.isnan(x):
+        x, n_below = ranks.fill[slot], 0
+    if math.isnan(x):
+        return x
+    if x <= ranks.values[first]:
+        return 0.0
+    if x >= ranks.values[last]:
+        return 1.0
+    i = first + n_below
+    i += ranks.values[i] < x
+    if ranks.values[i] < x:
+        i = first + count_below(ranks.values[first:], last - first, x)
+    if x == ranks.values[i]:
+        return float(0.5 * (ranks.low[i] + ranks.high[i]))
+    share = (x - ranks.values[i - 1]) / (ranks.values[i] - ranks.values[i - 1])
+    return float(ranks.high[i - 1] + (ranks.low[i] - ranks.high[i - 1]) * share)
+
+
+@kernel
+def _rank_column(ranks: Ranks, slot: int, xs: Floats, found: Ints, ys: Floats) -> bool:
+    """Search for `len(found)` values at once. Tell whether all were free of infinities."""
+    knots, is_finite = ranks.values[ranks.starts[slot] : ranks.starts[slot + 1]], True
+    for start in range(0, len(xs), len(found)):
+        some = xs[start : start + len(found)]
+        count_below_each(knots, len(knots), some, found)
+        for k in range(len(some)):
+            ys[start + k] = _rank(ranks, slot, some[k], found[k])
+            is_finite &= not math.isinf(some[k])
+    return is_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +92,22 @@ class RankMapping(NumericMapping):
     def imputes(self) -> bool:
         return self.impute
 
+    def _uniform(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
+        if offsets is None and not inverse:
+            xs, ranks = read_only(np.ascontiguousarray(values, np.float64)), np.empty(len(values))
+            if _rank_column(self.ranks, slot, xs, np.empty(SEARCHES_AT_ONCE, np.int64), ranks):
+                return ranks
+        return super().map_column(values, slot, offsets, inverse)  # It also names an infinity.
+
     def map_column(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
         if not self.is_normal:
-            return super().map_column(values, slot, offsets, inverse)
+            return self._uniform(values, slot, offsets, inverse)
         from scipy.special import ndtr, ndtri
 
         if not inverse:
-            ranks = super().map_column(values, slot, offsets, False)
+            ranks = self._uniform(values, slot, offsets, False)
             return np.asarray(ndtri(ranks.clip(LEAST_RANK, 1 - LEAST_RANK, out=ranks), out=ranks))
         ranks = ndtr(values.astype(np.float64))
         # The farthest scores stand for the very ends, and an infinite one is still to be refused.
         ranks[ranks < 1.001 * LEAST_RANK], ranks[ranks > 1 - 1.001 * LEAST_RANK] = 0.0, 1.0
-        return super().map_column(np.where(np.isinf(values), values, ranks), slot, offsets, True)
+        return self._uniform(np.where(np.isinf(values), values, ranks), slot, offsets, True)

@@ -7,6 +7,8 @@ import numpy as np
 from streamscale.arrays import Floats, Ints
 from streamscale.native.compiler import helper
 
+SEARCHES_AT_ONCE = 32
+
 
 @helper
 def count_below(ordered: Floats, size: int, value: float) -> int:

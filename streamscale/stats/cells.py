@@ -138,14 +138,22 @@ def learn_cells(statistic: NumericStatistic, block: Block, rows: GroupedRows) ->
     if type(statistic) is RunningMoments and block.n_rows > _FEW_ROWS:
         _learn_by_column(statistic, block, rows)
     else:
-        staged = empty_table(block.width)
-        for start, stop in block.batches(0, block.n_rows):
-            matrix, part = block.row_major(start, stop), slice(start, stop)
-            piece = rows._replace(codes=rows.codes[part], weights=rows.weights[part])
-            row, at = _learn_by_row(statistic.arrays, matrix, piece, staged)
-            if row != NONE:
-                raise statistic.error_for(matrix[row, at], block.name_at(at), start + row)
+        _learn_group_by_group(statistic, block, rows)
     statistic.arrays.rows[0] = total
+
+
+def _learn_group_by_group(statistic: NumericStatistic, block: Block, rows: GroupedRows) -> None:
+    """Each group gets its rows in their order, and its cells stay in the cache meanwhile."""
+    order, staged = np.argsort(rows.codes, kind="stable"), empty_table(block.width)
+    columns = block.columns()
+    for start, stop in block.batches(0, block.n_rows):
+        part, matrix = order[start:stop], np.empty((stop - start, block.width))
+        for position, column in enumerate(columns):
+            matrix[:, position] = column[part]
+        piece = rows._replace(codes=rows.codes[part], weights=rows.weights[part])
+        row, at = _learn_by_row(statistic.arrays, matrix, piece, staged)
+        if row != NONE:
+            raise statistic.error_for(matrix[row, at], block.name_at(at), int(part[row]))
 
 
 _learn_row = rowwise.learn_row.compiled

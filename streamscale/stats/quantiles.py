@@ -12,6 +12,7 @@ from streamscale.errors import CellError, not_positive
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel, method
+from streamscale.native.search import SEARCHES_AT_ONCE
 from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import add_chunk, add_statistic
 from streamscale.stats.numeric import Description, NumericStatistic
@@ -29,7 +30,6 @@ from streamscale.storage import Document, require, saved_floats
 
 _VALUES_WORTH_THREADS = 20_000
 _FIRST_ROOM = 128
-_SEARCHES_AT_ONCE = 32
 _TILE_ROWS = 1 << 14  # So many rows of a row-major matrix stay in the cache for all its columns.
 _MOST_WEIGHT = 1_000_000
 _TRACKED = np.dtype([("lower", np.float64), ("median", np.float64), ("upper", np.float64)])
@@ -239,7 +239,7 @@ class QuantileSketches(NumericStatistic):
         columns = list(zip(match.slots.tolist(), block.columns(), strict=True))
 
         def work(share: list[tuple[int, Any]]) -> None:
-            found = np.empty(_SEARCHES_AT_ONCE, np.int64)
+            found = np.empty(SEARCHES_AT_ONCE, np.int64)
             for start in range(0, block.n_rows, _TILE_ROWS):
                 tile = slice(start, start + _TILE_ROWS)
                 for slot, column in share:
