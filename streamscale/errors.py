@@ -56,7 +56,11 @@ class CellError(DataError):
         return f"{', '.join(place)}: {self.problem}" if place else self.problem
 
 
-class NotNumberError(CellError, TypeError):
+class CellTypeError(CellError, TypeError):
+    """A value is of a type that its column cannot take."""
+
+
+class NotNumberError(CellTypeError):
     """A value is text or another object."""
 
 

@@ -6,7 +6,8 @@ from benchmarks import registry, report
 from benchmarks.__main__ import main
 from benchmarks.race import DisagreementError, Entry, Race, Timing, measure
 
-IN_PROCESS = registry.find(["fit-*", "transform", "layer*", "dict-*", "accuracy"])
+OF_TABLES = ["power", "quantile", "robust", "onehot", "grouped", "preprocessor"]
+IN_PROCESS = registry.find(["fit-*", "transform", "layer*", "dict-*", "accuracy", *OF_TABLES])
 
 
 def giving(results, name="peer", **traits):

@@ -20,6 +20,15 @@ MODELS = [
     ss.ScaledClassifier(ss.StandardScaler(window_size=7)),
     ss.ScaledClassifier(ss.StandardScaler(halflife=4.5)),
 ]
+OF_TABLES = [
+    ss.OrdinalEncoder(),
+    ss.GroupedScaler(by="b"),
+    ss.GroupedScaler(ss.RobustScaler(), by="b"),
+    ss.GroupedScaler(ss.StandardScaler(window_size=2), by="b"),
+    ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]),
+    ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]), freeze_after=10),
+]
+MOST_PLACES = 400  # An update that passes more lines than this is interrupted at a sample of them.
 # The scalers differ only in their formula, which learning does not use, or in their statistic.
 ONE_OF_EACH_STATISTIC = [
     ss.StandardScaler(columns=["b", "a", "new"]),
@@ -80,7 +89,7 @@ def after_more_rows(estimator):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unfitted", ONE_OF_EACH_STATISTIC + MODELS, ids=repr)
+@pytest.mark.parametrize("unfitted", ONE_OF_EACH_STATISTIC + MODELS + OF_TABLES, ids=repr)
 @pytest.mark.parametrize("update", UPDATES)
 def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, update):
     start = unfitted.clone()
@@ -96,7 +105,12 @@ def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, upd
     UPDATES[update](after)
     outcomes = [(one.to_dict(), after_more_rows(one)) for one in (before, after)]
     assert outcomes[0] != outcomes[1]
-    for countdown in itertools.count():
+    step = 1
+    while unfitted in OF_TABLES and was_interrupted(
+        UPDATES[update], with_live_plans(), step * MOST_PLACES
+    ):
+        step *= 2
+    for countdown in itertools.count(step=step):
         estimator = with_live_plans()
         if not was_interrupted(UPDATES[update], estimator, countdown):
             break

@@ -167,6 +167,11 @@ class Preprocessor(Transformer, recipe=table_recipe):
                 copies.append(twin.freeze())
         return copies
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
 
 def _only(state: TransformerState, names: Names) -> TransformerState:
     counts, slots = cast(CategoryCounts, state.statistic), state.features.slots

@@ -81,11 +81,11 @@ class CategoryComparison(Comparison):
         variation = np.abs(new_shares - old_shares).sum(axis=1) / 2
         # Chance moves each share by about its standard error, and never takes the sum far beyond.
         errors = np.sqrt(np.maximum(old_shares, new_shares).T * (1 / old_size + 1 / new_size))
-        n_single_bins = ((old[:, :_RARE] > 0) & (old[:, :_RARE] < 1.5)).sum(axis=1)
-        chance = errors.sum(axis=0) / 2 + n_single_bins / old_size + noise / 2
-        used = [share_used(variation, limits.max_total_variation, chance)]
-
+        # Those that were picked as the most frequent of many were partly lucky, and will be fewer.
+        luck = np.sqrt(2 * np.log(np.maximum([len(c.bins) / _MOST_BINS for c in columns], 1)))
         unseen, n_singles = new_shares[:, _UNSEEN], np.array([c.n_singles for c in columns])
+        chance = errors.sum(axis=0) * (0.5 + luck) + n_singles / old_size + noise / 2
+        used = [share_used(variation, limits.max_total_variation, chance)]
         used.append(unseen_severity(unseen, n_singles, old_size, new_size, limits))
 
         sides = [(side.sum(axis=1), side[:, _MISSING] / side.sum(axis=1)) for side in (old, new)]

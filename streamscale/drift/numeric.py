@@ -123,7 +123,9 @@ def measures_of(
 
     # Kurtosis is at most (reach / std)**2, which bounds a deviation's error for any distribution.
     # The new reach is capped, so that an outlier cannot widen its own tolerance.
-    most = np.where(old.std > 0, old.reach() * _MOST_NEW_REACH, np.inf)
+    # Two or three old values can lie very close by chance, so their cap is higher.
+    factor = np.maximum(_MOST_NEW_REACH, np.exp(limits.sigmas**2 / (2 * (old.size - 1))))
+    most = np.where(old.std > 0, old.reach() * factor, np.inf)
     reach = new.reach().clip(old.reach(), most)
     room = np.where(new.std > old.std, limits.max_spread - 1, 1 - 1 / limits.max_spread)
     room = np.where(limits.max_spread < np.inf, room, np.inf)

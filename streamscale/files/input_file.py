@@ -18,7 +18,7 @@ from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.wording import counted
+from streamscale.files.wording import counted, with_value
 from streamscale.inputs.categories import MISSING_WORDS, label_of, spellings_of
 
 _SKIPS_TO_SHOW = 5
@@ -145,6 +145,12 @@ class InputFile(abc.ABC):
             problem = numbers.describe_bad_cell(cell, self.number_format, self.can_exclude)
             if str(cell).strip("\ufeff ") == self.header[position].strip():
                 problem = "the header is repeated; pass --skip-bad-rows to drop such rows"
+            elif "not a number" in problem and self.kind_of(position) is Kind.TEXT:
+                flag = with_value("--method", f"onehot:{self.name_of(position)}")
+                problem = (
+                    f"{problem.partition('; pass')[0]}, and the column holds text; leave it out, "
+                    f"or encode it as categories with {flag}"
+                )
             elif "not a number" in problem:
                 problem += _hint(batch, row, place, is_bad)
             return f"{place}, column {self.name_of(position)!r}: {problem}"

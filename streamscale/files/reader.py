@@ -297,6 +297,8 @@ class Reader:
             )
         names = listing(used, 8 if len(used) <= 8 else 4)
         log.info("%s %s: %s", verb, counted(len(used), "column"), names)
+        if encoded := list(filter({*schema.categorical, *self.texts}.__contains__, used)):
+            log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
         if schema.keys:
             log.info("Grouping by %s", listing(schema.keys))
         taken = set(map(name_key, [*used, *schema.keys, *filter(None, [schema.target])]))

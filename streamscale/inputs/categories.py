@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Ints
-from streamscale.errors import CellError, brief
+from streamscale.errors import CellError, CellTypeError, brief
 from streamscale.inputs.numbers import is_missing
 
 # A column as a container has it: a NumPy array, an Arrow array, a list, or a pandas categorical.
@@ -51,7 +51,9 @@ def label_of(value: Any) -> Label:
         if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
             value = value.date()  # As pandas writes it.
         if isinstance(value, list | set | Mapping | np.ndarray | complex | np.complexfloating):
-            raise CellError(f"{brief.repr(value)} is no category: it is not one value", None, None)
+            # scikit-learn's checks look for the words in brackets.
+            problem = "is no category (the argument must be a string or a number)"
+            raise CellTypeError(f"{brief.repr(value)} {problem}", None, None)
     text = str(value).strip()
     if len(text) > _LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
         digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

@@ -13,6 +13,8 @@ from streamscale.rollback import Undo
 from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
 
+_MOST_UNNAMED = 10_000_000
+
 
 class Match(NamedTuple):
     """The slot of each input column. New columns get the slots that they would take."""
@@ -104,8 +106,10 @@ class GrowingFeatures(Features):
     """The features of an estimator that is learning."""
 
     @classmethod
-    def restored(cls, saved: Document) -> "GrowingFeatures":
+    def restored(cls, saved: Document, *, of_table: bool = False) -> "GrowingFeatures":
+        """The columns `of_table` may pass through, so that no saved array confirms their number."""
         width, names = saved_count(saved, "n_features"), saved["names"]
+        require(names is not None or not of_table or width <= _MOST_UNNAMED, "it is too wide")
         if names is not None:
             require(isinstance(names, list), "names is not a list")
             require(len(set(names)) == len(names) == width, "names repeat, or some are lost")

@@ -71,7 +71,8 @@ def finished(
     """Say what a scaler has read, name its columns in its settings, and save it."""
     if reader.is_empty:
         raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
-    reader.report("Scaling", "Passing through", common.used_by(learner))
+    verb = "Preparing" if schema_of(learner).categorical else "Scaling"
+    reader.report(verb, "Passing through", common.used_by(learner))
     common.name_columns(learner)
     if freeze:
         learner.freeze()

@@ -27,7 +27,7 @@ from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, piece
 from streamscale.models.pipeline import OWNER, rows_until_count
 from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.schema import Schema
-from streamscale.storage import Document, require
+from streamscale.storage import Document, require, saved_count
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state, mapping_of
 
@@ -63,9 +63,8 @@ class TablePipeline(State):
         return counts | self.features.export() | parts
 
     def restore(self, saved: Document) -> None:
-        self.features, self.earlier = GrowingFeatures.restored(saved), saved["earlier_scaler"]
-        self.renewal = saved["renewal"]
-        require(type(self.renewal) is int, "renewal is not a count")
+        self.features = GrowingFeatures.restored(saved, of_table=True)
+        self.earlier, self.renewal = saved["earlier_scaler"], saved_count(saved, "renewal")
         require(
             self.earlier is None or type(self.earlier) is type(self.scaler), "its scalers differ"
         )

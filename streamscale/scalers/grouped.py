@@ -138,4 +138,7 @@ class GroupedScaler(Transformer, recipe=grouped_recipe):
 
     @classmethod
     def _unit_test_params(cls) -> Any:
-        yield {"by": "key"}  # River's checks ask for these settings.
+        yield {"by": "ordinal_date"}  # River's checks feed it rows that have this column.
+
+    def _unit_test_skips(self) -> set[str]:
+        return {"check_learn_many_matches_learn_one"}  # It passes frames without the key column.

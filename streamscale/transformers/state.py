@@ -87,7 +87,8 @@ class TransformerState(State):
 
     @classmethod
     def restored(cls, recipe: Recipe, saved: Document) -> "TransformerState":
-        state = cls(recipe.statistic.empty_copy(), GrowingFeatures.restored(saved))
+        features = GrowingFeatures.restored(saved, of_table=recipe.statistic.takes_whole_table)
+        state = cls(recipe.statistic.empty_copy(), features)
         state.statistic.restore(saved, state.features.width)
         state.layout = list(saved["layout"]) if "layout" in saved else None
         return state

@@ -5,5 +5,14 @@ import pytest
 import streamscale as ss
 from tests.scalers.kinds import KINDS
 
-ESTIMATORS = [*(kind.make() for kind in KINDS), ss.SingleLayer(), ss.ScaledClassifier()]
+ESTIMATORS = [
+    *(kind.make() for kind in KINDS),
+    ss.OneHotEncoder(),
+    ss.OrdinalEncoder(),
+    ss.GroupedScaler(by=0),
+    ss.Preprocessor(),
+    ss.SingleLayer(),
+    ss.ScaledClassifier(),
+    ss.ScaledClassifier(ss.Preprocessor()),
+]
 for_estimators = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)

@@ -53,6 +53,17 @@ CASES = {
     "model-robust": taught(
         lambda: ss.ScaledClassifier(ss.RobustScaler(), ss.SingleLayer(optimizer="sgd"))
     ),
+    "quantile": taught(lambda: ss.QuantileTransformer(output_distribution="normal")),
+    "power": taught(lambda: ss.PowerTransformer(columns=[7])),
+    "onehot": taught(lambda: ss.OneHotEncoder(max_categories=5, columns=[7])),
+    "ordinal": taught(lambda: ss.OrdinalEncoder(min_frequency=3, columns=[7, ("é", 1)])),
+    "grouped": taught(lambda: ss.GroupedScaler(by=7)),
+    "grouped-robust": taught(lambda: ss.GroupedScaler(ss.RobustScaler(), by=[7, ("é", 1)])),
+    "grouped-window": taught(lambda: ss.GroupedScaler(ss.MinMaxScaler(window_size=2), by=7), 40),
+    "table": taught(lambda: ss.Preprocessor([ss.OneHotEncoder(columns=[7])], exclude=[("é", 1)])),
+    "model-table": taught(
+        lambda: ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=[7])]))
+    ),
 }
 
 if __name__ == "__main__":

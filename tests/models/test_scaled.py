@@ -49,7 +49,7 @@ def test_streaming_predicts_then_updates_the_scaler_then_steps(freeze_after, one
     assert model.running_log_loss_ == pytest.approx(np.mean(losses), rel=1e-10)
 
 
-@for_kinds()
+@for_kinds(is_affine=True)
 @pytest.mark.parametrize("impute", [False, True])
 def test_streaming_equals_driving_the_two_parts_by_hand(kind, impute):
     X, y = problem()
@@ -63,7 +63,7 @@ def test_streaming_equals_driving_the_two_parts_by_hand(kind, impute):
     assert_array_equal(model.decision_function(X), layer.decision_function(scaler.transform(X)))
 
 
-@for_kinds()
+@for_kinds(is_affine=True)
 @given(
     cuts=st.lists(st.integers(0, 60), max_size=5).map(sorted),
     freeze_after=st.sampled_from([None, 25]),

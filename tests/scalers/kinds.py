@@ -16,9 +16,10 @@ from tests.exact import columns_of
 @dataclass(frozen=True)
 class Kind:
     make: Callable
-    formula: Callable  # From a value and an exact `Column` to the result.
+    formula: Callable | None  # From a value and an exact `Column` to the result.
     takes_weights: bool = True  # If not, it takes only whole counts of rows.
     sparse: bool = False
+    is_affine: bool = True
     centre: Callable = lambda column: column.mean  # What `impute` fills in.
 
     def __repr__(self):
@@ -34,6 +35,10 @@ class Kind:
         return bool(self.forgetting)
 
     @property
+    def has_formula(self):
+        return self.formula is not None
+
+    @property
     def mergeable(self):
         return not self.forgets
 
@@ -47,6 +52,8 @@ class Kind:
 
     def expected(self, learned, rows, weights=None):
         """Return what `rows` scale to after learning the rows `learned`."""
+        if not self.has_formula:  # Its own tests compare such a fit of all rows with a peer's.
+            return self.make().fit(learned, sample_weight=weights).transform(rows)
         columns = self.columns(learned, weights)
         return np.array(
             [
@@ -72,6 +79,21 @@ def _robust(x, column):
     return (x - median) / ((high - low) or 1)
 
 
+def _rank(x, column):
+    if x <= column.min or x >= column.max:
+        return int(x > column.min)
+    below = sum(weight for value, weight in column.present if value < x)
+    if tied := sum(weight for value, weight in column.present if value == x):
+        return (below + (tied - 1) / 2) / (column.weight - 1)
+    low = max(value for value in column.values if value < x)
+    high = min(value for value in column.values if value > x)
+    return (below - 1 + (x - low) / (high - low)) / (column.weight - 1)
+
+
+def _median(column):
+    return column.quartiles[1]
+
+
 KINDS = [
     Kind(ss.StandardScaler, _standard),
     Kind(
@@ -86,7 +108,9 @@ KINDS = [
     ),
     Kind(ss.MeanNormalizer, lambda x, c: (x - c.mean) / _range(c)),
     Kind(ss.MaxAbsScaler, lambda x, c: x / (max(c.max, -c.min) or 1), sparse=True),
-    Kind(ss.RobustScaler, _robust, takes_weights=False, centre=lambda c: c.quartiles[1]),
+    Kind(ss.RobustScaler, _robust, takes_weights=False, centre=_median),
+    Kind(ss.QuantileTransformer, _rank, takes_weights=False, is_affine=False, centre=_median),
+    Kind(ss.PowerTransformer, None, takes_weights=False, is_affine=False),
     Kind(functools.partial(ss.StandardScaler, halflife=4.5), _standard),
     Kind(functools.partial(ss.StandardScaler, window_size=7), _standard),
     Kind(functools.partial(ss.MinMaxScaler, window_size=30), lambda x, c: (x - c.min) / _range(c)),

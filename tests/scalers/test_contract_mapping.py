@@ -24,13 +24,14 @@ def test_a_mapping_is_not_changed_by_what_its_scaler_does_later(kind):
     for same in (mapping, pickle.loads(pickle.dumps(mapping))):
         assert_frame_equal(same.transform(sample(seed=1)), expected, check_exact=True)
         assert same.inputs.features.names == ["a", "b", "c"]
-    with pytest.raises(ValueError, match="read-only"):
-        mapping.coefficients.scale[0] = 1.0
+    arrays = [field for field in mapping.function if isinstance(field, np.ndarray)]
+    assert arrays
+    assert not any(array.flags.writeable for array in arrays)
     with pytest.raises(dataclasses.FrozenInstanceError):
-        mapping.coefficients = None
+        mapping.inputs = None
 
 
-@for_kinds()
+@for_kinds(is_affine=True)
 def test_a_mappings_numbers_are_enough_to_scale_by(kind):
     rows = sample().to_numpy()
     k = mapping_of(kind.make().fit(rows)).coefficients

@@ -35,8 +35,11 @@ def test_input_is_never_modified(kind):
     for data in (frame, frame.to_numpy(copy=True), frame.to_numpy().copy("C")):
         original = copy.deepcopy(data)
         scaler = kind.make(impute=True).fit(data)
-        for result in (scaler.transform(data), scaler.inverse_transform(data)):
-            assert not np.shares_memory(result, data)
+        result = scaler.transform(data)
+        kept = copy.deepcopy(result)
+        assert not np.shares_memory(result, data)
+        assert not np.shares_memory(scaler.inverse_transform(result), result)
+        assert_array_equal(result, kept)
         assert_array_equal(data, original)
     assert data.flags.writeable
     row = {"a": 1, "b": None}
@@ -50,8 +53,10 @@ def test_input_is_never_modified(kind):
 @pytest.mark.parametrize("names", [["c", "a", "b"], ["c", "b"], ["b"]], ids="".join)
 @pytest.mark.parametrize("method", ["transform", "transform_many", "inverse_transform"])
 def test_a_frame_may_hold_any_of_the_columns_in_any_order(kind, method, names):
-    convert = getattr(kind.make().fit(sample()), method)
-    assert_frame_equal(convert(sample()[names]), convert(sample())[names], check_exact=True)
+    scaler = kind.make().fit(sample())
+    convert = getattr(scaler, method)
+    frame = scaler.transform(sample()) if method == "inverse_transform" else sample()
+    assert_frame_equal(convert(frame[names]), convert(frame)[names], check_exact=True)
 
 
 @for_kinds()
@@ -81,7 +86,7 @@ def test_a_scaler_fitted_without_names_warns_and_takes_a_frame_by_position(kind)
 def test_transform_refuses_what_is_no_finite_number(kind, bad):
     scaler = kind.make().fit(sample())
     with pytest.raises(ss.DataError, match="column 'b', row 1"):
-        scaler.transform(pd.DataFrame({"a": [1, 2], "b": [1.0, bad]}))
+        scaler.transform(pd.DataFrame({"a": [1, 2], "b": [1e9, bad]}))
     with pytest.raises(ss.DataError, match="column 'b'"):
         scaler.transform_one({"a": 1, "b": bad})
 
@@ -100,7 +105,7 @@ def test_columns_that_are_not_listed_pass_through(kind):
         scaler.fit(frame[["a", "b"]])
 
 
-@for_kinds()
+@for_kinds(has_formula=True)
 def test_impute_scales_a_missing_value_as_the_centre_of_its_column(kind):
     values = [1.0, 2.0, 4.0, 13.0]
     scaler = kind.make(impute=True).fit(pd.DataFrame({0: values}))
@@ -119,7 +124,7 @@ def test_a_divisor_of_zero_becomes_one(kind, constant):
         assert_allclose(scaled(scaler, probes), kind.expected(rows, probes), rtol=1e-15)
 
 
-@for_kinds()
+@for_kinds(has_formula=True)
 @pytest.mark.parametrize("unit", [2.0**-400, 2.0**400])
 def test_the_result_does_not_depend_on_the_unit(kind, unit):
     rows = sample().to_numpy()

@@ -79,7 +79,7 @@ def test_any_gaps(kind, table, data):
     assert_as_batch(kind, learn(kind.make, np.split(table, data.draw(cuts(table)))), table)
 
 
-@for_kinds()
+@for_kinds(has_formula=True)
 @given(table=tables(gaps=True))
 def test_inverse_undoes_transform(kind, table):
     scaler = kind.make().fit(table)

@@ -1,0 +1,143 @@
+"""Every transformer of mixed tables under test, with an oracle from scikit-learn or pandas.
+
+A new one needs one entry in `KINDS` to come under the contract.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import preprocessing
+
+import streamscale as ss
+
+TEXTS, NUMBERS = ["town", "plan"], ["income", "heat"]
+
+
+def table(rows=60, seed=0, gaps=0.1):
+    """Return a frame of a key, two texts and two numbers, in which any cell may be missing."""
+    random = np.random.default_rng(seed)
+    machine = random.choice(["m1", "m2", "m3"], rows, p=[0.6, 0.3, 0.1])
+    frame = pd.DataFrame(
+        {
+            "town": random.choice(["Graz", "Linz", "Wels", "Zell"], rows, p=[0.5, 0.3, 0.15, 0.05]),
+            "income": random.lognormal(8, 1, rows).round(),
+            "machine": machine,
+            "plan": random.choice(["free", "gold"], rows),
+            "heat": random.normal(size=rows) + 50 * (machine == "m2"),
+        }
+    )
+    # The first row is whole, so that every column has a value.
+    return frame.mask((random.random(frame.shape) < gaps) & (np.arange(rows) > 0)[:, None])
+
+
+def one_hot(learned, rows):
+    name = learned.name
+    learned, rows = (column.fillna("~").to_frame() for column in (learned, rows))  # It sorts last.
+    encoder = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(learned)
+    names = [f"{name}={label}".replace("~", "(missing)") for label in encoder.categories_[0]]
+    return pd.DataFrame(encoder.transform(rows), rows.index, names)
+
+
+def ordinal(learned, rows):
+    counts = learned.value_counts()
+    order = sorted(counts.index, key=lambda label: (-counts[label], label))
+    codes = rows.astype(object).map({label: code for code, label in enumerate(order, 2)})
+    return codes.fillna(1).where(rows.notna(), 0).astype(np.int64)
+
+
+def standard(learned, rows):
+    return (rows - learned.mean()) / (learned.std(ddof=0) or 1)
+
+
+def robust(learned, rows):
+    return (rows - learned.median()) / ((learned.quantile(0.75) - learned.quantile(0.25)) or 1)
+
+
+def last_five(learned, rows):
+    window = learned.iloc[-5:]
+    return standard(window, rows) if window.count() else None
+
+
+def each(formula):
+    return lambda learned, rows, name: formula(learned[name], rows[name])
+
+
+def by_machine(formula):
+    def scale(learned, rows, name):
+        groups = dict(iter(learned[name].groupby(learned["machine"].fillna("~"))))
+        result = rows[name].copy()
+        for key, values in rows[name].groupby(rows["machine"].fillna("~")):
+            own = groups.get(key)
+            scaled = formula(own, values) if own is not None and own.count() else None
+            result[values.index] = formula(learned[name], values) if scaled is None else scaled
+        return result
+
+    return scale
+
+
+@dataclass(frozen=True)
+class Kind:
+    make: Callable
+    oracles: dict  # For each column that does not pass through, a function that gives its output.
+    mergeable: bool = True
+
+    def __repr__(self):
+        return " ".join(repr(self.make()).split())
+
+    def expected(self, learned, rows):
+        """Return what the frame `rows` becomes after learning the frame `learned`."""
+        oracles = self.oracles
+        parts = [oracles[n](learned, rows, n) if n in oracles else rows[n] for n in rows]
+        return pd.concat(parts, axis=1)
+
+
+def grouped(scaler):
+    return lambda: ss.GroupedScaler(scaler(), by="machine", columns=NUMBERS)
+
+
+KINDS = [
+    Kind(lambda: ss.OneHotEncoder(columns=TEXTS), dict.fromkeys(TEXTS, each(one_hot))),
+    Kind(lambda: ss.OrdinalEncoder(columns=TEXTS), dict.fromkeys(TEXTS, each(ordinal))),
+    Kind(grouped(ss.StandardScaler), dict.fromkeys(NUMBERS, by_machine(standard))),
+    Kind(grouped(ss.RobustScaler), dict.fromkeys(NUMBERS, by_machine(robust))),
+    Kind(
+        grouped(lambda: ss.StandardScaler(window_size=5)),
+        dict.fromkeys(NUMBERS, by_machine(last_five)),
+        mergeable=False,
+    ),
+    Kind(
+        ss.Preprocessor,
+        dict.fromkeys([*TEXTS, "machine"], each(one_hot)) | dict.fromkeys(NUMBERS, each(standard)),
+    ),
+    Kind(
+        lambda: ss.Preprocessor(
+            [ss.RobustScaler(columns=["income"]), ss.OrdinalEncoder(columns=["plan"])],
+            numeric=ss.GroupedScaler(by="machine"),
+        ),
+        {
+            "town": each(one_hot),
+            "income": each(robust),
+            "plan": each(ordinal),
+            "heat": by_machine(standard),
+        },
+    ),
+]
+
+
+def for_kinds(**traits):
+    kinds = [kind for kind in KINDS if all(getattr(kind, key) == traits[key] for key in traits)]
+    return pytest.mark.parametrize("kind", kinds, ids=repr)
+
+
+def assert_same(result, expected):
+    """Compare two frames cell by cell, whatever types hold their numbers and gaps."""
+    assert list(result) == list(expected)
+    for name in expected:
+        ours, theirs = result[name], expected[name]
+        if pd.api.types.is_numeric_dtype(theirs):
+            np.testing.assert_allclose(ours.astype(float), theirs, 1e-11, 1e-11, err_msg=name)
+        else:
+            assert [*ours.astype(object).fillna("~")] == [*theirs.astype(object).fillna("~")]

@@ -1,0 +1,193 @@
+"""What every transformer of mixed tables promises, whatever way the rows take."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamscale as ss
+from tests.scalers.test_contract_state import CLONES, COPIES
+from tests.tables.kinds import NUMBERS, TEXTS, assert_same, for_kinds, table
+
+CONTAINERS = {
+    "pandas": (lambda frame: frame, lambda frame: frame),
+    "categorical": (lambda frame: frame.astype(dict.fromkeys(TEXTS, "category")), pd.DataFrame),
+    "objects": (lambda frame: frame.astype(dict.fromkeys(TEXTS, object)), pd.DataFrame),
+    "polars": (pl.from_pandas, pl.DataFrame.to_pandas),
+    "arrow": (lambda frame: pa.table(pl.from_pandas(frame)), pa.Table.to_pandas),
+    "dicts": (lambda frame: frame.to_dict("records"), pd.DataFrame),
+}
+PROBE = table(30, seed=99).replace({"Zell": "Steyr", "m3": "m4"})
+
+
+@st.composite
+def split_tables(draw):
+    """Return a table, and the same in chunks. Long chunks take other code than short ones."""
+    size, gaps = draw(st.sampled_from([12, 1, 40, 300, 1500])), draw(st.sampled_from([0.1, 0, 0.5]))
+    frame = table(size, draw(st.integers(0, 999)), gaps)
+    cuts = sorted(draw(st.lists(st.integers(0, size), max_size=4)))
+    return frame, [frame[a:b] for a, b in zip([0, *cuts], [*cuts, size], strict=True)]
+
+
+def learned_by_rows(transformer, frame):
+    for row in frame.to_dict("records"):
+        transformer.learn_one(row)
+    return transformer
+
+
+@for_kinds()
+@given(tables=split_tables(), data=st.data())
+def test_any_chunks_rows_containers_and_saves_give_the_batch_result(kind, tables, data):
+    (frame, chunks), transformer = tables, kind.make()
+    if not kind.mergeable:  # The oracle needs a value in the window of all rows.
+        chunks = [*chunks, table(1)]
+        frame = pd.concat(chunks, ignore_index=True)
+    for chunk in chunks:
+        if len(chunk) < 50 and data.draw(st.booleans()):
+            learned_by_rows(transformer, chunk)
+        else:
+            transformer.partial_fit(CONTAINERS[data.draw(st.sampled_from([*CONTAINERS]))][0](chunk))
+        if data.draw(st.booleans()):
+            transformer = COPIES[data.draw(st.sampled_from(["dict", "pickle"]))](transformer, None)
+    assert_same(transformer.transform(PROBE), kind.expected(frame, PROBE))
+
+
+@for_kinds(mergeable=True)
+@given(tables=split_tables(), data=st.data())
+def test_any_merge_tree_gives_the_batch_result(kind, tables, data):
+    parts = [kind.make().partial_fit(chunk) for chunk in tables[1]]
+    while len(parts) > 1:
+        left, right = (parts.pop(data.draw(st.integers(0, len(parts) - 1))) for _ in range(2))
+        before = left.to_dict(), right.to_dict()
+        parts.append(left.merge(right))
+        assert (left.to_dict(), right.to_dict()) == before
+    assert_same(parts[0].transform(PROBE), kind.expected(tables[0], PROBE))
+
+
+@for_kinds(mergeable=False)
+def test_a_transformer_that_forgets_cannot_be_merged(kind):
+    with pytest.raises(ss.DataError, match="cannot be merged"):
+        kind.make().fit(table()).merge(kind.make().fit(table()))
+
+
+@for_kinds(mergeable=True)
+@pytest.mark.parametrize("size", [60, 1500])
+def test_whole_weights_equal_repeated_rows(kind, size):
+    frame, counts = table(size), np.resize([2, 0, 1, 5], size)
+    frame.loc[1, ["town", "machine"]] = "never counted"
+    repeated = frame.loc[frame.index.repeat(counts)].reset_index(drop=True)
+    transformer = kind.make().fit(frame, sample_weight=counts)
+    assert_same(transformer.transform(PROBE), kind.expected(repeated, PROBE))
+
+
+@for_kinds()
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_what_goes_in_comes_out_and_is_not_modified(kind, container):
+    wrap, unwrap = CONTAINERS[container]
+    data = wrap(frame := table(200))
+    result = kind.make().fit_transform(data)
+    assert type(result) is type(data)
+    assert_same(unwrap(result), kind.expected(frame, frame))
+    assert_same(unwrap(data), table(200))
+
+
+@for_kinds()
+def test_a_row_gives_what_it_gives_in_a_chunk(kind):
+    for transformer in (kind.make().fit(table()), kind.make().fit(table()).freeze()):
+        expected = kind.expected(table(), PROBE)
+        rows = pd.DataFrame(map(transformer.transform_one, PROBE.to_dict("records")))
+        assert_same(rows.reindex(columns=list(expected)), expected)
+
+
+@for_kinds()
+def test_columns_match_by_name_and_outputs_stand_where_their_input_stood(kind):
+    transformer, backwards = kind.make().fit(table()), PROBE.iloc[::-1, ::-1]
+    result = transformer.transform(backwards)
+    assert_same(result, kind.expected(table(), backwards))
+    assert result.index.equals(backwards.index)
+    assert transformer.get_feature_names_out().tolist() == list(transformer.transform(table()))
+    assert transformer.get_feature_names_out(list(backwards)).tolist() == list(result)
+
+
+@for_kinds()
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_inverse_undoes_transform(kind, container):
+    wrap, unwrap = CONTAINERS[container]
+    transformer = kind.make().fit(table())
+    result = transformer.inverse_transform(transformer.transform(wrap(table())))
+    assert_same(unwrap(result), table())
+
+
+@for_kinds()
+@pytest.mark.parametrize("way", COPIES | CLONES)
+def test_frozen_means_frozen(kind, way, tmp_path):
+    frozen = kind.make().fit(table()).freeze()
+    before = frozen.to_dict()
+    for transformer in (frozen, (COPIES | CLONES)[way](frozen, tmp_path)):
+        learned_by_rows(transformer.fit(PROBE).partial_fit(PROBE), PROBE)
+        assert transformer.to_dict() == before
+    whole = pd.concat([table(), PROBE], ignore_index=True)
+    assert_same(frozen.unfreeze().partial_fit(PROBE).transform(PROBE), kind.expected(whole, PROBE))
+
+
+@for_kinds()
+def test_reading_never_changes_the_state(kind):
+    transformer = kind.make().fit(table())
+    before = copy.deepcopy(transformer.to_dict())
+    transformer.inverse_transform(transformer.transform(PROBE))
+    transformer.transform_one({"town": "new", "machine": "new", "heat": 1.0, "stranger": 2.0})
+    transformer.summary()
+    transformer.drift(PROBE)
+    assert transformer.to_dict() == before
+
+
+@for_kinds()
+@pytest.mark.parametrize("size", [4, 2000])
+def test_a_refused_update_names_its_place_and_changes_nothing(kind, size):
+    transformer = kind.make().fit(table())
+    before = transformer.to_dict()
+    for name in kind.oracles:
+        rows = table(size, seed=1).replace({"Graz": "new", "m1": "new"}).to_dict("records")
+        rows[2][name] = np.inf if name in NUMBERS else ["a", "list"]
+        for learn in (transformer.partial_fit, transformer.fit):
+            with pytest.raises(ss.DataError, match=f"column '{name}', row 2"):
+                learn(rows)
+        with pytest.raises(ss.DataError, match=f"column '{name}'"):
+            transformer.learn_one(rows[2])
+        assert transformer.to_dict() == before
+
+
+@for_kinds()
+def test_an_empty_chunk_is_no_update_and_gives_an_empty_chunk(kind):
+    transformer = kind.make().fit(table())
+    before = transformer.to_dict()
+    assert transformer.partial_fit(table()[:0]).to_dict() == before
+    assert list(transformer.transform(table()[:0])) == list(transformer.transform(table()))
+
+
+@for_kinds()
+def test_use_before_learning_is_an_error(kind):
+    for method in ("transform", "inverse_transform", "drift"):
+        with pytest.raises(ss.NotFittedError):
+            getattr(kind.make(), method)(table())
+
+
+@for_kinds()
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_files_give_the_batch_result_and_come_back(kind, suffix, tmp_path):
+    frame, paths = table(300), [tmp_path / f"{name}.{suffix}" for name in ("a", "b", "out", "back")]
+    form = "ndjson" if suffix == "jsonl" else suffix
+    for path, part in zip(paths, (frame[:100], frame[100:]), strict=False):
+        getattr(pl.from_pandas(part), f"write_{form}")(path)
+    transformer = ss.fit_file(paths[:2], kind.make())
+    assert_same(transformer.transform(PROBE), kind.expected(frame, PROBE))
+    ss.transform_file(transformer, paths[:2], paths[2])
+    ss.transform_file(transformer, paths[2], paths[3], inverse=True)
+    result, back = (getattr(pl, f"read_{form}")(path).to_pandas() for path in paths[2:])
+    assert_same(result, kind.expected(frame, frame))
+    assert_same(back, frame)

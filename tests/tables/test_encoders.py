@@ -1,0 +1,162 @@
+"""What is particular to the encoders: what a category is, which are kept, and their names."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+import streamscale as ss
+from tests.tables.kinds import assert_same, table
+
+each_encoder = pytest.mark.parametrize("make", [ss.OneHotEncoder, ss.OrdinalEncoder])
+# Arrow counts long columns, and Python short ones.
+each_length = pytest.mark.parametrize("repeats", [1, 100])
+
+
+def rows_of(values, name="x"):
+    return [{name: value} for value in values]
+
+
+def names_of(encoder):
+    return encoder.get_feature_names_out().tolist()
+
+
+@each_length
+@pytest.mark.parametrize(
+    ("spellings", "category"),
+    [
+        ([7, 7.0, "7", " 7", "7.0", np.int8(7)], 7),
+        ([True, "true", "TRUE"], True),
+        (["a", " a"], "a"),
+    ],
+    ids=repr,
+)
+def test_a_category_is_the_same_from_any_source(spellings, category, repeats):
+    encoder = ss.OrdinalEncoder()
+    for value in spellings:
+        encoder.partial_fit(pd.DataFrame({"x": [value] * repeats}))
+        encoder.partial_fit(pl.DataFrame({"x": [value] * repeats}))
+    encoder.partial_fit(rows_of(spellings * repeats))
+    assert repr(encoder.categories_[0].tolist()) == repr([category])
+
+
+@each_length
+def test_leading_zeros_and_letter_case_make_other_categories(repeats):
+    encoder = ss.OneHotEncoder().fit(rows_of(["007", 7, "a", "A"] * repeats))
+    assert names_of(encoder) == ["x=007", "x=7", "x=A", "x=a"]
+
+
+def test_numbers_are_sorted_as_numbers():
+    assert names_of(ss.OneHotEncoder().fit(rows_of([10, 9, -1]))) == ["x=-1", "x=9", "x=10"]
+
+
+def test_booleans_become_one_column_under_their_own_name():
+    encoder = ss.OneHotEncoder().fit(rows_of([True, "false"]))
+    assert encoder.transform(rows_of(["True", False])) == rows_of([1, 0])
+    assert encoder.inverse_transform(rows_of([1, 0])) == rows_of([True, False])
+
+
+@pytest.mark.parametrize(
+    "setting", [{"max_categories": 3}, {"min_frequency": 2}, {"min_frequency": 0.2}], ids=repr
+)
+def test_rare_and_unseen_categories_share_one_column(setting):
+    rows = rows_of([*"bbbaacd", None])
+    encoder = ss.OneHotEncoder(**setting).fit(rows)
+    assert names_of(encoder) == ["x=a", "x=b", "x=(other)", "x=(missing)"]
+    assert encoder.categories_[0].tolist() == ["a", "b"]
+    result = encoder.transform(np.array([["a"], ["c"], ["new"], [None]]))
+    assert_array_equal(result, np.eye(4)[[0, 2, 2, 3]])
+    codes = ss.OrdinalEncoder(**setting).fit(rows).transform(rows_of([*"bac", "new", None]))
+    assert codes == rows_of([2, 3, 1, 1, 0])
+
+
+def test_without_those_columns_unseen_and_missing_values_are_all_zeros():
+    encoder = ss.OneHotEncoder().fit(rows_of("ab"))
+    assert encoder.transform(rows_of(["new", None])) == [{"x=a": 0, "x=b": 0}] * 2
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"pay": "plan=gold", "pay=plan": "gold"}],
+        [{"x": "(other)"}] * 3 + [{"x": "(missing)"}] * 3 + rows_of([None, "rare", "odd"]),
+        [{"x": "a", "x=a": True}],
+        [{1: "a", "1": "a"}],
+    ],
+    ids=["equals signs", "our own words", "a column's name", "a number's name"],
+)
+def test_names_never_collide(rows):
+    encoder = ss.OneHotEncoder(max_categories=3).fit(rows)
+    names = names_of(encoder)
+    assert len(set(names)) == len(names) > 1
+    assert encoder.inverse_transform(encoder.transform(rows[:1])) == rows[:1]
+
+
+def test_a_sparse_result_holds_what_the_dense_one_does():
+    texts = table()[["town", "plan"]]
+    encoder = ss.OneHotEncoder(sparse_output=True)
+    matrix = encoder.fit_transform(texts)
+    assert (matrix.format, matrix.nnz) == ("csr", texts.size)
+    assert_array_equal(matrix.toarray(), ss.OneHotEncoder().fit_transform(texts))
+    assert_same(pd.DataFrame(encoder.inverse_transform(matrix), columns=list(texts)), texts)
+    assert encoder.transform_one({"town": "Graz", "plan": "gold"}) == {
+        "town=Graz": 1,
+        "plan=gold": 1,
+    }
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_beyond_the_exact_counts_no_frequent_value_is_lost(merges):
+    # Each of these has just over a ten-thousandth of the rows, and most come when counts are full.
+    frequent = np.arange(100).repeat(41)
+    values = np.concatenate(
+        [np.arange(1_000, 201_000), frequent, np.arange(10**6, 10**6 + 195_900)]
+    )
+    chunks = np.array_split(values[:, None], 8)
+    encoder = ss.OrdinalEncoder()
+    for chunk in chunks:
+        encoder = (
+            encoder.merge(encoder.clone().fit(chunk)) if merges else encoder.partial_fit(chunk)
+        )
+    assert sorted(encoder.categories_[0]) == list(range(100))
+    assert len(encoder.to_dict()["state"]["categories"][0]["labels"]) <= 100_000
+    assert np.isnan(encoder.summary()["distinct"]).all()
+
+
+def test_a_hundred_thousand_categories_are_counted_exactly():
+    encoder = ss.OrdinalEncoder().fit(np.append(np.arange(100_000), 5)[:, None])
+    assert encoder.summary()[["distinct", "top"]].to_numpy().tolist() == [[100_000, 5]]
+
+
+def test_too_many_output_columns_are_refused_and_change_nothing():
+    encoder = ss.OneHotEncoder(max_categories=None).fit(rows_of("ab", "id"))
+    before = encoder.to_dict()
+    with pytest.raises(ss.DataError, match=r"10,003 columns.*'id'.*limit is 10,000"):
+        encoder.partial_fit(pd.DataFrame({"id": range(10_001)}))
+    assert encoder.to_dict() == before
+
+
+def test_na_is_missing_in_csv_and_stays_so_from_a_frame(tmp_path):
+    (tmp_path / "a.csv").write_text("land,n\nNA,1\nAT,2\nDE,3\n")
+    from_file = ss.fit_file(tmp_path / "a.csv", ss.OneHotEncoder(columns=["land"]))
+    assert from_file.transform_one({"land": "NA"})["land=(missing)"] == 1
+    from_rows = ss.OneHotEncoder().fit(rows_of(["NA", "AT"], "land"))
+    ss.transform_file(from_rows, tmp_path / "a.csv", tmp_path / "b.csv")
+    assert pd.read_csv(tmp_path / "b.csv")["land=NA"].tolist() == [1, 0, 0]
+
+
+def test_what_no_encoding_gives_has_no_inverse():
+    with pytest.raises(ss.DataError, match="column 'x', row 0: 9 is no code"):
+        ss.OrdinalEncoder().fit(rows_of("ab")).inverse_transform([{"x": 9}])
+    with pytest.raises(ss.DataError, match="one 1 at most"):
+        ss.OneHotEncoder().fit(rows_of("ab")).inverse_transform([{"x=a": 1, "x=b": 1}])
+
+
+@each_encoder
+@pytest.mark.parametrize(
+    "setting", [{"max_categories": 0}, {"min_frequency": 0}, {"min_frequency": 1.5}], ids=repr
+)
+def test_a_bad_setting_is_named(make, setting):
+    with pytest.raises(ss.SettingsError, match=next(iter(setting))):
+        make(**setting).fit(rows_of("ab"))

@@ -1,0 +1,125 @@
+"""What is particular to `Preprocessor`: which column goes where."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import preprocessing
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import streamscale as ss
+from tests.tables.kinds import NUMBERS, assert_same, table
+
+WHOLE = table(100).assign(
+    id=[f"c{row}" for row in range(100)],
+    day=pd.date_range("2031-01-01", periods=100),
+    written_day="2031-01-05",
+    vip=np.arange(100) % 3 == 0,
+    churned=np.arange(100) % 2,
+)
+
+
+def test_the_summary_says_what_became_of_each_column_and_why():
+    steps = [ss.PowerTransformer(columns=["income"])]
+    prep = ss.Preprocessor(steps, exclude=["churned"]).fit(WHOLE)
+    summary = prep.summary()
+    assert summary.index.tolist() == list(WHOLE)
+    expected = {
+        "town": ("OneHotEncoder", "text"),
+        "income": ("PowerTransformer", "a step names it"),
+        "heat": ("StandardScaler", "numbers"),
+        "vip": ("OneHotEncoder", "booleans"),
+        "id": ("passthrough", "hardly repeats"),
+        "day": ("passthrough", "dates"),
+        "written_day": ("passthrough", "dates"),
+        "churned": ("passthrough", "excluded"),
+    }
+    result = prep.transform(WHOLE)
+    for name, (method, reason) in expected.items():
+        assert summary.loc[name, "method"] == method
+        assert reason in summary.loc[name, "reason"]
+        assert summary.loc[name, "is_feature"] == (method != "passthrough")
+        assert method != "passthrough" or result[name].equals(WHOLE[name])
+    assert summary["outputs"].sum() == result.shape[1]
+
+
+def test_whether_text_is_ids_does_not_depend_on_chunks():
+    frame = pd.DataFrame({"late": [*map("v{}".format, range(30))] * 4, "x": 1.0})
+    prep = ss.Preprocessor().fit(frame[:30])
+    assert prep.summary().loc["late", "method"] == "passthrough"
+    assert_same(prep.partial_fit(frame[30:]).transform(frame), prep.clone().fit_transform(frame))
+    assert prep.summary().loc["late", "outputs"] == 30
+
+
+def test_a_sparse_result_is_a_column_transformers():
+    frame = WHOLE.dropna()[["income", "heat", "town", "plan", "id"]]
+    theirs = make_column_transformer(
+        (preprocessing.StandardScaler(), NUMBERS),
+        (preprocessing.OneHotEncoder(), ["town", "plan"]),
+        sparse_threshold=0,
+    )
+    prep = ss.Preprocessor(categorical=ss.OneHotEncoder(sparse_output=True))
+    matrix = prep.fit_transform(frame)
+    assert_allclose(matrix.toarray(), theirs.fit_transform(frame), atol=1e-13)
+    assert len(prep.get_feature_names_out()) == matrix.shape[1]
+
+
+@pytest.mark.parametrize(("setting", "name"), [("numeric", "heat"), ("categorical", "town")])
+def test_either_kind_may_pass_through(setting, name):
+    result = ss.Preprocessor(**{setting: "passthrough"}).fit_transform(table())
+    assert result[name].equals(table()[name])
+    assert not result.equals(table())
+
+
+def test_a_frozen_step_is_used_as_it_is_and_any_other_is_not_touched():
+    frozen = ss.StandardScaler().fit([{"heat": 0}, {"heat": 4}]).freeze()
+    thawed = ss.MinMaxScaler(columns=["income"])
+    prep = ss.from_dict(ss.Preprocessor([frozen, thawed]).fit(table()).to_dict())
+    assert prep.transform_one({"heat": 8})["heat"] == 3
+    assert thawed.to_dict() == ss.MinMaxScaler(columns=["income"]).to_dict()
+    assert prep.steps_[1].data_max_ == table()["income"].max()
+
+
+def test_text_in_a_column_of_numbers_is_an_error_whose_remedy_works():
+    rows = [{"zip": 8010}, {"zip": "A-4020"}]
+    with pytest.raises(ss.DataError, match=r"column 'zip', row 1.*name it in an encoder"):
+        ss.Preprocessor().fit(rows)
+    prep = ss.Preprocessor([ss.OneHotEncoder(columns=["zip"])]).fit(rows)
+    assert prep.get_feature_names_out().tolist() == ["zip=8010", "zip=A-4020"]
+
+
+def test_parts_that_disagree_on_a_columns_kind_do_not_merge():
+    with pytest.raises(ss.DataError, match="column 'x' is of the kind"):
+        ss.merge(ss.Preprocessor().fit([{"x": value}]) for value in (1, "a"))
+
+
+def test_a_column_that_a_step_names_must_exist():
+    with pytest.raises(ss.DataError, match="a step names 'incme'"):
+        ss.Preprocessor([ss.RobustScaler(columns=["incme"])]).partial_fit(table())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"steps": [ss.RobustScaler(columns=["heat"])] * 2}, "'heat' is given more than one"),
+        ({"steps": [ss.RobustScaler(columns=["heat"])], "exclude": ["heat"]}, "both excluded"),
+        ({"steps": [ss.RobustScaler()]}, "names no columns"),
+        ({"steps": [("a", ss.RobustScaler(), ["heat"])]}, "each step must be"),
+        ({"numeric": ss.OneHotEncoder()}, "numeric must be"),
+        ({"categorical": "drop"}, "categorical must be"),
+        ({"exclude": "heat"}, "exclude must be a list"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, message):
+    with pytest.raises(ss.SettingsError, match=message):
+        ss.Preprocessor(**settings).fit(table())
+
+
+def test_a_grid_search_reaches_the_parts():
+    frame = table(200)
+    pipeline = make_pipeline(ss.Preprocessor(), ss.SingleLayer(epochs=5))
+    grid = {"preprocessor__categorical__max_categories": [1, 10]}
+    search = GridSearchCV(pipeline, grid, cv=2).fit(frame, frame["town"] == "Graz")
+    assert search.best_params_ == {"preprocessor__categorical__max_categories": 10}
