@@ -33,9 +33,11 @@ class Part(NamedTuple):
     settings: TransformerSettings
     state: TransformerState
     is_named: bool  # Whether the user chose its columns.
+    is_frozen: bool
 
     def inputs(self, whole: Inputs) -> Inputs:
-        return self.state.inputs(self.settings, whole.features.labels())._replace(lags=whole.lags)
+        lags = whole.lags and not self.is_frozen
+        return self.state.inputs(self.settings, whole.features.labels(), lags=lags)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class TableRecipe(Recipe):
     def parts(self, statistic: TableStatistic) -> Iterator[Part]:
         steps: tuple[Step, ...] = self.statistic.steps  # These have the present settings.
         for step, state in zip(steps, statistic.states, strict=True):
-            yield Part(statistic.settings_for(step), step.frozen or state, step.kind is None)
+            traits = step.kind is None, step.frozen is not None
+            yield Part(statistic.settings_for(step), step.frozen or state, *traits)
 
     def mapping(self, statistic: TableStatistic, inputs: Inputs) -> CombinedMapping:
         mappings = tuple(
@@ -75,7 +78,7 @@ class TableRecipe(Recipe):
         return CombinedMapping(inputs, mappings, unscaled, scales_numbers, settled)
 
     def check(self, statistic: TableStatistic, features: Features) -> None:
-        for settings, state, _ in self.parts(statistic):
+        for settings, state, *_ in self.parts(statistic):
             settings.recipe.check(state.statistic, state.features)
 
     def summary(self, statistic: TableStatistic, inputs: Inputs) -> Overview:
@@ -107,7 +110,7 @@ class TableRecipe(Recipe):
     def learned(self, statistic: TableStatistic, features: Features) -> list[Learned]:
         return [
             learned
-            for settings, state, _ in self.parts(statistic)
+            for settings, state, *_ in self.parts(statistic)
             for learned in settings.recipe.learned(state.statistic, state.features)
         ]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Flags
+from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
 from streamscale.inputs.block import Chunk, Names, Piece
 from streamscale.inputs.dispatch import as_chunk, as_rows
@@ -29,6 +29,7 @@ class Inputs(NamedTuple):
     sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
     all_names: Names = ()  # All columns of the data that was learned, if those are known.
     lags: bool = False  # The transformer has learned on, so a group may only seem to be unseen.
+    ranges: Floats | None = None  # If it lags, the least and the greatest value of each feature.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,10 @@ class ColumnMapping(abc.ABC):
     @abc.abstractmethod
     def inverted(self, table: Table) -> Outputs:
         """Return what becomes of each column of an earlier output, on the way back."""
+
+    def within_range(self, table: Table) -> Table:
+        """If this mapping lags, move each number into the range that it has learned."""
+        return table
 
     def output_names(self, name: Hashable) -> Names:
         """Return the names of the columns that take an input column's place."""

@@ -50,6 +50,11 @@ class CombinedMapping(ColumnMapping):
             outputs |= part.outputs(table, strict=strict)
         return outputs
 
+    def within_range(self, table: Table) -> Table:
+        for part in self.parts:
+            table = part.within_range(table)
+        return table
+
     def _unlearned(self, table: Table, strict: bool) -> Outputs:
         """Deal with the columns that would have been features, had they ever had a value."""
         schema = self.inputs.schema

@@ -12,7 +12,7 @@ from streamscale.inputs.keys import Group, Keys, described, numbers_of
 from streamscale.inputs.outputs import Outputs
 from streamscale.inputs.table import Table, numbering_rows
 from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.numeric import NumericMapping, column_by_column, columns_of
+from streamscale.mappings.numeric import NumericMapping, clipped, column_by_column, columns_of
 from streamscale.schema import Schema
 
 
@@ -33,6 +33,18 @@ class GroupedMapping(ColumnMapping):
 
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table, True, True))
+
+    def within_range(self, table: Table) -> Table:
+        table, names = self.pooled.within_range(table), self.pooled.inputs.features.labels()
+        if (ranges := self.cells.inputs.ranges) is None or not self.groups:
+            return table
+        labels, codes, _ = self.keys.of(table, has_met_keys=True)
+        numbers = numbers_of(labels, self.groups)
+        ends = ranges.reshape(len(self.groups), len(names), 2)[numbers]
+        ends[numbers == NONE] = np.nan
+        return table.with_columns(
+            {name: clipped(table.floats(name), ends[codes, at]) for at, name in enumerate(names)}
+        )
 
     def _applied(self, table: Table, inverse: bool, strict: bool) -> Block:
         block, columns = table.select(self.inputs.schema), self.pooled.inputs.features

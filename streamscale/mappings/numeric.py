@@ -89,6 +89,12 @@ class NumericMapping(ColumnMapping):
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table.select(self.inputs.schema), True, True))
 
+    def within_range(self, table: Table) -> Table:
+        if (ranges := self.inputs.ranges) is None:
+            return table
+        pairs = zip(self.inputs.features.labels(), ranges, strict=True)
+        return table.with_columns({name: clipped(table.floats(name), ends) for name, ends in pairs})
+
     def transform(
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
     ) -> Any:
@@ -125,6 +131,12 @@ class NumericMapping(ColumnMapping):
         if len(empty) and (found := block.first_value(empty)):
             problem = f"{owner} knows no value of this column, so it cannot scale one"
             raise CellError(problem, block.name_at(found[0]), found[1])
+
+
+def clipped(values: Floats, ends: Floats) -> Floats:
+    """The last axis of `ends` has both ends, or NaN for none. An infinity stays, to be refused."""
+    inside = np.fmin(np.fmax(values, ends[..., 0]), ends[..., 1])
+    return np.where(np.isfinite(values), inside, values)
 
 
 def columns_of(block: Block) -> Outputs:

@@ -3,6 +3,9 @@
 Deriving such a mapping takes far longer than a step of the layer. So while the transformer learns,
 the layer gets its rows from an earlier copy, which is renewed each time the rows have grown by an
 eighth. That depends on the count alone, so chunk borders cannot matter.
+
+A copy that has seen only a few close values would scale the next one to hundreds, and that one
+gradient would slow AdaGrad for good. So a step takes each value within the range the copy has seen.
 """
 
 import copy
@@ -170,7 +173,7 @@ class TablePipeline(State):
         settings.recipe.check(state.statistic, state.features)
 
     def _step(self, table: Table, y: Any, classes: Any, weights: Floats | None) -> None:
-        block, model = self.scaled(table), self.model
+        block, model = self.scaled(self.mapping.within_range(table)), self.model
         optimizer, first_weight, *_ = settings_of(self.layer)
         if block.names != model.features.names:
             model.rearrange(block.names or (), first_weight)

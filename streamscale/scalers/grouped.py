@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import read_only
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, settings_of
@@ -23,7 +22,7 @@ from streamscale.scalers.standard import StandardScaler
 from streamscale.schema import Schema
 from streamscale.stats.groups import GroupStatistic
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import Columns, Recipe, checked_columns
+from streamscale.transformers.state import Columns, Recipe, checked_columns, described_by
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,8 @@ class GroupedRecipe(Recipe):
         return Schema(columns, keys=by)
 
     def mapping(self, statistic: GroupStatistic, inputs: Inputs) -> GroupedMapping:
-        columns = statistic.columns.copy()
-        has_values = read_only(statistic.pooled.has_values(columns.width))
-        pooled = self.inner.mapping(
-            statistic.pooled, inputs._replace(features=columns, has_values=has_values)
-        )
+        of_columns = described_by(statistic.pooled, statistic.columns.copy(), inputs)
+        pooled = self.inner.mapping(statistic.pooled, of_columns)
         cells = self.inner.mapping(statistic.cells, _of_cells(statistic, inputs))
         mappings = cast(NumericMapping, pooled), cast(NumericMapping, cells)
         refuses = self.refuses_unseen and not inputs.lags
@@ -69,8 +65,7 @@ class GroupedRecipe(Recipe):
 
 
 def _of_cells(statistic: GroupStatistic, inputs: Inputs) -> Inputs:
-    has_values = read_only(statistic.cells.has_values(statistic.n_cells))
-    return inputs._replace(features=Features(None, statistic.n_cells), has_values=has_values)
+    return described_by(statistic.cells, Features(None, statistic.n_cells), inputs)
 
 
 def grouped_recipe(grouped: "GroupedScaler") -> GroupedRecipe:

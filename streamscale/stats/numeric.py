@@ -166,6 +166,10 @@ class NumericStatistic(Statistic):
     def has_values(self, width: int) -> Flags:
         return np.array(fields_of(self.arrays.table)["weight"][:width] > 0)
 
+    def ranges(self, width: int) -> Floats:
+        moments = self.describe(width).moments
+        return np.column_stack([moments.min, moments.max])
+
     def describe(self, width: int, rows: Ints | None = None) -> Description:
         """`rows` says how many rows each slot has met, where the slots belong to several groups."""
         table = self.arrays.table[:width]

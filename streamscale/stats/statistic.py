@@ -39,6 +39,10 @@ class Statistic(Protocol):
         """Return the schema that asks a file or a topic for just the columns that were learned."""
         return features.schema
 
+    def ranges(self, width: int) -> Floats | None:
+        """Return a row for each slot with its least and greatest value, if they are numbers."""
+        return None
+
     def narrowed_to(self, row: Any) -> Self:
         """Return a view with only as much as it takes to map this `Table` of one row."""
         return self

@@ -165,11 +165,13 @@ class TransformerState(State):
             self.features.add(match)
         self.layout = self.layout or (other.layout and list(other.layout))
 
-    def inputs(self, settings: TransformerSettings, all_names: Names = ()) -> Inputs:
+    def inputs(
+        self, settings: TransformerSettings, all_names: Names = (), *, lags: bool = False
+    ) -> Inputs:
         features = self.features.copy()
-        has_values = read_only(self.statistic.has_values(features.width))
-        wording = settings.owner, settings.sparse_error
-        return Inputs(settings.schema, features, has_values, *wording, self.layout or all_names)
+        wording, names = (settings.owner, settings.sparse_error), self.layout or all_names
+        inputs = Inputs(settings.schema, features, np.empty(0, bool), *wording, names, lags)
+        return described_by(self.statistic, features, inputs)
 
     def mapping(
         self, settings: TransformerSettings, row: Table | None = None, *, lags: bool = False
@@ -184,10 +186,17 @@ class TransformerState(State):
         ):
             return last[2]
         statistic = self.statistic if row is None else self.statistic.narrowed_to(row)
-        mapping = settings.recipe.mapping(statistic, self.inputs(settings)._replace(lags=lags))
+        mapping = settings.recipe.mapping(statistic, self.inputs(settings, lags=lags))
         if statistic is self.statistic:
             self._last_mapping = rows, settings, mapping
         return mapping
+
+
+def described_by(statistic: Statistic, features: Features, inputs: Inputs) -> Inputs:
+    """Return `inputs` with these features, and with what a statistic knows of them."""
+    has_values = read_only(statistic.has_values(features.width))
+    ranges = statistic.ranges(features.width) if inputs.lags else None
+    return inputs._replace(features=features, has_values=has_values, ranges=ranges)
 
 
 def _match_for_merging(ours: Features, theirs: Features) -> Match:

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import streamscale as ss
-from tests.kafka.support import process, records
+from tests.kafka.support import merged, process, records
 from tests.kafka.test_serving import serve
 from tests.tables.kinds import KINDS, assert_same, for_kinds, table
 
@@ -46,10 +46,10 @@ def test_a_model_is_trained_with_a_restart_and_served(kind, state, tmp_path):
 
 
 @pytest.mark.slow
-def test_consume_takes_the_methods_and_keys_of_fit(cluster, topic, consume, tmp_path):
+def test_consume_takes_the_methods_and_keys_of_fit(cluster, topic, consume, state):
     cluster.send(topic, ROWS)
     flags = "--method", "robust:income", "--method", "onehot", "--by", "machine"
-    consume(*flags, "-o", tmp_path / "s.json")
+    consume(*flags)
     steps = [ss.GroupedScaler(ss.RobustScaler(), by="machine", columns=["income"])]
     expected = ss.Preprocessor(steps, numeric=ss.GroupedScaler(by="machine")).fit_transform(FRAME)
-    assert_same(ss.load(tmp_path / "s.json").transform(FRAME), expected)
+    assert_same(merged(state).transform(FRAME), expected)

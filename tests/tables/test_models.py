@@ -79,6 +79,14 @@ def test_learning_the_mapping_on_the_way_costs_little():
     assert log_loss(test_y, model.predict_proba(test)) < 1.02 * best
 
 
+def test_groups_that_have_had_few_rows_do_not_stall_the_learning():
+    random = np.random.default_rng(0)
+    keys, z = random.integers(500, size=20_000), random.normal(size=20_000)
+    frame, y = pd.DataFrame({"k": keys, "x": keys + z}), random.logistic(size=20_000) < 3 * z
+    model = ss.ScaledClassifier(ss.GroupedScaler(by="k")).partial_fit(frame, y)
+    assert model.w == pytest.approx([3], rel=0.15)
+
+
 @pytest.mark.parametrize("freeze_after", [None, 45])
 def test_a_bad_row_late_in_a_chunk_changes_nothing(freeze_after):
     frame, y = labelled(100)
