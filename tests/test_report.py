@@ -19,6 +19,7 @@ from streamscale.inputs.block import Block
 from streamscale.report.pages import Report
 from tests.cli.conftest import command, in_a_folder_with_notes
 from tests.conftest import ROOT
+from tests.tables.kinds import table
 
 __all__ = ["command", "in_a_folder_with_notes"]
 
@@ -327,3 +328,20 @@ def test_a_robust_scalers_table_has_its_quantiles_in_rising_order(command):
         *[("min", "1"), ("25%", "2"), ("median", "3"), ("75%", "5"), ("max", "9")],
         ("iqr", "3"),
     ]
+
+
+def test_the_pages_of_a_mixed_table_name_its_parts_and_keep_categories_as_text(command):
+    frame = table(300).replace({"Graz": ODD[0], "m1": ODD[1]})
+    frame.assign(y=frame["town"] == ODD[0]).to_csv("d.csv", index=False)
+    flags = "--method power:income --method onehot --by machine --report r.html"
+    command(f"fit d.csv --exclude y {flags} -o s.json")
+    assert Page().tables[0]["town"]["method"] == "OneHotEncoder"
+    assert {"income", "heat"} <= set(Page().pictures["Box plots before and after scaling"])
+    command(f"train d.csv --target y --holdout 0.2 {flags}")
+    assert next(iter(Page().tables[1])) == f"town={ODD[0]}"
+    assert not {"script", "img"} & Page().tags
+    frame.assign(heat=frame["heat"] + 9 * (frame["machine"] == ODD[1])).to_csv("d.csv", index=False)
+    command("drift s.json d.csv --report r.html", status=3)
+    assert "Drift in 1 of" in Page().text
+    assert Page().tables[0][ODD[1]]
+    assert not {"script", "img"} & Page().tags

@@ -13,8 +13,10 @@ from streamscale.inputs.categories import Cells, python_values
 from streamscale.inputs.numbers import is_missing
 
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
+_MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _IS_DATE = re.compile(
-    rf"(\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]\d{{4}}|{_DAY}/{_DAY}/\d\d)"
+    rf"(\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]\d{{4}}|{_DAY}/{_DAY}/\d\d"
+    rf"|{_DAY}[- ]{_MONTH_NAME}[- ](\d\d){{1,2}}|{_MONTH_NAME} {_DAY},? \d{{4}})"
     r"([ T]\d.*)?|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|\d\d?:\d\d:\d\d(\.\d+)?"
 ).fullmatch
 _TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64

@@ -45,6 +45,12 @@ def test_the_summary_says_what_became_of_each_column_and_why():
     assert summary["outputs"].sum() == result.shape[1]
 
 
+@pytest.mark.parametrize("day", ["5/1/31", "05.01.2031", "5 Jan 2031", "January 5, 2031 10:00"])
+def test_written_dates_pass_through(day):
+    rows = [{"day": day, "x": 1}] * 3
+    assert ss.Preprocessor().fit_transform(rows) == [{"day": day, "x": 0}] * 3
+
+
 def test_whether_text_is_ids_does_not_depend_on_chunks():
     frame = pd.DataFrame({"late": [*map("v{}".format, range(30))] * 4, "x": 1.0})
     prep = ss.Preprocessor().fit(frame[:30])
