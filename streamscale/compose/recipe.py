@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.compose.statistic import Step, TableStatistic
+from streamscale.compose.statistic import TableStatistic
 from streamscale.drift.base import Comparison, Learned
+from streamscale.errors import SettingsError, listing
 from streamscale.inputs.categories import values_of
 from streamscale.inputs.features import Features
 from streamscale.inputs.kinds import Kind
@@ -61,12 +63,17 @@ class TableRecipe(Recipe):
         )
 
     def parts(self, statistic: TableStatistic) -> Iterator[Part]:
-        steps: tuple[Step, ...] = self.statistic.steps  # These have the present settings.
-        for step, state in zip(steps, statistic.states, strict=True):
-            traits = step.kind is None, step.frozen is not None
-            yield Part(statistic.settings_for(step), step.frozen or state, *traits)
+        """Pair this recipe's steps, which have the present settings, with what was learned."""
+        for step, state in zip(self.statistic.steps, statistic.states, strict=True):
+            is_named, is_frozen = step.kind is None, step.frozen is not None
+            yield Part(statistic.settings_for(step), step.frozen or state, is_named, is_frozen)
 
     def mapping(self, statistic: TableStatistic, inputs: Inputs) -> CombinedMapping:
+        if learned := [name for name in self.exclude if name in statistic.kinds]:
+            raise SettingsError(
+                f"{listing(learned)} was learned before it was excluded; set exclude back, or call "
+                "fit to start afresh"
+            )
         mappings = tuple(
             part.settings.recipe.mapping(part.state.statistic, part.inputs(inputs))
             for part in self.parts(statistic)
@@ -126,9 +133,8 @@ def _reason(
         return "it is excluded"
     if part is not None and not is_mapped and name in part.state.features.slots:
         counts = part.state.statistic.columns[part.state.features.slots[name]]  # type: ignore[attr-defined]
-        if any(
-            type(value) is float for label in list(counts.of)[:20] for value in values_of([label])
-        ):
+        first_labels = islice(counts.of, 20)
+        if any(isinstance(values_of([label])[0], float) for label in first_labels):
             return "it holds numbers that are written as text; convert it to scale it"
         return "it holds text that hardly repeats, like ids"
     return _REASONS[statistic.kinds.get(name)]

@@ -11,6 +11,7 @@ from streamscale.errors import DataError, NotNumberError, listing
 from streamscale.inputs.block import Chunk, Names
 from streamscale.inputs.features import Features, Match
 from streamscale.inputs.kinds import Kind, kind_of
+from streamscale.inputs.numbers import WORDS_FOR_SKLEARN
 from streamscale.inputs.table import Table
 from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.schema import Schema
@@ -33,7 +34,8 @@ class Step(NamedTuple):
 class TableStatistic(Statistic):
     """A column's first value decides its kind, so that chunk borders cannot matter.
 
-    `steps` is there for learning. The settings that only shape the mapping may have changed since.
+    `steps` has the settings with which learning began. A setting that does not affect learning,
+    such as `max_categories`, may have changed since, so the mapping takes those from the recipe.
     """
 
     takes_whole_table = True
@@ -78,8 +80,11 @@ class TableStatistic(Statistic):
         numeric = {*self.names_of(Kind.NUMBER), *(n for one in schemas for n in one.numeric or ())}
         categorical = {name for one in schemas for name in one.categorical}
         names = dict.fromkeys([*features.labels(), *self.named])
-        chosen = (tuple(filter(kind.__contains__, names)) for kind in (numeric, categorical))
-        return Schema(next(chosen), next(chosen), self.keys)
+        return Schema(
+            tuple(name for name in names if name in numeric),
+            tuple(name for name in names if name in categorical),
+            self.keys,
+        )
 
     def has_values(self, width: int) -> Flags:
         return np.ones(width, bool)  # Each part knows for its own columns.
@@ -98,6 +103,7 @@ class TableStatistic(Statistic):
             )
         rollback.add(restoring_attributes(self, "kinds", "_rows"))
         self.kinds = self.kinds | self._new_kinds(block)
+        self._refuse_what_frozen_steps_lack()
         for step, state in self.learning():
             settings = self.settings_for(step)
             own = block.with_only(list(filter(settings.schema.is_used, block)))
@@ -107,12 +113,23 @@ class TableStatistic(Statistic):
             except NotNumberError as error:
                 if step.kind is None:
                     raise
+                cause = error.problem.partition(WORDS_FOR_SKLEARN)[0]
                 problem = (
-                    f"{error.problem.partition(' (the argument')[0]}, as the column's first value "
-                    "was; if it holds categories, name it in an encoder among the steps"
+                    f"{cause}, as the column's first value was; if it holds categories, name it "
+                    "in an encoder among the steps"
                 )
                 raise NotNumberError(problem, error.column, error.row) from None
         self._rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+
+    def _refuse_what_frozen_steps_lack(self) -> None:
+        for settings, kind, frozen in self.steps:
+            if kind is None or frozen is None:
+                continue
+            if unknown := [n for n in self.names_of(kind) if n not in frozen.features.slots]:
+                raise DataError(
+                    f"the frozen {settings.owner} never learned {listing(unknown)}; list such "
+                    "columns in exclude=[...], or put the frozen transformer among the steps"
+                )
 
     def _new_kinds(self, table: Table) -> dict[Hashable, Kind]:
         settled = {*self.kinds, *self.named, *self.keys}

@@ -76,6 +76,8 @@ class Comparison(abc.ABC):
         with np.errstate(all="ignore"):
             overview = self.measures(limits or Thresholds())
         found = overview.fields
+        if not len(self.names):
+            raise DataError("there is nothing to compare: every column passes through")
         if not found or not found["count"].any():
             raise DataError(f"there is nothing to compare: the data has no {listing(self.names)}")
         ordered = {key: found[key] for key in _FIELDS if key in found}

@@ -1,7 +1,7 @@
 """Drift of categories: in their shares, and in how many values were never learned."""
 
 from collections.abc import Hashable, Sequence
-from itertools import repeat
+from itertools import chain, cycle, repeat
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from streamscale.inputs.overview import Overview
 from streamscale.inputs.table import Table
 from streamscale.stats.categories import CategoryCounts, Counts
 
-# So many of the most frequent categories are compared one by one. These bins follow theirs.
-_MOST_BINS = 100
-_RARE, _UNSEEN, _MISSING = range(_MOST_BINS, _MOST_BINS + 3)
+# Each of the most frequent categories has a bin of its own. The rarer ones are dealt out to some
+# shared bins: in a single bin, nobody would see all of them turn into one.
+_OWN_BINS, _SHARED_BINS = 100, 20
+# The last three bins are for what the bounded counts dropped, what is new, and what is missing.
+_DROPPED, _UNSEEN, _MISSING = range(_OWN_BINS + _SHARED_BINS, _OWN_BINS + _SHARED_BINS + 3)
 
 
 class _Column:
@@ -26,9 +28,9 @@ class _Column:
 
     def __init__(self, counts: Counts, rows: int) -> None:
         self.words = counts.words
-        frequent = sorted(counts.of, key=lambda label: (-counts.of[label], label))[:_MOST_BINS]
-        self.bins: dict[Any, int] = dict.fromkeys(counts.of, _RARE) | {None: _MISSING}
-        self.bins |= {label: place for place, label in enumerate(frequent)}
+        by_frequency = sorted(counts.of, key=lambda label: (-counts.of[label], label))
+        places = chain(range(_OWN_BINS), cycle(range(_OWN_BINS, _DROPPED)))
+        self.bins: dict[Any, int] = dict(zip(by_frequency, places, strict=False)) | {None: _MISSING}
         self.old, self.new = self.binned(counts, rows), np.zeros(_MISSING + 1)
         in_rows = counts.array() * counts.present / (counts.weight or 1)
         # Good and Turing: new values are as frequent as those that were met only once.
@@ -37,7 +39,7 @@ class _Column:
     def binned(self, counts: Counts, rows: int) -> Floats:
         places = np.fromiter(map(self.bins.get, counts.of, repeat(_UNSEEN)), np.int64)
         sums = np.bincount(places, counts.array(), _MISSING + 1).astype(np.float64)
-        sums[_RARE] += max(counts.weight - sums.sum(), 0.0)  # The counts have dropped these.
+        sums[_DROPPED] = max(counts.weight - sums.sum(), 0.0)
         sums *= counts.present / (counts.weight or 1)
         sums[_MISSING] = rows - counts.present
         return sums
@@ -81,10 +83,12 @@ class CategoryComparison(Comparison):
         variation = np.abs(new_shares - old_shares).sum(axis=1) / 2
         # Chance moves each share by about its standard error, and never takes the sum far beyond.
         errors = np.sqrt(np.maximum(old_shares, new_shares).T * (1 / old_size + 1 / new_size))
-        # Those that were picked as the most frequent of many were partly lucky, and will be fewer.
-        luck = np.sqrt(2 * np.log(np.maximum([len(c.bins) / _MOST_BINS for c in columns], 1)))
+        # A category got its own bin partly by luck, so its share will fall. The best of n normal
+        # values lies about sqrt(2 ln n) standard errors out.
+        luck = np.sqrt(2 * np.log(np.maximum([len(c.bins) / _OWN_BINS for c in columns], 1)))
         unseen, n_singles = new_shares[:, _UNSEEN], np.array([c.n_singles for c in columns])
-        chance = errors.sum(axis=0) * (0.5 + luck) + n_singles / old_size + noise / 2
+        chance = errors.sum(axis=0) / 2 + errors[:_OWN_BINS].sum(axis=0) * luck
+        chance += n_singles / old_size + noise / 2
         used = [share_used(variation, limits.max_total_variation, chance)]
         used.append(unseen_severity(unseen, n_singles, old_size, new_size, limits))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.arrays import NONE
+from streamscale.arrays import NONE, Floats
 from streamscale.drift import numeric
 from streamscale.drift.base import Comparison, Learned, Thresholds
 from streamscale.drift.categories import unseen_severity
@@ -78,12 +78,15 @@ class GroupComparison(Comparison):
         outside = (
             self._outside.ravel()[cells] if first is self._new else after.count_outside(before)
         )
-        # Among many groups, one is likelier to be far out by chance.
+        # Among many groups, one is likelier to be far out by chance. The chance of being s standard
+        # errors out falls like exp(-s**2 / 2), so adding 2 ln g to s**2 makes up for g groups.
         extra = 2 * math.log(max(len(groups), 1)) if limits.sigmas else 0.0
         strict = replace(limits, sigmas=math.sqrt(limits.sigmas**2 + extra))
-        fields = numeric.measures_of(
-            before, after, outside, ks if old.pooled.has_sketches else None, strict
-        )
+        shape = ks if old.pooled.has_sketches else None
+        # The mean of a few skewed values is far from normal, and some group gets an extreme one.
+        by_tail = _long_tail(before, width) / after.size, _long_tail(after, width) / before.size
+        tail_shift = limits.sigmas / 2 * np.fmax(*by_tail)
+        fields = numeric.measures_of(before, after, outside, shape, strict, tail_shift)
         known = Overview(
             list(self.names) * len(groups), fields, [g for g in shown for _ in self.names]
         )
@@ -99,3 +102,12 @@ class GroupComparison(Comparison):
         return Overview(
             [by if len(by) > 1 else by[0]], fields | {"severity": severity}, [NEW_GROUPS]
         )
+
+
+def _long_tail(cells: Sample, width: int) -> Floats:
+    """Return how much farther out than a normal value one of each cell's could lie, going by the
+    most extreme value that its column has in any group."""
+    std, size = cells.std.reshape(-1, width), cells.size.reshape(-1, width)
+    farthest = np.fmax.reduce(cells.reach().reshape(-1, width) / std, initial=0)
+    if_normal = np.sqrt(2 * np.log(size.sum(axis=0).clip(1)))
+    return np.asarray(std * (farthest - if_normal).clip(0)).ravel()

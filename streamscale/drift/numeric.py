@@ -102,15 +102,22 @@ class NumericComparison(Comparison):
             new = Sample(*np.where(slots >= 0, sample.at(slots), new))
             ks = np.fmax(ks, distances(self._statistic, np.arange(width), statistic, slots))
         new = new._replace(rows=np.where(new.rows > 0, new.rows, rows))
-        has_rows = self._sources[0].statistic is self._new
-        outside = self._outside if has_rows else new.count_outside(self._old)
+        # Of another transformer, only the range is known, and not each row.
+        has_seen_rows = self._sources[0].statistic is self._new
+        outside = self._outside if has_seen_rows else new.count_outside(self._old)
         shape = ks if self._statistic.has_sketches else None
         return Overview(self.names, measures_of(self._old, new, outside, shape, limits))
 
 
 def measures_of(
-    old: Sample, new: Sample, n_outside: Floats, ks: Floats | None, limits: Thresholds
+    old: Sample,
+    new: Sample,
+    n_outside: Floats,
+    ks: Floats | None,
+    limits: Thresholds,
+    tail_shift: Floats | float = 0.0,
 ) -> dict[str, Any]:
+    """`tail_shift` is how far one value from a long tail could move a mean, beyond normal noise."""
     outside = np.where(old.size > 0, n_outside / new.size, np.nan)
     delta = (new.mean - old.mean) + (new.mean_low - old.mean_low)
     noise = base.noise_of(old.size, new.size, limits)
@@ -119,7 +126,8 @@ def measures_of(
     share = new.size / (old.size + new.size)
     within = np.hypot(np.sqrt(1 - share) * old.std, np.sqrt(share) * new.std)
     pooled = np.hypot(within, np.sqrt(share * (1 - share)) * delta)
-    used = [share_used(np.abs(delta), limits.max_shift * old.std, noise * pooled)]
+    chance = noise * pooled + tail_shift
+    used = [share_used(np.abs(delta), limits.max_shift * old.std, chance)]
 
     # Kurtosis is at most (reach / std)**2, which bounds a deviation's error for any distribution.
     # The new reach is capped, so that an outlier cannot widen its own tolerance.

@@ -39,17 +39,26 @@ class EncoderRecipe(Recipe):
         return Schema((), columns or (), takes_text=columns is None)
 
     def vocabulary(self, counts: Counts, rows: int) -> Vocabulary:
-        sizes, least = counts.array() + counts.error, self.min_frequency
-        # With small sample weights, a category can count less than 1 and still have been seen.
-        least = least * counts.weight if least < 1 else 0 if least == 1 else least
-        is_kept = sizes >= (max(least, _SURE_SHARE * counts.weight) if counts.error else least)
+        """Return the categories to keep. Any others are to share "(other)"."""
+        sizes = counts.array() + counts.error  # No true count is higher.
+        is_kept = sizes >= self._least_count(counts)
         has_other, room = bool(counts.error) or not is_kept.all(), len(sizes)
         if self.max_categories is not None and is_kept.sum() + has_other > self.max_categories:
             has_other, room = True, self.max_categories - 1
-            is_kept &= sizes >= np.partition(sizes, -max(room, 1))[-max(room, 1)]
+            # Leaving out what cannot be among the most frequent spares sorting all labels.
+            last_place = -max(room, 1)
+            is_kept &= sizes >= np.partition(sizes, last_place)[last_place]
         labels = in_order(compress(counts.of, is_kept.tolist()))
         labels.sort(key=counts.of.__getitem__, reverse=True)  # Ties stay in their order.
         return Vocabulary(labels[:room], has_other, counts.present < rows, counts.words)
+
+    def _least_count(self, counts: Counts) -> float:
+        least = self.min_frequency
+        if least < 1:
+            least *= counts.weight
+        elif least == 1:
+            least = 0  # With small sample weights, a category that was seen can count less than 1.
+        return max(least, _SURE_SHARE * counts.weight) if counts.error else least
 
     def encoded(self, statistic: CategoryCounts, features: Features) -> dict[Hashable, Counts]:
         """Return the counts of the features that do not pass through."""
@@ -89,8 +98,10 @@ def hardly_repeats(counts: Counts) -> bool:
     """Tell whether a column holds ids or free text, in which most values are new."""
     if not counts.error:
         return are_ids(len(counts.of), counts.present)
+    # Nobody knows how many distinct values there were, so ask if most rows hold a rare one.
     sizes = counts.array() + counts.error
-    return bool(2 * sizes[sizes >= _SURE_SHARE * counts.weight].sum() < counts.weight)
+    of_frequent_values = sizes[sizes >= _SURE_SHARE * counts.weight].sum()
+    return bool(of_frequent_values < counts.weight / 2)
 
 
 def checked_limits(encoder: "Encoder") -> tuple[int | None, float]:

@@ -62,6 +62,7 @@ class InputFile(abc.ABC):
     newline = "\n"
     has_header = True
     can_exclude = False  # If this is set, an error about a bad cell suggests `--exclude`.
+    can_encode = False  # If this is set, it also suggests encoding the column.
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
@@ -152,7 +153,7 @@ class InputFile(abc.ABC):
                     f"or encode it as categories with {flag}"
                 )
             elif "not a number" in problem:
-                problem += _hint(batch, row, place, is_bad)
+                problem += self.encoding_hint(position) + _hint(batch, row, place, is_bad)
             return f"{place}, column {self.name_of(position)!r}: {problem}"
 
         for position, (bad, column) in bad_cells.items() if self.options.skip_bad_rows else ():
@@ -164,6 +165,11 @@ class InputFile(abc.ABC):
                         f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
                     )
         return self.rejecting(batch, is_bad, describe)
+
+    def encoding_hint(self, position: int) -> str:
+        """Return the sentence that ends an error about a word in a column of numbers."""
+        flag = with_value("--method", f"onehot:{self.name_of(position)}")
+        return f". If the column holds categories, add {flag}" if self.can_encode else ""
 
     def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], str]) -> Batch:
         self.reject(np.flatnonzero(bad).tolist(), describe)

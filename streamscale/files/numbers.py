@@ -79,6 +79,18 @@ def _parse(cells: Any, number_format: NumberFormat) -> tuple[Any, Mask]:
     return (cells if decimal == "." else pc.replace_substring(cells, decimal, ".")), bad
 
 
+def with_decimal_points(cells: Any, number_format: NumberFormat) -> Any:
+    """Return a column of categories in which 1,5 has become the 1.5 that other sources have."""
+    if number_format.decimal != "," or not is_text(cells.type):
+        return cells
+    import pyarrow.compute as pc
+
+    cells, thousands = cells.cast(pa.string()), number_format.thousands + syntax.THOUSANDS_ONLY
+    pattern = rf"^\s*(?:{syntax.number_pattern(',', thousands)})\s*$"
+    plain = pc.replace_substring(pc.replace_substring_regex(cells, f"[{thousands}]", ""), ",", ".")
+    return pc.if_else(pc.match_substring_regex(cells, pattern), plain, cells)
+
+
 def describe_bad_cell(cell: object, number_format: NumberFormat, can_exclude: bool) -> str:
     """Say what is wrong with a bad cell, and which flag fixes it."""
     text = str(cell).strip()

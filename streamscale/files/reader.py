@@ -43,7 +43,9 @@ class Part(NamedTuple):
         """The features and the keys."""
         if self.table_names is None:
             return self.block
-        columns = dict(zip(self.names, self.batch.numbers, strict=True)) | self.cells
+        style = self.file.number_format
+        texts = {name: numbers.with_decimal_points(one, style) for name, one in self.cells.items()}
+        columns = dict(zip(self.names, self.batch.numbers, strict=True)) | texts
         table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)
         table.missing_words = self.file.missing_words
         return table
@@ -115,7 +117,7 @@ class Reader:
         ]
         for path in self._paths:
             with open_file(path, self._options, [*expected, *self.names, *self.texts]) as file:
-                file.can_exclude = schema.numeric is None
+                file.can_exclude, file.can_encode = schema.numeric is None, schema.takes_text
                 if self._first_name is None:
                     self._choose_columns(file)
                 with closing(self._parts(file, self.position)) as parts:
@@ -266,7 +268,7 @@ class Reader:
                 self._watched[name] = DataError(
                     f"{batch.place(row)}, column {name!r}: {brief.repr(words[0])} is not a number, "
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
-                    "missing, or --exclude to leave the column alone"
+                    f"missing, or --exclude to leave the column alone{file.encoding_hint(position)}"
                 )
                 if self.schema.takes_text:  # It is text, or else that error will come.
                     self.texts.append(name)

@@ -1,9 +1,11 @@
 """Cells as categories. A category is a text, its *label*, which is the same from any source."""
 
+import contextlib
 import datetime
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -25,11 +27,16 @@ MISSING_WORDS = frozenset(["na", "n/a", "nan", "-nan", "null", "?", "#n/a", "#na
 
 _LONGEST_LABEL = 256
 _FEW_CELLS = 64  # Up to here, Python is faster than a call to Arrow.
-_WHOLE_FLOAT = re.compile(r"(-?[1-9][0-9]*)\.0+|-?(0)\.0+").fullmatch
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,2})?").fullmatch
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
+_TIME = re.compile(_CLOCK).fullmatch
+_TIMESTAMP = re.compile(
+    rf"[0-9]{{4}}(-[0-9]{{2}}){{2}}[ T]{_CLOCK}(Z|[-+][0-9:]{{2,5}})?"
+).fullmatch
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
 # Any text that does not match this is its own label. It spares Python a look at a million ids.
-_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|\.0+$|(?i:^(true|false)$)"
+_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|^-0$|^[-0-9]+([.:eE]|[ T][0-9]+:)|(?i:^(true|false)$)"
 
 
 def spellings_of(words: Iterable[str]) -> frozenset[str]:
@@ -43,24 +50,48 @@ _MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
 
 def label_of(value: Any) -> Label:
     """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
-    if not isinstance(value, str):
-        if isinstance(value, np.datetime64):
-            value = value.astype("datetime64[us]").item()
-        if is_missing(value):
-            return None
-        if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
-            value = value.date()  # As pandas writes it.
-        if isinstance(value, list | set | Mapping | np.ndarray | complex | np.complexfloating):
-            # scikit-learn's checks look for the words in brackets.
-            problem = "is no category (the argument must be a string or a number)"
-            raise CellTypeError(f"{brief.repr(value)} {problem}", None, None)
-    text = str(value).strip()
+    text = (value if isinstance(value, str) else _as_text(value)).strip()
     if len(text) > _LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
         digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
         return f"{text[: _LONGEST_LABEL - 19]}...{digest}"
-    if whole := _WHOLE_FLOAT(text):
-        return whole[1] or whole[2]
+    if _NUMBER(text):
+        digits = format(Decimal(text), "f")
+        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return "0" if digits == "-0" else digits
+    if ":" in text:
+        with contextlib.suppress(ValueError, OverflowError):  # It only looks like a time.
+            return _label_of_time(text)
     return text.lower() if text.lower() in ("true", "false") else text or None
+
+
+def _as_text(value: Any) -> str:
+    """Return a value as a file would hold it. A missing one is empty."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{type(value).__name__}[us]").item()
+    if is_missing(value):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, list | set | Mapping | np.ndarray | complex | np.complexfloating):
+        # scikit-learn's checks look for the words in brackets.
+        problem = "is no category (the argument must be a string or a number)"
+        raise CellTypeError(f"{brief.repr(value)} {problem}", None, None)
+    # pandas has a subclass of timedelta that prints differently.
+    return (
+        datetime.timedelta.__str__(value) if isinstance(value, datetime.timedelta) else str(value)
+    )
+
+
+def _label_of_time(text: str) -> str:
+    """Each library writes a time in its own way, and pandas leaves out that it is midnight."""
+    if _TIME(text):
+        return str(datetime.time.fromisoformat(text))
+    if not _TIMESTAMP(text):
+        return text
+    moment = datetime.datetime.fromisoformat(text)
+    if moment.tzinfo is not None:
+        return str(moment.astimezone(datetime.UTC))
+    return str(moment.date() if moment.time() == datetime.time() else moment)
 
 
 def values_of(labels: Iterable[str]) -> list[Any]:
@@ -98,7 +129,7 @@ class Categories(NamedTuple):
         "NA" is missing in a CSV file, and a category in a frame. `known` tells for each such word
         whether it was missing when it was first learned, and then it stays so from every source.
         """
-        found: Any = (_MISSING_SPELLINGS | words).intersection(self.labels)
+        found: Any = _MISSING_SPELLINGS.union(words, known).intersection(self.labels)
         decided = {word: known.get(word, word in words) for word in found}
         if not (missing := dict.fromkeys(word for word in decided if decided[word])):
             return self, decided

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamscale.errors import DataError, brief
 from streamscale.inputs.arrays import ArrayChunk, SparseChunk
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.rows import RowsChunk
@@ -46,6 +47,11 @@ def as_rows(data: Any, *, any_shape: bool) -> tuple[Any, Callable[[Any], Any]]:
     is_series = type(data).__name__ == "Series" and hasattr(data, "to_frame")
     if not is_series or data.name is None or data.name == "":
         return data, _unchanged
+    if not isinstance(data.name, str) or _has_names_as_index(data):
+        raise DataError(
+            f"expected a 2D table, and the Series {brief.repr(data.name)} could be a row or a "
+            "column; call .to_dict() on it if it is a row, or .to_frame() if it is a column"
+        )
 
     def as_series(result: Any) -> Any:
         if list(getattr(result, "columns", ())) != [data.name]:
@@ -53,6 +59,12 @@ def as_rows(data: Any, *, any_shape: bool) -> tuple[Any, Callable[[Any], Any]]:
         return result.iloc[:, 0] if hasattr(result, "iloc") else result.to_series()
 
     return data.to_frame(), as_series
+
+
+def _has_names_as_index(series: Any) -> bool:
+    """A row that was taken from a pandas frame has the frame's column names as its index."""
+    index = getattr(series, "index", None)
+    return index is not None and index.name is None and index.inferred_type == "string"
 
 
 def _unchanged(result: Any) -> Any:

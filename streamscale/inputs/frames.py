@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamscale.errors import DataError
 from streamscale.inputs.block import Block, Chunk, Names, Piece
+from streamscale.inputs.categories import OTHER, label_of
 from streamscale.inputs.numbers import as_floats
 from streamscale.inputs.outputs import Column
 
@@ -85,7 +86,9 @@ class PandasChunk(Chunk):
         if hasattr(series.array, "__arrow_array__") and series.dtype.kind in "OUbiuf":
             import pyarrow as pa
 
-            return pa.array(series.array)
+            array = pa.array(series.array)
+            if not isinstance(array.type, pa.BaseExtensionType):  # A period would be a number.
+                return array
         return series.to_numpy()
 
     def assembled(self, pieces: Sequence[Piece]) -> Any:
@@ -172,7 +175,7 @@ class NarwhalsChunk(Chunk):
                 continue
             changed += new.names
             for name, column in zip(new.names, new.matrix().T, strict=True):
-                values = column.tolist() if column.dtype == object else column
+                values = _of_one_type(column.tolist()) if column.dtype == object else column
                 series.append(nw.new_series(str(name), values, backend=frame.implementation))
         index = [frame.get_column(name) for name in frame.columns if name not in self.names]
         names = [one.name for one in series + index]
@@ -188,6 +191,11 @@ class NarwhalsChunk(Chunk):
             arrays = [column.combine_chunks() for column in result.columns]
             return pa.RecordBatch.from_arrays(arrays, schema=result.schema)
         return result
+
+
+def _of_one_type(categories: list[Any]) -> list[Any]:
+    """A column of these frames cannot hold "(other)" beside numbers, so then all become text."""
+    return list(map(label_of, categories)) if OTHER in categories else categories
 
 
 def _retyped_for_pandas(table: Any, names: set[Any]) -> Any:

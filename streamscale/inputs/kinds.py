@@ -60,6 +60,6 @@ def are_ids(n_distinct: int, n_values: int) -> bool:
 def _kind_of_object(value: Any) -> Kind:
     if isinstance(value, bool | np.bool_):
         return Kind.TEXT
-    if isinstance(value, _TIMES):
+    if isinstance(value, _TIMES) or type(value).__name__ == "Period":  # That is one of pandas'.
         return Kind.DATE
     return Kind.NUMBER if isinstance(value, Real | Decimal) else Kind.OTHER

@@ -11,6 +11,11 @@ from streamscale.arrays import Floats, read_only
 from streamscale.errors import CellError, DataError, NotNumberError, brief
 from streamscale.inputs.block import Names
 
+# scikit-learn's checks look for these words in the error about a value that is no number.
+WORDS_FOR_SKLEARN = (
+    " (the argument must be numeric; a string or another object is never read as a number)"
+)
+
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64, np.ndarray)
@@ -34,11 +39,7 @@ def as_float(value: Any, column: Hashable | None, row: int | None) -> float:
             raise CellError("the value is too large for float64", column, row) from None
         except (TypeError, ValueError):
             pass
-    problem = (
-        f"{brief.repr(value)} is not a number (the argument must be numeric; "
-        "a string or another object is never read as a number)"
-    )
-    raise NotNumberError(problem, column, row)
+    raise NotNumberError(f"{brief.repr(value)} is not a number{WORDS_FOR_SKLEARN}", column, row)
 
 
 def as_array(data: Any, what: str) -> NDArray[Any]:

@@ -28,7 +28,9 @@ class Inputs(NamedTuple):
     owner: str  # What messages call the transformer.
     sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
     all_names: Names = ()  # All columns of the data that was learned, if those are known.
-    lags: bool = False  # The transformer has learned on, so a group may only seem to be unseen.
+    # A model that is still learning uses a mapping that "lags": it comes from an earlier copy of
+    # the transformer. A group or a value that is new to it may not be new to the transformer.
+    lags: bool = False
     ranges: Floats | None = None  # If it lags, the least and the greatest value of each feature.
 
 
@@ -86,11 +88,8 @@ class ColumnMapping(abc.ABC):
 
     def feature_rows(self, table: Table, names: Names, *, strict: bool = True) -> FeatureRows:
         """Return these input columns as a model gets them. An absent one counts as missing."""
-        known = self.inputs.schema.keys
-        whole = table.with_only(
-            [*names, *(key for key in known if key in table and key not in names)]
-        )
-        outputs = self.outputs(whole, strict=strict)
+        keys = [key for key in self.inputs.schema.keys if key in table and key not in names]
+        outputs = self.outputs(table.with_only([*names, *keys]), strict=strict)
         try:
             columns = [outputs.get(name) or Column(name, table.floats(name)) for name in names]
         except NotNumberError as error:

@@ -105,7 +105,8 @@ class Ordinal(Encoding):
         codes = {}
         for name, (labels, *_) in self.vocabularies.items():
             places: dict[Label, int] = dict(zip(labels, range(2, len(labels) + 2), strict=True))
-            codes[name] = Code(places | {None: 0}, 1, [name], [None, OTHER, *values_of(labels)])
+            places = _with_ones_and_zeros(places, self.vocabularies[name]) | {None: 0}
+            codes[name] = Code(places, 1, [name], [None, OTHER, *values_of(labels)])
         return codes
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
@@ -138,7 +139,8 @@ class OneHot(Encoding):
             labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
             extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
             names: list[Hashable] = [name] if vocabulary.is_boolean else []
-            for suffix in [*map(_quoted_label, labels[len(names) :]), *extras]:
+            suffixes = [] if vocabulary.is_boolean else list(map(_quoted_label, labels))
+            for suffix in suffixes + extras:
                 text = f"{_quoted_column(name)}={suffix}"
                 while text in taken:  # A column of the data itself may be called that.
                     text += "_"
@@ -148,7 +150,7 @@ class OneHot(Encoding):
             places[None] = len(names) - 1 if vocabulary.has_missing else NONE
             default = len(labels) if vocabulary.has_other else NONE
             meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
-            codes[name] = Code(places, default, names, meanings)
+            codes[name] = Code(_with_ones_and_zeros(places, vocabulary), default, names, meanings)
         return codes
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
@@ -157,13 +159,18 @@ class OneHot(Encoding):
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}
         for name, code in self.codes.items():
-            if not (present := [each for each in code.names if each in table]) and table.is_ordered:
+            present = [each for each in code.names if each in table]
+            if table.is_ordered and not present:  # A frame may leave out a whole feature.
                 continue
             self.refuse_absent(table, code.names)
             hot = np.full(table.n_rows, NONE)
             for place, each in enumerate(code.names):
-                values = np.nan_to_num(table.floats(each), posinf=np.inf, neginf=-np.inf)
-                if len(rows := np.flatnonzero((values != 0) & ((values != 1) | (hot != NONE)))):
+                values = table.floats(each)
+                is_zero, is_first_one = (
+                    np.isnan(values) | (values == 0),
+                    (values == 1) & (hot == NONE),
+                )
+                if len(rows := np.flatnonzero(~(is_zero | is_first_one))):
                     problem = f"the columns of {name!r} must hold 0 or 1, with one 1 at most"
                     raise CellError(problem, each, int(rows[0]))
                 hot[values == 1] = place
@@ -173,6 +180,12 @@ class OneHot(Encoding):
             outputs |= dict.fromkeys(present, dropped(table.n_rows))
             outputs[min(present, key=table.positions.__getitem__, default=name)] = column
         return outputs
+
+
+def _with_ones_and_zeros(places: dict[Label, int], vocabulary: Vocabulary) -> dict[Label, int]:
+    """Databases and spreadsheets write booleans as 1 and 0, which must not count as unseen."""
+    digits = {"true": "1", "false": "0"} if vocabulary.is_boolean else {}
+    return places | {digit: places[word] for word, digit in digits.items() if word in places}
 
 
 def _quoted_column(name: Hashable) -> str:

@@ -56,8 +56,8 @@ def _rank(ranks: Ranks, slot: int, x: float, n_below: int) -> float:
     if x >= ranks.values[last]:
         return 1.0
     i = first + n_below
-    i += ranks.values[i] < x
-    if ranks.values[i] < x:
+    i += ranks.values[i] < x  # A search for many values at once may stop one knot short.
+    if ranks.values[i] < x:  # A value that was imputed has not been searched for at all.
         i = first + count_below(ranks.values[first:], last - first, x)
     if x == ranks.values[i]:
         return float(0.5 * (ranks.low[i] + ranks.high[i]))

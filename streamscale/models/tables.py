@@ -97,6 +97,7 @@ class TablePipeline(State):
 
     def add_columns(self, chunk: Chunk) -> tuple[Table, Chunk]:
         """Note a chunk's new columns. Return it for the layer, and as the scaler is to learn it."""
+        # An array takes the names of earlier chunks or, at first, those of a fitted scaler.
         known = self.features if self.features.width else current_state(self.scaler).features
         table = Table.of(chunk)
         if chunk.names is None and known.names:
@@ -137,7 +138,8 @@ class TablePipeline(State):
                 with numbering_rows(range(chunk.n_rows)[part]):
                     self._step(table.take(part), y[part], classes, own)
                     if not self.scaler.frozen:
-                        # A later state is a copy, which an error can simply leave behind.
+                        # After a renewal the scaler learns on a copy. An error just drops that
+                        # copy, so only changes to the state from before this call need undoing.
                         is_first = current_state(self.scaler) is state
                         undo = rollback if is_first else Rollback()
                         self._update_scaler(undo, Table.of(raw).take(part), own)
@@ -154,13 +156,15 @@ class TablePipeline(State):
                 done = int(self.tally["rows"][0])
                 if self.earlier is None or done >= self.renewal:
                     self._renew(done)
-                left = min(
-                    left, self.renewal - done, freeze_after - done if freeze_after > done else left
-                )
+                left = min(left, self.renewal - done)
+                if freeze_after > done:
+                    left = min(left, freeze_after - done)
             stop = start + rows_until_count(left, weights, start)
             yield slice(start, start := stop)
 
     def _renew(self, done: int) -> None:
+        """Let the scaler go on with a copy of its state, and keep the original as `earlier`. This
+        way round, the original stays as it is, for a rollback to return to."""
         earlier, state = unfitted_copy(self.scaler), current_state(self.scaler)
         set_state(self.scaler, copy.deepcopy(state))
         set_state(earlier, state)

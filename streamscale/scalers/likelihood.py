@@ -56,7 +56,7 @@ def _fit_each(
         origin = 0.0 if least < 0.0 < most else medians[slot]
         count = _spread_out(knots, first, stop, logs, shares)
         sign = -1.0 if origin < 0.0 else 1.0  # A column below 0 is the mirror of one above.
-        for i in range(count):
+        for i in range(count):  # `logs` holds the values so far, and now gets their logarithms.
             x = sign * logs[i]
             logs[i] = log_ratio(x, sign * origin, shift) if x >= 0.0 else -math.log1p(-x)
         points = _Points(logs[:count], shares[:count], origin == 0.0 and least < 0.0)
@@ -115,7 +115,11 @@ def _moments(points: _Points, power: float) -> tuple[float, float, float]:
 
 @helper
 def _most_likely(points: _Points) -> float:
-    """Step uphill until the slope changes its sign, then close in by the Illinois method."""
+    """Step uphill until the slope changes its sign, then close in by the Illinois method.
+
+    The root lies between the powers `near` and `far`. Steps are in units of the power that changes
+    the most extreme value by a factor of e.
+    """
     unit = 1.0 / max(abs(points.logs[0]), abs(points.logs[len(points.logs) - 1]))
     near = far = 1.0 if points.is_split else 0.0
     near_slope = far_slope = _moments(points, near)[2]

@@ -1,5 +1,6 @@
 """`PowerTransformer`: the power of a column that makes it most like a normal one."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -15,6 +16,8 @@ from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.stats.numeric import Description
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.transformers.state import mapping_of
+
+_LEAST_SPREAD = 1e-12  # Of the results, as a share of their size. Below it, few digits differ.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class PowerRecipe(NumericRecipe):
         ends = np.array([description.moments.min, description.moments.max])
         powers = Powers(self.shift, *map(read_only, (*fit, fill, *ends)))
         if not self.standardize:
-            powers = _without_standardizing(powers)
+            powers = _without_standardizing(powers, inputs)
         return PowerMapping(inputs, powers, self.impute)
 
     def summary_fields(
@@ -41,15 +44,24 @@ class PowerRecipe(NumericRecipe):
         return description.summary() | {"lambda": self.mapping(statistic, inputs).powers.power}
 
 
-def _without_standardizing(relative: Powers) -> Powers:
+def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:
     """Return the plain transform, which takes 0 (Yeo-Johnson) or 1 (Box-Cox) to 0."""
     from scipy.special import boxcox
 
-    shift, power, origin, mean, *_ = relative
-    sign, zeros = np.where(origin < 0, -1.0, 1.0), np.zeros(len(power))
-    own, base = np.where(origin < 0, 2 - power, power), abs(origin) + shift
+    shift, power, origin = relative.shift, relative.power, relative.origin
+    own_power, base = np.where(origin < 0, 2 - power, power), abs(origin) + shift
     with np.errstate(over="ignore", invalid="ignore"):
-        fill = relative.fill + sign * boxcox(base, own) + base**own * mean
+        # A plain result is `offset + factor * y`, where y is the one relative to the origin.
+        offset, factor = np.where(origin < 0, -1, 1) * boxcox(base, own_power), base**own_power
+        fill = relative.fill + offset + factor * relative.mean
+        is_flat = factor * relative.std < _LEAST_SPREAD * abs(offset)
+    if (is_flat & (relative.min < relative.max)).any() and not inputs.lags:
+        warnings.warn(
+            "without standardizing, the power leaves a column's results so close that float64 "
+            "can hardly tell them apart, nor turn them back; leave standardize on",
+            stacklevel=2,
+        )
+    zeros = np.zeros(len(power))
     origin, mean, std, fill = map(read_only, (zeros + 1 - shift, zeros, zeros + 1, fill))
     return relative._replace(origin=origin, mean=mean, std=std, fill=fill)
 

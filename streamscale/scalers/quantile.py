@@ -22,12 +22,15 @@ class RankRecipe(NumericRecipe):
     def mapping(self, statistic: QuantileSketches, inputs: Inputs) -> RankMapping:
         width = inputs.features.width
         starts, values, at, between = statistic.knots(width)
-        up_to, sizes = np.append(0, (at + between).cumsum()), np.diff(starts)
-        # Among n values, the ranks go from 0 to n - 1.
-        last_rank = np.maximum(np.diff(up_to[starts]) - 1, 1).repeat(sizes)
-        high = up_to[1:] - 1 - up_to[starts[:-1]].repeat(sizes)
+        # The knots of all slots lie end to end, so one running count of values serves them all.
+        running, n_knots = np.append(0, (at + between).cumsum()), np.diff(starts)
+        in_earlier_slots, in_own_slot = running[starts[:-1]], np.diff(running[starts])
+        # Among n values, the ranks go from 0 to n - 1. The ties at a knot span from low to high.
+        last_rank = np.maximum(in_own_slot - 1, 1).repeat(n_knots)
+        high = running[1:] - 1 - in_earlier_slots.repeat(n_knots)
+        low = high - at + 1
         fill = statistic.describe(width).others["median"] if self.impute else np.full(width, np.nan)
-        arrays = starts, values, (high - at + 1) / last_rank, high / last_rank, fill
+        arrays = starts, values, low / last_rank, high / last_rank, fill
         return RankMapping(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
 
 

@@ -44,8 +44,8 @@ class Counts(NamedTuple):
     def array(self) -> Floats:
         return np.fromiter(self.of.values(), np.float64, len(self.of))
 
-    def plus(self, other: "Counts") -> "Counts":
-        """Return the sum of both. This one's dict of counts is changed, and may be used again."""
+    def absorb(self, other: "Counts") -> "Counts":
+        """Add the other's counts to this one's dict, in place. Return it with the new totals."""
         old = np.fromiter(map(self.of.get, other.of, repeat(0.0)), np.float64, len(other.of))
         self.of.update(zip(other.of, (old + other.array()).tolist(), strict=True))
         # A word that was a category on either side has a count, and so must stay one.
@@ -126,7 +126,7 @@ class CategoryCounts(Statistic):
                     return error
                 if is_short:
                     rollback.add(_restoring_counts(total.of, list(new.of)))
-                total = total.plus(new).bounded()
+                total = total.absorb(new).bounded()
             return total
 
         tasks = list(zip(block, match.slots.tolist(), strict=True))
@@ -143,7 +143,7 @@ class CategoryCounts(Statistic):
     def merge(self, other: Self, match: Match, names: Names) -> None:
         self.reserve(match, 0)
         for theirs, slot in zip(other.columns, match.slots.tolist(), strict=False):
-            self.columns[slot] = self.columns[slot].plus(theirs).bounded()
+            self.columns[slot] = self.columns[slot].absorb(theirs).bounded()
         self._rows += other.rows
 
     def export(self, width: int) -> Document:

@@ -45,7 +45,8 @@ def cells_for(statistic: NumericStatistic) -> tuple[NumericStatistic, int]:
 class _SharedSketches(QuantileSketches):
     def _most_knots(self, width: int) -> int:
         each = max(_KNOTS_OF_ALL_CELLS // max(width, 1), _FEWEST_KNOTS)
-        return min(1 << each.bit_length() - 1, MOST_KNOTS)
+        # Rounded down to a power of two, it shrinks only when the cells have doubled.
+        return min(2 ** (each.bit_length() - 1), MOST_KNOTS)
 
 
 class CellRings(NamedTuple):
@@ -72,9 +73,16 @@ class CellRings(NamedTuple):
 
 
 def _ring_of(rings: CellRings, cell: int) -> Ring:
-    table, _, rows, values, weights, head, stretch, place = rings
-    own = rows[cell], values[cell], weights[cell], head[cell], stretch[cell], place[cell]
-    return Ring(table[cell : cell + 1], own[0], own[1], own[2], own[3], own[4], own[5])
+    """Return one cell's window, as views of the stacked arrays."""
+    return Ring(
+        rings.table[cell : cell + 1],
+        rings.own_rows[cell],
+        rings.values[cell],
+        rings.weights[cell],
+        rings.head[cell],
+        rings.after_stretch[cell],
+        rings.after_place[cell],
+    )
 
 
 _ring = helper(_ring_of)
@@ -165,7 +173,8 @@ def _learn_by_row(
 ) -> tuple[int, int]:
     for row in range(len(matrix)):
         group, weight = rows.codes[row], rows.weights[row]
-        arrays.rows[0] = rows.clocks[group]  # A statistic that forgets reads the time there.
+        # A statistic that forgets takes its row count for the time, so give it the group's own.
+        arrays.rows[0] = rows.clocks[group]
         position = _learn_row(arrays, matrix[row], rows.cells[group], staged, weight)
         if position != NONE:
             return row, position

@@ -78,7 +78,8 @@ class GroupStatistic(Statistic):
         self.keys, counted = keys, codes if weights is None else codes[weights > 0]
         label_rows = np.bincount(counted, minlength=len(labels))
         self._grow(rollback, list(compress(labels, label_rows.tolist())), own)
-        # Two labels may be one group, and a label of no row that counts may be none.
+        # The chunk may list a group twice, for two spellings. It may also list one that has no row
+        # of any weight, and so no number. Any real group can stand in for that one.
         groups = numbers_of(labels, self.groups)
         groups, places = np.unique(np.where(label_rows, groups, groups.max()), return_inverse=True)
         rows = np.bincount(places, label_rows).astype(np.int64)
@@ -128,6 +129,7 @@ class GroupStatistic(Statistic):
         if len(self.groups) < 2:
             return self
         labels, codes, _ = self.keys.of(row, has_met_keys=True)
+        # For an unseen group, keep any other one: a view of no groups would refuse nothing.
         group = labels[codes[0]] if labels[codes[0]] in self.groups else next(iter(self.groups))
         view, start = copy.copy(self), self.groups[group] * self.columns.width
         view.groups, view.cells = {group: 0}, copy.copy(self.cells)

@@ -125,9 +125,12 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         if weights is not None and repeats != 1:
             weights = as_weights(weights.repeat(repeats), chunk.n_rows)
         if call == "fit" and block.names is not None:
-            present = set(block.names)
-            if absent := [name for name in checked.columns or () if name not in present]:
-                raise DataError(f"columns lists {listing(absent)}, which the data does not have")
+            _refuse_absent("columns", checked.columns or (), block.names)
+            _refuse_absent("a step", checked.schema.named_features, block.names)
+        # A dict may lack any key, and a file's reader has taken the excluded columns out already.
+        is_whole = call == "fit" or (chunk.is_ordered and not state.statistic.rows)
+        if is_whole and chunk.names and not isinstance(chunk, Table):
+            _refuse_absent("exclude", checked.schema.passthrough, chunk.names)
         if self._has_rows_to_learn(block, weights, is_fit=call == "fit"):
             keeps_layout = call == "learn_one" or chunk.names is None or checked.columns is None
             layout = state.layout if keeps_layout else layout_of(chunk.names or (), checked)
@@ -226,6 +229,12 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         with contextlib.suppress(SettingsError):  # `fit` reports it.
             tags.input_tags.sparse = self._settings().sparse_error is None
         return tags
+
+
+def _refuse_absent(setting: str, names: Names, present: Names) -> None:
+    if names and (absent := set(names) - set(present)):
+        misspelt = listing(filter(absent.__contains__, names))
+        raise DataError(f"{setting} lists {misspelt}, which the data does not have")
 
 
 def _sparse_error(recipe: Recipe, owner: str) -> str | None:

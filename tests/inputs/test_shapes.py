@@ -41,3 +41,11 @@ def test_a_named_series_is_one_column(kind, series):
     assert (type(result), result.name, *scaler.feature_names_in_) == (type(series), "x", "x")
     assert_array_equal(result, kind.make().fit_transform(series.to_frame())["x"])
     assert list(getattr(result, "index", [7, 8, 9])) == [7, 8, 9]
+
+
+@pytest.mark.parametrize("index", [[0, 1], ["ann", "bo"]], ids=str)
+def test_a_row_of_a_frame_is_not_taken_for_a_column(index):
+    frame = pd.DataFrame({"x": [1.0, 2.0], "y": [3.0, 5.0]}, index)
+    with pytest.raises(ss.DataError, match=r"could be a row or a column.*to_dict"):
+        ss.StandardScaler().partial_fit(frame.iloc[0])
+    assert ss.StandardScaler().fit(frame.rename_axis("name")["y"]).mean_ == 4

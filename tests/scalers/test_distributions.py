@@ -156,3 +156,9 @@ def test_impute_gives_the_mean_of_the_powers_results(standardize):
 def test_a_bad_setting_is_named(make, setting):
     with pytest.raises(ss.SettingsError, match=setting):
         make(**{setting: "gauss"}).fit([[1.0]])
+
+
+def test_results_too_close_for_float64_get_a_warning():
+    years = np.array([[1950, 1951, 1952, 1955, 1959, 1966, 1982, 2021]]).T
+    with pytest.warns(UserWarning, match="leave standardize on"):
+        ss.PowerTransformer(standardize=False).fit_transform(years)

@@ -95,6 +95,21 @@ def test_a_change_among_thousands_of_categories_is_found():
     assert drifted(encoder.drift(words(shares / shares.sum(), 50_000, 1))) == ["x"]
 
 
+@pytest.mark.parametrize("value", [0, 700, 1999])
+def test_thousands_of_categories_that_turn_into_one_are_drift(value):
+    encoder = ss.OrdinalEncoder().fit(words(np.full(2000, 1 / 2000), 50_000, 0))
+    assert drifted(encoder.drift(pd.DataFrame({"x": [value] * 2000}))) == ["x"]
+
+
+@pytest.mark.parametrize("shape", ["exponential", "lognormal"])
+@pytest.mark.parametrize(("old", "new"), [(50, 1), (500, 2), (500, 10), (5, 200)])
+def test_skewed_groups_with_few_rows_raise_no_false_alarm(shape, old, new):
+    draw = getattr(np.random.default_rng(0), shape)
+    for _ in range(5):
+        before, after = (machines(0, n).assign(heat=draw(size=200 * n)) for n in (old, new))
+        assert drifted(ss.GroupedScaler(by="machine").fit(before).drift(after)) == []
+
+
 @with_a_sketch
 @pytest.mark.parametrize(("old", "new"), [(20, 20), (30, 1000), (1000, 10)])
 def test_small_samples_of_a_shape_rarely_raise_a_false_alarm(make, old, new):

@@ -1,5 +1,8 @@
 """What is particular to the encoders: what a category is, which are kept, and their names."""
 
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -29,6 +32,15 @@ def names_of(encoder):
         ([7, 7.0, "7", " 7", "7.0", np.int8(7)], 7),
         ([True, "true", "TRUE"], True),
         (["a", " a"], "a"),
+        ([1.5, "1.50", Decimal("1.500")], 1.5),
+        ([1e-5, "0.00001", "1e-05"], 1e-5),
+        ([0, -0.0, "-0", "0.00"], 0),
+        ([b"a", "a"], "a"),
+        ([timedelta(days=1, seconds=5), pd.Timedelta("1D5s")], "1 day, 0:00:05"),
+        ([datetime(2031, 1, 2, 3), "2031-01-02T03:00:00.000"], "2031-01-02 03:00:00"),
+        ([date(2031, 1, 2), pd.Timestamp("2031-01-02"), "2031-01-02 00:00:00"], "2031-01-02"),
+        (["2031-01-02T03:00:00Z", "2031-01-02 04:00:00+01:00"], "2031-01-02 03:00:00+00:00"),
+        ([time(3), "03:00:00.000000"], "03:00:00"),
     ],
     ids=repr,
 )
@@ -55,6 +67,32 @@ def test_booleans_become_one_column_under_their_own_name():
     encoder = ss.OneHotEncoder().fit(rows_of([True, "false"]))
     assert encoder.transform(rows_of(["True", False])) == rows_of([1, 0])
     assert encoder.inverse_transform(rows_of([1, 0])) == rows_of([True, False])
+
+
+@each_encoder
+def test_ones_and_zeros_count_as_the_booleans_that_were_learned(make):
+    encoder = make().fit(rows_of([True, False]))
+    assert encoder.transform(rows_of([1, 0])) == encoder.transform(rows_of([True, False]))
+
+
+def test_a_decimal_comma_makes_no_other_category(tmp_path):
+    (tmp_path / "a.csv").write_text("x;n\n1,50;0,1\n2;0,2\n1,5 l;0,3\n")
+    encoder = ss.fit_file(tmp_path / "a.csv", ss.OneHotEncoder(columns=["x"]))
+    assert names_of(encoder) == ["x=1,5 l", "x=1.5", "x=2"]
+
+
+@each_encoder
+def test_other_comes_back_beside_numbers_as_text_in_polars(make):
+    frame = pl.DataFrame({"x": [7, 7, 8, None]})
+    encoder = make(min_frequency=2).fit(frame)
+    back = encoder.inverse_transform(encoder.transform(frame))
+    assert back["x"].to_list() == ["7", "7", "(other)", None]
+
+
+def test_a_word_that_was_learned_as_missing_stays_so(tmp_path):
+    (tmp_path / "a.csv").write_text("x,n\nunknown,1\nAT,2\nDE,3\n")
+    encoder = ss.fit_file(tmp_path / "a.csv", ss.OneHotEncoder(columns=["x"]), na=["unknown"])
+    assert encoder.transform_one({"x": "unknown"})["x=(missing)"] == 1
 
 
 @pytest.mark.parametrize(

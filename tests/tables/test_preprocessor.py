@@ -16,6 +16,7 @@ WHOLE = table(100).assign(
     id=[f"c{row}" for row in range(100)],
     day=pd.date_range("2031-01-01", periods=100),
     written_day="2031-01-05",
+    month=pd.period_range("2031-01", periods=100, freq="M"),
     vip=np.arange(100) % 3 == 0,
     churned=np.arange(100) % 2,
 )
@@ -34,6 +35,7 @@ def test_the_summary_says_what_became_of_each_column_and_why():
         "id": ("passthrough", "hardly repeats"),
         "day": ("passthrough", "dates"),
         "written_day": ("passthrough", "dates"),
+        "month": ("passthrough", "dates"),
         "churned": ("passthrough", "excluded"),
     }
     result = prep.transform(WHOLE)
@@ -101,9 +103,41 @@ def test_parts_that_disagree_on_a_columns_kind_do_not_merge():
         ss.merge(ss.Preprocessor().fit([{"x": value}]) for value in (1, "a"))
 
 
-def test_a_column_that_a_step_names_must_exist():
-    with pytest.raises(ss.DataError, match="a step names 'incme'"):
-        ss.Preprocessor([ss.RobustScaler(columns=["incme"])]).partial_fit(table())
+@pytest.mark.parametrize(
+    "settings", [{"steps": [ss.OneHotEncoder(columns=["twon"])]}, {"exclude": ["twon"]}], ids=str
+)
+def test_a_column_that_a_setting_names_must_exist(settings):
+    with pytest.raises(ss.DataError, match="'twon', which the data does not have"):
+        ss.Preprocessor(**settings).partial_fit(table())
+    with pytest.raises(ss.DataError, match="'twon', which the data does not have"):
+        ss.Preprocessor(**settings).fit(table().to_dict("records"))
+
+
+def test_a_frozen_default_must_know_the_columns_that_fall_to_it():
+    frozen = ss.StandardScaler().fit(table()[["heat"]]).freeze()
+    with pytest.raises(ss.DataError, match="frozen StandardScaler never learned 'income'"):
+        ss.Preprocessor(numeric=frozen).fit(table())
+    assert ss.Preprocessor([frozen]).fit(table()).summary().loc["income", "is_feature"]
+
+
+def test_a_column_cannot_be_excluded_once_it_is_learned():
+    prep = ss.Preprocessor().fit(table()).set_params(exclude=["heat"])
+    with pytest.raises(ss.SettingsError, match="'heat' was learned before it was excluded"):
+        prep.transform(table())
+
+
+def test_drift_says_so_if_every_column_passes_through():
+    ids = WHOLE[["id", "day"]]
+    with pytest.raises(ss.DataError, match="every column passes through"):
+        ss.Preprocessor().fit(ids).drift(ids)
+
+
+def test_letters_among_digits_in_a_file_get_a_remedy_that_works(tmp_path):
+    (path := tmp_path / "a.csv").write_text("grade,n\n" + "1,1\n2,2\n" * 5 + "A,3\n")
+    with pytest.raises(ss.DataError, match="add --method onehot:grade"):
+        ss.fit_file(path, ss.Preprocessor())
+    prep = ss.fit_file(path, ss.Preprocessor([ss.OneHotEncoder(columns=["grade"])]))
+    assert prep.get_feature_names_out().tolist() == ["grade=1", "grade=2", "grade=A", "n"]
 
 
 @pytest.mark.parametrize(
