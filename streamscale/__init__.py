@@ -14,13 +14,14 @@ _NAMES_BY_MODULE = {
     "encoders.onehot": ["OneHotEncoder"],
     "encoders.ordinal": ["OrdinalEncoder"],
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
+    "jobs.evaluate": ["evaluate_file"],
     "jobs.fit": ["fit_file"],
     "jobs.predict": ["predict_file"],
     "jobs.read": ["read_chunks"],
     "jobs.train": ["train_file"],
     "jobs.transform": ["transform_file"],
-    "models.layer": ["SingleLayer"],
-    "models.scaled": ["ScaledClassifier"],
+    "models.layer": ["LinearRegression", "SingleLayer", "SoftmaxRegression"],
+    "models.scaled": ["ScaledClassifier", "ScaledRegressor"],
     "saving": ["from_dict", "load"],
     "scalers.grouped": ["GroupedScaler"],
     "scalers.maxabs": ["MaxAbsScaler"],
@@ -43,13 +44,17 @@ if _TYPE_CHECKING:
     from streamscale.errors import NotFittedError as NotFittedError
     from streamscale.errors import SettingsError as SettingsError
     from streamscale.errors import StreamscaleError as StreamscaleError
+    from streamscale.jobs.evaluate import evaluate_file as evaluate_file
     from streamscale.jobs.fit import fit_file as fit_file
     from streamscale.jobs.predict import predict_file as predict_file
     from streamscale.jobs.read import read_chunks as read_chunks
     from streamscale.jobs.train import train_file as train_file
     from streamscale.jobs.transform import transform_file as transform_file
+    from streamscale.models.layer import LinearRegression as LinearRegression
     from streamscale.models.layer import SingleLayer as SingleLayer
+    from streamscale.models.layer import SoftmaxRegression as SoftmaxRegression
     from streamscale.models.scaled import ScaledClassifier as ScaledClassifier
+    from streamscale.models.scaled import ScaledRegressor as ScaledRegressor
     from streamscale.saving import from_dict as from_dict
     from streamscale.saving import load as load
     from streamscale.scalers.grouped import GroupedScaler as GroupedScaler

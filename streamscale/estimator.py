@@ -244,8 +244,14 @@ def _cloned(setting: Any) -> Any:
 def describe(estimator: Estimator[Any, Any], *, with_columns: bool = False) -> str:
     """Name the class and its changed settings, without `columns` unless that is asked for."""
     changed = [
-        f"{name}={getattr(estimator, name)!r}"
-        for name, default in defaults_of(type(estimator)).items()
-        if repr(getattr(estimator, name)) != repr(default) and (with_columns or name != "columns")
+        f"{name}={value!r}"
+        for name, value in changed_settings(estimator).items()
+        if with_columns or name != "columns"
     ]
     return f"{estimator}({', '.join(changed)})"
+
+
+def changed_settings(estimator: Estimator[Any, Any]) -> dict[str, Any]:
+    """Return the settings that differ from their defaults."""
+    defaults, given = defaults_of(type(estimator)), estimator.get_params(deep=False)
+    return {name: value for name, value in given.items() if repr(value) != repr(defaults[name])}

@@ -22,6 +22,10 @@ class _NewerFormatError(DataError):
 
 
 class Saveable(Estimator[_Settings, _State]):
+    # These are saved only if they were changed, so that a release from before they existed can
+    # still open the file.
+    _later_settings: frozenset[str] = frozenset()
+
     @abc.abstractmethod
     def _restore(self, saved: Document) -> _State:
         """Return the state that `State.export` described, refusing what is impossible."""
@@ -41,7 +45,11 @@ class Saveable(Estimator[_Settings, _State]):
             "format": storage.FORMAT,
             "version": storage.VERSION,
             "class": type(self).__name__,
-            "settings": self.get_params(deep=False),
+            "settings": {
+                name: value
+                for name, value in self.get_params(deep=False).items()
+                if name not in self._later_settings or value != defaults_of(type(self))[name]
+            },
             "frozen": self._frozen,
             "state": None if self._state is None else self._state.export(),
             "extras": extras_of(self),

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 class Schema:
     """The columns that an estimator or a job wants from a frame, a file or a topic.
 
-    Numeric columns are delivered as floats. Categories, keys and the target are delivered as they
-    were written. Every other column passes through.
+    Numeric columns are delivered as floats. Categories, keys, the target and the weight are
+    delivered as they were written. Every other column passes through.
     """
 
     # None leaves the choice to the data: every column of numbers that has no other use.
@@ -24,12 +24,17 @@ class Schema:
     takes_text: bool = False  # Every column of text that has no other use is categorical too.
     always_numeric: tuple[Hashable, ...] = ()  # These are numeric even though `numeric` is None.
     among: tuple[Hashable, ...] | None = None  # The data may choose only among these columns.
+    weight: Hashable | None = None  # This column says how much each row counts in training.
+
+    @property
+    def supervision(self) -> tuple[Hashable, ...]:
+        """The target and the weight, of which each may be absent."""
+        return tuple(name for name in (self.target, self.weight) if name is not None)
 
     @property
     def verbatim(self) -> tuple[Hashable, ...]:
         """The named columns that are delivered as they were written."""
-        target = () if self.target is None else (self.target,)
-        return tuple(dict.fromkeys([*self.categorical, *self.keys, *target]))
+        return tuple(dict.fromkeys([*self.categorical, *self.keys, *self.supervision]))
 
     @property
     def is_open(self) -> bool:

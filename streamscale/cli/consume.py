@@ -8,9 +8,8 @@ from typing import Any
 
 import click
 
-import streamscale as ss
 from streamscale.cli import flags
-from streamscale.cli.methods import scaler_from
+from streamscale.cli.methods import layer_from, scaler_from
 from streamscale.errors import SettingsError, file_error
 
 _seconds = functools.partial(click.option, type=float, metavar="SECONDS")
@@ -42,32 +41,39 @@ def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
 
 def _estimator(model: str | None, values: flags.Values) -> Any:
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
+    task = flags.task.take(values)
     columns, trains = values.pop("columns"), values["target"] is not None
     if model is not None:
-        if scaling or learning or columns:
+        if scaling or learning or task or columns:
             raise SettingsError("--model has its own features and settings; give no others")
         if not trains and values["output_topic"] is None:
             raise SettingsError("--model needs --output-topic to serve, or --target to train on")
         return model
     if values["output_topic"] is not None:
         raise SettingsError("--output-topic needs --model FILE, the saved scaler or model to serve")
-    if learning and not trains:
-        name = next(iter(learning)).replace("_", "-")
+    if (learning or task) and not trains:
+        name = next(iter(learning | task)).replace("_", "-")
         raise SettingsError(f"--{name} applies only to training; give --target")
     scaler = scaler_from(scaling).set_params(columns=columns)
-    return ss.ScaledClassifier(scaler, ss.SingleLayer(**learning)) if trains else scaler
+    if not trains:
+        return scaler
+    from streamscale.models.tasks import model_for
+
+    kind = task.pop("task", None)
+    return model_for(kind, scaler, layer_from(kind, scaler, learning), **task)
 
 
 @flags.learning
 @flags.scaling
 @flags.choosing
+@flags.task
 @click.command(context_settings={"allow_extra_args": True})
 @click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
 @click.option("--topic", required=True, metavar="NAME", help="The topic of JSON records to read.")
 @click.option("--group", required=True, metavar="NAME", help="The consumer group.")
 @click.option("--state-dir", required=True, metavar="DIR", help="The folder of the checkpoints.")
 @click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
-@click.option("--target", metavar="FIELD", help="Train a model; this field has the two labels.")
+@click.option("--target", metavar="FIELD", help="Train a model to predict this field.")
 @click.option("--model", metavar="FILE", help="A scaler or model to serve, or a model to train on.")
 @click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
 @click.option(

@@ -1,5 +1,6 @@
-"""Groups of flags that several commands share."""
+"""The flags that several commands share."""
 
+import contextlib
 import csv
 import functools
 import itertools
@@ -76,6 +77,10 @@ def _count_or_share(context: click.Context, option: click.Parameter, text: str |
     return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
 
 
+def _number_or_auto(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "auto") else click.FLOAT(text, option)
+
+
 def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     try:
         return None if text is None else tuple(map(float, text.split(",")))
@@ -111,6 +116,22 @@ def _threads(context: click.Context, option: click.Parameter, count: int | None)
         streamscale.set_threads(count)
         os.environ["POLARS_MAX_THREADS"] = str(count)
 
+
+def reporting(
+    values: Values, data: list[str], saved: str | None = None
+) -> contextlib.AbstractContextManager[Any]:
+    """Take out --report, and return a context that gives a `Report`, or None without the flag."""
+    if (path := values.pop("report")) is None:
+        return contextlib.nullcontext()
+    from streamscale.report import reporting
+
+    return reporting(path, data, test=values.get("test"), saved=saved, output=values.get("output"))
+
+
+data = click.argument("data", nargs=-1, required=True)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+report = click.option("--report", metavar="FILE.html", help="Write a page of tables and plots.")
+output = functools.partial(click.option, "-o", "--output", metavar="FILE")
 
 threads: Callable[[Any], Any] = click.option(
     "--threads",
@@ -195,10 +216,30 @@ scaling = Group(
     flag("--impute", is_flag=True, help="Scale a missing value as the column's centre."),
 )
 
+task = Group(
+    flag(
+        "--task",
+        type=click.Choice(["binary", "multiclass", "regression"]),
+        help="Predict one of two labels, one of several, or a number. [default: binary]",
+    ),
+    flag(
+        "--positive",
+        metavar="LABEL",
+        help="Of two labels, give this one's probability. [default: the one that sorts last]",
+    ),
+    number("--threshold", "P", "Predict the positive label above this probability. [default: 0.5]"),
+)
+
 learning = Group(
     number("--learning-rate", "RATE", "The step size. [default: 0.3]"),
     flag("--optimizer", type=click.Choice(["adagrad", "sgd"]), help="[default: adagrad]"),
-    number("--l2", "STRENGTH", "The L2 penalty. [default: 0]"),
+    flag(
+        "--l2",
+        callback=_number_or_auto,
+        metavar="STRENGTH",
+        help="The L2 penalty, or 'auto' for one that fades as the rows grow in number. "
+        "[default: auto, but 0 for two labels without categories]",
+    ),
     flag("--init", type=click.Choice(["zeros", "ones"]), help="First weights. [default: zeros]"),
     flag("--seed", "--random-state", "random_state", type=int, metavar="N", help="[default: 42]"),
 )

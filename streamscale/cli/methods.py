@@ -1,4 +1,4 @@
-"""The transformer that `--method`, `--by` and the settings' flags describe."""
+"""The transformer and the layer that the flags describe."""
 
 import inspect
 from typing import Any
@@ -46,6 +46,14 @@ def scaler_from(given: Values) -> Any:
         numeric=transformer(numeric),
         categorical="passthrough" if categorical is None else transformer(categorical),
     )
+
+
+def layer_from(task: str | None, scaler: Any, given: Values) -> Any:
+    """Return the layer that a model has by default, with the settings that were given."""
+    from streamscale.models.scaled_base import default_layer
+    from streamscale.models.tasks import LAYER_OF_TASK
+
+    return default_layer(LAYER_OF_TASK[task or "binary"], scaler).set_params(**given)
 
 
 def _the_one(methods: list[str]) -> str | None:

@@ -13,13 +13,15 @@ import click
 from streamscale.cli.commands import commands
 from streamscale.cli.consume import consume
 from streamscale.cli.flags import with_clip_settled
+from streamscale.cli.model_commands import evaluate, predict, train
 from streamscale.errors import SettingsError, StreamscaleError, log
 
 BAD_DATA, BAD_USAGE = 1, 2
 
 _CLEAN_UP_SECONDS = 10
 
-commands.add_command(consume)
+for command in train, evaluate, predict, consume:
+    commands.add_command(command)
 
 
 def _discard(stream: TextIO) -> None:

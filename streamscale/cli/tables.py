@@ -10,12 +10,10 @@ from streamscale.files.wording import printable, width_of
 
 if TYPE_CHECKING:
     from streamscale.inputs.overview import Overview
-    from streamscale.jobs.train import Training
 
-_MOST_EPOCH_LINES = 20
 _WIDEST_NAME = 60
 _MOST_CALM_GROUPS = 40
-_TEXT_FIELDS = ("group", "name", "method", "reason", "top")
+_TEXT_FIELDS = ("class", "group", "name", "method", "reason", "top")
 _DRIFT_FORMATS = {
     "shift": "+.2f",
     "spread_ratio": ".2f",
@@ -68,12 +66,13 @@ def _print_records(rows: list[dict[str, Any]]) -> None:
     print_table(["column" if key == "name" else key for key in keys], cells, texts)
 
 
+def with_finite_numbers(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a record with None for the numbers that JSON does not have."""
+    return {k: None if type(v) is float and not math.isfinite(v) else v for k, v in record.items()}
+
+
 def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return records with None for the numbers that JSON does not have."""
-    return [
-        {k: None if type(v) is float and not math.isfinite(v) else v for k, v in row.items()}
-        for row in rows
-    ]
+    return list(map(with_finite_numbers, rows))
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
@@ -83,29 +82,57 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
     is_model, has_learned = hasattr(type(estimator), "w"), is_fitted(estimator)
     is_frozen, layer = getattr(scaler, "frozen", False), getattr(estimator, "layer_", estimator)
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
-    rows = _records_of(scaler) if has_learned and hasattr(scaler, "summary") else []
+    has_scaler = not (is_model and scaler is estimator)
+    rows = _records_of(scaler) if has_learned and has_scaler else []
     steps = [(step, _records_of(step)) for step in getattr(scaler, "steps_", ())]
     weights: list[dict[str, Any]] = []
     if has_learned and is_model:
-        facts |= {"classes": estimator.classes_.tolist(), "bias": estimator.b}
-        rows, weights = _with_weights(rows, layer)
+        facts |= _facts_of_model(estimator)
+        rows, weights = _with_weights(rows, estimator)
     if as_json:
         settings = _settings_of(scaler) if has_learned else {}
         facts |= {"settings": settings, "columns": _finite(rows)}
         if steps:
             facts["steps"] = [{"class": str(step), "columns": _finite(own)} for step, own in steps]
-        return print_json(facts | ({"weights": weights} if weights else {}))
+        return print_json(facts | ({"weights": _finite(weights)} if weights else {}))
     state = "frozen" if is_frozen else "not frozen" if has_learned else "nothing learned"
-    if not (is_model and has_learned and scaler is estimator):
+    if has_scaler or not has_learned:
         click.echo(f"{describe(scaler)}, {state}")
-    if "classes" in facts:
-        labels = ", ".join(map(_text, facts["classes"]))
-        click.echo(f"{layer!r}, classes {labels} (the last is positive), bias {estimator.b:.6g}")
+    if "bias" in facts:
+        click.echo(f"{describe(layer)}, {_in_words(facts)}")
     titled = [(f"\n{describe(step)}", own) for step, own in steps]
     for title, records in ("", rows), *titled, ("\nWeights", weights):
         if records:
             click.echo(title)
             _print_records(records)
+
+
+def _facts_of_model(model: Any) -> dict[str, Any]:
+    from streamscale.models.classifier import Classifier, decision_of
+
+    bias = model.b if isinstance(model.b, float) else model.b.tolist()
+    if not isinstance(model, Classifier):
+        return {"bias": bias}
+    decision = decision_of(model)
+    facts = {"classes": list(decision.classes), "bias": bias}
+    if decision.is_binary:
+        facts |= {"positive": decision.classes[decision.positive], "threshold": decision.threshold}
+    return facts
+
+
+def _in_words(facts: dict[str, Any]) -> str:
+    classes, biases = facts.get("classes"), facts["bias"]
+    bias = ", ".join(f"{one:.6g}" for one in (biases if isinstance(biases, list) else [biases]))
+    if classes is None:
+        return f"bias {bias}"
+    labels = ", ".join(map(_text, classes))
+    if isinstance(biases, list):
+        return f"classes {labels}, biases {bias}"
+    above = "" if facts["threshold"] == 0.5 else f" above {facts['threshold']:g}"
+    if facts["positive"] == classes[-1]:
+        return f"classes {labels} (the last is positive{above}), bias {bias}"
+    roles = f"the first is positive{above}, and the weights speak for the last"
+    return f"classes {labels} ({roles}), bias {bias}"
 
 
 def _records_of(scaler: Any) -> list[dict[str, Any]]:
@@ -126,38 +153,20 @@ def _settings_of(estimator: Any) -> Any:
     return {name: plain(value) for name, value in estimator.get_params(deep=False).items()}
 
 
-def _with_weights(rows: list[dict[str, Any]], layer: Any) -> tuple[list[Any], list[Any]]:
+def _with_weights(rows: list[dict[str, Any]], model: Any) -> tuple[list[Any], list[Any]]:
     """Put each weight beside its column or, if they do not pair up, in a table of their own."""
-    from streamscale.estimator import features_of
+    from streamscale.models.model import weights_of
 
-    pairs = zip(features_of(layer).labels(), layer.w.tolist(), strict=True)
-    weights = {name: {"name": name, "weight": weight} for name, weight in pairs}
+    overview = weights_of(model)
+    weights = overview.records()
+    if overview.groups is not None:
+        return rows, [{"class": record.pop("group")} | record for record in weights]
     if any("group" in row or "mean" not in row for row in rows):
-        return rows, list(weights.values())
+        return rows, weights
     by_name = {row["name"]: row for row in rows}
-    return [by_name.get(name, {}) | weights.get(name, {}) for name in by_name | weights], []
-
-
-def print_training(training: "Training", as_json: bool) -> None:
-    from streamscale.models.classifier import history_of
-
-    classes, losses = training.model.classes_.tolist(), training.losses
-    if as_json:
-        facts = {key: value for key, value in vars(training).items() if key != "model"}
-        return print_json(facts | {"classes": classes, "losses": losses})
-    epochs = history_of(training.model).last_calls().tolist()
-    step = math.ceil(len(losses) / _MOST_EPOCH_LINES)
-    shown = sorted({0, *range(step - 1, len(losses), step), len(losses) - 1})
-    print_table(["epoch", "loss"], [[epochs[index], f"{losses[index]:.6f}"] for index in shown])
-    if training.confusion is None:
-        click.echo("\nNo rows were scored; pass --holdout 0.2 or --test FILE to get accuracy.")
-        return
-    click.echo(f"\nTest accuracy: {training.accuracy:.4f} on {training.test_rows:,} rows")
-    click.echo(f"Test log loss: {training.log_loss:.4f}\n")
-    print_table(
-        ["", *(f"predicted {label}" for label in classes)],
-        [[f"actual {label}", *row] for label, row in zip(classes, training.confusion, strict=True)],
-    )
+    for record in weights:
+        by_name[record["name"]] = by_name.get(record["name"], {}) | record
+    return list(by_name.values()), []
 
 
 def print_drift(table: "Overview", as_json: bool) -> None:

@@ -45,6 +45,7 @@ class TableStatistic(Statistic):
         self.parameters = self.steps = steps
         self.states = [step.frozen or TransformerState.empty(step.settings) for step in steps]
         self.forgets = any(state.statistic.forgets for _, state in self.learning())
+        self.takes_any_weight = all(s.statistic.takes_any_weight for _, s in self.learning())
         self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
         self.keys = tuple(dict.fromkeys(key for s in steps for key in s.settings.schema.keys))
         self.named = [name for s in steps if s.kind is None for name in s.settings.columns or ()]

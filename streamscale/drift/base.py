@@ -1,7 +1,7 @@
 """The interface of every comparison, its thresholds, and the measures that all kinds share."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
+from streamscale.drift.distributions import Distributions
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.inputs.block import Chunk, Names
 from streamscale.inputs.features import Features
@@ -71,6 +72,10 @@ class Comparison(abc.ABC):
     @abc.abstractmethod
     def measures(self, limits: Thresholds) -> Overview:
         """Return `count`, `severity`, and the other fields that apply to this kind of column."""
+
+    @abc.abstractmethod
+    def distributions(self, name: Hashable, group: Hashable) -> Distributions | None:
+        """Return both sides of a row of the `measures`, or None if the new data lacks it."""
 
     def result(self, limits: Thresholds | None = None) -> Overview:
         with np.errstate(all="ignore"):

@@ -9,6 +9,7 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.drift import base
 from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
+from streamscale.drift.distributions import CategoryShares
 from streamscale.errors import DataError
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.features import Features
@@ -21,6 +22,7 @@ from streamscale.stats.categories import CategoryCounts, Counts
 _OWN_BINS, _SHARED_BINS = 100, 20
 # The last three bins are for what the bounded counts dropped, what is new, and what is missing.
 _DROPPED, _UNSEEN, _MISSING = range(_OWN_BINS + _SHARED_BINS, _OWN_BINS + _SHARED_BINS + 3)
+_MOST_DRAWN = 8
 
 
 class _Column:
@@ -72,6 +74,19 @@ class CategoryComparison(Comparison):
             found |= {name: statistic.columns[slot] for name, slot in slots if slot >= 0}
         for name, column in self._columns.items():
             column.new = column.binned(found[name], sources[0].statistic.rows)
+
+    def distributions(self, name: Hashable, group: Hashable) -> CategoryShares:
+        column = self._columns[name]
+        shares = np.array([side / max(side.sum(), 1) for side in (column.old, column.new)])
+        labels = [label for label, place in column.bins.items() if place < _OWN_BINS]
+        # A category that was rare may be frequent now, so either side can earn it a row.
+        sizes = shares[:, : len(labels)].max(axis=0)
+        own = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_DRAWN]).tolist()
+        rows = [(labels[place], shares[:, place]) for place in own]
+        others = np.delete(shares[:, :_UNSEEN], own, axis=1).sum(axis=1)
+        rest = ("(others)", others), ("(new)", shares[:, _UNSEEN]), ("(missing)", shares[:, -1])
+        names, pairs = zip(*rows, *(row for row in rest if row[1].any()), strict=True)
+        return CategoryShares(list(names), *np.transpose(pairs))
 
     def measures(self, limits: Thresholds) -> Overview:
         columns, shape = self._columns.values(), (len(self._columns), _MISSING + 1)

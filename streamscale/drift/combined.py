@@ -1,8 +1,9 @@
 """Drift of a whole table, whose parts each compare their own columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from streamscale.drift.base import Comparison, Learned, Thresholds
+from streamscale.drift.distributions import Distributions
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.features import Features
 from streamscale.inputs.overview import Overview
@@ -22,6 +23,10 @@ class CombinedComparison(Comparison):
     def add_learned(self, others: Sequence[Learned]) -> None:
         for part in self._parts:
             part.add_learned(others)
+
+    def distributions(self, name: Hashable, group: Hashable) -> Distributions | None:
+        part = next((part for part in self._parts if name in part.names), None)
+        return None if part is None else part.distributions(name, group)
 
     def measures(self, limits: Thresholds) -> Overview:
         overview = Overview.stacked([part.measures(limits) for part in self._parts])

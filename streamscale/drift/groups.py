@@ -1,7 +1,7 @@
 """Drift of each group's own columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from streamscale.arrays import NONE, Floats
 from streamscale.drift import numeric
 from streamscale.drift.base import Comparison, Learned, Thresholds
 from streamscale.drift.categories import unseen_severity
+from streamscale.drift.distributions import Spread, Spreads
 from streamscale.drift.numeric import Sample
 from streamscale.errors import DataError, listing
 from streamscale.inputs.block import Chunk
@@ -93,6 +94,18 @@ class GroupComparison(Comparison):
         if not (n_unseen := self._rows - int(rows.sum())):
             return known
         return Overview.stacked([known, self._new_groups(n_unseen, limits)])
+
+    def distributions(self, name: Hashable, group: Hashable) -> Spreads | None:
+        groups, shown = sorted_groups(self._statistic.groups, self._statistic.groups)
+        if group not in shown:
+            return None
+        key = groups[shown.index(group)]
+        old, *new = (
+            Spread.of(one.cells, one.groups[key] * one.columns.width + slot, one.n_cells)
+            for one in (self._statistic, *self._sources)
+            if key in one.groups and (slot := one.columns.slots.get(name, NONE)) != NONE
+        )
+        return Spreads(old, new[0]) if new else None
 
     def _new_groups(self, n_unseen: int, limits: Thresholds) -> Overview:
         old, by, unseen = self._statistic, self._schema.keys, np.array([n_unseen / self._rows])

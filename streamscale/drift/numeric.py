@@ -1,6 +1,6 @@
 """Drift of numeric columns: in mean, spread and range, and with a sketch also in shape."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from streamscale.arrays import Floats, Ints
 from streamscale.drift import base
 from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
+from streamscale.drift.distributions import Spread, Spreads
 from streamscale.errors import DataError
 from streamscale.inputs.block import Block, Chunk
 from streamscale.inputs.features import Features, Match
@@ -107,6 +108,14 @@ class NumericComparison(Comparison):
         outside = self._outside if has_seen_rows else new.count_outside(self._old)
         shape = ks if self._statistic.has_sketches else None
         return Overview(self.names, measures_of(self._old, new, outside, shape, limits))
+
+    def distributions(self, name: Hashable, group: Hashable) -> Spreads | None:
+        slot = list(self.names).index(name)
+        old = Spread.of(self._statistic, slot, self._features.width)
+        for statistic, features in self._sources:
+            if (their_slot := base.slots_in(features, self._features)[slot]) >= 0:
+                return Spreads(old, Spread.of(statistic, their_slot, features.width))
+        return None
 
 
 def measures_of(

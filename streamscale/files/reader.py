@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.errors import CellError, DataError, brief, listing, log
-from streamscale.files import numbers
+from streamscale.files import numbers, reasons
 from streamscale.files.input_file import Batch, InputFile, name_key
 from streamscale.files.number_format import Kind
 from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.source import total_size
 from streamscale.files.wording import counted, with_value
-from streamscale.inputs import kinds
 from streamscale.inputs.block import Block
 from streamscale.inputs.table import Table
 from streamscale.schema import Schema
@@ -85,7 +84,7 @@ class Reader:
         self.names: list[Hashable] = []
         self.texts: list[Hashable] = []  # The columns of text that were picked as categories.
         self.others: list[str] = []
-        self._words: set[str] = set()  # Those of the others that could be categories.
+        self._reasons: dict[Hashable, str] = {}  # Why the others are no features.
         self._watched: dict[str, DataError | None] = {}  # With the first odd cell, if any.
         self._codes: set[Hashable] = set()
         self._first_name: str | None = None
@@ -133,7 +132,9 @@ class Reader:
         chosen, among = find_columns(file, named), self.schema.among
         names = [file.name_of(position) for position in range(len(file.header))]
         if both := [names[position] for position in chosen if position in left_out]:
-            raise DataError(f"{listing(both)} cannot be both a feature and the target")
+            is_weight = name_key(both[0]) == name_key(self.schema.weight)
+            role = "weight" if is_weight else "target"
+            raise DataError(f"{listing(both)} cannot be both a feature and the {role}")
         self.names = list(named) if self._keeps_names else [names[p] for p in chosen]
         candidates = (
             {} if among is None else dict(zip(find_columns(file, among), among, strict=True))
@@ -141,13 +142,17 @@ class Reader:
         counts, left_out = Counter(names), left_out | set(chosen)
         for position, name in enumerate(names) if self.schema.is_open else ():
             # An unnamed column is a row index or an artefact of a trailing separator.
-            if position in left_out or (file.has_header and not file.header[position].strip()):
+            if file.has_header and not file.header[position].strip():
+                self._reasons[name] = reasons.UNNAMED
+                continue
+            if position in left_out:
+                self._reasons[name] = reasons.EXCLUDED
                 continue
             if among is not None and position not in candidates:
                 continue
             kind, own_name = file.kind_of(position), candidates.get(position, name)
             if kind is Kind.UNKNOWN and counts[name] == 1:
-                self._watched[str(own_name)] = None
+                self._watched[str(own_name)], self._reasons[name] = None, reasons.UNDECIDED
             elif self._join(file, position, own_name, kind):
                 chosen.append(position)
                 if kind is Kind.CODE:
@@ -159,6 +164,7 @@ class Reader:
         if kind in (Kind.NUMBER, Kind.CODE):
             if self.schema.numeric is None:
                 self.names.append(name)
+            self._reasons[name] = reasons.NOT_CHOSEN
             return self.schema.numeric is None
         if kind is Kind.AMOUNT:
             _warn_of_units(file, name)
@@ -166,8 +172,8 @@ class Reader:
         is_category = kind is not Kind.DATE and (numbers.is_text(stored) or stored == "bool")
         if is_category and self.schema.takes_text:
             self.texts += [name] * (name not in self.texts)
-        elif is_category and kind is Kind.TEXT and _seems_categorical(file, position):
-            self._words.add(str(name))
+        else:
+            self._reasons[name] = reasons.for_other_than_numbers(file, position, kind, is_category)
         return is_category and self.schema.takes_text
 
     def _parts(self, file: InputFile, offset: int) -> Generator[Part]:
@@ -208,7 +214,9 @@ class Reader:
         cells = {name: places[name] for name in kept}
         if not schema.has_categories:
             return Part(file, batch, names, schema.by_position, cells)
-        used = sorted({*names, *kept} - {schema.target}, key=lambda name: places.get(name, -1))
+        used = sorted(
+            {*names, *kept} - {*schema.supervision}, key=lambda name: places.get(name, -1)
+        )
         return Part(file, batch, names, False, cells, used)
 
     def _watch_new_columns(
@@ -283,16 +291,27 @@ class Reader:
         """Return the columns that have had no value yet, and may still prove numeric."""
         return {name for name, odd_cell in self._watched.items() if odd_cell is None}
 
+    def _features(self) -> list[Hashable]:
+        return [*self.names, *self.schema.categorical, *self.texts]
+
+    def left_out(self, used: Sequence[Hashable] | None = None) -> dict[Hashable, str]:
+        """Return the columns that have no use, each with the reason. `used` is as for `report`."""
+        given, schema = self._features(), self.schema
+        kept = [*(given if used is None else used), *schema.keys, *schema.supervision]
+        taken, known = set(map(name_key, kept)), self._reasons | dict.fromkeys(given, reasons.IDS)
+        names = (name for name in [*self.others, *given] if name_key(name) not in taken)
+        return {name: known.get(name, reasons.NOT_CHOSEN) for name in names}
+
     def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
         """Say which columns were used, or fail if there were none. `used` has those that the
         estimator kept, if it chooses among what it is given."""
         schema = self.schema
-        given = [*self.names, *schema.categorical, *self.texts]
-        if not (used := given if used is None else used):
+        if not (used := self._features() if used is None else used):
             among = f" among {listing(self.others)}" if self.others else ""
             check = "check --delimiter and --skip-rows, or " if self._is_delimited else ""
             wanted = "usable" if schema.takes_text else "numeric"
-            hint = ", or encode text with --method onehot" if self._words else ""
+            has_words = reasons.WORDS in self._reasons.values()
+            hint = ", or encode text with --method onehot" if has_words else ""
             raise DataError(
                 f"{self._first_name} has no {wanted} column{among}; "
                 f"{check}name the columns with --columns{hint}"
@@ -303,23 +322,12 @@ class Reader:
             log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
         if schema.keys:
             log.info("Grouping by %s", listing(schema.keys))
-        taken = set(map(name_key, [*used, *schema.keys, *filter(None, [schema.target])]))
-        left = dict.fromkeys([*self.others, *given])
-        if others := [name for name in left if name_key(name) not in taken]:
+        if others := self.left_out(used):
             log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
-        if words := [name for name in others if name in self._words]:
+        if words := [name for name in others if others[name] == reasons.WORDS]:
             log.info(
                 "To encode the text in %s as categories, add --method onehot", listing(words, 4)
             )
-
-
-def _seems_categorical(file: InputFile, position: int) -> bool:
-    """Tell whether to advise encoding a column of text. For dates or ids, that would be wrong."""
-    if (sample := file.sample_of(position)) is None:
-        return True
-    cells = file.number_format.present(sample)
-    n_distinct, is_date = len(set(cells)), kinds.kind_of(cells, frozenset()) is kinds.Kind.DATE
-    return not (is_date or n_distinct == len(cells) > 0 or kinds.are_ids(n_distinct, len(cells)))
 
 
 def _warn_of_units(file: InputFile, name: Hashable) -> None:

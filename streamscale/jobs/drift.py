@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 
 from streamscale import storage
-from streamscale.drift.base import Thresholds
+from streamscale.drift.base import Comparison, Thresholds
 from streamscale.errors import DataError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
@@ -19,8 +19,8 @@ from streamscale.transformers.state import comparison_of, learned_by, mapping_of
 
 def drift_file(
     scaler: Transformer, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
-) -> Overview:
-    """Return the rows of the transformer's `drift`, with the worst first."""
+) -> tuple[Overview, Comparison]:
+    """Return the rows of the transformer's `drift`, with the worst first, and their source."""
     paths, comparison = expand(data), comparison_of(scaler)
     if len(paths) == 1 and storage.is_saved(paths[0]):
         comparison.add_learned(learned_by(common.scaler_of(paths[0])))
@@ -36,4 +36,4 @@ def drift_file(
     table = comparison.result(limits)
     # Severity levels off once every value is out of range, so the shift breaks ties.
     keys = [-abs(table.fields[key]) for key in ("shift", "severity") if key in table.fields]
-    return table.take(np.lexsort(keys).tolist())
+    return table.take(np.lexsort(keys).tolist()), comparison

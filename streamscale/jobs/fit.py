@@ -88,6 +88,7 @@ def reader_for(
     columns: common.Columns,
     exclude: common.Columns,
     target: str | None = None,
+    weight: str | None = None,
 ) -> Reader:
     """Return a reader of the features that the arguments, or else the scaler, call for."""
     own, chosen = schema_of(scaler), common.names_of(columns)
@@ -106,8 +107,9 @@ def reader_for(
         raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
     if target in own.verbatim:
         raise SettingsError(f"{target!r} is the target, so it cannot be a feature or a key")
-    schema = replace(
-        own.narrowed(chosen or own.among), passthrough=own.passthrough + left_out, target=target
-    )
+    if weight in own.verbatim:
+        raise SettingsError(f"{weight!r} is the weight, so it cannot be a feature or a key")
+    narrowed, passthrough = own.narrowed(chosen or own.among), own.passthrough + left_out
+    schema = replace(narrowed, passthrough=passthrough, target=target, weight=weight)
     # Names from the command line take the file's spelling, and a scaler's keep their own.
     return Reader(paths, options, schema, keeps_names=columns is None)

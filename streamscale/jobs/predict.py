@@ -4,41 +4,50 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from streamscale.errors import DataError
+from streamscale.errors import DataError, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Part
 from streamscale.files.source import Paths, expand
 from streamscale.inputs.outputs import Column, Outputs
 from streamscale.jobs import common
 from streamscale.jobs.rewrite import rewrite
-from streamscale.models.classifier import Classifier, Predictions, needs_of, predictions_of
+from streamscale.models.classifier import Classifier, decision_of
+from streamscale.models.model import AnyModel, Model, needs_of
+from streamscale.models.predictions import added_by, predictions_of
 from streamscale.storage import PathLike
 
 
 def predict_file(
-    model: Classifier[Any, Any] | PathLike,
+    model: AnyModel | PathLike,
     data: Paths,
     output: PathLike,
     *,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> int:
-    """Write the files' columns, then `prediction` and the positive class's `probability`.
+    """Write the files' columns, then `prediction` and, for a classifier, `probability`.
 
+    That is the probability of the positive label or, among more than two, of the predicted one.
     Return the number of rows.
     """
-    paths, options, trained = expand(data), Options.of(reading), common.loaded(model)
-    if not isinstance(trained, Classifier):
-        raise DataError(f"{model} is a {type(trained).__name__}, not a model; make one with train")
+    paths, options, trained = expand(data), Options.of(reading), model_of(model)
     common.check_output(output, [*paths, model])
 
     def compute(part: Part) -> Outputs:
-        labels, probabilities = predictions_of(trained, part.chunk)
-        if labels.dtype == object:  # No writer takes such objects.
-            labels = np.array(list(map(str, labels)), dtype=str)
-        return {
-            name: Column(name, x) for name, x in zip(added, (labels, probabilities), strict=True)
-        }
+        columns = predictions_of(trained, part.chunk)
+        if columns["prediction"].dtype == object:  # No writer takes such objects.
+            columns["prediction"] = np.array(list(map(str, columns["prediction"])), dtype=str)
+        return {name: Column(name, values) for name, values in columns.items()}
 
-    schema, added = needs_of(trained), Predictions._fields
-    return rewrite(paths, output, options, schema, compute, added, "Predicting", progress)
+    schema, added = needs_of(trained), added_by(trained)
+    n_rows = rewrite(paths, output, options, schema, compute, added, "Predicting", progress)
+    if isinstance(trained, Classifier):
+        log.info("%s", decision_of(trained).explanation())
+    return n_rows
+
+
+def model_of(given: Any) -> AnyModel:
+    """Return a model, given itself or its path."""
+    if not isinstance(model := common.loaded(given), Model):
+        raise DataError(f"{given} is a {type(model).__name__}, not a model; make one with train")
+    return model

@@ -44,7 +44,7 @@ class SpoolFile:
 
 
 class Spool(SpoolFile):
-    """Each row is a label and then features, all as floats."""
+    """Each row is a target, any weight, and then features, all as floats."""
 
     width = 0
 

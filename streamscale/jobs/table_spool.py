@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Floats
 from streamscale.errors import without_row_number
 from streamscale.inputs.block import Block
 from streamscale.inputs.outputs import FeatureRows
@@ -17,14 +17,14 @@ from streamscale.models.tables import TablePipeline, block_of
 class TableSpool(SpoolFile):
     """Only this process can reach the file, so reading pickles from it is safe."""
 
-    def append(self, codes: Floats, table: Table) -> None:
+    def append(self, outcomes: Floats, table: Table) -> None:
         with self._reporting():
-            pickle.dump((codes, table), self._file, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((outcomes, table), self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
         self.n_rows += table.n_rows
 
     def in_order(self) -> Iterator[tuple[Floats, Table]]:
-        """Yield the rows, each time after the number of each one's label."""
+        """Yield the rows, each time after their outcomes."""
         end = self._file.seek(0, 2)
         self._file.seek(0)
         while self._file.tell() < end:
@@ -33,16 +33,15 @@ class TableSpool(SpoolFile):
             yield rows
 
     def map_into(self, spool: Spool, pipeline: TablePipeline) -> None:
-        """Write each row's label, its stored values and, if it is sparse, their slots."""
-        for codes, table in self.in_order():
+        """Write each row's outcomes, its stored values and, if it is sparse, their slots."""
+        for outcomes, table in self.in_order():
             with without_row_number():  # Some rows may have been held out.
                 rows = pipeline.rows_of(table)
             is_sparse = rows.values.shape[1] < len(rows.names)
-            spool.append(np.column_stack([codes, rows.values, *[rows.slots] * is_sparse]))
+            spool.append(np.column_stack([outcomes, rows.values, *[rows.slots] * is_sparse]))
 
 
-def split_mapped(rows: Floats, empty: FeatureRows) -> tuple[Block, Ints]:
-    """Return the features and the labels of rows that `map_into` wrote. `empty` has their form."""
+def mapped_block(rows: Floats, empty: FeatureRows) -> Block:
+    """Return the features that `map_into` wrote after the outcomes. `empty` has their form."""
     stored = empty.values.shape[1]
-    values, slots = rows[:, 1 : 1 + stored], rows[:, 1 + stored :].astype(np.int32)
-    return block_of(FeatureRows(empty.names, values, slots)), rows[:, 0].astype(np.int64)
+    return block_of(FeatureRows(empty.names, rows[:, :stored], rows[:, stored:].astype(np.int32)))

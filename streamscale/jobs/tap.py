@@ -3,11 +3,21 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
 
+from streamscale.arrays import Floats
 from streamscale.inputs.block import Chunk
 
-# Takes a chunk, and whether it holds test rows.
-Listener = Callable[[Chunk, bool], None]
+if TYPE_CHECKING:  # Fitting a scaler must not wait for the models to load.
+    from streamscale.models.decision import Decision
+
+
+class Listener(NamedTuple):
+    # Sees some rows, and whether they are test rows or else the job's own.
+    watch: Callable[[Chunk, bool], None]
+    # Sees what a `Meter` is given, and how a classifier decides. A regression gives None.
+    watch_scores: Callable[[Floats, Floats, "Decision | None"], None]
+
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -25,4 +35,9 @@ def offer(chunks: Iterable[Chunk], *, is_test: bool = False) -> None:
     """Show the chunks to the listener. Without one, they are not even iterated."""
     if listener := _listener.get():
         for chunk in chunks:
-            listener(chunk, is_test)
+            listener.watch(chunk, is_test)
+
+
+def offer_scores(truth: Floats, scores: Floats, decision: "Decision | None") -> None:
+    if listener := _listener.get():
+        listener.watch_scores(truth, scores, decision)

@@ -1,64 +1,59 @@
-"""A classifier from files: parse once, freeze the scaler, then run the epochs from a spool."""
+"""A model from files: the arguments of `train_file`, and what it returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-import numpy as np
-
-from streamscale import settings, threads
-from streamscale.arrays import Floats, Ints
-from streamscale.errors import DataError, SettingsError, listing, log, without_row_number
+from streamscale import settings
+from streamscale.errors import DataError, SettingsError
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
-from streamscale.files.wording import counted
 from streamscale.jobs import common, tap
+from streamscale.jobs.evaluate import target_of
 from streamscale.jobs.fit import reader_for
-from streamscale.jobs.holdout import Holdout
-from streamscale.jobs.progress import Bar, tracked
-from streamscale.jobs.targets import Targets
-from streamscale.jobs.training_rows import TrainingRows, rows_for
-from streamscale.models.classifier import confusion_and_loss
-from streamscale.models.epochs import EpochTrainer
-from streamscale.models.layer import SingleLayer
-from streamscale.models.linear import Batch
-from streamscale.models.scaled import ScaledClassifier
+from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
+from streamscale.jobs.trainee import Trainee
+from streamscale.jobs.training_rows import rows_for
+from streamscale.jobs.training_run import TrainingRun
+from streamscale.metrics.evaluation import Evaluation
+from streamscale.models.layer import Layer
+from streamscale.models.model import needs_of
+from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of
 
-_STEPS_TO_AIM_FOR = 5_000_000
-_FEWEST_EPOCHS = 3
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Training(Evaluation):
+    """What `train_file` made, and the metrics of the test rows. Without any, those are None."""
 
-@dataclass(frozen=True)
-class Training:
-    """What `train_file` made and measured. Without test rows, the last three are None."""
-
-    model: ScaledClassifier
+    model: Any  # A `ScaledClassifier` or a `ScaledRegressor`.
     epochs: int
     train_rows: int
-    test_rows: int
-    accuracy: float | None
-    log_loss: float | None
-    # confusion[i][j] counts the rows of `model.classes_[i]` that were predicted as class j.
-    confusion: list[list[int]] | None
+    losses: list[float]  # The mean log loss or squared error of each epoch.
+    left_out: dict[Hashable, str]  # The columns that are no features, each with the reason.
 
-    @property
-    def losses(self) -> list[float]:
-        """The mean log loss of each epoch."""
-        return self.model.losses
+    def _headlines(self) -> list[str]:
+        own = [f"train_rows={self.train_rows}", f"epochs={self.epochs}"]
+        return [str(self.model), *own, *super()._headlines()]
 
 
 def train_file(
     data: Paths,
-    target: str,
+    target: str | None = None,
     *,
     output: PathLike | None = None,
+    task: str | None = None,
     scaler: Transformer | PathLike | None = None,
-    layer: SingleLayer | None = None,
+    layer: Layer | None = None,
+    update: ScaledClassifier | ScaledRegressor | PathLike | None = None,
+    positive: Any = None,
+    threshold: float | None = None,
+    class_weight: str | None = None,
+    weight: str | None = None,
     test: Paths | None = None,
     holdout: float | None = None,
     epochs: int | None = None,
@@ -68,11 +63,19 @@ def train_file(
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> Training:
-    """Train a `ScaledClassifier` to predict the column `target`, and save it to `output`.
+    """Train a model to predict the column `target`, and save it to `output`.
 
     It is scored on the `test` files, or on a random `holdout` share of the rows. The scaler
     learns only the training rows, unless it is passed in frozen. The layer's `random_state`
     seeds both the holdout and the shuffling.
+
+    Parameters
+    ----------
+    task : "binary", "multiclass" or "regression". By default that of `layer`, or else "binary".
+    update : A model to go on from, which keeps its scaler and its settings. It is not changed.
+    positive, threshold : As for `ScaledClassifier`.
+    class_weight : With "balanced", all labels count alike, however few rows one has.
+    weight : The column that says how much each training row counts.
     """
     paths, options = expand(data), Options.of(reading)
     test_paths = None if test is None else expand(test)
@@ -81,110 +84,58 @@ def train_file(
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
     if epochs is not None:
         settings.whole("epochs", epochs, 1)
-    model = ScaledClassifier(None if scaler is None else common.scaler_of(scaler), layer)
-    trainer, targets = EpochTrainer(model), Targets(target)
-    random = np.random.default_rng(trainer.settings.seed)
-    reader = reader_for(trainer.scaler, paths, options, columns, exclude, target)
+    if update is not None:
+        if any(given is not None for given in (scaler, layer, columns, exclude)):
+            raise SettingsError("--update keeps the model's columns and settings; give no others")
+        trainee = Trainee.continuing(task, update, positive=positive, threshold=threshold)
+        target = target_of(trainee.model, target)
+        reader = Reader(
+            paths, options, replace(needs_of(trainee.model), target=target, weight=weight)
+        )
+    elif target is None:
+        raise SettingsError("give the column to predict with --target")
+    else:
+        trainee = Trainee.new(task, scaler, layer, positive=positive, threshold=threshold)
+        learner = trainee.pipeline.scaler
+        reader = reader_for(learner, paths, options, columns, exclude, target, weight)
+    outcomes = _outcomes_for(trainee, target, weight, class_weight)
     with ExitStack() as stack:
         rows, held = (
-            stack.enter_context(closing(rows_for(trainer.pipeline, spool_dir))) for _ in range(2)
+            stack.enter_context(closing(rows_for(trainee.pipeline, spool_dir, width)))
+            for width in (outcomes.width, 1)
         )
-        chooser = None if holdout is None else Holdout(holdout, random)
-        _spool(reader, targets, rows, held, chooser, trainer.scaler, progress)
+        run = TrainingRun(trainee, outcomes, rows, held, progress)
+        run.read_training_rows(reader, holdout)
         if not rows.n_rows and (reader.names or reader.texts or reader.is_empty):
-            raise DataError(f"{', '.join(paths)}: there are no rows to train on")
-        reader.report("Training on", "Ignoring", common.used_by(trainer.scaler))
-        if len(labels := targets.labels()) < 2:
-            raise DataError(f"column {target!r} has only the label {listing(labels)}; it needs two")
-        if not trainer.scaler.frozen:
-            common.name_columns(trainer.scaler)
-        trainer.scaler.freeze()
-        trainer.start(rows.finish(), labels, rows.n_rows)
+            with_weight = "" if weight is None else " that have a weight above 0"
+            raise DataError(f"{', '.join(paths)}: there are no rows to train on{with_weight}")
+        left_out = run.settle(reader)
         if test_paths is not None:
-            schema = replace(mapping_of(trainer.scaler).needs, target=target)
-            _spool(Reader(test_paths, options, schema), targets, held, held, None, None, progress)
-        if held.n_rows:
-            held.finish()
-        elif test is not None or holdout is not None:
+            needs = mapping_of(trainee.pipeline.scaler).needs
+            needs = needs if update is None else needs_of(trainee.model)
+            run.read_test_rows(Reader(test_paths, options, replace(needs, target=target)))
+        if not held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
-        if epochs is None:
-            most = trainer.settings.epochs
-            epochs = min(most, max(_STEPS_TO_AIM_FOR // rows.n_rows, _FEWEST_EPOCHS))
-        log.info("Running %s over %s", counted(epochs, "epoch"), counted(rows.n_rows, "row"))
-        _run_epochs(trainer, rows, epochs, random, progress)
-        trainer.finish()
-        scores = _score(model.layer_, held, labels)
+        losses = run.train(epochs)
+        trainee.finish(target, rows.n_rows)
+        result = run.score()
         tap.offer(rows.raw())
         tap.offer(held.raw(), is_test=True)
     if output is not None:
-        model.save(output)
-    return Training(model, epochs, rows.n_rows, held.n_rows, *scores)
+        trainee.model.save(output)
+    own: dict[str, Any] = {"epochs": len(losses), "train_rows": rows.n_rows, "losses": losses}
+    return Training(model=trainee.model, left_out=left_out, **own, **vars(result))
 
 
-def _spool(
-    reader: Reader,
-    targets: Targets,
-    rows: TrainingRows,
-    held: TrainingRows,
-    holdout: Holdout | None,
-    scaler: Transformer | None,
-    progress: bool,
-) -> None:
-    with tracked(reader, "Reading", progress) as parts:
-        for part in parts:
-            batch, codes = targets.coded(part)
-            part, is_trained = part._replace(batch=batch), None
-            if holdout:
-                is_trained = ~holdout.take(batch.n_rows)
-                held.append(part, codes, ~is_trained)
-            rows.append(part, codes, is_trained)
-            if scaler is not None:
-                with part.locating_errors():
-                    if scaler.frozen:
-                        mapping_of(scaler).refuse_unlearned(part.chunk)
-                    scaler.partial_fit(part.chunk, sample_weight=is_trained)
-
-
-def _run_epochs(
-    trainer: EpochTrainer,
-    rows: TrainingRows,
-    epochs: int,
-    random: np.random.Generator,
-    progress: bool,
-) -> None:
-    spool, shuffle, steps = rows.spool, np.random.RandomState(trainer.settings.seed), 0
-
-    def buffers() -> Iterator[tuple[Callable[[], Floats], Ints]]:
-        for _ in range(epochs):
-            for length, read in spool.dealt(random):
-                if length:
-                    yield read, shuffle.permutation(length).astype(np.int64)
-
-    def prepare(buffer: tuple[Callable[[], Floats], Ints]) -> tuple[Batch, Ints]:
-        read, order = buffer
-        with without_row_number():  # The rows are shuffled.
-            return trainer.prepare(*rows.split(read())), order
-
-    with (
-        closing(Bar("Training", epochs * spool.n_rows, progress)) as bar,
-        closing(threads.run_ahead(prepare, buffers(), 2)) as batches,
-    ):
-        for batch, order in batches:
-            trainer.train(batch, order)
-            steps += len(order)
-            if steps % spool.n_rows == 0:
-                trainer.end_epoch()
-            bar.advance(len(order), steps)
-
-
-def _score(
-    layer: SingleLayer, held: TrainingRows, labels: list[Any]
-) -> tuple[float | None, float | None, list[list[int]] | None]:
-    """Return the accuracy, the mean log loss and the confusion matrix."""
-    if not (spool := held.spool).n_rows:
-        return None, None, None
-    classes = np.array([sorted(labels).index(label) for label in labels])
-    parts = map(held.split, spool.in_order())
-    scores = [confusion_and_loss(layer, block, classes[codes]) for block, codes in parts]
-    confusion, loss = np.sum([matrix for matrix, _ in scores], axis=0), sum(x for _, x in scores)
-    return int(confusion.trace()) / spool.n_rows, loss / spool.n_rows, confusion.tolist()
+def _outcomes_for(
+    trainee: Trainee, target: str, weight: str | None, class_weight: str | None
+) -> Outcomes:
+    if weight == target:
+        raise SettingsError(f"{target!r} cannot be both the target and the weight")
+    if class_weight is not None:
+        settings.choice("class_weight", class_weight, ("balanced",))
+    if isinstance(model := trainee.model, ScaledClassifier):
+        return LabelOutcomes(trainee.head, target, weight, model.positive, bool(class_weight))
+    if class_weight is not None:
+        raise SettingsError("--class-weight is for labels; weigh a regression's rows with --weight")
+    return NumberOutcomes(trainee.head, target, weight)

@@ -1,4 +1,7 @@
-"""The training rows and the test rows of files, parsed once and kept in spools."""
+"""The training rows and the test rows of files, parsed once and kept in spools.
+
+Each spooled row starts with its `outcomes`: `n_outcomes` numbers for its target and any weight.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.arrays import Flags, Floats, Ints
+from streamscale.arrays import Flags, Floats
 from streamscale.files.reader import Part
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.table import Table
 from streamscale.jobs.spool import Spool
-from streamscale.jobs.table_spool import TableSpool, split_mapped
+from streamscale.jobs.table_spool import TableSpool, mapped_block
 from streamscale.models.pipeline import Pipeline
 from streamscale.models.tables import TablePipeline
 from streamscale.storage import PathLike
@@ -20,8 +23,8 @@ from streamscale.storage import PathLike
 class NumericRows:
     """Rows of raw numbers. Scaling is quick, so it is done each time that they are read."""
 
-    def __init__(self, pipeline: Pipeline, folder: PathLike | None) -> None:
-        self.spool, self._pipeline = Spool(folder), pipeline
+    def __init__(self, pipeline: Pipeline, folder: PathLike | None, n_outcomes: int) -> None:
+        self.spool, self._pipeline, self._n_outcomes = Spool(folder), pipeline, n_outcomes
         self._names: Names | None = None
 
     @property
@@ -31,44 +34,47 @@ class NumericRows:
     def close(self) -> None:
         self.spool.close()
 
-    def append(self, part: Part, codes: Floats, chosen: Flags | None) -> None:
-        rows = np.empty((part.batch.n_rows, 1 + len(part.names)))
-        rows[:, 0], rows[:, 1:] = codes, part.batch.numbers.T
+    def append(self, part: Part, outcomes: Floats, chosen: Flags | None) -> None:
+        first = self._n_outcomes
+        rows = np.empty((part.batch.n_rows, first + len(part.names)))
+        rows[:, :first], rows[:, first:] = outcomes, part.batch.numbers.T
         self.spool.append(rows if chosen is None else rows[chosen])
         self._names = None if part.by_position else part.names
 
     def finish(self) -> Block:
         """Get ready for reading, once the scaler is frozen. Return a block with no rows."""
-        return Block.of_matrix(self._names, np.empty((0, self.spool.width - 1)))
+        return self._features(np.empty((0, self.spool.width)))
 
-    def split(self, rows: Floats) -> tuple[Block, Ints]:
-        """Return spooled rows as the layer gets them, and the number of each one's label."""
-        block = Block.of_matrix(self._names, rows[:, 1:])
-        return self._pipeline.scaled(block), rows[:, 0].astype(np.int64)
+    def _features(self, rows: Floats) -> Block:
+        return Block.of_matrix(self._names, rows[:, self._n_outcomes :])
+
+    def split(self, rows: Floats) -> tuple[Block, Floats]:
+        """Return spooled rows as the layer gets them, and their outcomes."""
+        return self._pipeline.scaled(self._features(rows)), rows[:, : self._n_outcomes]
 
     def raw(self) -> Iterator[Chunk]:
-        return (Block.of_matrix(self._names, rows[:, 1:]) for rows in self.spool.in_order())
+        return map(self._features, self.spool.in_order())
 
 
 class MixedRows:
     """Rows with categories or keys. They are mapped once, and kept with one value a column."""
 
-    def __init__(self, pipeline: TablePipeline, folder: PathLike | None) -> None:
+    def __init__(self, pipeline: TablePipeline, folder: PathLike | None, n_outcomes: int) -> None:
         with contextlib.ExitStack() as stack:
             self.spool = stack.enter_context(contextlib.closing(Spool(folder)))
             self._tables = stack.enter_context(contextlib.closing(TableSpool(folder)))
             self.close = stack.pop_all().close
-        self._pipeline = pipeline
+        self._pipeline, self._n_outcomes = pipeline, n_outcomes
 
     @property
     def n_rows(self) -> int:
         return self._tables.n_rows
 
-    def append(self, part: Part, codes: Floats, chosen: Flags | None) -> None:
+    def append(self, part: Part, outcomes: Floats, chosen: Flags | None) -> None:
         table, _ = self._pipeline.add_columns(part.chunk)
         if chosen is not None:
-            codes, table = codes[chosen], table.take(np.flatnonzero(chosen))
-        self._tables.append(codes, table)
+            outcomes, table = outcomes[chosen], table.take(np.flatnonzero(chosen))
+        self._tables.append(outcomes, table)
 
     def finish(self) -> Block:
         self._tables.map_into(self.spool, self._pipeline)
@@ -76,8 +82,9 @@ class MixedRows:
         self._empty = self._pipeline.rows_of(empty := Table.of_columns(keys, 0))
         return self._pipeline.scaled(empty)
 
-    def split(self, rows: Floats) -> tuple[Block, Ints]:
-        return split_mapped(rows, self._empty)
+    def split(self, rows: Floats) -> tuple[Block, Floats]:
+        first = self._n_outcomes
+        return mapped_block(rows[:, first:], self._empty), rows[:, :first]
 
     def raw(self) -> Iterator[Chunk]:
         return (table for _, table in self._tables.in_order())
@@ -86,5 +93,6 @@ class MixedRows:
 TrainingRows = NumericRows | MixedRows
 
 
-def rows_for(pipeline: Any, folder: PathLike | None) -> TrainingRows:
-    return (MixedRows if isinstance(pipeline, TablePipeline) else NumericRows)(pipeline, folder)
+def rows_for(pipeline: Any, folder: PathLike | None, n_outcomes: int) -> TrainingRows:
+    kind = MixedRows if isinstance(pipeline, TablePipeline) else NumericRows
+    return kind(pipeline, folder, n_outcomes)

@@ -28,8 +28,8 @@ class Consumer:
 
     Parameters
     ----------
-    estimator : A new scaler to learn. With `target`, a `ScaledClassifier` to train. With
-        `output_topic`, a scaler or model to serve, or the path of one.
+    estimator : A new scaler to learn. With `target`, a `ScaledClassifier` or `ScaledRegressor` to
+        train. With `output_topic`, a scaler or model to serve, or the path of one.
     bootstrap_servers : `HOST:PORT`, unless `config` has it. There is no default.
     topic, group : What to read, and the consumer group that shares the work.
     state_dir : The folder of the checkpoints, which all consumers of the group must share.

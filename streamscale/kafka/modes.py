@@ -4,7 +4,7 @@ import abc
 import copy
 import hashlib
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +16,11 @@ from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
-from streamscale.models.classifier import Classifier, needs_of
-from streamscale.models.scaled import ScaledClassifier, parts_of
+from streamscale.models.decision import index_of_positive
+from streamscale.models.model import Model, needs_of
+from streamscale.models.scaled import ScaledRegressor
+from streamscale.models.scaled_base import ScaledModel, parts_of
+from streamscale.models.tasks import task_of
 from streamscale.saving import from_dict
 from streamscale.scalers.base import Scaler
 from streamscale.schema import Schema
@@ -57,6 +60,9 @@ class Mode(abc.ABC):
 
     def check_partitions(self, count: int) -> None:  # noqa: B027 - most modes take any number
         """Refuse a log of this many partitions, if need be."""
+
+    def on_start(self) -> None:  # noqa: B027 - only serving has output to explain
+        """Say what the user needs to know before the first record."""
 
     def describe(self, estimator: Any) -> Document:
         """Return the settings that two estimators must share for one to go on from the other."""
@@ -115,8 +121,11 @@ class Train(Mode):
     is_exclusive = True
 
     def __init__(self, model: Any, target: str, exclude: Names) -> None:
-        if not isinstance(model, ScaledClassifier):
-            raise SettingsError(f"--target trains a ScaledClassifier, not a {type(model).__name__}")
+        if not isinstance(model, ScaledModel):
+            raise SettingsError(
+                "--target trains a ScaledClassifier or a ScaledRegressor, "
+                f"not a {type(model).__name__}"
+            )
         if not isinstance(target, str):
             raise SettingsError(f"target must be the name of a field, got {target!r}")
         scaler, layer = parts_of(model)
@@ -125,6 +134,7 @@ class Train(Mode):
         if target in (*schema.named_features, *schema.keys):
             raise SettingsError(f"the target {target!r} cannot also be a feature")
         super().__init__(model, replace(schema, target=target), exclude)
+        self._noun = "target" if isinstance(model, ScaledRegressor) else "label"
         start = None
         if is_fitted(model):  # Its weights tell it from others, whatever a later format changes.
             start = _digest(np.append(model.w, model.b).astype("<f8").tobytes())
@@ -134,10 +144,11 @@ class Train(Mode):
         return "model.json"
 
     def describe(self, estimator: Any) -> Document:
-        if not isinstance(estimator, ScaledClassifier):
+        if not isinstance(estimator, ScaledModel):
             return super().describe(estimator)
         scaler, layer = parts_of(estimator)
-        described = {"freeze_after": estimator.freeze_after}
+        described: Document = {"task": task_of(layer), "freeze_after": estimator.freeze_after}
+        described |= {name: getattr(estimator, name, None) for name in ("positive", "threshold")}
         described |= super().describe(layer) | super().describe(scaler)
         # What the scaler knew before the training began is a setting of the model too.
         state = scaler.to_dict()["state"]
@@ -145,21 +156,33 @@ class Train(Mode):
         return described | {"frozen": scaler.frozen, "starting_statistics": digest}
 
     def check(self, row: Row) -> None:
-        target = self.schema.target
+        target, noun = self.schema.target, self._noun
         if target not in row:
-            raise DataError(f"the label {target!r} is not among its fields ({listing(row)})")
+            raise DataError(f"the {noun} {target!r} is not among its fields ({listing(row)})")
         if is_missing(row[target]):
-            raise DataError(f"field {target!r}: the label is missing")
+            raise DataError(f"field {target!r}: the {noun} is missing")
         if not isinstance(row[target], str | int | float | np.generic):
-            raise DataError(f"field {target!r}: {brief.repr(row[target])} is no label")
+            raise DataError(f"field {target!r}: {brief.repr(row[target])} is no {noun}")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         labels = np.array(batch.cells[self.schema.target], dtype=object)
+        _check_positive(estimator, labels)
         estimator.partial_fit(batch.chunk(self.schema), labels)
 
     def scores_of(self, estimator: Any) -> str:
+        if isinstance(estimator, ScaledRegressor):
+            return f"; running RMSE {estimator.running_rmse_:.4g}, MAE {estimator.running_mae_:.4g}"
         accuracy, loss = estimator.running_accuracy_, estimator.running_log_loss_
         return f"; running accuracy {accuracy:.4f}, log loss {loss:.4f}"
+
+
+def _check_positive(model: Any, labels: Iterable[Any]) -> None:
+    """Fail as soon as two labels are known and neither is the positive one, not at serving."""
+    if getattr(model, "positive", None) is None:
+        return
+    known = model.classes_.tolist() if is_fitted(model) else []
+    if len(known) < 2 and len(both := tuple(dict.fromkeys([*known, *labels]))[:2]) == 2:
+        index_of_positive(both, model.positive)
 
 
 def learned_schema(estimator: Any) -> Schema | None:
@@ -171,7 +194,7 @@ def learned_schema(estimator: Any) -> Schema | None:
             f"this {estimator} learned columns without names, so it cannot find them in records; "
             "fit it on a frame or on dicts"
         )
-    schema = needs_of(estimator) if isinstance(estimator, Classifier) else schema_of(estimator)
+    schema = needs_of(estimator) if isinstance(estimator, Model) else schema_of(estimator)
     scaler = getattr(estimator, "scaler_", None)
     if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
         # Its mapping may not yet have the newest fields, nor those that look like ids so far.

@@ -34,7 +34,7 @@ class Processor:
     ----------
     estimator : A scaler or a model, or the path of a saved one. It is never changed.
     topic : The log's name. A checkpoint of another `topic` or `topic_id` is refused.
-    target : The field with the label, to train a `ScaledClassifier`.
+    target : The field to predict, to train a `ScaledClassifier` or a `ScaledRegressor`.
     exclude : Fields to leave out. To name the features, give the scaler `columns`.
     publish : To serve: called with each record and its new value.
     flush : Called before each checkpoint, to wait until all that was published is safe.
@@ -103,6 +103,7 @@ class Processor:
         self._lock = self._folder.lock_for_training() if self._mode.is_exclusive else None
         self._folder.warn_of_other_files()
         self._files = {checkpoint.name for checkpoint in found}
+        self._mode.on_start()
         for checkpoint in found:
             self._progress.opened(checkpoint)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds

@@ -11,7 +11,9 @@ from streamscale.inputs.rows import Row, with_outputs
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record
-from streamscale.models.classifier import Classifier, Predictions, needs_of, predictions_of
+from streamscale.models.classifier import Classifier, decision_of
+from streamscale.models.model import Model, needs_of, refuse_incomplete
+from streamscale.models.predictions import added_by, predictions_of
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import comparison_of, mapping_of
 
@@ -26,31 +28,35 @@ class Serve(Mode):
     learns = False
 
     def __init__(self, estimator: Any, publish: Publish, encode: Encoder, exclude: Names) -> None:
-        if not isinstance(estimator, Transformer | Classifier):
+        if not isinstance(estimator, Transformer | Model):
             raise SettingsError(f"only a scaler or a model can be served, not {estimator!r}")
         if learned_schema(estimator) is None:
             raise SettingsError(f"this {estimator} has learned nothing, so it cannot be served")
-        self._predicts = isinstance(estimator, Classifier)
-        schema = (
-            needs_of(estimator)
-            if isinstance(estimator, Classifier)
-            else mapping_of(estimator).needs
-        )
+        if isinstance(estimator, Model):
+            schema, self._added = needs_of(estimator), added_by(estimator)
+        else:
+            schema, self._added = mapping_of(estimator).needs, ()
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
         scaler = getattr(self.estimator, "scaler_", self.estimator)
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
 
+    def on_start(self) -> None:
+        if isinstance(self.estimator, Classifier):
+            log.info("%s", decision_of(self.estimator).explanation())
+
     def check(self, row: Row) -> None:
         if self._names.isdisjoint(row):
             raise DataError(f"it has none of the features, {listing(self.schema.named_features)}")
-        if self._predicts and (taken := [name for name in Predictions._fields if name in row]):
+        if taken := [name for name in self._added if name in row]:
             raise DataError(f"it already has a field {listing(taken)}")
+        if self._added and self.estimator.strict:
+            refuse_incomplete(self.estimator, row, None)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         chunk = batch.chunk(self.schema)
-        rows = (self._predicted if self._predicts else self._scaled)(chunk, batch.rows)
+        rows = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
         for record, value in zip(records, list(map(self._encode, rows)), strict=True):
             self._publish(record, value)
         if self._monitor is not None:
@@ -64,9 +70,9 @@ class Serve(Mode):
         return with_outputs(rows, outputs, for_json=True)
 
     def _predicted(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
-        columns = [column.tolist() for column in predictions_of(self.estimator, chunk)]
+        columns = [column.tolist() for column in predictions_of(self.estimator, chunk).values()]
         return [
-            {**row, **dict(zip(Predictions._fields, added, strict=True))}
+            {**row, **dict(zip(self._added, added, strict=True))}
             for row, *added in zip(rows, *columns, strict=True)
         ]
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -83,6 +84,11 @@ class Affine(NumericMapping):
     @property
     def imputes(self) -> bool:
         return not math.isnan(self.unlearned.fill)
+
+    def slopes(self) -> dict[Hashable, float]:
+        k = self.coefficients
+        slopes = np.where(self.inputs.has_values, (k.high - k.low) / k.scale, 0.0)
+        return dict(zip(self.inputs.features.labels(), slopes.tolist(), strict=True))
 
     @functools.cached_property
     def _table(self) -> Floats:

@@ -64,6 +64,11 @@ class ColumnMapping(abc.ABC):
         """Return the names of the columns that take an input column's place."""
         return [name]
 
+    def slopes(self) -> dict[Hashable, float]:
+        """Return how much each output rises with one unit of its column, or NaN if that varies.
+        An output that is left out has the slope 1, as one that passes through has."""
+        return {}
+
     def model_columns(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Return those of some input columns that reach a model, mapped or as plain numbers."""
         return [name for name in names if name not in self.inputs.schema.keys]

@@ -50,6 +50,9 @@ class CombinedMapping(ColumnMapping):
             outputs |= part.outputs(table, strict=strict)
         return outputs
 
+    def slopes(self) -> dict[Hashable, float]:
+        return {name: slope for part in self.parts for name, slope in part.slopes().items()}
+
     def within_range(self, table: Table) -> Table:
         for part in self.parts:
             table = part.within_range(table)

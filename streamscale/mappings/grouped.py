@@ -1,5 +1,6 @@
 """Any numeric mapping by group: each row is mapped by the numbers of its own group."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,9 @@ class GroupedMapping(ColumnMapping):
 
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table, True, True))
+
+    def slopes(self) -> dict[Hashable, float]:
+        return dict.fromkeys(self.pooled.inputs.features.labels(), np.nan)
 
     def within_range(self, table: Table) -> Table:
         table, names = self.pooled.within_range(table), self.pooled.inputs.features.labels()

@@ -1,6 +1,7 @@
 """Mappings that turn each numeric column into one other."""
 
 import abc
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +89,9 @@ class NumericMapping(ColumnMapping):
 
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table.select(self.inputs.schema), True, True))
+
+    def slopes(self) -> dict[Hashable, float]:
+        return dict.fromkeys(self.inputs.features.labels(), np.nan)
 
     def within_range(self, table: Table) -> Table:
         if (ranges := self.inputs.ranges) is None:

@@ -6,28 +6,22 @@ that start at 0. With `init="ones"`, both cases are trained meanwhile, and the r
 the *mirror* is a second output that starts at -1.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamscale.arrays import Floats, Ints
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import GrowingFeatures, Match
+from streamscale.arrays import Flags, Floats, Ints
+from streamscale.inputs.block import Block
 from streamscale.models import losses
-from streamscale.models.history import History
+from streamscale.models.head import Head
 from streamscale.models.labels import Labels, as_labels, equals
-from streamscale.models.linear import Batch, LinearModel, zero_weights
+from streamscale.models.linear import Batch
 from streamscale.models.losses import Logistic, RowLoss
 from streamscale.models.sgd import Optimizer, Weights
-from streamscale.storage import Document, checked_floats, require, saved_floats
-
-
-class LayerSettings(NamedTuple):
-    optimizer: Optimizer
-    first_weight: float
-    epochs: int
-    seed: int | None
+from streamscale.storage import Document, require
 
 
 class Mirrored(NamedTuple):
@@ -43,31 +37,36 @@ class Mirrored(NamedTuple):
         return losses.metric(self.loss, scores, target)
 
 
-class BinaryModel(LinearModel):
+class BinaryModel(Head):
+    refuses_divergence = False  # Programs may rely on getting the model that their settings give.
+
     def __init__(self, labels: Labels, first_weight: float) -> None:
         has_mirror = len(labels.seen) < 2 and first_weight != 0
         super().__init__(outputs=1 + has_mirror)
         self.labels = labels
 
     @property
-    def loss(self) -> Logistic | Mirrored:
+    def n_outputs(self) -> int:
+        return 1
+
+    def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Logistic | Mirrored:
         # A tie goes to the same label before and after the two change sides.
         loss = Logistic(tie_is_positive=self.labels.swapped)
         return Mirrored(loss) if len(self.coef) == 2 else loss
 
-    def start(self, match: Match, first_weight: float) -> None:
-        """Add the features that are new in a chunk."""
-        self.add_features(match, [first_weight, -first_weight][: len(self.weights.coef)])
+    def ignorant_loss(self, n_rows: int) -> float:
+        return math.log(2)
 
-    def rearrange(self, names: Names, first_weight: float) -> None:
-        """Keep just these features, in this order."""
-        self.reorder_features(names, [first_weight, -first_weight][: len(self.weights.coef)])
+    def first_weights(self, first_weight: float) -> list[float]:
+        return [first_weight, -first_weight][: len(self.weights.coef)]
+
+    def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Flags:
+        self._relabel(self.labels.including_all(y, None if weights is None else weights > 0))
+        return self.labels.targets(y)
 
     def batches(
         self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
     ) -> Iterator[Batch]:
-        """Take on a chunk's labels, and yield its rows. They come in two parts if the second label
-        arrives among them, so that they are learned as they would be one by one."""
         y, counted = as_labels(y, block.n_rows, owner), None if weights is None else weights > 0
         declared = self.labels if classes is None else self.labels.declaring(classes)
         labels, second = declared.including_all(y, counted), 0
@@ -94,38 +93,17 @@ class BinaryModel(LinearModel):
         self.labels = labels
 
     def export(self) -> Document:
-        first, *mirror = map(self._export_output, range(len(self.weights.coef)))
+        first, *mirror = self._export_outputs()
         path = {"path": first.pop("path")}
         labels = {"labels": list(self.labels.seen)}
         document = self.features.export() | labels | first | self.history.export() | path
         return document | {"mirror": mirror[0]} if mirror else document
 
-    def _export_output(self, output: int) -> Document:
-        coef, coef_squares, intercept, intercept_squares = (a[output] for a in self.weights)
-        return {
-            "w": coef[: self.features.width],
-            "w_squares": coef_squares[: self.features.width],
-            "b": float(intercept),
-            "b_squares": float(intercept_squares),
-            "path": self.history.points(output),
-        }
-
     @classmethod
     def restored(cls, saved: Document, first_weight: float) -> "BinaryModel":
         model = cls(Labels().declaring(np.fromiter(saved["labels"], dtype=object)), first_weight)
         require(model.labels.seen, "it has no labels")
-        model.features = GrowingFeatures.restored(saved)
-        width = model.features.width
         # Without a saved mirror, the weights themselves are negated, as the first release did.
         outputs = [saved, saved.get("mirror", saved)]
-        outputs = outputs if "mirror" in saved else outputs[: len(model.weights.coef)]
-        coefs = [[saved_floats(one, key, width) for one in outputs] for key in ("w", "w_squares")]
-        model.weights = weights = zero_weights(len(outputs), width)
-        weights.coef[:, :width], weights.coef_squares[:, :width] = coefs
-        for key, intercepts in ("b", weights.intercept), ("b_squares", weights.intercept_squares):
-            intercepts[:] = checked_floats([one[key] for one in outputs], key, len(outputs))
-        smallest = weights.coef_squares.min(initial=weights.intercept_squares.min())
-        require(smallest >= 1, "an accumulator is below 1")
-        paths = [one["path"] for one in outputs]
-        model.history = History.restored(saved, paths, width, weights.coef.shape[1])
+        model._restore_outputs(saved, outputs if "mirror" in saved else outputs[: len(model.coef)])
         return model

@@ -43,9 +43,12 @@ class History(NamedTuple):
     def calls(self) -> int:
         return int(self.counts["calls"][0])
 
-    def with_room(self, more_steps: int, width: int, capacity: int) -> "History":
-        """Return this history with room for more steps, and for weights of that capacity."""
-        values = max(width * self.path.shape[1], 1)
+    def with_room(
+        self, more_steps: int, width: int, capacity: int, more_outputs: int = 0
+    ) -> "History":
+        """Return this history with room for more steps, and for weights of that capacity. It has
+        few enough points for `more_outputs` to be added."""
+        values = max(width * (self.path.shape[1] + more_outputs), 1)
         points = min(max(_MOST_PATH_VALUES // values, _FEWEST_POINTS), _MOST_POINTS)
         halvings = self.path_halvings
         while (self.steps + more_steps) >> halvings >= points:
@@ -56,6 +59,18 @@ class History(NamedTuple):
             path = copied_into(np.zeros((points, path.shape[1], capacity)), self.path[kept])
             widths = copied_into(np.zeros(points, np.int64), self.path_widths[kept])
         return self._replace(path=path, path_widths=widths, path_halvings=halvings, width=width)
+
+    def with_outputs(self, outputs: int, first_weight: float) -> "History":
+        """Return this history with more outputs at the end, whose weights had not yet moved."""
+        _, known, capacity = self.path.shape
+        thinned = self.with_room(0, self.width, capacity, outputs - known)
+        path = np.full((len(thinned.path), outputs, capacity), first_weight)
+        return thinned._replace(path=copied_into(path, thinned.path))
+
+    def amend_last_step(self, coef: Floats) -> None:
+        """Let the path end at these weights, if its last point is that of the last step."""
+        if not self.steps % 2**self.path_halvings:
+            self.path[self._n_points() - 1] = coef
 
     def after_call(self) -> "History":
         """Return this history with one more epoch or learning call finished."""
@@ -72,6 +87,10 @@ class History(NamedTuple):
 
     def _losses_in_use(self) -> Records:
         return self.losses[: (self.calls >> self.loss_halvings) + 1]
+
+    def open_sums(self) -> Floats:
+        """Return the total loss and the weight of the entry that is still filling."""
+        return np.array(self.losses[self.calls >> self.loss_halvings].item())
 
     def points(self, output: int) -> list[Floats]:
         """Return the path of one output's weights. Early points lack the later features."""

@@ -1,10 +1,10 @@
-"""The two labels of a classifier, which it may meet one at a time."""
+"""What a label is, and the two labels of a classifier, which it may meet one at a time."""
 
 import contextlib
 import math
 import sys
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,7 @@ class Labels:
         if len(classes) == 1 and isinstance(classes[0], int | float) and classes[0] in (0, 1):
             # 0 implies 1, and the reverse, until another partner turns up.
             classes.append(type(classes[0])(not classes[0]))
-        try:
-            self.classes: tuple[Any, ...] = tuple(sorted(classes))
-        except TypeError:
-            raise DataError(
-                f"the labels {listing(classes)} cannot be sorted; use one type"
-            ) from None
+        self.classes = in_order(classes)
         # The target is 1 for the positive label, and 0 for the other.
         self.target_of = {label: float(label == self.classes[-1]) for label in self.seen}
         # This tells whether the second label changed the side of the first.
@@ -40,20 +35,15 @@ class Labels:
         )
 
     def including(self, label: Any, row: int | None = None) -> "Labels":
-        if isinstance(label, np.generic) and not isinstance(label, _TIMES):
-            label = label.item()
-        is_no_time = isinstance(label, _TIMES) and np.isnat(label)
-        if is_no_time or is_missing(label) or (isinstance(label, float) and math.isinf(label)):
-            raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
-        if not isinstance(label, Hashable):
-            raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
+        label = checked_label(label, row)
         if label in self.target_of:
             return self
         if len(self.seen) < 2:
             return Labels((*self.seen, label))
         problem = (
             f"{brief.repr(label)} is a third label, after {listing(self.classes)}. "
-            "Only binary classification is supported."
+            "Only binary classification is supported. For more labels use SoftmaxRegression "
+            "(--task multiclass), and for a number LinearRegression (--task regression)."
         )
         if any(isinstance(one, float) and not one.is_integer() for one in (*self.seen, label)):
             problem += " Unknown label type: continuous."
@@ -79,8 +69,31 @@ class Labels:
         return equals(y, self.classes[-1])
 
     def array(self) -> NDArray[Any]:
-        plain = all(isinstance(label, str | int | float | _TIMES) for label in self.classes)
-        return np.array(self.classes) if plain else np.fromiter(self.classes, dtype=object)
+        return as_array_of_labels(self.classes)
+
+
+def checked_label(label: Any, row: int | None) -> Any:
+    """Return a label as a Python object, or raise an error if it can be none."""
+    if isinstance(label, np.generic) and not isinstance(label, _TIMES):
+        label = label.item()
+    is_no_time = isinstance(label, _TIMES) and np.isnat(label)
+    if is_no_time or is_missing(label) or (isinstance(label, float) and math.isinf(label)):
+        raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
+    if not isinstance(label, Hashable):
+        raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
+    return label
+
+
+def in_order(labels: Collection[Any]) -> tuple[Any, ...]:
+    try:
+        return tuple(sorted(labels))
+    except TypeError:
+        raise DataError(f"the labels {listing(labels)} cannot be sorted; use one type") from None
+
+
+def as_array_of_labels(labels: tuple[Any, ...]) -> NDArray[Any]:
+    plain = all(isinstance(label, str | int | float | _TIMES) for label in labels)
+    return np.array(labels) if plain else np.fromiter(labels, dtype=object)
 
 
 def equals(y: NDArray[Any], label: Any) -> Flags:

@@ -17,7 +17,10 @@ from streamscale.models.sgd import DenseRows, Learner, Optimizer, SparseRows, We
 from streamscale.native.simd import LANES
 from streamscale.rollback import Undo, in_turn, restoring
 
-STEP_OVERFLOWS = "would take a weight past float64; scale the data or lower learning_rate"
+STEP_OVERFLOWS = (
+    "would take a weight past float64, so training has diverged; "
+    "scale the data or lower learning_rate (--learning-rate)"
+)
 _SCORE_OVERFLOWS = "takes w.x past float64 in both directions; scale the data"
 
 

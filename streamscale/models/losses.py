@@ -1,7 +1,7 @@
 """Losses: how far a row's scores are from its target, and which way they should move.
 
-A loss is a named tuple with the methods `gradient`, `metric` and perhaps `outputs`, which are
-compiled into the one SGD loop. A model has a score, w.x + b, for each of its outputs.
+A loss is a named tuple with the methods `gradient` and `metric`, and perhaps others of those below,
+which are compiled into the one SGD loop. A model has a score, w.x + b, for each of its outputs.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Floats, Records
 from streamscale.native.compiler import method
 
 SMALLEST_PROBABILITY = 1e-10  # Log loss clips here, so that one row cannot make it infinite.
@@ -41,6 +41,28 @@ def metric(loss: Any, scores: Floats, target: float) -> float:
     raise NotImplementedError
 
 
+@method
+def stage(
+    loss: Any, values: Floats, target: float, weight: float, b: Floats, errors: Floats
+) -> float:
+    """Work out what the loss will know of the target after this row, and return the target's unit.
+
+    `errors` are then in that unit, and the bias `b` has followed the target's mean.
+    """
+    return 1.0
+
+
+@method
+def commit(loss: Any) -> None:
+    """Keep what was staged, now that the step has succeeded."""
+
+
+@method
+def pace(loss: Any) -> float:
+    """Return the share of the learning rate that a step takes."""
+    return 1.0
+
+
 class Logistic(NamedTuple):
     """The log loss of two classes, for one output and a target of 0 or 1."""
 
@@ -63,6 +85,84 @@ class Logistic(NamedTuple):
     def metric(self, scores: Floats, target: float) -> float:
         is_positive = scores[0] > 0.0 or (self.tie_is_positive and scores[0] == 0.0)
         return 1.0 if is_positive == (target == 1.0) else 0.0
+
+
+class Softmax(NamedTuple):
+    """The log loss of any number of classes, for a target that is the index of an output."""
+
+    smallest: float = SMALLEST_PROBABILITY
+
+    def gradient(self, scores: Floats, target: float, weight: float, errors: Floats) -> RowLoss:
+        top, total = scores[0], 0.0
+        for score in scores:
+            top = score if score > top else top
+        for output in range(len(scores)):
+            errors[output] = math.exp(scores[output] - top)
+            total += errors[output]
+        p, factor = errors[int(target)] / total, weight / total
+        for output in range(len(scores)):
+            errors[output] *= factor
+        errors[int(target)] -= weight
+        return RowLoss(0.0, self.smallest if p < self.smallest else p)
+
+    def metric(self, scores: Floats, target: float) -> float:
+        best = 0
+        for output in range(len(scores)):
+            best = output if scores[output] > scores[best] else best
+        return 1.0 if best == target else 0.0
+
+
+# What a regression knows: the target's moments, and the most values that were not 0 in one row.
+TARGET = np.dtype([(name, np.float64) for name in ("weight", "mean", "variance", "fullest_row")])
+
+
+class Squared(NamedTuple):
+    """The squared error of one output. As is usual, its gradient is that of half of it."""
+
+    known: Records  # Two of TARGET: as it is, and as it will be after the row that is staged.
+    learns_target: bool  # In epochs, its moments are known from the start.
+    centers: bool
+    standardizes: bool  # A constant step needs no unit, since it grows with the error.
+
+    def outputs(self, scores: Floats) -> int:
+        return 1
+
+    def gradient(self, scores: Floats, target: float, weight: float, errors: Floats) -> RowLoss:
+        error = scores[0] - target
+        errors[0] = weight * error
+        return RowLoss(error * error, 1.0)
+
+    def metric(self, scores: Floats, target: float) -> float:
+        return float(abs(scores[0] - target))
+
+    def stage(
+        self, values: Floats, target: float, weight: float, b: Floats, errors: Floats
+    ) -> float:
+        old, new, count = self.known[0], self.known[1], 0
+        for i in range(len(values)):
+            count += abs(values[i]) > 0.0
+        new.fullest_row = count if count > old.fullest_row else old.fullest_row
+        new.weight, new.mean, new.variance = old.weight, old.mean, old.variance
+        if self.learns_target:
+            share, delta = weight / (old.weight + weight), target - old.mean
+            new.weight, new.mean = old.weight + weight, old.mean + share * delta
+            new.variance = (1.0 - share) * (old.variance + share * delta * delta)
+            if self.centers:
+                b[0] += share * delta
+                errors[0] += weight * (share * delta)
+        unit = math.sqrt(new.variance) if self.standardizes and new.variance > 0.0 else 1.0
+        errors[0] /= unit
+        return unit
+
+    def commit(self) -> None:
+        old, new = self.known[0], self.known[1]
+        old.weight, old.mean, old.variance = new.weight, new.mean, new.variance
+        old.fullest_row = new.fullest_row
+
+    def pace(self) -> float:
+        # If n features explain a target of variance 1, their weights are about 1 / sqrt(n).
+        count = self.known[1].fullest_row
+        return 1.0 / math.sqrt(count) if self.standardizes and count > 1.0 else 1.0
 
 
 def sigmoid(z: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The state of `ScaledClassifier`: an affine scaler and a layer that learn together, row by row."""
+"""The state of a scaled model: an affine scaler and a layer that learn together, row by row."""
 
 from typing import Any, cast
 
@@ -6,15 +6,14 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.errors import CellError, DataError
-from streamscale.estimator import State, fitted_state, settings_of
+from streamscale.estimator import settings_of
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features
 from streamscale.mappings.affine import Affine
 from streamscale.mappings.numeric import PASS_THROUGH
 from streamscale.models import sgd, streaming
-from streamscale.models.binary import BinaryModel
-from streamscale.models.layer import SingleLayer
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, dense_rows, error_in_row, zero_weights
+from streamscale.models.parts import Parts, rows_until_count
 from streamscale.models.rows import ModelPlan
 from streamscale.rollback import Rollback, Undo, restoring
 from streamscale.scalers.base import Scaler, recipe_of
@@ -22,21 +21,11 @@ from streamscale.scalers.numeric import statistic_of
 from streamscale.schema import Schema
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
-from streamscale.storage import Document
 from streamscale.transformers.state import current_state, mapping_of
 
-OWNER = "ScaledClassifier"
 
-
-class Pipeline(State):
-    """Its parts are the user's `scaler_` and `layer_`, so their settings can change at any time."""
-
-    def __init__(self, scaler: Scaler, layer: SingleLayer) -> None:
-        self.scaler, self.layer, self.tally = scaler, layer, np.zeros(1, streaming.TALLY)
-
-    @property
-    def model(self) -> BinaryModel:
-        return fitted_state(self.layer)
+class Pipeline(Parts):
+    scaler: Scaler
 
     @property
     def features(self) -> Features:  # type: ignore[override]
@@ -44,22 +33,17 @@ class Pipeline(State):
 
     @property
     def needs(self) -> Schema:
-        """The columns that a file or a topic must deliver."""
         return self.features.schema
-
-    def export(self) -> Document:
-        rows, *running = self.tally.item()
-        return {"rows": rows, "running": running, "scaler": self.scaler, "layer": self.layer}
 
     def aligned(self, block: Block, layer: Features, *, imputes: bool = True) -> Block:
         """Give a block the names that the parts know, and any absent columns that are imputed."""
         scaler = current_state(self.scaler).features
         if block.names is None:
             features = layer if layer.width else scaler
-            features.match(block, OWNER)
+            features.match(block, self.owner)
             return block.renamed(features.names or None)
         if scaler.names is None:
-            slots = scaler.match(block, OWNER).slots.tolist()
+            slots = scaler.match(block, self.owner).slots.tolist()
             if slots != list(block.names) and not layer.names:
                 return block.renamed(None)  # The layer too must match such frames by position.
             block = block.renamed(slots)
@@ -95,14 +79,14 @@ class Pipeline(State):
     ) -> None:
         """Learn an aligned chunk, each row as `learn_one` would: all, or after an error none."""
         model, scaler = self.model, current_state(self.scaler)
-        match = model.features.match(block, OWNER)
+        match = model.features.match(block, self.owner)
         undo: list[Undo] = [model.snapshot(match.slots), restoring(self.tally)]
         if learns_scaler := not self.scaler.frozen:
             if block.sparse is not None and (problem := settings_of(self.scaler).sparse_error):
                 raise DataError(problem)
             if weights is not None:
                 statistic_of(self.scaler).check_weights(weights)
-            own = scaler.features.match(block.select(settings_of(self.scaler).schema), OWNER)
+            own = scaler.features.match(block.select(settings_of(self.scaler).schema), self.owner)
             scaler.invalidate()
             scaler.statistic.reserve(own, block.n_rows)
             undo += [scaler.snapshot(own.slots, block.n_rows), self.scaler.unfreeze]
@@ -110,7 +94,7 @@ class Pipeline(State):
             if learns_scaler:
                 scaler.features.add(own)
             model.start(match, settings_of(self.layer).first_weight)
-            for batch in model.batches(block, match.slots, y, classes, weights, OWNER):
+            for batch in model.batches(block, match.slots, y, classes, weights, self.owner):
                 model.make_room(batch.n_steps)
                 if 0 < (left := freeze_after - int(self.tally["rows"][0])) <= batch.n_steps:
                     stop = batch.first + rows_until_count(left, weights, batch.first)
@@ -151,16 +135,19 @@ class Pipeline(State):
 
     def _kernel_arguments(self, scaler: streaming.RowScaler) -> tuple[Any, Any, Any, Any]:
         """Return the first arguments of `streaming.predict_and_learn`."""
-        learner = self.model.learner(self.model.loss, settings_of(self.layer).optimizer)
+        learner = self.model.learner_of_rows(settings_of(self.layer).optimizer)
         backup = zero_weights(len(self.model.weights.coef), len(scaler.slots))
         return scaler, learner, backup, self.tally
 
     def plan(
-        self, keys: Names, names: Names, learns: bool, freeze_after: int, refuses_unlearned: bool
+        self, keys: Names, names: Names, learns: bool, stops: set[int], refuses_unlearned: bool
     ) -> ModelPlan | None:
-        """Return a plan for dict rows that have these keys, of which the model uses `names`."""
+        """Return a plan for dict rows that have these keys, of which the model uses `names`.
+
+        It declines the row that would bring the count to one of `stops`.
+        """
         model, scaler, is_frozen = self.model, current_state(self.scaler), self.scaler.frozen
-        if (match := model.features.match_names(names, OWNER)).new:
+        if (match := model.features.match_names(names, self.owner)).new:
             return None
         plan = ModelPlan(keys, names, match.slots, model)
         row_scaler, statistic = self._row_scaler(plan.names), statistic_of(self.scaler)
@@ -184,8 +171,8 @@ class Pipeline(State):
         )
 
         def learn(target: float, weight: float) -> bool:
-            if freeze_after and rows[0] + 1 == freeze_after:
-                return False  # Learning that row and freezing must be one atomic step.
+            if rows.item() + 1 in stops:
+                return False
             if must_be_missing and not np.isnan(plan.values[must_be_missing]).all():
                 return False
             if weight != 1.0 and not is_frozen:
@@ -195,8 +182,3 @@ class Pipeline(State):
 
         plan.run = learn
         return plan
-
-
-def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:
-    """Return how many rows from `first` on it takes to have `count` whose weight is not 0."""
-    return count if weights is None else int(np.flatnonzero(weights[first:])[count - 1]) + 1

@@ -1,10 +1,12 @@
 """The fast paths by which a model learns or scores one dict row."""
 
+from typing import Any
+
 from streamscale.arrays import Floats, Ints
 from streamscale.inputs.block import Names
 from streamscale.inputs.rows import RowPlan
 from streamscale.models import sgd
-from streamscale.models.binary import BinaryModel
+from streamscale.models.head import Head
 from streamscale.models.history import has_room_for_call
 from streamscale.models.linear import zero_weights
 from streamscale.native.compiler import row_kernel
@@ -16,15 +18,18 @@ class ModelPlan(RowPlan):
     For learning, `run` takes the row's target and weight. Otherwise it sets `work.scores`.
     """
 
-    def __init__(self, keys: Names, names: Names, slots: Ints, model: BinaryModel) -> None:
+    decision: Any = None  # A classifier keeps its `Decision` here, for as long as the plan holds.
+
+    def __init__(self, keys: Names, names: Names, slots: Ints, model: Head) -> None:
         order = slots.argsort()
         super().__init__(keys, [names[position] for position in order.tolist()])
-        self.slots, self.labels, self.work = slots[order], model.labels, model.workspace()
+        self.slots, self.model, self.work = slots[order], model, model.workspace()
 
-    def bind_layer(self, model: BinaryModel, optimizer: sgd.Optimizer, learns: bool) -> None:
+    def bind_layer(self, optimizer: sgd.Optimizer, learns: bool) -> None:
+        model = self.model
         if learns:
             backup = zero_weights(len(model.coef), len(self.slots))
-            fixed = model.learner(model.loss, optimizer), self.values, self.slots, backup
+            fixed = model.learner_of_rows(optimizer), self.values, self.slots, backup
             self.run = _learn.bind(*fixed, examples=(0.0, 0.0))
         else:
             self.run = _score.bind(model.weights, self.values, self.slots, self.work)

@@ -124,7 +124,9 @@ def step(learner: Learner, values: Floats, slots: Ints, target: float, weight: f
     outputs = losses.outputs(learner.loss, work.scores)
     score(weights, values, slots, outputs, work)
     loss = losses.gradient(learner.loss, work.scores, target, weight, work.errors)
-    overflows, penalized = False, Optimizer(rate, weight * l2, adagrad)
+    unit = losses.stage(learner.loss, values, target, weight, weights.intercept, work.errors)
+    rate *= unit * losses.pace(learner.loss)
+    overflows, penalized = False, Optimizer(rate, weight * l2 / unit, adagrad)
     for output in range(outputs):
         w, squares, error = weights.coef[output], weights.coef_squares[output], work.errors[output]
         if _takes_simd(slots):
@@ -137,12 +139,20 @@ def step(learner: Learner, values: Floats, slots: Ints, target: float, weight: f
     return RowLoss(math.nan if overflows else loss.value, loss.likelihood)
 
 
+@helper
+def finish_step(learner: Learner) -> None:
+    """Record a step that has succeeded."""
+    losses.commit(learner.loss)
+    add_step(learner.history, learner.weights.coef)
+
+
 @kernel
 def train(
     learner: Learner, rows: Any, order: Ints | None, targets: Any, weights: Floats | None
 ) -> int:
     """Learn the rows in `order`, or else all in turn. Return a row that overflowed, or NONE."""
-    total, total_weight, likelihood, count = 0.0, 0.0, 1.0, len(targets)
+    total, total_weight, likelihood, index = 0.0, 0.0, 1.0, NONE
+    count = len(targets) if order is None else len(order)
     for turn in range(count):
         ahead = turn + _ROWS_AHEAD if turn + _ROWS_AHEAD < count else turn
         if _USES_PREFETCH:
@@ -161,9 +171,9 @@ def train(
             likelihood *= loss.likelihood
         if not math.isfinite(total + total_weight):
             return index
-        add_step(learner.history, learner.weights.coef)
+        finish_step(learner)
     is_finite = add_loss(learner.history, total - math.log(likelihood), total_weight)
-    return NONE if is_finite else count - 1
+    return NONE if is_finite else index
 
 
 @helper
@@ -180,7 +190,7 @@ def step_or_undo(
             backup.coef_squares[output, i] = coef_squares[output, slots[i]]
     loss = step(learner, values, slots, target, weight)
     if add_loss(learner.history, weight * (loss.value - math.log(loss.likelihood)), weight):
-        add_step(learner.history, coef)
+        finish_step(learner)
         return True
     for output in range(len(coef)):
         intercept[output] = backup.intercept[output]

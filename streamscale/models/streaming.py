@@ -11,7 +11,7 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.mappings.affine import forward
 from streamscale.models import losses, sgd
-from streamscale.models.history import add_loss, add_step, has_room_for_call
+from streamscale.models.history import add_loss, has_room_for_call
 from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.scalers.formula import Scaling, derive, scale_values
 from streamscale.stats import rowwise
@@ -106,7 +106,7 @@ def predict_and_step(
         loss = weight * (value - math.log(likelihood))
         if not add_loss(learner.history, loss, weight):
             return index
-        add_step(learner.history, learner.weights.coef)
+        sgd.finish_step(learner)
         sums.rows, sums.weight, sums.loss = sums.rows + 1, sums.weight + weight, sums.loss + loss
         sums.metric += weight * losses.metric(learner.loss, scores, target)  # From before the step.
     return NONE

@@ -1,4 +1,4 @@
-"""The state of a `ScaledClassifier` whose transformer is no affine scaler, such as an encoder.
+"""The state of a scaled model whose transformer is no affine scaler, such as an encoder.
 
 Deriving such a mapping takes far longer than a step of the layer. So while the transformer learns,
 the layer gets its rows from an earlier copy, which is renewed each time the rows have grown by an
@@ -16,18 +16,17 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing
-from streamscale.estimator import State, fitted_state, set_state, settings_of, unfitted_copy
+from streamscale.estimator import set_state, settings_of, unfitted_copy
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.features import GrowingFeatures
 from streamscale.inputs.outputs import FeatureRows
 from streamscale.inputs.table import Table, numbering_rows
 from streamscale.mappings.base import ColumnMapping
 from streamscale.models import streaming
-from streamscale.models.binary import BinaryModel
 from streamscale.models.labels import as_labels
-from streamscale.models.layer import SingleLayer
+from streamscale.models.layer import Layer
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, pieces
-from streamscale.models.pipeline import OWNER, rows_until_count
+from streamscale.models.parts import Parts, rows_until_count
 from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
@@ -44,28 +43,23 @@ def block_of(rows: FeatureRows) -> Block:
     return Block(rows.names, len(rows.values), [], rows.matrix())
 
 
-class TablePipeline(State):
+class TablePipeline(Parts):
     """Its `features` are the input's columns. The layer's are what the mapping makes of them."""
 
     features: GrowingFeatures
 
-    def __init__(self, scaler: Transformer, layer: SingleLayer) -> None:
-        self.scaler, self.layer, self.tally = scaler, layer, np.zeros(1, streaming.TALLY)
+    def __init__(self, scaler: Transformer, layer: Layer) -> None:
+        super().__init__(scaler, layer)
         self.features = GrowingFeatures()
         self.earlier: Transformer | None = None  # None while the scaler's own mapping serves.
         self.renewal = 0  # The row count at which `earlier` is replaced.
 
-    @property
-    def model(self) -> BinaryModel:
-        return fitted_state(self.layer)
-
     def export(self) -> Document:
-        rows, *running = self.tally.item()
-        parts = {"scaler": self.scaler, "layer": self.layer, "earlier_scaler": self.earlier}
-        counts = {"rows": rows, "running": running, "renewal": self.renewal}
-        return counts | self.features.export() | parts
+        own = {"renewal": self.renewal, "earlier_scaler": self.earlier}
+        return self.features.export() | super().export() | own
 
     def restore(self, saved: Document) -> None:
+        super().restore(saved)
         self.features = GrowingFeatures.restored(saved, of_table=True)
         self.earlier, self.renewal = saved["earlier_scaler"], saved_count(saved, "renewal")
         require(
@@ -86,14 +80,13 @@ class TablePipeline(State):
 
     @property
     def needs(self) -> Schema:
-        """The columns that a file or a topic must deliver."""
         wanted, used = self.mapping.needs, self.used
         numeric = tuple(name for name in used if name not in wanted.categorical)
         return Schema(numeric, wanted.categorical, wanted.keys)
 
     def table_of(self, chunk: Chunk) -> Table:
         """Return a chunk with the names that the parts know."""
-        return Table.of(chunk).named_as(self.features, OWNER)
+        return Table.of(chunk).named_as(self.features, self.owner)
 
     def add_columns(self, chunk: Chunk) -> tuple[Table, Chunk]:
         """Note a chunk's new columns. Return it for the layer, and as the scaler is to learn it."""
@@ -101,9 +94,9 @@ class TablePipeline(State):
         known = self.features if self.features.width else current_state(self.scaler).features
         table = Table.of(chunk)
         if chunk.names is None and known.names:
-            chunk = table = table.named_as(known, OWNER)
-        self.features.add(self.features.match(table, OWNER))
-        return table.named_as(self.features, OWNER), chunk
+            chunk = table = table.named_as(known, self.owner)
+        self.features.add(self.features.match(table, self.owner))
+        return table.named_as(self.features, self.owner), chunk
 
     def rows_of(self, table: Table) -> FeatureRows:
         return self.mapping.feature_rows(table, self.used, strict=False)
@@ -112,21 +105,25 @@ class TablePipeline(State):
         """Return a table as the layer gets it."""
         return block_of(self.rows_of(table))
 
-    def scores(self, chunk: Chunk, *, strict: bool) -> Floats:
+    def scores(self, chunk: Chunk, *, needs_all: bool) -> Floats:
         table = self.table_of(chunk)
-        if strict and table.is_ordered and (absent := [n for n in self.used if n not in table]):
-            raise DataError(f"{OWNER} learned {listing(absent)}, which the data does not have")
+        if needs_all and table.is_ordered and (absent := [n for n in self.used if n not in table]):
+            raise DataError(f"{self.owner} learned {listing(absent)}, which the data does not have")
         block, model = self.scaled(table), self.model
         if block.names != model.features.names:  # The scaler was frozen since the last step.
             model = copy.copy(model)
             model.rearrange(block.names or (), 0.0)
-        return model.scores(block, np.arange(block.width))[:, 0]
+        return model.prediction_scores(block, np.arange(block.width))
 
     def learn(
         self, chunk: Chunk, y: Any, classes: Any, weights: Floats | None, freeze_after: int
     ) -> None:
         """Learn a chunk, each row as `learn_one` would: all, or after an error none."""
-        y, model, state = as_labels(y, chunk.n_rows, OWNER), self.model, current_state(self.scaler)
+        y, model, state = (
+            as_labels(y, chunk.n_rows, self.owner),
+            self.model,
+            current_state(self.scaler),
+        )
         with Rollback() as rollback:
             rollback.add(model.snapshot(np.arange(model.features.width)), restoring(self.tally))
             rollback.add(self.features.snapshot(), restoring_attributes(self, "earlier", "renewal"))
@@ -182,9 +179,9 @@ class TablePipeline(State):
         if block.names != model.features.names:
             model.rearrange(block.names or (), first_weight)
         slots = np.arange(block.width)
-        for batch in model.batches(block, slots, y, classes, weights, OWNER):
+        for batch in model.batches(block, slots, y, classes, weights, self.owner):
             model.make_room(batch.n_steps)
-            self._predict_and_step(batch, model.learner(model.loss, optimizer))
+            self._predict_and_step(batch, model.learner_of_rows(optimizer))
 
     def _predict_and_step(self, batch: Batch, learner: Any) -> None:
         for part, rows in pieces(batch.block, batch.slots, batch.first, batch.last, True):

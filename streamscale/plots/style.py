@@ -54,12 +54,17 @@ def name_axes(ax: Axes, names: Sequence[object], among: Sequence[object], patter
     ax.set_ylabel(pattern.format(up), **traits)
 
 
-def legend_of_lines(ax: Axes) -> None:
+def legend_of_lines(ax: Axes, **placing: Any) -> None:
     """List the lines that were given a label, also one that starts with an underscore."""
     if lines := [line for line in ax.lines if not str(line.get_label()).startswith("_child")]:
         labels, traits = labels_for(line.get_label() for line in lines)
-        for text in ax.legend(lines, labels).get_texts():
+        for text in ax.legend(lines, labels, **placing).get_texts():
             text.set(**traits)
+
+
+def title_of(ax: Axes, name: object, among: Sequence[object]) -> None:
+    (label,), traits = labels_for([name], among)
+    ax.set_title(label, **traits)
 
 
 def note(ax: Axes, text: str, x: float, y: float, *, leftwards: bool = False, **more: Any) -> None:

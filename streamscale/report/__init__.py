@@ -1,4 +1,4 @@
-"""`--report`: one self-contained page on a run of fit, train or drift."""
+"""`--report`: one self-contained page on a run of fit, train, evaluate or drift."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ def reporting(
 ) -> Iterator[Report]:
     """Watch the job that runs in the block, and write the page if it ends well.
 
-    `saved` is a scaler that the job reads, and `output` is what it writes.
+    `saved` is a scaler or a model that the job reads, and `output` is what it writes.
     """
     if path in ("", "-"):
         raise SettingsError("--report must name a file")
@@ -28,6 +28,9 @@ def reporting(
     common.check_output(path, [*paths, *test_paths, saved])
     report = Report(paths, test_paths, saved)
     # Opened first, so that a folder that cannot be written to stops the job before it starts.
-    with storage.atomic_write(path) as file, tap.listening(report.rows.watch):
+    with (
+        storage.atomic_write(path) as file,
+        tap.listening(tap.Listener(report.rows.watch, report.scores.watch)),
+    ):
         yield report
         file.write(report.page.encode())

@@ -63,6 +63,11 @@ def section(title: str, remark: str, *parts: Html) -> Html:
     return element("section", text("h2", title), text("p", remark), *parts)
 
 
+def pair(*parts: Html) -> Html:
+    """Set parts side by side, two in a row where there is room."""
+    return element("div", *parts, kind="pair")
+
+
 def cards(figures: Mapping[str, str], alarm: str = "") -> Html:
     """Return the headline figures by their names. The one named `alarm` stands out."""
     each = (

@@ -1,4 +1,4 @@
-"""What the pages on fit, train and drift say."""
+"""What the pages on fit, train, evaluate and drift say."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -7,13 +7,29 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
+from streamscale.drift.base import Comparison
+from streamscale.drift.distributions import Spreads
+from streamscale.drift.groups import NEW_GROUPS
+from streamscale.drift.wording import row_name
 from streamscale.estimator import describe
 from streamscale.files.wording import counted
-from streamscale.inputs.overview import Overview
+from streamscale.inputs.overview import ALL_GROUPS, Overview
+from streamscale.jobs.evaluate import target_of
+from streamscale.metrics.evaluation import Evaluation
+from streamscale.metrics.wording import lines_of
+from streamscale.plots.distributions import draw_distributions
 from streamscale.plots.sampling import SAMPLE_ROWS, names_in, scaled_by
-from streamscale.plots.style import MOST_ROWS, size_for
+from streamscale.plots.style import MOST_ROWS, size_for, title_of
 from streamscale.report import cells, markup
-from streamscale.report.markup import Html, cards, number, picture, section
+from streamscale.report.markup import Html, cards, picture, section
+from streamscale.report.model import (
+    learning_section,
+    left_out_section,
+    ranked_weights,
+    target_in_words,
+    weights_section,
+)
+from streamscale.report.scores import WatchedScores
 from streamscale.report.watching import WIDTH, WatchedRows, needs_whole_rows
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import forgets, mapping_of, summary_of
@@ -22,6 +38,7 @@ if TYPE_CHECKING:
     from streamscale.jobs.train import Training
 
 _MOST_PATHS = 5
+_MOST_DISTRIBUTIONS = 6
 _BOXES = (
     "A box spans the quartiles, with a line at the median. Whiskers reach the 5th and 95th "
     "percentiles, and dots the extremes."
@@ -29,11 +46,11 @@ _BOXES = (
 
 
 class Report:
-    """Makes a `page` of a job's result, and of the `rows` that it has watched."""
+    """Makes a `page` of a job's result, and of the `rows` and `scores` that it has watched."""
 
     def __init__(self, paths: list[str], test_paths: list[str], saved: str | None) -> None:
         self._paths, self._test_paths, self._saved = paths, test_paths, saved
-        self.rows, self.page = WatchedRows(), ""
+        self.rows, self.scores, self.page = WatchedRows(), WatchedScores(), ""
 
     @markup.drawing()
     def of_fit(self, scaler: Transformer) -> None:
@@ -82,51 +99,54 @@ class Report:
         ]
 
     @markup.drawing()
-    def of_training(self, training: "Training", target: str) -> None:
+    def of_training(self, training: "Training") -> None:
         model, scaler = training.model, training.model.scaler_
-        names, (negative, positive) = names_in(model.layer_), model.classes_.tolist()
-        order = np.argsort(-abs(model.w), kind="stable")
-        ranked = [names[index] for index in order]
         facts = {"Data": _listed(self._paths)}
         if self._test_paths:
             facts["Test data"] = _listed(self._test_paths)
-        facts |= {
-            "Target": f"{target}: {positive} against {negative}",
-            "Scaler": describe(scaler),
-            "Layer": repr(model.layer_),
-        }
-        figures = {
+        if self._saved is not None:
+            facts["Continues"] = self._saved
+        figures = _headlines(training, "test ") | {
             "training rows": f"{training.train_rows:,}",
-            "features": f"{len(names):,}",
+            "features": f"{len(names_in(model.layer_)):,}",
             "epochs": f"{training.epochs:,}",
-            "last training loss": f"{training.losses[-1]:.4f}",
         }
-        if training.confusion is not None:
-            accuracy, loss = f"{training.accuracy:.2%}", f"{training.log_loss:.4f}"
-            figures = {"test accuracy": accuracy, "test log loss": loss} | figures
-        columns = {"weight": [number(weight) for weight in model.w[order]]}
-        numeric = cells.among(ranked, scaled_by(mapping_of(scaler)))
-        if not (is_mixed := needs_whole_rows(scaler)):
-            seen = None if forgets(scaler) else self.rows.quantiles
-            columns |= cells.statistics(scaler, ranked, seen)
+        weights, more = ranked_weights(model), {}
+        numeric = cells.among(weights.names, scaled_by(mapping_of(scaler)))
+        # Only then does each row of the weights have one row of the scaler's summary.
+        if is_one_to_one := not needs_whole_rows(scaler) and weights.groups is None:
+            has_same_rows = self._saved is None and not forgets(scaler)
+            seen = self.rows.quantiles if has_same_rows else None
+            more = cells.statistics(scaler, weights.names, seen)
+        scores = [section("Metrics", "No rows were scored; pass --holdout 0.2 or --test FILE.")]
+        if training.test_rows:
+            scores = self.scores.sections(training)
         self.page = markup.page(
             "Training report",
-            facts,
+            facts | _facts_of(model, target_of(model, None)),
             cards(figures),
-            _learning(model),
-            self._testing(training, numeric[:2]),
+            *scores,
+            weights_section(model, weights, more),
+            *left_out_section(training.left_out),
+            learning_section(model, is_update=self._saved is not None),
             *self._boxes(scaler, numeric, "with the largest weights"),
-            section(
-                "Features",
-                f"The largest weights first. They apply to scaled values, and a positive one "
-                f"speaks for {positive}. The bias is {number(model.b)}.",
-                markup.table("feature", ranked, columns),
-            ),
-            *(cells.summaries(scaler) if is_mixed else ()),
+            *(self._both_sets(scaler, numeric[:2]) if training.test_rows else ()),
+            *(() if is_one_to_one else cells.summaries(scaler)),
         )
 
     @markup.drawing()
-    def of_drift(self, scaler: Transformer, table: Overview) -> None:
+    def of_evaluation(self, model: Any, target: str | None, result: Evaluation) -> None:
+        facts = {"Data": _listed(self._paths), "Model": f"{self._saved}"}
+        self.page = markup.page(
+            "Evaluation report",
+            facts | _facts_of(model, target_of(model, target)),
+            cards(_headlines(result, "") | {"rows": f"{result.test_rows:,}"}),
+            *self.scores.sections(result),
+            weights_section(model, ranked_weights(model), {}),
+        )
+
+    @markup.drawing()
+    def of_drift(self, scaler: Transformer, table: Overview, comparison: Comparison) -> None:
         """`table` has the worst column first."""
         names, count = list(table.names), int(table.fields["drifted"].sum())
         figures = {"columns drifted": f"{count:,} of {len(names):,}"}
@@ -141,6 +161,7 @@ class Report:
         remark += " Each group's column counts as one." * (table.groups is not None)
         remark += _picked(len(names), "with the highest severity")
         parts = [section("Drift by column", remark, picture(figure, "Drift by column"))]
+        parts += self._distributions(table, comparison)
         sides = {"training": scaler}
         if self.rows.count:  # Not so if the data was another scaler.
             sides["new"], figures["new rows"] = self.rows.quantiles, f"{self.rows.count:,}"
@@ -172,32 +193,50 @@ class Report:
         figure = self.rows.boxes(scaler, names[:MOST_ROWS])
         return [section(title, remark, picture(figure, "Box plots before and after scaling"))]
 
-    def _testing(self, training: "Training", names: list[Hashable]) -> Html:
-        if training.confusion is None:
-            return section("Test", "No rows were scored; pass --holdout 0.2 or --test FILE.")
-        classes = training.model.classes_.tolist()
-        columns = {
-            f"predicted {label}": [f"{row[index]:,}" for row in training.confusion]
-            for index, label in enumerate(classes)
-        }
-        parts = [markup.table("", [f"actual {label}" for label in classes], columns)]
-        remark = f"Scored on {counted(training.test_rows, 'row')}."
-        if len(names) == 2:
-            figure = self.rows.scatter(training.model.scaler_, names)
-            parts.insert(0, picture(figure, "Training and test rows"))
-            remark += " Both sets are scaled by the training statistics, so they should overlap."
-        return section("Test", remark, markup.element("div", *parts, kind="pair"))
+    def _both_sets(self, scaler: Transformer, names: list[Hashable]) -> list[Html]:
+        if len(names) < 2:
+            return []
+        remark = "Both sets are scaled by the training statistics, so they should overlap."
+        drawn = picture(self.rows.scatter(scaler, names), "Training and test rows")
+        return [section("Training and test rows", remark, markup.pair(drawn))]
+
+    def _distributions(self, table: Overview, comparison: Comparison) -> list[Html]:
+        found = []
+        for row in table.take(range(min(len(table.names), _MOST_DISTRIBUTIONS))).records():
+            sides = comparison.distributions(row["name"], group := row.get("group", ALL_GROUPS))
+            if isinstance(sides, Spreads) and self.rows.count and group == ALL_GROUPS:
+                sides = sides._replace(new=self.rows.spread_of(row["name"]))
+            if sides is not None and group != NEW_GROUPS:
+                found.append((row_name(row), sides))
+        parts = []
+        for name, sides in found:
+            ax = (figure := Figure((WIDTH / 2, 3.0))).subplots()
+            draw_distributions(sides, ax)
+            title_of(ax, name, [name for name, _ in found])
+            parts.append(picture(figure, f"The old and the new distribution of {name}"))
+        remark = "The columns with the highest severity."
+        if any(isinstance(sides, Spreads) and sides.old.quantiles is None for _, sides in found):
+            remark += (
+                " Where the scaler keeps only a mean and a deviation, a band stands for them; "
+                "--method robust, quantile and power keep the whole shape."
+            )
+        return [section("Old and new values", remark, markup.pair(*parts))] if parts else []
 
 
-def _learning(model: Any) -> Html:
-    loss, path = (Figure((WIDTH / 2, 3.8)) for _ in range(2))
-    plots.loss_curve(model, ax=loss.subplots()).set_xlabel("epoch")
-    parts, remark = [picture(loss, "Training loss")], "The loss of each epoch"
-    if len(model.w) > 1:
-        plots.weight_path(model, ax=path.subplots())
-        parts.append(picture(path, "The path of two weights"))
-        remark += ", and how the two largest weights got where they are"
-    return section("Learning", f"{remark}.", markup.element("div", *parts, kind="pair"))
+def _headlines(result: Evaluation, prefix: str) -> dict[str, str]:
+    """Return the first metric beside its baseline, and the next two."""
+    if not (lines := lines_of(result)):
+        return {}
+    first, *others = lines[:3]
+    figures = {prefix + first.name: first.value, f"baseline {first.name}": first.baseline}
+    return figures | {prefix + line.name: line.value for line in others}
+
+
+def _facts_of(model: Any, target: str) -> dict[str, str]:
+    facts = {"Target": target_in_words(model, target)}
+    if hasattr(model, "scaler_"):
+        facts["Scaler"] = describe(model.scaler_)
+    return facts | {"Layer": describe(getattr(model, "layer_", model))}
 
 
 def _picked(total: int, how: str) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
+from streamscale.drift.distributions import Spread
+from streamscale.estimator import features_of
 from streamscale.inputs.block import Block, Chunk
 from streamscale.inputs.categories import python_values
 from streamscale.inputs.table import Table
@@ -14,6 +16,7 @@ from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots.sampling import SAMPLE_ROWS, Sample
 from streamscale.plots.scatter import draw_samples
 from streamscale.plots.style import size_for
+from streamscale.scalers.numeric import statistic_of
 from streamscale.scalers.robust import RobustScaler
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of
@@ -66,6 +69,10 @@ class WatchedRows:
         self._numbers[is_test].add(block)
         if not is_test:
             self.quantiles.partial_fit(block)
+
+    def spread_of(self, name: Hashable) -> Spread:
+        features = features_of(self.quantiles)
+        return Spread.of(statistic_of(self.quantiles), features.slots[name], features.width)
 
     def boxes(self, scaler: Transformer, names: list[Hashable]) -> Figure:
         """Draw columns before and after scaling. By group, only the sample can be scaled."""

@@ -36,6 +36,7 @@ class GroupStatistic(Statistic):
         self.keys, self.columns = Keys(by, tuple({} for _ in by)), GrowingFeatures()
         self.pooled: NumericStatistic = kind(*parameters)
         (self.cells, self._most_cells), self.forgets = cells_for(self.pooled), self.pooled.forgets
+        self.takes_any_weight = self.pooled.takes_any_weight
         self.groups: dict[Group, int] = {}  # The number of each, in the order of their arrival.
         self.group_rows = np.zeros(0, np.int64)  # It may have room for more groups.
 

@@ -164,6 +164,7 @@ class QuantileSketches(NumericStatistic):
 
     arrays: SketchArrays
     has_sketches = True
+    takes_any_weight = False
     settings_in_words = "method or quantile_range"
 
     def _most_knots(self, width: int) -> int:
@@ -264,8 +265,13 @@ class QuantileSketches(NumericStatistic):
         """Return a row for each slot with these quantiles, or with NaN if it has had no value."""
         result = np.full((width, len(shares)), np.nan)
         for slot in np.flatnonzero(self.has_values(width)).tolist():
-            result[slot], knots = shares, sketches.knots_of(self.arrays.sketch(slot))
-            _replace_by_quantiles(sketches.from_knots(*knots, self.arrays.resolution), result[slot])
+            result[slot] = self.quantiles(slot, shares)
+        return result
+
+    def quantiles(self, slot: int, shares: Sequence[float]) -> Floats:
+        """Return these quantiles of a slot that has had values."""
+        result, knots = np.array(shares, np.float64), sketches.knots_of(self.arrays.sketch(slot))
+        _replace_by_quantiles(sketches.from_knots(*knots, self.arrays.resolution), result)
         return result
 
     def distance(self, slot: int, other: "QuantileSketches", their_slot: int) -> float:

@@ -19,6 +19,7 @@ class Statistic(Protocol):
 
     forgets: bool = False  # If so, the order of the rows matters, and parts cannot be merged.
     takes_sparse: bool = False
+    takes_any_weight: bool = True  # If not, a sample weight must be a whole number.
     # If so, every column of the data has a slot, and the statistic chooses among them by name.
     takes_whole_table: bool = False
     parameters: tuple[Any, ...] = ()  # The arguments that it was made with.

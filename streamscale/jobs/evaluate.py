@@ -1,0 +1,94 @@
+"""How well a model predicts the rows of files, in one pass."""
+
+from dataclasses import replace
+from typing import Unpack, cast
+
+from streamscale.arrays import NONE, Floats
+from streamscale.errors import DataError, SettingsError
+from streamscale.estimator import fitted_state
+from streamscale.files.options import Options, Reading
+from streamscale.files.reader import Reader
+from streamscale.files.source import Paths, expand
+from streamscale.inputs.block import Chunk
+from streamscale.jobs import tap
+from streamscale.jobs.labels import LabelColumn
+from streamscale.jobs.predict import model_of
+from streamscale.jobs.progress import tracked
+from streamscale.jobs.targets import NumberColumn, TargetColumn
+from streamscale.metrics.classification import ClassificationMeter
+from streamscale.metrics.evaluation import Evaluation, Meter
+from streamscale.metrics.regression import RegressionMeter
+from streamscale.models.classifier import Classifier, decision_of
+from streamscale.models.model import AnyModel, head_of, needs_of
+from streamscale.models.predictions import scores_in_pieces
+from streamscale.models.regression import RegressionModel
+from streamscale.storage import PathLike
+
+
+def evaluate_file(
+    model: AnyModel | PathLike,
+    data: Paths,
+    target: str | None = None,
+    *,
+    progress: bool = True,
+    **reading: Unpack[Reading],
+) -> Evaluation:
+    """Score a model on files that have the true values in the column `target`.
+
+    By default that is the column which `train_file` was given. The result has the metrics as
+    attributes, such as `accuracy`, `auc` or `rmse`, each beside its baseline.
+    """
+    paths, options, trained = expand(data), Options.of(reading), model_of(model)
+    name = target_of(trained, target)
+    scorer, column = Scorer(trained), column_for(trained, name)
+    reader = Reader(paths, options, replace(needs_of(trained), target=name))
+    with tracked(reader, "Evaluating", progress) as parts:
+        for part in parts:
+            part, truth = column.read(part)
+            with part.locating_errors():
+                scorer.add(trained, part.chunk, truth)
+    if not scorer.n_rows:
+        raise DataError(f"{', '.join(paths)}: there are no rows to evaluate on")
+    column.report(scorer.n_unknown, scorer.n_rows)
+    return scorer.result()
+
+
+def target_of(model: AnyModel, given: str | None) -> str:
+    name = getattr(fitted_state(model), "target", None) if given is None else given
+    if not isinstance(name, str):
+        raise SettingsError(
+            "the model does not know the name of its target; give that column with --target"
+        )
+    if name in needs_of(model).verbatim:
+        raise SettingsError(f"{name!r} is a feature or a key of the model, so it is not its target")
+    return name
+
+
+def column_for(model: AnyModel, name: str) -> TargetColumn:
+    """Return a reader of the true values, in the form that a `Scorer` takes."""
+    if isinstance(model, Classifier):
+        return LabelColumn(name, decision_of(model).classes)
+    return NumberColumn(name, "target")
+
+
+class Scorer:
+    def __init__(self, model: AnyModel) -> None:
+        self._decision = decision_of(model) if isinstance(model, Classifier) else None
+        self._meter: Meter = (
+            RegressionMeter(cast(RegressionModel, head_of(model)).mean)
+            if self._decision is None
+            else ClassificationMeter(self._decision)
+        )
+        self.n_rows = self.n_unknown = 0
+
+    def add(self, estimator: AnyModel, chunk: Chunk, truth: Floats) -> None:
+        """`estimator` is the model or, for rows that are scaled already, its layer."""
+        for rows, scores in scores_in_pieces(estimator, chunk):
+            self._meter.add(truth[rows], scores)
+            tap.offer_scores(truth[rows], scores, self._decision)
+        self.n_rows += chunk.n_rows
+        if self._decision is not None:
+            self.n_unknown += int((truth == NONE).sum())
+
+    def result(self) -> Evaluation:
+        return self._meter.result()

@@ -1,0 +1,217 @@
+"""`Model`, the base class of all models: how rows get their scores, and what it shows of itself."""
+
+import abc
+import textwrap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.errors import CellError, DataError, listing, without_row_number
+from streamscale.estimator import (
+    Estimator,
+    State,
+    changed_settings,
+    describe,
+    features_of,
+    fitted_state,
+    settings_of,
+)
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.overview import Overview
+from streamscale.inputs.rows import Row, keys_of
+from streamscale.models.head import Head
+from streamscale.models.settings import LayerSettings
+from streamscale.saving import Saveable
+from streamscale.schema import Schema
+from streamscale.transformers.state import mapping_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Settings = TypeVar("_Settings")
+_State = TypeVar("_State", bound=State)
+
+_LONGEST_PART = 100  # In characters, of a nested estimator in a `repr`.
+
+
+class Model(Saveable[_Settings, _State]):
+    """A subclass gives the scores z = w.x + b of chunks, and a `ModelPlan` for dict rows."""
+
+    strict: bool
+    _later_settings = frozenset(["average", "positive", "strict", "threshold"])
+
+    @abc.abstractmethod
+    def _layer(self) -> Estimator[LayerSettings, Head]:
+        """Return the estimator that holds the weights."""
+
+    @abc.abstractmethod
+    def _scores(self, block: Block) -> Floats:
+        """Return z for each row and output, of a block that holds learned columns only."""
+
+    @abc.abstractmethod
+    def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+        """Learn each row once, in order: all of them or, after an error, none."""
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """River's name for `partial_fit`."""
+        self._learn_once(X, y, None, w)
+
+    def _learn_as_chunk(self, x: Row, y: Any, w: float) -> None:
+        """Learn a row that no plan would take. That makes room for it, or says what is wrong."""
+        keys_of(x)
+        with without_row_number():
+            self._learn_once([x], np.fromiter([y], dtype=object), None, w)
+
+    def _scores_of(self, X: Any, *, needs_all: bool) -> Floats:
+        """A learned column that is absent is missing, or with `needs_all` an error."""
+        fitted_state(self)
+        chunk = as_chunk(X)
+        if self.strict and not chunk.is_ordered and not isinstance(X, Chunk):
+            for index, row in enumerate([X] if isinstance(X, Mapping) else X):
+                refuse_incomplete(self, row, index)
+        return self._decide(chunk, needs_all=needs_all or self.strict)
+
+    def _decide(self, chunk: Chunk, *, needs_all: bool) -> Floats:
+        features = features_of(self)
+        block, has_data = chunk.select(features.schema), chunk.n_rows or chunk.width
+        if needs_all and has_data and block.names is not None and block.width < features.width:
+            present = set(block.names)
+            absent = listing(name for name in features.labels() if name not in present)
+            raise DataError(f"{self} learned {absent}, which the data does not have")
+        return self._scores(block)
+
+    def _plan_with_scores(self, x: Row, options: Mapping[str, Any]) -> Any:
+        """Return a plan whose `work.scores` are those of the row, or None if no plan takes it."""
+        if self.strict or (options and options.get("strict")):
+            refuse_incomplete(self, x, None)
+        plan = self._plan_for(x, False)
+        return plan if plan is not None and plan.run() else None
+
+    def _scores_as_chunk(self, x: Row) -> Floats:
+        keys_of(x)
+        with without_row_number():
+            return self._decide(as_chunk([x]), needs_all=False)
+
+    def _for_each_output(self, values: Floats) -> Any:
+        """Return values whose first axis is the outputs as users see them."""
+        return np.array(values if has_class_outputs(self) else values[0])
+
+    @property
+    def w(self) -> Floats:
+        """The weights, in the order of the layer's `feature_names_in_`. A softmax has a row of
+        them for each class."""
+        weights: Floats = self._for_each_output(head_of(self).coef)
+        return weights
+
+    @property
+    def b(self) -> Any:
+        """The bias. A softmax has one for each class."""
+        biases = head_of(self).weights.intercept
+        return np.array(biases) if has_class_outputs(self) else float(biases[0])
+
+    @property
+    def losses(self) -> list[float]:
+        """The mean log loss or squared error of each epoch or call. From 1,024 on, pairs are
+        averaged."""
+        return [] if self._state is None else head_of(self).history.mean_losses()
+
+    @property
+    def w_history(self) -> Floats:
+        """The weights at evenly spaced steps from the start, and now: a `w` for each."""
+        head, first_weight = head_of(self), settings_of(self._layer()).first_weight
+        paths = [head.history.points(output) for output in range(head.n_outputs)]
+        has_last = not head.history.steps % 2**head.history.path_halvings
+        shape = len(paths[0]) + (not has_last), head.n_outputs, head.features.width
+        path = np.full(shape, first_weight)
+        for output, points in enumerate(paths):
+            for index, point in enumerate(points if has_last else [*points, head.coef[output]]):
+                path[index, output, : len(point)] = point
+        return path if has_class_outputs(self) else path[:, 0]
+
+    def summary(self) -> "pd.DataFrame":
+        """Return a frame with each feature's `weight`, and its `weight_per_unit` of the raw column.
+
+        The second is NaN where the feature is no straight line of its column. A softmax has a row
+        for each class and feature.
+        """
+        frame = weights_of(self).frame()
+        return frame.rename_axis(["class", "feature"][-frame.index.nlevels :])
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for `sample_weight`, where scikit-learn's metadata routing is turned on."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=str(self))
+        for method in (request.fit, request.partial_fit, request.score):
+            method.add_request(param="sample_weight", alias=True)
+        return request
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def __repr__(self) -> str:
+        changed = (f"{name}={_briefly(value)}" for name, value in changed_settings(self).items())
+        call = f"{self}({', '.join(changed)})"
+        if self._state is None:
+            return call
+        head = head_of(self)
+        width, labels = head.features.width, getattr(head, "labels", None)
+        classes = "" if labels is None else f", classes {listing(labels.classes, 4)}"
+        return f"<{call}: {width:,} feature{'s' * (width != 1)}{classes}>"
+
+
+def _briefly(setting: Any) -> str:
+    if not isinstance(setting, Estimator):
+        return repr(setting)
+    return textwrap.shorten(describe(setting), _LONGEST_PART, placeholder=" ...)")
+
+
+AnyModel = Model[Any, Any]
+
+
+def head_of(model: AnyModel) -> Head:
+    head: Head = fitted_state(getattr(model, "layer_", model))
+    return head
+
+
+def has_class_outputs(model: AnyModel) -> bool:
+    """Tell whether a model has weights for each class, and not just one set."""
+    return head_of(model).has_class_outputs
+
+
+def needs_of(model: AnyModel) -> Schema:
+    """Return the columns that a file or a topic must deliver to a model."""
+    state = fitted_state(model)
+    schema: Schema = state.needs if hasattr(state, "needs") else state.features.schema
+    return schema
+
+
+def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
+    """Raise an error if a dict lacks a key that the model uses."""
+    needs, present = needs_of(model), set(keys_of(row))
+    used: Names = (*needs.named_features, *needs.keys)
+    used = features_of(model).labels() if needs.by_position else used
+    if absent := [name for name in used if name not in present]:
+        others = listing(name for name in row if name not in used)
+        problem = f"the row lacks {listing(absent)}" + f", and has {others}" * bool(others)
+        raise CellError(f"{problem}; write None for a value that is missing", None, index)
+
+
+def weights_of(model: AnyModel) -> Overview:
+    """Return what `summary()` shows, without waiting for pandas to load."""
+    head, scaler = head_of(model), getattr(model, "scaler_", None)
+    names, slopes = list(head.features.labels()), {}
+    if scaler is not None:
+        slopes = mapping_of(scaler, or_empty=True).slopes()
+    weights = head.coef[: head.n_outputs]
+    per_unit = weights * [slopes.get(name, 1.0) for name in names]
+    fields = {"weight": weights.flatten(), "weight_per_unit": per_unit.ravel()}
+    if not head.has_class_outputs:
+        return Overview(names, fields)
+    classes = head.labels.classes  # type: ignore[attr-defined]
+    return Overview(names * len(classes), fields, [label for label in classes for _ in names])

@@ -1,0 +1,55 @@
+"""What the states of all scaled models share: a transformer, a layer, and the counts so far."""
+
+import abc
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.estimator import State, fitted_state
+from streamscale.models import streaming
+from streamscale.models.head import Head
+from streamscale.models.layer import Layer, LinearRegression
+from streamscale.schema import Schema
+from streamscale.storage import Document, require, saved_count, saved_floats
+from streamscale.transformers.base import Transformer
+
+
+class Parts(State):
+    """The parts are the user's `scaler_` and `layer_`, so their settings can change at any time."""
+
+    def __init__(self, scaler: Transformer, layer: Layer) -> None:
+        self.scaler, self.layer, self.tally = scaler, layer, np.zeros(1, streaming.TALLY)
+        self.owner = (
+            "ScaledRegressor" if isinstance(layer, LinearRegression) else "ScaledClassifier"
+        )
+        self.target: str | None = None  # The name of its column, if it was trained on files.
+
+    @property
+    def model(self) -> Head:
+        return fitted_state(self.layer)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows learned."""
+        return int(self.tally["rows"][0])
+
+    @property
+    @abc.abstractmethod
+    def needs(self) -> Schema:
+        """The columns that a file or a topic must deliver."""
+
+    def export(self) -> Document:
+        rows, *running = self.tally.item()
+        target = {} if self.target is None else {"target": self.target}
+        parts = {"scaler": self.scaler, "layer": self.layer}
+        return {"rows": rows, "running": running} | target | parts
+
+    def restore(self, saved: Document) -> None:
+        self.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
+        self.target = saved.get("target")
+        require(isinstance(self.target, str | None), "its target is no name")
+
+
+def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:
+    """Return how many rows from `first` on it takes to have `count` whose weight is not 0."""
+    return count if weights is None else int(np.flatnonzero(weights[first:])[count - 1]) + 1

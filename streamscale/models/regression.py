@@ -1,0 +1,120 @@
+"""The state of `LinearRegression`: one output, and the mean and variance of the target.
+
+The weights are in the target's own units. Only the steps are taken as if the target had been
+standardised, so nothing needs converting when its mean or its variance moves.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale.arrays import Floats, Ints
+from streamscale.errors import CellError, NotNumberError, brief
+from streamscale.inputs.block import Block
+from streamscale.inputs.numbers import as_floats
+from streamscale.models.head import Head
+from streamscale.models.labels import as_labels
+from streamscale.models.linear import Batch
+from streamscale.models.losses import TARGET, Squared
+from streamscale.models.sgd import Optimizer
+from streamscale.rollback import Undo, in_turn, restoring
+from streamscale.storage import Document, checked_floats, require
+
+LARGEST_TARGET = 1e140  # Sums of squared errors must stay within float64.
+
+
+def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
+    """Return a column of targets as floats. One of weight 0 becomes 0, whatever number it was."""
+    try:
+        values = as_floats(y[:, None], None)[:, 0].astype(np.float64)
+    except NotNumberError as error:
+        value = y[error.row or 0]
+        shown = brief.repr(value.item() if isinstance(value, np.str_) else value)
+        problem = f"the target {shown} is not a number; convert it, or use a classifier"
+        raise NotNumberError(problem, None, error.row) from None
+    if weights is not None:
+        values[weights == 0] = 0.0
+    if len(rows := np.flatnonzero(~(np.abs(values) <= LARGEST_TARGET))):
+        value, row = values[rows[0]], int(rows[0])
+        if np.isfinite(value):
+            raise CellError(f"the target {value:.6g} is too large; use a larger unit", None, row)
+        problem = f"the target is {'NaN' if np.isnan(value) else 'infinity'}; drop such rows"
+        raise CellError(problem, None, row)
+    return values
+
+
+class RegressionModel(Head):
+    loss_name = "squared error"
+
+    def __init__(self, always_centers: bool) -> None:
+        """Without `always_centers`, the constant steps of "sgd" are the textbook's plain ones."""
+        super().__init__(outputs=1)
+        self.always_centers, self.target = always_centers, np.zeros(2, TARGET)
+
+    @property
+    def mean(self) -> float:
+        """The mean of the targets that were learned."""
+        return float(self.target[0]["mean"])
+
+    def _centers(self, optimizer: Optimizer) -> bool:
+        return optimizer.adagrad or self.always_centers
+
+    def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Squared:
+        return Squared(self.target, not in_epochs, self._centers(optimizer), optimizer.adagrad)
+
+    def start_epochs(self, optimizer: Optimizer) -> None:
+        if self._centers(optimizer) and not self.history.steps:
+            self.weights.intercept[0] = self.mean
+
+    def ignorant_loss(self, n_rows: int) -> float:
+        # A model that goes on with a few new rows may find them far from all the earlier ones.
+        known, steps = self.target[0], self.history.steps
+        loss = known["variance"] * (max(known["weight"] / n_rows, 1) if steps else 1)
+        return float(loss + (0 if steps else (self.mean - self.weights.intercept[0]) ** 2))
+
+    def curvature_per_square(self) -> float:
+        # The gradients were of a standardised target, and carry the errors that were left.
+        left = self.history.mean_losses()[-1]
+        return float(self.target[0]["variance"] / left) if left > 0 else 1.0
+
+    def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
+        values, known = as_targets(y, weights), self.target[0]
+        if weight := float(len(values) if weights is None else weights.sum()):
+            # Relative to one of the values, a constant target has a variance of exactly 0.
+            origin = values[0 if weights is None else weights.argmax()]
+            mean = np.average(values - origin, weights=weights)
+            variance = np.average((values - origin - mean) ** 2, weights=weights)
+            share, delta = weight / (known["weight"] + weight), origin + mean - known["mean"]
+            between = share * (1 - share) * delta**2
+            known["variance"] += share * (variance - known["variance"]) + between
+            known["mean"] += share * delta
+            known["weight"] += weight
+        return values
+
+    def batches(
+        self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
+    ) -> Iterator[Batch]:
+        targets = as_targets(as_labels(y, block.n_rows, owner), weights)
+        yield Batch(block, slots, targets, weights, 0, block.n_rows)
+
+    def snapshot(self, slots: Ints) -> Undo:
+        return in_turn(super().snapshot(slots), restoring(self.target))
+
+    def export(self) -> Document:
+        target = dict(zip(TARGET.names or (), self.target[0].item(), strict=True))
+        own = {"target": target, "always_centers": self.always_centers}
+        outputs = {"outputs": self._export_outputs()}
+        return self.features.export() | own | outputs | self.history.export()
+
+    @classmethod
+    def restored(cls, saved: Document) -> "RegressionModel":
+        require(isinstance(saved["always_centers"], bool), "always_centers is not true or false")
+        model, names = cls(saved["always_centers"]), TARGET.names or ()
+        numbers = checked_floats([saved["target"][name] for name in names], "target", len(names))
+        model.target[0] = tuple(numbers)
+        is_possible = all(model.target[0][name] >= 0 for name in names if name != "mean")
+        require(is_possible and len(saved["outputs"]) == 1, "its target is impossible")
+        model._restore_outputs(saved, saved["outputs"])
+        return model

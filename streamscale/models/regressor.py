@@ -1,0 +1,87 @@
+"""`Regressor`: a number for each row, which is the model's score."""
+
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from river.base import MiniBatchRegressor
+
+from streamscale.arrays import Floats
+from streamscale.errors import DataError
+from streamscale.estimator import State
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.numbers import as_weight, as_weights
+from streamscale.inputs.results import series_like
+from streamscale.inputs.rows import Row
+from streamscale.models.labels import as_labels
+from streamscale.models.model import Model
+from streamscale.models.regression import LARGEST_TARGET, as_targets
+
+_Settings = TypeVar("_Settings")
+_State = TypeVar("_State", bound=State)
+
+# A target of any other type takes the slow way.
+_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
+
+
+class Regressor(Model[_Settings, _State], MiniBatchRegressor):
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn each row once, in order: all of them or, after an error, none."""
+        return self._learn_once(X, y, None, sample_weight)
+
+    def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn one row, just as `partial_fit` would."""
+        plan = self._plan_for(x, True)
+        if type(w) is not float or w != 1.0:
+            w = as_weight(w)
+        is_plain = type(y) in _NUMBERS and abs(y) <= LARGEST_TARGET
+        if not (plan is not None and is_plain and (w == 0.0 or plan.run(float(y), w))):
+            self._learn_as_chunk(x, y, w)
+
+    def predict(self, X: Any) -> Floats:
+        """Return w.x + b for each row. Columns that were never learned are ignored."""
+        return self._scores_of(X, needs_all=True)[:, 0]
+
+    def predict_many(self, X: Any) -> Any:
+        """Return a series, of 0 before any learning. An absent column counts as missing."""
+        if self._state is None:
+            return series_like(X, np.zeros(as_chunk(X).n_rows))
+        return series_like(X, self._scores_of(X, needs_all=False)[:, 0])
+
+    def predict_one(self, x: Row, **kwargs: Any) -> float:
+        """Return one row's prediction, or 0 before any learning. An absent feature counts as
+        missing, or with `strict=True` is an error."""
+        if self._state is None:
+            return 0.0
+        plan = self._plan_with_scores(x, kwargs)
+        return float((self._scores_as_chunk(x) if plan is None else plan.work.scores).item(0))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R2: the share of the target's variance that the predictions explain."""
+        predicted = self.predict(X)
+        weights = as_weights(sample_weight, len(predicted))
+        truth = as_targets(as_labels(y, len(predicted), self), weights)
+        if not len(truth) or (weights is not None and not weights.any()):
+            raise DataError("there are no rows to score")
+        error = np.average((predicted - truth) ** 2, weights=weights)
+        variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+        return explained_share(float(error), float(variance))
+
+    @property
+    def coef_(self) -> Floats:
+        return self.w
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.b)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+
+def explained_share(squared_error: float, variance: float) -> float:
+    """Return R2. As in scikit-learn, that of a constant target is 1 or 0."""
+    return 1 - squared_error / variance if variance else float(not squared_error)

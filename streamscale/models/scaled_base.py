@@ -1,0 +1,266 @@
+"""`ScaledModel`: a transformer and a layer as one model, which takes raw rows."""
+
+import copy
+import warnings
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import Floats
+from streamscale.errors import SettingsError, listing
+from streamscale.estimator import (
+    Estimator,
+    features_of,
+    fitted_state,
+    set_state,
+    settings_of,
+    state_of,
+)
+from streamscale.inputs.block import Block, Chunk, Names
+from streamscale.inputs.dispatch import as_chunk
+from streamscale.inputs.features import Features
+from streamscale.inputs.numbers import as_weights
+from streamscale.inputs.rows import RowPlan
+from streamscale.inputs.table import Table
+from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
+from streamscale.models.model import Model
+from streamscale.models.parts import rows_until_count
+from streamscale.models.pipeline import Pipeline
+from streamscale.models.regressor import Regressor
+from streamscale.models.settings import AUTO
+from streamscale.models.tables import TablePipeline
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.numeric import statistic_of
+from streamscale.scalers.standard import StandardScaler
+from streamscale.schema import EVERY_COLUMN
+from streamscale.storage import Document, require
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import current_state, mapping_of
+
+AnyPipeline = Pipeline | TablePipeline
+
+# After so many rows, it is no longer chance if a feature has only been 1 or absent.
+_ROWS_TO_JUDGE = 100
+
+
+class ScaledModel(Model[int, AnyPipeline]):
+    scaler: Transformer | None
+    layer: Any
+    freeze_after: int | None
+    _layer_kinds: ClassVar[tuple[type[Layer], ...]]
+
+    def _check_settings(self) -> int:
+        """Return the row after which the scaler freezes, or 0."""
+        for name, kinds in (("scaler", (Transformer,)), ("layer", self._layer_kinds)):
+            part = getattr(self, name)
+            if part is not None and not isinstance(part, kinds):
+                wanted = ", ".join(kind.__name__ for kind in kinds)
+                raise SettingsError(f"{name} must be a streamscale {wanted} or None, got {part!r}")
+        settings.flag("strict", self.strict)
+        if self.freeze_after is None:
+            return 0
+        return settings.whole("freeze_after", self.freeze_after, 1)
+
+    def _nested(self, name: str) -> Estimator[Any, Any]:
+        if name not in ("scaler", "layer"):
+            return super()._nested(name)
+        part = parts_of(self)[0] if name == "scaler" else parts_of(self)[1]
+        setattr(self, name, part)  # A default part must be kept, now that it will differ.
+        return part
+
+    def _layer(self) -> Layer:
+        return fitted_state(self).layer
+
+    @property
+    def scaler_(self) -> Transformer:
+        """The scaler that has learned."""
+        return fitted_state(self).scaler
+
+    @property
+    def layer_(self) -> Any:
+        """The layer that has learned. It expects scaled rows."""
+        return fitted_state(self).layer
+
+    def _running_mean(self, name: str) -> float:
+        sums = fitted_state(self).tally[0]
+        return float(sums[name] / sums["weight"]) if sums["weight"] else np.nan
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
+    ) -> Self:
+        """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
+        scaler, layer = parts_of(self)
+        pipeline, chunk = pipeline_of(scaler.clone(), layer.clone()), as_chunk(X)
+        rows: Any
+        if isinstance(pipeline, TablePipeline):
+            rows, chunk = pipeline.add_columns(chunk)
+        else:
+            rows = chunk = pipeline.aligned(chunk.select(EVERY_COLUMN), Features(), imputes=False)
+        weights = as_weights(sample_weight, chunk.n_rows)
+        self._has_rows_to_learn(chunk, weights, is_fit=True)
+        n_rows = chunk.n_rows if weights is None else np.count_nonzero(weights)
+        pipeline.tally["rows"], freeze_after = n_rows, self._settings()
+        if scaler.frozen:
+            self._refuse_unlearned(scaler, rows)
+        elif 0 < freeze_after <= n_rows:
+            stop = rows_until_count(freeze_after, weights)
+            first = (
+                chunk.rows(0, stop)
+                if isinstance(chunk, Block)
+                else Table.of(chunk).take(slice(stop))
+            )
+            pipeline.scaler.fit(first, sample_weight=None if weights is None else weights[:stop])
+            pipeline.scaler.freeze()
+        else:
+            pipeline.scaler.fit(chunk, sample_weight=weights)
+        block, head = pipeline.scaled(rows), empty_head(layer, scales_target=True)
+        self._has_rows_to_learn(block, weights, is_fit=True)  # Every column may have passed by.
+        fit_in_epochs(pipeline.layer, head, block, y, weights, epochs)
+        self._check_fit(pipeline)
+        if isinstance(pipeline, Pipeline) and not chunk.is_ordered:
+            _warn_of_indicators(pipeline)
+        self._set_state(pipeline)
+        return self
+
+    def _check_fit(self, pipeline: AnyPipeline) -> None:
+        """Raise an error if the settings do not suit what was learned."""
+
+    def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+        """For each row in turn: predict it, update the scaler, and step the layer."""
+        freeze_after, chunk = self._settings(), as_chunk(X)
+        weights = as_weights(sample_weight, chunk.n_rows)
+        if not self._has_rows_to_learn(chunk, weights, is_fit=False):
+            return self
+        pipeline = self._state or self._new_pipeline()
+        if isinstance(pipeline, TablePipeline):
+            pipeline.learn(self._checked_table(pipeline, chunk), y, classes, weights, freeze_after)
+        else:
+            before = pipeline.rows
+            pipeline.learn(self._checked_block(pipeline, chunk), y, classes, weights, freeze_after)
+            if before < _ROWS_TO_JUDGE <= pipeline.rows and not chunk.is_ordered:
+                _warn_of_indicators(pipeline)
+        self._set_state(pipeline)
+        return self
+
+    def _checked_table(self, pipeline: TablePipeline, chunk: Chunk) -> Chunk:
+        if self._refuses_unlearned(pipeline):
+            self._refuse_unlearned(pipeline.scaler, Table.of(chunk))
+        elif pipeline.scaler.frozen:
+            columns, table = getattr(self.scaler, "columns", None), pipeline.table_of(chunk)
+            _warn_of_late_features(pipeline, table, columns)
+            if columns is None and pipeline.scaler.columns:  # As for a block, below.
+                return table.with_only(pipeline.features.among(list(table)))
+        return chunk
+
+    def _checked_block(self, pipeline: Pipeline, chunk: Chunk) -> Block:
+        block = pipeline.aligned(chunk.select(EVERY_COLUMN), pipeline.features)
+        if self._refuses_unlearned(pipeline):
+            self._refuse_unlearned(pipeline.scaler, block)
+        elif pipeline.scaler.frozen:
+            _warn_of_late_features(pipeline, block, getattr(self.scaler, "columns", None))
+            if getattr(self.scaler, "columns", None) is None and pipeline.scaler.columns:
+                # `train_file` set these columns. The user never asked for others to pass unscaled.
+                block = block.select(pipeline.features.schema)
+        return block
+
+    def _new_pipeline(self) -> AnyPipeline:
+        scaler, layer = copy.deepcopy(parts_of(self))
+        set_state(scaler, fitted_state(scaler) if scaler.frozen else current_state(scaler))
+        set_state(layer, state_of(layer) or empty_head(layer, scales_target=True))
+        return pipeline_of(scaler, layer)
+
+    def _refuses_unlearned(self, pipeline: AnyPipeline) -> bool:
+        """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
+        That is an error if it was given frozen, and a warning if it was frozen later."""
+        return pipeline.scaler.frozen and self.scaler is not None and self.scaler.frozen
+
+    def _refuse_unlearned(self, scaler: Transformer, rows: Chunk) -> None:
+        # Other columns are meant to pass only if the user named the scaler's own.
+        mapping, has_columns = mapping_of(scaler), getattr(self.scaler, "columns", None) is not None
+        is_chosen = has_columns and isinstance(rows, Block)
+        mapping.refuse_unlearned(rows.select(mapping.inputs.schema) if is_chosen else rows)
+
+    def _decide(self, chunk: Chunk, *, needs_all: bool) -> Floats:
+        if isinstance(pipeline := fitted_state(self), TablePipeline):
+            return pipeline.scores(chunk, needs_all=needs_all)
+        return super()._decide(chunk, needs_all=needs_all)
+
+    def _scores(self, block: Block) -> Floats:
+        pipeline = cast(Pipeline, fitted_state(self))
+        features = pipeline.features
+        block = pipeline.scaled(pipeline.aligned(block, features).select(features.schema))
+        return pipeline.model.prediction_scores(block, features.match(block, self.layer_).slots)
+
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        if isinstance(pipeline := fitted_state(self), TablePipeline):
+            return None
+        names: Names = [*keys, *pipeline.imputed(keys)]
+        if not learns:
+            names = pipeline.features.among(names)
+        # Freezing the scaler, and judging the features, are left to the path for chunks.
+        stops = {self._settings(), _ROWS_TO_JUDGE}
+        return pipeline.plan(keys, names, learns, stops, self._refuses_unlearned(pipeline))
+
+    def _restore(self, saved: Document) -> AnyPipeline:
+        for name, kind in ("scaler", Transformer), ("layer", self._layer_kinds):
+            is_usable = isinstance(saved[name], kind) and state_of(saved[name])
+            require(is_usable, f"its {name} has learned nothing")
+        pipeline = pipeline_of(saved["scaler"], saved["layer"])
+        pipeline.restore(saved)
+        return pipeline
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.scaler, Transformer):
+            tags.input_tags = self.scaler.__sklearn_tags__().input_tags
+        return tags
+
+
+def pipeline_of(scaler: Transformer, layer: Layer) -> AnyPipeline:
+    return Pipeline(scaler, layer) if isinstance(scaler, Scaler) else TablePipeline(scaler, layer)
+
+
+def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:
+    """Return the scaler and the layer that a model starts from."""
+    settings_of(model)
+    scaler = model.scaler or StandardScaler()
+    kind = LinearRegression if isinstance(model, Regressor) else SingleLayer
+    return scaler, model.layer or default_layer(kind, scaler)
+
+
+def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:
+    """A rare category has too few rows to do without a penalty, which `SingleLayer` lacks."""
+    schema = settings_of(scaler).schema
+    if kind is SingleLayer and (schema.categorical or schema.takes_text):
+        return SingleLayer(l2=AUTO, epochs=AUTO, average=True)
+    return kind()
+
+
+def _warn_of_indicators(pipeline: Pipeline) -> None:
+    """River's one-hot encoder can leave out the zeros, and then each of its keys is constant."""
+    mapping, statistic = mapping_of(pipeline.scaler), statistic_of(pipeline.scaler)
+    features = mapping.inputs.features
+    fields = statistic.describe(features.width).summary()
+    is_indicator = (fields["min"] == 1) & (fields["max"] == 1) & (fields["missing"] > 0)
+    ones = Block.of_matrix(features.names, np.ones((1, features.width)))
+    is_lost = is_indicator & (mapping.transform(ones, strict=False).matrix()[0] == 0)
+    if (is_lost & (fields["count"] > 1)).any():
+        names = listing(name for name, lost in zip(features.labels(), is_lost, strict=True) if lost)
+        warnings.warn(
+            f"{names} has only been 1 or absent, so it is scaled to 0 and its weight cannot learn; "
+            "write 0 where it is absent (drop_zeros=False in river), or pass scaler=MaxAbsScaler()",
+            stacklevel=4,
+        )
+
+
+def _warn_of_late_features(pipeline: AnyPipeline, block: Chunk, columns: Names | None) -> None:
+    new = pipeline.features.match(block, pipeline.owner).new or ()
+    learned = features_of(pipeline.scaler).slots
+    if any(name not in learned and (columns is None or name in columns) for name in new):
+        # Without the features' names, Python shows this only once however many of them come.
+        warnings.warn(
+            "a feature first appeared after the scaler was frozen, so it is scaled to 0 and its "
+            "weight cannot learn; raise freeze_after, unfreeze scaler_, or leave the feature out",
+            stacklevel=4,
+        )

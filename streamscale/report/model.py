@@ -1,0 +1,87 @@
+"""The sections of a page that are about a model: its learning, its weights, and what it lacks."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from streamscale import plots
+from streamscale.inputs.overview import Overview
+from streamscale.models.classifier import decision_of
+from streamscale.models.model import weights_of
+from streamscale.plots.evaluation import draw_weights
+from streamscale.plots.style import size_for
+from streamscale.report import markup
+from streamscale.report.markup import Html, number, picture, section
+from streamscale.report.watching import WIDTH
+
+_MOST_BARS = 15
+_MOST_CLASS_ROWS = 200
+
+
+def target_in_words(model: Any, target: str) -> str:
+    if not hasattr(model, "classes_"):
+        return f"{target}: a number"
+    classes, is_binary, positive, threshold, _ = decision_of(model)
+    if not is_binary:
+        return f"{target}: {len(classes):,} labels"
+    both = f"{classes[positive]} against {classes[positive - 1]}"
+    return f"{target}: {both}, predicted above a probability of {threshold:g}"
+
+
+def ranked_weights(model: Any) -> Overview:
+    """Return the rows of a model's summary, with the largest weight first."""
+    weights = weights_of(model)
+    return weights.take(np.argsort(-abs(weights.fields["weight"]), kind="stable").tolist())
+
+
+def learning_section(model: Any, is_update: bool) -> Html:
+    loss, path = (Figure((WIDTH / 2, 3.8)) for _ in range(2))
+    plots.loss_curve(model, ax=loss.subplots()).set_xlabel("epoch")
+    parts, remark = [picture(loss, "Training loss")], "The loss of each epoch"
+    if model.w.shape[-1] > 1:
+        plots.weight_path(model, ax=path.subplots())
+        parts.append(picture(path, "The path of two weights"))
+        remark += ", and how the two largest weights got where they are"
+    remark += ". They include the model's earlier training." if is_update else "."
+    return section("Learning", remark, markup.pair(*parts))
+
+
+def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -> Html:
+    """`weights` has the largest first, and `more` has further cells for each of its rows."""
+    if weights.groups is not None:
+        meaning = "speaks for its class"
+    elif hasattr(model, "classes_"):
+        meaning = f"speaks for {model.classes_[-1]}"
+    else:
+        meaning = "raises the prediction"
+    remark = (
+        f"The largest weights first. They apply to scaled values, and a positive one {meaning}. "
+        "The weight per unit applies to the column as it is in the data."
+    )
+    if weights.groups is None:
+        remark += f" The bias is {number(model.b)}."
+    elif (total := len(weights.names)) > _MOST_CLASS_ROWS:
+        remark += f" These are the first {_MOST_CLASS_ROWS} of {total:,} weights."
+        weights = weights.take(range(_MOST_CLASS_ROWS))
+    columns = {key.replace("_", " "): list(map(number, x)) for key, x in weights.fields.items()}
+    names = list(weights.names[:_MOST_BARS])
+    if weights.groups is not None:
+        columns = {"class": list(map(str, weights.groups))} | columns
+        names = [
+            f"{name} \N{RIGHTWARDS ARROW} {to}"
+            for name, to in zip(names, weights.groups, strict=False)
+        ]
+    figure = Figure(size_for(len(names), WIDTH))
+    draw_weights(names, weights.fields["weight"][:_MOST_BARS], figure.subplots())
+    table = markup.table("feature", weights.names, columns | more)
+    return section("Features", remark, picture(figure, "The largest weights"), table)
+
+
+def left_out_section(left_out: dict[Hashable, str]) -> list[Html]:
+    if not left_out:
+        return []
+    table = markup.table("column", left_out, {"reason": list(left_out.values())})
+    remark = "The data has these columns, and the model does not use them."
+    return [section("Left out", remark, markup.element("div", table, kind="words"))]
