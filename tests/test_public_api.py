@@ -62,8 +62,8 @@ def keeps_every_call(old, new):
     """Tell whether each call that fits the old signature means the same under the new one."""
     if not old or not new:
         return old == new
-    positional = [slot for slot in old.parameters.values() if slot.kind < slot.VAR_POSITIONAL]
-    if list(new.parameters.values())[: len(positional)] != positional:
+    positional = [name for name, slot in old.parameters.items() if slot.kind < slot.VAR_POSITIONAL]
+    if list(new.parameters)[: len(positional)] != positional:
         return False
     for name, slot in old.parameters.items():
         now = new.parameters.get(name)
@@ -71,7 +71,9 @@ def keeps_every_call(old, new):
             slot.KEYWORD_ONLY,
             slot.POSITIONAL_OR_KEYWORD,
         )
-        if now is None or now.default != slot.default or not (now.kind == slot.kind or is_loosened):
+        if now is None or not (now.kind == slot.kind or is_loosened):
+            return False
+        if slot.default not in (slot.empty, now.default):
             return False
     added = [slot for name, slot in new.parameters.items() if name not in old.parameters]
     return all(slot.default is not slot.empty or slot.kind == slot.VAR_KEYWORD for slot in added)
@@ -104,6 +106,7 @@ def test_every_addition_is_pinned():
         ("f(a, b=1, *, c=2, d=3)", False),
         ("f(a, b=1, d=3, *, c=2)", False),
         ("f(a, b=1, c=2)", False),
+        ("f(a=0, b=1, *, c=2)", False),
         ("f(a, b=1, *, c=2, **more)", False),
         ("f(a, d=3, b=1, *, c=2)", True),
         ("f(a, b=1, *, c=2, d)", True),

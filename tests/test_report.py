@@ -220,7 +220,7 @@ def test_a_report_keeps_no_more_for_more_rows():
 
     def watch(n_blocks):
         for index in range(n_blocks):
-            report.watch(Block.of_matrix(["a", "b"], random.random((5000, 2))), index % 2 == 1)
+            report.rows.watch(Block.of_matrix(["a", "b"], random.random((5000, 2))), index % 2 == 1)
 
     watch(2)
     tracemalloc.start()

@@ -111,6 +111,11 @@ class LabelOutcomes(Outcomes):
             only = listing(labels if len(labels) < 2 else classes)
             raise DataError(f"column {self._column.name!r} has only the label {only}; it needs two")
         self._places = np.append(Classes(classes).targets(array), NONE)
+        if self._is_balanced:
+            log.info(
+                "The probabilities will be those of a world in which all labels are equally "
+                "frequent, because of --class-weight balanced"
+            )
         even = counts.sum() / np.count_nonzero(counts)
         self._balance = np.divide(even, counts, out=np.zeros(len(counts)), where=counts > 0)
 

@@ -36,6 +36,10 @@ class Training(Evaluation):
     losses: list[float]  # The mean log loss or squared error of each epoch.
     left_out: dict[Hashable, str]  # The columns that are no features, each with the reason.
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from the first release has only the model's own record of the losses."""
+        vars(self).update({"losses": state["model"].losses, "left_out": {}} | state)
+
     def _headlines(self) -> list[str]:
         own = [f"train_rows={self.train_rows}", f"epochs={self.epochs}"]
         return [str(self.model), *own, *super()._headlines()]

@@ -136,4 +136,5 @@ class GroupedScaler(Transformer, recipe=grouped_recipe):
         yield {"by": "ordinal_date"}  # River's checks feed it rows that have this column.
 
     def _unit_test_skips(self) -> set[str]:
-        return {"check_learn_many_matches_learn_one"}  # It passes frames without the key column.
+        # These leave the key column out of a frame, or out of the very first row.
+        return {"check_emerging_features", "check_learn_many_matches_learn_one"}

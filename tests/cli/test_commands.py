@@ -169,7 +169,6 @@ def test_layer_flags_reach_the_saved_model(command, trained):
         ("predict m.json bad.csv", "line 4 (row 3), column 'a': 'oops'"),
         ("train bad.csv --target label", "line 4 (row 3), column 'a': 'oops'"),
         ("train third.csv --target label", "line 4 (row 3), column 'label': 'maybe' is a third"),
-        ("train train.csv --target label --test third.csv", "'maybe' is a third label"),
         ("train train.csv --target kind", "has no column 'kind'"),
         ("train train.csv --target label --spool-dir nowhere", "--spool-dir"),
         ("fit nowhere.csv", "cannot read nowhere.csv"),

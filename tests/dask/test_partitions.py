@@ -186,7 +186,7 @@ def test_fit_numbers_partitions_as_the_frame_does_when_it_reads_only_some_column
         (ss.StandardScaler(), dd.from_pandas(FRAME.assign(id="x")), "'id', row 0: 'x' is not"),
         (ss.StandardScaler(columns=["a", "z"]), dd.from_pandas(FRAME), "'z', which the data"),
         (ss.StandardScaler(), dd.from_pandas(FRAME)["a"], "to_frame"),
-        (ss.StandardScaler(), da.ones((2, 2, 2)), "got 3D"),
+        (ss.StandardScaler(), da.ones(2), "got 1D"),
         (ss.StandardScaler(), da.from_array(np.c_[[-1e200, 1e200]], 1), "past float64"),
         (ss.StandardScaler(), FRAME, "must be a Dask frame"),
         (ss.StandardScaler(clip=0), da.ones((2, 2)), "clip"),

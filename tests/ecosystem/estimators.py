@@ -12,7 +12,11 @@ ESTIMATORS = [
     ss.GroupedScaler(by=0),
     ss.Preprocessor(),
     ss.SingleLayer(),
+    ss.SoftmaxRegression(),
+    ss.LinearRegression(),
     ss.ScaledClassifier(),
+    ss.ScaledClassifier(layer=ss.SoftmaxRegression()),
+    ss.ScaledRegressor(),
     ss.ScaledClassifier(ss.Preprocessor()),
 ]
 for_estimators = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,8 +57,9 @@ def test_rivers_checks_pass(estimator):
     skipped = set()
     if isinstance(estimator, ss.GroupedScaler):  # Its key must be in all data that river feeds it.
         estimator = estimator.clone({"by": "ordinal_date"})
-        skipped = {"check_learn_many_matches_learn_one"}
+        skipped = {"check_emerging_features", "check_learn_many_matches_learn_one"}
     assert estimator._unit_test_skips() == skipped
+    random.seed(0)  # River's checks drop features at random.
     checks.check_estimator(estimator)
 
 
@@ -165,8 +168,8 @@ def test_learn_many_through_a_pipeline_equals_learn_one(make):
 
 @for_models
 def test_features_may_appear_and_vanish(make):
-    random = np.random.default_rng(0)
-    rows = [({key: x[key] for key in x if random.random() < 0.5}, y) for x, y in ROWS]
+    generator = np.random.default_rng(0)
+    rows = [({key: x[key] for key in x if generator.random() < 0.5}, y) for x, y in ROWS]
     model, as_gaps = make(), make()
     progressive(model, rows)
     as_gaps.partial_fit(pd.DataFrame([x for x, _ in rows]), LABELS)

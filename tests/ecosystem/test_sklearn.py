@@ -7,7 +7,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
@@ -36,7 +36,7 @@ EXCEPTED_IF_ORDER_MATTERS = {
 def test_scikit_learns_checks_pass(estimator):
     results = estimator_checks.check_estimator(estimator, on_fail=None, on_skip=None)
     forgets = any(getattr(estimator, name, None) for name in ("halflife", "window_size"))
-    in_order = forgets or is_classifier(estimator)
+    in_order = forgets or hasattr(estimator, "predict")
     excepted = EXCEPTED | EXCEPTED_IF_ORDER_MATTERS if in_order else EXCEPTED
     failed = {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"}
     assert {name: error for name, error in failed.items() if name not in excepted} == {}

@@ -22,9 +22,13 @@ def rows(start, stop):
 
 def teach(estimator, start, stop):
     X = rows(start, stop)
-    if isinstance(estimator, ss.SingleLayer):
+    if isinstance(estimator, ss.SingleLayer | ss.SoftmaxRegression | ss.LinearRegression):
         X = [row | {"time": (row["time"] - 1.7e9) / 1000} for row in X]
     labels = ["high" if (row[7] or 0) > 4 else "low" for row in X]
+    if isinstance(estimator, ss.LinearRegression | ss.ScaledRegressor):
+        labels = [5e6 + 1e3 * (row[7] or 0) for row in X]
+    elif isinstance(getattr(estimator, "layer", estimator), ss.SoftmaxRegression):
+        labels = [("low", "middle", "high")[(row[7] or 0) // 4] for row in X]
     return estimator.partial_fit(X, labels, sample_weight=[1 + i % 3 for i in range(start, stop)])
 
 
@@ -32,6 +36,8 @@ def answers(estimator):
     probe = [{"time": 1.7e9 + 100, 7: 3, ("é", 1): 0.5}, {"time": 2.0, 7: 20, ("é", 1): 0.1}]
     if hasattr(estimator, "decision_function"):
         return estimator.decision_function(probe).tolist()
+    if hasattr(estimator, "predict"):
+        return estimator.predict(probe).tolist()
     return [list(row.values()) for row in estimator.transform(probe)]
 
 
@@ -64,6 +70,11 @@ CASES = {
     "model-table": taught(
         lambda: ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=[7])]))
     ),
+    "softmax": taught(ss.SoftmaxRegression),
+    "linear": taught(ss.LinearRegression),
+    "model-softmax": taught(lambda: ss.ScaledClassifier(layer=ss.SoftmaxRegression(l2=0.01))),
+    "model-positive": taught(lambda: ss.ScaledClassifier(positive="high", threshold=0.2)),
+    "regressor": taught(lambda: ss.ScaledRegressor(freeze_after=25, strict=True)),
 }
 
 if __name__ == "__main__":

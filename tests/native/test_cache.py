@@ -65,7 +65,9 @@ def test_a_damaged_file_is_compiled_again_and_replaced(install):
 
 
 def test_a_file_that_cannot_be_written_whole_does_no_harm(install):
-    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))" + SCRIPT
+    # Python would cut its own .pyc files short too, and could not import them again.
+    limited = "import resource, sys; sys.dont_write_bytecode = True\n"
+    limited += "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))" + SCRIPT
     assert mean_and_whether_compiled(install, limited) == (2.0, True)
     assert {file.stat().st_size for file in (install / "cache").rglob("*.nbc")} == {4096}
     assert mean_and_whether_compiled(install) == (2.0, True)
