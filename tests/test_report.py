@@ -99,13 +99,15 @@ def test_a_training_report_agrees_with_the_results_and_changes_none(command):
     assert command(f"{line} out.json --report r.html").out == plain
     assert Path("out.json").read_bytes() == Path("plain.json").read_bytes()
     page, results = Page(), json.loads(plain)
-    confusion, features = page.tables
-    assert [list(map(value, row.values())) for row in confusion.values()] == results["confusion"]
-    assert f"{results['accuracy']:.2%} test accuracy" in page.text
+    metrics, features = page.tables
+    assert page.pictures["Confusion matrix"][6:10] == list(map(str, np.ravel(results["confusion"])))
+    assert f"{results['accuracy']:.4f} test accuracy" in page.text
+    assert metrics["accuracy"]["baseline"] == f"{results['baseline_accuracy']:.4f}"
+    assert f"yes, AUC {results['auc']:.3f}" in page.pictures["ROC curve"]
     assert next(iter(features)) == "c"
     weights = [value(features[name]["weight"]) for name in "abc"]
     assert weights == pytest.approx(ss.load("out.json").w, rel=1e-3)
-    assert len(page.pictures) == 4
+    assert len(page.pictures) == 9
     legend = {f"training rows ({results['train_rows']})", f"test rows ({results['test_rows']})"}
     assert legend <= set(page.pictures["Training and test rows"])
 
@@ -117,14 +119,14 @@ def test_test_rows_stay_out_of_the_training_quartiles(command):
     assert value(Page().tables[1]["a"]["75%"]) == pytest.approx(rows["a"].quantile(0.75), abs=0.005)
 
 
-@pytest.mark.parametrize(("flags", "pictures"), [("", 3), ("--columns c --holdout 0.5", 2)])
+@pytest.mark.parametrize(("flags", "pictures"), [("", 4), ("--columns c --holdout 0.5", 7)])
 def test_pictures_that_need_test_rows_or_two_features_are_left_out(flags, pictures, command):
     write_rows()
     command(f"train d.csv --target y {flags} --report r.html")
     assert len(Page().pictures) == pictures
 
 
-@pytest.mark.parametrize(("data", "pictures"), [("new.csv", 2), ("new.json", 1)])
+@pytest.mark.parametrize(("data", "pictures"), [("new.csv", 5), ("new.json", 4)])
 def test_a_drift_report_is_written_although_the_status_is_3(data, pictures, command):
     rows = write_rows()
     rows["b"] += 3 * rows["b"].std(ddof=0)
@@ -316,7 +318,7 @@ def test_chromium_renders_a_wide_report_with_odd_names(command, tmp_path):
     assert sorted(page.tables[0]) == sorted([*others, *SHOWN])
     assert set(SHOWN) <= set(page.pictures["Drift by column"])
     assert not page.tags & {"script", "img"}
-    assert [width > 1000 for width in seen.pop("pictureWidths")] == [True, True]
+    assert [width // 500 for width in seen.pop("pictureWidths")] == [2, *[1] * 6, 2]
     assert seen == {"cutOff": [], "sideways": 0, "heading": "sticky"}
 
 
@@ -345,3 +347,62 @@ def test_the_pages_of_a_mixed_table_name_its_parts_and_keep_categories_as_text(c
     assert "Drift in 1 of" in Page().text
     assert Page().tables[0][ODD[1]]
     assert not {"script", "img"} & Page().tags
+
+
+@pytest.mark.parametrize(
+    ("task", "pictures"),
+    [
+        ("multiclass", ["ROC curve", "Precision and recall", "Calibration", "Confusion matrix"]),
+        ("regression", ["Predicted against true", "Errors"]),
+    ],
+)
+def test_training_and_evaluation_draw_what_suits_the_task(task, pictures, command):
+    rows = write_rows()
+    rows.assign(y=rows["c"].round() // 3, town=["Graz", "Linz"] * 100, spare=1).to_csv("d.csv", index=False)
+    flags = f"--target y --task {task} --exclude spare --holdout 0.3 --epochs 9"
+    command(f"train d.csv {flags} -o m.json --report r.html")
+    assert list(Page().pictures)[: len(pictures) + 1] == [*pictures, "The largest weights"]
+    assert Page().tables[2] == {
+        "town": {"reason": "it holds text; --method onehot would encode it"},
+        "spare": {"reason": "it is excluded"},
+    }
+    command("evaluate m.json d.csv --report r.html")
+    assert list(Page().pictures) == [*pictures, "The largest weights"]
+    assert "Scored on 200 rows" in Page().text
+    assert "also an input" in command("evaluate m.json d.csv --report m.json", 2).err
+
+
+def test_a_report_on_many_labels_draws_the_commonest(command):
+    pd.DataFrame({"a": range(600), "y": np.arange(600) % 30}).to_csv("d.csv", index=False)
+    command("train d.csv --target y --task multiclass --epochs 1 --test d.csv --report r.html")
+    assert "the 24 commonest of 30 labels" in Page().text
+    assert "ROC curve" not in Page().pictures
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "texts"),
+    [
+        ("", "heat", {"training: mean ± std", "new"}),
+        ("--method robust", "heat", {"training", "new", "share of the values"}),
+        ("--by machine", "heat of m1", {"training", "new", "mean ± std, and the range"}),
+        ("--method onehot", "town", {"Graz", "(new)", "training", "new"}),
+    ],
+)
+def test_a_drift_report_draws_as_much_of_both_sides_as_is_known(flags, name, texts, command):
+    frame = table(300)[["heat", "machine", "town"]]
+    frame.to_csv("d.csv", index=False)
+    command(f"fit d.csv {flags} -o s.json")
+    towns = frame["town"].where(frame.index % 2 == 0, "Atlantis")
+    frame.assign(heat=frame["heat"] + 500, town=towns).to_csv("d.csv", index=False)
+    command("drift s.json d.csv --report r.html", status=3)
+    assert texts <= set(Page().pictures[f"The old and the new distribution of {name}"])
+
+
+@pytest.mark.parametrize("method", ["standard", "robust"])
+@pytest.mark.parametrize("new", ["1,5,", "1e140,,2", "-1700000000.25,5,1e-300"])
+def test_odd_columns_do_not_stop_a_drift_report(method, new, command):
+    Path("d.csv").write_text("a,b,c\n" + "1,5,\n2,5,\n" * 20)
+    command(f"fit d.csv --columns a,b,c --method {method} -o s.json")
+    Path("d.csv").write_text("a,b,c\n" + f"{new}\n" * 40)
+    command("drift s.json d.csv --report r.html", status=3)
+    assert "The old and the new distribution of a" in Page().pictures

@@ -7,7 +7,7 @@ from streamscale.inputs import kinds
 EXCLUDED = "it is excluded"
 NOT_CHOSEN = "it is not among the chosen columns"
 UNNAMED = "it has no name, like a row number"
-UNDECIDED = "it has no number"
+UNDECIDED = "it has no number, and at most one word"
 WORDS = "it holds text; --method onehot would encode it"
 IDS = "its values look like ids"
 DATES = "it holds dates or times"

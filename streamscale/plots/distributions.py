@@ -36,27 +36,32 @@ def _draw_shares(shares: CategoryShares, ax: Axes) -> None:
 
 
 def _draw_spreads(spreads: Sequence[Spread], ax: Axes) -> None:
-    style.prepared(ax, "y")
+    """Moments say nothing of a shape, so no curve is made up from them."""
     known = [pair for pair in zip(_SIDES, spreads, strict=True) if pair[1].min <= pair[1].max]
-    edges, histograms = _edges([spread for _, spread in known]), 0
-    for (side, color), spread in known:
+    edges = _edges([spread for _, spread in known])
+    has_shape = any(spread.quantiles is not None for spread in spreads)
+    style.prepared(ax, "y" if has_shape else "x")
+    for row, ((side, color), spread) in enumerate(known):
+        band = spread.mean + spread.std * np.array([-1, 0, 1])
+        least, low, mean, high, most = np.clip([spread.min, *band, spread.max], *edges[[0, -1]])
         if spread.quantiles is not None:
             shares = np.histogram(spread.quantiles, edges)[0] / len(spread.quantiles)
             ax.stairs(shares, edges, fill=True, color=color, alpha=0.45, label=side)
-            histograms += 1
-            continue
-        # Moments say nothing of the shape, so no curve is made up from them.
-        band = spread.mean + spread.std * np.array([-1, 0, 1])
-        low, mean, high = band.clip(edges[0], edges[-1])
-        ax.axvspan(low, high, color=color, alpha=0.16, linewidth=0, label=f"{side}: mean ± std")
-        ax.axvline(mean, color=color, linewidth=1.4)
+        elif has_shape:
+            ax.axvspan(low, high, color=color, alpha=0.16, lw=0, label=f"{side}: mean ± std")
+            ax.axvline(mean, color=color, linewidth=1.4)
+        else:
+            ax.hlines(row, least, most, color, linewidth=1)
+            ax.barh(row, high - low, 0.5, low, color=color, alpha=0.3)
+            ax.vlines(mean, row - 0.25, row + 0.25, color, linewidth=2)
     ax.set_xlim(edges[0], edges[-1])
     ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if histograms:
+    if has_shape:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
         ax.set_ylabel("share of the values")
     else:
-        ax.set_yticks([])
+        style.name_rows(ax, [side for (side, _), _ in known], ())
+        ax.set_xlabel("mean ± std, and the range")
     if len(known) < len(spreads):
         ax.set_xlabel("one side has no values")
 
@@ -65,7 +70,11 @@ def _edges(spreads: list[Spread]) -> Floats:
     ends = [0.0] if not spreads else []
     for spread in spreads:
         if spread.quantiles is None:
-            ends += [spread.mean - 2 * spread.std, spread.mean + 2 * spread.std]
+            # The range is drawn too, as far as it leaves room to see the deviation.
+            reach = np.clip(
+                [spread.mean - spread.min, spread.max - spread.mean], spread.std, 3 * spread.std
+            )
+            ends += [spread.mean - reach[0], spread.mean + reach[1]]
         else:
             ends += np.quantile(spread.quantiles, [_TAIL, 1 - _TAIL]).tolist()
     low, high = np.clip([min(ends), max(ends)], -FARTHEST, FARTHEST)

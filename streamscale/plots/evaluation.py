@@ -47,11 +47,11 @@ def draw_roc(curves: dict[str, Curve], chosen: tuple[float, float] | None, ax: A
     _unit_square(ax, "ROC curve", "false positive rate", "true positive rate (recall)")
     for (label, curve), color in zip(curves.items(), LINE_COLORS, strict=False):
         points = _thinned(curve.false_positive_rates(), curve.recalls())
-        ax.plot(*points, color=color, label=f"{label}: {curve.auc():.3f}")
+        ax.plot(*points, color=color, label=f"{label}, AUC {curve.auc():.3f}")
     _reference(ax, (0, 1), (0, 1), "guessing" if chosen else None)
     if chosen:
         _mark(ax, *chosen)
-    style.legend_of_lines(ax, loc="lower right", title="AUC")
+    style.legend_of_lines(ax, loc="lower right")
 
 
 def draw_precision_recall(
@@ -61,13 +61,13 @@ def draw_precision_recall(
     _unit_square(ax, "Precision and recall", "recall", "precision")
     for (label, curve), color in zip(curves.items(), LINE_COLORS, strict=False):
         points = _thinned(curve.recalls(), curve.precisions())
-        name = f"{label}: {curve.average_precision():.3f}"
+        name = f"{label}, average {curve.average_precision():.3f}"
         ax.plot(*points, color=color, drawstyle="steps-pre", label=name)
         if len(curves) == 1:
             _reference(ax, (0, 1), [curve.precisions()[-1]] * 2, "guessing")
     if chosen:
         _mark(ax, *chosen)
-    style.legend_of_lines(ax, loc="best", title="average precision")
+    style.legend_of_lines(ax, loc="best")
 
 
 def draw_calibration(points: CalibrationPoints, what_happens: str, ax: Axes) -> None:

@@ -205,7 +205,7 @@ class Report:
         for row in table.take(range(min(len(table.names), _MOST_DISTRIBUTIONS))).records():
             sides = comparison.distributions(row["name"], group := row.get("group", ALL_GROUPS))
             if isinstance(sides, Spreads) and self.rows.count and group == ALL_GROUPS:
-                sides = sides._replace(new=self.rows.spread_of(row["name"]))
+                sides = sides._replace(new=self.rows.spread_of(row["name"]) or sides.new)
             if sides is not None and group != NEW_GROUPS:
                 found.append((row_name(row), sides))
         parts = []

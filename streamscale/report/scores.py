@@ -88,7 +88,7 @@ class WatchedScores:
                 ),
             ]
             remarks.append(
-                "The curves show what every other threshold would give."
+                "The dot is the model's threshold, and the curves show what any other would give."
                 if is_binary
                 else "Each curve is of one label against all others."
             )

@@ -70,9 +70,11 @@ class WatchedRows:
         if not is_test:
             self.quantiles.partial_fit(block)
 
-    def spread_of(self, name: Hashable) -> Spread:
+    def spread_of(self, name: Hashable) -> Spread | None:
         features = features_of(self.quantiles)
-        return Spread.of(statistic_of(self.quantiles), features.slots[name], features.width)
+        if name not in (names := list(features.labels())):
+            return None
+        return Spread.of(statistic_of(self.quantiles), names.index(name), features.width)
 
     def boxes(self, scaler: Transformer, names: list[Hashable]) -> Figure:
         """Draw columns before and after scaling. By group, only the sample can be scaled."""

@@ -57,6 +57,13 @@ def test_an_array_split_by_row_and_column_gives_the_batch_result(chunks):
     assert_array_equal(transform(scaler, data).compute(), scaler.transform(ARRAY))
 
 
+def test_an_array_of_sequences_has_its_features_on_the_last_axis():
+    data = da.from_array(sequences := ARRAY.reshape(20, 10, 3), (7, 4, 2))
+    scaler = fit(ss.StandardScaler(), data)
+    assert_exact(scaler, columns_of(ARRAY))
+    assert_array_equal(transform(scaler, data).compute(), scaler.transform(sequences))
+
+
 def test_an_array_need_not_know_its_length():
     data, rows = da.from_array(ARRAY, (50, 2)), ARRAY[ARRAY[:, 0] > 0]
     data = data[data[:, 0] > 0]

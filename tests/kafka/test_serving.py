@@ -78,3 +78,19 @@ def test_drift_is_told_once_when_it_begins_and_when_it_ends(state, caplog):
     begins, ends = [message for message in caplog.messages if "drift" in message]
     assert begins.startswith("the input has drifted in 'a', over the last 2,000 records")
     assert ends == "The input no longer drifts"
+
+
+def test_serving_uses_the_positive_label_and_a_strict_model_refuses_a_misspelt_field(state, caplog):
+    rows, X, y = labelled(100)
+    frame, problems = pd.DataFrame(X, columns=NAMES), []
+    model = ss.ScaledClassifier(positive="no", threshold=0.9, strict=True).partial_fit(frame, y)
+    values = [*rows, {"a": 1, "b": 2, "C": 3}]
+    with caplog.at_level("INFO", "streamscale"):
+        sent = serve(
+            state, values, model, on_bad_record=lambda _, problem: problems.append(problem)
+        )
+    served = pd.DataFrame(map(json.loads, sent))
+    np.testing.assert_allclose(served["probability"], model.predict_proba(frame)[:, 0], rtol=1e-13)
+    assert ((served["prediction"] == "no") == (served["probability"] > 0.9)).all()
+    assert "The probability is that of 'no', which is predicted above 0.9" in caplog.text
+    assert ["lacks 'c', and has 'C'" in problem for problem in problems] == [True]

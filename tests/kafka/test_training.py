@@ -1,5 +1,7 @@
 """Training on a log, with no broker."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -11,6 +13,7 @@ from tests.kafka.support import (
     process,
     records,
 )
+from tests.models.reference import assert_same_weights, for_every_model
 
 
 @each_batch_size
@@ -65,3 +68,53 @@ def test_a_checkpoint_refuses_another_starting_model(state):
     process(state, [], ss.from_dict(first.to_dict()), target="label")
     with pytest.raises(ss.SettingsError, match="a different --model to start from"):
         process(state, [], retrained, target="label")
+
+
+@for_every_model
+def test_every_scaled_model_trains_through_a_restart_and_is_served(state, tmp_path, kind):
+    X, y = kind.problem()
+    frame, sent = pd.DataFrame(X, columns=NAMES), []
+    model = kind.make().partial_fit(frame, y)
+    if hasattr(model, "scaler_"):
+        log = records(frame.assign(y=y).to_dict("records"))
+        for stop in (50, None):
+            processor = process(state, log[:stop], kind.make(), target="y", batch_size=16)
+        assert_same_weights(processor.result(), model)
+    log = records(frame.to_dict("records"))
+    process(
+        tmp_path / "served", log, model, publish=lambda _, value: sent.append(json.loads(value))
+    )
+    assert [row["prediction"] for row in sent] == model.predict(frame).tolist()
+    assert ("probability" in sent[0]) == hasattr(model, "classes_")
+
+
+@pytest.mark.parametrize(
+    ("other", "difference"),
+    [
+        (ss.ScaledClassifier(layer=ss.SoftmaxRegression()), "task='binary'"),
+        (ss.ScaledRegressor(), "task='binary'"),
+        (ss.ScaledClassifier(positive="no"), "positive=None"),
+        (ss.ScaledClassifier(threshold=0.1), "threshold=0.5"),
+    ],
+)
+def test_a_checkpoint_refuses_another_task_or_decision(state, other, difference):
+    process(state, records(labelled(20)[0]), ss.ScaledClassifier(), target="label")
+    with pytest.raises(ss.SettingsError, match=f"was made with {difference}"):
+        process(state, [], other, target="label")
+
+
+def test_a_positive_label_that_is_none_stops_the_training(state):
+    with pytest.raises(ss.SettingsError, match="'Yes' is none of the labels"):
+        process(
+            state, records(labelled(20)[0]), ss.ScaledClassifier(positive="Yes"), target="label"
+        )
+
+
+@each_batch_size
+def test_a_target_that_is_no_number_is_a_bad_record(state, batch_size):
+    rows, problems = [{"a": 1, "y": y} for y in (1, "2", None, [1], 1e200, 2.5)], []
+    options = {"target": "y", "on_bad_record": lambda _, problem: problems.append(problem)}
+    processor = process(
+        state, records(rows), ss.ScaledRegressor(), batch_size=batch_size, **options
+    )
+    assert (processor.counts["records"], ["target" in one for one in problems]) == (2, [True] * 4)

@@ -1,4 +1,6 @@
-"""Logistic regression as a plain NumPy loop, and data to train it on."""
+"""The kinds of model, data to train them on, and logistic regression as a plain NumPy loop."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -6,6 +8,45 @@ import pytest
 import streamscale as ss
 
 for_models = pytest.mark.parametrize("make", [ss.SingleLayer, ss.ScaledClassifier])
+
+
+class Kind(NamedTuple):
+    """`make` takes the settings of the whole model, and `targets` turns scores into its `y`."""
+
+    name: str
+    make: Any
+    targets: Any
+
+    def problem(self, rows=120, width=3):
+        X, y = problem(rows, width)
+        return X, self.targets(X[:, 0] + y)
+
+
+def _two(scores):
+    return np.where(scores > 1, "spam", "ham")
+
+
+def _four(scores):
+    return np.array(["d", "a", "c", "b"])[np.digitize(scores, [0, 1, 2])]
+
+
+def _prices(scores):
+    return 5e6 + 2e5 * scores
+
+
+def _scaled_softmax(**settings):
+    return ss.ScaledClassifier(layer=ss.SoftmaxRegression(), **settings)
+
+
+KINDS = [
+    Kind("SingleLayer", ss.SingleLayer, _two),
+    Kind("SoftmaxRegression", ss.SoftmaxRegression, _four),
+    Kind("LinearRegression", ss.LinearRegression, _prices),
+    Kind("ScaledClassifier", ss.ScaledClassifier, _two),
+    Kind("scaled softmax", _scaled_softmax, _four),
+    Kind("ScaledRegressor", ss.ScaledRegressor, _prices),
+]
+for_every_model = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 
 
 def problem(rows=120, width=5, seed=0):
@@ -19,7 +60,7 @@ def as_rows(X):
 
 
 def assert_same_weights(model, other):
-    assert (model.w.tolist(), model.b) == (other.w.tolist(), other.b)
+    assert np.append(model.w, model.b).tolist() == np.append(other.w, other.b).tolist()
 
 
 def log_loss(a, y):

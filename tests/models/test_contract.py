@@ -1,4 +1,4 @@
-"""What both models promise."""
+"""What every model promises. Add a new one to `KINDS`."""
 
 import copy
 import pickle
@@ -11,147 +11,110 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamscale as ss
-from tests.models.reference import as_rows, assert_same_weights, for_models, problem
+from tests.models.reference import as_rows, assert_same_weights, for_every_model
 
 
-def named_problem():
-    X, y = problem(width=3)
+def named_problem(kind):
+    X, y = kind.problem()
     return pd.DataFrame(X, columns=["a", "b", "c"]), y
 
 
-@for_models
+def scores(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+@for_every_model
 @given(
     cuts=st.lists(st.integers(0, 40), max_size=5).map(sorted),
-    labels=st.sampled_from([(0, 1), (1, 0), ("no", "yes"), ("yes", "no"), (-1, 1), (2, 1)]),
+    first=st.integers(0, 39),
     width=st.sampled_from([1, 4, 7, 30]),
 )
-def test_any_chunking_and_single_rows_give_the_same_bits(make, cuts, labels, width):
-    X, y = problem(40, width)
-    X[::3, -1] = np.nan
-    y, weights = np.array(labels)[y], np.resize([1, 0.5, 0, 2], 40)
-    whole, chunked, one_by_one = make().partial_fit(X, y, sample_weight=weights), make(), make()
+def test_any_chunking_and_single_rows_give_the_same_bits(kind, cuts, first, width):
+    X, y = (np.roll(values, first, axis=0) for values in kind.problem(40, width))
+    X[::3, -1], weights = np.nan, np.resize([1, 0.5, 0, 2], 40)
+    whole = kind.make().partial_fit(X, y, sample_weight=weights)
+    chunked, one_by_one = kind.make(), kind.make()
     for part in np.split(np.arange(40), cuts):
         chunked.partial_fit(np.asfortranarray(X[part]), y[part], sample_weight=weights[part])
-    for row, label, weight in zip(as_rows(X), y, weights, strict=True):
-        one_by_one.learn_one(row, label, w=weight)
+    for row, target, weight in zip(as_rows(X), y, weights, strict=True):
+        one_by_one.learn_one(row, target, w=weight)
     assert_same_weights(chunked, whole)
     assert_same_weights(one_by_one, whole)
 
 
-@for_models
-@pytest.mark.parametrize(
-    "labels", [(False, True), (-1, 1), (1, 2), ("a", "b"), (0.0, 1.0)], ids=str
-)
-@pytest.mark.parametrize("first", [0, 1])
-def test_any_two_labels_give_the_same_model_whichever_comes_first(make, labels, first):
-    X, y = problem()
-    y[:10] = first
-    named = [labels[value] for value in y]
-    model = make().partial_fit(X[:10], named[:10]).partial_fit(X[10:], named[10:])
-    assert list(map(repr, model.classes_.tolist())) == list(map(repr, labels))
-    reference = make().partial_fit(X, y, classes=[0, 1])
-    assert_same_weights(model, reference)
-    assert model.predict(X).tolist() == [labels[value] for value in reference.predict(X)]
-
-
-@for_models
-@pytest.mark.parametrize(
-    ("label", "classes"), [(0, [0, 1]), (True, [False, True]), ("yes", ["yes"])]
-)
-def test_a_first_label_of_zero_or_one_implies_its_partner(make, label, classes):
-    model = make().partial_fit([[1.0]], [label])
-    assert model.classes_.tolist() == classes
-    assert model.predict([[1.0]]).tolist() == [label]
-
-
-@for_models
-@pytest.mark.parametrize(
-    ("value", "label", "complaint"),
-    [
-        (1.0, 2, "third label"),
-        (1.0, None, "missing"),
-        (1.0, np.nan, "missing"),
-        (np.inf, 1, "column 'b'.*infinity"),
-        ("7", 1, "column 'b'.*not a number"),
-    ],
-)
-def test_a_refused_update_changes_nothing(make, value, label, complaint):
-    model = make().partial_fit(*named_problem())
-    before = model.to_dict()
-    rows = [{"a": 1.0, "b": 2.0}, {"a": 1.0, "new": 3.0, "b": value}]
+@for_every_model
+@pytest.mark.parametrize("fault", ["feature", "target", "weight"])
+def test_a_refused_update_changes_nothing(kind, fault):
+    frame, y = named_problem(kind)
+    model = kind.make().partial_fit(frame[:9], y[:9])
+    before, rows = model.to_dict(), frame.assign(new=1.0).to_dict("records")
+    y, weights = y.astype(object), np.ones(len(y))
+    if fault == "feature":
+        rows[100]["b"] = np.inf
+    elif fault == "target":
+        y[100] = None
+    else:
+        weights[100] = -1
     for learn in (model.partial_fit, model.fit):
-        with pytest.raises(ss.DataError, match=complaint) as caught:
-            learn([rows[0], *rows], [0, 1, label])
-        assert "row 2" in str(caught.value)
-    with pytest.raises(ss.DataError, match=complaint):
-        model.learn_one(rows[1], label)
+        with pytest.raises(ss.DataError, match="row 100"):
+            learn(rows, y, sample_weight=weights)
+    with pytest.raises(ss.DataError):
+        model.learn_one(rows[100], y[100], w=weights[100])
     assert model.to_dict() == before
 
 
-@for_models
-@pytest.mark.parametrize(
-    ("y", "complaint"),
-    [
-        ([1, "1"], "cannot be sorted"),
-        ([0], "2 labels"),
-        (None, "requires y"),
-        ([0, [1, 1]], "labels do not form"),
-    ],
-)
-def test_labels_that_cannot_be_used_are_refused(make, y, complaint):
-    with pytest.raises(ss.DataError, match=complaint):
-        make().fit([[1.0], [2.0]], y)
+@for_every_model
+def test_every_way_to_predict_agrees_and_matches_by_name(kind):
+    frame, y = named_problem(kind)
+    model = kind.make().partial_fit(frame, y)
+    expected, other = model.predict(frame), frame.assign(id="x")[["c", "id", "a", "b"]]
+    assert_array_equal(model.predict(other), expected)
+    assert_array_equal(model.predict_many(other), expected)
+    assert_array_equal([model.predict_one(row) for row in other.to_dict("records")], expected)
 
 
-@for_models
-@pytest.mark.parametrize("dtype", ["string", "category", object])
-def test_a_gap_among_text_labels_is_refused(make, dtype):
-    with pytest.raises(ss.DataError, match="row 2: the label is missing"):
-        make().fit([[1.0], [2.0], [3.0]], pd.Series(["no", "yes", None], dtype=dtype))
-
-
-@for_models
-def test_predictions_match_by_name_and_ignore_other_columns(make):
-    frame, y = named_problem()
-    model = make().partial_fit(frame, y)
-    expected, other = model.predict_proba(frame), frame.assign(id="x")[["c", "id", "a", "b"]]
-    assert_array_equal(model.predict_proba(other), expected)
-    assert_array_equal(model.predict_proba_many(other), expected)
-    rows = other.to_dict("records")
-    one_by_one = [list(model.predict_proba_one(row).values()) for row in rows]
-    assert_allclose(one_by_one, expected, rtol=1e-15)
-    assert [model.predict_one(row) for row in rows] == model.predict(frame).tolist()
-
-
-@for_models
-def test_an_absent_column_is_an_error_but_missing_for_river(make):
-    frame, y = named_problem()
-    model, fewer = make().partial_fit(frame, y), frame[["a", "c"]]
-    for use in (model.predict, model.predict_proba, model.decision_function):
-        with pytest.raises(ss.DataError, match="'b'"):
-            use(fewer)
+@for_every_model
+def test_a_misspelt_key_is_missing_unless_the_model_or_the_call_is_strict(kind):
+    frame, y = named_problem(kind)
+    lenient, strict = (
+        kind.make().partial_fit(frame, y),
+        kind.make(strict=True).partial_fit(frame, y),
+    )
+    misspelt, with_gap = {"a": 1.0, "B": 2.0, "c": 3.0}, {"a": 1.0, "b": None, "c": 3.0}
+    assert lenient.predict_one(misspelt) == strict.predict_one(with_gap)
+    for predict in (
+        lambda: lenient.predict_one(misspelt, strict=True),
+        lambda: strict.predict_one(misspelt),
+        lambda: ss.from_dict(strict.to_dict()).predict([with_gap, misspelt]),
+    ):
+        with pytest.raises(ss.DataError, match="lacks 'b', and has 'B'"):
+            predict()
     with pytest.raises(ss.DataError, match="'b'"):
-        model.score(fewer, y)
-    expected = model.predict_proba(frame.assign(b=np.nan))
-    assert_array_equal(model.predict_proba_many(fewer), expected)
-    assert model.predict_proba_one(fewer.iloc[0].to_dict())[1] == pytest.approx(expected[0, 1])
+        strict.predict_many(frame[["a", "c"]])
 
 
-@for_models
-def test_before_learning_river_gets_even_odds_and_predict_raises(make):
-    frame, _ = named_problem()
-    assert make().predict_proba_one({"a": 1.0}) == {False: 0.5, True: 0.5}
-    assert make().predict_proba_many(frame[:1]).to_dict("records") == [{False: 0.5, True: 0.5}]
-    with pytest.raises(ss.NotFittedError):
-        make().predict(frame)
+@for_every_model
+def test_the_summary_says_how_far_one_unit_of_a_column_moves_the_score(kind):
+    frame, y = named_problem(kind)
+    model = kind.make().fit(frame, y, epochs=5)
+    summary, row = model.summary(), frame[:1]
+    assert_array_equal(summary["weight"], model.w.ravel())
+    moves = [scores(model, row.assign(**{x: row[x] + 1})) - scores(model, row) for x in "abc"]
+    assert_allclose(summary["weight_per_unit"], np.concatenate(moves).T.ravel(), rtol=1e-9)
 
 
-@for_models
+@for_every_model
+def test_the_repr_is_one_short_line_also_with_many_features(kind):
+    model = kind.make().partial_fit(*kind.problem(width=500))
+    assert "500 features" in repr(model)
+    assert len(repr(model)) < 100
+
+
+@for_every_model
 @pytest.mark.parametrize("rows", [1, 60])
-def test_learning_after_a_save_or_a_copy_equals_learning_without(make, rows, tmp_path):
-    frame, y = named_problem()
-    y = np.array(["ham", "spam"])[y]
-    model = make().partial_fit(frame[:rows], y[:rows])
+def test_learning_after_a_save_or_a_copy_equals_learning_without(kind, rows, tmp_path):
+    frame, y = named_problem(kind)
+    model = kind.make().partial_fit(frame[:rows], y[:rows])
     model.save(tmp_path / "model.json")
     twins = [
         ss.load(tmp_path / "model.json"),
@@ -160,6 +123,6 @@ def test_learning_after_a_save_or_a_copy_equals_learning_without(make, rows, tmp
         copy.deepcopy(model),
     ]
     for each in (model, *twins):
-        each.learn_one({"c": 1.0, "new": 2.0}, "ham")
+        each.learn_one({"c": 1.0, "new": 2.0}, y[5].item())
         each.partial_fit(frame[rows:], y[rows:])
     assert [twin.to_dict() for twin in twins] == [model.to_dict()] * 4
