@@ -1,7 +1,6 @@
 """Seeded data: normal features of unlike sizes, and a label from a logistic model of them."""
 
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "data" / "breast_cancer.csv"
 # Raise the number when the data changes, so that no older file is taken for it.
 _CACHE = Path(tempfile.gettempdir()) / "streamscale-benchmark-data-1"
 _PIECE_ROWS = 100_000
+_MIXED_WIDTH = 10
 
 
 def names(width: int = WIDTH) -> list[str]:
@@ -42,41 +42,67 @@ def dict_rows(X: NDArray[Any]) -> list[dict[str, float]]:
     return [dict(zip(keys, values, strict=True)) for values in X.tolist()]
 
 
-def csv_file(rows: int, seed: int = 0) -> Path:
-    """Return a cached file of `raw` rows to four decimals, with the label in a last column."""
-    return _cached(rows, seed, "csv")
+def csv_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
+    """Return a cached file of `raw` rows to four decimals, with the label in a last column.
+
+    If it is `mixed`, it has ten columns of numbers and ten of text, which all bear on the label.
+    """
+    return _cached(rows, seed, "csv", mixed)
 
 
-def vw_file(rows: int, seed: int = 0) -> Path:
+def vw_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
     """Return the same rows in Vowpal Wabbit's format, with its cheapest feature names."""
-    return _cached(rows, seed, "vw")
+    return _cached(rows, seed, "vw", mixed)
 
 
-def _cached(rows: int, seed: int, suffix: str) -> Path:
-    import polars as pl
-
-    path = _CACHE / f"{rows}-{seed}.{suffix}"
+def _cached(rows: int, seed: int, suffix: str, mixed: bool) -> Path:
+    path = _CACHE / f"{rows}-{seed}{'-mixed' * mixed}.{suffix}"
     if path.exists():
         return path
     _CACHE.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
         draft = Path(folder) / path.name
         with draft.open("wb") as file:
-            for index, frame in enumerate(_pieces(rows, seed)):
+            for start in range(0, rows, _PIECE_ROWS):
+                frame = (_mixed if mixed else _numeric)(
+                    min(_PIECE_ROWS, rows - start), start + seed
+                )
                 if suffix == "csv":
-                    frame.write_csv(file, include_header=index == 0)
+                    frame.write_csv(file, include_header=start == 0)
                 else:
-                    cells = [pl.format(f"{i}:{{}}", name) for i, name in enumerate(names())]
-                    label = pl.col("label") * 2 - 1
-                    text = frame.select(pl.concat_str(label, pl.lit("|"), *cells, separator=" "))
-                    text.write_csv(file, include_header=False)
+                    _for_vw(frame).write_csv(file, include_header=False)
         draft.replace(path)
     return path
 
 
-def _pieces(rows: int, seed: int) -> Iterator[Any]:
+def _for_vw(frame: Any) -> Any:
     import polars as pl
 
-    for start in range(0, rows, _PIECE_ROWS):
-        X, y = raw(min(_PIECE_ROWS, rows - start), seed=start + seed)
-        yield pl.DataFrame(X.round(4), names(), orient="row").with_columns(label=y)
+    cells = [
+        pl.format(f"{index}{'=' if kind == pl.String else ':'}{{}}", name)
+        for index, (name, kind) in enumerate(frame.drop("label").schema.items())
+    ]
+    return frame.select(pl.concat_str(pl.col("label") * 2 - 1, pl.lit("|"), *cells, separator=" "))
+
+
+def _numeric(rows: int, seed: int) -> Any:
+    import polars as pl
+
+    X, y = raw(rows, seed=seed)
+    return pl.DataFrame(X.round(4), names(), orient="row").with_columns(label=y)
+
+
+def _mixed(rows: int, seed: int) -> Any:
+    """A text column has 5 to 50 categories of falling frequency. All seeds share one model."""
+    import polars as pl
+
+    model, random = np.random.default_rng(0), np.random.default_rng([seed, 1])
+    X, _ = raw(rows, _MIXED_WIDTH, seed)
+    score = standard(rows, _MIXED_WIDTH, seed)[0] @ model.standard_normal(_MIXED_WIDTH)
+    columns = dict(zip(names(_MIXED_WIDTH), X.round(4).T, strict=True))
+    for index in range(_MIXED_WIDTH):
+        shares = 1 / np.arange(1, 5 * index + 6)
+        codes = random.choice(len(shares), rows, p=shares / shares.sum())
+        columns[f"t{index}"] = np.array([f"kind_{code}" for code in range(len(shares))])[codes]
+        score += model.standard_normal(len(shares))[codes]
+    return pl.DataFrame(columns | {"label": (score > random.logistic(size=rows)).astype(np.int64)})

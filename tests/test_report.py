@@ -358,7 +358,9 @@ def test_the_pages_of_a_mixed_table_name_its_parts_and_keep_categories_as_text(c
 )
 def test_training_and_evaluation_draw_what_suits_the_task(task, pictures, command):
     rows = write_rows()
-    rows.assign(y=rows["c"].round() // 3, town=["Graz", "Linz"] * 100, spare=1).to_csv("d.csv", index=False)
+    rows.assign(y=rows["c"].round() // 3, town=["Graz", "Linz"] * 100, spare=1).to_csv(
+        "d.csv", index=False
+    )
     flags = f"--target y --task {task} --exclude spare --holdout 0.3 --epochs 9"
     command(f"train d.csv {flags} -o m.json --report r.html")
     assert list(Page().pictures)[: len(pictures) + 1] == [*pictures, "The largest weights"]

@@ -92,6 +92,28 @@ def csv_train(setup: Setup) -> Race:
     )
 
 
+@row("csv-train-mixed")
+def csv_train_mixed(setup: Setup) -> Race:
+    """The train command on numbers and categories."""
+    rows, test_rows, epochs = setup.size(1_000_000, 20_000), setup.size(100_000, 10_000), 5
+    path, test = data.csv_file(rows, mixed=True), data.csv_file(test_rows, 1, mixed=True)
+    vw_files = data.vw_file(rows, mixed=True), data.vw_file(test_rows, 1, mixed=True)
+    flags = ["--target", "label", "--method", "onehot", "--test", test, "--epochs", epochs]
+
+    def ours() -> str:
+        return streamscale("train", path, *flags, "--json", "-o", setup.folder / "model.json")
+
+    def vw() -> str:
+        return peer("vw_train", *vw_files, epochs, setup.folder)
+
+    return Race(
+        f"CSV train, {epochs} epochs, {rows:,} x 20, half text",
+        Entry("streamscale", ours, json.loads),
+        [Entry("Vowpal Wabbit with its cache", vw, json.loads, 2, must_match_accuracy=True)],
+        tolerance=0.02,
+    )
+
+
 def _start(work: str, arguments: list[object], statement: str) -> Race:
     return Race(
         work,

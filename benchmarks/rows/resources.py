@@ -28,6 +28,7 @@ def _commands(path: Path, target: str, folder: Path) -> dict[str, list[object]]:
         "transform": [scaler, path, "-o", output],
         "train": [path, "--target", target, "--holdout", 0.2, "--epochs", 5, "-o", model],
         "predict": [model, path, "-o", output],
+        "evaluate": [model, path],
     }
 
 
@@ -36,11 +37,14 @@ def memory(setup: Setup) -> Table:
     """The peak memory of each command."""
     rows = setup.size(1_000_000, 20_000)
     lines = []
-    for name, arguments in _commands(data.csv_file(rows), "label", setup.folder).items():
-        peak = int(python("-c", _PEAK, "-m", "streamscale", name, *arguments)) * _PEAK_UNIT / 1e6
+    commands = _commands(data.csv_file(rows), "label", setup.folder)
+    commands["train --method onehot"] = [data.csv_file(rows, mixed=True), *commands["train"][1:]]
+    for name, arguments in commands.items():
+        words = *name.split(), *arguments
+        peak = int(python("-c", _PEAK, "-m", "streamscale", *words)) * _PEAK_UNIT / 1e6
         target = verdict(f"under {_MOST_MEGABYTES} MB", peak < _MOST_MEGABYTES, setup.quick)
         lines.append([name, f"{peak:.0f} MB", target])
-    title = f"Peak resident memory on a CSV file of {rows:,} x {data.WIDTH}, one run each."
+    title = f"Peak resident memory on a CSV file of {rows:,} rows, one run each."
     return Table(title, ["command", "peak", "must reach"], lines)
 
 
