@@ -85,14 +85,14 @@ def _against(ours: type, theirs: Any, problem: Any, setup: Setup, *targets: floa
 
 @row("layer-softmax")
 def layer_softmax(setup: Setup) -> Race:
-    """SoftmaxRegression.partial_fit beside SGDClassifier, which has a thread for each core."""
+    """SoftmaxRegression.partial_fit beside SGDClassifier, on ten classes."""
     from sklearn.linear_model import SGDClassifier
 
     def problem(rows: int, seed: int) -> tuple[Any, Any]:
         X, scores = _scored(rows, 10, seed)
         return X, (scores + np.random.default_rng(seed).gumbel(size=scores.shape)).argmax(axis=1)
 
-    theirs = partial(SGDClassifier, loss="log_loss", shuffle=False, n_jobs=-1)
+    theirs = partial(SGDClassifier, loss="log_loss", shuffle=False)
     return _against(ss.SoftmaxRegression, theirs, problem, setup, 3, 8)
 
 

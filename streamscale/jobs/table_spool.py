@@ -2,9 +2,11 @@
 
 import pickle
 from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 
+from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import without_row_number
 from streamscale.inputs.block import Block
@@ -34,11 +36,19 @@ class TableSpool(SpoolFile):
 
     def map_into(self, spool: Spool, pipeline: TablePipeline) -> None:
         """Write each row's outcomes, its stored values and, if it is sparse, their slots."""
-        for outcomes, table in self.in_order():
-            with without_row_number():  # Some rows may have been held out.
-                rows = pipeline.rows_of(table)
+
+        def mapped(spooled: tuple[Floats, Table]) -> Floats:
+            outcomes, table = spooled
+            rows = pipeline.rows_of(table)
             is_sparse = rows.values.shape[1] < len(rows.names)
-            spool.append(np.column_stack([outcomes, rows.values, *[rows.slots] * is_sparse]))
+            return np.column_stack([outcomes, rows.values, *[rows.slots] * is_sparse])
+
+        with (
+            closing(threads.run_ahead(mapped, self.in_order(), 2)) as parts,
+            without_row_number(),  # Some rows may have been held out.
+        ):
+            for rows in parts:
+                spool.append(rows)
 
 
 def mapped_block(rows: Floats, empty: FeatureRows) -> Block:

@@ -115,7 +115,8 @@ class LinearModel(State):
 
     def workspace(self) -> sgd.Workspace:
         outputs = len(self.weights.coef)
-        return sgd.Workspace(np.zeros(LANES), np.zeros(outputs), np.zeros(outputs))
+        gathered = np.zeros((2, sgd.GATHERED))
+        return sgd.Workspace(np.zeros(LANES), gathered, np.zeros(outputs), np.zeros(outputs))
 
     def learner(self, loss: Any, optimizer: Optimizer) -> Learner:
         """Return this model as the kernels take it."""

@@ -93,10 +93,12 @@ class MulticlassModel(Head):
         y, start = as_labels(y, block.n_rows, owner), 0
         if classes is not None:
             self.meet_targets(as_labels(classes, None, "classes"), None)
-        targets = np.zeros(block.n_rows)
-        stops = [(row, [label]) for label, row in self.labels.arrivals(y, weights).items()]
+        targets = self.labels.targets(y)
+        arrivals = self.labels.arrivals(y, weights) if (targets == NONE).any() else {}
+        stops = [(row, [label]) for label, row in arrivals.items()]
         for stop, new in [*stops, (block.n_rows, [])]:
-            targets[start:stop] = self.labels.targets(y[start:stop])
+            if arrivals:  # A new class may sort before others, whose indices then move.
+                targets[start:stop] = self.labels.targets(y[start:stop])
             if self.labels.classes:
                 yield Batch(block, slots, targets, weights, start, stop)
             self._add_classes(new)

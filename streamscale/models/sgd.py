@@ -17,6 +17,7 @@ from streamscale.native import shortcuts, simd
 from streamscale.native.compiler import helper, kernel, method
 
 _USES_SIMD, _USES_PREFETCH = shortcuts.is_on("simd"), shortcuts.is_on("prefetch")
+GATHERED = 8 * simd.LANES
 _ROWS_AHEAD = 8
 _SMALLEST_PRODUCT = 1e-250  # Of likelihoods. One more factor cannot take it to 0.
 
@@ -36,6 +37,7 @@ class Weights(NamedTuple):
 
 class Workspace(NamedTuple):
     lanes: Floats
+    gathered: Floats  # Two rows of `GATHERED`, for weights and their sums of squares.
     scores: Floats  # These two have a place for each output.
     errors: Floats
 
@@ -57,6 +59,9 @@ class DenseRows(NamedTuple):
     def row(self, index: int) -> tuple[Floats, Ints]:
         return self.matrix[index], self.slots
 
+    def prefetch(self, index: int) -> None:
+        simd.prefetch(self.matrix[index])
+
 
 class SparseRows(NamedTuple):
     starts: Ints  # These are the three arrays of a CSR matrix.
@@ -67,11 +72,20 @@ class SparseRows(NamedTuple):
         start, stop = self.starts[index], self.starts[index + 1]
         return self.values[start:stop], self.slots[start:stop]
 
+    def prefetch(self, index: int) -> None:
+        simd.prefetch(self.values[self.starts[index] :])
+        simd.prefetch(self.slots[self.starts[index] :])
+
 
 @method
 def row(rows: Any, index: int) -> tuple[Floats, Ints]:
     """Return the values and the slots of one of `DenseRows` or `SparseRows`."""
     raise NotImplementedError
+
+
+@method
+def prefetch(rows: Any, index: int) -> None:
+    """Ask for a row from memory, some turns before it is needed."""
 
 
 @helper
@@ -88,7 +102,8 @@ def _dot(w: Floats, values: Floats, slots: Ints, bias: float, lanes: Floats) -> 
         lanes[lane] = 0.0 if lane else bias
     for i in range(len(slots)):
         if not math.isnan(values[i]):
-            lanes[slots[i] % simd.LANES] += w[slots[i]] * values[i]
+            slot = np.uint32(slots[i])  # An unsigned index needs no test for counting from the end.
+            lanes[slot % simd.LANES] += w[slot] * values[i]
     a, b, c, d, e, f, g, h = lanes
     return float(((a + e) + (c + g)) + ((b + f) + (d + h)))
 
@@ -117,6 +132,32 @@ def _descend(w: Floats, squares: Floats, at: int, x: float, error: float, how: O
 
 
 @helper
+def _descend_gathered(
+    w: Floats,
+    squares: Floats,
+    values: Floats,
+    slots: Ints,
+    error: float,
+    how: Optimizer,
+    room: Floats,
+) -> bool:
+    """Copy a sparse row's weights side by side, where several take their roots at once."""
+    overflows, near_w, near_squares = False, room[0], room[1]
+    for start in range(0, len(slots), GATHERED):
+        some = slots[start : start + GATHERED]
+        for i in range(len(some)):
+            near_w[i], near_squares[i] = w[np.uint32(some[i])], squares[np.uint32(some[i])]
+        for i in range(len(some), len(some) + -len(some) % simd.LANES):
+            near_w[i], near_squares[i] = 0.0, 1.0
+        overflows |= simd.descend(
+            near_w, near_squares, values[start : start + GATHERED], error, how
+        )
+        for i in range(len(some)):
+            w[np.uint32(some[i])], squares[np.uint32(some[i])] = near_w[i], near_squares[i]
+    return overflows
+
+
+@helper
 def step(learner: Learner, values: Floats, slots: Ints, target: float, weight: float) -> RowLoss:
     """Learn one row, and return the loss that it had. If anything overflows, that loss is NaN, and
     the row's weights are spoiled."""
@@ -131,6 +172,10 @@ def step(learner: Learner, values: Floats, slots: Ints, target: float, weight: f
         w, squares, error = weights.coef[output], weights.coef_squares[output], work.errors[output]
         if _takes_simd(slots):
             overflows |= simd.descend(w, squares, values, error, penalized)
+        elif _USES_SIMD:
+            overflows |= _descend_gathered(
+                w, squares, values, slots, error, penalized, work.gathered
+            )
         else:
             for i in range(len(slots)):
                 overflows |= _descend(w, squares, slots[i], values[i], error, penalized)
@@ -156,7 +201,7 @@ def train(
     for turn in range(count):
         ahead = turn + _ROWS_AHEAD if turn + _ROWS_AHEAD < count else turn
         if _USES_PREFETCH:
-            simd.prefetch(row(rows, ahead if order is None else order[ahead])[0])
+            prefetch(rows, ahead if order is None else order[ahead])
         index = turn if order is None else int(order[turn])
         weight = 1.0 if weights is None else weights[index]
         if weight == 0.0:

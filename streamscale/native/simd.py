@@ -1,7 +1,7 @@
 """The inner loops of SGD on a dense row, eight floats at a time, written in LLVM's own language.
 
 Left to itself, the compiler vectorises neither a sum nor the last few features of a row. The plain
-twins of `dot` and `descend` are the loops for sparse rows in `models/sgd.py`. Each operation rounds
+twins of `dot` and `descend` are the scalar loops in `models/sgd.py`. Each operation rounds
 as it does there, so results depend neither on the path nor on the processor. The arrays of weights
 must be padded to a multiple of `LANES`.
 """
@@ -119,9 +119,10 @@ def descend(builder: Any, w: Any, squares: Any, x: Any, error: Any, optimizer: A
 
 @_intrinsic(types.none)
 def prefetch(builder: Any, array: Any) -> Any:
-    """Start to bring an array's first floats into the cache. The processor fetches the next rows
+    """Start to bring the start of an array into the cache. The processor fetches the next rows
     too late by itself, and in a shuffled order not at all. The plain twin is to do nothing."""
+    first = builder.bitcast(array.data, ir.DoubleType().as_pointer())
     for line in range(5):
-        address = builder.gep(array.data, [_INT(line * LANES)])
+        address = builder.gep(first, [_INT(line * LANES)])
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT, (0, 3, 1)))
     return ir.IntType(8).as_pointer()(None)

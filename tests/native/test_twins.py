@@ -19,14 +19,16 @@ from tests.conftest import ROOT
 SHORTCUTS = ["direct-calls", "no-refcounts", "prefetch", "quick-load", "simd"]
 SCRIPT = """
 import numpy as np
+from scipy import sparse
 import streamscale as ss
 
 random = np.random.default_rng(0)
-for width in (1, 7, 8, 9, 30):
+for width in (1, 7, 8, 9, 100, 30):
     X, y = random.normal(size=(200, width)), random.random(200) < 0.5
     X[random.random(X.shape) < 0.1], X[random.random(X.shape) < 0.1] = np.nan, 0.0
     for settings in ({}, {"l2": 0.1}, {"optimizer": "sgd", "l2": 0.1}):
         layer = ss.SingleLayer(**settings).fit(X, y, epochs=2)
+        print(layer.partial_fit(sparse.csr_array(X), y).w.tolist())
         print(layer.w.tolist(), layer.b, layer.losses, layer.decision_function(X).tolist())
 scaler = ss.StandardScaler()
 for row in X.tolist():
@@ -48,7 +50,7 @@ def test_every_switch_is_listed_here():
 @pytest.mark.slow
 def test_the_compilers_shortcuts_change_no_bit():
     plain = printed_without(SHORTCUTS)
-    assert plain.count(b"\n") == 215
+    assert plain.count(b"\n") == 236
     # By the last run at the latest, each side loads its kernels from the cache in its own way.
     assert [printed_without(names) for names in ([], [], SHORTCUTS)] == [plain] * 3
 
