@@ -139,8 +139,9 @@ class Squared(NamedTuple):
         self, values: Floats, target: float, weight: float, b: Floats, errors: Floats
     ) -> float:
         old, new, count = self.known[0], self.known[1], 0
-        for i in range(len(values)):
-            count += abs(values[i]) > 0.0
+        if len(values) > old.fullest_row:  # A shorter row cannot be fuller.
+            for i in range(len(values)):
+                count += abs(values[i]) > 0.0
         new.fullest_row = count if count > old.fullest_row else old.fullest_row
         new.weight, new.mean, new.variance = old.weight, old.mean, old.variance
         if self.learns_target:

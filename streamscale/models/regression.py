@@ -36,8 +36,8 @@ def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
         raise NotNumberError(problem, None, error.row) from None
     if weights is not None:
         values[weights == 0] = 0.0
-    if len(rows := np.flatnonzero(~(np.abs(values) <= LARGEST_TARGET))):
-        value, row = values[rows[0]], int(rows[0])
+    if not -LARGEST_TARGET <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_TARGET:
+        value = values[row := int(np.argmin(np.abs(values) <= LARGEST_TARGET))]
         if np.isfinite(value):
             raise CellError(f"the target {value:.6g} is too large; use a larger unit", None, row)
         problem = f"the target is {'NaN' if np.isnan(value) else 'infinity'}; drop such rows"
