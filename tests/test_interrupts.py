@@ -20,6 +20,13 @@ MODELS = [
     ss.ScaledClassifier(ss.StandardScaler(window_size=7)),
     ss.ScaledClassifier(ss.StandardScaler(halflife=4.5)),
 ]
+# The update with news brings a new class, or moves the target's mean.
+OF_OTHER_TARGETS = [
+    ss.SoftmaxRegression(),
+    ss.LinearRegression(),
+    ss.ScaledClassifier(layer=ss.SoftmaxRegression()),
+    ss.ScaledRegressor(),
+]
 OF_TABLES = [
     ss.OrdinalEncoder(),
     ss.GroupedScaler(by="b"),
@@ -42,13 +49,21 @@ def row(index):
     return {"a": index * 7919 % 101 / 8, "b": None if index % 5 == 2 else index % 11}
 
 
+def target_for(estimator, label):
+    return len(label) if isinstance(estimator, ss.LinearRegression | ss.ScaledRegressor) else label
+
+
 def learn_one(estimator, x, label="no"):
-    estimator.learn_one(*([x, label] if hasattr(estimator, "predict") else [x]))
+    estimator.learn_one(
+        *([x, target_for(estimator, label)] if hasattr(estimator, "predict") else [x])
+    )
 
 
 def learn_chunk(estimator, size, method="partial_fit", **more):
     rows = [row(20 + index) | more for index in range(size)]
-    getattr(estimator, method)(rows, np.resize(["no", "yes"], size))
+    getattr(estimator, method)(
+        rows, np.resize([target_for(estimator, x) for x in ("no", "yes")], size)
+    )
 
 
 UPDATES = {
@@ -84,12 +99,15 @@ def was_interrupted(update, estimator, countdown):
 
 def after_more_rows(estimator):
     learn_one(estimator, row(30))
-    use = getattr(estimator, "predict_proba_one", None) or estimator.transform_one
+    uses = "predict_proba_one", "predict_one", "transform_one"
+    use = next(getattr(estimator, name) for name in uses if hasattr(estimator, name))
     return estimator.to_dict(), use(row(31))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("unfitted", ONE_OF_EACH_STATISTIC + MODELS + OF_TABLES, ids=repr)
+@pytest.mark.parametrize(
+    "unfitted", ONE_OF_EACH_STATISTIC + MODELS + OF_OTHER_TARGETS + OF_TABLES, ids=repr
+)
 @pytest.mark.parametrize("update", UPDATES)
 def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, update):
     start = unfitted.clone()
