@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import settings
 
 import streamscale as ss
 from tests.scalers.kinds import KINDS
@@ -35,7 +36,8 @@ OF_TABLES = [
     ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]),
     ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]), freeze_after=10),
 ]
-MOST_PLACES = 400  # An update that passes more lines than this is interrupted at a sample of them.
+# An update that passes more lines than this is interrupted at a sample of them.
+MOST_PLACES = 10 * settings().max_examples
 # The scalers differ only in their formula, which learning does not use, or in their statistic.
 ONE_OF_EACH_STATISTIC = [
     ss.StandardScaler(columns=["b", "a", "new"]),
@@ -124,9 +126,7 @@ def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, upd
     outcomes = [(one.to_dict(), after_more_rows(one)) for one in (before, after)]
     assert outcomes[0] != outcomes[1]
     step = 1
-    while unfitted in OF_TABLES and was_interrupted(
-        UPDATES[update], with_live_plans(), step * MOST_PLACES
-    ):
+    while was_interrupted(UPDATES[update], with_live_plans(), step * MOST_PLACES):
         step *= 2
     for countdown in itertools.count(step=step):
         estimator = with_live_plans()

@@ -66,7 +66,7 @@ def _scored(rows: int, outputs: int, seed: int) -> tuple[Any, Any]:
 
 def _against(ours: type, theirs: Any, problem: Any, setup: Setup, *targets: float) -> Race:
     """Race one `partial_fit`. `problem` takes a number of rows and a seed."""
-    (X, y), test = problem(setup.size(500_000, 100_000), 0), problem(100_000, 1)
+    (X, y), test = problem(setup.size(500_000, 300_000), 0), problem(100_000, 1)
     more = {"classes": np.unique(y)} if y.dtype.kind == "i" else {}
 
     def read(model: Any) -> Results:
