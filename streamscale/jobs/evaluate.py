@@ -15,6 +15,7 @@ from streamscale.jobs.labels import LabelColumn
 from streamscale.jobs.predict import model_of
 from streamscale.jobs.progress import tracked
 from streamscale.jobs.targets import NumberColumn, TargetColumn
+from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.classification import ClassificationMeter
 from streamscale.metrics.evaluation import Evaluation, Meter
 from streamscale.metrics.regression import RegressionMeter
@@ -42,9 +43,11 @@ def evaluate_file(
     name = target_of(trained, target)
     scorer, column = Scorer(trained), column_for(trained, name)
     reader = Reader(paths, options, replace(needs_of(trained), target=name))
+    unseen = UnseenCategories(trained)
     with tracked(reader, "Evaluating", progress) as parts:
         for part in parts:
             part, truth = column.read(part)
+            unseen.check(part)
             with part.locating_errors():
                 scorer.add(trained, part.chunk, truth)
     if not scorer.n_rows:

@@ -11,6 +11,7 @@ from streamscale.files.source import Paths, expand
 from streamscale.inputs.outputs import Column, Outputs
 from streamscale.jobs import common
 from streamscale.jobs.rewrite import rewrite
+from streamscale.jobs.unseen import UnseenCategories
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, Model, needs_of
 from streamscale.models.predictions import added_by, predictions_of
@@ -32,8 +33,10 @@ def predict_file(
     """
     paths, options, trained = expand(data), Options.of(reading), model_of(model)
     common.check_output(output, [*paths, model])
+    unseen = UnseenCategories(trained)
 
     def compute(part: Part) -> Outputs:
+        unseen.check(part)
         columns = predictions_of(trained, part.chunk)
         if columns["prediction"].dtype == object:  # No writer takes such objects.
             columns["prediction"] = np.array(list(map(str, columns["prediction"])), dtype=str)

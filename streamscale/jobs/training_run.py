@@ -19,6 +19,7 @@ from streamscale.jobs.outcomes import Outcomes
 from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import TrainingRows
+from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.epochs import Epochs
 from streamscale.models.linear import Batch
@@ -49,6 +50,7 @@ class TrainingRun:
 
     def read_training_rows(self, reader: Reader, holdout: float | None) -> None:
         chooser = None if holdout is None else Holdout(holdout, self._random)
+        unseen = UnseenCategories(self._scaler) if self._scaler.frozen else None
         with tracked(reader, "Reading", self._progress) as parts:
             for part in parts:
                 part, values = self._outcomes.read(part)
@@ -61,6 +63,8 @@ class TrainingRun:
                     is_trained = ~is_held & has_weight
                 self._rows.append(part, values, is_trained)
                 self._outcomes.add(values if is_trained is None else values[is_trained])
+                if unseen is not None:
+                    unseen.check(part)
                 if not self._is_update:
                     self._update_scaler(part, is_trained, weights)
 
@@ -90,10 +94,11 @@ class TrainingRun:
         return {name: str(reasons.get(name, reason)) for name, reason in left_out.items()}
 
     def read_test_rows(self, reader: Reader) -> None:
-        column = self._outcomes.test_column()
+        column, unseen = self._outcomes.test_column(), UnseenCategories(self._scaler)
         with tracked(reader, "Reading", self._progress) as parts:
             for part in parts:
                 part, targets = column.read(part)
+                unseen.check(part)
                 self._held.append(part, targets[:, None], None)
 
     def train(self, count: int | None) -> list[float]:

@@ -8,6 +8,7 @@ from streamscale.files.source import Paths, expand
 from streamscale.inputs.outputs import Outputs
 from streamscale.jobs import common
 from streamscale.jobs.rewrite import rewrite
+from streamscale.jobs.unseen import UnseenCategories
 from streamscale.mappings.numeric import NumericMapping, columns_of
 from streamscale.schema import Schema
 from streamscale.storage import PathLike
@@ -30,7 +31,7 @@ def transform_file(
     """
     paths, options, fitted = expand(data), Options.of(reading), common.scaler_of(scaler)
     common.check_output(output, [*paths, scaler])
-    mapping = mapping_of(fitted)
+    mapping, unseen = mapping_of(fitted), UnseenCategories(fitted)
 
     schema = mapping.needs
     if inverse and schema.categorical:  # The codes are numbers, and an encoded key is one of them.
@@ -42,6 +43,9 @@ def transform_file(
         if isinstance(mapping, NumericMapping):
             return columns_of(mapping.transform(part.block, inverse=inverse).renamed(part.names))
         table = mapping.table_of(part.chunk)
-        return mapping.inverted(table) if inverse else mapping.outputs(table)
+        if inverse:
+            return mapping.inverted(table)
+        unseen.check(part)
+        return mapping.outputs(table)
 
     return rewrite(paths, output, options, schema, compute, (), "Scaling", progress)

@@ -69,6 +69,10 @@ class ColumnMapping(abc.ABC):
         An output that is left out has the slope 1, as one that passes through has."""
         return {}
 
+    def first_unseen(self, table: Table) -> dict[Hashable, tuple[int, str]]:
+        """Return the row and the label of each column's first category that was never learned."""
+        return {}
+
     def model_columns(self, names: Iterable[Hashable]) -> list[Hashable]:
         """Return those of some input columns that reach a model, mapped or as plain numbers."""
         return [name for name in names if name not in self.inputs.schema.keys]

@@ -53,6 +53,9 @@ class CombinedMapping(ColumnMapping):
     def slopes(self) -> dict[Hashable, float]:
         return {name: slope for part in self.parts for name, slope in part.slopes().items()}
 
+    def first_unseen(self, table: Table) -> dict[Hashable, tuple[int, str]]:
+        return {name: at for part in self.parts for name, at in part.first_unseen(table).items()}
+
     def within_range(self, table: Table) -> Table:
         for part in self.parts:
             table = part.within_range(table)

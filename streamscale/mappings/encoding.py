@@ -91,6 +91,17 @@ class Encoding(ColumnMapping):
             outputs[name] = result
         return outputs
 
+    def first_unseen(self, table: Table) -> dict[Hashable, tuple[int, str]]:
+        found = {}
+        for name, vocabulary in self.vocabularies.items():
+            if name not in table or vocabulary.has_other:  # Then any label may be a rare one.
+                continue
+            column, _ = table.categories(name).with_missing(table.missing_words, vocabulary.words)
+            is_new = np.array([label not in self.codes[name].places for label in column.labels])
+            if is_new.any() and len(rows := np.flatnonzero(is_new[column.codes])):
+                found[name] = int(rows[0]), str(column.labels[column.codes[rows[0]]])
+        return found
+
     def _decoded(self, name: Hashable, numbers: Ints) -> Column:
         meanings = [*self.codes[name].meanings, None]  # NONE is the last.
         return Column(name, np.fromiter(meanings, dtype=object).take(numbers))

@@ -258,3 +258,22 @@ def test_evaluate_says_what_it_lacks(train, command, old):
     assert "has no column 'status'" in command("evaluate m.json unlabelled.csv", 1).err
     assert "no rows to evaluate on" in command("evaluate m.json empty.csv", 1).err
     assert "check --target" in command("evaluate m.json old.csv --target plan", 1).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evaluate m.json new.csv",
+        "predict m.json new.csv",
+        "transform m.json new.csv",
+        "train new.csv --update m.json --epochs 1",
+        "train old.csv --target status --method onehot --epochs 1 --test new.csv",
+    ],
+)
+def test_a_category_in_a_new_spelling_gets_one_warning(line, command, old, new, small_blocks):
+    command("train old.csv --target status --method onehot --epochs 1 -o m.json")
+    assert "Warning" not in command(line).err
+    new.loc[300:, "plan"] = "PRO"
+    new.to_csv("new.csv", index=False)
+    (warning,) = [line for line in command(line).err.splitlines() if "Warning" in line]
+    assert "new.csv, line 302 (row 301), column 'plan': 'PRO' was never learned" in warning

@@ -1,0 +1,32 @@
+"""A warning when a file has categories that were never learned, as after a change of spelling."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from streamscale.errors import brief, log
+from streamscale.files.reader import Part
+from streamscale.transformers.state import mapping_of
+
+
+class UnseenCategories:
+    """Warns of the first in each column. `estimator` is a transformer or a model."""
+
+    def __init__(self, estimator: Any) -> None:
+        scaler = getattr(estimator, "scaler_", estimator)
+        self._mapping = mapping_of(scaler) if hasattr(scaler, "transform") else None
+        self._told: set[Hashable] = set()
+
+    def check(self, part: Part) -> None:
+        if self._mapping is None or part.table_names is None:
+            return
+        table = self._mapping.table_of(part.chunk)
+        table = table.with_only([name for name in table if name not in self._told])
+        with part.locating_errors():
+            found = self._mapping.first_unseen(table)
+        for name, (row, label) in found.items():
+            log.warning(
+                "%s, column %r: %s was never learned, so it counts as none of the categories; "
+                "`streamscale drift` tells how many rows are like that",
+                *(part.batch.place(row), name, brief.repr(label)),
+            )
+        self._told.update(found)
