@@ -48,14 +48,24 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     if values["update"] is None:
         values["scaler"] = scaler_from(scaling)
         values["layer"] = layer_from(values["task"], values["scaler"], learning)
-    elif scaling or learning:
-        raise SettingsError("--update keeps the model's columns and settings; give no others")
+    elif scaling:
+        raise SettingsError("--update keeps the model's columns and their scaling; give no others")
     reading = flags.reading.take(values)
     with flags.reporting(values, data, values["update"]) as report:
+        if values["update"] is not None and learning:
+            values["update"] = _with_layer_settings(values["update"], learning)
         training = ss.train_file(data, **values, **reading)
         if report:
             report.of_training(training)
     model_results.print_training(training, as_json)
+
+
+def _with_layer_settings(path: str, settings: flags.Values) -> Any:
+    from streamscale.jobs.predict import model_of
+
+    model = model_of(path)
+    getattr(model, "layer_", model).set_params(**settings)
+    return model
 
 
 @flags.reading

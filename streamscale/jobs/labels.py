@@ -8,7 +8,7 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, brief, listing, log
-from streamscale.files.number_format import MINUS
+from streamscale.files.number_format import MINUS, is_decorated
 from streamscale.files.reader import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.categories import label_of
@@ -20,6 +20,8 @@ from streamscale.models.multiclass import MOST_CLASSES, too_many_classes
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch
 _UNKNOWN_TO_SHOW = 5
+
+FOR_AMOUNTS = "to predict a number, write it without its unit, and pass --task regression"
 
 
 class LabelColumn(TargetColumn):
@@ -41,6 +43,8 @@ class LabelColumn(TargetColumn):
         cells = cells.combine_chunks() if hasattr(cells, "chunks") else cells
         if hasattr(cells, "dictionary"):
             cells = cells.dictionary_decode()
+        if cells.type.num_fields:
+            raise DataError(f"{part.file.name}: column {self.name!r} holds lists, not labels")
         encoded = cells.dictionary_encode(null_encoding="encode")
         indices: Any = np.from_dlpack(encoded.indices)
         codes = np.empty(len(encoded.dictionary))
@@ -130,6 +134,8 @@ class GrowingLabelColumn(LabelColumn):
             remedy = f"it differs from {twin!r} only in letter case, so write both in one way"
         elif self.classes:
             remedy = "the model is for two, so train a new one with --task multiclass"
+        elif all(map(is_decorated, [*self._new.values(), text])):
+            remedy = f"{FOR_AMOUNTS}; for classes, pass --task multiclass"
         elif any(isinstance(one, str) for one in [*self._new, label]):
             remedy = "pass --task multiclass to predict more than two"
         else:

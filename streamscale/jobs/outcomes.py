@@ -5,6 +5,7 @@ since only then are all labels and the sum of the weights known.
 """
 
 import abc
+import math
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing, log
+from streamscale.files.number_format import is_decorated
 from streamscale.files.reader import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.kinds import are_ids
-from streamscale.jobs.labels import GrowingLabelColumn, LabelColumn, warn_of_unknown
+from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, warn_of_unknown
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.models.head import Head
 from streamscale.models.multiclass import Classes
@@ -38,8 +40,10 @@ class Outcomes(abc.ABC):
             part, targets = self._column.read(part)
             return part, targets[:, None]
         part, weights = self._weight.read(part)
+        if not weights.all():  # The target of a row of weight 0 is not even looked at.
+            part = part._replace(batch=part.batch.without(weights == 0))
         part, targets = self._column.read(part)
-        if len(targets) < len(weights):
+        if len(targets) < len(weights):  # Only the weights of the rows that are left are wanted.
             part, weights = self._weight.read(part)
         return part, np.column_stack([targets, weights])
 
@@ -60,8 +64,15 @@ class Outcomes(abc.ABC):
         """Return the targets and the weights as the head takes them. Any thread may call this."""
         if self._weight is None:
             return values[:, 0].copy(), None
-        # Weights that are shares, and add up to 1, would otherwise count as a single row.
-        return values[:, 0].copy(), values[:, 1] / min(self._total_weight / self._n_rows, 1.0)
+        return values[:, 0].copy(), values[:, 1] / self._unit_of_weight
+
+    @property
+    def _unit_of_weight(self) -> float:
+        """Weights that are shares, and add up to 1, would otherwise count as a single row."""
+        return min(self._total_weight / self._n_rows, 1.0)
+
+    def finish(self, earlier_weight: float) -> None:  # noqa: B027 - only labels can be new
+        """Put the head right after the epochs, if it had learned rows of this weight before."""
 
     def test_column(self) -> TargetColumn:
         """Return a reader of the targets of test files, which teach nothing."""
@@ -84,6 +95,9 @@ class NumberOutcomes(Outcomes):
 
 
 class LabelOutcomes(Outcomes):
+    """The spool has each label's *code*: first come the model's classes, then the other labels in
+    the order of their arrival. The arrays here are indexed by it."""
+
     _column: GrowingLabelColumn
 
     def __init__(
@@ -92,6 +106,7 @@ class LabelOutcomes(Outcomes):
         known, is_binary = _classes_of(head), not head.has_class_outputs
         super().__init__(head, GrowingLabelColumn(target, known, is_binary, positive), weight)
         self._is_balanced, self._counts = is_balanced, np.zeros(0)
+        self._n_known = len(known)
         self._test: LabelColumn | None = None
 
     def _add(self, targets: Floats, weights: Floats | None) -> None:
@@ -101,15 +116,18 @@ class LabelOutcomes(Outcomes):
 
     def settle(self) -> None:
         head, labels = self._head, self._column.labels()
-        counts = np.pad(self._counts, (0, len(labels) - len(self._counts)))
+        counts = self._counts = np.pad(self._counts, (0, len(labels) - len(self._counts)))
         if head.has_class_outputs:
             self._check_classes(labels, int(np.count_nonzero(counts)))
+        if head.has_class_outputs and self._n_known and counts[self._n_known :].any():
+            self._check_contrast(labels)
         array = np.fromiter(labels, dtype=object)
         # Among many labels, one that only held-out rows have is no class.
         self._targets = head.meet_targets(array, counts if head.has_class_outputs else None)
         if len(classes := _classes_of(head)) < 2 or len(labels) < 2:
             only = listing(labels if len(labels) < 2 else classes)
             raise DataError(f"column {self._column.name!r} has only the label {only}; it needs two")
+        # Each code's index among the sorted classes. The code NONE is -1, so it finds the last.
         self._places = np.append(Classes(classes).targets(array), NONE)
         if self._is_balanced:
             log.info(
@@ -127,6 +145,8 @@ class LabelOutcomes(Outcomes):
                 "few to learn each; if it is an id, choose another target, or else predict a "
                 "number with --task regression"
             )
+        if all(is_decorated(str(label)) for label in labels) and n_classes > _MOST_LIKELY_FRACTIONS:
+            log.warning("each value of column %r is a class of its own; %s", name, FOR_AMOUNTS)
         has_fractions = any(isinstance(label, float) and label % 1 for label in labels)
         if has_fractions and n_classes > _MOST_LIKELY_FRACTIONS:
             log.warning(
@@ -134,6 +154,28 @@ class LabelOutcomes(Outcomes):
                 "pass --task regression",
                 f"{n_classes:,}",
                 name,
+            )
+
+    def _check_contrast(self, labels: list[Any]) -> None:
+        """A new label is learned only from rows that have it beside rows that do not."""
+        known = zip(labels[: self._n_known], self._counts, strict=False)
+        if not (absent := [label for label, count in known if not count]):
+            return
+        problem = (
+            f"column {self._column.name!r} brings {listing(labels[self._n_known :])}, and has no "
+            f"rows of {listing(absent)} to tell that from; add some of the earlier rows"
+        )
+        if 2 * len(absent) > self._n_known:
+            raise DataError(problem)
+        log.warning("%s", problem)
+
+    def finish(self, earlier_weight: float) -> None:
+        """The earlier rows had none of the new labels, so those are rarer than in these rows."""
+        new = self._places[self._n_known : -1].astype(np.int64)
+        if earlier_weight and self._head.has_class_outputs and not self._is_balanced:
+            others = self._counts[: self._n_known].sum() / self._unit_of_weight
+            self._head.weights.intercept[new[new != NONE]] -= math.log1p(
+                earlier_weight / (others or 1)
             )
 
     def for_training(self, values: Floats) -> tuple[NDArray[Any], Floats | None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from streamscale import settings
-from streamscale.errors import DataError, SettingsError
+from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.reader import Reader
 from streamscale.files.source import Paths, expand
@@ -90,8 +90,12 @@ def train_file(
         settings.whole("epochs", epochs, 1)
     if update is not None:
         if any(given is not None for given in (scaler, layer, columns, exclude)):
-            raise SettingsError("--update keeps the model's columns and settings; give no others")
+            raise SettingsError(
+                "--update keeps the model's columns and their scaling; give no others"
+            )
         trainee = Trainee.continuing(task, update, positive=positive, threshold=threshold)
+        if (saved := trainee.pipeline.target) and target not in (None, saved):
+            log.warning("the model has predicted %r so far, and now learns %r", saved, target)
         target = target_of(trainee.model, target)
         reader = Reader(
             paths, options, replace(needs_of(trainee.model), target=target, weight=weight)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Floats, Ints
+from streamscale.arrays import Flags, Floats, Ints
 from streamscale.errors import log, without_row_number
 from streamscale.estimator import settings_of
 from streamscale.files.reader import Part, Reader
@@ -44,8 +44,8 @@ class TrainingRun:
         self._trainee, self._outcomes, self._progress = trainee, outcomes, progress
         self._rows, self._held = rows, held
         self._scaler, self._settings = trainee.pipeline.scaler, settings_of(trainee.pipeline.layer)
-        self._earlier_rows = trainee.pipeline.rows
-        self._is_update = self._earlier_rows > 0
+        self._earlier_weight = trainee.pipeline.rows * trainee.head.history.mean_weight()
+        self._is_update = self._earlier_weight > 0
         self._random = np.random.default_rng(self._settings.seed)
 
     def read_training_rows(self, reader: Reader, holdout: float | None) -> None:
@@ -54,26 +54,22 @@ class TrainingRun:
         with tracked(reader, "Reading", self._progress) as parts:
             for part in parts:
                 part, values = self._outcomes.read(part)
-                weights = values[:, 1] if values.shape[1] > 1 else None
-                is_trained = None if weights is None else weights > 0
+                is_trained = None
                 if chooser is not None:
-                    has_weight = True if is_trained is None else is_trained
-                    is_held = chooser.take(len(values))
-                    self._held.append(part, values[:, :1], is_held & has_weight)
-                    is_trained = ~is_held & has_weight
+                    self._held.append(part, values[:, :1], is_held := chooser.take(len(values)))
+                    is_trained = ~is_held
                 self._rows.append(part, values, is_trained)
                 self._outcomes.add(values if is_trained is None else values[is_trained])
                 if unseen is not None:
                     unseen.check(part)
                 if not self._is_update:
-                    self._update_scaler(part, is_trained, weights)
+                    self._update_scaler(part, values, is_trained)
 
-    def _update_scaler(self, part: Part, is_trained: Any, weights: Floats | None) -> None:
+    def _update_scaler(self, part: Part, values: Floats, is_trained: Flags | None) -> None:
+        counted_as: Any = is_trained
         # Quantiles are found by counting rows, so there each row counts once.
-        takes_any_weight = settings_of(self._scaler).recipe.statistic.takes_any_weight
-        counted_as = (
-            weights * is_trained if weights is not None and takes_any_weight else is_trained
-        )
+        if values.shape[1] > 1 and settings_of(self._scaler).recipe.statistic.takes_any_weight:
+            counted_as = values[:, 1] if is_trained is None else values[:, 1] * is_trained
         with part.locating_errors():
             if self._scaler.frozen:
                 mapping_of(self._scaler).refuse_unlearned(part.chunk)
@@ -109,7 +105,7 @@ class TrainingRun:
         if count is None:
             count = min(settings.epochs_for(n_rows), max(_MOST_STEPS // n_rows, _FEWEST_EPOCHS))
         log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
-        epochs, steps = Epochs(self._trainee.head, settings, n_rows, count, self._earlier_rows), 0
+        epochs, steps = Epochs(self._trainee.head, settings, n_rows, count, self._earlier_weight), 0
         with (
             closing(Bar("Training", count * n_rows, self._progress)) as bar,
             closing(threads.run_ahead(self._prepare, self._buffers(count), 2)) as batches,
@@ -122,6 +118,7 @@ class TrainingRun:
                     epochs.end_epoch()
                 bar.advance(len(order), steps)
         epochs.finish()
+        self._outcomes.finish(self._earlier_weight)
         return epochs.losses
 
     def _buffers(self, count: int) -> Iterator[tuple[Callable[[], Floats], Ints]]:

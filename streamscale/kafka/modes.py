@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
+from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import index_of_positive
-from streamscale.models.model import Model, needs_of
+from streamscale.models.model import Model, head_of, needs_of
 from streamscale.models.scaled import ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel, parts_of
 from streamscale.models.tasks import task_of
@@ -180,7 +181,7 @@ def _check_positive(model: Any, labels: Iterable[Any]) -> None:
     """Fail as soon as two labels are known and neither is the positive one, not at serving."""
     if getattr(model, "positive", None) is None:
         return
-    known = model.classes_.tolist() if is_fitted(model) else []
+    known = cast(BinaryModel, head_of(model)).labels.seen if is_fitted(model) else ()
     if len(known) < 2 and len(both := tuple(dict.fromkeys([*known, *labels]))[:2]) == 2:
         index_of_positive(both, model.positive)
 

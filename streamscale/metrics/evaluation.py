@@ -1,12 +1,25 @@
 """The result of scoring a model on rows whose targets are known."""
 
 import abc
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from streamscale.arrays import Floats
 
 _HEADLINES = ("accuracy", "baseline_accuracy", "log_loss", "auc", "rmse", "baseline_rmse", "r2")
+_OF_LABELS: tuple[str, ...] = (
+    "test_rows",
+    "accuracy",
+    "baseline_accuracy",
+    "commonest_label",
+    "log_loss",
+    "baseline_log_loss",
+    "classes",
+    "confusion",
+    "unknown_rows",
+)
+_OF_TWO_LABELS = ("positive", "threshold", "auc", "average_precision", "precision", "recall")
+_OF_NUMBERS: tuple[str, ...] = ("test_rows", "rmse", "baseline_rmse", "mae", "baseline_mae", "r2")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -54,12 +67,8 @@ class Evaluation:
 
 def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     """Return the fields that apply to the model's kind of target, by their names."""
-    names = [field.name for field in fields(Evaluation)]
-    binary, numeric = names.index("positive"), names.index("rmse")
-    if evaluation.classes is None:
-        names = ["test_rows", *names[numeric:]]
-    else:
-        names = names[: binary if evaluation.threshold is None else numeric]
+    names = _OF_NUMBERS if evaluation.classes is None else _OF_LABELS
+    names += _OF_TWO_LABELS * (evaluation.threshold is not None)
     return {name: getattr(evaluation, name) for name in names}
 
 

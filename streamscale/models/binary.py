@@ -38,8 +38,6 @@ class Mirrored(NamedTuple):
 
 
 class BinaryModel(Head):
-    refuses_divergence = False  # Programs may rely on getting the model that their settings give.
-
     def __init__(self, labels: Labels, first_weight: float) -> None:
         has_mirror = len(labels.seen) < 2 and first_weight != 0
         super().__init__(outputs=1 + has_mirror)
@@ -54,8 +52,12 @@ class BinaryModel(Head):
         loss = Logistic(tie_is_positive=self.labels.swapped)
         return Mirrored(loss) if len(self.coef) == 2 else loss
 
-    def ignorant_loss(self, n_rows: int) -> float:
+    def ignorant_loss(self) -> float:
         return math.log(2)
+
+    def curvature(self) -> float:
+        # It is the mean of p (1 - p). For p from 0.01 to 0.5, that is 0.18 to 0.36 of the log loss.
+        return min(self.history.recent_loss(), 1.0) / 4
 
     def first_weights(self, first_weight: float) -> list[float]:
         return [first_weight, -first_weight][: len(self.weights.coef)]

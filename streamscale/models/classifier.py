@@ -10,6 +10,7 @@ from river.base import MiniBatchClassifier
 from streamscale.arrays import Floats
 from streamscale.errors import DataError
 from streamscale.estimator import State, settings_of
+from streamscale.inputs.categories import label_of
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.numbers import as_weight, as_weights
 from streamscale.inputs.results import frame_like, series_like
@@ -166,4 +167,12 @@ def decision_of(model: Classifier[Any, Any]) -> Decision:
     classes = head.labels.classes
     is_binary = not head.has_class_outputs or len(classes) == 2
     positive, threshold = getattr(model, "positive", None), getattr(model, "threshold", 0.5)
+    if (
+        isinstance(head, BinaryModel)
+        and len(seen := head.labels.seen) == 1
+        and positive is not None
+    ):
+        # Any other label may be the partner that is still to come, for which 0 or 1 stands in.
+        is_seen = label_of(positive) == label_of(seen[0])
+        positive = seen[0] if is_seen else classes[classes.index(seen[0]) - 1]
     return Decision.of(classes, is_binary, positive, threshold)

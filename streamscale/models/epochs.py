@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import NONE, Floats, Ints
+from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.errors import DataError, log
 from streamscale.models import losses, sgd
 from streamscale.models.head import Head
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, pieces
+from streamscale.models.prior import prior_of
 from streamscale.models.settings import LayerSettings
 from streamscale.native.compiler import helper, kernel
 
@@ -22,33 +23,46 @@ _FEWEST_STEPS_BETWEEN_PAUSES = 8
 _DIVERGED = 4  # A last loss of so many times that of knowing nothing cannot be noise.
 
 
+# The steps that are left until averaging starts, and those that it has counted.
+_AVERAGING = np.dtype([("left", np.float64), ("counted", np.float64)])
+
+
 class Pauses(NamedTuple):
-    """What is done between steps. Each array has a row for each output, and the bias last."""
+    """What is done between steps. Each matrix has a row for each output, and the bias last."""
 
     interval: int
-    center: Floats  # The prior is normal, around these weights.
-    precision: Floats  # One over its variance, divided by the rows that share it in an epoch.
-    sums: Floats  # Of the weights, times the steps that each value stood for.
-    steps: Floats  # Two numbers: those left until averaging starts, and those in `sums`.
+    center: Floats
+    precision: Floats  # That of the prior, divided by the rows that share it in an epoch.
+    # Of the weights, times the steps that each value stood for. They are taken from the center, so
+    # that a large bias loses no digits.
+    sums: Floats
+    averaging: Records  # One record.
 
 
 class Epochs:
     """Call `train` for each part of an epoch, then `end_epoch`, and after the last one `finish`."""
 
     def __init__(
-        self, head: Head, settings: LayerSettings, n_rows: int, count: int, earlier_rows: int = 0
+        self,
+        head: Head,
+        settings: LayerSettings,
+        n_rows: int,
+        count: int,
+        earlier_weight: float = 0.0,
     ) -> None:
-        """`head` has met the targets of all `n_rows`. It may have learned `earlier_rows` before."""
-        self._head, self._settings = head, settings
+        """`head` has met the targets of all `n_rows`. Any rows that it learned before have
+        `earlier_weight` in all."""
+        self._head, self._settings, self._is_update = head, settings, earlier_weight > 0
         head.start_epochs(settings.optimizer)
-        self._ignorant_loss, self._pauses = head.ignorant_loss(n_rows), None
+        self._ignorant_loss, self._pauses = head.ignorant_loss(), None
         self.losses: list[float] = []  # The mean of each epoch.
         self._earlier_sums = head.history.open_sums()
-        if settings.has_prior or settings.averages or earlier_rows:
-            center, precision = _prior(head, settings.has_prior, earlier_rows)
+        if settings.has_prior or settings.averages or self._is_update:
+            center, precision = prior_of(head, settings.has_prior, earlier_weight)
             interval = max(n_rows // _PAUSES_IN_AN_EPOCH, _FEWEST_STEPS_BETWEEN_PAUSES)
-            steps = np.array([count * n_rows / 2 if settings.averages else np.inf, 0.0])
-            self._pauses = Pauses(interval, center, precision / n_rows, 0 * center, steps)
+            left = count * n_rows / 2 if settings.averages else np.inf
+            sums, averaging = np.zeros(center.shape), np.array([(left, 0.0)], _AVERAGING)
+            self._pauses = Pauses(interval, center, precision / n_rows, sums, averaging)
 
     def train(self, batch: Batch, order: Ints) -> None:
         """Take a step for each row of a batch's block, in this order."""
@@ -70,50 +84,36 @@ class Epochs:
         self._head.end_call()
         self._earlier_sums = self._head.history.open_sums()
 
-    def finish(self) -> None:
+    def finish(self, *, may_diverge: bool = False) -> None:
+        """Average the weights. With `may_diverge`, a bad end is a warning and not an error."""
         head, pauses = self._head, self._pauses
-        if pauses is not None and pauses.steps[1]:
-            average = pauses.sums / pauses.steps[1]
+        if pauses is not None and (counted := pauses.averaging["counted"][0]):
+            average = pauses.center + pauses.sums / counted
             head.coef[:], head.weights.intercept[:] = average[:, :-1], average[:, -1]
             head.history.amend_last_step(head.weights.coef)
-        self._check_convergence()
+        if problem := self._divergence():
+            if not may_diverge:
+                raise DataError(problem)
+            log.warning("%s", problem)
 
-    def _check_convergence(self) -> None:
-        head, ignorant = self._head, self._ignorant_loss
-        if (last := self.losses[-1]) <= _DIVERGED * ignorant or not ignorant:
-            return
-        problem = (
-            f"training has diverged: its {head.loss_name} ended at {last:.4g}, where knowing "
+    def _divergence(self) -> str | None:
+        last, ignorant = self.losses[-1], self._ignorant_loss
+        # New rows that contradict the earlier ones start with a high loss, and rightly keep it.
+        harmless = max(ignorant, self.losses[0]) if self._is_update else ignorant
+        if last <= _DIVERGED * harmless or not harmless:
+            return None
+        return (
+            f"training has diverged: its {self._head.loss_name} ended at {last:.4g}, where knowing "
             f"nothing gives {ignorant:.4g}; scale the data, or lower learning_rate "
             "(--learning-rate)"
         )
-        if head.refuses_divergence:
-            raise DataError(problem)
-        log.warning("%s", problem)
-
-
-def _prior(head: Head, has_unit_prior: bool, earlier_rows: int) -> tuple[Floats, Floats]:
-    """Return the center and the precision of the prior.
-
-    The unit prior says that a scaled feature's weight is likely within about 1 of 0. Rows that were
-    learned earlier add what they showed of each weight, which AdaGrad's sums have recorded.
-    """
-    weights, width = head.weights, head.features.width
-    center, precision = np.zeros((2, len(weights.coef), width + 1))
-    precision[:, :width] = has_unit_prior
-    if earlier_rows:
-        center[:] = np.column_stack([head.coef, weights.intercept])
-        squares = np.column_stack([weights.coef_squares[:, :width], weights.intercept_squares]) - 1
-        visits = max(head.history.steps / earlier_rows, 1)
-        precision += squares / visits * head.curvature_per_square()
-    return center, precision
 
 
 @helper
 def _paused(w: float, squares: float, pauses: Pauses, at: tuple[int, int], pull: float) -> float:
-    """Return a weight after the prior's pull. Taken this way, no pull can overshoot."""
+    """Return a weight after the prior's pull, which is taken halfway and never overshoots."""
     share = pull * pauses.precision[at] / math.sqrt(squares)
-    return float(w - (w - pauses.center[at]) * (share / (1.0 + share)))
+    return float(w - (w - pauses.center[at]) * min(share / (1.0 + 0.5 * share), 1.0))
 
 
 @kernel
@@ -133,16 +133,19 @@ def _train_with_pauses(
         if row != NONE:
             return row
         pull = len(some) * learner.optimizer.learning_rate * losses.pace(learner.loss)
-        pauses.steps[0] -= len(some)
-        counted = len(some) if pauses.steps[0] < 0.0 else 0
-        pauses.steps[1] += counted
+        averaging = pauses.averaging[0]
+        averaging.left -= len(some)
+        counted = len(some) if averaging.left < 0.0 else 0
+        averaging.counted += counted
         for output in range(len(coef)):
             for slot in range(width + 1):
                 w = coef[output, slot] if slot < width else intercept[output]
                 squares = coef_squares[output, slot] if slot < width else intercept_squares[output]
                 pulled = _paused(w, squares, pauses, (output, slot), pull)
                 # The steps raise a weight and the pull lowers it, so its mean lies between.
-                pauses.sums[output, slot] += counted * 0.5 * (w + pulled)
+                pauses.sums[output, slot] += counted * (
+                    0.5 * (w + pulled) - pauses.center[output, slot]
+                )
                 if slot < width:
                     coef[output, slot] = pulled
                 else:

@@ -20,7 +20,6 @@ class Head(LinearModel):
 
     loss_name = "log loss"
     has_class_outputs = False  # If so, each class has weights of its own.
-    refuses_divergence = True  # If not, epochs that end badly only give a warning.
 
     @abc.abstractmethod
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Any:
@@ -38,8 +37,13 @@ class Head(LinearModel):
         """Get ready for epochs over rows with these targets. Return them as the loss takes them."""
 
     @abc.abstractmethod
-    def ignorant_loss(self, n_rows: int) -> float:
-        """Return the mean loss of knowing nothing, for epochs over so many rows."""
+    def ignorant_loss(self) -> float:
+        """Return the mean loss of knowing nothing, before the epochs start."""
+
+    @abc.abstractmethod
+    def curvature(self) -> float:
+        """Estimate the loss's second derivative by the scores, summed over the outputs, for an
+        average row that was learned."""
 
     def start_epochs(self, optimizer: Optimizer) -> None:
         """Get ready for the first epoch, once all targets have been met."""
@@ -68,11 +72,6 @@ class Head(LinearModel):
     def learner_of_rows(self, optimizer: Optimizer) -> Learner:
         """Return this model as the kernels take it for rows that come once."""
         return self.learner(self.loss(optimizer), optimizer)
-
-    def curvature_per_square(self) -> float:
-        """Return what turns a sum of squared gradients into the curvature of the loss. For a
-        log-likelihood the two are the same."""
-        return 1.0
 
     def _export_outputs(self) -> list[Document]:
         width = self.features.width

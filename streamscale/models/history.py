@@ -100,6 +100,17 @@ class History(NamedTuple):
     def mean_losses(self) -> list[float]:
         return [total / weight for total, weight in self._losses_in_use().tolist() if weight]
 
+    def recent_loss(self) -> float:
+        """Return the mean loss of the later half of the epochs or calls."""
+        used = self._losses_in_use()
+        used = used[used["weight"] > 0]
+        later = used[len(used) // 2 :]
+        return float(later["total"].sum() / later["weight"].sum())
+
+    def mean_weight(self) -> float:
+        """Return the mean weight of the rows that were learned."""
+        return float(self._losses_in_use()["weight"].sum()) / max(self.steps, 1)
+
     def last_calls(self) -> Ints:
         """Return the number of the last epoch or call that each of `mean_losses` covers."""
         entries = np.arange(1, len(self.mean_losses()) + 1)

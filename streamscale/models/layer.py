@@ -219,7 +219,8 @@ def fit_in_epochs(
     for _ in range(count):
         run.train(batch, random.permutation(block.n_rows).astype(np.int64))
         run.end_epoch()
-    run.finish()
+    # Programs may rely on getting the `SingleLayer` that their settings give, even on raw features.
+    run.finish(may_diverge=isinstance(layer, SingleLayer))
     set_state(layer, head)
 
 

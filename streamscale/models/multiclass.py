@@ -80,8 +80,13 @@ class MulticlassModel(Head):
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Softmax:
         return Softmax()
 
-    def ignorant_loss(self, n_rows: int) -> float:
+    def ignorant_loss(self) -> float:
         return math.log(max(len(self.labels.classes), 2))
+
+    def curvature(self) -> float:
+        # The sum of p (1 - p) over the classes is about half the log loss, and less than 1. It
+        # counts twice, because a step that raises one class's score also lowers its rival's.
+        return min(self.history.recent_loss(), 2.0)
 
     def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
         self._add_classes(list(self.labels.arrivals(y, weights)))

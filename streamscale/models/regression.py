@@ -51,7 +51,8 @@ class RegressionModel(Head):
     def __init__(self, always_centers: bool) -> None:
         """Without `always_centers`, the constant steps of "sgd" are the textbook's plain ones."""
         super().__init__(outputs=1)
-        self.always_centers, self.target = always_centers, np.zeros(2, TARGET)
+        self.always_centers = always_centers
+        self.target = np.zeros(2, TARGET)  # The second is only room for the loss to stage a row.
 
     @property
     def mean(self) -> float:
@@ -68,16 +69,12 @@ class RegressionModel(Head):
         if self._centers(optimizer) and not self.history.steps:
             self.weights.intercept[0] = self.mean
 
-    def ignorant_loss(self, n_rows: int) -> float:
-        # A model that goes on with a few new rows may find them far from all the earlier ones.
-        known, steps = self.target[0], self.history.steps
-        loss = known["variance"] * (max(known["weight"] / n_rows, 1) if steps else 1)
-        return float(loss + (0 if steps else (self.mean - self.weights.intercept[0]) ** 2))
+    def ignorant_loss(self) -> float:
+        """That is the loss of always answering the bias."""
+        return float(self.target[0]["variance"] + (self.mean - self.weights.intercept[0]) ** 2)
 
-    def curvature_per_square(self) -> float:
-        # The gradients were of a standardised target, and carry the errors that were left.
-        left = self.history.mean_losses()[-1]
-        return float(self.target[0]["variance"] / left) if left > 0 else 1.0
+    def curvature(self) -> float:
+        return 1.0
 
     def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
         values, known = as_targets(y, weights), self.target[0]

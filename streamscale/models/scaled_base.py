@@ -57,7 +57,8 @@ class ScaledModel(Model[int, AnyPipeline]):
             if part is not None and not isinstance(part, kinds):
                 wanted = ", ".join(kind.__name__ for kind in kinds)
                 raise SettingsError(f"{name} must be a streamscale {wanted} or None, got {part!r}")
-        settings.flag("strict", self.strict)
+        if not settings.flag("strict", self.strict) and getattr(self.layer, "strict", False):
+            raise SettingsError(f"the layer gets no raw rows, so set strict=True on the {self}")
         if self.freeze_after is None:
             return 0
         return settings.whole("freeze_after", self.freeze_after, 1)

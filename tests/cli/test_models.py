@@ -167,17 +167,86 @@ def test_weights_give_scikit_learns_model(task, flags, theirs, train, old):
         assert_allclose(ours.predict_proba(old), theirs.predict_proba(X), atol=0.01)
 
 
-def test_an_update_comes_close_to_training_on_both_files(train, command, old, new):
-    new["price"] += 1e5
-    new.to_csv("new.csv", index=False)
-    train("regression")
+@pytest.mark.parametrize(
+    ("shift", "n_new", "flags"),
+    [
+        (1e5, 600, ""),
+        (1e8, 2400, ""),
+        (1e7, 20, ""),
+        (1e6, 20, "--optimizer sgd --learning-rate 0.002"),
+        (1e6, 2400, "--weight share"),
+    ],
+)
+def test_an_updated_regression_moves_by_the_new_rows_share(
+    shift, n_new, flags, train, command, old
+):
+    old.assign(share=1000).to_csv("old.csv", index=False)
+    new = customers("new.csv", n_new, seed=1)
+    new.assign(price=new["price"] + shift, share=1000).to_csv("new.csv", index=False)
+    train("regression", flags)
     before = ss.load("m.json")
-    command("train new.csv --update m.json --epochs 60 -o m.json")
-    both = pd.concat([old, new])
-    exact = make_pipeline(StandardScaler(), Ridge()).fit(both[FEATURES], both["price"])
+    command(f"train new.csv --update m.json {flags} -o m.json")
     after = ss.load("m.json")
     assert after.scaler_.to_dict() == before.scaler_.to_dict()
-    assert np.mean(after.predict(both) - exact.predict(both[FEATURES])) == pytest.approx(0, abs=2e4)
+    assert after.b - before.b == pytest.approx(shift * n_new / (600 + n_new), rel=0.1)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize(("n_new", "flags"), [(10, ""), (600, ""), (3000, "--weight share")])
+def test_an_update_brings_a_classifier_nearer_to_one_trained_on_all_rows(
+    task, n_new, flags, train, command, old
+):
+    old.assign(share=1000).to_csv("old.csv", index=False)
+    new = customers("new.csv", n_new, seed=1).assign(share=1000)
+    new = new.assign(age=new["age"] - 5, spend=new["spend"] + 3e3)
+    new.to_csv("new.csv", index=False)
+    train(task, flags)
+    both, before = pd.concat([old, new]), ss.load("m.json")
+    command(f"train new.csv --update m.json {flags} --epochs 60 -o m.json")
+    exact = make_pipeline(StandardScaler(), LogisticRegression()).fit(
+        both[FEATURES], both[TARGETS[task]]
+    )
+    errors = [
+        np.abs(one.predict_proba(both) - exact.predict_proba(both[FEATURES])).mean()
+        for one in (before, ss.load("m.json"))
+    ]
+    # Ten rows should hardly move it, though by themselves they would give quite another model.
+    assert errors[1] < (0.01 if n_new == 10 else errors[0] / 2)
+
+
+def test_a_new_label_needs_old_ones_beside_it_and_stays_as_rare_as_it_is(train, command, old, new):
+    train("multiclass")
+    new[:5].assign(plan="trial").to_csv("new.csv", index=False)
+    assert "add some of the earlier rows" in command("train new.csv --update m.json", 1).err
+    old[:15].to_csv("some.csv", index=False)
+    command("train new.csv some.csv --update m.json -o m.json")
+    assert ss.load("m.json").predict_proba(old)[:, -1].mean() == pytest.approx(5 / 620, rel=0.5)
+
+
+def test_an_update_takes_new_settings_for_the_layer_and_warns_of_another_target(train, command):
+    train("regression")
+    line = "train old.csv --update m.json --target share --learning-rate 0.1 --epochs 1 -o m.json"
+    assert "has predicted 'price' so far, and now learns 'share'" in command(line).err
+    assert ss.load("m.json").layer_.learning_rate == 0.1
+
+
+def test_the_target_of_a_row_of_weight_0_does_not_matter(train, command, old):
+    old.loc[old["share"] == 0, "status"] = np.resize(["", "third"], (old["share"] == 0).sum())
+    old.to_csv("old.csv", index=False)
+    trained = json.loads(train("binary", "--weight share --json").out)
+    assert trained["train_rows"] == (old["share"] > 0).sum()
+    old.assign(share=1 * (old["status"] == "churned")).to_csv("old.csv", index=False)
+    assert "has only the label 'churned'" in train("binary", "--weight share", 1).err
+
+
+def test_a_target_with_a_unit_is_not_silently_taken_for_classes(command, old):
+    old.assign(rate=(old["age"].round() / 4).map("{}%".format)).to_csv("old.csv", index=False)
+    line, advice = (
+        "train old.csv --target rate --epochs 1",
+        "without its unit, and pass --task regr",
+    )
+    assert advice in command(line, 1).err
+    assert advice in command(f"{line} --task multiclass").err
 
 
 def test_an_update_learns_a_new_label_and_leaves_the_given_model_alone(train, new):
@@ -224,8 +293,9 @@ def test_a_label_that_only_the_test_data_has_is_wrong(task, train, command, new)
         ({}, "--target price --task regression --threshold 0.2", 2, "for two labels"),
         ({}, "--target price --task regression --class-weight balanced", 2, "--weight"),
         ({}, "--target price --task regression --optimizer sgd --learning-rate 2", 1, "diverged"),
+        ({}, "--target status --optimizer sgd --learning-rate 1000", 1, "diverged"),
         ({}, "", 2, "give the column to predict with --target"),
-        ({}, "--update m.json --l2 1", 2, "--update keeps the model's columns and settings"),
+        ({}, "--update m.json --ddof 1", 2, "--update keeps the model's columns"),
     ],
 )
 def test_bad_input_names_its_remedy_and_saves_nothing(cells, flags, status, words, command, old):

@@ -109,12 +109,33 @@ def test_the_positive_label_is_predicted_above_the_threshold(positive, column):
         ({"positive": "maybe"}, "'maybe' is none of the labels 0, 1"),
         ({"threshold": 1}, "between 0 and 1"),
         ({"threshold": 0.3, "layer": ss.SoftmaxRegression()}, "for two labels"),
+        ({"layer": ss.SingleLayer(strict=True)}, "set strict=True on the ScaledClassifier"),
         ({"layer": ss.LinearRegression()}, "layer must be"),
     ],
 )
 def test_settings_that_cannot_apply_are_refused(settings, complaint):
     with pytest.raises(ss.SettingsError, match=complaint):
         ss.ScaledClassifier(**settings).fit(*problem(), epochs=1)
+
+
+def test_the_positive_label_may_come_after_one_that_implies_another_partner():
+    model = ss.ScaledClassifier(positive=-1)
+    for label in (1, 1, -1, 1, -1, 1, -1):
+        model.learn_one({"a": label}, label)
+        assert model.predict_one({"a": 1}) == 1
+    assert model.positive_ == -1
+
+
+def test_averaging_loses_no_digits_of_a_large_bias():
+    x, noise = np.random.default_rng(0).normal(size=(2, 500, 1))
+    y = 1500 * x[:, 0] + 1000 * noise[:, 0]
+    plain, far = (ss.ScaledRegressor().fit(x, y + offset) for offset in (0, 1.7e15))
+    assert_allclose(far.predict(x) - 1.7e15, plain.predict(x), atol=15)
+
+
+def test_only_a_single_layers_fit_may_diverge_with_just_a_warning(caplog):
+    ss.SingleLayer(optimizer="sgd", learning_rate=1000).fit(*problem(), epochs=2)
+    assert "training has diverged" in caplog.text
 
 
 def test_keys_that_are_always_1_or_absent_get_a_warning():

@@ -1,0 +1,43 @@
+"""What is believed of the weights before the epochs start: a normal distribution for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.models.head import Head
+
+
+class Prior(NamedTuple):
+    """Each array has a row for each output, and the bias last."""
+
+    center: Floats
+    precision: Floats  # One over the variance. With 0, a weight is free.
+
+
+def prior_of(head: Head, has_unit_prior: bool, earlier_weight: float) -> Prior:
+    """The unit prior says that a scaled feature's weight is likely within about 1 of 0.
+
+    If the head has learned rows of `earlier_weight` in all, they stand behind its weights now.
+    """
+    center = np.column_stack([head.coef * bool(earlier_weight), head.weights.intercept])
+    precision = np.zeros(center.shape)
+    precision[:, :-1] = has_unit_prior
+    if earlier_weight:
+        precision += earlier_weight * _curvature_of_a_row(head)
+    return Prior(center, precision)
+
+
+def _curvature_of_a_row(head: Head) -> Floats:
+    """Estimate how sharply the loss of an average earlier row rises if one weight moves.
+
+    That is the curvature by the output's score, times the mean square of the feature. AdaGrad's
+    sums tell the second, and how the first is shared among the outputs. Only their ratios are
+    used, so the target's unit and the size of the rows' weights cancel out.
+    """
+    weights, width = head.weights, head.features.width
+    squares = np.column_stack([weights.coef_squares[:, :width], weights.intercept_squares]) - 1
+    if not squares[:, -1].any():
+        # Plain SGD keeps no sums, so all features and the outputs that have learned count alike.
+        squares[weights.intercept != 0] = 1.0
+    return np.asarray(head.curvature() * squares / (squares[:, -1].sum() or 1.0))
