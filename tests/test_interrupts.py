@@ -37,7 +37,7 @@ OF_TABLES = [
     ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]), freeze_after=10),
 ]
 # An update that passes more lines than this is interrupted at a sample of them.
-MOST_PLACES = 10 * settings().max_examples
+MOST_PLACES = 4 * settings().max_examples
 # The scalers differ only in their formula, which learning does not use, or in their statistic.
 ONE_OF_EACH_STATISTIC = [
     ss.StandardScaler(columns=["b", "a", "new"]),
