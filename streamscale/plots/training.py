@@ -33,7 +33,7 @@ def weight_path(
     path, title = model.w_history, "The path of two weights"
     if path.ndim == 3:
         output = abs(path[-1]).max(axis=1).argmax()
-        path, title = path[:, output], f"Two weights of {model.classes_[output]}"
+        path, title = path[:, output], f"Two weights of the class {model.classes_[output]}"
     names = pair(columns) or [known[i] for i in np.argsort(-abs(path[-1]), kind="stable")[:2]]
     x, y = path[:, sampling.positions(names, known, "the model never learned")].T
     ax = style.prepared(ax, "both")
