@@ -65,7 +65,7 @@ def _print_metrics(result: "Evaluation", prefix: str) -> None:
         name = prefix + line.name
         text = f"{name[0].upper()}{name[1:]}: {line.value}"
         text += "" if index else f" on {counted(result.test_rows, 'row')}"
-        click.echo(f"{text}; {line.comparison()}" if line.baseline else text)
+        click.echo(f"{text}; {line.answer} gives {line.baseline}" if line.baseline else text)
     if verdict := verdict_on(result):
         click.echo(verdict)
     if result.classes is not None and result.confusion is not None:

@@ -121,6 +121,13 @@ class Table(Chunk):
         return self.with_columns(dict(zip(names, block.columns(), strict=True)))
 
 
+def rows_between(chunk: Chunk, start: int, stop: int) -> Block | Table:
+    """Return a range of the rows of any chunk."""
+    if isinstance(chunk, Block):
+        return chunk.rows(start, stop)
+    return Table.of(chunk).take(slice(start, stop))
+
+
 def _floats(cells: Cells, name: Hashable) -> NDArray[Any]:
     if isinstance(cells, list):
         cells = np.fromiter(cells, dtype=object, count=len(cells))

@@ -42,8 +42,9 @@ class Outcomes(abc.ABC):
         part, weights = self._weight.read(part)
         if not weights.all():  # The target of a row of weight 0 is not even looked at.
             part = part._replace(batch=part.batch.without(weights == 0))
+            weights = weights[weights > 0]
         part, targets = self._column.read(part)
-        if len(targets) < len(weights):  # Only the weights of the rows that are left are wanted.
+        if len(targets) < len(weights):  # Some rows were skipped for their target.
             part, weights = self._weight.read(part)
         return part, np.column_stack([targets, weights])
 

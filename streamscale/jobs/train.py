@@ -119,8 +119,8 @@ def train_file(
             raise DataError(f"{', '.join(paths)}: there are no rows to train on{with_weight}")
         left_out = run.settle(reader)
         if test_paths is not None:
-            needs = mapping_of(trainee.pipeline.scaler).needs
-            needs = needs if update is None else needs_of(trainee.model)
+            scaler = trainee.pipeline.scaler
+            needs = mapping_of(scaler).needs if update is None else needs_of(trainee.model)
             run.read_test_rows(Reader(test_paths, options, replace(needs, target=target)))
         if not held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
@@ -131,8 +131,14 @@ def train_file(
         tap.offer(held.raw(), is_test=True)
     if output is not None:
         trainee.model.save(output)
-    own: dict[str, Any] = {"epochs": len(losses), "train_rows": rows.n_rows, "losses": losses}
-    return Training(model=trainee.model, left_out=left_out, **own, **vars(result))
+    return Training(
+        model=trainee.model,
+        epochs=len(losses),
+        train_rows=rows.n_rows,
+        losses=losses,
+        left_out=left_out,
+        **vars(result),
+    )
 
 
 def _outcomes_for(

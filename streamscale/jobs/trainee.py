@@ -10,9 +10,7 @@ from streamscale.jobs import common
 from streamscale.jobs.predict import model_of
 from streamscale.models.classifier import decision_of
 from streamscale.models.head import Head
-from streamscale.models.layer import (
-    empty_head,
-)
+from streamscale.models.layer import empty_head
 from streamscale.models.scaled import ScaledClassifier
 from streamscale.models.scaled_base import AnyPipeline, ScaledModel, parts_of, pipeline_of
 from streamscale.models.tables import TablePipeline

@@ -23,11 +23,11 @@ from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.epochs import Epochs
 from streamscale.models.linear import Batch
+from streamscale.models.settings import FEWEST_EPOCHS
 from streamscale.transformers.state import mapping_of, summary_of
 
 # A layer that names its number of epochs is cut short on large files, at about so many steps.
 _MOST_STEPS = 5_000_000
-_FEWEST_EPOCHS = 3
 
 
 class TrainingRun:
@@ -103,7 +103,7 @@ class TrainingRun:
         if self._held.n_rows:
             self._held.finish()  # A test row that cannot be mapped should not wait for the epochs.
         if count is None:
-            count = min(settings.epochs_for(n_rows), max(_MOST_STEPS // n_rows, _FEWEST_EPOCHS))
+            count = min(settings.epochs_for(n_rows), max(_MOST_STEPS // n_rows, FEWEST_EPOCHS))
         log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
         epochs, steps = Epochs(self._trainee.head, settings, n_rows, count, self._earlier_weight), 0
         with (

@@ -12,9 +12,6 @@ class Line(NamedTuple):
     baseline: str = ""
     answer: str = ""  # What scores the baseline.
 
-    def comparison(self) -> str:
-        return f"{self.answer} gives {self.baseline}" if self.baseline else ""
-
 
 def lines_of(result: Evaluation) -> list[Line]:
     """Return the metrics that were measured, with the most telling first."""

@@ -95,22 +95,19 @@ class Model(Saveable[_Settings, _State]):
         with without_row_number():
             return self._decide(as_chunk([x]), needs_all=False)
 
-    def _for_each_output(self, values: Floats) -> Any:
-        """Return values whose first axis is the outputs as users see them."""
-        return np.array(values if has_class_outputs(self) else values[0])
-
     @property
     def w(self) -> Floats:
         """The weights, in the order of the layer's `feature_names_in_`. A softmax has a row of
         them for each class."""
-        weights: Floats = self._for_each_output(head_of(self).coef)
-        return weights
+        head = head_of(self)
+        return np.array(head.coef if head.has_class_outputs else head.coef[0])
 
     @property
     def b(self) -> Any:
         """The bias. A softmax has one for each class."""
-        biases = head_of(self).weights.intercept
-        return np.array(biases) if has_class_outputs(self) else float(biases[0])
+        head = head_of(self)
+        biases = head.weights.intercept
+        return np.array(biases) if head.has_class_outputs else float(biases[0])
 
     @property
     def losses(self) -> list[float]:
@@ -129,7 +126,7 @@ class Model(Saveable[_Settings, _State]):
         for output, points in enumerate(paths):
             for index, point in enumerate(points if has_last else [*points, head.coef[output]]):
                 path[index, output, : len(point)] = point
-        return path if has_class_outputs(self) else path[:, 0]
+        return path if head.has_class_outputs else path[:, 0]
 
     def summary(self) -> "pd.DataFrame":
         """Return a frame with each feature's `weight`, and its `weight_per_unit` of the raw column.
@@ -177,11 +174,6 @@ AnyModel = Model[Any, Any]
 def head_of(model: AnyModel) -> Head:
     head: Head = fitted_state(getattr(model, "layer_", model))
     return head
-
-
-def has_class_outputs(model: AnyModel) -> bool:
-    """Tell whether a model has weights for each class, and not just one set."""
-    return head_of(model).has_class_outputs
 
 
 def needs_of(model: AnyModel) -> Schema:

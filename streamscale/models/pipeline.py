@@ -96,7 +96,7 @@ class Pipeline(Parts):
             model.start(match, settings_of(self.layer).first_weight)
             for batch in model.batches(block, match.slots, y, classes, weights, self.owner):
                 model.make_room(batch.n_steps)
-                if 0 < (left := freeze_after - int(self.tally["rows"][0])) <= batch.n_steps:
+                if 0 < (left := freeze_after - self.rows) <= batch.n_steps:
                     stop = batch.first + rows_until_count(left, weights, batch.first)
                     self._learn_in_turn(batch._replace(last=stop))
                     self.scaler.freeze()

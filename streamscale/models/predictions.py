@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Block, Chunk
-from streamscale.inputs.table import Table, numbering_rows
+from streamscale.inputs.block import Chunk
+from streamscale.inputs.table import numbering_rows, rows_between
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, head_of
 
@@ -41,8 +41,7 @@ def scores_in_pieces(model: Any, chunk: Chunk) -> Iterator[tuple[slice, Floats]]
         yield slice(None), score(chunk)
         return
     for start in range(0, chunk.n_rows, step):
-        rows = slice(start, stop := min(start + step, chunk.n_rows))
-        piece = chunk.rows(start, stop) if isinstance(chunk, Block) else Table.of(chunk).take(rows)
+        stop = min(start + step, chunk.n_rows)
         with numbering_rows(range(start, stop)):
-            scores = score(piece)
-        yield rows, scores
+            scores = score(rows_between(chunk, start, stop))
+        yield slice(start, stop), scores

@@ -22,7 +22,7 @@ from streamscale.inputs.dispatch import as_chunk
 from streamscale.inputs.features import Features
 from streamscale.inputs.numbers import as_weights
 from streamscale.inputs.rows import RowPlan
-from streamscale.inputs.table import Table
+from streamscale.inputs.table import Table, rows_between
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
 from streamscale.models.parts import rows_until_count
@@ -106,11 +106,7 @@ class ScaledModel(Model[int, AnyPipeline]):
             self._refuse_unlearned(scaler, rows)
         elif 0 < freeze_after <= n_rows:
             stop = rows_until_count(freeze_after, weights)
-            first = (
-                chunk.rows(0, stop)
-                if isinstance(chunk, Block)
-                else Table.of(chunk).take(slice(stop))
-            )
+            first = rows_between(chunk, 0, stop)
             pipeline.scaler.fit(first, sample_weight=None if weights is None else weights[:stop])
             pipeline.scaler.freeze()
         else:

@@ -10,7 +10,7 @@ AUTO = "auto"
 
 # Few rows need many epochs to settle, and many rows few. It is the number of steps that counts.
 _STEPS_TO_AIM_FOR = 2_000_000
-_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 1000
+FEWEST_EPOCHS, _MOST_EPOCHS = 3, 1000
 
 
 class LayerSettings(NamedTuple):
@@ -40,7 +40,7 @@ class LayerSettings(NamedTuple):
         )
 
     def epochs_for(self, n_rows: int) -> int:
-        return self.epochs or min(max(_STEPS_TO_AIM_FOR // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        return self.epochs or min(max(_STEPS_TO_AIM_FOR // n_rows, FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
 def checked_epochs(epochs: Any) -> int | None:

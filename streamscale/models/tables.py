@@ -140,7 +140,7 @@ class TablePipeline(Parts):
                         is_first = current_state(self.scaler) is state
                         undo = rollback if is_first else Rollback()
                         self._update_scaler(undo, Table.of(raw).take(part), own)
-                if self.tally["rows"][0] == freeze_after:
+                if self.rows == freeze_after:
                     self.scaler.freeze()
                     self.earlier = None
             model.end_call()
@@ -150,7 +150,7 @@ class TablePipeline(Parts):
         start = 0
         while left := n_rows - start if weights is None else int(np.count_nonzero(weights[start:])):
             if not self.scaler.frozen:
-                done = int(self.tally["rows"][0])
+                done = self.rows
                 if self.earlier is None or done >= self.renewal:
                     self._renew(done)
                 left = min(left, self.renewal - done)

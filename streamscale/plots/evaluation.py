@@ -31,9 +31,9 @@ def _reference(ax: Axes, x: Sequence[float], y: Sequence[float], label: str | No
 
 def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Keep points that lie evenly along a curve, which may have hundreds of thousands."""
-    lengths = np.append(0, np.hypot(np.diff(x), np.diff(y)).cumsum())
     if len(x) <= _MOST_POINTS:
         return x, y
+    lengths = np.append(0, np.hypot(np.diff(x), np.diff(y)).cumsum())
     kept = np.searchsorted(lengths, np.linspace(0, lengths[-1], _MOST_POINTS)).clip(max=len(x) - 1)
     return x[kept], y[kept]
 

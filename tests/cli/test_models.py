@@ -347,3 +347,12 @@ def test_a_category_in_a_new_spelling_gets_one_warning(line, command, old, new, 
     new.to_csv("new.csv", index=False)
     (warning,) = [line for line in command(line).err.splitlines() if "Warning" in line]
     assert "new.csv, line 302 (row 301), column 'plan': 'PRO' was never learned" in warning
+
+
+@pytest.mark.parametrize("flags", ["", "--method onehot"])
+def test_scoring_a_few_rows_at_a_time_changes_no_result(flags, command, old, monkeypatch):
+    command(f"train old.csv --target plan --task multiclass --epochs 3 {flags} -o m.json")
+    whole, predicted = ss.evaluate_file("m.json", "old.csv"), command("predict m.json old.csv").out
+    monkeypatch.setattr("streamscale.models.predictions._MOST_SCORES", 3 * 70)
+    assert command("predict m.json old.csv").out == predicted
+    assert ss.evaluate_file("m.json", "old.csv").confusion == whole.confusion
