@@ -18,6 +18,7 @@ _NAMES_BY_MODULE = {
     "jobs.fit": ["fit_file"],
     "jobs.predict": ["predict_file"],
     "jobs.read": ["read_chunks"],
+    "jobs.scale": ["scale_file"],
     "jobs.train": ["train_file"],
     "jobs.transform": ["transform_file"],
     "models.layer": ["LinearRegression", "SingleLayer", "SoftmaxRegression"],
@@ -48,6 +49,7 @@ if _TYPE_CHECKING:
     from streamscale.jobs.fit import fit_file as fit_file
     from streamscale.jobs.predict import predict_file as predict_file
     from streamscale.jobs.read import read_chunks as read_chunks
+    from streamscale.jobs.scale import scale_file as scale_file
     from streamscale.jobs.train import train_file as train_file
     from streamscale.jobs.transform import transform_file as transform_file
     from streamscale.models.layer import LinearRegression as LinearRegression

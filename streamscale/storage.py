@@ -4,10 +4,11 @@ import contextlib
 import json
 import math
 import os
+import re
 import secrets
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +20,8 @@ from streamscale.errors import DataError, SettingsError, StreamscaleError, brief
 FORMAT = "streamscale"
 VERSION = 1
 MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
+
+_DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 
 PathLike = str | os.PathLike[str]
 Document = dict[str, Any]
@@ -63,6 +66,18 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def remove_drafts(paths: Iterable[PathLike]) -> None:
+    """Remove what killed runs had begun to write. No other run may be writing these files."""
+    names: dict[Path, set[str]] = {}
+    for target in (Path(os.path.realpath(path)) for path in paths if path != "-"):
+        names.setdefault(target.parent, set()).add(target.name[:50])
+    for folder, targets in names.items():
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                if (draft := _DRAFT(name)) and draft[1] in targets:
+                    os.unlink(folder / name)
 
 
 def _check_path(path: object) -> None:

@@ -6,7 +6,9 @@ import pickle
 import pandas as pd
 import pytest
 
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options
+from streamscale.files.paths import expand
 from streamscale.files.reader import Reader
 from streamscale.inputs.dispatch import as_chunk
 from streamscale.kafka import fastjson
@@ -33,7 +35,7 @@ def test_a_frame(schema):
 @for_schemas
 def test_a_file(schema, tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
-    (part,) = Reader([str(tmp_path / "data.csv")], Options(), schema)
+    (part,) = Reader(expand(tmp_path / "data.csv"), Options(), ColumnChoice(schema))
     assert (part.block.names, part.block.matrix().tolist()) == (["x"], [[1.5], [2.5]])
     cells = {name: column.to_pylist() for name, column in part.cells.items()}
     assert cells == FRAME[["town", "machine", "y"]].astype(str).to_dict("list")

@@ -41,7 +41,7 @@ class Group:
         command.params += self._options
         return command
 
-    def take(self, values: Values) -> Values:
+    def take(self, values: Values) -> Any:
         """Remove this group's values, and return those that were given."""
         taken = {str(option.name): values.pop(str(option.name)) for option in self._options}
         return {name: value for name, value in taken.items() if value is not None and value != ()}
@@ -117,21 +117,38 @@ def _threads(context: click.Context, option: click.Parameter, count: int | None)
         os.environ["POLARS_MAX_THREADS"] = str(count)
 
 
-def reporting(
-    values: Values, data: list[str], saved: str | None = None
-) -> contextlib.AbstractContextManager[Any]:
-    """Take out --report, and return a context that gives a `Report`, or None without the flag."""
-    if (path := values.pop("report")) is None:
+def reporting(path: str | None, data: Any, **others: Any) -> contextlib.AbstractContextManager[Any]:
+    """Return a context that gives a `Report`, or None if there is no `path` to write it to."""
+    if path is None:
         return contextlib.nullcontext()
     from streamscale.report import reporting
 
-    return reporting(path, data, test=values.get("test"), saved=saved, output=values.get("output"))
+    return reporting(path, data, **others)
 
 
 data = click.argument("data", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 report = click.option("--report", metavar="FILE.html", help="Write a page of tables and plots.")
 output = functools.partial(click.option, "-o", "--output", metavar="FILE")
+table_output = output(
+    default="-",
+    metavar="PATH",
+    help="The file to write, whose name chooses the format, or a FOLDER/ to write one file for "
+    "each input. [default: standard output]",
+)
+infer_types = functools.partial(
+    click.option,
+    "--infer-types/--no-infer-types",
+    show_default=True,
+    help="From CSV to Parquet or JSON Lines, write the columns that pass through as numbers, "
+    "booleans and dates wherever no cell's meaning changes.",
+)
+columns = functools.partial(
+    click.option, "--columns", multiple=True, callback=_names, metavar="A,B"
+)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster."
+)
 
 threads: Callable[[Any], Any] = click.option(
     "--threads",
@@ -144,11 +161,30 @@ threads: Callable[[Any], Any] = click.option(
 
 reading = Group(
     flag("--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="The input's format."),
-    flag("--delimiter", metavar="CHAR", help="What separates cells; 'tab' for a tab."),
+    flag(
+        "--delimiter",
+        metavar="CHAR",
+        help="What separates cells: a character, 'tab', or 'whitespace' for runs of spaces and "
+        "tabs.",
+    ),
     flag("--decimal", metavar="CHAR", help="The decimal separator."),
     flag("--thousands", metavar="CHAR", help="The thousands separator."),
     flag("--encoding", metavar="NAME", help="The text encoding, if it is not UTF-8."),
-    flag("--na", multiple=True, metavar="VALUE", help="Read VALUE as missing. It may be repeated."),
+    flag(
+        "--na",
+        multiple=True,
+        metavar="[COLUMN=]VALUE",
+        help="Read VALUE as missing, in all columns or in one. It may be repeated, and the "
+        "scaler remembers it.",
+    ),
+    flag("--comment", metavar="MARK", help="Skip the lines that start with MARK, such as '#'."),
+    flag(
+        "--escape-char",
+        metavar="CHAR",
+        help="The character that comes before a quote or a delimiter inside a cell, such as a "
+        "backslash.",
+    ),
+    flag("--sheet", metavar="NAME", help="The sheet of an Excel workbook. [default: the first]"),
     flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines."),
     flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows."),
     flag("--header/--no-header", help="Whether the first row holds names."),
@@ -159,6 +195,18 @@ _name_list = functools.partial(flag, multiple=True, callback=_names, metavar="A,
 choosing = Group(
     _name_list("--columns", help="The columns to scale."),
     _name_list("--exclude", help="Numeric columns to leave as they are."),
+)
+
+fitting = Group(
+    flag(
+        "--incremental",
+        is_flag=True,
+        help="Go on from the saved scaler if there is one, and learn only the files that it has "
+        "not yet learned.",
+    ),
+    flag("--update", metavar="FILE", help="Go on from this saved scaler, and learn all of DATA."),
+    flag("--freeze", is_flag=True, help="Save the scaler frozen."),
+    flag("--unfreeze", is_flag=True, help="Let a frozen scaler go on learning."),
 )
 
 scaling = Group(

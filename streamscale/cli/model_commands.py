@@ -41,6 +41,8 @@ from streamscale.errors import SettingsError
 @flags.threads
 def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -> None:
     """Fit a scaler, freeze it, and train a model."""
+    from streamscale import locks
+
     if values["output"] == "-":
         raise SettingsError("train prints its results, so -o must name a file")
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
@@ -51,9 +53,14 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     elif scaling:
         raise SettingsError("--update keeps the model's columns and their scaling; give no others")
     reading = flags.reading.take(values)
-    with flags.reporting(values, data, values["update"]) as report:
-        if values["update"] is not None and learning:
-            values["update"] = _with_layer_settings(values["update"], learning)
+    update, output = values["update"], values["output"]
+    others = {"test": values["test"], "saved": update, "outputs": [output]}
+    with (
+        flags.reporting(values.pop("report"), data, **others) as report,
+        locks.exclusive(None if update is None else output),
+    ):
+        if update is not None:
+            values["update"] = _with_layer_settings(update, learning)
         training = ss.train_file(data, **values, **reading)
         if report:
             report.of_training(training)
@@ -80,7 +87,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
     """Score a saved MODEL on DATA, beside a constant answer."""
     from streamscale.jobs.predict import model_of
 
-    with flags.reporting(values, data, model) as report:
+    with flags.reporting(values["report"], data, saved=model) as report:
         trained = model_of(model)
         result = ss.evaluate_file(trained, data, target, **flags.reading.take(values))
         if report:
@@ -92,8 +99,9 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 @click.command()
 @click.argument("model")
 @flags.data
-@flags.output(help="Where to write. [default: standard output]", default="-")
+@flags.table_output
+@flags.infer_types(default=False)
 @flags.threads
-def predict(model: str, data: list[str], output: str, **values: Any) -> None:
+def predict(model: str, data: list[str], output: str, infer_types: bool, **values: Any) -> None:
     """Write DATA with a MODEL's prediction and probability."""
-    ss.predict_file(model, data, output, **flags.reading.take(values))
+    ss.predict_file(model, data, output, infer_types=infer_types, **flags.reading.take(values))

@@ -14,13 +14,15 @@ from streamscale.cli.commands import commands
 from streamscale.cli.consume import consume
 from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
+from streamscale.cli.scaling_commands import fit, scale, transform
 from streamscale.errors import SettingsError, StreamscaleError, log
+from streamscale.files.wording import printable
 
 BAD_DATA, BAD_USAGE = 1, 2
 
 _CLEAN_UP_SECONDS = 10
 
-for command in train, evaluate, predict, consume:
+for command in scale, fit, transform, train, evaluate, predict, consume:
     commands.add_command(command)
 
 
@@ -31,6 +33,8 @@ def _discard(stream: TextIO) -> None:
 
 def _say(message: str) -> None:
     try:
+        # A file's name, or a library's message, may hold characters that a terminal would obey.
+        message = "\n".join(map(printable, message.split("\n")))
         # `sys.stderr` is looked up each time, because the progress bar replaces it.
         print(message, file=sys.stderr, flush=True)
     except OSError:  # The work goes on when nobody reads the notes.

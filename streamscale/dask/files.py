@@ -1,75 +1,75 @@
-"""A scaler from files, with a task on a cluster for each file.
+"""The file jobs on a cluster, with a task for each file.
 
-How a file is read depends on those before it: the first one settles the columns, and others may
-join later. So the workers read ahead on the guess that nothing more will change. Results are taken
-in order, and where a file proves the guess wrong, the files after it are read again.
+In a fit, how a file is read depends on those before it: the first one settles the columns, and
+others may join later. So the workers read ahead on the guess that nothing more will change. Results
+are taken in order, and where a file proves the guess wrong, the files after it are read again.
 """
 
 import asyncio
 import contextlib
-import os
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from streamscale.dask.partitions import refuse_forgetting
-from streamscale.dask.reading import Location, Outcome, read
+from streamscale.dask.reading import Learned, Outcome, learn, run
 from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
 from streamscale.estimator import unfitted_copy
+from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
-from streamscale.files.source import Paths, expand, size_of
-from streamscale.jobs.fit import finished, prepared
 from streamscale.jobs.progress import Bar
-from streamscale.storage import PathLike
+from streamscale.jobs.workers import Workers
 from streamscale.transformers.base import Transformer
 
 CONNECT_SECONDS = 20.0
 
 _FILES_AHEAD = 512
-_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # On a worker, these would be the worker's.
 
 
-def fit_on_cluster(
-    data: Paths,
-    scaler: Transformer | PathLike | None = None,
-    *,
-    scheduler: str,
-    output: PathLike | None = None,
-    freeze: bool = False,
-    progress: bool = True,
-    **arguments: Any,
-) -> Transformer:
-    """Do what `fit_file` does, on the workers of the Dask scheduler at that address."""
-    paths = expand(data)
-    sizes = list(map(_size_of_shared, paths))
-    learner, reader = prepared(paths, scaler, output, **arguments)
-    refuse_forgetting(learner)
-    done, is_empty = 0, True
-    with (
-        _connected(scheduler) as client,
-        contextlib.closing(Bar("Fitting", sum(sizes), progress)) as bar,
-        contextlib.closing(_outcomes(client, reader, paths, learner)) as outcomes,
-    ):
-        for path, size, outcome in zip(paths, sizes, outcomes, strict=True):
-            try:
-                learner = learner.merge(outcome.scaler)
-            except DataError as error:
-                raise DataError(f"{path}, {error}") from None
-            is_empty &= outcome.reader.is_empty
-            done += size
-            bar.advance(outcome.rows, done)
-    outcome.reader.is_empty = is_empty
-    return finished(learner, outcome.reader, paths, freeze, output)
+class Cluster(Workers):
+    """The workers of the Dask scheduler at an address."""
+
+    is_remote = True
+
+    def __init__(self, address: str, files: Sequence[DataFile]) -> None:
+        if pipe := next((file for file in files if file.is_pipe), None):
+            raise SettingsError(
+                f"workers can read only plain files, and {pipe} is none; save the data as a "
+                "file, or leave out --scheduler"
+            )
+        self._address = address
+
+    def learn(self, scaler: Transformer, reader: Reader, progress: bool) -> Transformer:
+        refuse_forgetting(scaler)
+        done = 0
+        with (
+            contextlib.closing(Bar("Fitting", reader.size, progress)) as bar,
+            _connected(self._address) as client,
+            contextlib.closing(_learned(client, reader, scaler)) as results,
+        ):
+            for file, result in zip(reader.files, results, strict=True):
+                try:
+                    scaler = scaler.merge(result.scaler)
+                except DataError as error:
+                    raise DataError(f"{file}, {error}") from None
+                reader.is_empty &= result.reader.is_empty
+                done += file.size or 0
+                bar.advance(result.n_rows, done)
+        vars(reader.choice).update(vars(result.reader.choice))
+        return scaler
+
+    def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
+        with _connected(self._address) as client:
+            shared = client.submit(_itself, work, pure=False)  # A large scaler is sent only once.
+            pending: deque[Any] = deque()
+            for index, file in enumerate(files):
+                ahead = files[index + len(pending) : index + _FILES_AHEAD]
+                pending.extend(client.submit(run, shared, later, pure=False) for later in ahead)
+                yield _outcome(pending.popleft(), file).delivered()
 
 
-def _size_of_shared(path: str) -> int:
-    size = size_of(path)
-    if size is None or os.path.abspath(path).startswith(_OWN_STREAMS):
-        raise SettingsError(
-            f"workers can read only plain files, and {'standard input' if path == '-' else path} "
-            "is none; save the data as a file, or leave out --scheduler"
-        )
-    return size
+def _itself(value: Any) -> Any:
+    return value
 
 
 @contextlib.contextmanager
@@ -109,34 +109,30 @@ async def _greet(address: str) -> None:
     await connection.close()
 
 
-def _outcomes(
-    client: Any, start: Reader, paths: list[str], learner: Transformer
-) -> Generator[Outcome]:
-    """Yield each file's outcome, in order, after logging its notes or raising its error."""
-    unfitted, start = unfitted_copy(learner), start.continued_on([])  # Each task gets both.
+def _learned(client: Any, start: Reader, scaler: Transformer) -> Generator[Learned]:
+    """Yield what was learned of each file, in order, after logging its notes."""
+    files = start.files
+    unfitted, start = unfitted_copy(scaler), start.continued_on([])  # Each task gets both.
 
     def submit(reader: Reader, index: int, peeks: bool = False) -> Any:
-        arguments = reader, Location(paths[index]), unfitted
-        return client.submit(read, *arguments, peeks=peeks, pure=False, priority=peeks - index)
+        arguments = learn, reader, files[index], unfitted, peeks
+        return client.submit(run, *arguments, pure=False, priority=peeks - index)
 
     first = submit(start, 0, peeks=True)
     pending = deque([submit(start, 0)])
-    guess = _result(first, paths[0]).reader
-    for index, path in enumerate(paths):
-        ahead = range(index + len(pending), min(index + _FILES_AHEAD, len(paths)))
+    peeked = _outcome(first, files[0])
+    guess = start if peeked.error else peeked.result.reader
+    for index, file in enumerate(files):
+        ahead = range(index + len(pending), min(index + _FILES_AHEAD, len(files)))
         pending.extend(submit(guess, later) for later in ahead)
-        outcome = _result(pending.popleft(), path)
-        for level, note in outcome.notes:
-            log.log(level, "%s", note)
-        if outcome.error is not None:
-            raise outcome.error
-        if outcome.reader.findings() != guess.findings():
-            guess = outcome.reader
+        result = _outcome(pending.popleft(), file).delivered()
+        if result.reader.choice.found != guess.choice.found:
+            guess = result.reader
             pending.clear()  # Dask drops the task of a future that nobody holds.
-        yield outcome
+        yield result
 
 
-def _result(future: Any, path: str) -> Outcome:
+def _outcome(future: Any, path: DataFile) -> Outcome:
     from distributed import KilledWorker
 
     try:

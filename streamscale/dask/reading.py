@@ -1,13 +1,14 @@
-"""One file of several, read on a worker just as it would be read in its turn."""
+"""What a worker does with one file. Its notes and its error go back with the result."""
 
 import logging
-import os
+from collections.abc import Callable
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from streamscale.errors import FileError, StreamscaleError, log
+from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
 from streamscale.transformers.base import Transformer
 
@@ -16,27 +17,19 @@ _Notes = list[tuple[int, str]]
 _notes: ContextVar[_Notes] = ContextVar("notes")
 
 
-@dataclass(frozen=True)
-class Location:
-    """A path that opens from any working folder, and is named as the user wrote it."""
-
-    given: str
-    folder: str = field(default_factory=os.getcwd)
-
-    def __fspath__(self) -> str:
-        return os.path.join(self.folder, self.given)
-
-    def __str__(self) -> str:
-        return self.given
-
-
 @dataclass
 class Outcome:
-    reader: Reader
-    scaler: Any
-    rows: int = 0
+    result: Any = None
     notes: _Notes = field(default_factory=list)
-    error: StreamscaleError | None = None  # It is raised once the notes have been logged.
+    error: StreamscaleError | None = None
+
+    def delivered(self) -> Any:
+        """Log the notes here, and then raise the error or return the result."""
+        for level, note in self.notes:
+            log.log(level, "%s", note)
+        if self.error is not None:
+            raise self.error
+        return self.result
 
 
 def _divert(record: logging.LogRecord) -> bool:
@@ -45,26 +38,39 @@ def _divert(record: logging.LogRecord) -> bool:
     return notes is None
 
 
-def read(earlier: Reader, path: Location, unfitted: Transformer, *, peeks: bool = False) -> Outcome:
-    """Learn one file with a reader that goes on from `earlier`. If it `peeks`, read only the first
-    block, and learn nothing."""
-    outcome = Outcome(earlier.continued_on([cast(str, path)]), unfitted.clone())
-    log.addFilter(_divert)
+def run(work: Callable[..., Any], *arguments: Any) -> Outcome:
+    outcome = Outcome()
+    if _divert not in log.filters:
+        log.filters.insert(0, _divert)  # The worker may be a thread of the command's own process.
     log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
     token = _notes.set(outcome.notes)
     try:
-        with closing(iter(outcome.reader)) as parts:
-            for part in parts:
-                if peeks:
-                    break
-                with part.locating_errors():
-                    outcome.scaler.partial_fit(part.chunk)
-                outcome.rows += part.batch.n_rows
+        outcome.result = work(*arguments)
     except FileError as error:
-        hint = "each worker must be able to read the files, under the same full path"
+        hint = "each worker must be able to reach the files, under the same full path"
         outcome.error = type(error)(f"{error}; {hint}")
     except StreamscaleError as error:
         outcome.error = error
     finally:
         _notes.reset(token)
     return outcome
+
+
+class Learned(NamedTuple):
+    reader: Reader
+    scaler: Transformer
+    n_rows: int
+
+
+def learn(earlier: Reader, file: DataFile, unfitted: Transformer, peeks: bool) -> Learned:
+    """Learn one file with a reader that goes on from `earlier`. If it `peeks`, read only the first
+    block, and learn nothing."""
+    reader, scaler, n_rows = earlier.continued_on([file]), unfitted.clone(), 0
+    with closing(iter(reader)) as parts:
+        for part in parts:
+            if peeks:
+                break
+            with part.locating_errors():
+                scaler.partial_fit(part.chunk)
+            n_rows += part.batch.n_rows
+    return Learned(reader, scaler, n_rows)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from streamscale.errors import DataError
 from streamscale.files import records
-from streamscale.files.input_file import not_utf8
 from streamscale.files.records import MOST_ROW_BYTES
-from streamscale.files.source import Source
+from streamscale.files.source import Text
 
 BLOCK_BYTES = 2 << 20
 _SAMPLE_BYTES = 1 << 20
@@ -28,7 +27,14 @@ def too_long(place: str) -> DataError:
     )
 
 
-def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
+def not_utf8(place: str) -> DataError:
+    return DataError(
+        f"{place}: the text is not UTF-8; name its encoding with --encoding, "
+        "such as cp1252, latin-1 or utf-16"
+    )
+
+
+def read_start(source: Text, skip_lines: int, n_lines_before: int = 0) -> tuple[bytes, str]:
     """Return the first bytes after `skip_lines` lines, and the whole lines among them as text."""
     data = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
     if b"\0" in data[:6] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
@@ -46,8 +52,8 @@ def read_start(source: Source, skip_lines: int) -> tuple[bytes, str]:
             break
     end = records.whole_lines_end(data, at_end)
     if not end and data:
-        raise too_long(f"{source.name}, line {skip_lines - left + 1}")
-    return data, decoded(data[:end], source.name, skip_lines)
+        raise too_long(f"{source.name}, line {n_lines_before + skip_lines - left + 1}")
+    return data, decoded(data[:end], source.name, n_lines_before + skip_lines)
 
 
 def decoded(data: bytes, name: str, n_lines_before: int) -> str:
@@ -60,7 +66,7 @@ def decoded(data: bytes, name: str, n_lines_before: int) -> str:
 
 
 def cut_blocks(
-    source: Source, start: bytes, rows_end: Callable[[bytes, bool], int], size: int
+    source: Text, start: bytes, rows_end: Callable[[bytes, bool], int], size: int
 ) -> Iterator[TextBlock]:
     """Yield blocks of about `size` bytes. The last is never short, so it holds any footer."""
     held = rest = b""

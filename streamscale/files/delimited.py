@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -11,17 +11,24 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Floats, Records
 from streamscale.errors import DataError, brief, log
-from streamscale.files import blocks, footers, records, separators
+from streamscale.files import blocks, footers, numbers, records, row_advice, separators
+from streamscale.files.batch import Batch
 from streamscale.files.blocks import TextBlock
-from streamscale.files.input_file import Batch, InputFile
-from streamscale.files.layout import find_layout, rows_of
-from streamscale.files.number_format import Kind, NumberFormat
+from streamscale.files.delimiters import find_delimiter
+from streamscale.files.dialect import Dialect, StandardText
+from streamscale.files.faults import SKIP, Fault
+from streamscale.files.input_file import InputFile
+from streamscale.files.layout import find_layout
+from streamscale.files.number_format import NumberFormat
+from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.plain import PlainReader
 from streamscale.files.records import BAD_QUOTE, BLANK
-from streamscale.files.source import Source
-from streamscale.files.wording import counted
+from streamscale.files.sample import rows_of
+from streamscale.files.source import Source, Text
+from streamscale.files.wording import counted, with_value
 
+_MOST_SPARE_CELLS = 1 << 22
 MOST_THREADS = 8  # Each thread holds a few blocks, so this bounds the memory.
 
 
@@ -30,130 +37,194 @@ class _Parsed(NamedTuple):
     n_lines: int
     batch: Batch | None  # It is None if the text is not UTF-8.
     sums: Floats | float = 0.0  # The columns' sums help to recognise a row of totals.
-    bad_rows: Sequence[Any] = ()
+    bad_rows: Any = ()
     n_blank: int = 0
 
 
 class CsvFile(InputFile):
-    def __init__(self, source: Source, options: Options, expected: Collection[str]) -> None:
+    """`text` is the source itself, or for a workbook its sheet as CSV."""
+
+    def __init__(
+        self, source: Source, text: Text, options: Options, expected: Collection[str]
+    ) -> None:
         super().__init__(source, options)
-        data, text = blocks.read_start(source, options.skip_rows)
-        if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        data, start = blocks.read_start(text, options.skip_rows)
+        if re.match(r'\s*(\[\s*)?\{\s*"', start):
             raise DataError(f"{self.name} looks like JSON; pass --format jsonl")
-        layout = find_layout(text, self.name, options, expected)
-        self.header, self.delimiter = layout.header, layout.delimiter
-        self.has_header = options.header is not False
-        head = text[: layout.data_start].encode()
-        self.newline = "\r\n" if head.endswith(b"\r\n") else "\n"
+        self.delimiter = find_delimiter(start, self.name, options)
+        self._dialect = Dialect(self.delimiter, options.escape_char, options.comment)
+        if not self._dialect.is_standard:
+            text = StandardText(text, data, self._dialect, options.header is not False)
+            data, start = blocks.read_start(text, 0, options.skip_rows)
+        layout = find_layout(start, self.name, self._dialect, options, expected)
+        self._text, self._separator, self._width = text, self._dialect.separator, len(layout.header)
+        self.header, self.has_header = layout.header, options.header is not False
+        head = start[: layout.data_start].encode()
+        self.newline = "\r\n" if head.endswith(b"\r\n") and source.format == "csv" else "\n"
         self._start, self._line = data[len(head) :], options.skip_rows + records.count_lines(head)
         if layout.titles:
             count, first = counted(len(layout.titles), "line"), brief.repr(layout.titles[0])
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
         rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
-        self._sample = list(zip(*rows, strict=True)) or [()] * len(self.header)
-        self.number_format = NumberFormat.of(options)
+        self._sample = list(zip(*rows, strict=True)) or [()] * self._width
+        self._looks_for_comments = not options.comment
 
-    def kind_of(self, position: int) -> Kind:
-        return self.number_format.kind_of(self._sample[position], self.header[position])
-
-    def sample_of(self, position: int) -> Sequence[str | None]:
+    def _sample_of(self, position: int) -> Sequence[str | None]:
         return self._sample[position]
 
-    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        self.number_format = separators.infer_number_format(self, self._sample, as_numbers)
-        size = blocks.BLOCK_BYTES * (8 if len(self.header) > 2_000 else 1)
-        rows_end = functools.partial(records.rows_end, delimiter=self.delimiter)
-        cut = blocks.cut_blocks(self.source, self._start, rows_end, size)
-        reader = functools.partial(
-            PlainReader, len(self.header), self.delimiter, self.number_format
-        )
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        self.number_format = separators.infer_number_format(self, self._width, as_numbers)
+        size = blocks.BLOCK_BYTES * (8 if self._width > 2_000 else 1)
+        rows_end = functools.partial(records.rows_end, delimiter=self._separator)
+        cut = blocks.cut_blocks(self._text, self._start, rows_end, size)
+        reader = functools.partial(PlainReader, self._width, self._separator, self.number_format)
         plain, as_text = reader(as_numbers, as_cells), reader([], [*as_numbers, *as_cells])
-        parse = functools.partial(self._parse, plain, as_text)
-        results = threads.run_ahead(parse, cut, MOST_THREADS)
+        formats = {
+            at: own
+            for at, own in enumerate(map(self.format_of, as_numbers))
+            if own is not self.number_format
+        }
+        parse = functools.partial(self._parse, plain, as_text, formats)
+        results = threads.run_ahead(parse, cut, MOST_THREADS if size == blocks.BLOCK_BYTES else 2)
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
             for parsed in results:
-                batch, data = self._checked(parsed, line), parsed.block.data
-                batch.place = functools.partial(self._place, data, line, row)
-                if parsed.block.is_last:
-                    if row and self.options.skip_footer and not data.strip():
-                        raise footers.too_long(self.name)
-                    batch.footer_from = functools.partial(self._footer_from, data)
+                batch, data = self._checked(parsed, line, row), parsed.block.data
+                if batch.is_last and row and self.options.skip_footer and not data.strip():
+                    raise footers.too_long(self.name)
                 line += parsed.n_lines
                 row += batch.n_rows
                 n_blank += parsed.n_blank
                 with np.errstate(all="ignore"):
                     sums += parsed.sums
-                    if parsed.block.is_last and batch.n_rows and not batch.bad_cells:
+                    if batch.is_last and batch.n_rows and not batch.bad_cells:
                         self._warn_of_footer(batch, data, sums if row > 3 else None)
-                yield self.without_bad_cells(batch)
-        if n_blank:
+                if self._looks_for_comments and not batch.bad_cells:
+                    self._warn_of_comments(batch, data)
+                yield batch
+        if n_blank and not self.options.comment:  # Comments have become such rows.
             log.info("%s: passed over %s of bare separators", self.name, counted(n_blank, "row"))
 
-    def _checked(self, parsed: _Parsed, line: int) -> Batch:
-        if parsed.block.is_too_long:
+    def _checked(self, parsed: _Parsed, line: int, first_row: int) -> Batch:
+        """Deal with a block's malformed rows, and return the others."""
+        block, batch, bad = parsed.block, parsed.batch, parsed.bad_rows
+        if block.is_too_long:
             raise blocks.too_long(f"{self.name}, line {line + 1}")
-        if parsed.batch is None:
-            blocks.decoded(parsed.block.data, self.name, line)
+        if batch is None:
+            blocks.decoded(block.data, self.name, line)
             raise AssertionError("well-formed rows are declined only if they are not UTF-8")
-        self.reject(parsed.bad_rows, functools.partial(self._row_error, parsed.block, line))
-        return parsed.batch
+        good = functools.cache(lambda: self._classify_rows(block.data)[0])
+        batch.place = functools.partial(self._place, block.data, good, line, first_row)
+        batch.diagnose_row = functools.partial(self._diagnose_row, block, good, first_row)
+        batch.is_last = block.is_last
+        if len(bad):
+            if not self.options.skip_bad_rows and len(bad) < batch.n_rows:
+                # Advice to skip the malformed rows would drop those with a bad cell as well.
+                self.without_bad_cells(batch)
+            n_last = int((bad["start"] > good()["start"].max(initial=-1)).sum())
+            goes_on = not block.is_last and n_last > footers.MOST_ROWS
+            describe = functools.partial(self._diagnose_malformed, block, line)
+            self.bad_rows.reject(bad, describe, len(bad) + batch.n_rows, goes_on)
+        return batch
 
-    def _row_error(self, block: TextBlock, line: int, row: Any) -> str:
+    def _diagnose_malformed(self, block: TextBlock, line: int, row: Any) -> Fault:
         data, start, end = block.data, row["start"], row["end"]
         place = f"{self.name}, line {line + records.count_lines(data[:start]) + 1}"
-        text = brief.repr(data[start:end].decode(errors="replace").strip())
         if end - start > records.MOST_ROW_BYTES:
-            return f"{blocks.too_long(place)}; --skip-bad-rows drops it"
+            return Fault(str(blocks.too_long(place)), "shorten such rows", SKIP)
         if row["flags"] & BAD_QUOTE:
             problem = "a quote is opened and not closed at the end of its cell"
         else:
-            problem = f"the row has {counted(row['n_cells'], 'cell')}, not {len(self.header)}"
-        advice = "check --delimiter, or pass --skip-bad-rows to drop such rows"
-        if block.is_last:
+            problem = f"the row has {counted(row['n_cells'], 'cell')}, not {self._width}"
+        n_footer_rows = 0
+        if block.is_last and start:
             good, bad, _ = self._classify_rows(data[start:])
-            if start and not len(good) and len(bad) <= footers.MOST_ROWS:
-                advice = (
-                    "the file is cut off or has a footer: --skip-footer "
-                    f"{self.options.skip_footer + len(bad)} or --skip-bad-rows drops it"
-                )
-        return f"{place}: {problem}: {text}; {advice}"
+            if not len(good) and len(bad) <= footers.MOST_ROWS:
+                n_footer_rows = self.options.skip_footer + len(bad)
+        problem = f"{place}: {problem}: {brief.repr(_text_of(data, row))}"
+        return row_advice.for_malformed(
+            problem, data[start:end], self._width, self._dialect, n_footer_rows
+        )
+
+    def _diagnose_row(
+        self,
+        block: TextBlock,
+        good: Callable[[], Records],
+        first_row: int,
+        row: int,
+        is_bad: Mask,
+        fault: Fault,
+    ) -> Fault:
+        """Given the fault of a cell, see whether its whole row is a comment, names or a footer."""
+        text, problem = _text_of(block.data, good()[row]), fault.problem
+        if self._cells_of(text) == [name.strip() for name in self.header[: self._width]]:
+            return fault
+        if not is_bad.all() and (comment := row_advice.for_comment(problem, text, self._dialect)):
+            return comment
+        if first_row + row == 0 and self.has_header and len(is_bad) > 1 and not is_bad[1:].all():
+            header = self.header[: self._width]
+            return row_advice.for_first_row(fault, self._cells_of(text), header, self._line)
+        if block.is_last and 0 < row >= len(is_bad) - footers.MOST_ROWS and is_bad[row:].all():
+            flag = f"--skip-footer {self._footer_from(block.data, row)}"
+            return fault._replace(
+                remedy=f"{fault.remedy}. If this is a footer or totals, {flag} drops it"
+            )
+        return fault
+
+    def _cells_of(self, text: str) -> list[str]:
+        return [cell.strip() for row in rows_of(text, self._separator, 1, 1) for cell in row.cells]
 
     def _classify_rows(self, data: bytes) -> tuple[Records, Records, int]:
         """Return the good rows, the bad ones, and how many held nothing but delimiters."""
-        rows, width = records.split(data, self.delimiter), len(self.header)
+        rows, width = records.split(data, self._separator), self._width
         # With one column, a blank line is a missing value.
         blank = (rows["flags"] & BLANK > 0) & ((width > 1) | (rows["n_cells"] > 1))
         bad = (rows["n_cells"] != width) | (rows["flags"] & BAD_QUOTE > 0)
         bad |= rows["end"] - rows["start"] > records.MOST_ROW_BYTES
         return rows[~blank & ~bad], rows[~blank & bad], int((blank & (rows["n_cells"] > 1)).sum())
 
-    def _place(self, data: bytes, line: int, first_row: int, row: int) -> str:
-        line += records.count_lines(data[: self._classify_rows(data)[0][row]["start"]])
+    def _place(
+        self, data: bytes, good: Callable[[], Records], line: int, first_row: int, row: int
+    ) -> str:
+        line += records.count_lines(data[: good()[row]["start"]])
         return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
 
-    def _parse(self, plain: PlainReader, as_text: PlainReader, block: TextBlock) -> _Parsed:
+    def _parse(
+        self,
+        plain: PlainReader,
+        as_text: PlainReader,
+        formats: dict[int, NumberFormat],
+        block: TextBlock,
+    ) -> _Parsed:
+        """`formats` has the numeric columns' own formats, where they have one, by index."""
         data, n_blank = block.data, 0
         bad_rows: Any = ()
         if block.is_last and self.options.skip_footer:
-            rows = records.split(data, self.delimiter)
+            rows = records.split(data, self._separator)
             footer = rows[rows["flags"] & BLANK == 0][-self.options.skip_footer :]
             data = data[: footer[0]["start"]] if len(footer) else data
             block = block._replace(data=data)
         n_lines = records.count_lines(data)
-        batch = plain.read(data, n_lines) if len(data) <= records.MOST_ROW_BYTES else None
+        # The kernel makes room for a row a line, which is far too much if many lines are no rows.
+        is_small = n_lines * self._width <= len(data) + _MOST_SPARE_CELLS
+        has_units = any(own.unit for own in formats.values())  # The kernel would not miss them.
+        is_plain = is_small and len(data) <= records.MOST_ROW_BYTES and not has_units
+        batch = plain.read(data, n_lines) if is_plain else None
         # A row without any number may hold nothing but delimiters, and then it must be dropped.
         if batch is None or _has_empty_row(batch.numbers):
             good, bad_rows, n_blank = self._classify_rows(data)
             if batch is None or batch.n_rows != len(good):
                 data = records.joined(data, good)
-                batch = plain.read(data, n_lines)
+                batch = None if has_units else plain.read(data, len(good))
+        if batch is not None:
+            for column, own in formats.items():
+                numbers.drop_sentinels(batch.numbers[column], own)
         # The kernel declines numbers such as `1,234.5` and odd cells, so these are read as text.
-        if batch is None and (texts := as_text.read(data, n_lines)):
+        if batch is None and (texts := as_text.read(data, len(good))):
             wanted = {position: texts.cells[position] for position in plain.as_numbers}
             values, bad_cells = self.converted(wanted, texts.n_rows)
             cells = {position: texts.cells[position] for position in plain.as_cells}
-            batch = Batch(values, cells, str, bad_cells=bad_cells)
+            batch = Batch(values, cells, bad_cells=bad_cells)
         if batch is None:
             return _Parsed(block, n_lines, None)
         with np.errstate(all="ignore"):
@@ -170,11 +241,7 @@ class CsvFile(InputFile):
 
     def _warn_of_footer(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
         rows = self._classify_rows(data)[0][-footers.MOST_ROWS :]
-        texts = [data[row["start"] : row["end"]].decode(errors="replace") for row in rows]
-        last = [
-            [cell.strip() for row in rows_of(text, self.delimiter, 1, 1) for cell in row.cells]
-            for text in texts
-        ]
+        last = [self._cells_of(_text_of(data, row)) for row in rows]
         if footer := footers.detect(last, batch.numbers, sums, self._sample):
             count, what = footer
             log.warning(
@@ -184,6 +251,25 @@ class CsvFile(InputFile):
                 what,
                 self._footer_from(data, batch.n_rows - count),
             )
+
+    def _warn_of_comments(self, batch: Batch, data: bytes) -> None:
+        """A row that was commented out has the form of data, so no error would tell of it."""
+        if b"#" not in data or not (b"\n#" in data or data.startswith(b"#")):
+            return
+        rows = self._classify_rows(data)[0]
+        marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()
+        self._looks_for_comments = 2 * len(marked) <= len(rows)  # Or else they are ids, like #17.
+        for row in marked[: footers.MOST_ROWS] if self._looks_for_comments else ():
+            if row_advice.comment_mark(_text_of(data, rows[row]), self._separator):
+                self._looks_for_comments = False
+                return log.warning(
+                    "%s starts with '#', and is read as data; pass %s if such lines are comments",
+                    *(batch.place(row), with_value("--comment", "#")),
+                )
+
+
+def _text_of(data: bytes, row: Any) -> str:
+    return data[row["start"] : row["end"]].decode(errors="replace").strip()
 
 
 def _has_empty_row(values: Floats) -> bool:

@@ -1,11 +1,11 @@
-"""The base class of an open input file, and the batches of rows that it yields."""
+"""The base class of an open input file."""
 
 import abc
 import functools
 import re
-import unicodedata
 from collections.abc import Callable, Generator, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,83 +13,116 @@ import pyarrow as pa
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing, log
-from streamscale.files import footers, numbers
-from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
+from streamscale.files import cell_advice, footers, numbers
+from streamscale.files.batch import BadCells, Batch
+from streamscale.files.faults import BadRows, Fault
+from streamscale.files.names import name_key
+from streamscale.files.number_format import Kind, NumberFormat, is_number, unit_of, without_unit
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.source import Source
-from streamscale.files.wording import counted, with_value
 from streamscale.inputs.categories import MISSING_WORDS, label_of, spellings_of
 
-_SKIPS_TO_SHOW = 5
-
-# This maps a column's position to a mask of its bad cells and to the column as written.
-BadCells = dict[int, tuple[Mask, Any]]
-
-
-@dataclass
-class Batch:
-    """Consecutive rows of a file."""
-
-    numbers: Floats  # It has one row for each column that was asked for as numbers.
-    cells: dict[int, Any]  # The columns asked for as cells are Arrow arrays, keyed by position.
-    place: Callable[[int], str]  # It says where in the file a row is, for messages.
-    records: list[dict[str, Any]] | None = None  # JSON rows are also kept whole.
-    bad_cells: BadCells = field(default_factory=dict)
-    # In a file's last batch, this gives the `--skip-footer` that drops a row and all after it.
-    footer_from: Callable[[int], int] | None = None
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.numbers.shape[1])
-
-    def without(self, dropped: Mask) -> "Batch":
-        kept, place = np.flatnonzero(~dropped), self.place
-        return Batch(
-            np.ascontiguousarray(self.numbers[:, kept]),
-            {position: cells.take(pa.array(kept)) for position, cells in self.cells.items()},
-            lambda row: place(int(kept[row])),
-            self.records and [self.records[row] for row in kept.tolist()],
-        )
+_BITS = re.compile(r"[01]([.,]0*)?").fullmatch
 
 
 class InputFile(abc.ABC):
-    """An open input file. `header` has the names as written, and "" for an unnamed column."""
+    """An open input file. `header` has the names as written, and "" for an unnamed column.
+
+    A subclass reads the columns that the file holds. This class adds those of its partitions.
+    """
 
     header: list[str]
-    number_format: NumberFormat
-    delimiter = ","
+    delimiter = ","  # It may be `WHITESPACE`.
     newline = "\n"
     has_header = True
-    can_exclude = False  # If this is set, an error about a bad cell suggests `--exclude`.
-    can_encode = False  # If this is set, it also suggests encoding the column.
+    schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
+    choices = cell_advice.Choices()
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
-        self.n_skipped = 0
-        self._skips: list[str] = []
+        self.number_format = NumberFormat.of(options)
+        self.bad_rows = BadRows(self.name, options.skip_bad_rows)
+        self.units = dict(options.units)  # By the `name_key` of each column.
+        self.partitions: dict[int, str | None] = {}  # The values, by the columns' positions.
+        self.noted_names: set[Hashable] = set()  # A note has said that these match inexactly.
 
     @abc.abstractmethod
-    def kind_of(self, position: int) -> Kind:
-        """Return what a column is, as far as the start of the file tells."""
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        """Yield the rows of stored columns, with the cells that are no numbers in `bad_cells`."""
 
     @abc.abstractmethod
+    def _sample_of(self, position: int) -> Sequence[str | None]:
+        """Return the first cells of a stored column if it holds text, and otherwise none."""
+
+    def _kind_of(self, position: int) -> Kind:
+        return self.format_of(position).kind_of(self._sample_of(position), self.header[position])
+
+    def add_partitions(self) -> None:
+        """Add a column for each folder such as `day=1`, unless the file has that column itself."""
+        for key, value in self.source.data_file.partitions.items():
+            if key not in self.header:
+                self.partitions[len(self.header)] = value
+                self.header.append(key)
+
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
+        self._drop_absent_units(as_numbers)
+        stored = [p for p in as_numbers if p not in self.partitions]
+        stored_cells = [p for p in as_cells if p not in self.partitions]
+        # Some column must be read, to count the rows.
+        with closing(self._batches(stored, stored_cells or [0] * (not stored))) as batches:
+            for batch in batches:
+                if self.partitions:
+                    self._fill_partitions(batch, as_numbers, as_cells)
+                yield (batch := self.without_bad_cells(batch))
+                self.bad_rows.n_good += batch.n_rows
 
-    def sample_of(self, position: int) -> Sequence[str | None] | None:
-        """Return the first cells of a column as text, if they have been read."""
-        return None
+    def _drop_absent_units(self, positions: Sequence[int]) -> None:
+        """Allow for a file that has plain numbers where an earlier one had a sign such as `%`."""
+        for position in positions if self.units else ():
+            own = self.format_of(position)
+            cells = own.present(self.sample_of(position)) if own.unit else []
+            has_values = any(not _BITS(cell) for cell in cells) or not numbers.is_text(
+                self.type_of(position)
+            )
+            if own.unit and has_values and not any(map(unit_of, cells)):
+                del self.units[name_key(name := self.name_of(position))]
+                log.warning(
+                    "%s: column %r was learned with %r, which it lacks here; check that its "
+                    "numbers have the same unit",
+                    *(self.name, name, own.unit),
+                )
+
+    def _fill_partitions(
+        self, batch: Batch, as_numbers: Sequence[int], as_cells: Sequence[int]
+    ) -> None:
+        for position, value in self.partitions.items():
+            if position in as_cells or position in as_numbers:
+                batch.cells[position] = pa.repeat(pa.scalar(value, pa.string()), batch.n_rows)
+        for index, position in enumerate(as_numbers):
+            if position in self.partitions:
+                values, bad_cells = self.converted({position: batch.cells[position]}, batch.n_rows)
+                batch.numbers = np.insert(batch.numbers, index, values[0], axis=0)
+                batch.bad_cells |= bad_cells
+
+    def kind_of(self, position: int) -> Kind:
+        """Return what a column is, as far as the start of the file tells."""
+        data_file = self.source.data_file
+        is_key = data_file.folder is not None and self.header[position] in data_file.partitions
+        return Kind.PARTITION if is_key or position in self.partitions else self._kind_of(position)
+
+    def sample_of(self, position: int) -> Sequence[str | None]:
+        """Return the first cells of a column if it holds text, and otherwise none."""
+        return (
+            [self.partitions[position]]
+            if position in self.partitions
+            else self._sample_of(position)
+        )
 
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
         return pa.string()
-
-    @functools.cached_property
-    def missing_words(self) -> frozenset[str]:
-        """The texts that stand for a missing category. Other formats have a null for that."""
-        own = MISSING_WORDS if self.source.format == "csv" else ()
-        return spellings_of([*own, *filter(None, map(label_of, self.options.na))])
 
     def position(self) -> int:
         return self.source.position()
@@ -113,12 +146,67 @@ class InputFile(abc.ABC):
         """Return the cells of a column that was not known when the batch was asked for."""
         return batch.cells[position]
 
+    @functools.cached_property
+    def missing_words(self) -> frozenset[str]:
+        """The texts that stand for a missing category. Other formats have a null for that."""
+        own = MISSING_WORDS if self.source.format in ("csv", "excel") else ()
+        return spellings_of([*own, *filter(None, map(label_of, self.number_format.na))])
+
+    def own_na(self, position: int) -> tuple[str, ...]:
+        """Return the values that `--na COLUMN=VALUE` has made missing in just this column."""
+        return tuple(value for name, value in self._na_by_column if self._is_named(position, name))
+
+    @functools.cached_property
+    def _na_by_column(self) -> list[tuple[str, str]]:
+        """Both a name and a value may have "=" in them, so each way to split counts."""
+        words = self.number_format.na
+        return [(w[:at], w[at + 1 :]) for w in words for at in range(1, len(w)) if w[at] == "="]
+
+    def _is_named(self, position: int, name: str) -> bool:
+        own = self.name_of(position)
+        return own == name.strip() or (name_key(own) == name_key(name) and name not in self.header)
+
+    def check_na(self) -> None:
+        """Say so if `--na COLUMN=VALUE` names no column, since it would silently do nothing."""
+        for word in self.options.na:
+            name, _, value = word.rpartition("=")
+            positions = range(len(self.header))
+            if not any(map(str.isalnum, name)) or any(
+                word.endswith(f"={own}") and self._is_named(p, word[: -len(own) - 1])
+                for p in positions
+                for own in self.own_na(p)
+            ):
+                continue
+            problem = f"{self.name} has no column {name!r}, which --na {word} names"
+            if is_number(value) and self.source.format != "jsonl":  # There, it may come later.
+                raise DataError(f"{problem}; it has {listing(map(self.name_of, positions), 12)}")
+            log.warning("%s, so only the whole text %r is read as missing", problem, word)
+
+    def format_of(self, position: int, base: NumberFormat | None = None) -> NumberFormat:
+        """Return the file's number format, with what is special about one column."""
+        base = base or self.number_format
+        if own := self.own_na(position):
+            base = replace(base, na=base.na + own)
+        unit = self.units.get(name_key(self.name_of(position)), "") if self.units else ""
+        return replace(base, unit=unit) if unit else base
+
+    def plain_sample_of(self, position: int) -> Sequence[str | None]:
+        """Return the first cells of a column without its unit."""
+        cells, unit = self.sample_of(position), self.units and self.format_of(position).unit
+        return [cell and without_unit(cell, unit) for cell in cells] if unit else cells
+
     def converted(self, columns: dict[int, Any], n_rows: int) -> tuple[Floats, BadCells]:
         """Return the numbers of some Arrow columns, and their bad cells."""
         values, bad_cells = self._converted(columns, n_rows, self.number_format)
         if bad_cells and self.number_format.decimal is None and self.source.format == "csv":
             # The first rows had only whole numbers; these may show the decimal mark.
-            found = self.number_format.inferred_from(c.to_pylist() for c in columns.values())
+            found = self.number_format.inferred_from(
+                [
+                    without_unit(cell or "", self.format_of(position).unit)
+                    for cell in column.to_pylist()
+                ]
+                for position, column in columns.items()
+            )
             if found.decimal == "," and not found.point_is_ambiguous:
                 # Other batches read 1.395 as a fraction, so this one must not read it as 1395.
                 found = replace(found, thousands="")
@@ -126,13 +214,34 @@ class InputFile(abc.ABC):
         return values, bad_cells
 
     def _converted(
-        self, columns: dict[int, Any], n_rows: int, number_format: NumberFormat
+        self, columns: dict[int, Any], n_rows: int, base: NumberFormat
     ) -> tuple[Floats, BadCells]:
         values, bad_cells = np.empty((len(columns), n_rows)), {}
         for (position, column), target in zip(columns.items(), values, strict=True):
-            if (bad := numbers.convert(column, number_format, target)).any():
+            bad = numbers.convert(column, own := self.format_of(position, base), target)
+            if bad.any() and self._may_hold_booleans(position):
+                bad = numbers.convert(column, replace(own, has_booleans=True), target)
+            if bad.any():
                 bad_cells[position] = bad, column
         return values, bad_cells
+
+    def _may_hold_booleans(self, position: int) -> bool:
+        """Among numbers other than 0 and 1, the word "true" is a mistake."""
+        cells = self.number_format.present(self.sample_of(position))
+        return all(_BITS(cell) for cell in cells if is_number(cell))
+
+    def diagnose_cell(self, position: int, cells: Any, bad: Mask, row: int) -> Fault:
+        """Say why a cell of a batch's column is no number. `bad` marks all such cells."""
+        own = self.format_of(position)
+        distinct = [*self.sample_of(position), *map(str, cells.drop_null().unique().to_pylist())]
+        column = cell_advice.BadColumn(
+            self.name_of(position),
+            self.kind_of(position),
+            own,
+            list(dict.fromkeys(own.present(distinct))),
+            cells.filter(pa.array(bad)).unique().to_pylist(),
+        )
+        return cell_advice.diagnose(str(cells[row].as_py()).strip(), column, self.choices)
 
     def without_bad_cells(self, batch: Batch) -> Batch:
         bad_cells = batch.bad_cells
@@ -140,74 +249,31 @@ class InputFile(abc.ABC):
             return batch
         is_bad = np.any([bad for bad, _ in bad_cells.values()], axis=0)
 
-        def describe(row: int) -> str:
-            position, column = next((p, c) for p, (bad, c) in bad_cells.items() if bad[row])
-            cell, place = column[row].as_py(), batch.place(row)
-            problem = numbers.describe_bad_cell(cell, self.number_format, self.can_exclude)
-            if str(cell).strip("\ufeff ") == self.header[position].strip():
-                problem = "the header is repeated; pass --skip-bad-rows to drop such rows"
-            elif "not a number" in problem and self.kind_of(position) is Kind.TEXT:
-                flag = with_value("--method", f"onehot:{self.name_of(position)}")
-                problem = (
-                    f"{problem.partition('; pass')[0]}, and the column holds text; leave it out, "
-                    f"or encode it as categories with {flag}"
-                )
-            elif "not a number" in problem:
-                problem += self.encoding_hint(position) + _hint(batch, row, place, is_bad)
-            return f"{place}, column {self.name_of(position)!r}: {problem}"
+        def describe(row: int, position: int | None = None) -> Fault:
+            if position is None:
+                position = next(p for p, (bad, _) in bad_cells.items() if bad[row])
+            bad, cells = bad_cells[position]
+            fault = self.diagnose_cell(position, cells, bad, row)
+            if batch.diagnose_row is not None and not fault.is_fatal:
+                fault = batch.diagnose_row(row, is_bad, fault)
+            return fault.at(f"{batch.place(row)}, column {self.name_of(position)!r}")
 
-        for position, (bad, column) in bad_cells.items() if self.options.skip_bad_rows else ():
-            # Skipping ambiguous numbers such as 1,395 would quietly drop just the large values.
-            for row in np.flatnonzero(bad).tolist():
-                if is_ambiguous(text := str(column[row].as_py()).strip()):
-                    problem = numbers.describe_bad_cell(text, self.number_format, self.can_exclude)
-                    raise DataError(
-                        f"{batch.place(row)}, column {self.name_of(position)!r}: {problem}"
-                    )
+        for position, (bad, cells) in bad_cells.items():
+            if (row := self.first_ambiguous(position, cells, bad)) is not None:
+                raise describe(row, position).error()
         return self.rejecting(batch, is_bad, describe)
 
-    def encoding_hint(self, position: int) -> str:
-        """Return the sentence that ends an error about a word in a column of numbers."""
-        flag = with_value("--method", f"onehot:{self.name_of(position)}")
-        return f". If the column holds categories, add {flag}" if self.can_encode else ""
+    def first_ambiguous(self, position: int, cells: Any, bad: Mask) -> int | None:
+        """Return the first bad cell that is like 1,395, which `--skip-bad-rows` must not drop."""
+        own, rows = self.format_of(position), np.flatnonzero(bad)
+        texts = (str(cell).strip() for cell in cells.take(pa.array(rows)).to_pylist())
+        pairs = zip(rows.tolist(), texts, strict=True)
+        return next((row for row, text in pairs if cell_advice.is_ambiguous(text, own)), None)
 
-    def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], str]) -> Batch:
-        self.reject(np.flatnonzero(bad).tolist(), describe)
+    def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], Fault]) -> Batch:
+        """Stop at the bad rows of a batch, or return it without them."""
+        goes_on = (
+            not batch.is_last and len(bad) > footers.MOST_ROWS and bad[-footers.MOST_ROWS :].all()
+        )
+        self.bad_rows.reject(np.flatnonzero(bad).tolist(), describe, len(bad), bool(goes_on))
         return batch.without(bad)
-
-    def reject(self, rows: Sequence[Any], describe: Callable[[Any], str]) -> None:
-        """Stop at the first of some bad rows, or count them as skipped."""
-        if len(rows) and not self.options.skip_bad_rows:
-            raise DataError(describe(rows[0]))
-        self.n_skipped += len(rows)
-        for row in rows[: _SKIPS_TO_SHOW - len(self._skips)]:
-            self._skips.append(describe(row).rpartition("; ")[0])
-
-    def finish(self) -> None:
-        if self.n_skipped:
-            lines = [f"{self.name}: skipped {counted(self.n_skipped, 'bad row')}:", *self._skips]
-            more = ["..."] * (self.n_skipped > len(self._skips))
-            log.warning("%s", "\n  ".join(lines + more))
-
-
-def _hint(batch: Batch, row: int, place: str, is_bad: Mask) -> str:
-    """Suggest that a bad first row may hold units, and that bad last rows may be a footer."""
-    if place.endswith("(row 1)"):
-        has_no_number = np.isnan(batch.numbers[:, row]).all()
-        return ". If this row holds units, --skip-bad-rows drops it" if has_no_number else ""
-    if batch.footer_from and batch.n_rows - row <= footers.MOST_ROWS and is_bad[row:].all():
-        return f". If this is a footer or totals, --skip-footer {batch.footer_from(row)} drops it"
-    return ""
-
-
-def name_key(name: Hashable) -> str:
-    """Return a key for comparing names that ignores letter case, spacing and Unicode form."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold().removeprefix("# ")
-    return "".join(text.replace("_", " ").split())
-
-
-def not_utf8(place: str) -> DataError:
-    return DataError(
-        f"{place}: the text is not UTF-8; name its encoding with --encoding, "
-        "such as cp1252, latin-1 or utf-16"
-    )

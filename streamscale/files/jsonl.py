@@ -11,13 +11,20 @@ import pyarrow as pa
 
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files import blocks, footers, records
-from streamscale.files.input_file import Batch, InputFile, name_key, not_utf8
-from streamscale.files.layout import MOST_COLUMNS
-from streamscale.files.number_format import Kind, NumberFormat
+from streamscale.files.batch import Batch
+from streamscale.files.faults import Fault
+from streamscale.files.input_file import InputFile
+from streamscale.files.names import name_key
 from streamscale.files.options import Options
+from streamscale.files.sample import MOST_COLUMNS
 from streamscale.files.source import Source
 
 _Rows = tuple[list[dict[str, Any]], list[int]]
+
+_MOST_DEPTH = 200  # Far deeper values could be parsed, but Python could not walk them.
+_BATCH_CELLS = 1 << 20
+# Each key costs time in every row, so beyond this many, most rows must have some share of them.
+_MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
 
 
 class Number(str):
@@ -49,6 +56,15 @@ def _dump(value: Any) -> str:
     return _encode(value)
 
 
+def _check_depth(record: dict[str, Any]) -> None:
+    level: list[Any] = [record]
+    for _ in range(_MOST_DEPTH):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in members for item in items if isinstance(item, dict | list)]
+    if level:
+        raise RecursionError
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
@@ -66,7 +82,7 @@ class JsonLinesFile(InputFile):
 
     def __init__(self, source: Source, options: Options) -> None:
         super().__init__(source, options)
-        self.header, self.number_format = [], NumberFormat.of(options)
+        self.header = []
         if self.number_format.decimal == ",":
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._awaited: set[str] = set()
@@ -89,12 +105,18 @@ class JsonLinesFile(InputFile):
                 lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
                 if self.header and not lines:
                     raise footers.too_long(self.name)
-            rows, places = [], []
+            rows, places, faults = [], [], []
             for line in lines:
                 number += 1
-                if line.strip() and (row := self._row(line, number)) is not None:
+                if not line.strip():
+                    continue
+                if isinstance(row := self._row(line, number), Fault):
+                    faults.append(row)
+                else:
                     rows.append(row)
                     places.append(number)
+            goes_on = not block.is_last and number - max(places, default=0) > footers.MOST_ROWS
+            self.bad_rows.reject(faults, lambda fault: fault, len(rows) + len(faults), goes_on)
             keys = dict.fromkeys(itertools.chain.from_iterable(rows))
             self._awaited -= keys.keys()
             self.header, self._is_read = list(dict.fromkeys(self.header) | keys), block.is_last
@@ -105,22 +127,25 @@ class JsonLinesFile(InputFile):
                 raise DataError(f"{self.name} has more than {MOST_COLUMNS:,} keys, the limit")
             yield rows, places
 
-    def _row(self, line: bytes, number: int) -> dict[str, Any] | None:
+    def _row(self, line: bytes, number: int) -> dict[str, Any] | Fault:
         try:
             row = _decode(line.decode())
-            if isinstance(row, dict):
-                return row
-            problem = "it is no object"
+            if not isinstance(row, dict):
+                raise ValueError("it is no object")
+            if line.count(b"{") + line.count(b"[") > _MOST_DEPTH:
+                _check_depth(row)
+            return row
         except UnicodeDecodeError:
-            raise not_utf8(f"{self.name}, line {number}") from None
-        except (ValueError, RecursionError) as error:
-            problem = getattr(error, "msg", str(error))
-        message = (
-            f"{self.name}, line {number}: {brief.repr(line.decode())} is not a JSON record "
-            f"({problem}); pass --skip-bad-rows to drop such lines"
+            raise blocks.not_utf8(f"{self.name}, line {number}") from None
+        except RecursionError:
+            reason = "it is nested too deeply"
+        except ValueError as error:
+            reason = getattr(error, "msg", str(error))
+        problem = f"{brief.repr(line.decode())} is not a JSON record ({reason})"
+        remedy = "write one whole object on each line, or check --format"
+        return Fault(problem, remedy, "pass --skip-bad-rows to drop such lines").at(
+            f"{self.name}, line {number}"
         )
-        self.reject([message], str)
-        return None
 
     def texts(self, rows: list[dict[str, Any]], position: int) -> list[str | None]:
         key = self.header[position]
@@ -142,12 +167,10 @@ class JsonLinesFile(InputFile):
         return self.header.index(name)
 
     def late_column(self, batch: Batch, position: int) -> Any:
+        self._check_density(len(self.header), batch.records or [])
         return self.column(batch.records or [], position)
 
-    def kind_of(self, position: int) -> Kind:
-        return self.number_format.kind_of(self.sample_of(position), self.header[position])
-
-    def sample_of(self, position: int) -> Sequence[str | None]:
+    def _sample_of(self, position: int) -> Sequence[str | None]:
         return self.texts(self._sample[0][:2_000], position)
 
     def _place(self, places: list[int], row: int) -> str:
@@ -169,11 +192,24 @@ class JsonLinesFile(InputFile):
                             "give the key one spelling"
                         )
 
-    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        for rows, places in itertools.chain([self._sample], self._rest):
-            self._check_key_variants(rows, places, as_numbers)
-            columns = {position: self.column(rows, position) for position in as_numbers}
-            values, bad_cells = self.converted(columns, len(rows))
-            cells = {position: self.column(rows, position) for position in as_cells}
-            place = functools.partial(self._place, places)
-            yield self.without_bad_cells(Batch(values, cells, place, rows, bad_cells))
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        for all_rows, all_places in itertools.chain([self._sample], self._rest):
+            self._check_key_variants(all_rows, all_places, as_numbers)
+            size = max(_BATCH_CELLS // len(self.header), 1)
+            for start in range(0, len(all_rows), size):
+                rows, places = all_rows[start : start + size], all_places[start : start + size]
+                self._check_density(len({*as_numbers, *as_cells}), rows)
+                columns = {position: self.column(rows, position) for position in as_numbers}
+                values, bad_cells = self.converted(columns, len(rows))
+                cells = {position: self.column(rows, position) for position in as_cells}
+                place = functools.partial(self._place, places)
+                is_last = self._is_read and start + size >= len(all_rows)
+                yield Batch(values, cells, place, rows, bad_cells, is_last)
+
+    def _check_density(self, n_keys: int, rows: list[dict[str, Any]]) -> None:
+        if n_keys > _MANY_KEYS and sum(map(len, rows)) < _LEAST_SHARE * n_keys * len(rows):
+            raise DataError(
+                f"{self.name} has {len(self.header):,} keys, and each line has only a few of "
+                "them; name the ones that are needed with --columns, or give the records to a "
+                "scaler's learn_one in Python"
+            )

@@ -1,98 +1,34 @@
-"""Infers the delimiter and the header of a CSV file from its first rows."""
+"""Infers where the header of a CSV file is, and where its data starts."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import filterfalse, islice
+from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
-from streamscale.errors import DataError, brief
+from streamscale.errors import DataError, brief, log
+from streamscale.files.delimiters import declared_delimiter
+from streamscale.files.dialect import Dialect
 from streamscale.files.number_format import NumberFormat, is_number
-from streamscale.files.options import Options
+from streamscale.files.options import WHITESPACE, Options
+from streamscale.files.sample import (
+    MOST_COLUMNS,
+    Row,
+    is_comment,
+    rows_of,
+    usual_width,
+    without_preamble,
+)
 
-MOST_COLUMNS = 100_000
-
-_DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 5_000
 _MOST_TITLES = 50
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
-# This matches the leading comment lines except the last, which may be the header.
-_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")
-_SEP = re.compile(r'"?sep=([^"\r\n])"?[,;\t|]*\s*', re.IGNORECASE)
-
-
-class Row(NamedTuple):
-    cells: list[str]
-    start: int  # Offsets count characters, not bytes.
-    end: int
+_YEAR = re.compile("1[89][0-9][0-9]|2[01][0-9][0-9]").fullmatch
 
 
 class Layout(NamedTuple):
-    delimiter: str
     header: list[str]  # It has one cell for each column, as written.
     titles: list[str]  # These lines stand above the header and are skipped.
     data_start: int  # This counts characters, not bytes.
     rows: list[list[str]]  # These are the first well-formed rows of data.
-
-
-def rows_of(text: str, delimiter: str, most_rows: int, most_cells: int) -> list[Row]:
-    """Return the first rows that are not blank, split by the same rules as in records.py."""
-    sep = re.escape(delimiter)
-    pad = "" if delimiter == " " else " *+"
-    cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|([^{sep}\r\n]*+))({sep}|\r\n|\n|\r|\Z)')
-    rows: list[Row] = []
-    at = count = 0
-    while at < len(text) and len(rows) < most_rows and (count < most_cells or len(rows) < 8):
-        start, line = at, _LINE.match(text, at).group()  # type: ignore[union-attr]
-        if '"' not in line:
-            cells, at = line.rstrip("\r\n").split(delimiter, MOST_COLUMNS), at + len(line)
-        else:
-            cells = []
-            for match in cell.finditer(text, at):
-                quoted, plain, end = match.groups()
-                cells.append(plain if quoted is None else quoted.replace('""', '"'))
-                at = match.end()
-                if end != delimiter or len(cells) > MOST_COLUMNS:
-                    break
-        if any(map(str.strip, cells)):
-            rows.append(Row(cells, start, at))
-            count += len(cells)
-    return rows
-
-
-def _is_comment(row: Row) -> bool:
-    return row.cells[0].lstrip().startswith(("#", "//"))
-
-
-def _usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """Return the number of cells that rows with numbers mostly have, and how many rows have it."""
-    body = [row for row in rows if not _is_comment(row)] or rows
-    numeric = [row for row in body if any(is_number(cell.strip()) for cell in row.cells)]
-    widths, votes = Counter(len(row.cells) for row in body), Counter[int]()
-    # Metadata lines can outnumber a short table, so later rows count for more.
-    for rank, row in enumerate(numeric or body, 1):
-        votes[len(row.cells)] += rank
-    width = max(votes, key=lambda width: (votes[width] * widths[width], width))
-    return width, widths[width]
-
-
-def _delimiter_of(text: str) -> str:
-    def score(delimiter: str) -> tuple[bool, bool, float, float]:
-        rows = rows_of(text, delimiter, _SAMPLE_ROWS, _SAMPLE_CELLS) if delimiter in text else []
-        if not rows:
-            return False, False, 0, 0
-        width, count = _usual_width(rows)
-        cells = [cell.strip() for row in rows[-20:] for cell in row.cells[:200]]
-        # Splitting at the wrong delimiter leaves the right one inside the cells.
-        others = [other for other in ";\t|" if other != delimiter]
-        tidy = sum(not any(other in cell for other in others) for cell in cells) / len(cells)
-        numeric = sum(map(is_number, cells)) / len(cells)
-        return width > 1, count == len(rows) and numeric > 0, count / len(rows) * tidy, numeric
-
-    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best][0] else ","
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat) -> bool:
@@ -102,6 +38,8 @@ def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat
     """
     cells = [cell.strip() for cell in row.cells]
     numbers = list(filter(is_number, cells))
+    if len(numbers) < len(list(filter(None, cells))) and _are_years_above_values(cells, below):
+        return False
     values, fractions = len(numbers), sum("." in cell or "," in cell for cell in numbers)
     words = 0
     for index, cell in enumerate(cells):
@@ -116,6 +54,18 @@ def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat
     return values > 0
 
 
+def _are_years_above_values(cells: list[str], below: Sequence[Row]) -> bool:
+    """Tell whether a row's numbers are rising years, while those under them are something else."""
+    places = [index for index, cell in enumerate(cells) if is_number(cell)]
+    years = [cells[index] for index in places]
+    under = [b.cells[index].strip() for b in below[:20] for index in places if index < len(b.cells)]
+    is_rising = len(years) > 1 and all(map(_YEAR, years)) and years == sorted(set(years))
+    # Measurements near 2000 would go on with numbers of that size.
+    is_near = [cell for cell in under if re.match("[12][0-9]{3}(?![0-9])", cell)]
+    steps = {int(later) - int(year) for year, later in pairwise(years)} if is_rising else ()
+    return len(steps) == 1 and bool(under) and 2 * len(is_near) < len(under)
+
+
 def _is_title(rows: Sequence[Row], index: int, width: int, number_format: NumberFormat) -> bool:
     row, below = rows[index], rows[index + 1 : index + _MOST_TITLES]
     if not below:
@@ -125,10 +75,11 @@ def _is_title(rows: Sequence[Row], index: int, width: int, number_format: Number
     next_is_data = next_is_data and _looks_like_data(below[0], below[1:], number_format)
     if len(row.cells) != width:
         # Right above the data, a row of several names is the header, even of the wrong length.
-        return filled < 2 or not next_is_data or _is_comment(row)
-    if _is_comment(row):
+        is_apart = row.end < below[0].start and len(row.cells) < width
+        return filled < 2 or not next_is_data or is_comment(row) or is_apart
+    if is_comment(row):
         # It is the header only if no other comes between the comments and the data.
-        plain = list(islice(filterfalse(_is_comment, rows[index:]), _MOST_TITLES))
+        plain = list(islice(filterfalse(is_comment, rows[index:]), _MOST_TITLES))
         return not next_is_data or (
             bool(plain) and not _looks_like_data(plain[0], plain[1:], number_format)
         )
@@ -144,32 +95,34 @@ def _is_title(rows: Sequence[Row], index: int, width: int, number_format: Number
     return filled == 1 and len(number_format.present(below[0].cells)) > 1 and not next_is_data
 
 
-def find_layout(text: str, name: str, options: Options, expected: Collection[str]) -> Layout:
+def find_layout(
+    text: str, name: str, dialect: Dialect, options: Options, expected: Collection[str]
+) -> Layout:
     """Infer the layout. A row with one of the `expected` names is a header, even if numeric."""
-    number_format, delimiter, offset = NumberFormat.of(options), options.delimiter, 0
-    titles: list[str] = []
-    first = _LINE.match(text).group()  # type: ignore[union-attr]
-    if (declared := _SEP.fullmatch(first)) and declared[1].isascii():
-        delimiter, offset, text = delimiter or declared[1], len(first), text[len(first) :]
-        titles.append(first.strip())
-    # A long preamble of comments says nothing of the table's form.
-    table = text[_PREAMBLE.match(text).end() :] or text  # type: ignore[union-attr]
-    delimiter = delimiter or _delimiter_of(table)
-    rows = rows_of(text, delimiter, 2_000, 40_000)
+    number_format, rows = NumberFormat.of(options), _first_rows(text, dialect)
+    declaration = [rows.pop(0)] if rows and declared_delimiter(text) else []
     if not rows:
         after = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
         raise DataError(f"{name} is empty{after}")
-    table_rows = [row for row in rows if row.start >= len(text) - len(table)] or rows
-    width, _ = _usual_width(table_rows[:_SAMPLE_ROWS])
     if max(len(row.cells) for row in rows) > MOST_COLUMNS:
         raise DataError(f"{name} has more than {MOST_COLUMNS:,} columns, which is the limit")
+    table_start = len(text) - len(without_preamble(text[rows[0].start :]))
+    width, _ = usual_width(
+        ([row for row in rows if row.start >= table_start] or rows)[:_SAMPLE_ROWS]
+    )
     index = 0
     while _is_title(rows, index, width, number_format):
         if options.header is False and _looks_like_data(rows[index], [], number_format):
             break
         index += 1
+    if (
+        options.header is False
+        and is_comment(rows[index])
+        and not all(map(is_comment, rows[index:]))
+    ):
+        index += not _looks_like_data(rows[index], [], number_format)
     top, body = rows[index], rows[index + 1 :]
-    titles += [text[row.start : row.end].strip() for row in rows[:index]]
+    titles = [text[row.start : row.end].strip() for row in declaration + rows[:index]]
     if options.header is False:
         header, start, body = [""] * width, top.start, [top, *body]
     else:
@@ -181,21 +134,48 @@ def find_layout(text: str, name: str, options: Options, expected: Collection[str
                 + (" (or --delimiter ';' if there is one column with commas)" if titles else "")
             )
         header, start = _fit_header(top.cells, width, body), top.end
-        if len(body) > 1 and all(len(row.cells) == len(header) + 1 for row in body):
-            raise DataError(
-                f"{name}: every row has one more cell than the header; if the first is a row name, "
-                f"start the header with {delimiter!r}, or pass --skip-rows 1 --no-header"
-            )
+        if len(header) == width - 1 and len(body) > 1:
+            _check_row_names(name, text, [row for row in body if len(row.cells) == width])
+            header = ["", *header]
         if len(header) == 1 and not options.decimal and not options.thousands:
             _check_single_column(name, header[0].strip(), [row.cells[0].strip() for row in body])
-    sample = [row.cells for row in body if len(row.cells) == len(header)]
-    return Layout(delimiter, header, titles, offset + start, sample)
+    return Layout(
+        header, titles, start, [row.cells for row in body if len(row.cells) == len(header)]
+    )
+
+
+def _first_rows(text: str, dialect: Dialect) -> list[Row]:
+    rows = rows_of(text, dialect.separator, 2_000, 40_000)
+    for row in rows if dialect.delimiter == WHITESPACE else ():
+        if len(row.cells) > 1 and row.cells[0] == "#":  # In `# x y`, the mark is no column.
+            row.cells[:2] = [f"# {row.cells[1]}"]
+    return rows
+
+
+def _check_row_names(name: str, text: str, rows: list[Row]) -> None:
+    """Raise unless the cell that the header has no name for is a row name, as R writes them."""
+    lines = [text[row.start : row.end].strip() for row in rows]
+    if all(map(is_number, lines)):
+        raise DataError(
+            f"{name}: {brief.repr(lines[0])} may be one number or two cells; pass --delimiter ';' "
+            "if it is one number, or else give the header a name for each cell"
+        )
+    names = [row.cells[0].strip() for row in rows]
+    is_text = all(line[0] == '"' for line in lines) or not any(map(is_number, names))
+    is_count = all(one.isdecimal() and len(one) < 20 for one in names)
+    is_count = is_count and all(int(one) < int(later) for one, later in pairwise(names))
+    if len(set(names)) < len(names) or not (is_text or is_count):
+        raise DataError(
+            f"{name}: the rows have one more cell than the header, and their first cells are not "
+            "like row names; add the name that the header lacks"
+        )
+    log.info("%s: the header is one cell short, so the first column is taken for row names", name)
 
 
 def _check_single_column(name: str, heading: str, cells: list[str]) -> None:
     """Raise if the only column may really be several, as with `1 200` under the header `x y`."""
     advice_for = {
-        " ": "pass --delimiter ' ' if it is several, or --thousands ' ' if it is one",
+        " ": "pass --delimiter whitespace if it is several, or --thousands ' ' if it is one",
         ",": "take the quotes off the rows if it is several, or pass --decimal if it is one",
     }
     for separator, advice in advice_for.items():
@@ -213,6 +193,10 @@ def _fit_header(header: list[str], width: int, body: Sequence[Row]) -> list[str]
     if not any(map(str.strip, header[width:])) and len(header) >= width:
         return header[:width]
     longer = [row.cells[len(header) :] for row in body]
-    if body and all(len(extra) == 1 and not extra[0].strip() for extra in longer):
+    if (
+        body
+        and width == len(header) + 1
+        and not any("".join(extra[:1]).strip() for extra in longer)
+    ):
         return [*header, ""]
     return header

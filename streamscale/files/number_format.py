@@ -38,12 +38,13 @@ is_decorated = re.compile(
     r"[-+(]?[$€£¥₹] ?-?[0-9][0-9., ]*\)?|\([0-9][0-9., ]*\)|(?:[<>]=?|[≤≥']) ?-?[0-9][0-9.,]*"
     r"|[-+]?[0-9][0-9.,]*(?: ?[-%$€£¥₹]| ?°[CF]?| [^\W\d][^\s\d]{0,4})"
 ).fullmatch
+_UNITS = "%$€£¥₹"
 _DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])").fullmatch
 # A spreadsheet may write a date as a count of days, which only the column's name gives away.
 _DAY_COUNT = re.compile(r"[2-6][0-9]{4}([.,][0-9]+)?").fullmatch
 _NAMES_A_DATE = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|fecha)|(?-i:Date))(?![a-z])").search
 # This matches ***, -- and #DIV/0!, which stand for a number that is missing.
-_PLACEHOLDER = re.compile(r"[\W_]+|#[A-Z/0]+[!?]").fullmatch
+is_placeholder = re.compile(r"[\W_]+|#[A-Z/0]+[!?]").fullmatch
 AMBIGUOUS = rf"[-+{MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}"
 is_ambiguous = re.compile(AMBIGUOUS).fullmatch
 
@@ -53,6 +54,21 @@ def is_number(cell: str) -> bool:
     return bool(_WITH_POINT(cell) or _WITH_COMMA(cell))
 
 
+def unit_pattern(unit: str) -> str:
+    """Return a regular expression for a unit on either side. Group 1 is a sign that is to stay."""
+    space = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]?"
+    return rf"^([-+{MINUS}]?)[{unit}]{space}|{space}[{unit}]$"
+
+
+def without_unit(cell: str, unit: str) -> str:
+    return re.sub(unit_pattern(unit), r"\1", cell.strip(), count=1) if unit else cell
+
+
+def unit_of(cell: str) -> str:
+    """Return the percent or currency sign of a number, or "" if the cell is no such number."""
+    return next((one for one in _UNITS if one in cell and is_number(without_unit(cell, one))), "")
+
+
 class Kind(enum.Enum):
     NUMBER = enum.auto()
     CODE = enum.auto()  # Integers of one length are ids if a zero-padded one appears later.
@@ -60,6 +76,9 @@ class Kind(enum.Enum):
     ID = enum.auto()
     DATE = enum.auto()  # It is written as a number, such as 20240131.
     AMOUNT = enum.auto()  # Most cells are numbers with a unit or a currency, so it is text.
+    CATEGORY = enum.auto()  # The file says so, though the values may be numbers.
+    INDEX = enum.auto()  # It is the index of a pandas frame.
+    PARTITION = enum.auto()  # It names the folder that the file is in.
     UNKNOWN = enum.auto()  # So far it has at most placeholders and one word, such as "offline".
 
 
@@ -72,14 +91,20 @@ class NumberFormat:
     na: tuple[str, ...] = ()
     # If this is set, 1.395 could mean 1395 for as long as `decimal` is unknown.
     point_is_ambiguous: bool = False
+    # These two hold for one column only.
+    unit: str = ""  # Every number has this percent or currency sign, which is dropped.
+    has_booleans: bool = False  # True and false are read as 1 and 0.
 
     @classmethod
     def of(cls, options: Options) -> Self:
         for word in options.na:
-            if not is_number(word.strip()) and any(is_number(p.strip()) for p in word.split(",")):
+            value = word.rpartition("=")[2].strip()
+            if not is_number(value) and any(is_number(p.strip()) for p in value.split(",")):
                 raise SettingsError(f"--na takes one value, got {word!r}; repeat it for each")
         implied = {",": ".", ".": ","}.get(options.thousands or "")
-        return cls(options.decimal or implied, options.thousands or "", options.na)
+        return cls(
+            options.decimal or implied, options.thousands or "", options.learned_na + options.na
+        )
 
     @functools.cached_property
     def missing(self) -> frozenset[str]:
@@ -100,10 +125,19 @@ class NumberFormat:
         trimmed = (cell.strip() for cell in cells if cell)
         return [cell for cell in trimmed if cell.lower() not in self.missing]
 
+    def shared_unit(self, cells: Sequence[str | None]) -> str:
+        """Return the percent or currency sign that most of a column's numbers have, if any."""
+        if not re.search(f"[{_UNITS}]", "".join(filter(None, cells))):
+            return ""
+        units = Counter(
+            unit_of(cell) for cell in self.present(cells) if unit_of(cell) or is_number(cell)
+        )
+        return units.most_common(1)[0][0] if units else ""
+
     def kind_of(self, cells: Iterable[str | None], name: str) -> Kind:
         counts = Counter(self.present(cells))
         numbers = [cell for cell in counts if is_number(cell)]
-        words = sum(not _PLACEHOLDER(cell) for cell in counts) - len(numbers)
+        words = sum(not is_placeholder(cell) for cell in counts) - len(numbers)
         if words > 1 and 2 * sum(counts[c] for c in counts if is_decorated(c)) > counts.total():
             return Kind.NUMBER if numbers else Kind.AMOUNT
         if not numbers:

@@ -1,5 +1,6 @@
 """Converts Arrow columns to floats, and finds the cells that are not numbers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
-from streamscale.errors import brief
 from streamscale.files import number_format as syntax
 from streamscale.files.number_format import NumberFormat
-from streamscale.files.wording import with_value
+from streamscale.inputs.categories import categories_of, label_of, spellings_of
 
 Mask = NDArray[np.bool_]
 
@@ -66,11 +66,22 @@ def _parse(cells: Any, number_format: NumberFormat) -> tuple[Any, Mask]:
 
     cells = pc.utf8_trim_whitespace(cells.fill_null(""))
     missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(number_format.missing)))
+    if number_format.has_booleans:
+        cells = pc.replace_substring_regex(cells, "(?i)^true$", "1")
+        cells = pc.replace_substring_regex(cells, "(?i)^false$", "0")
+    lacks_unit = None
+    if unit := number_format.unit:
+        lacks_unit = pc.invert(pc.match_substring_regex(cells, f"[{unit}]|^[0.,]+$"))
+        cells = pc.replace_substring_regex(
+            cells, syntax.unit_pattern(unit), r"\1", max_replacements=1
+        )
     decimal = number_format.decimal or "."
     thousands = number_format.thousands + syntax.THOUSANDS_ONLY
     good = pc.match_substring_regex(cells, f"^(?:{syntax.number_pattern(decimal, thousands)})$")
     if number_format.decimal is None and number_format.point_is_ambiguous:
         good = pc.and_not(good, pc.match_substring_regex(cells, f"^(?:{syntax.AMBIGUOUS})$"))
+    if lacks_unit is not None:  # Among percentages, a bare 0.5 could be 0.5% or 50%.
+        good = pc.and_not(good, lacks_unit)
     bad = np.asarray(pc.invert(pc.or_(good, missing)))
     cells = pc.if_else(pc.and_not(good, missing), cells, None)
     if pc.any(pc.match_substring_regex(cells, f"[{thousands}{syntax.MINUS}]")).as_py():
@@ -79,44 +90,21 @@ def _parse(cells: Any, number_format: NumberFormat) -> tuple[Any, Mask]:
     return (cells if decimal == "." else pc.replace_substring(cells, decimal, ".")), bad
 
 
-def with_decimal_points(cells: Any, number_format: NumberFormat) -> Any:
-    """Return a column of categories in which 1,5 has become the 1.5 that other sources have."""
-    if number_format.decimal != "," or not is_text(cells.type):
+def with_decimal_mark(cells: Any, number_format: NumberFormat, mark: str) -> Any:
+    """Return a column of text whose numbers have this decimal mark, and no thousands separator."""
+    own = number_format.decimal or "."
+    if own == mark or not is_text(cells.type):
         return cells
     import pyarrow.compute as pc
 
     cells, thousands = cells.cast(pa.string()), number_format.thousands + syntax.THOUSANDS_ONLY
-    pattern = rf"^\s*(?:{syntax.number_pattern(',', thousands)})\s*$"
-    plain = pc.replace_substring(pc.replace_substring_regex(cells, f"[{thousands}]", ""), ",", ".")
+    pattern = rf"^\s*(?:{syntax.number_pattern(own, thousands)})\s*$"
+    plain = pc.replace_substring(pc.replace_substring_regex(cells, f"[{thousands}]", ""), own, mark)
     return pc.if_else(pc.match_substring_regex(cells, pattern), plain, cells)
 
 
-def describe_bad_cell(cell: object, number_format: NumberFormat, can_exclude: bool) -> str:
-    """Say what is wrong with a bad cell, and which flag fixes it."""
-    text = str(cell).strip()
-    shown = brief.repr(text)
-    or_exclude = ", or --exclude to leave the column alone" if can_exclude else ""
-    if syntax.is_ambiguous(text):
-        sep = "," if "," in text else "."
-        return (
-            f"{shown} reads two ways: pass --thousands '{sep}' if it means "
-            f"{text.replace(sep, '')}, or --decimal '{sep}' if it means {text.replace(',', '.')}"
-        )
-    if syntax.is_decorated(text):
-        return (
-            f"{shown} has a unit, a currency or another sign; write it as a plain number"
-            + or_exclude.replace("or ", "or pass ")
-        )
-    advice = f"pass {with_value('--na', text)} if it means missing"
-    try:
-        if np.isinf(float(text.replace(",", "."))):
-            return f"{shown} is infinite in float64; {advice}, or --skip-bad-rows"
-    except ValueError:
-        pass
-    if syntax.is_number(text):
-        return (
-            f"{shown} does not fit the decimal mark {number_format.decimal or '.'!r} of the "
-            "other numbers; set --decimal and --thousands, or pass --skip-bad-rows"
-        )
-    skip = f"{'' if can_exclude else 'or '}--skip-bad-rows to drop such rows"
-    return f"{shown} is not a number; {advice}, {skip}{or_exclude}"
+def without_words(cells: Any, words: Iterable[str]) -> Any:
+    """Return a column of categories with null in place of these words."""
+    labels = spellings_of(filter(None, map(label_of, words)))
+    is_missing = categories_of(cells).lookup(dict.fromkeys(labels, 1), 0) > 0
+    return cells.take(pa.array(np.arange(len(cells)), mask=is_missing))

@@ -2,20 +2,28 @@
 
 import contextlib
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 
-from streamscale.errors import DataError, listing
+from streamscale.errors import DataError, listing, log
 from streamscale.files.delimited import CsvFile
-from streamscale.files.input_file import InputFile, name_key
+from streamscale.files.input_file import InputFile
 from streamscale.files.jsonl import JsonLinesFile
+from streamscale.files.names import name_key
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
+from streamscale.files.paths import DataFile
 from streamscale.files.source import Source
+from streamscale.files.workbook import SheetText
 
 
 @contextlib.contextmanager
 def open_file(
-    path: str, options: Options, expected: Collection[Hashable] = ()
+    data_file: DataFile, options: Options, expected: Collection[Hashable] = ()
 ) -> Iterator[InputFile]:
-    with contextlib.closing(Source(path, options)) as source:
+    """Open a file. A row that has one of the `expected` names is taken for its header."""
+    names = {name for name in expected if isinstance(name, str)}
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(contextlib.closing(Source(data_file, options)))
         file: InputFile
         if source.format == "parquet":
             from streamscale.files.parquet import ParquetFile  # It is slow to import.
@@ -23,10 +31,16 @@ def open_file(
             file = ParquetFile(source, options)
         elif source.format == "jsonl":
             file = JsonLinesFile(source, options)
+        elif source.format == "excel":
+            decimal = NumberFormat.of(options).decimal or "."
+            options = replace(options, delimiter=",", decimal=decimal, escape_char=None)
+            sheet = stack.enter_context(contextlib.closing(SheetText(source, options)))
+            file = CsvFile(source, sheet, options, names)
         else:
-            file = CsvFile(source, options, {name for name in expected if isinstance(name, str)})
+            file = CsvFile(source, source, options, names)
+        file.add_partitions()
         yield file
-        file.finish()
+        file.bad_rows.report()
 
 
 def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool = True) -> list[int]:
@@ -40,7 +54,7 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
         exact.setdefault(file.name_of(position), []).append(position)
         normalized.setdefault(name_key(file.name_of(position)), []).append(position)
     found: dict[int, Hashable] = {}
-    positions, absent = [], []
+    positions, absent, inexact = [], [], []
     for name in names:
         matches = exact.get(str(name).strip()) or normalized.get(name_key(name), [])
         if len(matches) > 1:
@@ -57,7 +71,13 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
                 f"{file.name}: {found[matches[0]]!r} and {name!r} both match the one column "
                 f"{file.name_of(matches[0])!r}"
             )
+        elif str(name).strip() not in exact and name not in file.noted_names:
+            file.noted_names.add(name)
+            inexact.append(f"{file.name_of(matches[0])!r} for {name!r}")
         positions.append(matches[0] if matches else -1)
     if absent and required:
         raise file.missing_columns_error(absent, list(exact))
+    if inexact:
+        more = f" and {len(inexact) - 3:,} more like these" * (len(inexact) > 3)
+        log.info("%s: taking the column %s%s", file.name, ", ".join(inexact[:3]), more)
     return positions

@@ -1,15 +1,18 @@
 """The options for reading a file. Each option is also a flag of every command."""
 
 import codecs
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
 from streamscale import settings
 from streamscale.errors import SettingsError, listing
 
 FORMATS = ("csv", "jsonl", "parquet")
-_DELIMITERS = [chr(code) for code in range(1, 128) if chr(code) not in '"\r\n']
+WHITESPACE = "whitespace"  # As a delimiter, it stands for any run of spaces and tabs.
+_CHARACTERS = [chr(code) for code in range(1, 128) if chr(code) not in '"\r\n']
+
+_Missing = Sequence[str | float] | str | float
 
 
 class Reading(TypedDict, total=False):
@@ -19,13 +22,16 @@ class Reading(TypedDict, total=False):
     decimal: str | None
     thousands: str | None
     encoding: str | None
-    na: Sequence[str | float] | str | float
+    na: _Missing | Mapping[str, _Missing]
     skip_rows: int
     skip_footer: int
     header: bool | None
     no_header: bool
     skip_bad_rows: bool
     format: str | None
+    comment: str | None
+    escape_char: str | None
+    sheet: str | None
 
 
 @dataclass(frozen=True)
@@ -40,25 +46,46 @@ class Options:
     header: bool | None = None
     skip_bad_rows: bool = False
     format: str | None = None
+    comment: str | None = None
+    escape_char: str | None = None
+    sheet: str | None = None
+    # These two are no flags. They say how the files were read that a scaler has learned.
+    learned_na: tuple[str, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.
 
     @classmethod
     def of(cls, reading: Reading) -> Self:
         given: dict[str, Any] = dict(reading)
         if given.pop("no_header", False):
             given["header"] = False
-        if unknown := given.keys() - {field.name for field in fields(cls)}:
+        if unknown := given.keys() - Reading.__annotations__.keys():
             raise SettingsError(f"unknown argument {listing(sorted(unknown))}")
         given = {name: value for name, value in given.items() if value is not None}
         na = given.get("na", ())
-        given["na"] = tuple(map(str, [na] if isinstance(na, str | int | float) else na))
+        if isinstance(na, Mapping):
+            na = [f"{name}={word}" for name, words in na.items() for word in _words(words)]
+        given["na"] = _words(na)
         if given.get("delimiter") in ("tab", r"\t"):
             given["delimiter"] = "\t"
         return cls(**given)
 
     def __post_init__(self) -> None:
         given = self.delimiter
-        if given is not None and given not in _DELIMITERS:
-            raise SettingsError(f"--delimiter must be one ASCII character or 'tab', got {given!r}")
+        if given not in (None, WHITESPACE, *_CHARACTERS):
+            raise SettingsError(
+                f"--delimiter must be one ASCII character, 'tab' or 'whitespace', got {given!r}"
+            )
+        if self.escape_char not in (None, *_CHARACTERS) or (given and given == self.escape_char):
+            raise SettingsError(
+                "--escape-char must be one ASCII character other than the quote and the "
+                f"delimiter, got {self.escape_char!r}"
+            )
+        if self.comment is not None and not _is_comment_mark(self.comment):
+            raise SettingsError(
+                f"--comment must be what comments start with, such as '#', got {self.comment!r}"
+            )
+        if not isinstance(self.sheet, str | None):
+            raise SettingsError(f"--sheet must be the name of a sheet, got {self.sheet!r}")
         if self.decimal is not None:
             settings.choice("--decimal", self.decimal, (".", ","))
         if self.thousands is not None:
@@ -73,3 +100,11 @@ class Options:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, UnicodeError):
             raise SettingsError(f"--encoding {self.encoding!r} is not a text encoding") from None
+
+
+def _words(na: Any) -> tuple[str, ...]:
+    return tuple(map(str, [na] if isinstance(na, str | int | float) else na))
+
+
+def _is_comment_mark(mark: object) -> bool:
+    return isinstance(mark, str) and mark.isprintable() and mark[:1] not in '" '

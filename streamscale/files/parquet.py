@@ -1,20 +1,24 @@
 """Reads Parquet, where the schema gives the type of each column."""
 
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale.errors import DataError, log
-from streamscale.files.input_file import Batch, InputFile
-from streamscale.files.number_format import Kind, NumberFormat
-from streamscale.files.numbers import is_numeric
+from streamscale.files.batch import Batch
+from streamscale.files.input_file import InputFile
+from streamscale.files.number_format import Kind
+from streamscale.files.numbers import is_numeric, is_text
 from streamscale.files.options import Options
 from streamscale.files.source import Source
+from streamscale.inputs.pandas_metadata import categorical_columns, index_columns
 
-_BATCH_VALUES = 1 << 20
+_BATCH_BYTES = 8 << 20
+_SAMPLE_ROWS = 64
+_MOST_STEP_ROWS = 4096
 
 
 class ParquetFile(InputFile):
@@ -24,23 +28,32 @@ class ParquetFile(InputFile):
             raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
         try:
             self._file = pq.ParquetFile(source.file, buffer_size=1 << 16, pre_buffer=False)
+            self.schema = self._file.schema_arrow
         except (OSError, pa.ArrowException) as error:
             raise DataError(f"{self.name} is damaged, cut off or not Parquet: {error}") from None
-        self.schema = self._file.schema_arrow
-        self.header, self.number_format = self.schema.names, NumberFormat.of(options)
+        self.header, self._index = self.schema.names, set(index_columns(self.schema))
+        self._categorical = set(categorical_columns(self.schema))
         self._done, self._size = 0, source.file.seek(0, 2)
         if options.skip_rows or options.skip_footer:
             log.warning("%s: --skip-rows and --skip-footer do not apply to Parquet", self.name)
 
-    def kind_of(self, position: int) -> Kind:
-        if self.header[position].startswith("__index_level_"):  # pandas wrote its index here.
-            return Kind.ID
-        kind = self.type_of(position)
+    def _kind_of(self, position: int) -> Kind:
+        name, kind = self.header[position], self.type_of(position)
+        if name in self._index:
+            return Kind.INDEX
         if kind == pa.null():  # Another file may have numbers there.
             return Kind.UNKNOWN
-        if pa.types.is_integer(kind) and self.header[position] in self._long_integers:
+        if name in self._categorical:  # Parquet stores categories that are numbers as numbers.
+            return Kind.CATEGORY
+        if pa.types.is_integer(kind) and name in self._long_integers:
             return Kind.ID
         return Kind.NUMBER if is_numeric(kind) else Kind.TEXT
+
+    def _sample_of(self, position: int) -> Sequence[str | None]:
+        if not is_text(self.type_of(position)):
+            return ()
+        first = next(self._read([position], _SAMPLE_ROWS), None)
+        return () if first is None else first[position].to_pylist()
 
     @functools.cached_property
     def _long_integers(self) -> set[str]:
@@ -58,7 +71,7 @@ class ParquetFile(InputFile):
         }
 
     def type_of(self, position: int) -> Any:
-        return self.schema.field(position).type
+        return pa.string() if position in self.partitions else self.schema.field(position).type
 
     def position(self) -> int:
         return int(self._size * self._done // max(self._file.metadata.num_rows, 1))
@@ -66,27 +79,60 @@ class ParquetFile(InputFile):
     def _place(self, first_row: int, row: int) -> str:
         return f"{self.name}, row {first_row + row + 1}"
 
-    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        wanted = sorted({*as_numbers, *as_cells})
-        # Columns are asked for by name, where a dot would mean a nested field.
-        by_name = len(set(self.header)) == len(self.header) and "." not in "".join(self.header)
-        wanted = wanted if by_name else list(range(len(self.header)))
-        parts = self._file.iter_batches(
-            max(_BATCH_VALUES // len(wanted), 64),
-            columns=[self.header[position] for position in wanted] if by_name else None,
-            use_threads=False,
-        )
-        while True:
-            try:
-                part = next(parts, None)
-            except (OSError, pa.ArrowException) as error:
-                place = self._place(self._done, 0)
-                raise DataError(f"{place} or later: the file is damaged: {error}") from None
-            if part is None:
-                return
-            columns = dict(zip(wanted, part.columns, strict=True))
-            values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, len(part))
-            place_of = functools.partial(self._place, self._done)
-            self._done += len(part)
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+        for columns in self._bounded(sorted({*as_numbers, *as_cells})):
+            n_rows = len(next(iter(columns.values())))
+            values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
+            place = functools.partial(self._place, self._done)
+            self._done += n_rows
             cells = {position: columns[position] for position in as_cells}
-            yield self.without_bad_cells(Batch(values, cells, place_of, bad_cells=bad_cells))
+            is_last = self._done == self._file.metadata.num_rows
+            yield Batch(values, cells, place, None, bad_cells, is_last)
+
+    def _bounded(self, positions: list[int]) -> Iterator[dict[int, Any]]:
+        """Yield the columns in batches of about `_BATCH_BYTES`."""
+        most_rows = max(_BATCH_BYTES // (8 * len(positions)), 64)
+        if all(pa.types.is_primitive(self.type_of(position)) for position in positions):
+            yield from self._read(positions, most_rows)
+            return
+        # Only reading tells the size of text, since the file stores a repeated one just once.
+        waiting, size, n_rows = [], 0, 0
+        for columns in self._read(positions, min(self._rows_a_step(positions), most_rows)):
+            waiting.append(columns)
+            size += _size_of(columns)
+            n_rows += len(columns[positions[0]])
+            if size >= _BATCH_BYTES or n_rows >= most_rows:
+                yield _joined(waiting)
+                waiting, size, n_rows = [], 0, 0
+        if waiting:
+            yield _joined(waiting)
+
+    def _rows_a_step(self, positions: list[int]) -> int:
+        """Return how many rows surely fit a batch, by the first rows and by the stored sizes."""
+        metadata, first = self._file.metadata, next(self._read(positions, 4), {})
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
+        return int(max(1, min(_MOST_STEP_ROWS, _BATCH_BYTES / max(1, _size_of(first) / 4, *sizes))))
+
+    def _read(self, positions: list[int], n_rows: int) -> Iterator[dict[int, Any]]:
+        stored = self.schema.names
+        # Columns are asked for by name, where a dot would mean a nested field.
+        by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
+        names = [stored[position] for position in positions] if by_name else None
+        try:
+            for part in self._file.iter_batches(n_rows, columns=names, use_threads=False):
+                columns = part.columns if by_name else map(part.column, positions)
+                yield dict(zip(positions, columns, strict=True))
+        except (OSError, pa.ArrowException) as error:
+            place = self._place(self._done, 0)
+            raise DataError(f"{place} or later: the file is damaged: {error}") from None
+
+
+def _size_of(columns: dict[int, Any]) -> int:
+    return sum(column.get_total_buffer_size() for column in columns.values())
+
+
+def _joined(parts: list[dict[int, Any]]) -> dict[int, Any]:
+    if len(parts) == 1:
+        return parts[0]
+    return {position: pa.concat_arrays([part[position] for part in parts]) for position in parts[0]}

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy import uint64
 
 from streamscale.arrays import Floats, Records
+from streamscale.files.batch import Batch
 from streamscale.files.digits import read_number, read_short
-from streamscale.files.input_file import Batch
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.numbers import drop_sentinels
 from streamscale.files.records import closing_quote
@@ -74,7 +74,7 @@ class PlainReader:
             return None
         values = np.ascontiguousarray(values[:, :n_rows])
         drop_sentinels(values, number_format)
-        return Batch(values, dict(zip(self.as_cells, columns, strict=True)), str)
+        return Batch(values, dict(zip(self.as_cells, columns, strict=True)))
 
 
 def _cells(data: Any, spans: Records) -> Any:

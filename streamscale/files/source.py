@@ -1,70 +1,31 @@
-"""Opens a path or standard input as a stream of UTF-8 bytes, decompressed if need be."""
+"""Opens a file or standard input as a stream of UTF-8 bytes, unpacked if need be."""
 
 import codecs
-import contextlib
-import glob
 import io
+import lzma
 import os
-import stat
 import sys
-from collections.abc import Iterable
-from pathlib import PurePath
-from typing import Any, cast
+import zipfile
+import zlib
+from contextlib import ExitStack, suppress
+from typing import Any, Protocol
 
 import pyarrow as pa
 
-from streamscale.errors import DataError, FileError, MissingFileError, SettingsError, file_error
+from streamscale.errors import DataError, StreamscaleError, file_error, listing
+from streamscale.files import formats
+from streamscale.files.folders import is_marker
 from streamscale.files.options import Options
-from streamscale.storage import PathLike
+from streamscale.files.paths import DataFile
 
-Paths = PathLike | Iterable[PathLike]
-
-_COMPRESSION_BY_SUFFIX = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
-_COMPRESSION_BY_START = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-_FORMAT_BY_SUFFIX = {
-    **dict.fromkeys([".csv", ".tsv"], "csv"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-}
+_READ_ERRORS = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 
 
-def expand(data: Paths) -> list[str]:
-    """Return the paths, with each glob pattern replaced by its matches in sorted order."""
-    paths: list[str] = []
-    for given in [data] if isinstance(data, str | os.PathLike) else data:
-        if not isinstance(given, str | os.PathLike):
-            raise SettingsError(f"the data must be paths, got a {type(data).__name__}")
-        path = os.fspath(given)
-        if path != "-" and os.path.isdir(path):
-            raise FileError(f"cannot read {path}: it is a folder; name its files, or a glob")
-        if path == "-" or os.path.exists(path):
-            paths.append(path)
-        elif matches := sorted(glob.glob(path, recursive=True)):
-            paths += matches
-        else:
-            raise MissingFileError(f"cannot read {path}: no such file")
-    if not paths or paths.count("-") > 1:
-        raise SettingsError("give at least one file, and standard input at most once")
-    return paths
+class Text(Protocol):
+    name: str
 
-
-def format_and_compression(path: PathLike) -> tuple[str | None, str | None]:
-    """Return the format and the compression that a file's suffixes name, or None for each."""
-    name = PurePath(os.fspath(path).lower())
-    compression = _COMPRESSION_BY_SUFFIX.get(name.suffix)
-    suffix = PurePath(name.stem).suffix if compression else name.suffix
-    return _FORMAT_BY_SUFFIX.get(suffix), compression
-
-
-def size_of(path: str) -> int | None:
-    status = None if path == "-" else os.stat(path)
-    return status.st_size if status and stat.S_ISREG(status.st_mode) else None
-
-
-def total_size(paths: Iterable[str]) -> int | None:
-    """Return the size of all the files in bytes, or None if one of them is a pipe."""
-    sizes = [size_of(path) for path in paths]
-    return None if None in sizes else sum(size or 0 for size in sizes)
+    def read(self, size: int) -> bytes:
+        """Return about `size` bytes of UTF-8, and none only at the end."""
 
 
 class _Pipe(io.RawIOBase):
@@ -83,36 +44,71 @@ class _Pipe(io.RawIOBase):
 
 
 class Source:
-    def __init__(self, path: str, options: Options) -> None:
-        self.name = "standard input" if path == "-" else path
-        self._is_owned = path != "-"
+    """`format` is "csv", "jsonl", "parquet" or "excel". `file` has the bytes as they are stored."""
+
+    def __init__(self, data_file: DataFile, options: Options) -> None:
+        self.data_file, self.name = data_file, str(data_file)
+        self.compression: str | None = None
+        self._encoding, self._bytes_read, self._opened = options.encoding, 0, ExitStack()
         try:
-            self.file: Any = open(path, "rb") if self._is_owned else sys.stdin.buffer  # noqa: SIM115
-            self._stream: Any = (
-                self.file if self.file.seekable() else io.BufferedReader(_Pipe(self.file))
-            )
-            start = cast(io.BufferedReader, self._stream).peek(8)
-        except OSError as error:
-            raise file_error("read", self.name, error) from None
-        found = [kind for magic, kind in _COMPRESSION_BY_START.items() if start.startswith(magic)]
-        self.compression = found[0] if found else None
-        # The fifth byte starts Parquet's first record, and tells it from a column named PAR1.
-        by_start = "parquet" if start.startswith(b"PAR1\x15") else None
-        self.format = options.format or by_start or format_and_compression(path)[0] or "csv"
-        if self.compression:
-            self._stream = pa.CompressedInputStream(pa.PythonFile(self._stream, "r"), found[0])
-        self._encoding = options.encoding
+            self._open(options)
+        except BaseException as error:
+            with self._opened:
+                if isinstance(error, _READ_ERRORS) and not isinstance(error, StreamscaleError):
+                    raise self._failure(error) from None
+                raise
+
+    def _open(self, options: Options) -> None:
+        path, copy, own = self.data_file.path, self.data_file.copy, self._opened.enter_context
+        if copy is not None:
+            os.lseek(copy, 0, os.SEEK_SET)
+            self.file: Any = own(open(copy, "rb", closefd=False))  # noqa: SIM115
+        else:
+            self.file = sys.stdin.buffer if path == "-" else own(open(path, "rb"))  # noqa: SIM115
+        stream = self.file if self.file.seekable() else io.BufferedReader(_Pipe(self.file))
+        self.compression = formats.compression_of(stream.peek(formats.SIGNATURE_BYTES))
+        name = self.data_file.given
+        if self.compression == "zip":
+            if (member := self._table_in_zip()) is None:
+                self.format, self.compression, self._stream = "excel", None, stream
+                self.file.seek(0)
+                return
+            name, stream = member.name, own(io.BufferedReader(own(member)))
+        elif self.compression:
+            stream = own(io.BufferedReader(_unpacked(stream, self.compression)))
+        start = stream.peek(formats.SIGNATURE_BYTES)
+        by_name = formats.format_and_compression(name)[0]
+        by_start = "parquet" if formats.is_parquet(start) else None
+        # Many programs export plain text under a workbook's name.
+        self.format = options.format or by_start or (by_name != "excel" and by_name) or "csv"
+        if foreign := formats.foreign_format(start):
+            raise DataError(f"{self.name} is {foreign}")
+        if self.compression and formats.compression_of(start):
+            raise DataError(f"{self.name} holds a workbook or another archive; unpack it first")
         if options.encoding and codecs.lookup(options.encoding).name != "utf-8":
-            self._stream = io.TextIOWrapper(self._stream, options.encoding, newline="")
-        self._bytes_read = 0
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            self.close()
-            raise DataError(f"{self.name} is a workbook or a zip archive; save the table as CSV")
-        if start.startswith((b"\xfd7zXZ", b"BZh91AY")):
-            self.close()
+            stream = io.TextIOWrapper(stream, options.encoding, newline="")
+        self._stream = stream
+
+    def _table_in_zip(self) -> Any:
+        """Return the archive's only file, opened, or None if the archive is a workbook."""
+        if not self.file.seekable():
+            raise DataError(f"{self.name}: a workbook or a zip archive must be a file, not a pipe")
+        archive = self._opened.enter_context(zipfile.ZipFile(self.file))
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        if "xl/workbook.xml" in names:
+            return None
+        if "xl/workbook.bin" in names or {"mimetype", "content.xml"} <= set(names):
+            raise DataError(f"{self.name} is an .xlsb or .ods workbook; save it as .xlsx or as CSV")
+        names = [name for name in names if not is_marker(os.path.basename(name))]
+        if len(names) != 1:
             raise DataError(
-                f"{self.name} is an xz or bzip2 archive; unpack it, or use gzip or zstd"
+                f"{self.name} is a zip archive of {listing(names) or 'nothing'}, but only one of "
+                "a single table is read; unpack it, and name the files or the folder"
             )
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:  # It has a password, or a method that Python lacks.
+            raise DataError(f"{self.name}: {error}; unpack it first") from None
 
     def read(self, size: int) -> bytes:
         try:
@@ -122,22 +118,32 @@ class Source:
                 f"{self.name} is not {self._encoding} text ({getattr(error, 'reason', error)}); "
                 "name the right one with --encoding"
             ) from None
-        except (OSError, pa.ArrowException) as error:
-            if self.compression:
-                raise DataError(
-                    f"{self.name}: the {self.compression} archive is damaged or cut off, "
-                    f"at or before byte {self.position():,} ({error})"
-                ) from None
-            raise file_error("read", self.name, error) from None
+        except _READ_ERRORS as error:
+            raise self._failure(error) from None
+        if not data and self.compression == "xz" and self.file.read(1).strip(b"\0"):
+            raise self._failure("unreadable bytes follow")  # Python would pass over them.
         self._bytes_read += len(data)
         return data.encode() if isinstance(data, str) else data
+
+    def _failure(self, error: Any) -> StreamscaleError:
+        if not self.compression:
+            return file_error("read", self.name, error)
+        place = "" if self.file.closed else f", at or before byte {self.position():,}"
+        return DataError(
+            f"{self.name}: the {self.compression} archive is damaged or cut off{place} ({error})"
+        )
 
     def position(self) -> int:
         """Return how far into the stored file reading has come."""
         return int(self.file.tell()) if self.file.seekable() else self._bytes_read
 
     def close(self) -> None:
-        if self._is_owned:
-            with contextlib.suppress(OSError):
-                self._stream.close()
-            self.file.close()
+        with suppress(OSError):
+            self._opened.close()
+
+
+def _unpacked(stream: Any, compression: str) -> Any:
+    if compression == "xz":
+        return lzma.open(stream)
+    codec = "bz2" if compression == "bzip2" else compression
+    return pa.CompressedInputStream(pa.PythonFile(stream, "r"), codec)

@@ -1,6 +1,5 @@
 """Data frames: pandas directly, as it can lend all its columns at once; others by narwhals."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +12,12 @@ from streamscale.inputs.block import Block, Chunk, Names, Piece
 from streamscale.inputs.categories import OTHER, label_of
 from streamscale.inputs.numbers import as_floats
 from streamscale.inputs.outputs import Column
+from streamscale.inputs.pandas_metadata import index_columns, mended_metadata
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
 # Beside other types, these would change the float type of a column.
 _NARROW = (np.dtype(np.float32), np.dtype(np.float16))
-_NUMPY_TYPES = {"double": "float64", "float": "float32", "int64": "int64", "bool": "bool"}
 
 
 def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
@@ -132,7 +131,8 @@ class NarwhalsChunk(Chunk):
             raise DataError("the frame is lazy; collect it, whole or in batches, first")
         self._frame = frame
         # Arrow and Parquet keep a pandas index in such a column, which is no feature.
-        self.names = [name for name in frame.columns if "__index_level_" not in str(name)]
+        index = index_columns(native.schema) if frame.implementation.is_pyarrow() else ()
+        self.names = [n for n in frame.columns if "__index_level_" not in str(n) and n not in index]
         self.n_rows, self.width = len(frame), len(self.names)
 
     def numbers(self, positions: list[int] | None) -> Block:
@@ -183,8 +183,8 @@ class NarwhalsChunk(Chunk):
 
     def _native(self, frame: Any, changed: Names) -> Any:
         result = frame.to_native()
-        if frame.implementation.is_pyarrow():
-            result = _retyped_for_pandas(result, set(changed))
+        if frame.implementation.is_pyarrow() and result.schema.metadata:
+            result = result.replace_schema_metadata(mended_metadata(result.schema, set(changed)))
         if self._is_batch:
             import pyarrow as pa
 
@@ -196,15 +196,3 @@ class NarwhalsChunk(Chunk):
 def _of_one_type(categories: list[Any]) -> list[Any]:
     """A column of these frames cannot hold "(other)" beside numbers, so then all become text."""
     return list(map(label_of, categories)) if OTHER in categories else categories
-
-
-def _retyped_for_pandas(table: Any, names: set[Any]) -> Any:
-    """Mend the note of pandas' types, by which `to_pandas` would cast scaled columns back."""
-    note = table.schema.pandas_metadata
-    if note is None:
-        return table
-    for column in note["columns"]:
-        if (name := column.get("field_name")) in names:
-            kind = _NUMPY_TYPES.get(str(table.schema.field(name).type), "object")
-            column.update(pandas_type=kind, numpy_type=kind, metadata=None)
-    return table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(note)})

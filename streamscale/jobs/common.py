@@ -1,12 +1,16 @@
 """What the jobs share: how they take their arguments."""
 
 import contextlib
+import logging
 import os
-from collections.abc import Hashable, Iterable, Sequence
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
-from streamscale.estimator import is_fitted
+from streamscale.errors import DataError, FileError, MissingFileError, SettingsError, listing, log
+from streamscale.estimator import is_fitted, settings_of
+from streamscale.files.choice import ColumnChoice
 from streamscale.saving import load
 from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
@@ -32,6 +36,38 @@ def scaler_of(given: Any) -> Transformer:
     return scaler
 
 
+def choice_for(
+    scaler: Transformer,
+    columns: Columns,
+    exclude: Columns,
+    target: str | None = None,
+    weight: str | None = None,
+) -> ColumnChoice:
+    """Return the choice of features that the arguments, or else the scaler, call for."""
+    own, chosen = schema_of(scaler), names_of(columns)
+    left_out = names_of(exclude) or ()
+    if not own.is_open and not own.named_features:  # It has learned rows, but no feature yet.
+        own = settings_of(scaler).schema
+    if (not own.is_open or own.among) and (chosen is not None or left_out):
+        raise SettingsError(
+            "the scaler has its columns already, so --columns and --exclude do not apply"
+        )
+    if chosen is not None and left_out:
+        raise SettingsError("give --columns or --exclude, not both")
+    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
+        raise SettingsError("--columns must name at least one column, and each only once")
+    if both := [name for name in left_out if name in own.named_features]:
+        raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+    if target in own.verbatim:
+        raise SettingsError(f"{target!r} is the target, so it cannot be a feature or a key")
+    if weight in own.verbatim:
+        raise SettingsError(f"{weight!r} is the weight, so it cannot be a feature or a key")
+    narrowed, passthrough = own.narrowed(chosen or own.among), own.passthrough + left_out
+    schema = replace(narrowed, passthrough=passthrough, target=target, weight=weight)
+    # Names from the command line take the file's spelling, and a scaler's keep their own.
+    return ColumnChoice(schema, is_new=not is_fitted(scaler), keeps_names=columns is None)
+
+
 def name_columns(scaler: Transformer) -> None:
     """Set a scaler's `columns` to those that it learned, so that a file's others pass through."""
     if not (schema := schema_of(scaler)).by_position:
@@ -50,7 +86,7 @@ def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
     """Fail before the work, not after it."""
     if output is None:
         return
-    if output != "-" and os.path.isdir(output):
+    if output != "-" and (os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep))):
         raise FileError(f"cannot write {output}: it is a folder")
     if not os.path.isdir(os.path.dirname(os.path.realpath(output))) and not os.path.exists(output):
         raise MissingFileError(f"cannot write {output}: its folder does not exist")
@@ -60,5 +96,22 @@ def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
         if not isinstance(path, str | os.PathLike):
             continue
         with contextlib.suppress(OSError):
-            if os.path.samestat(os.stat(0 if path == "-" else path), os.stat(target)):
+            if os.path.samestat(os.stat(0 if os.fspath(path) == "-" else path), os.stat(target)):
                 raise SettingsError(f"{name} is also an input; choose another path")
+
+
+@contextlib.contextmanager
+def without_repeated_notes() -> Iterator[None]:
+    """Give each note once, though the files are read more than once."""
+    thread, given = threading.get_ident(), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(given)
+        given.add(record.getMessage())
+        return len(given) > count or record.thread != thread
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

@@ -7,12 +7,14 @@ import numpy as np
 from streamscale import storage
 from streamscale.drift.base import Comparison, Thresholds
 from streamscale.errors import DataError
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
+from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.files.source import Paths, expand
 from streamscale.inputs.overview import Overview
 from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
+from streamscale.jobs.remembering import as_learned
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import comparison_of, learned_by, mapping_of
 
@@ -22,17 +24,18 @@ def drift_file(
 ) -> tuple[Overview, Comparison]:
     """Return the rows of the transformer's `drift`, with the worst first, and their source."""
     paths, comparison = expand(data), comparison_of(scaler)
-    if len(paths) == 1 and storage.is_saved(paths[0]):
-        comparison.add_learned(learned_by(common.scaler_of(paths[0])))
+    if len(paths) == 1 and storage.is_saved(paths[0].path):
+        comparison.add_learned(learned_by(common.scaler_of(paths[0].given)))
     else:
-        reader = Reader(paths, Options.of(reading), mapping_of(scaler).needs)
+        options = as_learned(Options.of(reading), scaler)
+        reader = Reader(paths, options, ColumnChoice(mapping_of(scaler).needs))
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:
                 with part.locating_errors():
                     comparison.add(chunk := part.chunk)
                     tap.offer([chunk])
         if reader.is_empty:
-            raise DataError(f"{', '.join(paths)}: there are no rows to compare")
+            raise DataError(f"{named(paths)}: there are no rows to compare")
     table = comparison.result(limits)
     # Severity levels off once every value is out of range, so the shift breaks ties.
     keys = [-abs(table.fields[key]) for key in ("shift", "severity") if key in table.fields]

@@ -6,14 +6,16 @@ from typing import Unpack, cast
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import fitted_state
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
+from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.files.source import Paths, expand
 from streamscale.inputs.block import Chunk
 from streamscale.jobs import tap
 from streamscale.jobs.labels import LabelColumn
 from streamscale.jobs.predict import model_of
 from streamscale.jobs.progress import tracked
+from streamscale.jobs.remembering import as_learned
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.classification import ClassificationMeter
@@ -42,7 +44,8 @@ def evaluate_file(
     paths, options, trained = expand(data), Options.of(reading), model_of(model)
     name = target_of(trained, target)
     scorer, column = Scorer(trained), column_for(trained, name)
-    reader = Reader(paths, options, replace(needs_of(trained), target=name))
+    choice = ColumnChoice(replace(needs_of(trained), target=name))
+    reader = Reader(paths, as_learned(options, trained), choice)
     unseen = UnseenCategories(trained)
     with tracked(reader, "Evaluating", progress) as parts:
         for part in parts:
@@ -51,7 +54,7 @@ def evaluate_file(
             with part.locating_errors():
                 scorer.add(trained, part.chunk, truth)
     if not scorer.n_rows:
-        raise DataError(f"{', '.join(paths)}: there are no rows to evaluate on")
+        raise DataError(f"{named(paths)}: there are no rows to evaluate on")
     column.report(scorer.n_unknown, scorer.n_rows)
     return scorer.result()
 

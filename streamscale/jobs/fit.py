@@ -1,19 +1,28 @@
 """A scaler from files, in one pass."""
 
+import contextlib
 import copy
-from dataclasses import replace
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Unpack
 
-from streamscale.errors import DataError, SettingsError, listing
-from streamscale.estimator import settings_of
+from streamscale import locks, storage
+from streamscale.errors import DataError, SettingsError, log
+from streamscale.estimator import describe, is_fitted, settings_of
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
+from streamscale.files.paths import DataFile, Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.files.source import Paths, expand
-from streamscale.jobs import common, tap
-from streamscale.jobs.progress import tracked
+from streamscale.files.wording import counted, with_value
+from streamscale.jobs import common
+from streamscale.jobs.ledger import Ledger, refuse_pipes
+from streamscale.jobs.remembering import as_learned, origin_of, remember
+from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
-from streamscale.storage import PathLike
+from streamscale.storage import Document, PathLike
 from streamscale.transformers.base import Transformer
+from streamscale.transformers.merging import are_alike
 from streamscale.transformers.state import schema_of
 
 
@@ -25,6 +34,7 @@ def fit_file(
     columns: common.Columns = None,
     exclude: common.Columns = None,
     freeze: bool = False,
+    incremental: bool = False,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> Transformer:
@@ -33,83 +43,136 @@ def fit_file(
     Learning goes on from a copy of `scaler`, a `StandardScaler` by default. The features are
     `columns`, or those that the scaler has, or else the columns not in `exclude` that suit it:
     the numeric ones for a scaler, the text for an encoder, and both for a `Preprocessor`.
+
+    With `incremental`, it goes on from `output` if that exists, and skips the files that it has
+    already learned.
     """
-    paths = expand(data)
-    learner, reader = prepared(paths, scaler, output, columns, exclude, **reading)
-    with tracked(reader, "Fitting", progress) as parts:
-        for part in parts:
-            with part.locating_errors():
-                learner.partial_fit(chunk := part.chunk)
-                tap.offer([chunk])
-    return finished(learner, reader, paths, freeze, output)
+    files = expand(data)
+    fit = Fit(Options.of(reading), output, columns, exclude, freeze, incremental, progress)
+    with fit.running(files, scaler) as fitted:
+        return fitted
 
 
-def prepared(
-    paths: list[str],
-    scaler: Transformer | PathLike | None,
-    output: PathLike | None,
-    columns: common.Columns = None,
-    exclude: common.Columns = None,
-    **reading: Unpack[Reading],
-) -> tuple[Transformer, Reader]:
-    """Check the arguments of a fit, and return the scaler that is to learn and its reader."""
-    options = Options.of(reading)
-    common.check_output(output, paths)
-    learner = StandardScaler() if scaler is None else copy.deepcopy(common.scaler_of(scaler))
-    if learner.frozen:
-        raise DataError(
-            "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
-        )
-    reader = reader_for(learner, paths, options, columns, exclude)
-    learner.columns = None
-    return learner, reader
+@dataclass(frozen=True)
+class Fit:
+    """The arguments of a fit, as `fit_file` and the commands have them."""
 
+    options: Options
+    output: PathLike | None = None
+    columns: common.Columns = None
+    exclude: common.Columns = None
+    freeze: bool = False
+    incremental: bool = False
+    progress: bool = True
+    unfreeze: bool = False
+    workers: Workers = field(default_factory=Workers)
 
-def finished(
-    learner: Transformer, reader: Reader, paths: list[str], freeze: bool, output: PathLike | None
-) -> Transformer:
-    """Say what a scaler has read, name its columns in its settings, and save it."""
-    if reader.is_empty:
-        raise DataError(f"{', '.join(paths)}: there are no rows to learn from")
-    verb = "Preparing" if schema_of(learner).categorical else "Scaling"
-    reader.report(verb, "Passing through", common.used_by(learner))
-    common.name_columns(learner)
-    if freeze:
-        learner.freeze()
-    if output is not None:
-        learner.save(output)
-    return learner
+    @contextlib.contextmanager
+    def running(
+        self, files: Sequence[DataFile], scaler: Transformer | PathLike | None
+    ) -> Iterator[Transformer]:
+        """Learn the files and yield the scaler, which is saved only if the block ends well."""
+        common.check_output(self.output, files)
+        # A saved scaler is loaded under the lock, or else another run's rows could be lost.
+        with locks.exclusive(self.output):
+            learner = self._start(None if scaler is None else common.scaler_of(scaler))
+            ledger = self._ledger_of(learner, files)
+            choice = self._new_choice(learner) if ledger is None else ledger.choice
+            new = files if ledger is None else self._unlearned(ledger, files)
+            reader = Reader(new, as_learned(self.options, learner), choice)
+            if new:
+                learner = self._learn(learner, reader)
+            if ledger is not None:
+                ledger.check_unchanged([file for file in new if not file.is_pipe])
+            remember(learner, reader, None if ledger is None else ledger.export())
+            yield learner.freeze() if self.freeze else learner
+            if self.output is not None:
+                learner.save(self.output)
+                storage.remove_drafts([self.output])
 
+    def _start(self, given: Transformer | None) -> Transformer:
+        """Return a copy of the scaler to go on from."""
+        if not self.incremental:
+            return StandardScaler() if given is None else copy.deepcopy(given)
+        if self.output is None or self.output == "-":
+            raise SettingsError("--incremental needs a file in which to save the scaler")
+        if not os.path.exists(self.output):
+            return StandardScaler() if given is None else copy.deepcopy(given)
+        if not isinstance(saved := common.loaded(self.output), Transformer):
+            raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")
+        if (ledger := origin_of(saved).ledger) is None:
+            if given is not None and is_fitted(given):  # With --update, all files count as new.
+                return copy.deepcopy(given)
+            raise SettingsError(
+                f"{self.output} was not made with --incremental, so it does not know which files "
+                f"it has learned; delete it to learn all files afresh, or name only new files "
+                f"and add {with_value('--update', str(self.output))}"
+            )
+        if given is not None and not are_alike(given, saved):
+            raise SettingsError(
+                f"{self.output} is a {describe(saved)}, not a {describe(given)}; leave out the "
+                "method and its settings, or delete the file to learn all files afresh"
+            )
+        self._check_flags(ledger, given)
+        return saved
 
-def reader_for(
-    scaler: Transformer,
-    paths: list[str],
-    options: Options,
-    columns: common.Columns,
-    exclude: common.Columns,
-    target: str | None = None,
-    weight: str | None = None,
-) -> Reader:
-    """Return a reader of the features that the arguments, or else the scaler, call for."""
-    own, chosen = schema_of(scaler), common.names_of(columns)
-    left_out = common.names_of(exclude) or ()
-    if not own.is_open and not own.named_features:  # It has learned rows, but no feature yet.
-        own = settings_of(scaler).schema
-    if (not own.is_open or own.among) and (chosen is not None or left_out):
-        raise SettingsError(
-            "the scaler has its columns already, so --columns and --exclude do not apply"
-        )
-    if chosen is not None and left_out:
-        raise SettingsError("give --columns or --exclude, not both")
-    if chosen is not None and (not chosen or len(set(chosen)) < len(chosen)):
-        raise SettingsError("--columns must name at least one column, and each only once")
-    if both := [name for name in left_out if name in own.named_features]:
-        raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
-    if target in own.verbatim:
-        raise SettingsError(f"{target!r} is the target, so it cannot be a feature or a key")
-    if weight in own.verbatim:
-        raise SettingsError(f"{weight!r} is the weight, so it cannot be a feature or a key")
-    narrowed, passthrough = own.narrowed(chosen or own.among), own.passthrough + left_out
-    schema = replace(narrowed, passthrough=passthrough, target=target, weight=weight)
-    # Names from the command line take the file's spelling, and a scaler's keep their own.
-    return Reader(paths, options, schema, keeps_names=columns is None)
+    def _flags(self, scaler: Transformer | None) -> Document:
+        own = None if scaler is None or is_fitted(scaler) else settings_of(scaler).columns
+        given = {
+            "columns": common.names_of(self.columns) or own,
+            "exclude": common.names_of(self.exclude),
+        }
+        return {flag: list(names) for flag, names in given.items() if names}
+
+    def _check_flags(self, ledger: Document, given: Transformer | None) -> None:
+        if (flags := self._flags(given)) and flags != ledger.get("flags"):
+            raise SettingsError(
+                f"{self.output} was started with other --columns or --exclude; leave these out, "
+                "or delete the file to learn all files afresh"
+            )
+
+    def _new_choice(self, learner: Transformer) -> ColumnChoice:
+        return common.choice_for(learner, self.columns, self.exclude)
+
+    def _ledger_of(self, learner: Transformer, files: Sequence[DataFile]) -> Ledger | None:
+        """Return the list of files to keep. One that exists is kept up by every later fit."""
+        saved = origin_of(learner).ledger
+        if self.output is None or self.output == "-" or not (self.incremental or saved):
+            return None
+        if self.incremental:
+            refuse_pipes(files)
+        if saved is None:
+            return Ledger(self.output, self._flags(learner), self._new_choice(learner), {})
+        self._check_flags(saved, None)
+        return Ledger.restored(saved, self.output)
+
+    def _unlearned(self, ledger: Ledger, files: Sequence[DataFile]) -> Sequence[DataFile]:
+        """Enter the files in the ledger, and return those that are to be learned."""
+        stored = [file for file in files if not file.is_pipe]
+        new = ledger.add(stored, repeats=not self.incremental)
+        if self.incremental:
+            log.info(
+                "Learning %s; %s already learned",
+                counted(len(new), "new file"),
+                f"{len(files) - len(new):,}",
+            )
+            return new
+        if len(new) < len(stored):
+            again = counted(len(stored) - len(new), "file")
+            log.warning("learning %s a second time; --incremental would skip such files", again)
+        return files
+
+    def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
+        if learner.frozen and not self.unfreeze:
+            raise DataError(
+                "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
+            )
+        learner.unfreeze().columns = None
+        learner = self.workers.learn(learner, reader, self.progress)
+        # A day without rows must not stop a daily job.
+        if reader.is_empty and not (self.incremental and is_fitted(learner)):
+            raise DataError(f"{named(reader.files)}: there are no rows to learn from")
+        verb = "Preparing" if schema_of(learner).categorical else "Scaling"
+        reader.choice.report(verb, "Passing through", common.used_by(learner))
+        common.name_columns(learner)
+        return learner

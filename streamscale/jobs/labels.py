@@ -8,8 +8,9 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, brief, listing, log
+from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import MINUS, is_decorated
-from streamscale.files.reader import Part
+from streamscale.files.part import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.categories import label_of
 from streamscale.inputs.numbers import is_missing
@@ -55,11 +56,13 @@ class LabelColumn(TargetColumn):
                 place = part.batch.place(int(np.argmax(indices == index)))
                 raise DataError(f"{place}, column {self.name!r}: {error}") from None
         numbers = codes[indices]
-        problem = "the label is missing; pass --skip-bad-rows to drop such rows"
-        return without_rows(part, self.name, numbers, np.isnan(numbers), lambda row: problem)
+        fault = Fault(
+            "the label is missing", "check --target, or keep only the labelled rows", SKIP
+        )
+        return without_rows(part, self.name, numbers, np.isnan(numbers), lambda row: fault)
 
     def _code(self, cell: Any, part: Part) -> float:
-        text, number_format = str(cell).strip(), part.file.number_format
+        text, number_format = str(cell).strip(), part.file.format_of(part.places[self.name])
         # "none" is a likely label, as in none and some.
         if is_missing(cell) or text.lower() in number_format.missing - {"none"}:
             return np.nan

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.files.source import Paths, expand
+from streamscale.files.paths import Paths, expand
 from streamscale.jobs import common
 from streamscale.saving import load
 from streamscale.storage import PathLike
@@ -11,7 +11,7 @@ from streamscale.transformers.base import Transformer
 
 
 def merge_files(saved: Paths, output: PathLike) -> None:
-    paths = expand(saved)
+    paths = [file.given for file in expand(saved, takes_folders=False)]
     common.check_output(output, paths)
     merged: Any = None
     for path in paths:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing, log
 from streamscale.files.number_format import is_decorated
-from streamscale.files.reader import Part
+from streamscale.files.part import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.kinds import are_ids
 from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, warn_of_unknown

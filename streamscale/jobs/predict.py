@@ -6,11 +6,13 @@ import numpy as np
 
 from streamscale.errors import DataError, log
 from streamscale.files.options import Options, Reading
-from streamscale.files.reader import Part
-from streamscale.files.source import Paths, expand
+from streamscale.files.part import Part
+from streamscale.files.paths import Paths, expand
 from streamscale.inputs.outputs import Column, Outputs
 from streamscale.jobs import common
-from streamscale.jobs.rewrite import rewrite
+from streamscale.jobs.destination import Destination
+from streamscale.jobs.remembering import as_learned
+from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, Model, needs_of
@@ -23,16 +25,17 @@ def predict_file(
     data: Paths,
     output: PathLike,
     *,
+    infer_types: bool = False,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> int:
     """Write the files' columns, then `prediction` and, for a classifier, `probability`.
 
     That is the probability of the positive label or, among more than two, of the predicted one.
-    Return the number of rows.
+    `output` and `infer_types` are as for `transform_file`. Return the number of rows.
     """
     paths, options, trained = expand(data), Options.of(reading), model_of(model)
-    common.check_output(output, [*paths, model])
+    destination = Destination.checked(output, paths, [model])
     unseen = UnseenCategories(trained)
 
     def compute(part: Part) -> Outputs:
@@ -43,7 +46,8 @@ def predict_file(
         return {name: Column(name, values) for name, values in columns.items()}
 
     schema, added = needs_of(trained), added_by(trained)
-    n_rows = rewrite(paths, output, options, schema, compute, added, "Predicting", progress)
+    rewrite = Rewrite(as_learned(options, trained), schema, compute, added, infer_types)
+    n_rows = destination.write(paths, rewrite, "Predicting", progress)
     if isinstance(trained, Classifier):
         log.info("%s", decision_of(trained).explanation())
     return n_rows

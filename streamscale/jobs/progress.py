@@ -6,7 +6,8 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-from streamscale.files.reader import Part, Reader
+from streamscale.files.part import Part
+from streamscale.files.reader import Reader
 
 _DELAY_SECONDS = 0.5
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from streamscale import settings
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import find_columns
 from streamscale.files.options import Options, Reading
-from streamscale.files.reader import Part, Reader
-from streamscale.files.source import Paths, expand
+from streamscale.files.part import Part
+from streamscale.files.paths import Paths, expand
+from streamscale.files.reader import Reader
 from streamscale.jobs import common
 from streamscale.jobs.progress import tracked
 from streamscale.schema import Schema
@@ -32,7 +34,8 @@ def read_chunks(
     if chunk_size is not None:
         settings.whole("chunk_size", chunk_size, 1)
     schema = Schema(common.names_of(columns), passthrough=common.names_of(exclude) or ())
-    reader = Reader(expand(data), Options.of(reading), schema, keeps_names=False, keeps_cells=True)
+    choice = ColumnChoice(schema, is_new=True, keeps_names=False)
+    reader = Reader(expand(data), Options.of(reading), choice, keeps_cells=True)
     return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
 
 
@@ -40,7 +43,7 @@ def _frames(reader: Reader) -> Iterator[pd.DataFrame]:
     start = 0
     with tracked(reader, "Reading", False) as parts:
         for part in parts:
-            frame = _frame(part, reader.empty_so_far())
+            frame = _frame(part, reader.choice.empty_so_far())
             frame.index = pd.RangeIndex(start, start := start + len(frame))
             yield frame
 

@@ -6,13 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
-from streamscale.errors import DataError, brief
-from streamscale.files import numbers
-from streamscale.files.number_format import Kind, is_ambiguous, is_decorated, is_number
-from streamscale.files.reader import Part
+from streamscale.errors import brief
+from streamscale.files.faults import SKIP, Fault
+from streamscale.files.number_format import is_decorated, is_number
+from streamscale.files.part import Part
 from streamscale.models.regression import LARGEST_TARGET
-
-_SKIP = "pass --skip-bad-rows to drop such rows"
 
 
 class TargetColumn(abc.ABC):
@@ -39,45 +37,44 @@ class NumberColumn(TargetColumn):
         least = 0 if self._role == "weight" else -LARGEST_TARGET
         is_bad = is_unreadable | ~((least <= values) & (values <= LARGEST_TARGET))
 
-        def describe(row: int) -> str:
-            text, value = str(cells[row].as_py()).strip(), values[row]
-            if np.isinf(value) or text.lower().lstrip("+-") in ("inf", "infinity"):
-                return f"the {self._role} is infinite; {_SKIP}"
+        def describe(row: int) -> Fault:
             if not is_unreadable[row]:
-                return self._describe_number(value)
-            if is_ambiguous(text) or is_decorated(text) or is_number(text):
-                return numbers.describe_bad_cell(text, file.number_format, False)
-            return f"{brief.repr(text)} is not a number; {self._remedy_for_text(part, is_bad)}"
+                return self._for_number(values[row])
+            text, remedy = (
+                str(cells[row].as_py()).strip(),
+                f"give --{self._role} a column of numbers",
+            )
+            if np.isinf(values[row]) or text.lower().lstrip("+-") in ("inf", "infinity"):
+                return Fault(f"the {self._role} is infinite", remedy, SKIP)
+            if is_decorated(text) or is_number(text):
+                return file.diagnose_cell(position, cells, is_unreadable, row)
+            # `--na` would only make the value missing, which is no use here either.
+            remedy += ", or train on labels with --task multiclass" * (self._role == "target")
+            return Fault(f"{brief.repr(text)} is not a number", remedy, SKIP)
 
-        # Skipping ambiguous numbers such as 1,395 would quietly drop just the large values.
-        for row in np.flatnonzero(is_unreadable).tolist() if file.options.skip_bad_rows else ():
-            if is_ambiguous(str(cells[row].as_py()).strip()):
-                raise DataError(f"{part.batch.place(row)}, column {self.name!r}: {describe(row)}")
+        if bad_cells and (row := file.first_ambiguous(position, cells, is_unreadable)) is not None:
+            raise describe(row).at(f"{part.batch.place(row)}, column {self.name!r}").error()
         return without_rows(part, self.name, values, is_bad, describe)
 
-    def _describe_number(self, value: float) -> str:
+    def _for_number(self, value: float) -> Fault:
         if np.isnan(value):
-            return f"the {self._role} is missing; {_SKIP}"
+            remedy = f"check --{self._role}, or keep only the rows that have one"
+            return Fault(f"the {self._role} is missing", remedy, SKIP)
         if abs(value) > LARGEST_TARGET:
-            return f"the {self._role} {value:.6g} is too large; use a larger unit, or {_SKIP}"
-        return f"the weight {value:.6g} is negative; give weights of 0 or more, or {_SKIP}"
-
-    def _remedy_for_text(self, part: Part, is_bad: Flags) -> str:
-        if part.file.kind_of(part.places[self.name]) is Kind.NUMBER or is_bad.mean() < 0.5:
-            return _SKIP
-        if self._role == "weight":
-            return "give --weight a column of numbers"
-        return "give --target a column of numbers, or train on labels with --task multiclass"
+            problem, remedy = f"the {self._role} {value:.6g} is too large", "use a larger unit"
+        else:
+            problem, remedy = f"the weight {value:.6g} is negative", "give weights of 0 or more"
+        return Fault(problem, remedy, f"{remedy}, or {SKIP}")
 
 
 def without_rows(
-    part: Part, column: str, values: Floats, is_bad: Flags, describe: Callable[[int], str]
+    part: Part, column: str, values: Floats, is_bad: Flags, describe: Callable[[int], Fault]
 ) -> tuple[Part, Floats]:
     """Stop at the first bad row or, with `--skip-bad-rows`, leave them out of a part's values."""
     if not is_bad.any():
         return part, values
 
-    def with_place(row: int) -> str:
-        return f"{part.batch.place(row)}, column {column!r}: {describe(row)}"
+    def with_place(row: int) -> Fault:
+        return describe(row).at(f"{part.batch.place(row)}, column {column!r}")
 
     return part._replace(batch=part.file.rejecting(part.batch, is_bad, with_place)), values[~is_bad]

@@ -7,13 +7,14 @@ from typing import Any, Unpack
 
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log
+from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
+from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.files.source import Paths, expand
 from streamscale.jobs import common, tap
 from streamscale.jobs.evaluate import target_of
-from streamscale.jobs.fit import reader_for
 from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
+from streamscale.jobs.remembering import as_learned, origin_of, remember
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import rows_for
 from streamscale.jobs.training_run import TrainingRun
@@ -97,15 +98,13 @@ def train_file(
         if (saved := trainee.pipeline.target) and target not in (None, saved):
             log.warning("the model has predicted %r so far, and now learns %r", saved, target)
         target = target_of(trainee.model, target)
-        reader = Reader(
-            paths, options, replace(needs_of(trainee.model), target=target, weight=weight)
-        )
+        choice = ColumnChoice(replace(needs_of(trainee.model), target=target, weight=weight))
     elif target is None:
         raise SettingsError("give the column to predict with --target")
     else:
         trainee = Trainee.new(task, scaler, layer, positive=positive, threshold=threshold)
-        learner = trainee.pipeline.scaler
-        reader = reader_for(learner, paths, options, columns, exclude, target, weight)
+        choice = common.choice_for(trainee.pipeline.scaler, columns, exclude, target, weight)
+    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice)
     outcomes = _outcomes_for(trainee, target, weight, class_weight)
     with ExitStack() as stack:
         rows, held = (
@@ -114,14 +113,18 @@ def train_file(
         )
         run = TrainingRun(trainee, outcomes, rows, held, progress)
         run.read_training_rows(reader, holdout)
-        if not rows.n_rows and (reader.names or reader.texts or reader.is_empty):
+        if not rows.n_rows and (choice.found.names or choice.found.texts or reader.is_empty):
             with_weight = "" if weight is None else " that have a weight above 0"
-            raise DataError(f"{', '.join(paths)}: there are no rows to train on{with_weight}")
-        left_out = run.settle(reader)
+            raise DataError(f"{named(paths)}: there are no rows to train on{with_weight}")
+        left_out = run.settle(choice)
+        remember(trainee.pipeline.scaler, reader)
         if test_paths is not None:
             scaler = trainee.pipeline.scaler
             needs = mapping_of(scaler).needs if update is None else needs_of(trainee.model)
-            run.read_test_rows(Reader(test_paths, options, replace(needs, target=target)))
+            options = replace(reader.options, units=origin_of(scaler).units)
+            run.read_test_rows(
+                Reader(test_paths, options, ColumnChoice(replace(needs, target=target)))
+            )
         if not held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
         losses = run.train(epochs)

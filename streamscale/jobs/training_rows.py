@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
-from streamscale.files.reader import Part
+from streamscale.files.part import Part
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.table import Table
 from streamscale.jobs.spool import Spool

@@ -10,7 +10,9 @@ from streamscale import threads
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.errors import log, without_row_number
 from streamscale.estimator import settings_of
-from streamscale.files.reader import Part, Reader
+from streamscale.files.choice import ColumnChoice
+from streamscale.files.part import Part
+from streamscale.files.reader import Reader
 from streamscale.files.wording import counted
 from streamscale.jobs import common
 from streamscale.jobs.evaluate import Scorer
@@ -75,14 +77,14 @@ class TrainingRun:
                 mapping_of(self._scaler).refuse_unlearned(part.chunk)
             self._scaler.partial_fit(part.chunk, sample_weight=counted_as)
 
-    def settle(self, reader: Reader) -> dict[Hashable, str]:
+    def settle(self, choice: ColumnChoice) -> dict[Hashable, str]:
         """Fix the features and the labels. Return the columns left out, each with the reason."""
         scaler, used = self._scaler, common.used_by(self._scaler)
-        reader.report("Training on", "Ignoring", used)
+        choice.report("Training on", "Ignoring", used)
         self._outcomes.settle()
         summary = summary_of(scaler)  # A `Preprocessor` knows why it passed a column by.
         reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
-        left_out = reader.left_out(used)
+        left_out = choice.left_out(used)
         if not scaler.frozen:
             common.name_columns(scaler)
         scaler.freeze()

@@ -1,13 +1,19 @@
 """A scaled copy of files."""
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Unpack
 
+from streamscale.errors import SettingsError, listing
+from streamscale.files.names import name_key
 from streamscale.files.options import Options, Reading
-from streamscale.files.reader import Part
-from streamscale.files.source import Paths, expand
+from streamscale.files.part import Part
+from streamscale.files.paths import Paths, expand
 from streamscale.inputs.outputs import Outputs
 from streamscale.jobs import common
-from streamscale.jobs.rewrite import rewrite
+from streamscale.jobs.destination import Destination
+from streamscale.jobs.remembering import as_learned
+from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.mappings.numeric import NumericMapping, columns_of
 from streamscale.schema import Schema
@@ -21,31 +27,83 @@ def transform_file(
     data: Paths,
     output: PathLike,
     *,
+    columns: common.Columns = None,
     inverse: bool = False,
+    infer_types: bool = False,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> int:
     """Write the files with the scaler's columns scaled or encoded, and return the number of rows.
 
-    Every other cell keeps its text. The name of `output` chooses its format.
+    `columns` limits that to some of them. Every other cell keeps its text, unless `infer_types`
+    makes numbers, booleans and dates of CSV's text. The name of `output` chooses its format, and a
+    folder gets one file for each input.
     """
-    paths, options, fitted = expand(data), Options.of(reading), common.scaler_of(scaler)
-    common.check_output(output, [*paths, scaler])
-    mapping, unseen = mapping_of(fitted), UnseenCategories(fitted)
+    files, options, fitted = expand(data), Options.of(reading), common.scaler_of(scaler)
+    destination = Destination.checked(output, files, [scaler])
+    rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
+    return destination.write(files, rewrite, "Scaling", progress)
 
-    schema = mapping.needs
+
+def transformation(
+    scaler: Transformer,
+    options: Options,
+    columns: common.Columns = None,
+    *,
+    inverse: bool = False,
+    infer_types: bool = False,
+) -> Rewrite:
+    mapping = mapping_of(scaler)
+    schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
     if inverse and schema.categorical:  # The codes are numbers, and an encoded key is one of them.
         names = [output for name in schema.named_features for output in mapping.output_names(name)]
         keys = tuple(key for key in schema.keys if key not in schema.categorical)
         schema = Schema(tuple(names), keys=keys)
+    # Scaled data has no units, and there a value such as 0 no longer means missing.
+    options = options if inverse else as_learned(options, scaler)
+    return Rewrite(options, schema, _Apply(scaler, schema, inverse), infers_types=infer_types)
 
-    def compute(part: Part) -> Outputs:
+
+def _narrowed(schema: Schema, columns: common.Columns) -> Schema:
+    """Return the schema of some of a scaler's columns."""
+    if schema.by_position:
+        raise SettingsError("the scaler learned columns without names, so --columns does not apply")
+    own, chosen = schema.named_features, set[Hashable]()
+    by_key: dict[str, list[Hashable]] = {}
+    for name in own:
+        by_key.setdefault(name_key(name), []).append(name)
+    for name in common.names_of(columns) or ():
+        alike = by_key.get(name_key(name), [])
+        if name not in alike and len(alike) != 1:
+            raise SettingsError(f"--columns lists {name!r}, but the scaler has {listing(own, 12)}")
+        chosen.add(name if name in alike else alike[0])
+    if not chosen:
+        raise SettingsError("--columns must name at least one column")
+    numeric = tuple(filter(chosen.__contains__, schema.numeric or ()))
+    return replace(
+        schema, numeric=numeric, categorical=tuple(filter(chosen.__contains__, schema.categorical))
+    )
+
+
+class _Apply:
+    def __init__(self, scaler: Transformer, schema: Schema, inverse: bool) -> None:
+        self._scaler, self._inverse = scaler, inverse
+        self._mapping, self._unseen = mapping_of(scaler), UnseenCategories(scaler)
+        self._schema = schema
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Apply, (self._scaler, self._schema, self._inverse)
+
+    def __call__(self, part: Part) -> Outputs:
+        mapping = self._mapping
         if isinstance(mapping, NumericMapping):
-            return columns_of(mapping.transform(part.block, inverse=inverse).renamed(part.names))
+            block = mapping.transform(part.block, inverse=self._inverse)
+            return columns_of(block.renamed(part.names))
         table = mapping.table_of(part.chunk)
-        if inverse:
-            return mapping.inverted(table)
-        unseen.check(part)
-        return mapping.outputs(table)
-
-    return rewrite(paths, output, options, schema, compute, (), "Scaling", progress)
+        if self._inverse:
+            outputs = mapping.inverted(table)
+        else:
+            self._unseen.check(part)
+            outputs = mapping.outputs(table)
+        # A key is read to find the group, also where its encoding was not asked for.
+        return {name: output for name, output in outputs.items() if self._schema.is_feature(name)}

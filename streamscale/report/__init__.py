@@ -7,26 +7,31 @@ from collections.abc import Iterator, Sequence
 import streamscale.plots  # noqa: F401 - first, since it explains a missing matplotlib
 from streamscale import storage
 from streamscale.errors import SettingsError
-from streamscale.files.source import expand
+from streamscale.files.paths import Paths, expand
 from streamscale.jobs import common, tap
 from streamscale.report.pages import Report
 
 
 @contextlib.contextmanager
 def reporting(
-    path: str, data: Sequence[str], *, test: str | None, saved: str | None, output: str | None
+    path: str,
+    data: Paths,
+    *,
+    test: str | None = None,
+    saved: str | None = None,
+    outputs: Sequence[str | None] = (),
 ) -> Iterator[Report]:
     """Watch the job that runs in the block, and write the page if it ends well.
 
-    `saved` is a scaler or a model that the job reads, and `output` is what it writes.
+    `saved` is a scaler or a model that the job reads, and `outputs` are what it writes.
     """
     if path in ("", "-"):
         raise SettingsError("--report must name a file")
-    if output not in (None, "-") and os.path.realpath(path) == os.path.realpath(output or ""):
+    if os.path.realpath(path) in map(os.path.realpath, filter(None, outputs)):
         raise SettingsError(f"--report and -o both name {path}; choose another path")
     paths, test_paths = expand(data), [] if test is None else expand(test)
     common.check_output(path, [*paths, *test_paths, saved])
-    report = Report(paths, test_paths, saved)
+    report = Report(list(map(str, paths)), list(map(str, test_paths)), saved)
     # Opened first, so that a folder that cannot be written to stops the job before it starts.
     with (
         storage.atomic_write(path) as file,

@@ -37,14 +37,19 @@ def merge(scalers: Iterable[_Transformer]) -> _Transformer:
     return merged.freeze() if is_frozen else merged  # type: ignore[no-any-return]
 
 
+def are_alike(one: AnyTransformer, other: AnyTransformer) -> bool:
+    """Tell whether two transformers have the same class and settings, but for `columns`."""
+    ours, theirs = settings_of(one).recipe, settings_of(other).recipe
+    return type(one) is type(other) and ours == theirs and ours.statistic.is_like(theirs.statistic)
+
+
 def _add(merged: AnyTransformer, part: AnyTransformer) -> None:
     if type(part) is not type(merged):
         raise DataError(f"cannot merge a {merged} with a {part}: the class must be the same")
-    ours, theirs = settings_of(merged).recipe, settings_of(part).recipe
-    if ours != theirs or not ours.statistic.is_like(theirs.statistic):
+    if not are_alike(merged, part):
         raise DataError(f"cannot merge {merged!r} with {part!r}: the settings must be the same")
     state, source = current_state(merged), current_state(part)
     state.merge(source)
     if state_of(part) is not None:
-        ours.check(state.statistic, state.features)
+        settings_of(merged).recipe.check(state.statistic, state.features)
         set_state(merged, state)

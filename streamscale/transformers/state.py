@@ -20,6 +20,7 @@ from streamscale.rollback import Rollback, Undo, in_turn, restoring_attributes
 from streamscale.schema import Schema
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document
+from streamscale.transformers.origin import Origin
 
 Columns = tuple[Hashable, ...] | None
 
@@ -69,6 +70,7 @@ class TransformerSettings(NamedTuple):
 
 class TransformerState(State):
     features: GrowingFeatures
+    origin = Origin()
 
     def __init__(self, statistic: Statistic, features: GrowingFeatures) -> None:
         self.statistic, self.features = statistic, features
@@ -91,15 +93,17 @@ class TransformerState(State):
         state = cls(recipe.statistic.empty_copy(), features)
         state.statistic.restore(saved, state.features.width)
         state.layout = list(saved["layout"]) if "layout" in saved else None
+        state.origin = Origin.restored(saved)
         return state
 
     def export(self) -> Document:
         layout = {} if self.layout is None else {"layout": list(self.layout)}
-        return self.features.export() | layout | self.statistic.export(self.features.width)
+        statistic = self.statistic.export(self.features.width)
+        return self.features.export() | layout | statistic | self.origin.export()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TransformerState":
         twin = TransformerState(*copy.deepcopy((self.statistic, self.features), memo))
-        twin.layout = self.layout
+        twin.layout, twin.origin = self.layout, self.origin
         return twin
 
     def invalidate(self) -> None:
@@ -164,6 +168,7 @@ class TransformerState(State):
         if match.width:
             self.features.add(match)
         self.layout = self.layout or (other.layout and list(other.layout))
+        self.origin = self.origin.merged(other.origin)
 
     def inputs(
         self, settings: TransformerSettings, all_names: Names = (), *, lags: bool = False

@@ -172,7 +172,6 @@ def test_layer_flags_reach_the_saved_model(command, trained):
         ("train train.csv --target kind", "has no column 'kind'"),
         ("train train.csv --target label --spool-dir nowhere", "--spool-dir"),
         ("fit nowhere.csv", "cannot read nowhere.csv"),
-        ("fit .", "cannot read ."),
         ("fit train.csv --columns a,z", "has no column 'z'"),
         ("transform m.json data.csv", "has no column 'a', 'b', 'c'"),
         ("transform nowhere.json data.csv", "cannot read nowhere.json"),

@@ -13,8 +13,8 @@ from distributed import WorkerPlugin
 
 import streamscale as ss
 from streamscale.dask import files
-from streamscale.dask.files import fit_on_cluster
 from tests.dask.conftest import local_cluster
+from tests.dask.support import fit_on_cluster
 from tests.exact import assert_exact, columns_of
 from tests.files.support import write
 from tests.scalers.kinds import for_kinds
@@ -226,9 +226,9 @@ def test_a_malformed_address_is_bad_usage(text):
 
 def test_a_cluster_without_workers_is_noted_and_its_end_is_an_error(caplog, monkeypatch):
     monkeypatch.setattr(files, "CONNECT_SECONDS", 2)
-    result = files._result
+    result = files._outcome
     with local_cluster(0) as cluster:
-        monkeypatch.setattr(files, "_result", lambda *given: cluster.close() or result(*given))
+        monkeypatch.setattr(files, "_outcome", lambda *given: cluster.close() or result(*given))
         with pytest.raises(ss.StreamscaleError, match="scheduler is still running"):
             fit_on_cluster(write("a\n1\n"), scheduler=cluster.scheduler_address)
     assert "has no workers" in caplog.text

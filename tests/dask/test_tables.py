@@ -4,7 +4,7 @@ import dask.dataframe as dd
 import pytest
 
 from streamscale.dask import fit, transform
-from streamscale.dask.files import fit_on_cluster
+from tests.dask.support import fit_on_cluster
 from tests.tables.kinds import assert_same, for_kinds, table
 
 pytestmark = pytest.mark.usefixtures("client")

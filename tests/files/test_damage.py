@@ -1,7 +1,6 @@
 """Bad rows, cut-off files and the limits."""
 
 import gzip
-import lzma
 import tracemalloc
 
 import pyarrow as pa
@@ -20,7 +19,6 @@ GOOD = "1,a\n2,b\n" * 1500
         ("3,c,d\n", "has 3 cells, not 2"),
         ('3,"c\n', "a quote is opened"),
         ('"3"4,c\n', "a quote is opened"),
-        ("three,c\n", "not a number"),
     ],
 )
 @pytest.mark.parametrize(("before", "after"), [(4, 3000), (3000, 2), (3000, 0)])
@@ -70,8 +68,7 @@ def test_a_damaged_archive_is_an_error_even_when_skipping(kind, harm):
     [
         (b"", "is empty"),
         (b"\n \n", "is empty"),
-        (b"PK\x03\x04....", "save the table as CSV"),
-        (lzma.compress(b"x\n1\n"), "xz or bzip2"),
+        (b"PK\x03\x04....", "the zip archive is damaged"),
         (b"PAR1\x15 and no more", "damaged, cut off or not Parquet"),
     ],
 )

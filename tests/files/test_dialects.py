@@ -130,9 +130,6 @@ def test_the_output_keeps_delimiter_decimal_separator_and_line_end():
         ("2019,2020\n1,2\n5,3\n", "--header", {"header": True}, [1, 5]),
         ("x,y\nkg,m/s\n1,2\n5,3\n", "units, --skip-bad-rows", {"skip_bad_rows": True}, [1, 5]),
         ("x,y\n1,2\n5,3\n\nSource: a survey\n", "--skip-footer 1", {"skip_footer": 1}, [1, 5]),
-        ("x y\n1 2\n5 3\n", "--delimiter", {"delimiter": " "}, [1, 5]),
-        ("x\nr1,1\nr2,5\n", "--no-header", {"skip_rows": 1, "header": False}, [1, 5]),
-        ("x,y\nr1,1,2\nr2,5,3\n", "row name", {"skip_rows": 1, "header": False}, [1, 5]),
         ('{"x": 1}\n{"x": 5}\n', "--format jsonl", {"format": "jsonl"}, [1, 5]),
     ],
 )
@@ -225,8 +222,8 @@ def test_one_text_never_has_two_values(small_blocks):
         ),
         (
             "x y\n1 200\n5 300\n",
-            "--delimiter ' '",
-            {"delimiter": " "},
+            "--delimiter whitespace",
+            {"delimiter": "whitespace"},
             {"x": [1, 5], "y": [200, 300]},
         ),
         ("net sum\n1 200\n", "--thousands ' '", {"thousands": " "}, {"net sum": [1200]}),

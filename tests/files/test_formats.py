@@ -202,7 +202,7 @@ def test_a_value_nested_too_deeply_is_refused():
     assert "nested too deeply" in refusal("a.jsonl")
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.csv.bz2"])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "out.npy", "OUT.H5", "out.tar.gz"])
 def test_no_output_has_a_name_that_lies(name):
     with pytest.raises(ss.SettingsError, match="as its name says"):
         ss.transform_file(ss.fit_file(write("x\n1\n")), "data.csv", name)

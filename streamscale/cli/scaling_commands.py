@@ -1,0 +1,110 @@
+"""The commands that learn a scaler from files, apply it, or do both."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from streamscale.cli import flags
+from streamscale.cli.methods import scaler_from
+from streamscale.errors import SettingsError
+
+
+@flags.reading
+@flags.scaling
+@flags.choosing
+@flags.fitting
+@click.command()
+@flags.data
+@flags.table_output
+@click.option("--save", metavar="FILE", help="Also save the scaler, to apply it to other data.")
+@flags.infer_types(default=True)
+@click.option("--spool-dir", metavar="DIR", help="Where to keep what a pipe gives meanwhile.")
+@flags.scheduler
+@flags.report
+@flags.threads
+def scale(
+    data: list[str], output: str, infer_types: bool, spool_dir: str | None, **values: Any
+) -> None:
+    """Learn a scaler from DATA, and write DATA scaled by it."""
+    from streamscale.jobs.scale import scale
+
+    with _fitting(data, values["save"], values, output) as (files, scaler, fit, report):
+        report(scale(files, output, scaler, fit, infer_types, spool_dir))
+
+
+@flags.reading
+@flags.scaling
+@flags.choosing
+@flags.fitting
+@click.command()
+@flags.data
+@flags.output(help="Where to save the scaler.", required=True)
+@flags.scheduler
+@flags.report
+@flags.threads
+def fit(data: list[str], output: str, **values: Any) -> None:
+    """Learn a scaler from DATA in one pass."""
+    with _fitting(data, output, values) as (files, scaler, fit, report):
+        with fit.running(files, scaler) as fitted:
+            pass
+        report(fitted)
+
+
+@contextlib.contextmanager
+def _fitting(
+    data: list[str], save: str | None, values: flags.Values, output: str | None = None
+) -> Iterator[Any]:
+    """Give the files, the scaler to start from, the `Fit`, and a function that makes the report."""
+    from streamscale.files.options import Options
+    from streamscale.files.paths import expand
+    from streamscale.jobs.fit import Fit
+
+    settings, arguments = flags.scaling.take(values), flags.fitting.take(values)
+    if (update := arguments.pop("update", None)) is not None and settings:
+        raise SettingsError("--update keeps the saved scaler's method and settings; give no others")
+    if values["report"] is not None and values["scheduler"] is not None:
+        raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
+    scaler, files = scaler_from(settings) if settings else update, expand(data)
+    arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
+    fit = Fit(Options.of(flags.reading.take(values)), save, **arguments)
+    continued = save if fit.incremental and os.path.exists(save or "") else update
+    with flags.reporting(values["report"], files, saved=continued, outputs=[save, output]) as report:
+        yield files, scaler, fit, report.of_fit if report else lambda fitted: None
+
+
+def _workers(address: str | None, files: Any) -> Any:
+    if address is None:
+        from streamscale.jobs.workers import Workers
+
+        return Workers()
+    from streamscale.dask.files import Cluster
+
+    return Cluster(address, files)
+
+
+@flags.reading
+@click.command()
+@click.argument("scaler")
+@flags.data
+@flags.table_output
+@flags.columns(help="Scale only these of the scaler's columns, and pass the others through.")
+@click.option("--inverse", is_flag=True, help="Turn scaled data back.")
+@flags.infer_types(default=False)
+@flags.scheduler
+@flags.threads
+def transform(
+    scaler: str, data: list[str], output: str, scheduler: str | None, **values: Any
+) -> None:
+    """Write DATA scaled by a saved SCALER."""
+    from streamscale.files.options import Options
+    from streamscale.files.paths import expand
+    from streamscale.jobs.common import scaler_of
+    from streamscale.jobs.destination import Destination
+    from streamscale.jobs.transform import transformation
+
+    files, options, fitted = expand(data), Options.of(flags.reading.take(values)), scaler_of(scaler)
+    destination = Destination.checked(output, files, [scaler], _workers(scheduler, files))
+    destination.write(files, transformation(fitted, options, **values), "Scaling", True)

@@ -1,0 +1,206 @@
+"""Decides which columns of some files are features, and tells the user."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from streamscale.errors import DataError, brief, listing, log
+from streamscale.files import numbers, reasons
+from streamscale.files.batch import Batch
+from streamscale.files.input_file import InputFile
+from streamscale.files.names import name_key
+from streamscale.files.number_format import Kind
+from streamscale.files.opening import find_columns
+from streamscale.files.wording import counted, with_value
+from streamscale.schema import Schema
+
+_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
+
+
+@dataclass
+class Findings:
+    """All that earlier files can change in how the next one is read. It can be saved as JSON."""
+
+    first_file: str | None = None
+    names: list[Hashable] = field(default_factory=list)  # The numeric features.
+    texts: list[Hashable] = field(default_factory=list)  # The text that was picked as categories.
+    others: list[str] = field(default_factory=list)
+    # The columns whose kind is still open, each with the error to raise should it prove numeric.
+    watched: dict[str, str | None] = field(default_factory=dict)
+    codes: list[Hashable] = field(default_factory=list)  # The features that may yet prove ids.
+    units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
+    reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
+
+
+class ColumnChoice:
+    """Takes the schema's numeric columns or, if it names none, picks them from the first file.
+
+    A column whose first rows leave its kind open is watched: it joins once it shows numbers or, if
+    the schema takes text, a word. If `is_new`, no scaler has learned the columns yet. With
+    `keeps_names`, a named feature is spelled as the schema has it, and otherwise as the file does.
+    """
+
+    def __init__(self, schema: Schema, *, is_new: bool = False, keeps_names: bool = True) -> None:
+        self.schema, self.is_new, self._keeps_names = schema, is_new, keeps_names
+        self.found, self._is_delimited = Findings(), False
+
+    def choose(self, file: InputFile) -> None:
+        """Choose among the columns of the first file."""
+        found, schema = self.found, self.schema
+        found.first_file, self._is_delimited = file.name, file.source.format == "csv"
+        left_out = set(find_columns(file, schema.verbatim))
+        for name in schema.passthrough:
+            repeats = [at for at in range(len(file.header)) if file.name_of(at) == name]
+            left_out.update(repeats or find_columns(file, [name]))
+        named = schema.numeric or schema.always_numeric
+        chosen, among = find_columns(file, named), schema.among
+        if both := [file.name_of(position) for position in chosen if position in left_out]:
+            role = "weight" if name_key(both[0]) == name_key(schema.weight) else "target"
+            raise DataError(f"{listing(both)} cannot be both a feature and the {role}")
+        found.names = list(named) if self._keeps_names else list(map(file.name_of, chosen))
+        candidates = dict(zip(find_columns(file, among or ()), among or (), strict=True))
+        for position in [*chosen, *candidates] if self.is_new else ():
+            if unit := file.format_of(position).shared_unit(file.sample_of(position)):
+                found.units[name_key(file.name_of(position))] = unit
+                log.info("Reading column %r without its %r", file.name_of(position), unit)
+        names = [file.name_of(position) for position in range(len(file.header))]
+        counts, left_out = Counter(names), left_out | set(chosen)
+        for position, name in enumerate(names) if schema.is_open else ():
+            # An unnamed column is a row index or an artefact of a trailing separator.
+            if file.has_header and not file.header[position].strip():
+                found.reasons[name] = reasons.UNNAMED
+            elif position in left_out:
+                found.reasons[name] = reasons.EXCLUDED
+            elif among is None or position in candidates:
+                kind = Kind.NUMBER if name_key(name) in found.units else file.kind_of(position)
+                own_name = candidates.get(position, name)
+                if kind is Kind.UNKNOWN and counts[name] == 1:
+                    found.watched[str(own_name)], found.reasons[name] = None, reasons.UNDECIDED
+                elif self._join(file, position, own_name, kind):
+                    chosen.append(position)
+                    found.codes += [own_name] * (kind is Kind.CODE)
+        found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
+
+    def _join(self, file: InputFile, position: int, name: Hashable, kind: Kind) -> bool:
+        """Take a column of this kind among the features, if the schema wants such a one."""
+        found, schema = self.found, self.schema
+        if kind in (Kind.NUMBER, Kind.CODE):
+            if schema.numeric is None:
+                found.names.append(name)
+            else:
+                found.reasons[str(name)] = reasons.NOT_CHOSEN
+            return schema.numeric is None
+        if kind is Kind.AMOUNT:
+            _warn_of_units(file, position)
+        stored = file.type_of(position)
+        is_category = kind is Kind.CATEGORY or numbers.is_text(stored) or stored == "bool"
+        is_category &= kind not in _NEVER_ENCODED or (
+            schema.among is not None and kind is not Kind.DATE
+        )
+        if is_category and schema.takes_text:
+            found.texts += [name] * (name not in found.texts)
+        else:
+            found.reasons[str(name)] = reasons.for_other_than_numbers(
+                file, position, kind, is_category
+            )
+        return is_category and schema.takes_text
+
+    def watch_new(self, file: InputFile, positions: Iterable[int]) -> dict[str, int]:
+        """Watch those of some columns that the first rows of the first file did not have."""
+        found, watched = self.found, dict[str, int]()
+        if not self.schema.is_open or self.schema.among is not None:
+            return watched
+        features = {name_key(name): name for name in [*found.names, *found.texts]}
+        others = set(map(name_key, found.others))
+        for position in positions:
+            name = file.name_of(position)
+            is_open = name in found.watched or name_key(name) not in others
+            if is_open and file.header[position].strip():
+                if (other := features.get(name_key(name))) is not None:
+                    raise DataError(f"{file.name} spells one name as both {other!r} and {name!r}")
+                if name not in found.watched:
+                    found.watched[name] = None
+                    found.others.append(name)
+                watched[name] = position
+        return watched
+
+    def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
+        """Settle the kind of a watched column, if this batch shows it."""
+        found, cells, own = self.found, batch.cells[position], file.format_of(position)
+        if not numbers.is_text(cells.type) or position in file.partitions:
+            kind, distinct = file.kind_of(position), []
+        else:
+            distinct = cells.unique().to_pylist()
+            if (kind := own.kind_of(distinct, name)) is not Kind.UNKNOWN:
+                kind = own.kind_of(cells.to_pylist(), name)
+        if kind is Kind.UNKNOWN:
+            if found.watched[name] is None and (words := own.present(distinct)):
+                row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
+                encoder = with_value("--method", f"onehot:{name}")
+                found.watched[name] = (
+                    f"{batch.place(row)}, column {name!r}: {brief.repr(words[0])} is not a number, "
+                    f"but later cells are; pass {with_value('--na', words[0])} if it means "
+                    "missing, or --exclude to leave the column alone"
+                ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
+                if self.schema.takes_text:  # It is text, or else that error will come.
+                    found.texts.append(name)
+            return
+        error = found.watched.pop(name)
+        if kind in (Kind.NUMBER, Kind.CODE) and error is not None:
+            raise DataError(error)
+        if self._join(file, position, name, kind) and name in found.others:
+            found.others.remove(name)
+
+    def empty_so_far(self) -> set[str]:
+        """Return the columns that have had no value yet, and may still prove numeric."""
+        return {name for name, error in self.found.watched.items() if error is None}
+
+    @property
+    def features(self) -> list[Hashable]:
+        return [*self.found.names, *self.schema.categorical, *self.found.texts]
+
+    def left_out(self, used: Sequence[Hashable] | None = None) -> dict[Hashable, str]:
+        """Return the columns that have no use, each with the reason. `used` is as for `report`."""
+        given, schema = self.features, self.schema
+        kept = [*(given if used is None else used), *schema.keys, *schema.supervision]
+        taken = set(map(name_key, kept))
+        known = self.found.reasons | dict.fromkeys(map(str, given), reasons.IDS)
+        names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
+        return {name: known.get(str(name), reasons.NOT_CHOSEN) for name in names}
+
+    def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
+        """Say which columns were used, or fail if there were none. `used` has those that the
+        estimator kept, if it chooses among what it is given."""
+        schema, found = self.schema, self.found
+        if not (used := self.features if used is None else used):
+            among = f" among {listing(found.others)}" if found.others else ""
+            check = "check --delimiter and --skip-rows, or " if self._is_delimited else ""
+            wanted = "usable" if schema.takes_text else "numeric"
+            has_words = reasons.WORDS in found.reasons.values()
+            hint = ", or encode text with --method onehot" if has_words else ""
+            raise DataError(
+                f"{found.first_file} has no {wanted} column{among}; "
+                f"{check}name the columns with --columns{hint}"
+            )
+        names = listing(used, 8 if len(used) <= 8 else 4)
+        log.info("%s %s: %s", verb, counted(len(used), "column"), names)
+        if encoded := list(filter({*schema.categorical, *found.texts}.__contains__, used)):
+            log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
+        if schema.keys:
+            log.info("Grouping by %s", listing(schema.keys))
+        if others := self.left_out(used):
+            log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
+        if words := [name for name in others if others[name] == reasons.WORDS]:
+            log.info(
+                "To encode the text in %s as categories, add --method onehot", listing(words, 4)
+            )
+
+
+def _warn_of_units(file: InputFile, position: int) -> None:
+    unit = file.format_of(position).shared_unit(file.sample_of(position))
+    log.warning(
+        "%s: column %r is read as text, because its numbers have a unit, a currency or a sign%s",
+        file.name,
+        file.name_of(position),
+        f"; name it in --columns to read them without the {unit!r}" if unit else "",
+    )

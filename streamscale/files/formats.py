@@ -1,0 +1,90 @@
+"""Tells formats and compressions by the first bytes of a file, or by the end of its name."""
+
+import os
+import re
+from pathlib import PurePath
+
+from streamscale.storage import PathLike
+
+SIGNATURE_BYTES = 512
+
+_COMPRESSION_BY_SUFFIX = {
+    ".gz": "gzip",
+    ".zst": "zstd",
+    ".zstd": "zstd",
+    ".bz2": "bzip2",
+    ".xz": "xz",
+    ".lz4": "lz4",
+    ".zip": "zip",
+}
+_COMPRESSION_BY_START = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # The second is a skippable frame.
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": "bzip2",
+    rb"\xfd7zXZ": "xz",
+    rb"\x04\x22\x4d\x18": "lz4",
+    rb"PK(\x03\x04|\x05\x06)": "zip",
+}
+_FORMAT_BY_SUFFIX = {
+    **dict.fromkeys([".csv", ".tsv"], "csv"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
+}
+
+_CONVERT, _UNPACK = "convert it to CSV or Parquet", "unpack it, and name the folder"
+_SAVE = "save it as .xlsx or as CSV"
+# These are formats that are not read: how each starts, what it is, and what to do about it.
+_FOREIGN = [
+    (rb"ARROW1\0|FEA1.\0|\xff\xff\xff\xff", "a Feather or Arrow IPC file", _CONVERT),
+    (rb"(?i:(\s|%[^\n]*+)*+@relation\s)", "an ARFF file", _CONVERT),
+    (rb"(?:#[^\n]*\n)*+[-+]?[0-9.]++( qid:\d+)?( +\d+:[-+.\deE]+){2}", "a LIBSVM file", _CONVERT),
+    (rb"\x93NUMPY", "a NumPy file", _CONVERT),
+    (rb"\x89HDF\r", "an HDF5 file", _CONVERT),
+    (rb"SQLite format 3\0|.{8}DUCK.\0", "a database", "export the table as CSV or Parquet"),
+    (rb"Obj\x01", "an Avro file", _CONVERT),
+    (rb"ORC[\0-\x08\x0e-\x1f]|ORC..\0", "an ORC file", _CONVERT),
+    (rb"\x80[\x02-\x05]", "a Python pickle", _CONVERT),
+    (rb"\$FL[23]@|<stata_dta>|RD[XA][23]\n|X\n\0\0", "a file of SPSS, Stata or R", _CONVERT),
+    (rb"%PDF-|\s*<(\?xml|(?i:!doctype|html))", "a PDF, XML or HTML document", _CONVERT),
+    (rb"\xd0\xcf\x11\xe0", "an .xls workbook, or one with a password", _SAVE),
+    (rb".{257}ustar(\x0000|  \0)", "a tar archive", _UNPACK),
+    (rb"7z\xbc\xaf|Rar!\x1a", "a 7z or RAR archive", _UNPACK),
+]
+_FOREIGN_SUFFIX = re.compile(
+    r"\.(arff|arrow|avro|db|dta|duckdb|feather|h5|hdf5?|html?|ipc|libsvm|mat|np[yz]|ods|orc|pdf"
+    r"|pickle|pkl|rar|rds|sav|sqlite3?|svm|tar|tgz|xls[bmx]?|xml|zip|7z)(\.(gz|zstd?|bz2|xz|lz4))?$",
+    re.IGNORECASE,
+)
+
+
+def format_and_compression(path: PathLike) -> tuple[str | None, str | None]:
+    """Return the format and the compression that a file's suffixes name, or None for each."""
+    name = PurePath(os.fspath(path).lower())
+    compression = _COMPRESSION_BY_SUFFIX.get(name.suffix)
+    suffix = PurePath(name.stem).suffix if compression else name.suffix
+    return _FORMAT_BY_SUFFIX.get(suffix), compression
+
+
+def compression_of(start: bytes) -> str | None:
+    return next(
+        (kind for sign, kind in _COMPRESSION_BY_START.items() if re.match(sign, start)), None
+    )
+
+
+def is_parquet(start: bytes) -> bool:
+    # The fifth byte starts Parquet's first record, and tells it from a column named PAR1.
+    return start.startswith(b"PAR1\x15")
+
+
+def foreign_format(start: bytes) -> str | None:
+    """If a file has a format that is not read, return words for what it is and what to do."""
+    for signature, name, remedy in _FOREIGN:
+        if re.match(signature, start, re.DOTALL):
+            return f"{name}, which streamscale does not read; {remedy}"
+    return None
+
+
+def is_writable(path: PathLike) -> bool:
+    """Tell whether a name is free of a promise, such as `.xlsx`, that no writer keeps."""
+    return not _FOREIGN_SUFFIX.search(os.fspath(path))

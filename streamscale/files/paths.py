@@ -1,0 +1,159 @@
+"""Turns the paths, glob patterns and folders that a user names into a list of files."""
+
+import contextlib
+import glob
+import os
+import re
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
+from streamscale.files.folders import tables_in
+from streamscale.files.wording import printable
+from streamscale.storage import PathLike
+
+_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # In another process, these are others.
+_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # The second is DuckDB's.
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """An input file. It opens from any working folder, and is shown as the user wrote it."""
+
+    given: str  # `-` is standard input.
+    path: str  # This is absolute.
+    relative: str = ""  # This is the path below the folder that all inputs share.
+    # Folders such as `day=1` give these columns. All files have the same keys, maybe with None.
+    partitions: dict[str, str | None] = field(default_factory=dict)
+    folder: str | None = None  # The folder that the user named, if the file was found in one.
+    copy: int | None = None  # The descriptor of a temporary file that holds what a pipe gave.
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return "standard input" if self.given == "-" else printable(self.given)
+
+    @property
+    def is_pipe(self) -> bool:
+        """Whether the data cannot be found again under its name."""
+        return self.copy is not None or self.size is None or self.path.startswith(_OWN_STREAMS)
+
+    @property
+    def size(self) -> int | None:
+        """The number of bytes, or None for a pipe."""
+        try:
+            place = self.path if self.copy is None else self.copy
+            status = None if place == "-" else os.stat(place)
+        except OSError as error:
+            raise file_error("read", self, error) from None
+        return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+
+
+Paths = PathLike | Iterable[PathLike]
+
+
+class _Found(NamedTuple):
+    given: str
+    base: str  # Only the folders below this one, or below its peers' parent, are partitions.
+    folder: str | None = None
+
+
+def expand(data: Paths, *, takes_folders: bool = True) -> list[DataFile]:
+    """Return the files, with each glob pattern and each folder replaced by what it holds."""
+    if isinstance(data, list) and data and all(isinstance(one, DataFile) for one in data):
+        return data
+    found: list[_Found] = []
+    for given in [data] if isinstance(data, str | os.PathLike) else data:
+        if not isinstance(given, str | os.PathLike):
+            raise SettingsError(f"the data must be paths, got a {type(data).__name__}")
+        if not takes_folders and given != "-" and os.path.isdir(given):
+            raise FileError(f"cannot read {given}: it is a folder; name its files, or a glob")
+        found += _files_of(os.fspath(given))
+    if not found or [one.given for one in found].count("-") > 1:
+        raise SettingsError("give at least one file, and standard input at most once")
+    bases = {os.path.abspath(one.base) for one in found}
+    try:
+        root = os.path.commonpath(list(bases))
+    except ValueError:  # They are on different drives.
+        root = ""
+    paths = [one.given if one.given == "-" else os.path.abspath(one.given) for one in found]
+    relatives = [path.removeprefix(root).lstrip(os.sep) for path in paths]
+    partitions = list(map(partitions_of, relatives))
+    keys = dict.fromkeys(key for own in partitions for key in own)
+    return [
+        DataFile(one.given, _full(one.given), relative, keys | own, one.folder)
+        for one, relative, own in zip(found, relatives, partitions, strict=True)
+    ]
+
+
+def _full(path: str) -> str:
+    # Unlike `abspath`, this leaves `link/..` for the system to resolve.
+    return path if path == "-" or os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _files_of(given: str) -> list[_Found]:
+    if given == "-" or os.path.exists(given):
+        matches, base = [given], given if os.path.isdir(given) else os.path.dirname(given)
+    elif matches := sorted(glob.glob(given, recursive=True)):
+        base = os.path.dirname(re.split(r"[*?[]", given)[0])
+    else:
+        raise MissingFileError(f"cannot read {printable(given)}: no such file")
+    found: dict[str, _Found] = {}  # `**` matches both a folder and its files.
+    for match in matches:
+        if match != "-" and os.path.isdir(match):
+            found |= {path: _Found(path, base, match) for path in tables_in(match)}
+        else:
+            found.setdefault(match, _Found(match, base))
+    return list(found.values())
+
+
+def partitions_of(path: str) -> dict[str, str | None]:
+    """Return the keys and the values of the folders in a path that are named like `day=1`."""
+    pairs = (folder.partition("=") for folder in PurePath(path).parts[:-1] if "=" in folder[1:])
+    return {
+        unquote(key): None if text in _NULL_PARTITIONS else unquote(text) for key, _, text in pairs
+    }
+
+
+def total_size(files: Iterable[DataFile]) -> int | None:
+    """Return the size of all the files in bytes, or None if one of them is a pipe."""
+    sizes = [file.size for file in files]
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+@contextlib.contextmanager
+def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[list[DataFile]]:
+    """Copy what pipes give to temporary files in `folder`, so that all can be read twice."""
+    with contextlib.ExitStack() as stack:
+
+        def copied(file: DataFile) -> DataFile:
+            try:
+                copy = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                with (
+                    contextlib.nullcontext(sys.stdin.buffer)
+                    if file.path == "-"
+                    else open(file, "rb") as pipe
+                ):
+                    while data := pipe.read1(1 << 20):  # type: ignore[union-attr]
+                        copy.write(data)
+                copy.flush()
+            except OSError as error:
+                raise file_error(
+                    "keep a copy of", f"{file} in {folder or tempfile.gettempdir()}", error
+                ) from None
+            return replace(file, copy=copy.fileno())
+
+        yield [copied(file) if file.size is None else file for file in files]
+
+
+def named(files: Sequence[DataFile], most: int = 5) -> str:
+    """Return the names of the first few files, and how many more there are."""
+    more = f" and {len(files) - most:,} more" if len(files) > most else ""
+    return ", ".join(map(str, files[:most])) + more

@@ -1,0 +1,196 @@
+"""Puts the cells of one input file and their results into the columns of the output."""
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamscale.errors import DataError, listing
+from streamscale.files.batch import Batch
+from streamscale.files.input_file import InputFile
+from streamscale.files.names import name_key
+from streamscale.files.opening import find_columns
+from streamscale.files.part import Part
+from streamscale.files.rendering import Rows
+from streamscale.inputs.outputs import Column, Indicators, Output, Outputs
+from streamscale.inputs.rows import with_outputs
+from streamscale.schema import Schema
+
+_ABSENT = -1
+_MOST_CELLS = 1 << 22  # One-hot columns are written in pieces, since they can be many.
+
+
+class FileCopy:
+    """The output has the columns of the `first` file, and the format `kind`."""
+
+    def __init__(
+        self,
+        file: InputFile,
+        first: InputFile,
+        schema: Schema,
+        added: Sequence[str],
+        kind: str,
+        keeps_folders: bool,
+    ) -> None:
+        self.file, self._first, self._schema, self._added = file, first, schema, added
+        self._numeric = list(schema.numeric or ())
+        features = [*self._numeric, *schema.verbatim]
+        self._places = dict(zip(features, find_columns(file, features), strict=True))
+        # From JSON Lines to JSON Lines, each record keeps its own keys in their own order.
+        self._keeps_records, self._width = file.source.format == kind == "jsonl", len(file.header)
+        self._order = list(range(self._width)) if self._keeps_records else _order(file, first)
+        self._header = list(file.header if self._keeps_records else first.header)
+        self._keeps_folders = keeps_folders
+        self._replaced = set() if added else {self._places[name] for name in schema.named_features}
+        self._as_numbers = [self._places[name] for name in self._numeric]
+        self._texts = {name: self._places[name] for name in schema.verbatim}
+        unread = set() if added else set(self._as_numbers)
+        positions = file.partitions if self._keeps_records else range(self._width)
+        self._as_cells = sorted({*positions} - unread | {*self._texts.values()})
+        self._batches = file.batches(self._as_numbers, self._as_cells)
+
+    def close(self) -> None:
+        self._batches.close()
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield at least one batch, since a file without rows still has a header to write."""
+        file = self.file
+        cells = {position: pa.nulls(0, file.type_of(position)) for position in self._as_cells}
+        first = next(self._batches, None) or Batch(np.empty((len(self._numeric), 0)), cells)
+        spare = sorted(set(range(self._width)) - set(self._order))
+        for batch in itertools.chain([first], self._batches):
+            if taken := [name for name in self._added if name in map(str.strip, file.header)]:
+                raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
+            if not self._keeps_records and len(file.header) > self._width:
+                raise DataError(
+                    f"{file.name}: the key {file.header[self._width]!r} first occurs after "
+                    "the header was written; write JSON Lines instead"
+                )
+            for position in spare:
+                if set(batch.cells[position].to_pylist()) - {"", None}:
+                    raise _extra(file, self._first, [position])
+            yield batch
+
+    def passed_through(self) -> dict[int, int]:
+        """Return where this file has the cells that stay, by their position in the first file."""
+        if self._keeps_records:
+            first = {self._first.header[at]: at for at in self._first.partitions}
+            pairs = [(first.get(self.file.header[at], _ABSENT), at) for at in self.file.partitions]
+        else:
+            pairs = list(enumerate(self._order))
+        return {index: at for index, at in pairs if at != _ABSENT and at not in self._replaced}
+
+    def part_of(self, batch: Batch) -> Part:
+        names = list(self._places) if self._schema.has_categories else None
+        return Part(self.file, batch, self._numeric, self._schema.by_position, self._texts, names)
+
+    def rows(self, batch: Batch, results: Outputs) -> Iterator[Rows]:
+        file, added = self.file, self._added
+        new = {} if added else {self._places[name]: each for name, each in results.items()}
+        more = list(results.values()) if added else []
+        keys = file.source.data_file.partitions if self._keeps_folders else {}
+        in_folders = file.partitions if self._keeps_folders else {}
+        if clashes := [name for output in new.values() for name in output.names if name in keys]:
+            raise DataError(
+                f"{file.name}: {listing(clashes)} is a partition, which the output's folders keep "
+                "as it is, so it cannot be scaled too; leave it out, or give -o a file"
+            )
+        shown = [i for i, at in enumerate(self._order) if at in new or at not in in_folders]
+        header, order = [self._header[i] for i in shown], [self._order[i] for i in shown]
+        kept = [new.get(position, position) for position in order]
+        labels = _header(file, header, order, self._places, kept) + list(added)
+        if self._keeps_records:
+            for position in sorted(set(file.partitions) & set(order)):
+                values = (
+                    [None] * batch.n_rows if position in new else batch.cells[position].to_pylist()
+                )
+                for record, value in zip(batch.records or [], values, strict=True):
+                    record.setdefault(file.header[position], value)
+        for rows in _pieces(batch.n_rows, len(labels)):
+            if self._keeps_records:
+                by_key = {self._header[position]: each for position, each in new.items()}
+                yield _records(batch, rows, by_key, more)
+            else:
+                yield Rows(labels, _columns(file, batch, rows, [*kept, *more], order))
+
+
+def _header(
+    file: InputFile,
+    header: list[str],
+    order: list[int],
+    places: dict[Hashable, int],
+    kept: list[Output | int],
+) -> list[str]:
+    """Return the names of the output. A column that stays one keeps the file's own spelling."""
+    names: list[str] = []
+    new: list[str] = []
+    for name, position, column in zip(header, order, kept, strict=True):
+        if isinstance(column, int) or [places.get(each) for each in column.names] == [position]:
+            names.append(name)
+        else:
+            new += map(str, column.names)
+            names += map(str, column.names)
+    counts = Counter(map(str.strip, names)) if new else {}
+    if taken := [name for name in new if counts[name.strip()] > 1]:
+        raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
+    return names
+
+
+def _pieces(n_rows: int, width: int) -> list[slice]:
+    size = max(_MOST_CELLS // max(width, 1), 64)
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
+
+
+def _columns(
+    file: InputFile, batch: Batch, rows: slice, kept: list[Output | int], order: list[int]
+) -> list[Any]:
+    """Return some rows of the output. A number among `kept` is a column that stays as it is."""
+    columns: list[Any] = []
+    for column, position in itertools.zip_longest(kept, order):
+        if isinstance(column, int):
+            is_absent = column == _ABSENT
+            columns.append(
+                (pa.nulls(batch.n_rows, pa.string()) if is_absent else batch.cells[column])[rows]
+            )
+        elif isinstance(column, Indicators):
+            columns += list(column.take(rows).matrix(np.uint8).T)
+        elif (values := column.values[rows]).dtype == object:  # These categories were decoded.
+            columns.append(pa.array([x if x is None else str(x) for x in values], pa.string()))
+        else:
+            was_narrow = position is not None and file.type_of(position) == pa.float32()
+            columns.append(
+                values.astype(np.float32) if was_narrow and values.dtype == float else values
+            )
+    return columns
+
+
+def _records(batch: Batch, rows: slice, by_key: dict[str, Output], added: list[Output]) -> Rows:
+    outputs: Outputs = {}
+    for key, output in [*by_key.items(), *((each.names[0], each) for each in added)]:
+        # A record keeps its own spelling of a key.
+        is_same = isinstance(output, Column) and name_key(output.name) == name_key(key)
+        outputs[key] = Column(key, output.matrix()[rows, 0]) if is_same else output.take(rows)
+    return Rows([], [], with_outputs((batch.records or [])[rows], outputs, for_json=True))
+
+
+def _order(file: InputFile, first: InputFile) -> list[int]:
+    """Return where `file` has each column of the first file. Unnamed ones pair up in order."""
+    if file.header == first.header:
+        return list(range(len(first.header)))
+    names = [first.name_of(p) for p, name in enumerate(first.header) if name.strip()]
+    found = find_columns(file, names)
+    rest = sorted(set(range(len(file.header))) - set(found))
+    if extra := [position for position in rest if file.header[position].strip()]:
+        raise _extra(file, first, extra)
+    if not file.has_header and len(rest) < len(first.header):
+        raise DataError(f"{file.name} has fewer columns than {first.name}")
+    named, unnamed = iter(found), iter(rest)
+    return [next(named) if name.strip() else next(unnamed, _ABSENT) for name in first.header]
+
+
+def _extra(file: InputFile, first: InputFile, positions: list[int]) -> DataError:
+    names = listing(map(file.name_of, positions))
+    return DataError(f"{file.name} has {names}, which {first.name} does not have")

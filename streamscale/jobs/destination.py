@@ -1,0 +1,133 @@
+"""Where rewritten rows go: to one file, or to a folder with one file for each input."""
+
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamscale import locks, storage
+from streamscale.errors import FileError, SettingsError, file_error
+from streamscale.files import formats
+from streamscale.files.folders import is_marker
+from streamscale.files.paths import DataFile, total_size
+from streamscale.jobs import common
+from streamscale.jobs.progress import Bar
+from streamscale.jobs.rewrite import Rewrite
+from streamscale.jobs.workers import Workers
+from streamscale.storage import PathLike
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: PathLike
+    is_folder: bool
+    workers: Workers
+
+    @classmethod
+    def checked(
+        cls,
+        output: PathLike,
+        files: Sequence[DataFile],
+        other_inputs: Sequence[object],
+        workers: Workers | None = None,
+    ) -> "Destination":
+        """Return the destination, or fail before the work rather than after it."""
+        workers = workers or Workers()
+        _refuse_inside(output, {file.folder for file in files if file.folder is not None})
+        if is_folder := _is_folder(output, files):
+            _check_folder(output, files, other_inputs)
+        elif workers.is_remote:
+            raise SettingsError(
+                "with --scheduler each worker writes files of its own, so -o must name a folder, "
+                "as in -o scaled/"
+            )
+        elif not formats.is_writable(output):
+            raise SettingsError(
+                f"cannot write {output} as its name says; end -o in .csv, .csv.gz, .csv.zst, "
+                ".jsonl or .parquet"
+            )
+        else:
+            common.check_output(output, [*files, *other_inputs])
+        return cls(output, is_folder, workers)
+
+    def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:
+        """Return the number of rows."""
+        is_on_screen = self.path == "-" and sys.stdout.isatty()
+        with closing(Bar(label, total_size(files), progress and not is_on_screen)) as bar:
+            if not self.is_folder:
+                n_rows = rewrite.write(files, self.path, bar.advance)
+            else:
+                n_rows = self._write_each(files, rewrite, bar)
+        rewrite.note_encoding()
+        return n_rows
+
+    def _write_each(self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar) -> int:
+        _make_folder(folder := os.path.join(os.getcwd(), self.path))
+        n_rows, done = 0, 0
+        with locks.exclusive(self.path):
+            storage.remove_drafts(_target_of(file, folder) for file in files)
+            counts = self.workers.map(functools.partial(_write_one, rewrite, folder), files)
+            for file, count in zip(files, counts, strict=True):
+                n_rows, done = n_rows + count, done + (file.size or 0)
+                bar.advance(count, done)
+        return n_rows
+
+
+def _write_one(rewrite: Rewrite, folder: str, file: DataFile) -> int:
+    _make_folder(os.path.dirname(target := _target_of(file, folder)))
+    return rewrite.write([file], target, keeps_folders=True)
+
+
+def _make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise file_error("make the folder", path, error) from None
+
+
+def _target_of(file: DataFile, folder: PathLike) -> str:
+    """Return the path of an input's output. A workbook or a zip archive gives a plain file."""
+    stem, suffix = os.path.splitext(path := os.path.join(folder, file.relative))
+    if suffix.lower() == ".zip" and formats.format_and_compression(path)[0]:
+        return stem
+    return path if formats.is_writable(path) else f"{stem}.csv"
+
+
+def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
+    if output == "-":
+        return False
+    # A `Path` drops the slash at its end, so a bare name will do if the input is a folder too.
+    is_bare = not os.path.exists(output) and not Path(output).suffix
+    is_named = os.fspath(output).endswith(("/", os.sep))
+    return is_named or os.path.isdir(output) or (is_bare and all(file.folder for file in files))
+
+
+def _refuse_inside(output: PathLike, folders: set[str]) -> None:
+    target = Path(os.path.realpath(output))
+    for folder in folders if output != "-" else ():
+        base = os.path.realpath(folder)
+        if target.is_relative_to(base) and not any(map(is_marker, target.relative_to(base).parts)):
+            raise SettingsError(
+                f"the output {output} lies in the input folder {folder}, where a later run would "
+                "read it as data; choose a path outside"
+            )
+
+
+def _check_folder(output: PathLike, files: Sequence[DataFile], others: Sequence[object]) -> None:
+    if os.path.exists(os.path.normpath(output)) and not os.path.isdir(output):
+        raise FileError(f"cannot write to the folder {output}: a file has that name")
+    if pipe := next((file for file in files if file.is_pipe), None):
+        raise SettingsError(f"{pipe} has no name to keep in a folder, so -o must name a file")
+    saved = [path for path in others if isinstance(path, str | os.PathLike)]
+    inputs = {os.path.realpath(path) for path in [*files, *saved]}
+    for target, count in Counter(_target_of(file, output) for file in files).items():
+        if os.path.realpath(target) in inputs:
+            raise SettingsError(f"the output {target} is also an input; choose another folder")
+        if count > 1:
+            raise SettingsError(
+                f"{count} of the inputs would be written to {target}; name only one"
+            )

@@ -1,0 +1,36 @@
+"""Reads later files as the ones that a scaler has learned, with their missing values and units."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamscale.errors import log
+from streamscale.estimator import fitted_state, state_of
+from streamscale.files.options import Options
+from streamscale.files.reader import Reader
+from streamscale.files.wording import with_value
+from streamscale.storage import Document
+from streamscale.transformers.base import Transformer
+from streamscale.transformers.origin import Origin
+
+
+def origin_of(estimator: Any) -> Origin:
+    """Return what a transformer, or a model's transformer, remembers of its files."""
+    scaler = getattr(estimator, "scaler_", estimator)
+    state = state_of(scaler) if isinstance(scaler, Transformer) else None
+    return Origin() if state is None else state.origin
+
+
+def as_learned(options: Options, estimator: Any) -> Options:
+    """Return the options together with what an estimator remembers."""
+    origin = origin_of(estimator)
+    if implied := [with_value("--na", word) for word in origin.na if word not in options.na]:
+        log.info("Reading with %s, as when the scaler was fitted", " ".join(implied))
+    new = tuple(word for word in options.na if word not in origin.na)
+    return replace(options, na=new, learned_na=origin.na, units=origin.units)
+
+
+def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:
+    """Have a fitted scaler remember how a reader has read its files."""
+    options = reader.options
+    na = tuple(dict.fromkeys(options.learned_na + options.na))
+    fitted_state(scaler).origin = Origin(na, {**options.units, **reader.choice.found.units}, ledger)

@@ -1,0 +1,61 @@
+"""A scaled copy of files, from a scaler that learns them in the same run."""
+
+import os
+from collections.abc import Sequence
+from typing import Unpack
+
+from streamscale.errors import SettingsError
+from streamscale.files.options import Options, Reading
+from streamscale.files.paths import DataFile, Paths, expand, rereadable
+from streamscale.jobs import common
+from streamscale.jobs.destination import Destination
+from streamscale.jobs.fit import Fit
+from streamscale.jobs.transform import transformation
+from streamscale.storage import PathLike
+from streamscale.transformers.base import Transformer
+
+
+def scale_file(
+    data: Paths,
+    output: PathLike,
+    scaler: Transformer | PathLike | None = None,
+    *,
+    save: PathLike | None = None,
+    columns: common.Columns = None,
+    exclude: common.Columns = None,
+    freeze: bool = False,
+    incremental: bool = False,
+    infer_types: bool = True,
+    spool_dir: PathLike | None = None,
+    progress: bool = True,
+    **reading: Unpack[Reading],
+) -> Transformer:
+    """Do `fit_file` and then `transform_file`. Return the scaler, and save it to `save`.
+
+    The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
+    """
+    files = expand(data)
+    fit = Fit(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
+    return scale(files, output, scaler, fit, infer_types, spool_dir)
+
+
+def scale(
+    files: Sequence[DataFile],
+    output: PathLike,
+    scaler: Transformer | PathLike | None,
+    fit: Fit,
+    infer_types: bool,
+    spool_dir: PathLike | None,
+) -> Transformer:
+    destination = Destination.checked(output, files, [scaler], fit.workers)
+    if fit.output is not None and os.path.realpath(fit.output) == os.path.realpath(output):
+        raise SettingsError(f"--save and -o both name {output}; give each a path of its own")
+    common.check_output(fit.output, files)
+    with (
+        common.without_repeated_notes(),
+        rereadable(files, spool_dir) as files,
+        fit.running(files, scaler) as fitted,
+    ):
+        rewrite = transformation(fitted, fit.options, infer_types=infer_types)
+        destination.write(files, rewrite, "Scaling", fit.progress)
+    return fitted

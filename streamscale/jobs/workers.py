@@ -1,0 +1,28 @@
+"""Where the files of a job are worked on: here, or on a cluster that has the same two methods."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from streamscale.files.paths import DataFile
+from streamscale.files.reader import Reader
+from streamscale.jobs import tap
+from streamscale.jobs.progress import tracked
+from streamscale.transformers.base import Transformer
+
+
+class Workers:
+    """This process, which takes one file after another."""
+
+    is_remote = False
+
+    def learn(self, scaler: Transformer, reader: Reader, progress: bool) -> Transformer:
+        """Return a scaler that has also learned the reader's rows. It may be the same object."""
+        with tracked(reader, "Fitting", progress) as parts:
+            for part in parts:
+                with part.locating_errors():
+                    scaler.partial_fit(chunk := part.chunk)
+                    tap.offer([chunk])
+        return scaler
+
+    def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
+        """Yield the result for each file, in order. `work` can be pickled."""
+        return map(work, files)

@@ -1,0 +1,39 @@
+"""What a transformer remembers of the files that it has learned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamscale.storage import Document, require
+
+
+@dataclass(frozen=True)
+class Origin:
+    na: tuple[str, ...] = ()  # The values of `--na`.
+    units: Mapping[str, str] = field(default_factory=dict)  # The signs, such as "%", by column.
+    # Only `--incremental` keeps this list of the files, and only jobs/ledger.py looks into it.
+    ledger: Document | None = None
+
+    def export(self) -> Document:
+        """Only what is there is written, so that equal scalers from any source have equal files."""
+        units = [[name, unit] for name, unit in self.units.items()]
+        members = {"na": list(self.na), "units": units, "ledger": self.ledger}
+        return {key: value for key, value in members.items() if value}
+
+    @classmethod
+    def restored(cls, saved: Document) -> "Origin":
+        na, units, ledger = saved.get("na", []), dict(saved.get("units", [])), saved.get("ledger")
+        require(
+            isinstance(na, list) and all(isinstance(word, str) for word in na),
+            "na is not a list of texts",
+        )
+        signs = units.values()
+        require(
+            all(isinstance(sign, str) and len(sign) == 1 and sign in "%$€£¥₹" for sign in signs),
+            "units has an unknown sign",
+        )
+        require(isinstance(ledger, dict | None), "ledger is not an object")
+        return cls(tuple(na), units, ledger)
+
+    def merged(self, other: "Origin") -> "Origin":
+        """Return what both know of missing values and units. No list of files holds for both."""
+        return Origin(tuple(dict.fromkeys(self.na + other.na)), {**other.units, **self.units})

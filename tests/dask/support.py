@@ -1,0 +1,13 @@
+from streamscale.dask.files import Cluster
+from streamscale.files.options import Options
+from streamscale.files.paths import expand
+from streamscale.jobs.fit import Fit
+
+
+def fit_on_cluster(data, scaler=None, *, scheduler, columns=None, exclude=None, **reading):
+    """Do what `fit --scheduler` does, with the arguments of `fit_file`."""
+    files, workers = expand(data), Cluster(scheduler, expand(data))
+    own = {key: reading.pop(key) for key in ("output", "freeze", "incremental") if key in reading}
+    fit = Fit(Options.of(reading), columns=columns, exclude=exclude, workers=workers, **own)
+    with fit.running(files, scaler) as fitted:
+        return fitted
