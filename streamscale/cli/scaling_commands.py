@@ -71,7 +71,9 @@ def _fitting(
     arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
     fit = Fit(Options.of(flags.reading.take(values)), save, **arguments)
     continued = save if fit.incremental and os.path.exists(save or "") else update
-    with flags.reporting(values["report"], files, saved=continued, outputs=[save, output]) as report:
+    with flags.reporting(
+        values["report"], files, saved=continued, outputs=[save, output]
+    ) as report:
         yield files, scaler, fit, report.of_fit if report else lambda fitted: None
 
 

@@ -16,6 +16,7 @@ from streamscale.files.opening import find_columns, open_file
 from streamscale.files.options import Options
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, total_size
+from streamscale.files.sentinels import SentinelWatch
 from streamscale.files.wording import with_value
 
 
@@ -54,6 +55,7 @@ class Reader:
         choices = (
             Choices(True, schema.numeric is None, schema.takes_text) if choice.is_new else Choices()
         )
+        sentinels = SentinelWatch()
         for data_file in self.files:
             with open_file(data_file, self.options, [*named, *found.names, *found.texts]) as file:
                 file.choices = choices
@@ -62,7 +64,10 @@ class Reader:
                     choice.choose(file)
                 file.units |= found.units
                 with closing(self._parts(file, self.position)) as parts:
-                    yield from parts
+                    for part in parts:
+                        if choice.is_new:
+                            sentinels.check(part)
+                        yield part
 
     def _parts(self, file: InputFile, offset: int) -> Generator[Part]:
         found = self.choice.found

@@ -71,7 +71,9 @@ def as_csv(rows: Rows, style: CsvStyle) -> Any:
 def _quoted_for_alignment(cells: Any) -> Any:
     """polars would not quote a cell with a tab, which separates columns here too."""
     quoted = '"' + cells.str.replace_all('"', '""') + '"'
-    return quoted.zip_with(cells.str.contains(r'^$|[\s"]').fill_null(False), cells)
+    return quoted.zip_with(cells.str.contains(r'^$|[\s"]').fill_null(False), cells).alias(
+        cells.name
+    )
 
 
 def as_jsonl(rows: Rows) -> bytes:

@@ -88,7 +88,10 @@ def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator
     def with_header() -> Generator[Rows]:
         for index, rows in enumerate(parts):
             if index == 0 and like.has_header:
-                yield Rows(rows.header, [np.array([name], object) for name in rows.header])
+                names = rows.header
+                if delimiter == WHITESPACE and names[0].startswith("# "):  # As NumPy writes it.
+                    names = ["#", names[0][2:], *names[1:]]
+                yield Rows(names, [np.array([name], object) for name in names])
             yield rows
 
     return threads.run_ahead(render, with_header(), _MOST_THREADS)

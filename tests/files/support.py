@@ -55,3 +55,15 @@ def labelled(n_rows, seed=0):
     x = random.normal(size=(n_rows, 3))
     label = np.where(x @ [2, -1, 0.5] + random.logistic(size=n_rows) > 0, "yes", "no")
     return pd.DataFrame(x * [1, 100, 0.01] + [0, 5000, 1], columns=list("abc")).assign(label=label)
+
+
+def write_tree(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(content, name)
+
+
+def tree(folder, read=True):
+    """Return the text of every file below a folder, by its relative path."""
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): read and path.read_text() for path in paths}

@@ -1,0 +1,144 @@
+"""Missing values by column, units, booleans, and what a saved scaler remembers of them."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from tests.files.support import cells, labelled, means, numbers, refusal, write
+
+VISITS = "visits,glucose\n0,90\n2,0\n4,110\n"
+
+
+@pytest.mark.parametrize("na", ["glucose=0", "Glucose=0.0", {"glucose": 0}, {"glucose": [0, "-"]}])
+@pytest.mark.parametrize("name", ["data.csv", "data.jsonl", "data.parquet"])
+def test_a_value_can_be_missing_in_one_column(na, name):
+    frame = pd.read_csv(write(VISITS))
+    frame.to_parquet("data.parquet"), frame.to_json("data.jsonl", orient="records", lines=True)
+    assert means(ss.fit_file(name, na=na)) == {"visits": 2, "glucose": 100}
+
+
+def test_a_word_can_be_missing_in_one_column_of_categories_or_labels():
+    write("a,b,y\nnone,none,yes\nu,v,no\nu,v,none\n")
+    encoder = ss.fit_file("data.csv", ss.OneHotEncoder(), exclude="y", na="a=none")
+    assert list(encoder.get_feature_names_out()) == ["a=u", "a=(missing)", "b=none", "b=v"]
+    write("x,y\n1,yes\n2,no\n3,unsure\n")
+    result = ss.train_file("data.csv", "y", na="y=unsure", skip_bad_rows=True, epochs=1)
+    assert result.train_rows == 2
+
+
+def test_a_column_of_na_that_does_not_exist_is_not_passed_over(caplog):
+    assert "no column 'glucos'" in refusal(write(VISITS), na="glucos=0")
+    assert numbers(write("x\n1\n<=0.5\nn=a\n"), na=["<=0.5", "n=a"]) == {"x": [1, None, None]}
+    assert "only the whole text 'n=a'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "kind", [ss.MaxAbsScaler, lambda: ss.Preprocessor(numeric=ss.MaxAbsScaler())]
+)
+def test_a_scaler_remembers_what_means_missing(kind, caplog):
+    write("x,y\n2,0\n-200,4\n1,-200\n")
+    scaler = ss.fit_file("data.csv", kind(), output="s.json", na=[-200, "y=0"])
+    for copy in "s.json", pickle.loads(pickle.dumps(scaler)), scaler.merge(scaler.clone()):
+        ss.transform_file(copy, "data.csv", "out.csv")
+        assert cells("out.csv")[1:] == [["1.0", ""], ["", "1.0"], ["0.5", ""]]
+    assert "Reading with --na -200 --na y=0" in caplog.text
+    ss.transform_file(ss.fit_file("data.csv", "s.json"), "data.csv", "again.csv")
+    assert cells("again.csv") == cells("out.csv")
+    assert "na" not in scaler.fit([{"x": 1, "y": 1}]).to_dict()["state"]
+
+
+def test_a_scaled_value_that_equals_the_mark_for_missing_comes_back():
+    scaler = ss.scale_file(write("x\n1\n2\n3\n0\n"), "out.csv", na=0)
+    ss.transform_file(scaler, "out.csv", "back.csv", inverse=True)
+    assert numbers("back.csv") == {"x": [1, 2, 3, None]}
+
+
+def test_a_model_remembers_what_means_missing():
+    frame = labelled(200)
+    frame.assign(a=frame.a.mask(frame.index % 3 == 0)).to_csv("clean.csv", index=False)
+    frame.assign(a=frame.a.mask(frame.index % 3 == 0, -999)).to_csv("coded.csv", index=False)
+    ss.train_file("coded.csv", "label", output="m.json", na=-999, epochs=2)
+    results = []
+    for name in "clean.csv", "coded.csv":
+        ss.predict_file("m.json", name, "out.csv")
+        updated = ss.train_file(name, update="m.json", epochs=1).model.to_dict()
+        scores = ss.evaluate_file("m.json", name).log_loss
+        results.append((pd.read_csv("out.csv").probability.tolist(), updated, scores))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("state", [{"na": [1]}, {"units": [["x", "]"]]}, {"ledger": 1}])
+def test_a_damaged_memory_is_refused(state):
+    document = ss.StandardScaler().fit([{"x": 1}]).to_dict()
+    document["state"] |= state
+    with pytest.raises(ss.DataError, match="damaged"):
+        ss.from_dict(document)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n8.9%\n12.1 %\nNA\n0\n", [8.9, 12.1, None, 0]),
+        ('x,n\n"$1,200.50",1\n-$3,1\n$-4,1\n', [1200.5, -3, -4]),
+        ("x;n\n1.200,50\N{NO-BREAK SPACE}€;1\n-3,5 €;1\n", [1200.5, -3.5]),
+        ("x\nTrue\nfalse\nNA\nTRUE\n", [1, 0, None, 1]),
+    ],
+)
+def test_a_named_column_may_have_one_unit_or_booleans(text, expected):
+    assert numbers(write(text), columns="x") == {"x": expected}
+    identity = ss.StandardScaler(with_mean=False, with_std=False)
+    ss.fit_file("data.csv", identity, columns="x", output="s.json")
+    ss.transform_file("s.json", "data.csv", "out.jsonl")
+    assert [json.loads(line)["x"] for line in Path("out.jsonl").open()] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("x\n8.9%\n0.12\n7%\n", "lacks the '%'"),
+        ("x\n$1\n€2\n$3\n", "lacks the '$'"),
+        ('x,n\n"$1,200",1\n$3,1\n', "reads two ways"),
+        ("x\n2.5\nTrue\n3\n", "not a number"),
+    ],
+)
+def test_units_are_never_mixed(text, problem):
+    assert problem in refusal(write(text), columns="x")
+
+
+def test_a_unit_that_comes_or_goes_between_files_is_noticed(caplog):
+    write("x\n8.9%\n12.1%\n", "percent.csv"), write("x\n0.089\n0.121\n", "share.csv")
+    assert "has a unit" in refusal(["share.csv", "percent.csv"], columns="x")
+    with pytest.raises(ss.DataError, match="has a unit"):
+        ss.transform_file(ss.fit_file("share.csv"), "percent.csv", "out.csv")
+    ss.transform_file(ss.fit_file("percent.csv", columns="x"), "share.csv", "out.csv")
+    assert "was learned with '%', which it lacks here" in caplog.text
+
+
+@pytest.mark.parametrize("values", [[0, 0, 120, 130, 125], [-99, 5, -50, 80], [-999, 0, 1, 1]])
+def test_ordinary_extremes_are_not_taken_for_marks_of_missing(values, caplog):
+    ss.fit_file(write("x\n" + "\n".join(map(str, values))))
+    assert "--na" not in caplog.text
+
+
+@pytest.mark.parametrize("last", ["1,5;2,5", "1;2,5"])
+def test_the_output_has_one_decimal_mark_though_the_input_shows_its_own_late(last):
+    ss.scale_file(write("x;y\n" + "2;2\n" * 3000 + last), "out.csv", ss.MaxAbsScaler(), columns="x")
+    assert numbers("out.csv")["y"][-2:] == [2, 2.5]
+
+
+def test_the_output_has_one_decimal_mark_though_the_files_differ():
+    write("x;y;t\n0,5;1,5;a\n", "a.csv"), write('x,y,t\n2,"1,200.25",v1.2\n0.5,1,b\n', "b.csv")
+    ss.scale_file(["a.csv", "b.csv"], "out.csv", ss.MaxAbsScaler(), columns="x")
+    assert cells("out.csv", ";")[1:3] == [["0,25", "1,5", "a"], ["1,0", "1200,25", "v1.2"]]
+
+
+def test_digits_that_a_name_keeps_apart_are_not_run_together(caplog):
+    scaler = ss.fit_file(write("lag_1_1\n1\n3\n"))
+    with pytest.raises(ss.DataError, match="no column 'lag_1_1'"):
+        ss.transform_file(scaler, write("lag_11\n1\n"), "out.csv")
+    ss.transform_file(scaler, write("Lag 1 1\n1\n"), "out.csv")
+    assert "taking the column 'Lag 1 1' for 'lag_1_1'" in caplog.text

@@ -1,0 +1,216 @@
+"""Folders as input and as output."""
+
+import json
+import os
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import streamscale as ss
+from streamscale.files import writers
+from tests.files.support import cells, labelled, means, refusal, tree, write_tree
+
+DAYS = {"t/day=1/a.csv": "x\n1\n", "t/day=2/a.csv": "x\n2\n", "t/day=10/a.csv": "x\n3\n"}
+
+
+def test_markers_and_hidden_files_are_skipped(caplog):
+    junk = ["_SUCCESS", "day=1/.a.csv.crc", "_temporary/a.csv", ".git/a.csv", "~$a.xlsx"]
+    write_tree(DAYS | {f"t/{name}": "x\n99\n" for name in junk})
+    write_tree({"t/empty.csv": "", "t/README.md": "About"})
+    ss.StandardScaler().fit([{"x": 1}]).save("t/scaler.json")
+    os.symlink("..", "t/day=1/loop")
+    assert means(ss.fit_file("t")) == {"x": 2}
+    assert "skipped 1 file, since the name tells no format: 't/README.md'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("files", "problem"),
+    [({"t/_SUCCESS": ""}, "holds no table"), (DAYS | {"t/_delta_log/0.json": "{}"}, "Delta Lake")],
+)
+def test_a_folder_that_is_no_plain_table_is_refused(files, problem):
+    write_tree(files)
+    assert problem in refusal("t")
+
+
+@pytest.mark.parametrize("data", ["t", "t/", "t/*/*.csv", "t/**", list(DAYS)])
+def test_a_partition_is_a_column_that_passes_through(data):
+    write_tree(DAYS)
+    assert means(ss.scale_file(data, "out.csv", ss.MinMaxScaler())) == {"x": 2}
+    header, *rows = cells("out.csv")
+    assert (header, sorted(rows)) == (["x", "day"], [["0.0", "1"], ["0.5", "2"], ["1.0", "10"]])
+
+
+def test_a_folder_is_read_in_the_order_of_its_numbers():
+    write_tree(DAYS)
+    assert pd.concat(ss.read_chunks("t")).day.tolist() == ["1", "2", "10"]
+
+
+def test_folders_above_the_input_are_no_partitions():
+    write_tree(DAYS)
+    for data in "t/day=1", "t/day=1/a.csv":
+        assert list(next(ss.read_chunks(data))) == ["x"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_partitions_are_unescaped_and_typed(suffix):
+    folders = ["the%20town=a%2Fb/n=1", "the%20town=__HIVE_DEFAULT_PARTITION__/n=2", "n=3"]
+    text = "x\n1\n" if suffix == "csv" else '{"x": 1}\n'
+    write_tree({f"t/{folder}/a.{suffix}": text for folder in folders})
+    ss.scale_file("t", "out.jsonl"), ss.scale_file("t", "out.parquet")
+    expected = [{"x": 0, "n": n, "the town": "a/b" if n == 1 else None} for n in (3, 2, 1)]
+    assert list(map(json.loads, Path("out.jsonl").open())) == expected
+    assert pq.read_table("out.parquet").to_pylist() == expected
+
+
+def test_a_partition_can_be_a_key_a_category_a_number_or_the_target():
+    write_tree({"t/m=1/a.csv": "x\n2\n6\n", "t/m=2/a.csv": "x\n30\n50\n"})
+    ss.scale_file("t", "out/", ss.GroupedScaler(by="m"))
+    assert set(tree("out").values()) == {"x\n-1.0\n1.0\n"}
+    assert not any(
+        "m=" in name for name in ss.fit_file("t", ss.Preprocessor()).get_feature_names_out()
+    )
+    ss.scale_file("t", "out/", ss.OneHotEncoder(columns=["m"]))
+    assert tree("out")["m=1/a.csv"] == "x,m=1,m=2\n2,1,0\n6,1,0\n"
+    assert means(ss.fit_file("t", columns=["m", "x"])) == {"m": 1.5, "x": 22}
+    with pytest.raises(ss.DataError, match="'m' is a partition"):
+        ss.scale_file("t", "out/", columns="m")
+    labelled(200).to_parquet("p", partition_cols=["label"])
+    assert ss.train_file("p", "label", holdout=0.2, epochs=3).accuracy > 0.7
+
+
+def test_a_partition_that_the_files_hold_too_is_not_scaled():
+    write_tree({"t/day=1/a.csv": "day,x\n1,1\n", "t/day=2/a.csv": "day,x\n2,3\n"})
+    ss.scale_file("t", "out/")
+    assert tree("out") == {"day=1/a.csv": "day,x\n1,-1.0\n", "day=2/a.csv": "day,x\n2,1.0\n"}
+
+
+@pytest.mark.parametrize("output", ["new/out/", Path("out")])
+def test_each_input_has_its_output_in_its_own_format(output):
+    write_tree({"t/day=1/a.csv": "x;t\n1,0;u\n", "t/day=2/b.jsonl": '{"x": 3}\n', "t/c.tsv": "x\n"})
+    assert ss.transform_file(ss.fit_file("t"), "t", output) == 2
+    expected = {"day=1/a.csv": "x;t\n-1,0;u\n", "day=2/b.jsonl": '{"x": 1.0}\n', "c.tsv": "x\n"}
+    assert tree(output) == expected
+
+
+def test_predictions_go_to_a_folder_too():
+    labelled(100).assign(day=[1, 2] * 50).to_parquet("t", partition_cols=["day"])
+    assert ss.predict_file(ss.train_file("t", "label", epochs=1).model, "t", "out/") == 100
+    assert list(pd.read_parquet("out")) == [*"abc", "label", "prediction", "probability", "day"]
+
+
+@pytest.mark.parametrize(
+    ("data", "output", "problem"),
+    [
+        ("t", "t/", "lies in the input folder"),
+        ("t", "t/scaled/", "lies in the input folder"),
+        ("t", "t/all.csv", "lies in the input folder"),
+        ("t/day=1/a.csv", "t/day=1/", "is also an input"),
+        (["a.csv", "a.xlsx"], "out/", "2 of the inputs"),
+        ("t", "a.csv/", "a file has that name"),
+    ],
+)
+def test_an_output_that_would_harm_the_input_is_refused(data, output, problem):
+    write_tree(DAYS | {"a.csv": "x\n1\n", "a.xlsx": "x\n1\n"})
+    before = tree(".")
+    with pytest.raises(ss.StreamscaleError, match=problem):
+        ss.scale_file(data, output)
+    assert tree(".") == before
+
+
+def test_a_scaler_is_not_saved_under_the_name_of_a_folder():
+    write_tree(DAYS)
+    with pytest.raises(ss.FileError, match="it is a folder"):
+        ss.fit_file("t", output="new/")
+
+
+def test_an_interrupted_run_leaves_whole_files_and_can_be_repeated(monkeypatch):
+    write_tree(DAYS)
+    ss.scale_file("t", "whole/")
+
+    def pack(text):
+        if b"0.0" in bytes(text):  # The header of the second file is already written.
+            raise KeyboardInterrupt
+        return text
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setitem(writers._PACKERS, None, pack)
+        ss.scale_file("t", "out/", save="s.json")
+    assert tree("out") == {"day=1/a.csv": tree("whole")["day=1/a.csv"]}
+    assert not Path("s.json").exists()
+    write_tree({"out/day=2/.a.csv.0123456789ab.tmp": "x\n"})  # A kill leaves such a file.
+    ss.scale_file("t", "out/")
+    assert tree("out") == tree("whole")
+
+
+def standardized(values):
+    return (values - values.mean()) / values.std(ddof=0)
+
+
+@pytest.mark.parametrize("index", ["customer_id", ["customer_id", "since"], None])
+def test_pandas_reads_back_its_own_data_set(index):
+    frame = pd.DataFrame(
+        {
+            "customer_id": [11, 12, 13, 14],
+            "since": pd.date_range("2024-01-31", periods=4, tz="Europe/Vienna"),
+            "x": [1.5, 2.5, None, 8],
+            "narrow": np.float32([1, 1, 3, 3]),
+            "count": pd.array([1, None, 2, 6], "Int64"),
+            "visits": pd.array([2**60, None, 3, 4], "Int64"),
+            "ok": pd.array([True, None, False, True], "boolean"),
+            "size": pd.Categorical(["s", "l", "s", "l"], ["s", "l"], ordered=True),
+            "grade": pd.Categorical([1, 2, 1, 2]),
+            "day": [1, 1, 2, 2],
+            "town": ["São Paulo/SP", "a=b", "São Paulo/SP", "100%"],
+        }
+    )
+    frame = frame.drop(columns="customer_id") if index is None else frame.set_index(index)
+    frame.to_parquet("t", partition_cols=["day", "town"])
+    scaler = ss.scale_file("t", "out/", exclude="visits")
+    assert list(scaler.feature_names_in_) == ["x", "narrow", "count"]
+    before = pd.read_parquet("t")
+    scaled = {name: standardized(before[name].astype(float)) for name in ("x", "narrow", "count")}
+    expected = before.assign(**scaled).astype({"narrow": np.float32})
+    pd.testing.assert_frame_equal(pd.read_parquet("out"), expected, rtol=1e-13)
+    assert tree("out", read=False) == tree("t", read=False)
+
+
+def test_an_arrow_table_from_pandas_keeps_its_index():
+    frame = pd.DataFrame(
+        {"x": [1, 3], "n": pd.array([1, None], "Int64")}, pd.Index([7, 9], name="id")
+    )
+    table = pa.Table.from_pandas(frame)
+    assert list(ss.StandardScaler().fit(table).feature_names_in_) == ["x", "n"]
+    result = ss.StandardScaler(columns=["x"]).fit_transform(table).to_pandas()
+    pd.testing.assert_frame_equal(result, frame.assign(x=[-1.0, 1.0]))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_duckdb_reads_back_its_own_data_set(kind):
+    database = duckdb.connect()
+    database.sql(
+        """COPY (SELECT i * 1.5::DOUBLE AS x, i AS id, DATE '2024-01-31' + (i % 2)::INT AS day,
+                 ['a b/c', NULL, 'é%'][i % 3 + 1] AS town, i % 2 = 0 AS ok, uuid() AS code,
+                 TIMESTAMP '2024-01-31 10:00:00' AS seen, 1.25::DECIMAL(9, 2) AS fee,
+                 [i, NULL] AS tags, {'k': i} AS nested, '{"a": 1}'::JSON AS note,
+                 TIME '10:30:00' AS clock, TIMESTAMPTZ '2024-01-31 10:00:00Z' AS moment
+                 FROM range(12) AS t(i))"""
+        f" TO 't' (FORMAT {kind}, PARTITION_BY (day, town))"
+    )
+    ss.scale_file("t", "out/", exclude=["id", "fee"])
+
+    def read(folder):
+        return database.sql(f"FROM read_{kind}('{folder}/**/*.{kind}') ORDER BY id")
+
+    before, after = read("t"), read("out")
+    assert (after.columns, after.types) == (before.columns, before.types)
+    others = "COLUMNS(* EXCLUDE x)::VARCHAR"
+    assert after.select(others).fetchall() == before.select(others).fetchall()
+    np.testing.assert_allclose(after.select("x").df().x, standardized(before.select("x").df().x))
+    assert tree("out", read=False) == tree("t", read=False)
+    towns = pd.concat(ss.read_chunks("t")).sort_values("id").town
+    assert towns.fillna("").tolist() == ["a b/c", "", "é%"] * 4

@@ -1,0 +1,223 @@
+"""`--incremental` learns each file once, whatever happens between and during the runs."""
+
+import gzip
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from streamscale import locks
+from streamscale.jobs.workers import Workers
+from tests.files.support import means, tree, write, write_tree
+
+
+def learn(data="t", scaler=None, output="s.json", **arguments):
+    return ss.fit_file(data, scaler, output=output, incremental=True, **arguments)
+
+
+def count(path="s.json"):
+    return int(ss.load(path).summary()["count"].iloc[0])
+
+
+def without_ledger(scaler):
+    document = scaler.to_dict()
+    document["state"].pop("ledger", None)
+    return document
+
+
+def day(number):
+    """Return a day's rows. Some columns show their kind only on a later day."""
+    rng = np.random.default_rng(number)
+    frame = pd.DataFrame(
+        {"x": rng.normal(1e6, 3, 40), "id": range(40), "m": rng.choice([1, 2], 40)}
+    )
+    frame["late"] = rng.normal(size=40) if number > 2 else None
+    frame["town"] = [f"t{n}" for n in range(40)]  # On the first day these look like ids.
+    frame["state"] = "on" if number < 3 else rng.choice(["on", "off"], 40)
+    frame.loc[number, "x"] = -200
+    return frame.assign(**{"new": 5.5} if number > 3 else {}).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [ss.StandardScaler, ss.RobustScaler, ss.Preprocessor, lambda: ss.GroupedScaler(by="m")],
+)
+def test_daily_runs_give_the_scaler_of_one_run(make):
+    flags = {"exclude": "id", "na": -200}
+    for number in range(1, 6):
+        write_tree({f"t/day={number}/a.csv": day(number)})
+        # A daily job may repeat its flags or leave them out.
+        learn(scaler=make(), **flags) if number % 2 else learn()
+        learn()
+    whole = ss.fit_file("t", make(), **flags)
+    assert {"late", "new"} < set(whole.feature_names_in_)
+    assert without_ledger(ss.load("s.json")) == whole.to_dict()
+
+
+@pytest.fixture
+def two_days():
+    write_tree({"t/1.csv": "x\n1\n", "t/2.csv": "x\n3\n"})
+    learn()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: os.utime("t/1.csv", (0, 0)),
+        lambda: os.rename("t/1.csv", "t/1.done.csv"),
+        lambda: os.remove("t/1.csv"),
+        lambda: write(gzip.compress(b"x\n1\n"), "t/1.csv.gz") and os.remove("t/1.csv"),
+        lambda: write("x\n", "t/no rows.csv"),
+    ],
+)
+def test_a_file_is_known_again(two_days, change):
+    change()
+    learn(), learn()
+    assert count() == 2
+
+
+def test_another_spelling_or_place_is_no_new_file(two_days):
+    shutil.copytree("t", "copy"), os.symlink("t", "link"), os.mkdir("elsewhere")
+    for data in ["./t/1.csv", os.path.abspath("t/1.csv")], "link", "copy", "t":
+        learn(data)
+    os.rename("s.json", "elsewhere/s.json")
+    learn(output="elsewhere/s.json")
+    assert count("elsewhere/s.json") == 2
+
+
+@pytest.mark.parametrize("name", ["t/3.csv", "t/day=3/1.csv"])
+def test_a_new_day_may_repeat_an_earlier_one(two_days, name, caplog):
+    write_tree({name: "x\n1\n"})
+    learn(name), learn()
+    assert count() == 3
+    assert "has the same content as" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["x\n1\n5\n", "x\n2\n"])
+def test_a_changed_file_is_an_error_that_names_it(two_days, text):
+    before, status = Path("s.json").read_bytes(), os.stat("t/1.csv")
+    time.sleep(0.02)  # The system's clock for files is coarse.
+    write_tree({"t/1.csv": text, "t/3.csv": "x\n5\n"})
+    os.utime("t/1.csv", ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(ss.DataError, match=r"t/1\.csv has changed since s\.json learned it"):
+        learn()
+    assert Path("s.json").read_bytes() == before
+
+
+def test_a_file_that_grows_while_it_is_read_is_not_saved(two_days, monkeypatch):
+    write("x\n5\n", "t/3.csv")
+    with monkeypatch.context() as patch:
+        own = Workers.learn
+        patch.setattr(Workers, "learn", lambda *a: [own(*a), write("x\n5\n7\n", "t/3.csv")][0])
+        with pytest.raises(ss.DataError, match=r"3\.csv changed while it was read"):
+            learn()
+    assert means(learn()) == {"x": 4}
+
+
+def test_a_bad_file_can_be_mended_and_the_run_repeated(two_days):
+    write_tree({"t/3.csv": "x\n5\n", "t/4.csv": "x\n7\nlost\n"})
+    with pytest.raises(ss.DataError, match="--na lost") as caught:
+        learn()
+    assert "--exclude" not in str(caught.value)  # The scaler has its columns already.
+    assert means(learn(na="lost")) == {"x": 4}
+
+
+def test_a_scaler_without_a_list_of_files_is_not_trusted():
+    write_tree({"t/1.csv": "x\n1\n", "t/2.csv": "x\n3\n"})
+    ss.fit_file("t/1.csv", output="s.json")
+    with pytest.raises(ss.SettingsError, match=r"only new files and add --update s\.json"):
+        learn()
+    learn("t/2.csv", "s.json"), learn("t/2.csv", "s.json"), learn("t/2.csv")
+    assert count() == 2
+
+
+def test_an_update_keeps_up_the_list(two_days, caplog):
+    ss.fit_file(write("x\n5\n", "t/3.csv"), "s.json", output="s.json")
+    assert means(learn()) == {"x": 3}
+    ss.fit_file("t/3.csv", "s.json", output="s.json")
+    assert "learning 1 file a second time" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"scaler": ss.RobustScaler()}, "is a StandardScaler"),
+        ({"columns": "y"}, "other --columns"),
+        ({"output": None}, "needs a file"),
+        ({"data": "-"}, "is a pipe"),
+    ],
+)
+def test_arguments_that_do_not_fit_the_saved_scaler_are_refused(two_days, arguments, problem):
+    with pytest.raises(ss.SettingsError, match=problem):
+        learn(**arguments)
+
+
+def test_a_frozen_scaler_learns_no_new_file(two_days):
+    learn(freeze=True), learn()
+    write("x\n5\n", "t/3.csv")
+    with pytest.raises(ss.DataError, match="frozen"):
+        learn()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such locks")
+@pytest.mark.parametrize("incremental", [False, True])
+def test_a_second_run_on_one_output_is_refused(two_days, incremental):
+    write("x\n5\n", "t/3.csv")
+    with locks.exclusive("s.json"), pytest.raises(ss.FileError, match="another run is writing"):
+        ss.fit_file("t/3.csv", "s.json", output="./s.json", incremental=incremental)
+    assert count() == 2
+
+
+def forked(work):
+    """Start some work in a child, which has the kernels already, and return its process id."""
+    if (child := os.fork()) == 0:
+        try:
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return child
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_month_of_kills_retries_and_races_gives_the_scaler_of_one_run():
+    flags, rng, n_killed = {"exclude": "id", "na": -200}, random.Random(0), 0
+    write_tree({"t/day=1/a.csv": day(1)})
+    learn(output="warm.json", **flags)
+    started = time.perf_counter()
+    os.waitpid(forked(lambda: learn(**flags)), 0)
+    duration = time.perf_counter() - started
+    for number in range(2, 31):
+        write_tree({f"t/day={number}/a.csv": day(number)})
+        for _ in range(3):
+            children = [forked(lambda: learn(**flags)) for _ in range(2)]
+            time.sleep(rng.uniform(0, 1.5 * duration))
+            for child in children:
+                os.kill(child, signal.SIGKILL)
+                n_killed += os.WIFSIGNALED(os.waitpid(child, 0)[1])
+            assert count() % 39 == 0
+    assert n_killed > 10
+    assert without_ledger(learn(**flags)) == ss.fit_file("t", **flags).to_dict()
+    assert {name for name in tree(".") if "/" not in name} == {"s.json", "warm.json"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_of_updates_at_once_each_counts_or_is_refused():
+    ss.fit_file(write("x\n1\n"), output="s.json")
+    children = [
+        forked(lambda: ss.fit_file("data.csv", "s.json", output="s.json")) for _ in range(12)
+    ]
+    statuses = [os.waitpid(child, 0)[1] for child in children]
+    assert count() == 1 + statuses.count(0) > 1

@@ -1,0 +1,139 @@
+"""The types and the columns of what is written."""
+
+import datetime
+import json
+import multiprocessing
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import streamscale as ss
+from tests.files.support import cells, numbers, write
+
+DAY = datetime.date(2024, 1, 31)
+TYPED = {
+    "integers": (["1", " -20 ", "", "NA"], [1, -20, None, None]),
+    "long integers": (["9007199254740993"], [9007199254740993]),
+    "floats": (["1", "-.5", "0.30000000000000004", "1e-05"], [1, -0.5, 0.1 + 0.2, 1e-5]),
+    "prices": (["1.50", "2.00", "3"], [1.5, 2, 3]),
+    "booleans": (["True", "false", ""], [True, False, None]),
+    "dates": (["2024-01-31", ""], [DAY, None]),
+    "times": (["2024-01-31 10:30:00.5"], [datetime.datetime(2024, 1, 31, 10, 30, 0, 500_000)]),
+    "UTC": (
+        ["2024-01-31T10:30:00Z"],
+        [datetime.datetime(2024, 1, 31, 10, 30, tzinfo=datetime.UTC)],
+    ),
+}
+KEPT = {
+    "zero-padded": ["12", "007"],
+    "telephone": ["+4312345"],
+    "too long": ["123456789012345678901"],
+    "too exact": ["0.12345678901234567891"],
+    "versions": ["1.9", "1.10"],
+    "codes": ["12E3", "5"],
+    "no such day": ["2024-02-31"],
+    "day or month first": ["01/02/2024"],
+    "an offset": ["2024-01-31T10:30:00+05:30"],
+    "a late word": ["1"] * 3000 + ["n.a."],
+    "a country": ["NA", "DE"],
+    "empty": ["", ""],
+}
+
+
+def passed_through(texts, output, **arguments):
+    write("x,t\n" + "".join(f"1,{text}\n" for text in texts))
+    ss.scale_file("data.csv", output, columns="x", **arguments)
+    if output.endswith("parquet"):
+        return pq.read_table(output)["t"].to_pylist()
+    return [json.loads(line)["t"] for line in Path(output).open()]
+
+
+@pytest.mark.parametrize("kind", TYPED)
+def test_a_column_gets_the_type_that_keeps_its_meaning(kind):
+    texts, values = TYPED[kind]
+    assert passed_through(texts, "out.parquet") == values
+    is_text_in_json = kind in ("long integers", "dates", "times", "UTC")
+    assert passed_through(texts, "out.jsonl") == (texts if is_text_in_json else values)
+    assert passed_through(texts, "out.parquet", infer_types=False) == texts
+
+
+@pytest.mark.parametrize("kind", KEPT)
+def test_a_column_stays_text_if_one_cell_would_change(kind, small_blocks):
+    assert passed_through(KEPT[kind], "out.parquet") == KEPT[kind]
+
+
+def test_types_follow_the_decimal_mark_all_files_and_only_the_rows_that_are_kept(caplog):
+    (
+        write("x;a;b;c\nkg;m;m;m\n1,5;2,5;1.395;1\n2;3;1;1\n", "1.csv"),
+        write("c,b,a,x\nu,1,4.5,1\n", "2.csv"),
+    )
+    ss.scale_file("?.csv", "out.parquet", columns="x", skip_bad_rows=True)
+    expected = {"a": [2.5, 3, 4.5], "b": ["1.395", "1", "1"], "c": ["1", "1", "u"]}
+    assert pq.read_table("out.parquet").drop(["x"]).to_pydict() == expected
+    assert caplog.text.count("skipped 1 bad row") == 1
+
+
+def test_only_scale_infers_types_by_default():
+    scaler = ss.fit_file(write("x,id\n1,7\n"), columns="x")
+    for arguments, expected in ({}, "7"), ({"infer_types": True}, 7):
+        ss.transform_file(scaler, "data.csv", "out.parquet", **arguments)
+        assert pq.read_table("out.parquet")["id"].to_pylist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ("X", ["-1.0", "10", "a"]),
+        ("m", ["1", "10", "1", "0"]),
+        (["y", "m"], ["1", "-1.0", "1", "0"]),
+    ],
+)
+def test_some_of_a_scalers_columns_can_be_scaled(columns, expected):
+    write("x,y,m\n1,10,a\n3,30,a\n5,50,b\n")
+    scaler = ss.fit_file(
+        "data.csv",
+        ss.Preprocessor(numeric=ss.GroupedScaler(by="m"), steps=[ss.OneHotEncoder(columns=["m"])]),
+    )
+    ss.transform_file(scaler, "data.csv", "out.csv", columns=columns)
+    assert cells("out.csv")[1] == expected
+    ss.transform_file(scaler, "out.csv", "back.csv", columns=columns, inverse=True)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("back.csv"), pd.read_csv("data.csv"), check_dtype=False
+    )
+
+
+def test_a_file_needs_only_the_columns_that_are_to_be_scaled():
+    scaler = ss.fit_file(write("x,y\n1,10\n3,30\n"))
+    ss.transform_file(scaler, write("y\n40\n"), "out.csv", columns="y")
+    assert numbers("out.csv") == {"y": [2]}
+    with pytest.raises(ss.SettingsError, match="lists 'z', but the scaler has 'x', 'y'"):
+        ss.transform_file(scaler, "data.csv", "out.csv", columns="z")
+
+
+@pytest.mark.parametrize("zone", ["+05:30", "-03:00"])
+def test_a_time_zone_that_is_an_offset_is_written(zone):
+    moment = datetime.datetime.fromisoformat(f"2024-01-31T10:30:00.25{zone}")
+    times = pa.array([moment, None], pa.timestamp("us", zone))
+    pq.write_table(pa.table({"x": [1, 3], "t": times}), "t.parquet")
+    ss.scale_file("t.parquet", "out.csv"), ss.scale_file("t.parquet", "out.jsonl")
+    text = f"2024-01-31T10:30:00.250000{zone}"
+    assert cells("out.csv")[1:] == [["-1.0", text], ["1.0", ""]]
+    assert [json.loads(line)["t"] for line in Path("out.jsonl").open()] == [text, None]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_writes_what_its_parent_does():
+    scaler = ss.fit_file(write("x,t\n" + "1,a\n3,b\n" * 5000))
+    for suffix in "csv", "jsonl":
+        ss.transform_file(scaler, "data.csv", f"parent.{suffix}")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        jobs = [(scaler, "data.csv", f"child.{suffix}") for suffix in ("csv", "jsonl")]
+        assert pool.starmap_async(ss.transform_file, jobs).get(60) == [10_000] * 2
+    for suffix in "csv", "jsonl":
+        assert Path(f"child.{suffix}").read_bytes() == Path(f"parent.{suffix}").read_bytes()
