@@ -4,12 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import chain, islice
 from typing import TypeVar
 
 from streamscale.errors import SettingsError
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+
+_MOST_BYTES_AHEAD = 16 << 20
+_FEWEST_TASKS = 3
 
 _limit: int | None = None
 _pools: dict[int, ThreadPoolExecutor] = {}
@@ -71,21 +75,29 @@ def run_all(work: Callable[[_Task], _Result], tasks: Sequence[_Task], share: boo
 
 
 def run_ahead(
-    work: Callable[[_Task], _Result], tasks: Iterable[_Task], most_threads: int
+    work: Callable[[_Task], _Result],
+    tasks: Iterable[_Task],
+    most_threads: int,
+    size_of: Callable[[_Task], int] = lambda task: 0,
 ) -> Generator[_Result]:
-    """Yield the result of each task in order, working a bounded number of tasks ahead."""
+    """Yield the result of each task in order, working ahead on a bounded number of tasks and,
+    by `size_of`, of bytes."""
     count = min(thread_count(), most_threads)
-    if count == 1:
+    tasks = iter(tasks)
+    first = deque(islice(tasks, 0 if count == 1 else _FEWEST_TASKS))
+    is_short = len(first) < _FEWEST_TASKS  # For a small file, starting threads costs the most.
+    tasks = chain((first.popleft() for _ in range(len(first))), tasks)
+    if is_short:
         yield from map(work, tasks)
         return
-    pending: deque[Future[_Result]] = deque()
+    pending: deque[tuple[Future[_Result], int]] = deque()
     pool = ThreadPoolExecutor(count, "streamscale-file")
     try:
         for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > count + 1:
-                yield pending.popleft().result()
+            pending.append((pool.submit(work, task), size_of(task)))
+            while len(pending) > count + 1 or sum(size for _, size in pending) > _MOST_BYTES_AHEAD:
+                yield pending.popleft()[0].result()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -29,7 +29,7 @@ from streamscale.files.source import Source, Text
 from streamscale.files.wording import counted, with_value
 
 _MOST_SPARE_CELLS = 1 << 22
-MOST_THREADS = 8  # Each thread holds a few blocks, so this bounds the memory.
+MOST_THREADS = 8
 
 
 class _Parsed(NamedTuple):
@@ -74,7 +74,7 @@ class CsvFile(InputFile):
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         self.number_format = separators.infer_number_format(self, self._width, as_numbers)
-        size = blocks.BLOCK_BYTES * (8 if self._width > 2_000 else 1)
+        size = blocks.BLOCK_BYTES * (4 if self._width > 2_000 else 1)
         rows_end = functools.partial(records.rows_end, delimiter=self._separator)
         cut = blocks.cut_blocks(self._text, self._start, rows_end, size)
         reader = functools.partial(PlainReader, self._width, self._separator, self.number_format)
@@ -85,7 +85,7 @@ class CsvFile(InputFile):
             if own is not self.number_format
         }
         parse = functools.partial(self._parse, plain, as_text, formats)
-        results = threads.run_ahead(parse, cut, MOST_THREADS if size == blocks.BLOCK_BYTES else 2)
+        results = threads.run_ahead(parse, cut, MOST_THREADS, lambda block: len(block.data))
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
             for parsed in results:

@@ -7,14 +7,17 @@ from collections.abc import Generator, Iterator, Sequence
 from json.encoder import encode_basestring
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, footers, records
-from streamscale.files.batch import Batch
+from streamscale.files import blocks, footers, numbers, records
+from streamscale.files.batch import BadCells, Batch
 from streamscale.files.faults import Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
+from streamscale.files.number_format import Kind
 from streamscale.files.options import Options
 from streamscale.files.sample import MOST_COLUMNS
 from streamscale.files.source import Source
@@ -22,8 +25,9 @@ from streamscale.files.source import Source
 _Rows = tuple[list[dict[str, Any]], list[int]]
 
 _MOST_DEPTH = 200  # Far deeper values could be parsed, but Python could not walk them.
-_BATCH_CELLS = 1 << 20
-# Each key costs time in every row, so beyond this many, most rows must have some share of them.
+_BATCH_CELLS = 1 << 21
+_SAMPLE_VALUES = 2_000
+# A key that is wanted as a column of cells costs time in every row, whether it is there or not.
 _MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
 
 
@@ -54,6 +58,10 @@ def _dump(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_dump, value)) + "]"
     return _encode(value)
+
+
+def _text_of(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else dump(value)
 
 
 def _check_depth(record: dict[str, Any]) -> None:
@@ -147,14 +155,10 @@ class JsonLinesFile(InputFile):
             f"{self.name}, line {number}"
         )
 
-    def texts(self, rows: list[dict[str, Any]], position: int) -> list[str | None]:
-        key = self.header[position]
-        values = (row.get(key) for row in rows)
-        return [v if v is None or isinstance(v, str) else dump(v) for v in values]
-
     def column(self, rows: list[dict[str, Any]], position: int) -> Any:
+        key = self.header[position]
         try:
-            return pa.array(self.texts(rows, position), pa.string())
+            return pa.array([_text_of(row.get(key)) for row in rows], pa.string())
         except UnicodeError:
             raise DataError(f"{self.name}: {self.header[position]!r} holds broken text") from None
 
@@ -167,11 +171,26 @@ class JsonLinesFile(InputFile):
         return self.header.index(name)
 
     def late_column(self, batch: Batch, position: int) -> Any:
-        self._check_density(len(self.header), batch.records or [])
+        self._check_density(len(batch.cells), batch.records or [])
         return self.column(batch.records or [], position)
 
+    def _kind_of(self, position: int) -> Kind:
+        kind = super()._kind_of(position)
+        values = self._first_values.get(self.header[position], ())
+        # JSON's own numbers cannot be zero-padded, so there is nothing to watch for.
+        return Kind.NUMBER if kind is Kind.CODE and Number in map(type, values) else kind
+
     def _sample_of(self, position: int) -> Sequence[str | None]:
-        return self.texts(self._sample[0][:2_000], position)
+        return list(map(_text_of, self._first_values.get(self.header[position], ())))
+
+    @functools.cached_property
+    def _first_values(self) -> dict[str, list[Any]]:
+        values: dict[str, list[Any]] = {}
+        for row in self._sample[0]:
+            for key, value in row.items():
+                if len(own := values.setdefault(key, [])) < _SAMPLE_VALUES:
+                    own.append(value)
+        return values
 
     def _place(self, places: list[int], row: int) -> str:
         return f"{self.name}, line {places[row]}"
@@ -198,18 +217,43 @@ class JsonLinesFile(InputFile):
             size = max(_BATCH_CELLS // len(self.header), 1)
             for start in range(0, len(all_rows), size):
                 rows, places = all_rows[start : start + size], all_places[start : start + size]
-                self._check_density(len({*as_numbers, *as_cells}), rows)
-                columns = {position: self.column(rows, position) for position in as_numbers}
-                values, bad_cells = self.converted(columns, len(rows))
+                self._check_density(len(as_cells), rows)
+                values, bad_cells = self._numbers(rows, as_numbers)
                 cells = {position: self.column(rows, position) for position in as_cells}
                 place = functools.partial(self._place, places)
                 is_last = self._is_read and start + size >= len(all_rows)
                 yield Batch(values, cells, place, rows, bad_cells, is_last)
 
+    def _numbers(
+        self, rows: list[dict[str, Any]], positions: Sequence[int]
+    ) -> tuple[Floats, BadCells]:
+        """Convert JSON's own numbers where they stand, so that absent keys cost next to nothing."""
+        slots = {self.header[position]: slot for slot, position in enumerate(positions)}
+        values = np.full((len(positions), len(rows)), np.nan)
+        # These columns need the rules for text: they have other values, or rules of their own.
+        odd = {at for at in positions if self.format_of(at) is not self.number_format}
+        places, texts = [], []
+        for index, row in enumerate(rows):
+            for key, value in row.items():
+                if (slot := slots.get(key)) is None or value is None:
+                    continue
+                if type(value) is Number:
+                    places.append(slot * len(rows) + index)
+                    texts.append(value)
+                else:
+                    odd.add(positions[slot])
+        values.put(places, list(map(float, texts)))
+        numbers.drop_sentinels(values, self.number_format)
+        odd.update(positions[slot] for slot in np.flatnonzero(np.isinf(values).any(axis=1)))
+        columns = {at: self.column(rows, at) for at in positions if at in odd}
+        converted, bad_cells = self.converted(columns, len(rows))
+        values[[slots[self.header[at]] for at in columns]] = converted
+        return values, bad_cells
+
     def _check_density(self, n_keys: int, rows: list[dict[str, Any]]) -> None:
+        """Raise if so many keys are wanted as whole columns that nearly all work would be waste."""
         if n_keys > _MANY_KEYS and sum(map(len, rows)) < _LEAST_SHARE * n_keys * len(rows):
             raise DataError(
                 f"{self.name} has {len(self.header):,} keys, and each line has only a few of "
-                "them; name the ones that are needed with --columns, or give the records to a "
-                "scaler's learn_one in Python"
+                "them; name the ones that are needed with --columns, and write JSON Lines"
             )

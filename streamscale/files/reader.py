@@ -96,9 +96,8 @@ class Reader:
             for batch in batches:
                 if width < len(file.header):
                     add_columns(range(width, width := len(file.header)))
-                batch.cells |= {
-                    p: file.late_column(batch, p) for p in as_cells if p not in batch.cells
-                }
+                for position in sorted(set(as_cells) - batch.cells.keys()):
+                    batch.cells[position] = file.late_column(batch, position)
                 for position in codes:
                     _refuse_padding(file, batch, position)
                 if watched:

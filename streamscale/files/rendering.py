@@ -20,6 +20,10 @@ class Rows(NamedTuple):
     records: list[dict[str, Any]] | None = None
 
     @property
+    def n_bytes(self) -> int:
+        return sum(column.nbytes for column in self.columns)
+
+    @property
     def keys(self) -> list[str]:
         """The header for a format in which each column needs a name of its own."""
         keys = [name.strip() or f"column_{index + 1}" for index, name in enumerate(self.header)]

@@ -94,4 +94,4 @@ def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator
                 yield Rows(names, [np.array([name], object) for name in names])
             yield rows
 
-    return threads.run_ahead(render, with_header(), _MOST_THREADS)
+    return threads.run_ahead(render, with_header(), _MOST_THREADS, lambda rows: rows.n_bytes)

@@ -20,7 +20,7 @@ from streamscale.inputs.rows import with_outputs
 from streamscale.schema import Schema
 
 _ABSENT = -1
-_MOST_CELLS = 1 << 22  # One-hot columns are written in pieces, since they can be many.
+_MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
 
 
 class FileCopy:
@@ -169,11 +169,15 @@ def _columns(
 
 def _records(batch: Batch, rows: slice, by_key: dict[str, Output], added: list[Output]) -> Rows:
     outputs: Outputs = {}
+    present = set(itertools.chain.from_iterable(records := (batch.records or [])[rows]))
     for key, output in [*by_key.items(), *((each.names[0], each) for each in added)]:
+        values = output.values[rows] if isinstance(output, Column) else output.hot
+        if key not in present and values.dtype == float and np.isnan(values).all():
+            continue  # Records with few of many keys should not pay for the others.
         # A record keeps its own spelling of a key.
         is_same = isinstance(output, Column) and name_key(output.name) == name_key(key)
         outputs[key] = Column(key, output.matrix()[rows, 0]) if is_same else output.take(rows)
-    return Rows([], [], with_outputs((batch.records or [])[rows], outputs, for_json=True))
+    return Rows([], [], with_outputs(records, outputs, for_json=True))
 
 
 def _order(file: InputFile, first: InputFile) -> list[int]:
