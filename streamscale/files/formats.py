@@ -37,8 +37,6 @@ _SAVE = "save it as .xlsx or as CSV"
 # These are formats that are not read: how each starts, what it is, and what to do about it.
 _FOREIGN = [
     (rb"ARROW1\0|FEA1.\0|\xff\xff\xff\xff", "a Feather or Arrow IPC file", _CONVERT),
-    (rb"(?i:(\s|%[^\n]*+)*+@relation\s)", "an ARFF file", _CONVERT),
-    (rb"(?:#[^\n]*\n)*+[-+]?[0-9.]++( qid:\d+)?( +\d+:[-+.\deE]+){2}", "a LIBSVM file", _CONVERT),
     (rb"\x93NUMPY", "a NumPy file", _CONVERT),
     (rb"\x89HDF\r", "an HDF5 file", _CONVERT),
     (rb"SQLite format 3\0|.{8}DUCK.\0", "a database", "export the table as CSV or Parquet"),
@@ -46,10 +44,20 @@ _FOREIGN = [
     (rb"ORC[\0-\x08\x0e-\x1f]|ORC..\0", "an ORC file", _CONVERT),
     (rb"\x80[\x02-\x05]", "a Python pickle", _CONVERT),
     (rb"\$FL[23]@|<stata_dta>|RD[XA][23]\n|X\n\0\0", "a file of SPSS, Stata or R", _CONVERT),
-    (rb"%PDF-|\s*<(\?xml|(?i:!doctype|html))", "a PDF, XML or HTML document", _CONVERT),
+    (rb"%PDF-", "a PDF document", _CONVERT),
     (rb"\xd0\xcf\x11\xe0", "an .xls workbook, or one with a password", _SAVE),
     (rb".{257}ustar(\x0000|  \0)", "a tar archive", _UNPACK),
     (rb"7z\xbc\xaf|Rar!\x1a", "a 7z or RAR archive", _UNPACK),
+]
+_LABEL, _PAIR = rb"[-+]?[0-9.]++(?: qid:\d+)?", rb"(?: +\d+:[-+.\deE]++)"
+_FOREIGN_TEXT = [
+    (rb"(?i:(\s|%[^\n]*+)*+@relation\s)", "an ARFF file", _CONVERT),
+    (
+        rb"(#[^\n]*+\n|%b%b? *\r?\n)*%b%b{2}" % (_LABEL, _PAIR, _LABEL, _PAIR),
+        "a LIBSVM file",
+        _CONVERT,
+    ),
+    (rb"\s*<(\?xml|(?i:!doctype|html))", "an XML or HTML document", _CONVERT),
 ]
 _FOREIGN_SUFFIX = re.compile(
     r"\.(arff|arrow|avro|db|dta|duckdb|feather|h5|hdf5?|html?|ipc|libsvm|mat|np[yz]|ods|orc|pdf"
@@ -77,9 +85,9 @@ def is_parquet(start: bytes) -> bool:
     return start.startswith(b"PAR1\x15")
 
 
-def foreign_format(start: bytes) -> str | None:
+def foreign_format(start: bytes, is_said_to_be_table: bool) -> str | None:
     """If a file has a format that is not read, return words for what it is and what to do."""
-    for signature, name, remedy in _FOREIGN:
+    for signature, name, remedy in _FOREIGN + _FOREIGN_TEXT * (not is_said_to_be_table):
         if re.match(signature, start, re.DOTALL):
             return f"{name}, which streamscale does not read; {remedy}"
     return None

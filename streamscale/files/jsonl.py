@@ -244,7 +244,9 @@ class JsonLinesFile(InputFile):
                     odd.add(positions[slot])
         values.put(places, list(map(float, texts)))
         numbers.drop_sentinels(values, self.number_format)
-        odd.update(positions[slot] for slot in np.flatnonzero(np.isinf(values).any(axis=1)))
+        odd.update(
+            positions[slot] for slot in np.flatnonzero(np.isinf(values).any(axis=1)).tolist()
+        )
         columns = {at: self.column(rows, at) for at in positions if at in odd}
         converted, bad_cells = self.converted(columns, len(rows))
         values[[slots[self.header[at]] for at in columns]] = converted

@@ -176,7 +176,7 @@ def _check_single_column(name: str, heading: str, cells: list[str]) -> None:
     """Raise if the only column may really be several, as with `1 200` under the header `x y`."""
     advice_for = {
         " ": "pass --delimiter whitespace if it is several, or --thousands ' ' if it is one",
-        ",": "take the quotes off the rows if it is several, or pass --decimal if it is one",
+        ",": "take the quotes off the rows if it is several, or pass --decimal ',' if it is one",
     }
     for separator, advice in advice_for.items():
         count = heading.count(separator)

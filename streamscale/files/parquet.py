@@ -108,11 +108,13 @@ class ParquetFile(InputFile):
             yield _joined(waiting)
 
     def _rows_a_step(self, positions: list[int]) -> int:
-        """Return how many rows fill a quarter of a batch, by the first rows and by the stored sizes."""
+        """Return how many rows fill a quarter of a batch, by the first rows and the metadata."""
         metadata, first = self._file.metadata, next(self._read(positions, 4), {})
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
-        return int(max(1, min(_MOST_STEP_ROWS, _BATCH_BYTES / 4 / max(1, _size_of(first) / 4, *sizes))))
+        return int(
+            max(1, min(_MOST_STEP_ROWS, _BATCH_BYTES / 4 / max(1, _size_of(first) / 4, *sizes)))
+        )
 
     def _read(self, positions: list[int], n_rows: int) -> Iterator[dict[int, Any]]:
         stored = self.schema.names

@@ -81,7 +81,7 @@ class Source:
         by_start = "parquet" if formats.is_parquet(start) else None
         # Many programs export plain text under a workbook's name.
         self.format = options.format or by_start or (by_name != "excel" and by_name) or "csv"
-        if foreign := formats.foreign_format(start):
+        if foreign := formats.foreign_format(start, bool(options.format or options.delimiter)):
             raise DataError(f"{self.name} is {foreign}")
         if self.compression and formats.compression_of(start):
             raise DataError(f"{self.name} holds a workbook or another archive; unpack it first")

@@ -185,7 +185,7 @@ class Report:
     def _boxes(
         self, scaler: Transformer, names: list[Hashable], how: str, title: str = "Scaling"
     ) -> list[Html]:
-        if not names:
+        if not names or not self.rows.count:
             return []
         remark = _BOXES + _picked(len(scaled_by(mapping_of(scaler))), how)
         if needs_whole_rows(scaler) and self.rows.count > SAMPLE_ROWS:

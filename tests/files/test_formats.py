@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import json
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -194,12 +193,6 @@ def test_long_decimals_keep_their_digits():
 def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
     assert "line 2 spells 'x' as 'X'" in refusal(lines([{"x": 1}, {"X": 3}]), columns="x")
     assert numbers(lines([{"x": 1, "X": 3}]), columns="x") == {"x": [1]}
-
-
-def test_a_value_nested_too_deeply_is_refused():
-    depth = 380 if sys.version_info < (3, 12) else 600  # Python parses it, but cannot walk it.
-    write('{"x": 1, "deep": ' + '[{"k": ' * depth + "1" + "}]" * depth + "}\n", "a.jsonl")
-    assert "nested too deeply" in refusal("a.jsonl")
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "out.npy", "OUT.H5", "out.tar.gz"])

@@ -93,7 +93,9 @@ def test_a_named_column_may_have_one_unit_or_booleans(text, expected):
     identity = ss.StandardScaler(with_mean=False, with_std=False)
     ss.fit_file("data.csv", identity, columns="x", output="s.json")
     ss.transform_file("s.json", "data.csv", "out.jsonl")
-    assert [json.loads(line)["x"] for line in Path("out.jsonl").open()] == expected
+    assert [
+        json.loads(line)["x"] for line in Path("out.jsonl").read_text().splitlines()
+    ] == expected
 
 
 @pytest.mark.parametrize(

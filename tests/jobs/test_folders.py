@@ -63,7 +63,7 @@ def test_partitions_are_unescaped_and_typed(suffix):
     write_tree({f"t/{folder}/a.{suffix}": text for folder in folders})
     ss.scale_file("t", "out.jsonl"), ss.scale_file("t", "out.parquet")
     expected = [{"x": 0, "n": n, "the town": "a/b" if n == 1 else None} for n in (3, 2, 1)]
-    assert list(map(json.loads, Path("out.jsonl").open())) == expected
+    assert list(map(json.loads, Path("out.jsonl").read_text().splitlines())) == expected
     assert pq.read_table("out.parquet").to_pylist() == expected
 
 

@@ -49,7 +49,7 @@ def passed_through(texts, output, **arguments):
     ss.scale_file("data.csv", output, columns="x", **arguments)
     if output.endswith("parquet"):
         return pq.read_table(output)["t"].to_pylist()
-    return [json.loads(line)["t"] for line in Path(output).open()]
+    return [json.loads(line)["t"] for line in Path(output).read_text().splitlines()]
 
 
 @pytest.mark.parametrize("kind", TYPED)
@@ -122,7 +122,10 @@ def test_a_time_zone_that_is_an_offset_is_written(zone):
     ss.scale_file("t.parquet", "out.csv"), ss.scale_file("t.parquet", "out.jsonl")
     text = f"2024-01-31T10:30:00.250000{zone}"
     assert cells("out.csv")[1:] == [["-1.0", text], ["1.0", ""]]
-    assert [json.loads(line)["t"] for line in Path("out.jsonl").open()] == [text, None]
+    assert [json.loads(line)["t"] for line in Path("out.jsonl").read_text().splitlines()] == [
+        text,
+        None,
+    ]
 
 
 @pytest.mark.slow

@@ -1,0 +1,285 @@
+"""Each message that names a flag is followed here, and must lead to the clean file's result."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from tests.files.support import write
+
+
+class Case(NamedTuple):
+    content: str | bytes
+    advice: str  # The message must have each flag of these, with its value.
+    clean: str = "x,y\n1,10\n2,20\n3,30\n6,50\n"
+    given: str = ""  # The flags of the first try, which stay unless the advice replaces them.
+    status: int = 1
+    both: str = ""  # The clean file needs these flags too.
+
+
+HEAD, TAIL = "x,y\n1,10\n2,20\n", "3,30\n6,50\n"
+CLEAN = HEAD + TAIL
+ONLY_Y = "y\n10\n20\n30\n50\n"
+WITH_GAP = HEAD + ",40\n" + TAIL
+UNNAMED = "column_1,column_2\n" + CLEAN[4:]
+JSON = "".join(json.dumps({"x": x, "y": y}) + "\n" for x, y in [(1, 10), (2, 20), (3, 30), (6, 50)])
+TOWNS = "x,t\n1,Graz\n2,Linz\n3,Graz\n7,Graz\n"
+LATE_NUMBERS = "x,y\n" + "off,1\n" * 3000 + "1,2\n3,4\n" * 500
+LATE_PADDING = "x,y\n" + "120,1\n" * 3000 + "007,2\n"
+MANY_WORDS = HEAD + "".join(f"E{n},1\n" for n in range(6)) + TAIL * 3
+
+CASES = {
+    "Latin-1": Case(
+        CLEAN.replace("y", "é").encode("latin-1"), "--encoding latin-1", CLEAN.replace("y", "é")
+    ),
+    "UTF-16": Case(CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "JSON Lines": Case(JSON, "--format jsonl"),
+    "no header": Case(CLEAN[4:], "--no-header", UNNAMED),
+    "a header of numbers": Case(
+        "1990,2000\n" + CLEAN[4:], "--header", "1990,2000\n" + CLEAN[4:], both="--header"
+    ),
+    "one column with commas": Case("x\n1,5\n2,5\n", "--delimiter ';'", "x\n1.5\n2.5\n"),
+    "one number like two columns": Case(
+        "x y\n1 200\n5 300\n", "--thousands ' '", "x y\n1200\n5300\n", both="--delimiter ,"
+    ),
+    "columns like one number": Case(
+        "x y\n1 200\n5 300\n", "--delimiter whitespace", "x,y\n1,200\n5,300\n"
+    ),
+    "quoted rows": Case('"x,y"\n"1,2"\n', "--decimal ','", '"x,y"\n1.2\n'),
+    "aligned, with a space as delimiter": Case(
+        "x y\n1   10\n2  20\n 3 30\n6 50\n", "--delimiter whitespace", given="--delimiter ' '"
+    ),
+    "aligned only later": Case(
+        "x\ty\n" + "1\t2\n" * 300 + "3\t\t4\n5\t6\n",
+        "--delimiter whitespace",
+        "x,y\n" + "1,2\n" * 300 + "3,4\n5,6\n",
+    ),
+    "names below made-up ones": Case(",X1\n" + CLEAN, "--skip-rows 1"),
+    "names below other names": Case(
+        "Report,2nd quarter\nof May,of June\n" + CLEAN[4:],
+        "--skip-rows 1",
+        "of May,of June\n" + CLEAN[4:],
+    ),
+    "names below a title": Case("Title\n\nV1,V2\n" + CLEAN, "--skip-rows 3"),
+    "units": Case("x,y\nkg,kg\n" + CLEAN[4:], "--skip-bad-rows"),
+    "a repeated header": Case(HEAD + "x,y\n" + TAIL, "--skip-bad-rows"),
+    "a short row": Case(HEAD + "7\n" + TAIL, "--skip-bad-rows"),
+    "an open quote": Case(HEAD + '7,"8\n' + TAIL, "--skip-bad-rows"),
+    "a broken JSON line": Case('{"x\n' + JSON, "--skip-bad-rows", given="--format jsonl"),
+    "many words": Case(MANY_WORDS, "--skip-bad-rows", HEAD + TAIL * 3),
+    "a short footer": Case(CLEAN + "\nSource\nNotes\n", "--skip-footer 2"),
+    "a footer of cells": Case(CLEAN + "Total,110\n", "--skip-footer 1"),
+    "totals": Case(CLEAN + "12,110\n", "--skip-footer 1", status=0),
+    "a short comment": Case(HEAD + "# restart\n" + TAIL, "--comment '#'"),
+    "a comment with a comma": Case(HEAD + "// so, again\n" + TAIL, "--comment //"),
+    "a comment below NumPy's header": Case("# " + HEAD + "# pause\n" + TAIL, "--comment '#'"),
+    "a row that is commented out": Case(
+        "t,x\na,1\n#b,9\nc,3\n", "--comment '#'", "x\n1\n3\n", status=0
+    ),
+    "an escaped quote": Case(
+        't,x\n"pipe 3\\", steel",4\n"bolt",1\n', r"--escape-char '\'", "x\n4\n1\n"
+    ),
+    "an escaped delimiter": Case(
+        "t,x\na,1\nb,2\npipe\\, steel,4\n", r"--escape-char '\'", "x\n1\n2\n4\n"
+    ),
+    "a placeholder": Case(WITH_GAP.replace(",40", "***,40"), "--na '***'", WITH_GAP),
+    "a word": Case(WITH_GAP.replace(",40", "no data,40"), "--na 'no data'", WITH_GAP),
+    "a word, in a column to leave": Case(CLEAN.replace("\n2,", "\nlost,"), "--exclude x", ONLY_Y),
+    "infinity": Case(WITH_GAP.replace(",40", "-inf,40"), "--na -inf", WITH_GAP),
+    "a limit": Case(CLEAN.replace("\n2,", "\n<2,"), "--exclude x", ONLY_Y),
+    "a word before numbers": Case(LATE_NUMBERS, "--na off", LATE_NUMBERS.replace("off", "")),
+    "a word before numbers, to leave": Case(
+        LATE_NUMBERS, "--exclude x", LATE_NUMBERS, both="--columns y"
+    ),
+    "a mark for missing": Case(
+        WITH_GAP.replace(",40", "-999,40"), "--na x=-999", WITH_GAP, status=0
+    ),
+    "a mark for missing in two columns": Case(
+        CLEAN + "-200,5\n4,-200\n", "--na -200", CLEAN + ",5\n4,\n", status=0
+    ),
+    "thousands": Case('x\n"1,395"\n5\n', "--thousands ','", "x\n1395\n5\n"),
+    "decimals": Case("x;y\n1.395;1\n5;1\n", "--decimal '.'", "x,y\n1.395,1\n5,1\n"),
+    "a wrong decimal mark": Case(
+        "x;y\n1,5;1\n5;1\n",
+        "--decimal ',' --thousands '.'",
+        "x,y\n1.5,1\n5,1\n",
+        given="--decimal .",
+    ),
+    "two decimal marks": Case(
+        "x;y\n1,5;1\n2,5;1\n3.5;1\n4;1\n", "--skip-bad-rows", "x,y\n1.5,1\n2.5,1\n4,1\n"
+    ),
+    "a late id": Case(LATE_PADDING, "--exclude x", LATE_PADDING, both="--columns y"),
+    "a late zero": Case(LATE_PADDING, "--columns x,y", LATE_PADDING.replace("007", "7")),
+    "percentages": Case("x,y\n8.9%,1\n12%,2\n", "--columns x,y", "x,y\n8.9,1\n12,2\n", status=0),
+    "a percentage that is missing": Case(
+        "x\n8%\n-1\n12%\n", "--na -1", "x\n8\nNA\n12\n", given="--columns x"
+    ),
+    "two columns of one name": Case(
+        "x,x,y\n1,1,10\n2,2,20\n3,3,30\n6,6,50\n", "--exclude x", ONLY_Y
+    ),
+    "ids that are wanted": Case("x\n007\n009\n", "--columns x", "x\n7\n9\n"),
+    "text that is named": Case(
+        TOWNS, "--method onehot:t", TOWNS, given="--columns x,t", both="--method onehot"
+    ),
+    "text that is left out": Case(
+        TOWNS, "--method onehot", TOWNS, status=0, both="--method onehot:t"
+    ),
+    "only text": Case("t\na\nb\na\n", "--method onehot", "t\na\nb\na\n", both="--method onehot:t"),
+    "codes with a word": Case(
+        "t\n1\n2\nmore\n2\n",
+        "--method onehot:t",
+        "t\n1\n2\nmore\n2\n",
+        given="--method onehot",
+        both="--method onehot:t",
+    ),
+    "an unusual delimiter": Case(CLEAN.replace(",", "~"), "--delimiter '~'"),
+}
+# For these, the message can name only the flag. The user knows the value.
+WITHOUT_VALUE = ("--encoding", "--exclude", "--columns", "--delimiter '~'")
+
+
+def assert_advised(advice, message):
+    for flag in advice.replace(" --", "\0--").split("\0"):
+        assert (flag.split()[0] if flag.startswith(WITHOUT_VALUE) else flag) in message
+    if "--skip" not in advice:  # Skipping would drop a row that the advised flag reads.
+        assert "--skip-bad-rows" not in message
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_advice_on_reading_gives_the_clean_result(name, command, small_blocks):
+    case = CASES[name]
+    write(case.content), write(case.clean, "clean.csv")
+    assert_advised(case.advice, command(f"fit data.csv -o s.json {case.given}", case.status).err)
+    followed = command(f"scale data.csv --save s.json {case.given} {case.advice}")
+    assert "Warning" not in followed.err or "--skip-bad-rows" in case.advice
+    command(f"fit clean.csv -o clean.json {case.both}")
+    ours, clean = ss.load("s.json"), ss.load("clean.json")
+    if isinstance(clean, ss.Preprocessor):
+        assert ours.transform(rows := pd.read_csv("clean.csv")).equals(clean.transform(rows))
+    else:
+        assert ours.summary().equals(clean.summary())
+
+
+def labelled(labels):
+    return "x,y\n" + "".join(f"{index % 7},{label}\n" for index, label in enumerate(labels))
+
+
+TWO, NUMBERS = ["a", "b"] * 5, [n / 4 for n in range(30)]
+REGRESSION = "--task regression"
+TRAINING = {
+    "a missing label": Case(labelled([*TWO, ""]), "--skip-bad-rows", labelled(TWO)),
+    "a third label": Case(
+        labelled("abcabc"), "--task multiclass", labelled("abcabc"), both="--task multiclass"
+    ),
+    "numbers as two labels": Case(
+        labelled(NUMBERS), REGRESSION, labelled(NUMBERS), both=REGRESSION
+    ),
+    "numbers as classes": Case(
+        labelled(NUMBERS * 3), REGRESSION, labelled(NUMBERS * 3), "--task multiclass", 0, REGRESSION
+    ),
+    "numbers as too many classes": Case(
+        labelled(range(1200)), REGRESSION, labelled(range(1200)), "--task multiclass", 1, REGRESSION
+    ),
+    "labels as numbers": Case(
+        labelled(TWO), "--task multiclass", labelled(TWO), REGRESSION, 1, "--task multiclass"
+    ),
+    "a word among numbers": Case(
+        labelled([*NUMBERS, "x"]), "--skip-bad-rows", labelled(NUMBERS), REGRESSION, 1, REGRESSION
+    ),
+    "an infinite target": Case(
+        labelled([*NUMBERS, "inf"]), "--skip-bad-rows", labelled(NUMBERS), REGRESSION, 1, REGRESSION
+    ),
+    "a target that reads two ways": Case(
+        labelled([1, 2, '"1,395"']),
+        "--thousands ','",
+        labelled([1, 2, 1395]),
+        REGRESSION,
+        1,
+        REGRESSION,
+    ),
+    "a negative weight": Case(
+        "x,y,w\n1,a,1\n2,b,2\n3,a,-1\n",
+        "--skip-bad-rows",
+        "x,y,w\n1,a,1\n2,b,2\n",
+        "--weight w",
+        1,
+        "--weight w",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TRAINING)
+def test_advice_on_training_gives_the_clean_result(name, command):
+    case, line = TRAINING[name], "train {0}.csv --target y --epochs 2 -o {0}.json {1}"
+    write(case.content), write(case.clean, "clean.csv")
+    assert_advised(case.advice, command(line.format("data", case.given), case.status).err)
+    (
+        command(line.format("data", f"{case.given} {case.advice}")),
+        command(line.format("clean", case.both)),
+    )
+    assert Path("data.json").read_text() == Path("clean.json").read_text()
+
+
+GOOD, SHORT = "1,10\n2,20\n", "7\n"
+NOT_TO_SKIP = {
+    "a header that is too long": ("x,y,z\n" + GOOD * 20, ""),
+    "a wrong delimiter": ("x;y\n" + "1,5;2\n2;3,5,5\n3,1,2;4\n", "--delimiter ,"),
+    "a second, longer table": ("x,y\n" + GOOD * 170 + "1,2,3\n" * 5000, ""),
+    "a short row above an escaped one": (
+        "x,t\n" + GOOD + SHORT + GOOD + '3,"a\\", b"\n' + GOOD,
+        "",
+    ),
+    "a short row above a placeholder": ("x,y\n" + GOOD + SHORT + GOOD + "***,1\n" + GOOD, ""),
+    "units above a placeholder": ("x,y\nkg,kg\n" + GOOD + "***,1\n" + GOOD, ""),
+    "names below made-up ones": (",X1,X2\nID,limit,age\n1,200,30\n2,400,50\n", ""),
+    "a column of text": ("x,y\n" + "".join(f"w{n},1\n" for n in range(20)), "--columns x"),
+    "a column of dates": ("x,y\n2024-01-31,1\n2024-02-01,2\n", "--columns x"),
+    "JSON that is spread over lines": ('{"x": 1}\n{\n"x": 2\n}\n', "--format jsonl"),
+    "labels that are mostly missing": (labelled(["a", "b", "", "", ""]), "--target y"),
+    "targets that are mostly words": (labelled([1, 2, "u", "v", "w"]), f"--target y {REGRESSION}"),
+}
+
+
+@pytest.mark.parametrize("name", NOT_TO_SKIP)
+def test_skipping_is_not_advised_for_most_rows_or_for_rows_that_a_flag_reads(
+    name, command, small_blocks
+):
+    content, flags = NOT_TO_SKIP[name]
+    line = f"{'train' if '--target' in flags else 'fit'} {write(content)} -o s.json {flags}"
+    message = command(line, 1).err
+    assert "Error: data.csv" in message
+    assert "--skip-bad-rows" not in message
+
+
+def test_a_saved_scaler_gets_no_advice_that_only_a_new_one_could_follow(command):
+    command(f"fit {write(CLEAN)} -o s.json")
+    for content in "x,y\na,1\nb,2\n", CLEAN + "lost,1\n1,1\n":
+        message = command(f"transform s.json {write(content)}", 1).err
+        assert "--method" not in message
+        assert "--exclude" not in message
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "advice"),
+    [
+        ("fit data.csv --freeze", "fit new.csv --update s.json", "--unfreeze"),
+        ("fit data.csv", "fit new.csv --incremental", "--update s.json"),
+        ("fit data.csv --incremental --freeze", "fit data.csv new.csv --incremental", "--unfreeze"),
+    ],
+)
+def test_advice_on_going_on_gives_the_scaler_of_all_rows(first, second, advice, command):
+    write(HEAD), write("x,y\n" + TAIL, "new.csv")
+    command(f"{first} -o s.json")
+    assert advice in command(f"{second} -o s.json", 2 if "update" in advice else 1).err
+    command(f"{second} -o s.json {advice}")
+    assert ss.load("s.json").summary().equals(ss.fit_file(write(CLEAN)).summary())
+
+
+def test_advice_on_json_with_too_many_keys(command):
+    write("".join(json.dumps({"x": n, f"k{n}": "a"}) + "\n" for n in range(2500)), "a.jsonl")
+    assert "--columns, and write JSON Lines" in command("scale a.jsonl -o out.csv", 1).err
+    command("scale a.jsonl -o out.jsonl --columns x --method minmax")
+    assert json.loads(Path("out.jsonl").read_text().splitlines()[-1]) == {"x": 1, "k2499": "a"}
