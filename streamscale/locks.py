@@ -24,7 +24,11 @@ def exclusive(output: PathLike | None) -> Iterator[None]:
         yield
         return
     # A file is replaced as a whole, which would lose a lock on the file itself.
-    path = target / ".lock" if target.is_dir() else target.with_name(f".{target.name[:200]}.lock")
+    path = (
+        target / ".streamscale.lock"
+        if target.is_dir()
+        else target.with_name(f".{target.name[:200]}.lock")
+    )
     try:
         descriptor = _locked(path, output)
     except FileError:

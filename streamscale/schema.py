@@ -1,8 +1,9 @@
 """What each column of a table is for."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,38 @@ class Schema:
             return replace(self, categorical=(*self.categorical, *own), takes_text=False)
         numeric = tuple(dict.fromkeys([*own, *self.always_numeric]))
         return replace(self, numeric=numeric, always_numeric=(), among=None)
+
+    def with_features(self, names: Container[Hashable]) -> "Schema":
+        """Return the schema that has only these of its named features, and still all its keys."""
+        numeric = tuple(name for name in self.numeric or () if name in names)
+        categorical = tuple(name for name in self.categorical if name in names)
+        return replace(self, numeric=numeric, categorical=categorical)
+
+    def export(self) -> dict[str, Any]:
+        """Return what a transformer wants, as the saved format has it."""
+        return {
+            "numeric": None if self.numeric is None else list(self.numeric),
+            "categorical": list(self.categorical),
+            "keys": list(self.keys),
+            "passthrough": list(self.passthrough),
+            "by_position": self.by_position,
+            "takes_text": self.takes_text,
+            "always_numeric": list(self.always_numeric),
+            "among": None if self.among is None else list(self.among),
+        }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Schema":
+        return cls(
+            numeric=None if saved["numeric"] is None else tuple(saved["numeric"]),
+            categorical=tuple(saved["categorical"]),
+            keys=tuple(saved["keys"]),
+            passthrough=tuple(saved["passthrough"]),
+            by_position=bool(saved["by_position"]),
+            takes_text=bool(saved["takes_text"]),
+            always_numeric=tuple(saved["always_numeric"]),
+            among=None if saved["among"] is None else tuple(saved["among"]),
+        )
 
     def is_numeric(self, name: Hashable) -> bool:
         return name in self._numeric or (self.numeric is None and self.is_candidate(name))

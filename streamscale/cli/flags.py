@@ -188,6 +188,11 @@ reading = Group(
     flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines."),
     flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows."),
     flag("--header/--no-header", help="Whether the first row holds names."),
+    flag(
+        "--row-names",
+        is_flag=True,
+        help="Each row starts with a name, for which the header has no cell, as in files from R.",
+    ),
     flag("--skip-bad-rows", is_flag=True, help="Skip and count the rows that cannot be read."),
 )
 

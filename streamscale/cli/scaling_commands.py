@@ -2,14 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from streamscale.cli import flags
 from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError
+
+if TYPE_CHECKING:  # --help must not wait for these.
+    from streamscale.files.paths import DataFile
+    from streamscale.jobs.fit import Fit
 
 
 @flags.reading
@@ -31,8 +35,8 @@ def scale(
     """Learn a scaler from DATA, and write DATA scaled by it."""
     from streamscale.jobs.scale import scale
 
-    with _fitting(data, values["save"], values, output) as (files, scaler, fit, report):
-        report(scale(files, output, scaler, fit, infer_types, spool_dir))
+    with _fitting(data, values["save"], values, output) as job:
+        job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir))
 
 
 @flags.reading
@@ -47,17 +51,21 @@ def scale(
 @flags.threads
 def fit(data: list[str], output: str, **values: Any) -> None:
     """Learn a scaler from DATA in one pass."""
-    with _fitting(data, output, values) as (files, scaler, fit, report):
-        with fit.running(files, scaler) as fitted:
-            pass
-        report(fitted)
+    with _fitting(data, output, values) as job:
+        job.report(job.fit.run(job.files, job.scaler))
+
+
+class _FitJob(NamedTuple):
+    files: "list[DataFile]"
+    scaler: Any  # The transformer to start from, the path of one, or None.
+    fit: "Fit"
+    report: Callable[[Any], None]  # It makes the page of --report, given the fitted scaler.
 
 
 @contextlib.contextmanager
 def _fitting(
     data: list[str], save: str | None, values: flags.Values, output: str | None = None
-) -> Iterator[Any]:
-    """Give the files, the scaler to start from, the `Fit`, and a function that makes the report."""
+) -> Iterator[_FitJob]:
     from streamscale.files.options import Options
     from streamscale.files.paths import expand
     from streamscale.jobs.fit import Fit
@@ -74,7 +82,7 @@ def _fitting(
     with flags.reporting(
         values["report"], files, saved=continued, outputs=[save, output]
     ) as report:
-        yield files, scaler, fit, report.of_fit if report else lambda fitted: None
+        yield _FitJob(files, scaler, fit, report.of_fit if report else lambda fitted: None)
 
 
 def _workers(address: str | None, files: Any) -> Any:
@@ -101,12 +109,8 @@ def transform(
     scaler: str, data: list[str], output: str, scheduler: str | None, **values: Any
 ) -> None:
     """Write DATA scaled by a saved SCALER."""
-    from streamscale.files.options import Options
     from streamscale.files.paths import expand
-    from streamscale.jobs.common import scaler_of
-    from streamscale.jobs.destination import Destination
-    from streamscale.jobs.transform import transformation
+    from streamscale.jobs.transform import transform
 
-    files, options, fitted = expand(data), Options.of(flags.reading.take(values)), scaler_of(scaler)
-    destination = Destination.checked(output, files, [scaler], _workers(scheduler, files))
-    destination.write(files, transformation(fitted, options, **values), "Scaling", True)
+    files, reading = expand(data), flags.reading.take(values)
+    transform(scaler, files, output, reading, _workers(scheduler, files), **values)

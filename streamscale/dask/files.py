@@ -52,10 +52,9 @@ class Cluster(Workers):
                     scaler = scaler.merge(result.scaler)
                 except DataError as error:
                     raise DataError(f"{file}, {error}") from None
-                reader.is_empty &= result.reader.is_empty
+                reader.take_over(result.reader)
                 done += file.size or 0
                 bar.advance(result.n_rows, done)
-        vars(reader.choice).update(vars(result.reader.choice))
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:

@@ -31,6 +31,12 @@ class Batch:
     def n_rows(self) -> int:
         return int(self.numbers.shape[1])
 
+    def has_bad_cell(self) -> Mask:
+        is_bad = np.zeros(self.n_rows, bool)
+        for bad, _ in self.bad_cells.values():
+            is_bad |= bad
+        return is_bad
+
     def without(self, dropped: Mask) -> "Batch":
         kept, place = np.flatnonzero(~dropped), self.place
         return Batch(

@@ -42,7 +42,7 @@ def is_ambiguous(text: str, number_format: NumberFormat) -> bool:
 def diagnose(text: str, column: BadColumn, choices: Choices) -> Fault:
     shown, unit = brief.repr(text), column.number_format.unit
     bare = syntax.without_unit(text, unit)
-    or_exclude = ", or pass --exclude to leave the column alone" * choices.can_exclude
+    or_exclude = ", or pass --exclude to leave the column alone" if choices.can_exclude else ""
     if syntax.is_ambiguous(bare):
         mark = "," if "," in bare else "."
         remedy = (
@@ -54,10 +54,12 @@ def diagnose(text: str, column: BadColumn, choices: Choices) -> Fault:
     if text.strip("\ufeff") == column.name:
         return Fault("the header is repeated", "remove the repeated headers", SKIP)
     if unit and unit not in text and (syntax.is_number(text) or syntax.unit_of(text)):
-        remedy = f"write it with {unit!r} too, or pass {_na(text)} if it means missing"
+        remedy = f"write it with {unit!r} too, or pass {_na(text, column)} if it means missing"
         return Fault(f"{shown} lacks the {unit!r} of the column's other numbers", remedy)
     if _is_infinite(bare):
-        return Fault(f"{shown} is infinite in float64", f"pass {_na(text)} if it means missing")
+        return Fault(
+            f"{shown} is infinite in float64", f"pass {_na(text, column)} if it means missing"
+        )
     if syntax.is_number(bare):
         return _for_other_separators(shown, column)
     if syntax.is_decorated(text) or syntax.unit_of(text):
@@ -66,8 +68,9 @@ def diagnose(text: str, column: BadColumn, choices: Choices) -> Fault:
     return _for_word(text, column, choices)
 
 
-def _na(text: str) -> str:
-    return with_value("--na", text)
+def _na(text: str, column: BadColumn) -> str:
+    """A text with "=" would be taken for a column and a value, unless its column comes first."""
+    return with_value("--na", f"{column.name}={text}" if "=" in text[1:] else text)
 
 
 def _is_infinite(text: str) -> bool:
@@ -93,7 +96,6 @@ def _for_other_separators(shown: str, column: BadColumn) -> Fault:
 def _for_word(text: str, column: BadColumn, choices: Choices) -> Fault:
     problem = f"{brief.repr(text)} is not a number"
     encoder = with_value("--method", f"onehot:{column.name}")
-    or_exclude = ", or --exclude to leave the column alone" * choices.can_exclude
     has_no_number = not any(map(syntax.is_number, column.cells))
     if column.kind is Kind.TEXT or (has_no_number and len(column.cells) > 1):
         if not choices.can_name:
@@ -105,12 +107,10 @@ def _for_word(text: str, column: BadColumn, choices: Choices) -> Fault:
             return Fault(f"{problem}, and the column holds dates or times", "leave it out")
         remedy = f"leave it out, or encode it as categories with {encoder}"
         return Fault(f"{problem}, and the column is categorical", remedy)
-    hint = f". If the column holds categories, add {encoder}" * choices.can_encode
+    others = f". If the column holds categories, add {encoder}" if choices.can_encode else ""
+    if choices.can_exclude:
+        others = f", or pass --exclude to leave the column alone{others}"
     if len(column.bad_cells) > _MOST_WORDS:
         problem += f", and nor are {len(column.bad_cells) - 1:,} other words in this column"
-        return Fault(
-            problem,
-            f"mend those cells{or_exclude.replace('or', 'or pass', 1)}{hint}",
-            SKIP + or_exclude + hint,
-        )
-    return Fault(problem, f"pass {_na(text)} if it means missing{or_exclude}{hint}")
+        return Fault(problem, f"mend those cells{others}", SKIP + others)
+    return Fault(problem, f"pass {_na(text, column)} if it means missing{others}")

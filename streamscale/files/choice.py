@@ -13,13 +13,14 @@ from streamscale.files.number_format import Kind
 from streamscale.files.opening import find_columns
 from streamscale.files.wording import counted, with_value
 from streamscale.schema import Schema
+from streamscale.storage import Document
 
 _NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
 
 
 @dataclass
 class Findings:
-    """All that earlier files can change in how the next one is read. It can be saved as JSON."""
+    """All that earlier files can change in how the next one is read."""
 
     first_file: str | None = None
     names: list[Hashable] = field(default_factory=list)  # The numeric features.
@@ -30,6 +31,32 @@ class Findings:
     codes: list[Hashable] = field(default_factory=list)  # The features that may yet prove ids.
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
+
+    def export(self) -> Document:
+        """The user's names stand in pairs, because as keys they could clash with the format's."""
+        return {
+            "first_file": self.first_file,
+            "numeric": list(self.names),
+            "text": list(self.texts),
+            "others": list(self.others),
+            "undecided": list(map(list, self.watched.items())),
+            "maybe_ids": list(self.codes),
+            "units": list(map(list, self.units.items())),
+            "reasons": list(map(list, self.reasons.items())),
+        }
+
+    @classmethod
+    def restored(cls, saved: Document) -> "Findings":
+        return cls(
+            first_file=saved["first_file"],
+            names=list(saved["numeric"]),
+            texts=list(saved["text"]),
+            others=list(saved["others"]),
+            watched=dict(saved["undecided"]),
+            codes=list(saved["maybe_ids"]),
+            units=dict(saved["units"]),
+            reasons=dict(saved["reasons"]),
+        )
 
 
 class ColumnChoice:
@@ -42,12 +69,12 @@ class ColumnChoice:
 
     def __init__(self, schema: Schema, *, is_new: bool = False, keeps_names: bool = True) -> None:
         self.schema, self.is_new, self._keeps_names = schema, is_new, keeps_names
-        self.found, self._is_delimited = Findings(), False
+        self.found, self.format = Findings(), ""
 
     def choose(self, file: InputFile) -> None:
         """Choose among the columns of the first file."""
         found, schema = self.found, self.schema
-        found.first_file, self._is_delimited = file.name, file.source.format == "csv"
+        found.first_file, self.format = file.name, file.source.format
         left_out = set(find_columns(file, schema.verbatim))
         for name in schema.passthrough:
             repeats = [at for at in range(len(file.header)) if file.name_of(at) == name]
@@ -64,8 +91,10 @@ class ColumnChoice:
                 found.units[name_key(file.name_of(position))] = unit
                 log.info("Reading column %r without its %r", file.name_of(position), unit)
         names = [file.name_of(position) for position in range(len(file.header))]
-        counts, left_out = Counter(names), left_out | set(chosen)
+        counts, named_positions = Counter(names), set(chosen)
         for position, name in enumerate(names) if schema.is_open else ():
+            if position in named_positions:
+                continue
             # An unnamed column is a row index or an artefact of a trailing separator.
             if file.has_header and not file.header[position].strip():
                 found.reasons[name] = reasons.UNNAMED
@@ -174,7 +203,8 @@ class ColumnChoice:
         schema, found = self.schema, self.found
         if not (used := self.features if used is None else used):
             among = f" among {listing(found.others)}" if found.others else ""
-            check = "check --delimiter and --skip-rows, or " if self._is_delimited else ""
+            check = "check --delimiter and --skip-rows, or " if self.format == "csv" else ""
+            check = "check --sheet and --skip-rows, or " if self.format == "excel" else check
             wanted = "usable" if schema.takes_text else "numeric"
             has_words = reasons.WORDS in found.reasons.values()
             hint = ", or encode text with --method onehot" if has_words else ""

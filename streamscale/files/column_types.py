@@ -26,8 +26,8 @@ _EXACT_DIGITS = 15  # A float keeps every number of this many digits.
 class ColumnType:
     """Sees all cells of a column, and then converts them. JSON has no dates, so there they stay."""
 
-    def __init__(self, *, for_json: bool) -> None:
-        self._for_json = for_json
+    def __init__(self, *, for_json: bool, has_missing_words: bool = True) -> None:
+        self._for_json, self._has_missing_words = for_json, has_missing_words
         self._candidates = [
             kind for kind in _PATTERNS if not (for_json and pa.types.is_temporal(kind))
         ]
@@ -40,7 +40,7 @@ class ColumnType:
         return not self._candidates
 
     def add(self, cells: Any, number_format: NumberFormat) -> None:
-        if self._candidates and len(values := _trimmed(cells, number_format).drop_null()):
+        if self._candidates and len(values := self._trimmed(cells, number_format).drop_null()):
             self._has_values = True
             self._candidates = [
                 one for one in self._candidates if self._fits(one, values, number_format)
@@ -86,14 +86,16 @@ class ColumnType:
         kinds = [one for one in self._candidates if one != pa.float64() or self._has_fraction]
         if not kinds or not self._has_values:
             return cells
-        return _with_points(_trimmed(cells, number_format), number_format).cast(kinds[0])
+        return _with_points(self._trimmed(cells, number_format), number_format).cast(kinds[0])
 
-
-def _trimmed(cells: Any, number_format: NumberFormat) -> Any:
-    """Return the cells without spaces around them, and with null for a word that means missing."""
-    cells = pc.utf8_trim_whitespace(cells)
-    words = pa.array([word for word in number_format.missing if not is_number(word)])
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), words), None, cells)
+    def _trimmed(self, cells: Any, number_format: NumberFormat) -> Any:
+        """Return the cells without spaces around them, and with null for a missing value."""
+        cells, missing = (
+            pc.utf8_trim_whitespace(cells),
+            number_format.missing if self._has_missing_words else (),
+        )
+        words = pa.array([word for word in missing if not is_number(word)], pa.string())
+        return pc.if_else(pc.is_in(pc.utf8_lower(cells), words), None, cells)
 
 
 def _with_points(cells: Any, number_format: NumberFormat) -> Any:

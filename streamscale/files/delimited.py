@@ -12,11 +12,12 @@ from streamscale import threads
 from streamscale.arrays import Floats, Records
 from streamscale.errors import DataError, brief, log
 from streamscale.files import blocks, footers, numbers, records, row_advice, separators
+from streamscale.files.bad_cells import without_bad_cells
 from streamscale.files.batch import Batch
 from streamscale.files.blocks import TextBlock
 from streamscale.files.delimiters import find_delimiter
 from streamscale.files.dialect import Dialect, StandardText
-from streamscale.files.faults import SKIP, Fault
+from streamscale.files.faults import SKIP, Extent, Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.layout import find_layout
 from streamscale.files.number_format import NumberFormat
@@ -102,8 +103,9 @@ class CsvFile(InputFile):
                 if self._looks_for_comments and not batch.bad_cells:
                     self._warn_of_comments(batch, data)
                 yield batch
-        if n_blank and not self.options.comment:  # Comments have become such rows.
-            log.info("%s: passed over %s of bare separators", self.name, counted(n_blank, "row"))
+        if n_blank:  # Comments have become such rows too.
+            what = "comments or bare separators" if self.options.comment else "bare separators"
+            log.info("%s: passed over %s of %s", self.name, counted(n_blank, "row"), what)
 
     def _checked(self, parsed: _Parsed, line: int, first_row: int) -> Batch:
         """Deal with a block's malformed rows, and return the others."""
@@ -115,17 +117,28 @@ class CsvFile(InputFile):
             raise AssertionError("well-formed rows are declined only if they are not UTF-8")
         good = functools.cache(lambda: self._classify_rows(block.data)[0])
         batch.place = functools.partial(self._place, block.data, good, line, first_row)
-        batch.diagnose_row = functools.partial(self._diagnose_row, block, good, first_row)
+        batch.diagnose_row = functools.partial(self._diagnose_row, block, good, line)
         batch.is_last = block.is_last
         if len(bad):
-            if not self.options.skip_bad_rows and len(bad) < batch.n_rows:
-                # Advice to skip the malformed rows would drop those with a bad cell as well.
-                self.without_bad_cells(batch)
             n_last = int((bad["start"] > good()["start"].max(initial=-1)).sum())
             goes_on = not block.is_last and n_last > footers.MOST_ROWS
-            describe = functools.partial(self._diagnose_malformed, block, line)
-            self.bad_rows.reject(bad, describe, len(bad) + batch.n_rows, goes_on)
+            # Advice to skip the malformed rows would drop those with a bad cell as well.
+            n_bad = len(bad) + int(batch.has_bad_cell().sum())
+            extent = Extent(n_bad, len(bad) + batch.n_rows, goes_on)
+            if not self.options.skip_bad_rows and len(bad) < batch.n_rows:
+                without_bad_cells(self, batch, extent)
+            self.bad_rows.reject(
+                bad, functools.partial(self._diagnose_malformed, block, line), extent
+            )
         return batch
+
+    def _for_comment(self, problem: str, text: str) -> Fault | None:
+        """Where many rows start with the mark, it belongs to ids or colours, such as #17."""
+        marks = [row_advice.comment_mark(cell, self._separator) for cell in self._sample[0]]
+        n_alike = marks.count(row_advice.comment_mark(text, self._separator))
+        if self.options.comment or n_alike > max(1, len(marks) // 4):
+            return None
+        return row_advice.for_comment(problem, text, self._separator)
 
     def _diagnose_malformed(self, block: TextBlock, line: int, row: Any) -> Fault:
         data, start, end = block.data, row["start"], row["end"]
@@ -141,34 +154,39 @@ class CsvFile(InputFile):
             good, bad, _ = self._classify_rows(data[start:])
             if not len(good) and len(bad) <= footers.MOST_ROWS:
                 n_footer_rows = self.options.skip_footer + len(bad)
-        problem = f"{place}: {problem}: {brief.repr(_text_of(data, row))}"
-        return row_advice.for_malformed(
-            problem, data[start:end], self._width, self._dialect, n_footer_rows
+        text = _text_of(data, row)
+        problem = f"{place}: {problem}: {brief.repr(self._dialect.as_written(text))}"
+        above = data[max(start - 3, 0) : start]
+        return self._for_comment(problem, text) or row_advice.for_malformed(
+            problem, data[start:end], above, self._width, self._dialect, n_footer_rows
         )
 
     def _diagnose_row(
         self,
         block: TextBlock,
         good: Callable[[], Records],
-        first_row: int,
+        line: int,
         row: int,
         is_bad: Mask,
         fault: Fault,
     ) -> Fault:
         """Given the fault of a cell, see whether its whole row is a comment, names or a footer."""
-        text, problem = _text_of(block.data, good()[row]), fault.problem
-        if self._cells_of(text) == [name.strip() for name in self.header[: self._width]]:
+        text, header = _text_of(block.data, good()[row]), self.header[: self._width]
+        if self._cells_of(text) == [name.strip() for name in header]:
             return fault
-        if not is_bad.all() and (comment := row_advice.for_comment(problem, text, self._dialect)):
+        if comment := self._for_comment(fault.problem, text):
             return comment
-        if first_row + row == 0 and self.has_header and len(is_bad) > 1 and not is_bad[1:].all():
-            header = self.header[: self._width]
-            return row_advice.for_first_row(fault, self._cells_of(text), header, self._line)
+        n_early = min(footers.MOST_ROWS, len(is_bad) // 2) + 1 if line == self._line else 0
+        if row < n_early and self.has_header and not is_bad[row:].all():
+            # Below lines of metadata, the real names would be the last bad row.
+            last = 0 if row == 0 and not is_bad[1] else int(np.flatnonzero(is_bad[:n_early])[-1])
+            line += records.count_lines(block.data[: good()[last]["start"]])
+            cells = self._cells_of(_text_of(block.data, good()[last]))
+            return row_advice.for_early_row(fault, cells, header, line, last == 0)
         if block.is_last and 0 < row >= len(is_bad) - footers.MOST_ROWS and is_bad[row:].all():
             flag = f"--skip-footer {self._footer_from(block.data, row)}"
-            return fault._replace(
-                remedy=f"{fault.remedy}. If this is a footer or totals, {flag} drops it"
-            )
+            remedy = f"{fault.remedy}. If this is a footer or totals, {flag} drops it"
+            return fault._replace(remedy=remedy)
         return fault
 
     def _cells_of(self, text: str) -> list[str]:

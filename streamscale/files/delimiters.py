@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from itertools import islice
 
-from streamscale.errors import DataError, log
-from streamscale.files.number_format import is_number
+from streamscale.errors import DataError, brief, log
+from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.options import WHITESPACE, Options
 from streamscale.files.sample import COMMENT_MARKS, LINE, rows_of, usual_width, without_preamble
 
@@ -36,6 +36,7 @@ def find_delimiter(text: str, name: str, options: Options) -> str:
         _refuse_alignment(lines, name)
         return " "
     if _is_aligned(lines, best := _best_character(text)):
+        _refuse_split_names(lines, name)
         log.info("%s: spaces or tabs separate the columns, as with --delimiter whitespace", name)
         return WHITESPACE
     return best
@@ -70,48 +71,59 @@ def _first_lines(text: str) -> list[str]:
     ]
 
 
-def _has_number(cells: list[str]) -> bool:
-    return any(is_number(cell.strip()) for cell in cells)
-
-
 def _is_aligned(lines: list[str], delimiter: str) -> bool:
     """Tell whether runs of spaces and tabs make a table of lines that the delimiter does not."""
-    rows = [line for line in lines if _has_number(line.split())]
-    if not rows or all(is_number(line.strip()) for line in rows):  # `1 200` is one number.
+    header, rows = _header_and_rows(lines)
+    if not rows or all(is_number(row.strip()) or is_decorated(row.strip()) for row in rows):
+        return False  # `1 200` and `12 kg` are single cells.
+    width, count = Counter(len(row.split()) for row in rows).most_common(1)[0]
+    words = [word for row in rows[-20:] for word in row.split()[:200]]
+    if width < 2 or 2 * count <= len(rows) or any(map(_holds_delimiter, words)):
         return False
-    width, count = Counter(len(line.split()) for line in rows).most_common(1)[0]
-    rows = [line for line in rows if len(line.split()) == width] if 2 * count > len(rows) else []
-    words = [word for line in rows[-20:] for word in line.split()[:200]]
-    if width < 2 or not rows or any(map(_holds_delimiter, words)):
-        return False
-    above = lines[: lines.index(rows[0])][-1:]
-    body = lines[lines.index(rows[0]) :]
-    if not any(delimiter in line for line in body):
+    if not any(delimiter in line for line in lines[lines.index(rows[0]) :]):
         return True
-    if 10 * count < 9 * len(body):
-        return False
-    if len({line.count(delimiter) for line in rows}) > 1:
-        return True
-    # The delimiter makes a table too. That counts, unless its header or its numbers fall apart.
-    if above and len(above[0].split()) == width:
-        return delimiter not in above[0]
-    has_only_decimal_commas = delimiter == "," and all(map(is_number, words))
-    return has_only_decimal_commas
+    is_header_apart = len(header.split()) == width and delimiter not in header
+    if delimiter == "\t":
+        # Tabs that align differ in number from row to row, and still every row has all its cells.
+        are_cells_words = all(len(cell.split()) < 2 for row in rows for cell in row.split("\t"))
+        do_tabs_vary = count == len(rows) and len({row.count("\t") for row in rows}) > 1
+        return are_cells_words and (do_tabs_vary or is_header_apart)
+    # The commas may be decimal marks, as in `1,5 2,5`.
+    return delimiter == "," and (is_header_apart or (not header and all(map(is_number, words))))
+
+
+def _header_and_rows(lines: list[str]) -> tuple[str, list[str]]:
+    """Return the lines that have a number between spaces, after the line above them or ""."""
+    rows = [line for line in lines if any(map(is_number, line.split()))]
+    start = lines.index(rows[0]) if rows else 0
+    return lines[start - 1] if start else "", rows
 
 
 def _holds_delimiter(word: str) -> bool:
     return word.endswith(",") or (not is_number(word) and any(one in word for one in ",;|"))
 
 
+def _refuse_split_names(lines: list[str], name: str) -> None:
+    """Raise if pandas has printed an index, and a name with a space would stand in for its name."""
+    header, rows = _header_and_rows(lines)
+    has_index = [row.split()[0] for row in rows] == list(map(str, range(len(rows))))
+    is_above_nothing = header.startswith(" " * (rows[0].index("0") + 1)) if has_index else False
+    if is_above_nothing and len(header.split()) == len(rows[0].split()):
+        raise DataError(
+            f"{name}: nothing stands above the first column, so a name in "
+            f"{brief.repr(header.strip())} has a space in it; put quotes around that name"
+        )
+
+
 def _refuse_alignment(lines: list[str], name: str) -> None:
-    """Raise if all rows have the same number of words, but single spaces would shift them."""
-    rows = [line for line in lines if _has_number(line.split())]
-    places = {tuple(at for at, cell in enumerate(line.split(" ")) if cell) for line in rows}
-    # An empty cell under a header of single spaces is a missing value.
-    has_header = (
-        bool(rows) and len(lines[0].split()) == len(rows[0].split(" ")) and lines[0] != rows[0]
-    )
-    if len(places) > 1 and len(set(map(len, places))) == 1 and not has_header:
+    """Raise if a single space as the delimiter would shift columns that runs of spaces align."""
+    header, rows = _header_and_rows(lines)
+    cells = [row.split(" ") for row in rows]
+    places = {tuple(at for at, cell in enumerate(row) if cell) for row in cells}
+    n_words = set(map(len, places))
+    # If all rows have as many cells as a header has names, an empty cell is a missing value.
+    widths = {*map(len, cells), *([len(header.split())] if header else [])}
+    if len(places) > 1 and len(n_words) == 1 and len(widths) > 1:
         raise DataError(
             f"{name}: the columns are aligned with runs of spaces, and a single space as the "
             "delimiter would shift them; pass --delimiter whitespace"

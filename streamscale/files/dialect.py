@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.files import records
-from streamscale.files.number_format import is_number
 from streamscale.files.options import WHITESPACE
 from streamscale.files.source import Text
 from streamscale.native.compiler import helper, kernel
@@ -31,6 +30,10 @@ class Dialect(NamedTuple):
     def separator(self) -> str:
         """The delimiter of the rewritten text."""
         return "\t" if self.delimiter == WHITESPACE else self.delimiter
+
+    def as_written(self, line: str) -> str:
+        """Return a rewritten line in a form that the user will know again."""
+        return line.replace("\t", " ") if self.delimiter == WHITESPACE else line
 
     def rewritten(self, data: bytes, is_final: bool = True) -> tuple[bytes, int]:
         """Return whole lines as standard CSV, and how many bytes of `data` that has used.
@@ -60,8 +63,7 @@ class StandardText:
         """NumPy writes the names as a comment, so the last one above the rows may be the header."""
         comments = re.match(rb"(\s*+%b([^\r\n]*))*" % re.escape(mark), self._rest)
         assert comments is not None
-        words = re.split(r"[\s,;|]+", (comments[2] or b"").decode(errors="replace"))
-        if comments[2] and not any(map(is_number, words)):
+        if comments[2]:
             above = self._dialect.rewritten(self._rest[: comments.start(2)].removesuffix(mark))[0]
             last = self._dialect._replace(comment=None).rewritten(b"# " + comments[2].lstrip())[0]
             self._ready, self._rest = above + last, self._rest[comments.end() :]

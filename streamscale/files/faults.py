@@ -15,9 +15,9 @@ class Fault(NamedTuple):
     """What is wrong with a row, and what to do about it."""
 
     problem: str
-    remedy: str
-    # If no flag would read the row, this is the advice for as long as such rows are few.
-    if_few: str | None = None
+    remedy: str  # This keeps the row.
+    # Where no flag would read the row, this is advised instead, as long as such rows are few.
+    skipping: str | None = None
     is_fatal: bool = False  # Dropping such rows would bias the result, so they are never skipped.
 
     def at(self, place: str) -> "Fault":
@@ -25,6 +25,14 @@ class Fault(NamedTuple):
 
     def error(self) -> DataError:
         return DataError(f"{self.problem}; {self.remedy}")
+
+
+class Extent(NamedTuple):
+    """How much of a batch is bad, for any reason."""
+
+    n_bad: int
+    n_rows: int
+    goes_on: bool = False  # The bad rows last to the end of the batch, and perhaps of the file.
 
 
 class BadRows:
@@ -36,36 +44,35 @@ class BadRows:
         self._n_skipped = 0
         self._shown: list[str] = []
 
-    def reject(
-        self, rows: Sequence[Any], describe: Callable[[Any], Fault], n_rows: int, goes_on: bool
-    ) -> None:
-        """Stop at the bad ones among a batch's `n_rows`, or count them as skipped.
-
-        `goes_on` says that they last to the end of the batch, and so perhaps of the file.
-        """
+    def reject(self, rows: Sequence[Any], describe: Callable[[Any], Fault], extent: Extent) -> None:
+        """Stop at some bad rows of a batch, or count them as skipped."""
         if len(rows) and not self._skips:
-            faults = list(map(describe, rows[:_FAULTS_TO_COMPARE]))
-            # Skipping would also drop a row that some flag reads, so that flag comes first.
-            fault = next((one for one in faults if one.if_few is None), faults[0])
-            total, extent = self.n_good + n_rows, None
-            if 2 * len(rows) > total:
-                extent = f"{len(rows):,} of the first {counted(total, 'row')} cannot be used"
-            elif goes_on:
-                extent = "such rows go on as far as the file was read"
-            if fault.if_few is None:
-                raise fault.error()
-            raise fault._replace(
-                remedy=f"{extent}, so {fault.remedy}" if extent else fault.if_few
-            ).error()
+            raise self._error(list(map(describe, rows[:_FAULTS_TO_COMPARE])), extent)
         self._n_skipped += len(rows)
         for fault in map(describe, rows[: _SKIPS_TO_SHOW - len(self._shown)]):
-            self._shown.append(fault.problem if fault.if_few else str(fault.error()))
+            self._shown.append(fault.problem if fault.skipping else str(fault.error()))
+
+    def _error(self, faults: list[Fault], extent: Extent) -> DataError:
+        # Skipping would also drop a row that some flag reads, so that flag comes first.
+        fault = next((one for one in faults if one.skipping is None), faults[0])
+        n_rows = self.n_good + extent.n_rows
+        if fault.skipping is None:
+            remedy = fault.remedy
+        elif 2 * extent.n_bad > n_rows:
+            share = f"{extent.n_bad:,} of the first {counted(n_rows, 'row')}"
+            remedy = f"{share} cannot be used, so {fault.remedy}"
+        elif extent.goes_on:
+            remedy = f"such rows go on as far as the file was read, so {fault.remedy}"
+        else:
+            remedy = fault.skipping
+        return fault._replace(remedy=remedy).error()
 
     def forget(self) -> None:
         self._n_skipped = 0
 
     def report(self) -> None:
         if self._n_skipped:
-            lines = [f"{self._name}: skipped {counted(self._n_skipped, 'bad row')}:", *self._shown]
-            more = ["..."] * (self._n_skipped > len(self._shown))
-            log.warning("%s", "\n  ".join(lines + more))
+            most = ", which is most of the file" if self._n_skipped > self.n_good else ""
+            lines = [f"{self._name}: skipped {counted(self._n_skipped, 'bad row')}{most}:"]
+            more = ["..."] if self._n_skipped > len(self._shown) else []
+            log.warning("%s", "\n  ".join(lines + self._shown + more))

@@ -10,7 +10,9 @@ from streamscale.files.formats import format_and_compression
 from streamscale.files.wording import counted, printable
 
 # These are hidden files, markers such as _SUCCESS, and what Excel, Windows and S3 leave behind.
-_MARKER = re.compile(r"\..*|_[^=]*|~\$.*|Thumbs\.db|desktop\.ini|.*_\$folder\$", re.DOTALL)
+_MARKER = re.compile(
+    r"\..*|_[^=]*|manifest(\.json)?|~\$.*|Thumbs\.db|desktop\.ini|.*_\$folder\$", re.DOTALL
+)
 # Such a table keeps deleted rows in its files, and says only in its log which ones count.
 _TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
 
@@ -28,7 +30,9 @@ def tables_in(folder: str) -> list[str]:
         empty = {path for path in paths if not os.path.getsize(path)}
     except OSError as error:
         raise file_error("read", printable(error.filename), error) from None
-    paths = [path for path in paths if path not in empty]
+    stored = {os.path.realpath(path) for path in paths if not os.path.islink(path)}
+    links = {path for path in paths if os.path.islink(path) and os.path.realpath(path) in stored}
+    paths = [path for path in paths if path not in empty and path not in links]  # Such as `latest`.
     # Where no name tells a format, as with `part-00000`, every file is taken for a table.
     tables = [path for path in paths if any(format_and_compression(path))] or paths
     if not tables:

@@ -8,7 +8,7 @@ from streamscale.storage import PathLike
 
 SIGNATURE_BYTES = 512
 
-_COMPRESSION_BY_SUFFIX = {
+COMPRESSION_BY_SUFFIX = {
     ".gz": "gzip",
     ".zst": "zstd",
     ".zstd": "zstd",
@@ -21,7 +21,7 @@ _COMPRESSION_BY_START = {
     rb"\x1f\x8b": "gzip",
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # The second is a skippable frame.
     rb"BZh[1-9](1AY&SY|\x17rE8P)": "bzip2",
-    rb"\xfd7zXZ": "xz",
+    rb"\xfd7zXZ|\x5d\0\0.\0\xff{8}|\x5d\0\0\x80\0": "xz",
     rb"\x04\x22\x4d\x18": "lz4",
     rb"PK(\x03\x04|\x05\x06)": "zip",
 }
@@ -69,7 +69,7 @@ _FOREIGN_SUFFIX = re.compile(
 def format_and_compression(path: PathLike) -> tuple[str | None, str | None]:
     """Return the format and the compression that a file's suffixes name, or None for each."""
     name = PurePath(os.fspath(path).lower())
-    compression = _COMPRESSION_BY_SUFFIX.get(name.suffix)
+    compression = COMPRESSION_BY_SUFFIX.get(name.suffix)
     suffix = PurePath(name.stem).suffix if compression else name.suffix
     return _FORMAT_BY_SUFFIX.get(suffix), compression
 

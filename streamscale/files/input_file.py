@@ -3,7 +3,7 @@
 import abc
 import functools
 import re
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Container, Generator, Hashable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing, log
-from streamscale.files import cell_advice, footers, numbers
+from streamscale.files import cell_advice, missing, numbers
 from streamscale.files.batch import BadCells, Batch
-from streamscale.files.faults import BadRows, Fault
+from streamscale.files.faults import BadRows
 from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind, NumberFormat, is_number, unit_of, without_unit
-from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
+from streamscale.files.paths import partitions_of
 from streamscale.files.source import Source
 from streamscale.inputs.categories import MISSING_WORDS, label_of, spellings_of
 
@@ -37,6 +37,7 @@ class InputFile(abc.ABC):
     newline = "\n"
     has_header = True
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
+    may_lack_keys = False  # If set, a JSON key that no line has is just missing in each.
     choices = cell_advice.Choices()
 
     def __init__(self, source: Source, options: Options) -> None:
@@ -58,15 +59,19 @@ class InputFile(abc.ABC):
     def _kind_of(self, position: int) -> Kind:
         return self.format_of(position).kind_of(self._sample_of(position), self.header[position])
 
-    def add_partitions(self) -> None:
+    def add_partitions(self, wanted: Container[str]) -> None:
         """Add a column for each folder such as `day=1`, unless the file has that column itself."""
-        for key, value in self.source.data_file.partitions.items():
+        data_file = self.source.data_file
+        outer = {
+            key: value for key, value in partitions_of(data_file.given).items() if key in wanted
+        }
+        for key, value in (outer | data_file.partitions).items():
             if key not in self.header:
                 self.partitions[len(self.header)] = value
                 self.header.append(key)
 
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
+        """Yield the well-formed rows in order. `bad_cells` has the cells that are no numbers."""
         self._drop_absent_units(as_numbers)
         stored = [p for p in as_numbers if p not in self.partitions]
         stored_cells = [p for p in as_cells if p not in self.partitions]
@@ -75,8 +80,9 @@ class InputFile(abc.ABC):
             for batch in batches:
                 if self.partitions:
                     self._fill_partitions(batch, as_numbers, as_cells)
-                yield (batch := self.without_bad_cells(batch))
-                self.bad_rows.n_good += batch.n_rows
+                n_good = batch.n_rows - int(batch.has_bad_cell().sum())
+                yield batch
+                self.bad_rows.n_good += n_good
 
     def _drop_absent_units(self, positions: Sequence[int]) -> None:
         """Allow for a file that has plain numbers where an earlier one had a sign such as `%`."""
@@ -154,38 +160,24 @@ class InputFile(abc.ABC):
 
     def own_na(self, position: int) -> tuple[str, ...]:
         """Return the values that `--na COLUMN=VALUE` has made missing in just this column."""
-        return tuple(value for name, value in self._na_by_column if self._is_named(position, name))
-
-    @functools.cached_property
-    def _na_by_column(self) -> list[tuple[str, str]]:
-        """Both a name and a value may have "=" in them, so each way to split counts."""
-        words = self.number_format.na
-        return [(w[:at], w[at + 1 :]) for w in words for at in range(1, len(w)) if w[at] == "="]
-
-    def _is_named(self, position: int, name: str) -> bool:
-        own = self.name_of(position)
-        return own == name.strip() or (name_key(own) == name_key(name) and name not in self.header)
+        return missing.own_values(self.number_format.na, self.name_of(position), self.header)
 
     def check_na(self) -> None:
-        """Say so if `--na COLUMN=VALUE` names no column, since it would silently do nothing."""
+        """Say so if a value of `--na` cannot do what it seems meant to."""
+        names = [self.name_of(position) for position in range(len(self.header))]
+        has_points = self.delimiter == "," and not (self.options.decimal or self.options.thousands)
         for word in self.options.na:
-            name, _, value = word.rpartition("=")
-            positions = range(len(self.header))
-            if not any(map(str.isalnum, name)) or any(
-                word.endswith(f"={own}") and self._is_named(p, word[: -len(own) - 1])
-                for p in positions
-                for own in self.own_na(p)
+            if has_points:
+                missing.warn_of_comma(word)
+            if missing.names_no_column(word, names) and not any(
+                word in self.sample_of(at) for at in range(len(names))
             ):
-                continue
-            problem = f"{self.name} has no column {name!r}, which --na {word} names"
-            if is_number(value) and self.source.format != "jsonl":  # There, it may come later.
-                raise DataError(f"{problem}; it has {listing(map(self.name_of, positions), 12)}")
-            log.warning("%s, so only the whole text %r is read as missing", problem, word)
+                missing.refuse_unknown_column(word, self.name, names, self.source.format == "jsonl")
 
     def format_of(self, position: int, base: NumberFormat | None = None) -> NumberFormat:
         """Return the file's number format, with what is special about one column."""
         base = base or self.number_format
-        if own := self.own_na(position):
+        if base.na and (own := self.own_na(position)):
             base = replace(base, na=base.na + own)
         unit = self.units.get(name_key(self.name_of(position)), "") if self.units else ""
         return replace(base, unit=unit) if unit else base
@@ -229,51 +221,3 @@ class InputFile(abc.ABC):
         """Among numbers other than 0 and 1, the word "true" is a mistake."""
         cells = self.number_format.present(self.sample_of(position))
         return all(_BITS(cell) for cell in cells if is_number(cell))
-
-    def diagnose_cell(self, position: int, cells: Any, bad: Mask, row: int) -> Fault:
-        """Say why a cell of a batch's column is no number. `bad` marks all such cells."""
-        own = self.format_of(position)
-        distinct = [*self.sample_of(position), *map(str, cells.drop_null().unique().to_pylist())]
-        column = cell_advice.BadColumn(
-            self.name_of(position),
-            self.kind_of(position),
-            own,
-            list(dict.fromkeys(own.present(distinct))),
-            cells.filter(pa.array(bad)).unique().to_pylist(),
-        )
-        return cell_advice.diagnose(str(cells[row].as_py()).strip(), column, self.choices)
-
-    def without_bad_cells(self, batch: Batch) -> Batch:
-        bad_cells = batch.bad_cells
-        if not bad_cells:
-            return batch
-        is_bad = np.any([bad for bad, _ in bad_cells.values()], axis=0)
-
-        def describe(row: int, position: int | None = None) -> Fault:
-            if position is None:
-                position = next(p for p, (bad, _) in bad_cells.items() if bad[row])
-            bad, cells = bad_cells[position]
-            fault = self.diagnose_cell(position, cells, bad, row)
-            if batch.diagnose_row is not None and not fault.is_fatal:
-                fault = batch.diagnose_row(row, is_bad, fault)
-            return fault.at(f"{batch.place(row)}, column {self.name_of(position)!r}")
-
-        for position, (bad, cells) in bad_cells.items():
-            if (row := self.first_ambiguous(position, cells, bad)) is not None:
-                raise describe(row, position).error()
-        return self.rejecting(batch, is_bad, describe)
-
-    def first_ambiguous(self, position: int, cells: Any, bad: Mask) -> int | None:
-        """Return the first bad cell that is like 1,395, which `--skip-bad-rows` must not drop."""
-        own, rows = self.format_of(position), np.flatnonzero(bad)
-        texts = (str(cell).strip() for cell in cells.take(pa.array(rows)).to_pylist())
-        pairs = zip(rows.tolist(), texts, strict=True)
-        return next((row for row, text in pairs if cell_advice.is_ambiguous(text, own)), None)
-
-    def rejecting(self, batch: Batch, bad: Mask, describe: Callable[[int], Fault]) -> Batch:
-        """Stop at the bad rows of a batch, or return it without them."""
-        goes_on = (
-            not batch.is_last and len(bad) > footers.MOST_ROWS and bad[-footers.MOST_ROWS :].all()
-        )
-        self.bad_rows.reject(np.flatnonzero(bad).tolist(), describe, len(bad), bool(goes_on))
-        return batch.without(bad)

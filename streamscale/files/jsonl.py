@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, footers, numbers, records
+from streamscale.files import blocks, footers, numbers, records, row_advice
 from streamscale.files.batch import BadCells, Batch
-from streamscale.files.faults import Fault
+from streamscale.files.faults import Extent, Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind
@@ -105,6 +105,7 @@ class JsonLinesFile(InputFile):
 
     def _rows(self, start: bytes) -> Iterator[_Rows]:
         number, size = self.options.skip_rows, blocks.BLOCK_BYTES // 2
+        comment = (self.options.comment or "").encode()
         for block in blocks.cut_blocks(self.source, start, records.whole_lines_end, size):
             if block.is_too_long:
                 raise blocks.too_long(f"{self.name}, line {number + 1}")
@@ -116,7 +117,7 @@ class JsonLinesFile(InputFile):
             rows, places, faults = [], [], []
             for line in lines:
                 number += 1
-                if not line.strip():
+                if not line.strip() or (comment and line.lstrip().startswith(comment)):
                     continue
                 if isinstance(row := self._row(line, number), Fault):
                     faults.append(row)
@@ -124,7 +125,9 @@ class JsonLinesFile(InputFile):
                     rows.append(row)
                     places.append(number)
             goes_on = not block.is_last and number - max(places, default=0) > footers.MOST_ROWS
-            self.bad_rows.reject(faults, lambda fault: fault, len(rows) + len(faults), goes_on)
+            self.bad_rows.reject(
+                faults, lambda fault: fault, Extent(len(faults), len(rows) + len(faults), goes_on)
+            )
             keys = dict.fromkeys(itertools.chain.from_iterable(rows))
             self._awaited -= keys.keys()
             self.header, self._is_read = list(dict.fromkeys(self.header) | keys), block.is_last
@@ -150,10 +153,11 @@ class JsonLinesFile(InputFile):
         except ValueError as error:
             reason = getattr(error, "msg", str(error))
         problem = f"{brief.repr(line.decode())} is not a JSON record ({reason})"
+        place = f"{self.name}, line {number}"
+        if fault := row_advice.for_comment(problem, line.decode(), " "):
+            return fault.at(place)
         remedy = "write one whole object on each line, or check --format"
-        return Fault(problem, remedy, "pass --skip-bad-rows to drop such lines").at(
-            f"{self.name}, line {number}"
-        )
+        return Fault(problem, remedy, "pass --skip-bad-rows to drop such lines").at(place)
 
     def column(self, rows: list[dict[str, Any]], position: int) -> Any:
         key = self.header[position]
@@ -163,9 +167,10 @@ class JsonLinesFile(InputFile):
             raise DataError(f"{self.name}: {self.header[position]!r} holds broken text") from None
 
     def await_column(self, name: str) -> int:
-        if self._is_read:
-            return -1
-        self._awaited.add(name)
+        if not self.may_lack_keys:
+            if self._is_read:
+                return -1
+            self._awaited.add(name)
         if name not in self.header:
             self.header.append(name)
         return self.header.index(name)

@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
-from streamscale.errors import DataError, brief, log
+from streamscale.errors import DataError, brief
 from streamscale.files.delimiters import declared_delimiter
 from streamscale.files.dialect import Dialect
 from streamscale.files.number_format import NumberFormat, is_number
 from streamscale.files.options import WHITESPACE, Options
+from streamscale.files.row_names import has_row_names
 from streamscale.files.sample import (
     MOST_COLUMNS,
     Row,
@@ -21,6 +22,7 @@ from streamscale.files.sample import (
 
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 50
+_NEAR_A_YEAR = re.compile("[12][0-9]{3}(?![0-9])").match
 _YEAR = re.compile("1[89][0-9][0-9]|2[01][0-9][0-9]").fullmatch
 
 
@@ -32,41 +34,44 @@ class Layout(NamedTuple):
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat) -> bool:
-    """Tell whether a row has values, rather than words, in the columns that are numeric below it.
-
-    Names may be whole numbers, such as years, so only numbers with decimals count against a word.
-    """
+    """Tell whether a row has values, rather than names, in the columns that are numeric below."""
+    if _count_years(row, below) > 1:
+        return False
     cells = [cell.strip() for cell in row.cells]
     numbers = list(filter(is_number, cells))
-    if len(numbers) < len(list(filter(None, cells))) and _are_years_above_values(cells, below):
-        return False
-    values, fractions = len(numbers), sum("." in cell or "," in cell for cell in numbers)
-    words = 0
+    n_values, n_names = len(numbers), 0
+    # Whole numbers may be names too, so it takes numbers with decimals to outvote a name.
+    n_fractions = sum("." in cell or "," in cell for cell in numbers)
     for index, cell in enumerate(cells):
         if any(map(str.isalpha, cell)) and not is_number(cell):
             others = number_format.present(b.cells[index] for b in below if index < len(b.cells))
             if 2 * sum(map(is_number, others)) <= len(others):
                 continue
             if cell.lower() in number_format.missing and cell != "Na":  # "Na" is sodium.
-                values += 1
-            elif (words := words + 1) >= fractions:
+                n_values += 1
+                continue
+            n_names += 1
+            if n_names >= n_fractions:
                 return False
-    return values > 0
+    return n_values > 0
 
 
-def _are_years_above_values(cells: list[str], below: Sequence[Row]) -> bool:
-    """Tell whether a row's numbers are rising years, while those under them are something else."""
-    places = [index for index, cell in enumerate(cells) if is_number(cell)]
-    years = [cells[index] for index in places]
-    under = [b.cells[index].strip() for b in below[:20] for index in places if index < len(b.cells)]
-    is_rising = len(years) > 1 and all(map(_YEAR, years)) and years == sorted(set(years))
-    # Measurements near 2000 would go on with numbers of that size.
-    is_near = [cell for cell in under if re.match("[12][0-9]{3}(?![0-9])", cell)]
-    steps = {int(later) - int(year) for year, later in pairwise(years)} if is_rising else ()
-    return len(steps) == 1 and bool(under) and 2 * len(is_near) < len(under)
+def _count_years(row: Row, below: Sequence[Row]) -> int:
+    """Return how many years a row has, if it is like `Country,2029,2030` above other numbers."""
+    cells = {index: cell.strip() for index, cell in enumerate(row.cells) if cell.strip()}
+    years = {index: cell for index, cell in cells.items() if is_number(cell)}
+    if len(years) == len(cells) or not all(map(_YEAR, years.values())):
+        return 0
+    steps = {int(later) - int(year) for year, later in pairwise(years.values())}
+    under = [b.cells[index].strip() for b in below[:20] for index in years if index < len(b.cells)]
+    n_alike = sum(bool(_NEAR_A_YEAR(cell)) for cell in under)
+    return len(years) if len(steps) < 2 and 0 not in steps and 2 * n_alike < len(under) else 0
 
 
-def _is_title(rows: Sequence[Row], index: int, width: int, number_format: NumberFormat) -> bool:
+def _is_title(
+    rows: Sequence[Row], index: int, width: int, number_format: NumberFormat, names_rows: bool
+) -> bool:
+    """`names_rows` says that the rows seem to start with row names."""
     row, below = rows[index], rows[index + 1 : index + _MOST_TITLES]
     if not below:
         return False
@@ -76,7 +81,8 @@ def _is_title(rows: Sequence[Row], index: int, width: int, number_format: Number
     if len(row.cells) != width:
         # Right above the data, a row of several names is the header, even of the wrong length.
         is_apart = row.end < below[0].start and len(row.cells) < width
-        return filled < 2 or not next_is_data or is_comment(row) or is_apart
+        is_single = filled < 2 and not (width == 2 and names_rows)
+        return is_single or not next_is_data or is_comment(row) or is_apart
     if is_comment(row):
         # It is the header only if no other comes between the comments and the data.
         plain = list(islice(filterfalse(is_comment, rows[index:]), _MOST_TITLES))
@@ -88,7 +94,8 @@ def _is_title(rows: Sequence[Row], index: int, width: int, number_format: Number
     # Spreadsheets pad a title with delimiters. A header then follows, with more cells filled.
     for at, other in enumerate(below, 1):
         words = number_format.present(other.cells)
-        if len(words) > filled and not any(map(is_number, words)):
+        is_header = not any(map(is_number, words)) or _count_years(other, below[at:])
+        if len(words) > filled and is_header:
             fuller = [len(number_format.present(later.cells)) > filled for later in below[at:]]
             if 2 * sum(fuller) > len(fuller):
                 return True
@@ -110,32 +117,29 @@ def find_layout(
     width, _ = usual_width(
         ([row for row in rows if row.start >= table_start] or rows)[:_SAMPLE_ROWS]
     )
+    lines = [text[row.start : row.end].strip() for row in rows]
+    names_rows = options.row_names or all(line.startswith('"') for line in lines)
     index = 0
-    while _is_title(rows, index, width, number_format):
+    while _is_title(rows, index, width, number_format, names_rows and options.header is not False):
         if options.header is False and _looks_like_data(rows[index], [], number_format):
             break
         index += 1
-    if (
-        options.header is False
-        and is_comment(rows[index])
-        and not all(map(is_comment, rows[index:]))
-    ):
-        index += not _looks_like_data(rows[index], [], number_format)
+    if options.header is False and is_comment(rows[index]) and not is_comment(rows[-1]):
+        index += not _looks_like_data(rows[index], [], number_format)  # It skips the names.
     top, body = rows[index], rows[index + 1 :]
-    titles = [text[row.start : row.end].strip() for row in declaration + rows[:index]]
+    titles = [text[row.start : row.end].strip() for row in declaration] + lines[:index]
     if options.header is False:
         header, start, body = [""] * width, top.start, [top, *body]
     else:
         is_known = any(cell.strip() in expected for cell in top.cells)
         if not options.header and not is_known and _looks_like_data(top, body[:20], number_format):
-            raise DataError(
-                f"{name}: the first row, {brief.repr(text[top.start : top.end].strip())}, looks "
-                "like data; pass --no-header if it is, or --header if it holds the names"
-                + (" (or --delimiter ';' if there is one column with commas)" if titles else "")
-            )
+            is_below_one_name = index > 0 and len(rows[index - 1].cells) == 1 and width == 2
+            raise _no_header_error(name, dialect.as_written(lines[index]), is_below_one_name)
         header, start = _fit_header(top.cells, width, body), top.end
-        if len(header) == width - 1 and len(body) > 1:
-            _check_row_names(name, text, [row for row in body if len(row.cells) == width])
+        is_short = len(header) == width - 1
+        if is_short and (
+            options.row_names or has_row_names(name, header, body, lines[index + 1 :])
+        ):
             header = ["", *header]
         if len(header) == 1 and not options.decimal and not options.thousands:
             _check_single_column(name, header[0].strip(), [row.cells[0].strip() for row in body])
@@ -152,24 +156,13 @@ def _first_rows(text: str, dialect: Dialect) -> list[Row]:
     return rows
 
 
-def _check_row_names(name: str, text: str, rows: list[Row]) -> None:
-    """Raise unless the cell that the header has no name for is a row name, as R writes them."""
-    lines = [text[row.start : row.end].strip() for row in rows]
-    if all(map(is_number, lines)):
-        raise DataError(
-            f"{name}: {brief.repr(lines[0])} may be one number or two cells; pass --delimiter ';' "
-            "if it is one number, or else give the header a name for each cell"
-        )
-    names = [row.cells[0].strip() for row in rows]
-    is_text = all(line[0] == '"' for line in lines) or not any(map(is_number, names))
-    is_count = all(one.isdecimal() and len(one) < 20 for one in names)
-    is_count = is_count and all(int(one) < int(later) for one, later in pairwise(names))
-    if len(set(names)) < len(names) or not (is_text or is_count):
-        raise DataError(
-            f"{name}: the rows have one more cell than the header, and their first cells are not "
-            "like row names; add the name that the header lacks"
-        )
-    log.info("%s: the header is one cell short, so the first column is taken for row names", name)
+def _no_header_error(name: str, line: str, is_below_one_name: bool) -> DataError:
+    advice = "pass --no-header if it is, or --header if it holds the names"
+    if is_below_one_name:
+        advice += ". If the line above names the only column, pass "
+        advice += "--delimiter ';' for numbers with commas, or " if is_number(line) else ""
+        advice += "--row-names for rows that start with their names"
+    return DataError(f"{name}: the first row, {brief.repr(line)}, looks like data; {advice}")
 
 
 def _check_single_column(name: str, heading: str, cells: list[str]) -> None:

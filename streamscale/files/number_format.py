@@ -99,7 +99,8 @@ class NumberFormat:
     def of(cls, options: Options) -> Self:
         for word in options.na:
             value = word.rpartition("=")[2].strip()
-            if not is_number(value) and any(is_number(p.strip()) for p in value.split(",")):
+            is_list = re.fullmatch(r"[^\s,]+(,\s*[^\s,]+)+", value) and not is_number(value)
+            if is_list and any(is_number(part.strip()) for part in value.split(",")):
                 raise SettingsError(f"--na takes one value, got {word!r}; repeat it for each")
         implied = {",": ".", ".": ","}.get(options.thousands or "")
         return cls(
@@ -139,7 +140,7 @@ class NumberFormat:
         numbers = [cell for cell in counts if is_number(cell)]
         words = sum(not is_placeholder(cell) for cell in counts) - len(numbers)
         if words > 1 and 2 * sum(counts[c] for c in counts if is_decorated(c)) > counts.total():
-            return Kind.NUMBER if numbers else Kind.AMOUNT
+            return Kind.NUMBER if set(numbers) - {"0"} else Kind.AMOUNT
         if not numbers:
             return Kind.TEXT if words > 1 else Kind.UNKNOWN
         mostly = 2 * sum(counts[cell] for cell in numbers) >= counts.total()

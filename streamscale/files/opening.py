@@ -20,7 +20,7 @@ from streamscale.files.workbook import SheetText
 def open_file(
     data_file: DataFile, options: Options, expected: Collection[Hashable] = ()
 ) -> Iterator[InputFile]:
-    """Open a file. A row that has one of the `expected` names is taken for its header."""
+    """Open a file. The `expected` names help to find its header, and any partitions that it has."""
     names = {name for name in expected if isinstance(name, str)}
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(contextlib.closing(Source(data_file, options)))
@@ -38,7 +38,7 @@ def open_file(
             file = CsvFile(source, sheet, options, names)
         else:
             file = CsvFile(source, source, options, names)
-        file.add_partitions()
+        file.add_partitions(names)
         yield file
         file.bad_rows.report()
 

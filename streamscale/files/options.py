@@ -32,6 +32,7 @@ class Reading(TypedDict, total=False):
     comment: str | None
     escape_char: str | None
     sheet: str | None
+    row_names: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Options:
     comment: str | None = None
     escape_char: str | None = None
     sheet: str | None = None
+    row_names: bool = False
     # These two are no flags. They say how the files were read that a scaler has learned.
     learned_na: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.

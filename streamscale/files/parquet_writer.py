@@ -37,6 +37,11 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
                 repeats = [f.name for f in table.schema if not pa.types.is_floating(f.type)]
                 schema = table.schema if original is None else _described(table.schema, original)
                 writer = stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=repeats))
+            for index, field in enumerate(table.schema):
+                # pandas gives a column the type null in a file where it has no value.
+                if field.type == pa.null() and field.name in writer.schema.names:
+                    nulls = pa.nulls(len(table), writer.schema.field(field.name).type)
+                    table = table.set_column(index, field.name, nulls)
             if table.schema != writer.schema:
                 odd = [field.name for field in table.schema if field not in writer.schema]
                 raise DataError(

@@ -14,12 +14,13 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
-from streamscale.files.folders import tables_in
+from streamscale.files.folders import is_marker, tables_in
+from streamscale.files.formats import format_and_compression
 from streamscale.files.wording import printable
 from streamscale.storage import PathLike
 
 _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # In another process, these are others.
-_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # The second is DuckDB's.
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class DataFile:
 
     given: str  # `-` is standard input.
     path: str  # This is absolute.
-    relative: str = ""  # This is the path below the folder that all inputs share.
+    relative: str = ""  # An output folder gets the file under this path.
     # Folders such as `day=1` give these columns. All files have the same keys, maybe with None.
     partitions: dict[str, str | None] = field(default_factory=dict)
     folder: str | None = None  # The folder that the user named, if the file was found in one.
@@ -61,7 +62,7 @@ Paths = PathLike | Iterable[PathLike]
 
 class _Found(NamedTuple):
     given: str
-    base: str  # Only the folders below this one, or below its peers' parent, are partitions.
+    base: str  # The folder that the user named: for a glob, the part before the first wildcard.
     folder: str | None = None
 
 
@@ -85,11 +86,18 @@ def expand(data: Paths, *, takes_folders: bool = True) -> list[DataFile]:
         root = ""
     paths = [one.given if one.given == "-" else os.path.abspath(one.given) for one in found]
     relatives = [path.removeprefix(root).lstrip(os.sep) for path in paths]
-    partitions = list(map(partitions_of, relatives))
+    # `t/day=2` is a part of the table `t`, so its output must not replace that of `t/day=1`.
+    while "=" in os.path.basename(root)[1:] and not PurePath(os.getcwd()).is_relative_to(root):
+        root = os.path.dirname(root)
+    in_table = [path.removeprefix(root).lstrip(os.sep) for path in paths]
+    # A single file has the columns that it shows, whatever folder it lies in.
+    partitions = list(
+        map(partitions_of, in_table if all(one.folder for one in found) else relatives)
+    )
     keys = dict.fromkeys(key for own in partitions for key in own)
     return [
         DataFile(one.given, _full(one.given), relative, keys | own, one.folder)
-        for one, relative, own in zip(found, relatives, partitions, strict=True)
+        for one, relative, own in zip(found, in_table, partitions, strict=True)
     ]
 
 
@@ -103,6 +111,7 @@ def _files_of(given: str) -> list[_Found]:
         matches, base = [given], given if os.path.isdir(given) else os.path.dirname(given)
     elif matches := sorted(glob.glob(given, recursive=True)):
         base = os.path.dirname(re.split(r"[*?[]", given)[0])
+        matches = [match for match in matches if not _is_marker_of_table(match, base)] or matches
     else:
         raise MissingFileError(f"cannot read {printable(given)}: no such file")
     found: dict[str, _Found] = {}  # `**` matches both a folder and its files.
@@ -114,11 +123,21 @@ def _files_of(given: str) -> list[_Found]:
     return list(found.values())
 
 
+def _is_marker_of_table(path: str, base: str) -> bool:
+    """`t/*` should not trip over `t/_SUCCESS`, though `*.csv` does mean `_old.csv` too."""
+    names = PurePath(os.path.relpath(path, base or ".")).parts
+    return (
+        any(map(is_marker, names[-1:]))
+        and names != (".",)
+        and not any(format_and_compression(path))
+    )
+
+
 def partitions_of(path: str) -> dict[str, str | None]:
     """Return the keys and the values of the folders in a path that are named like `day=1`."""
     pairs = (folder.partition("=") for folder in PurePath(path).parts[:-1] if "=" in folder[1:])
     return {
-        unquote(key): None if text in _NULL_PARTITIONS else unquote(text) for key, _, text in pairs
+        unquote(key): None if text == _NULL_PARTITION else unquote(text) for key, _, text in pairs
     }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamscale.errors import DataError
 from streamscale.files import numbers
+from streamscale.files.bad_cells import good_batches, without_bad_cells
 from streamscale.files.batch import Batch
 from streamscale.files.cell_advice import Choices
 from streamscale.files.choice import ColumnChoice
@@ -43,6 +44,12 @@ class Reader:
     def continued_on(self, files: Sequence[DataFile]) -> "Reader":
         """Return a reader of other files, which goes on from what this one has found out."""
         return Reader(files, self.options, copy.deepcopy(self.choice))
+
+    def take_over(self, other: "Reader") -> None:
+        """Go on from where a reader that was continued from this one has ended."""
+        self.choice.found = other.choice.found
+        self.choice.format = self.choice.format or other.choice.format
+        self.is_empty &= other.is_empty
 
     def __iter__(self) -> Generator[Part]:
         choice, schema, found = self.choice, self.choice.schema, self.choice.found
@@ -92,7 +99,7 @@ class Reader:
         if not as_numbers and not as_cells:
             self.is_empty = False
             return
-        with closing(file.batches(as_numbers, as_cells)) as batches:
+        with closing(good_batches(file, as_numbers, as_cells)) as batches:
             for batch in batches:
                 if width < len(file.header):
                     add_columns(range(width, width := len(file.header)))
@@ -130,7 +137,7 @@ class Reader:
         values, batch.bad_cells = file.converted(columns, batch.n_rows)
         if joined:
             batch.numbers = np.vstack([batch.numbers, values])
-        return file.without_bad_cells(batch)
+        return without_bad_cells(file, batch)
 
 
 def _refuse_padding(file: InputFile, batch: Batch, position: int) -> None:

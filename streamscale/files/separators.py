@@ -59,12 +59,14 @@ class DecimalMarks:
     """
 
     def __init__(self, file: InputFile) -> None:
-        self._file, self._found, self._has_told = file, file.number_format, False
+        self._file, self._has_told = file, False
+        self._found: NumberFormat | None = None  # The file knows its own only once it is read.
         self._is_numeric = functools.cache(lambda at: file.kind_of(at) in _MAY_BE_NUMBERS)
 
     def unify(self, cells: dict[int, Any], wanted: str) -> None:
         """Change the marks in some columns of a batch."""
         file, other = self._file, "," if wanted == "." else "."
+        self._found = self._found or file.number_format
         if self._found.decimal == wanted or (
             self._found.decimal is None and file.delimiter == other
         ):

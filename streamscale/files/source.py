@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from streamscale.errors import DataError, StreamscaleError, file_error, listing
 from streamscale.files import formats
-from streamscale.files.folders import is_marker
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile
 
@@ -99,7 +98,7 @@ class Source:
             return None
         if "xl/workbook.bin" in names or {"mimetype", "content.xml"} <= set(names):
             raise DataError(f"{self.name} is an .xlsb or .ods workbook; save it as .xlsx or as CSV")
-        names = [name for name in names if not is_marker(os.path.basename(name))]
+        names = [name for name in names if not os.path.basename(name).startswith(".")]
         if len(names) != 1:
             raise DataError(
                 f"{self.name} is a zip archive of {listing(names) or 'nothing'}, but only one of "

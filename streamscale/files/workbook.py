@@ -15,6 +15,7 @@ from streamscale.files.names import name_key
 from streamscale.files.options import Options
 from streamscale.files.source import Source
 
+_MOST_BLANKS = 100_000
 _ZERO_PADDED = re.compile("00+").fullmatch  # With this format, Excel shows 2134 as 02134.
 
 
@@ -25,6 +26,7 @@ class SheetText:
         self.name, self._decimal = source.name, options.decimal or "."
         self._rows = tempfile.TemporaryFile("w+b")  # noqa: SIM115
         self._width = 0
+        self._blanks: set[tuple[int, int]] = set()  # These cells are stored, but have no value.
         try:
             import openpyxl
         except ImportError:
@@ -34,7 +36,10 @@ class SheetText:
             with warnings.catch_warnings(action="ignore"):
                 book = openpyxl.load_workbook(source.file, read_only=True, data_only=True)
                 with closing(book):
-                    self._copy(self._chosen_sheet(book, options.sheet))
+                    self._copy(sheet := self._chosen_sheet(book, options.sheet))
+                if self._blanks:
+                    with closing(openpyxl.load_workbook(source.file, read_only=True)) as formulas:
+                        self._warn_of_formulas(formulas[sheet.title])
         except (StreamscaleError, MemoryError):
             raise
         except Exception as error:  # Damaged XML can fail in any way.
@@ -63,8 +68,23 @@ class SheetText:
             self._width = max(self._width, len(cells))
             self._rows.write(json.dumps(cells).encode() + b"\n")
 
+    def _warn_of_formulas(self, sheet: Any) -> None:
+        """Programs other than spreadsheets save formulas without working out their results."""
+        sheet.reset_dimensions()
+        for row in sheet.iter_rows(max_row=max(self._blanks)[0]):
+            for cell in row:
+                if cell.data_type == "f" and (cell.row, cell.column) in self._blanks:
+                    return log.warning(
+                        "%s: the formula in %s has no saved result, so such cells are read as "
+                        "empty; open the workbook in a spreadsheet program, and save it",
+                        *(self.name, cell.coordinate),
+                    )
+
     def _text_of(self, cell: Any) -> str:
         value = cell.value
+        is_blank = value is None and cell.data_type == "n" and hasattr(cell, "row")
+        if is_blank and len(self._blanks) < _MOST_BLANKS:
+            self._blanks.add((cell.row, cell.column))
         if type(value) is float:
             return repr(value).replace(".", self._decimal)
         if type(value) is int and _ZERO_PADDED(cell.number_format):

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
+from streamscale.errors import SettingsError
 from streamscale.files import forks, rendering
 from streamscale.files.formats import format_and_compression
 from streamscale.files.input_file import InputFile
@@ -44,6 +45,8 @@ def format_for(path: PathLike, like: InputFile) -> str:
 def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
     """Write all parts, of which there is at least one, or leave the file as it was."""
     kind, pack = format_for(path, like), _PACKERS[format_and_compression(path)[1]]
+    if kind == "parquet" and path == "-" and sys.stdout.isatty():
+        raise SettingsError("Parquet cannot be shown on a terminal; name a file with -o")
     with atomic_write(path) as file:
         if kind == "parquet":
             from streamscale.files.parquet_writer import write_parquet  # It is slow to import.

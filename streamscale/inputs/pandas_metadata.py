@@ -21,6 +21,12 @@ def index_columns(schema: Any) -> list[str]:
     return [name for name in schema.names if name in listed or name.startswith("__index_level_")]
 
 
+def range_index_name(schema: Any) -> str | None:
+    """Return the name of an index that is stored as no column, but only as its start and step."""
+    ranges = [one for one in _note_of(schema).get("index_columns", ()) if isinstance(one, dict)]
+    return ranges[0].get("name") if ranges else None
+
+
 def categorical_columns(schema: Any) -> list[str]:
     columns = _note_of(schema).get("columns", ())
     return [one.get("field_name") for one in columns if one.get("pandas_type") == "categorical"]
@@ -33,4 +39,8 @@ def mended_metadata(schema: Any, changed: Container[Any]) -> dict[bytes, Any]:
         if (name := column.get("field_name")) in changed and name in schema.names:
             kind = _NUMPY_TYPES.get(str(schema.field(name).type), "object")
             column.update(pandas_type=kind, numpy_type=kind, metadata=None)
+    if note and set(schema.names) - {one.get("field_name") for one in note.get("columns", ())}:
+        note[
+            "column_indexes"
+        ] = []  # pandas may take the names for integers, which a new one is not.
     return metadata | {b"pandas": json.dumps(note)} if note else metadata

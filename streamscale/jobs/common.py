@@ -107,7 +107,7 @@ def without_repeated_notes() -> Iterator[None]:
 
     def is_new(record: logging.LogRecord) -> bool:
         count = len(given)
-        given.add(record.getMessage())
+        given.add(record.getMessage().partition("\n")[0])  # The advice below may differ.
         return len(given) > count or record.thread != thread
 
     log.addFilter(is_new)

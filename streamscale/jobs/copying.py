@@ -9,22 +9,33 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.errors import DataError, listing
+from streamscale.files.bad_cells import good_batches
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.opening import find_columns
 from streamscale.files.part import Part
+from streamscale.files.paths import partitions_of
 from streamscale.files.rendering import Rows
+from streamscale.files.separators import DecimalMarks
 from streamscale.inputs.outputs import Column, Indicators, Output, Outputs
 from streamscale.inputs.rows import with_outputs
 from streamscale.schema import Schema
+
+# These are `ColumnType`s, by the position in the first file. Their module is slow to import.
+ColumnTypes = dict[int, Any]
 
 _ABSENT = -1
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
 
 
 class FileCopy:
-    """The output has the columns of the `first` file, and the format `kind`."""
+    """The output has the columns of the `first` file, and the format `to`.
+
+    The results take the place of the schema's features, unless `added` has names for them. Then
+    they follow the file's own columns, as predictions do.
+    """
 
     def __init__(
         self,
@@ -32,7 +43,7 @@ class FileCopy:
         first: InputFile,
         schema: Schema,
         added: Sequence[str],
-        kind: str,
+        to: str,
         keeps_folders: bool,
     ) -> None:
         self.file, self._first, self._schema, self._added = file, first, schema, added
@@ -40,17 +51,18 @@ class FileCopy:
         features = [*self._numeric, *schema.verbatim]
         self._places = dict(zip(features, find_columns(file, features), strict=True))
         # From JSON Lines to JSON Lines, each record keeps its own keys in their own order.
-        self._keeps_records, self._width = file.source.format == kind == "jsonl", len(file.header)
+        self._keeps_records, self._width = file.source.format == to == "jsonl", len(file.header)
         self._order = list(range(self._width)) if self._keeps_records else _order(file, first)
         self._header = list(file.header if self._keeps_records else first.header)
         self._keeps_folders = keeps_folders
+        self._marks = DecimalMarks(file) if file.source.format == to == "csv" else None
         self._replaced = set() if added else {self._places[name] for name in schema.named_features}
         self._as_numbers = [self._places[name] for name in self._numeric]
         self._texts = {name: self._places[name] for name in schema.verbatim}
         unread = set() if added else set(self._as_numbers)
         positions = file.partitions if self._keeps_records else range(self._width)
         self._as_cells = sorted({*positions} - unread | {*self._texts.values()})
-        self._batches = file.batches(self._as_numbers, self._as_cells)
+        self._batches = good_batches(file, self._as_numbers, self._as_cells)
 
     def close(self) -> None:
         self._batches.close()
@@ -83,6 +95,20 @@ class FileCopy:
             pairs = list(enumerate(self._order))
         return {index: at for index, at in pairs if at != _ABSENT and at not in self._replaced}
 
+    def format_of(self, position: int) -> NumberFormat:
+        return NumberFormat() if position in self.file.partitions else self.file.format_of(position)
+
+    def convert_kept_cells(self, batch: Batch, types: ColumnTypes) -> None:
+        """Give the cells that pass through their types, or in CSV the output's decimal mark."""
+        places = self.passed_through()
+        kept = {at: batch.cells[at] for at in places.values()}
+        if self._marks is not None:
+            self._marks.unify(kept, self._first.number_format.decimal or ".")
+        for index, at in places.items():
+            if index in types and kept[at].type == pa.string():
+                kept[at] = types[index].converted(kept[at], self.format_of(at))
+        batch.cells |= kept
+
     def part_of(self, batch: Batch) -> Part:
         names = list(self._places) if self._schema.has_categories else None
         return Part(self.file, batch, self._numeric, self._schema.by_position, self._texts, names)
@@ -91,7 +117,7 @@ class FileCopy:
         file, added = self.file, self._added
         new = {} if added else {self._places[name]: each for name, each in results.items()}
         more = list(results.values()) if added else []
-        keys = file.source.data_file.partitions if self._keeps_folders else {}
+        keys = partitions_of(file.source.data_file.relative) if self._keeps_folders else {}
         in_folders = file.partitions if self._keeps_folders else {}
         if clashes := [name for output in new.values() for name in output.names if name in keys]:
             raise DataError(
@@ -197,4 +223,7 @@ def _order(file: InputFile, first: InputFile) -> list[int]:
 
 def _extra(file: InputFile, first: InputFile, positions: list[int]) -> DataError:
     names = listing(map(file.name_of, positions))
-    return DataError(f"{file.name} has {names}, which {first.name} does not have")
+    return DataError(
+        f"{file.name} has {names}, which {first.name} does not have; give -o a folder, to write "
+        "each file with its own columns"
+    )

@@ -54,6 +54,11 @@ class Destination:
             common.check_output(output, [*files, *other_inputs])
         return cls(output, is_folder, workers)
 
+    def takes(self, path: PathLike, files: Sequence[DataFile]) -> bool:
+        """Tell whether these files' rows would be written to a path."""
+        targets = [_target_of(file, self.path) for file in files] if self.is_folder else []
+        return os.path.realpath(path) in map(os.path.realpath, [self.path, *targets])
+
     def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:
         """Return the number of rows."""
         is_on_screen = self.path == "-" and sys.stdout.isatty()
@@ -66,7 +71,7 @@ class Destination:
         return n_rows
 
     def _write_each(self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar) -> int:
-        _make_folder(folder := os.path.join(os.getcwd(), self.path))
+        make_folder(folder := os.path.join(os.getcwd(), self.path))
         n_rows, done = 0, 0
         with locks.exclusive(self.path):
             storage.remove_drafts(_target_of(file, folder) for file in files)
@@ -78,11 +83,11 @@ class Destination:
 
 
 def _write_one(rewrite: Rewrite, folder: str, file: DataFile) -> int:
-    _make_folder(os.path.dirname(target := _target_of(file, folder)))
+    make_folder(os.path.dirname(target := _target_of(file, folder)))
     return rewrite.write([file], target, keeps_folders=True)
 
 
-def _make_folder(path: str) -> None:
+def make_folder(path: PathLike) -> None:
     try:
         os.makedirs(path, exist_ok=True)
     except OSError as error:
@@ -91,7 +96,17 @@ def _make_folder(path: str) -> None:
 
 def _target_of(file: DataFile, folder: PathLike) -> str:
     """Return the path of an input's output. A workbook or a zip archive gives a plain file."""
-    stem, suffix = os.path.splitext(path := os.path.join(folder, file.relative))
+    parts, named = Path(file.relative).parts, Path(folder).parts
+    # With `t/day=2 -o out/day=2/`, the user has named the partition already.
+    count = next(
+        (
+            n
+            for n in range(len(parts) - 1, 0, -1)
+            if parts[:n] == named[-n:] and all("=" in p for p in parts[:n])
+        ),
+        0,
+    )
+    stem, suffix = os.path.splitext(path := os.path.join(folder, *parts[count:]))
     if suffix.lower() == ".zip" and formats.format_and_compression(path)[0]:
         return stem
     return path if formats.is_writable(path) else f"{stem}.csv"

@@ -49,8 +49,7 @@ def fit_file(
     """
     files = expand(data)
     fit = Fit(Options.of(reading), output, columns, exclude, freeze, incremental, progress)
-    with fit.running(files, scaler) as fitted:
-        return fitted
+    return fit.run(files, scaler)
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,10 @@ class Fit:
     unfreeze: bool = False
     workers: Workers = field(default_factory=Workers)
 
+    def run(self, files: Sequence[DataFile], scaler: Transformer | PathLike | None) -> Transformer:
+        with self.running(files, scaler) as fitted:
+            return fitted
+
     @contextlib.contextmanager
     def running(
         self, files: Sequence[DataFile], scaler: Transformer | PathLike | None
@@ -80,6 +83,9 @@ class Fit:
             choice = self._new_choice(learner) if ledger is None else ledger.choice
             new = files if ledger is None else self._unlearned(ledger, files)
             reader = Reader(new, as_learned(self.options, learner), choice)
+            if is_fitted(learner) and reader.options.na:
+                flags = " ".join(with_value("--na", word) for word in reader.options.na)
+                log.warning("%s applies from now on, but not to the rows learned before", flags)
             if new:
                 learner = self._learn(learner, reader)
             if ledger is not None:
@@ -91,7 +97,8 @@ class Fit:
                 storage.remove_drafts([self.output])
 
     def _start(self, given: Transformer | None) -> Transformer:
-        """Return a copy of the scaler to go on from."""
+        """Return a copy of the scaler to go on from: the given one or, in an incremental fit
+        that is not the first, the output."""
         if not self.incremental:
             return StandardScaler() if given is None else copy.deepcopy(given)
         if self.output is None or self.output == "-":
@@ -117,6 +124,7 @@ class Fit:
         return saved
 
     def _flags(self, scaler: Transformer | None) -> Document:
+        """Return the --columns and --exclude that were given, or a new scaler's own columns."""
         own = None if scaler is None or is_fitted(scaler) else settings_of(scaler).columns
         given = {
             "columns": common.names_of(self.columns) or own,
@@ -142,14 +150,14 @@ class Fit:
         if self.incremental:
             refuse_pipes(files)
         if saved is None:
-            return Ledger(self.output, self._flags(learner), self._new_choice(learner), {})
+            return Ledger(self.output, self._flags(learner), self._new_choice(learner))
         self._check_flags(saved, None)
         return Ledger.restored(saved, self.output)
 
     def _unlearned(self, ledger: Ledger, files: Sequence[DataFile]) -> Sequence[DataFile]:
         """Enter the files in the ledger, and return those that are to be learned."""
         stored = [file for file in files if not file.is_pipe]
-        new = ledger.add(stored, repeats=not self.incremental)
+        new = ledger.add(stored, allows_change=not self.incremental)
         if self.incremental:
             log.info(
                 "Learning %s; %s already learned",

@@ -1,14 +1,15 @@
 """A scaled copy of files, from a scaler that learns them in the same run."""
 
-import os
+import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Unpack
 
 from streamscale.errors import SettingsError
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile, Paths, expand, rereadable
 from streamscale.jobs import common
-from streamscale.jobs.destination import Destination
+from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fit
 from streamscale.jobs.transform import transformation
 from streamscale.storage import PathLike
@@ -48,8 +49,10 @@ def scale(
     spool_dir: PathLike | None,
 ) -> Transformer:
     destination = Destination.checked(output, files, [scaler], fit.workers)
-    if fit.output is not None and os.path.realpath(fit.output) == os.path.realpath(output):
-        raise SettingsError(f"--save and -o both name {output}; give each a path of its own")
+    if fit.output is not None and destination.takes(fit.output, files):
+        raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
+    if destination.is_folder and fit.output and Path(fit.output).parent == Path(output):
+        make_folder(output)
     common.check_output(fit.output, files)
     with (
         common.without_repeated_notes(),
@@ -57,5 +60,7 @@ def scale(
         fit.running(files, scaler) as fitted,
     ):
         rewrite = transformation(fitted, fit.options, infer_types=infer_types)
+        # A column may have joined the features only in a later file.
+        rewrite = dataclasses.replace(rewrite, may_lack_features=True)
         destination.write(files, rewrite, "Scaling", fit.progress)
     return fitted

@@ -7,6 +7,8 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import brief
+from streamscale.files.bad_cells import diagnose_cell, first_ambiguous, rejecting
+from streamscale.files.cell_advice import Choices
 from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.part import Part
@@ -47,12 +49,12 @@ class NumberColumn(TargetColumn):
             if np.isinf(values[row]) or text.lower().lstrip("+-") in ("inf", "infinity"):
                 return Fault(f"the {self._role} is infinite", remedy, SKIP)
             if is_decorated(text) or is_number(text):
-                return file.diagnose_cell(position, cells, is_unreadable, row)
+                return diagnose_cell(file, position, cells, is_unreadable, row, Choices())
             # `--na` would only make the value missing, which is no use here either.
             remedy += ", or train on labels with --task multiclass" * (self._role == "target")
             return Fault(f"{brief.repr(text)} is not a number", remedy, SKIP)
 
-        if bad_cells and (row := file.first_ambiguous(position, cells, is_unreadable)) is not None:
+        if bad_cells and (row := first_ambiguous(file, position, cells, is_unreadable)) is not None:
             raise describe(row).at(f"{part.batch.place(row)}, column {self.name!r}").error()
         return without_rows(part, self.name, values, is_bad, describe)
 
@@ -77,4 +79,6 @@ def without_rows(
     def with_place(row: int) -> Fault:
         return describe(row).at(f"{part.batch.place(row)}, column {column!r}")
 
-    return part._replace(batch=part.file.rejecting(part.batch, is_bad, with_place)), values[~is_bad]
+    return part._replace(batch=rejecting(part.file, part.batch, is_bad, with_place)), values[
+        ~is_bad
+    ]

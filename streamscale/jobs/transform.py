@@ -1,20 +1,20 @@
 """A scaled copy of files."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 from typing import Unpack
 
 from streamscale.errors import SettingsError, listing
 from streamscale.files.names import name_key
 from streamscale.files.options import Options, Reading
 from streamscale.files.part import Part
-from streamscale.files.paths import Paths, expand
+from streamscale.files.paths import DataFile, Paths, expand
 from streamscale.inputs.outputs import Outputs
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination
 from streamscale.jobs.remembering import as_learned
 from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
+from streamscale.jobs.workers import Workers
 from streamscale.mappings.numeric import NumericMapping, columns_of
 from streamscale.schema import Schema
 from streamscale.storage import PathLike
@@ -39,8 +39,23 @@ def transform_file(
     makes numbers, booleans and dates of CSV's text. The name of `output` chooses its format, and a
     folder gets one file for each input.
     """
-    files, options, fitted = expand(data), Options.of(reading), common.scaler_of(scaler)
-    destination = Destination.checked(output, files, [scaler])
+    choices = columns, inverse, infer_types, progress
+    return transform(scaler, expand(data), output, reading, Workers(), *choices)
+
+
+def transform(
+    scaler: Transformer | PathLike,
+    files: Sequence[DataFile],
+    output: PathLike,
+    reading: Reading,
+    workers: Workers,
+    columns: common.Columns,
+    inverse: bool,
+    infer_types: bool,
+    progress: bool = True,
+) -> int:
+    options, fitted = Options.of(reading), common.scaler_of(scaler)
+    destination = Destination.checked(output, files, [scaler], workers)
     rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
     return destination.write(files, rewrite, "Scaling", progress)
 
@@ -79,10 +94,7 @@ def _narrowed(schema: Schema, columns: common.Columns) -> Schema:
         chosen.add(name if name in alike else alike[0])
     if not chosen:
         raise SettingsError("--columns must name at least one column")
-    numeric = tuple(filter(chosen.__contains__, schema.numeric or ()))
-    return replace(
-        schema, numeric=numeric, categorical=tuple(filter(chosen.__contains__, schema.categorical))
-    )
+    return schema.with_features(chosen)
 
 
 class _Apply:

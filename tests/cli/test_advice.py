@@ -64,6 +64,15 @@ CASES = {
         "of May,of June\n" + CLEAN[4:],
     ),
     "names below a title": Case("Title\n\nV1,V2\n" + CLEAN, "--skip-rows 3"),
+    "names below metadata": Case("Place,Graz\nLat,47.1\n" + CLEAN, "--skip-rows 2"),
+    "row names": Case("x,y\n7,1,10\n3,2,20\n", "--row-names", HEAD),
+    "row names and one column": Case("y\nu\t10\nv\t20\n", "--row-names", "y\n10\n20\n"),
+    "a word in a row with an id like a comment": Case(
+        "t,x\n#1,1\n#2,lost\n#3,3\n#4,7\n", "--na lost", "x\n1\nNA\n3\n7\n"
+    ),
+    "a word with an equals sign": Case(WITH_GAP.replace(",40", "e=5,40"), "--na x=e=5", WITH_GAP),
+    "a comment in JSON Lines": Case("# about\n" + JSON, "--comment '#'", given="--format jsonl"),
+    "an escaped line end": Case("x,t\n1,a\n2,b\\\nc\n3,d\n", r"--escape-char '\'", "x\n1\n2\n3\n"),
     "units": Case("x,y\nkg,kg\n" + CLEAN[4:], "--skip-bad-rows"),
     "a repeated header": Case(HEAD + "x,y\n" + TAIL, "--skip-bad-rows"),
     "a short row": Case(HEAD + "7\n" + TAIL, "--skip-bad-rows"),
@@ -235,6 +244,10 @@ NOT_TO_SKIP = {
     "a short row above a placeholder": ("x,y\n" + GOOD + SHORT + GOOD + "***,1\n" + GOOD, ""),
     "units above a placeholder": ("x,y\nkg,kg\n" + GOOD + "***,1\n" + GOOD, ""),
     "names below made-up ones": (",X1,X2\nID,limit,age\n1,200,30\n2,400,50\n", ""),
+    "faults of two kinds": (
+        "x,y\n" + GOOD * 6 + SHORT * 8 + "".join(f"w{n},1\n" for n in range(8)),
+        "",
+    ),
     "a column of text": ("x,y\n" + "".join(f"w{n},1\n" for n in range(20)), "--columns x"),
     "a column of dates": ("x,y\n2024-01-31,1\n2024-02-01,2\n", "--columns x"),
     "JSON that is spread over lines": ('{"x": 1}\n{\n"x": 2\n}\n', "--format jsonl"),

@@ -9,5 +9,4 @@ def fit_on_cluster(data, scaler=None, *, scheduler, columns=None, exclude=None, 
     files, workers = expand(data), Cluster(scheduler, expand(data))
     own = {key: reading.pop(key) for key in ("output", "freeze", "incremental") if key in reading}
     fit = Fit(Options.of(reading), columns=columns, exclude=exclude, workers=workers, **own)
-    with fit.running(files, scaler) as fitted:
-        return fitted
+    return fit.run(files, scaler)

@@ -139,3 +139,12 @@ def test_a_workbook_needs_its_extra_and_must_be_whole(monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(ImportError, match=r"\[excel\]"):
         ss.fit_file("book.xlsx")
+
+
+def test_a_formula_without_a_result_gets_a_warning(caplog):
+    book = workbook(Data=[["x", "y"], [1, None], [2, 3]])
+    book["Data"]["B2"].number_format = "0.0"
+    book.save("book.xlsx"), numbers("book.xlsx")
+    assert "formula" not in caplog.text
+    workbook(Data=[["x", "y"], [1, "=A2+1"], [2, 3]]), numbers("book.xlsx")
+    assert "the formula in B2 has no saved result" in caplog.text

@@ -64,9 +64,10 @@ def test_spaces_inside_cells_do_not_make_a_file_aligned(text, expected):
 def test_a_single_space_still_separates_empty_cells():
     text = "x y z\n1  3\n 5 6\n"
     assert numbers(write(text), delimiter=" ") == {"x": [1, None], "y": [None, 5], "z": [3, 6]}
+    assert numbers(write(text[6:]), delimiter=" ", header=False)["column_2"] == [None, 5]
 
 
-@pytest.mark.parametrize("names", [['"7"', '"3"'], ["Fiat", "Volvo"], ["1", "4"]])
+@pytest.mark.parametrize("names", [['"7"', '"3"'], ["Fiat", "Volvo"], ["1", "2"]])
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_row_names_pass_through(names, delimiter, caplog):
     write('"x","y"\n{},1,10\n{},3,30\n'.format(*names).replace(",", delimiter))
@@ -74,12 +75,57 @@ def test_row_names_pass_through(names, delimiter, caplog):
     first, second = (name.strip('"') for name in names)
     expected = [["", "x", "y"], [first, "-1.0", "-1.0"], [second, "1.0", "1.0"]]
     assert cells("out.csv", delimiter) == expected
-    assert "row names" in caplog.text
+    assert "--row-names" in caplog.text
 
 
-@pytest.mark.parametrize("firsts", [(1.5, 2.5), (2, 2), (7, 3)])
-def test_a_header_that_lacks_its_last_name_does_not_shift_the_columns(firsts):
-    assert "add the name" in refusal(write("x,y\n{},1,10\n{},3,30\n".format(*firsts)))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1.5,1,10\n2.5,3,30\n",
+        "x,y\na,1,10\na,3,30\n",
+        "time,temp\n1700000000,20,5\n1700000060,21,7\n",
+        "date,temp\n2024-01-01,20.5,OK\n2024-01-02,21.5,OK\n",
+        "name,salary\nAnn,52,000\nBob,61,500\n",
+        "age name score\n21 Ann Lee 3.5\n34 Bob Ray 4.5\n",
+        '"x","y"\n"7","1","10"\n"3","3","30"\n',
+    ],
+)
+def test_a_header_that_lacks_a_later_name_does_not_shift_the_columns(text):
+    assert "add the name" in refusal(write(text))
+
+
+def test_rows_that_gain_a_cell_do_not_make_the_earlier_ones_bad():
+    write("t,x\n" + "a,1\n" * 4 + "".join(f"r{n},2,9\n" for n in range(30)))
+    assert "line 6: the row has 3 cells, not 2" in refusal("data.csv")
+
+
+def test_one_column_from_r_has_row_names():
+    assert numbers(write('"x"\n"1",1.5\n"2",2.5\n')) == {"x": [1.5, 2.5]}
+
+
+def test_a_name_with_a_space_does_not_become_that_of_pandas_index():
+    frame = pd.DataFrame({"sepal length": [5.1, 4.9], "width": [3.5, 3.0]})
+    assert "put quotes around" in refusal(write(frame.to_string()))
+    frame.columns = ["length", "width"]
+    assert numbers(write(frame.to_string())) == frame.to_dict("list")
+
+
+def test_a_short_row_or_a_unit_does_not_make_a_file_aligned():
+    assert "the row has 2 cells" in refusal(
+        write("id\tt\tv\n" + "1\ta\t2\n" * 30 + "3\tRoom 500\n1\ta\t2\n")
+    )
+    assert "no numeric column" in refusal(write("body weight\n12 kg\n13 kg\n"))
+
+
+@pytest.mark.parametrize("top", ["Source,Office,,\n", "Growth,,,\nUpdated,2024-01-01,,\n,,,\n"])
+def test_a_padded_title_above_years_is_skipped(top):
+    write(top + "Country,2019,2020,2021\nA,1,2,3\nB,3,4,5\n")
+    assert means(ss.fit_file("data.csv")) == {"2019": 2, "2020": 3, "2021": 4}
+
+
+def test_a_commented_header_may_have_numbers():
+    text = "#country,2019,2020\nA,1.5,2\n#x\nB,2.5,3\n"
+    assert numbers(write(text), comment="#") == {"2019": [1.5, 2.5], "2020": [2, 3]}
 
 
 def test_metadata_above_a_header_of_years_is_skipped():

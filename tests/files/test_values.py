@@ -32,8 +32,13 @@ def test_a_word_can_be_missing_in_one_column_of_categories_or_labels():
 
 def test_a_column_of_na_that_does_not_exist_is_not_passed_over(caplog):
     assert "no column 'glucos'" in refusal(write(VISITS), na="glucos=0")
-    assert numbers(write("x\n1\n<=0.5\nn=a\n"), na=["<=0.5", "n=a"]) == {"x": [1, None, None]}
-    assert "only the whole text 'n=a'" in caplog.text
+    assert numbers(write("x\n1\n<=0.5\nn=a\n"), na=["<=0.5", "n=a", "m=a"]) == {
+        "x": [1, None, None]
+    }
+    assert "only the whole text 'm=a'" in caplog.text
+    assert numbers(write("x\n1\nerr=5\n"), na="err=5") == {"x": [1, None]}
+    numbers(write(VISITS), na="glucose=0,999")
+    assert "is read as one number" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -120,7 +125,7 @@ def test_a_unit_that_comes_or_goes_between_files_is_noticed(caplog):
     assert "was learned with '%', which it lacks here" in caplog.text
 
 
-@pytest.mark.parametrize("values", [[0, 0, 120, 130, 125], [-99, 5, -50, 80], [-999, 0, 1, 1]])
+@pytest.mark.parametrize("values", [[0, 0, 120, 130, 125], [-99, 5, -50, 80], [-200, 0, 300, 9]])
 def test_ordinary_extremes_are_not_taken_for_marks_of_missing(values, caplog):
     ss.fit_file(write("x\n" + "\n".join(map(str, values))))
     assert "--na" not in caplog.text
@@ -144,3 +149,10 @@ def test_digits_that_a_name_keeps_apart_are_not_run_together(caplog):
         ss.transform_file(scaler, write("lag_11\n1\n"), "out.csv")
     ss.transform_file(scaler, write("Lag 1 1\n1\n"), "out.csv")
     assert "taking the column 'Lag 1 1' for 'lag_1_1'" in caplog.text
+
+
+@pytest.mark.parametrize("others", [[0, 1, 1], [0, 2000, 700]])
+def test_a_mark_for_missing_is_noticed_in_any_file(others, caplog):
+    write("x\n1\n2\n", "1.csv"), write("x\n-999\n" + "\n".join(map(str, others)), "2.csv")
+    ss.fit_file("?.csv")
+    assert "2.csv: -999 is read as a number" in caplog.text

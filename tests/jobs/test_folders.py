@@ -51,8 +51,8 @@ def test_a_folder_is_read_in_the_order_of_its_numbers():
 
 
 def test_folders_above_the_input_are_no_partitions():
-    write_tree(DAYS)
-    for data in "t/day=1", "t/day=1/a.csv":
+    write_tree({"run=1/t/a.csv": "x\n1\n"})
+    for data in "run=1/t", "run=1/t/a.csv", "run=1/*/a.csv":
         assert list(next(ss.read_chunks(data))) == ["x"]
 
 
@@ -214,3 +214,43 @@ def test_duckdb_reads_back_its_own_data_set(kind):
     assert tree("out", read=False) == tree("t", read=False)
     towns = pd.concat(ss.read_chunks("t")).sort_values("id").town
     assert towns.fillna("").tolist() == ["a b/c", "", "é%"] * 4
+
+
+def test_one_partition_at_a_time_keeps_its_place_and_its_key():
+    write_tree(DAYS)
+    scaler = ss.fit_file("t", ss.GroupedScaler(by="day"))
+    for data in "t/day=1", "t/day=2/a.csv":
+        ss.transform_file(scaler, data, "out/")
+    ss.transform_file(scaler, "t/day=2", "out/day=2/")
+    assert tree("out") == {"day=1/a.csv": "x\n0.0\n", "day=2/a.csv": "x\n0.0\n"}
+
+
+def test_a_glob_passes_over_markers():
+    write_tree(DAYS | {"t/_SUCCESS": "", "t/_temporary/a.csv": "x\n99\n"})
+    assert means(ss.fit_file("t/*")) == {"x": 2}
+
+
+def test_scale_takes_a_column_that_only_a_later_file_has():
+    write_tree({"t/a.csv": "x\n1\n", "t/b.csv": "x,late\n2,4\n"})
+    ss.scale_file("t", "out/", ss.MaxAbsScaler(), save="out/s.json")
+    assert [tree("out")[name] for name in ("a.csv", "b.csv")] == ["x\n0.5\n", "x,late\n1.0,1.0\n"]
+    write_tree({"j/a.jsonl": '{"x": 1}\n', "j/b.jsonl": '{"x": 2, "late": 4}\n'})
+    ss.scale_file("j", "out.jsonl", ss.MaxAbsScaler())
+    assert Path("out.jsonl").read_text() == '{"x": 0.5}\n{"x": 1.0, "late": 1.0}\n'
+    with pytest.raises(ss.SettingsError, match="both name"):
+        ss.scale_file("t", "out/", save="out/a.csv")
+
+
+def test_pandas_reads_new_names_beside_integer_ones():
+    pd.DataFrame([[1.0, 0], [2.0, 1]] * 5).to_parquet("a.parquet")
+    ss.predict_file(ss.train_file("a.parquet", "1", epochs=1).model, "a.parquet", "out.parquet")
+    assert list(pd.read_parquet("out.parquet")) == ["0", "1", "prediction", "probability"]
+
+
+def test_an_index_that_is_a_range_is_kept_or_its_loss_is_told(caplog):
+    frame = pd.DataFrame({"x": [1, 3]}, pd.RangeIndex(100, 102, name="id"))
+    frame.to_parquet("a.parquet"), ss.scale_file("a.parquet", "out.parquet")
+    pd.testing.assert_index_equal(pd.read_parquet("out.parquet").index, frame.index)
+    assert "as a range" not in caplog.text
+    ss.scale_file("a.parquet", "out.csv")
+    assert "its index 'id' as a range" in caplog.text

@@ -75,6 +75,9 @@ def two_days():
         lambda: os.rename("t/1.csv", "t/1.done.csv"),
         lambda: os.remove("t/1.csv"),
         lambda: write(gzip.compress(b"x\n1\n"), "t/1.csv.gz") and os.remove("t/1.csv"),
+        lambda: write(gzip.compress(b"x\n1\n"), "t/1.csv.gz"),
+        lambda: os.renames("t/1.csv", "t/day=1/1.csv"),
+        lambda: os.symlink("1.csv", "t/latest.csv"),
         lambda: write("x\n", "t/no rows.csv"),
     ],
 )
@@ -85,6 +88,7 @@ def test_a_file_is_known_again(two_days, change):
 
 
 def test_another_spelling_or_place_is_no_new_file(two_days):
+    time.sleep(0.02)  # The system's clock for files is coarse.
     shutil.copytree("t", "copy"), os.symlink("t", "link"), os.mkdir("elsewhere")
     for data in ["./t/1.csv", os.path.abspath("t/1.csv")], "link", "copy", "t":
         learn(data)
@@ -93,7 +97,7 @@ def test_another_spelling_or_place_is_no_new_file(two_days):
     assert count("elsewhere/s.json") == 2
 
 
-@pytest.mark.parametrize("name", ["t/3.csv", "t/day=3/1.csv"])
+@pytest.mark.parametrize("name", ["t/3.csv", "t/day=3/1.csv", "t/03/1.csv"])
 def test_a_new_day_may_repeat_an_earlier_one(two_days, name, caplog):
     write_tree({name: "x\n1\n"})
     learn(name), learn()
@@ -221,3 +225,21 @@ def test_of_updates_at_once_each_counts_or_is_refused():
     ]
     statuses = [os.waitpid(child, 0)[1] for child in children]
     assert count() == 1 + statuses.count(0) > 1
+
+
+@pytest.mark.parametrize("change", ["it is compressed", "the scaler moves", "both move"])
+def test_a_file_that_has_grown_is_known_though_more_has_changed(two_days, change):
+    write("x\n1\n5\n", "t/1.csv")
+    data, output = "t", "s.json"
+    if change == "it is compressed":
+        write(gzip.compress(b"x\n1\n5\n"), "t/1.csv.gz"), os.remove("t/1.csv")
+    else:
+        os.renames("s.json", output := "new/s.json")
+        os.renames("t", data := "new/t" if change == "both move" else "t")
+    with pytest.raises(ss.DataError, match="has changed since"):
+        learn(data, output=output)
+
+
+def test_a_later_mark_for_missing_is_said_not_to_reach_back(two_days, caplog):
+    learn(na=1)
+    assert "--na 1 applies from now on" in caplog.text
