@@ -113,4 +113,9 @@ def _for_word(text: str, column: BadColumn, choices: Choices) -> Fault:
     if len(column.bad_cells) > _MOST_WORDS:
         problem += f", and nor are {len(column.bad_cells) - 1:,} other words in this column"
         return Fault(problem, f"mend those cells{others}", SKIP + others)
-    return Fault(problem, f"pass {_na(text, column)} if it means missing{others}")
+    mend = (
+        "write it as a plain number, or "
+        if any(map(str.isdecimal, text)) and not syntax.is_placeholder(text)
+        else ""
+    )
+    return Fault(problem, f"{mend}pass {_na(text, column)} if it means missing{others}")

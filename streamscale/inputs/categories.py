@@ -36,7 +36,7 @@ _TIMESTAMP = re.compile(
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
 # Any text that does not match this is its own label. It spares Python a look at a million ids.
-_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|^-0$|^[-0-9]+([.:eE]|[ T][0-9]+:)|(?i:^(true|false)$)"
+_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|^-0$|^[-0-9]+([.:eE]|[ T][0-9]+:)|(?i:^(true|false)$)|\xa0"
 
 
 def spellings_of(words: Iterable[str]) -> frozenset[str]:
@@ -51,6 +51,7 @@ _MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
 def label_of(value: Any) -> Label:
     """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
     text = (value if isinstance(value, str) else _as_text(value)).strip()
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Nobody can see the difference.
     if len(text) > _LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
         digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
         return f"{text[: _LONGEST_LABEL - 19]}...{digest}"
