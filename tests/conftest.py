@@ -13,6 +13,8 @@ SLOW = (
     "tests/fuzz/",
     "tests/kafka/test_broker.py",
     "tests/kafka/test_kills.py",
+    "tests/kafka/test_production.py",
+    "tests/kafka/test_registry.py",
     "tests/test_benchmarks.py",
     "tests/test_docs.py",
     "tests/test_examples.py",

@@ -11,7 +11,6 @@ from streamscale.files.options import Options
 from streamscale.files.paths import expand
 from streamscale.files.reader import Reader
 from streamscale.inputs.dispatch import as_chunk
-from streamscale.kafka import fastjson
 from streamscale.kafka.fields import Fields
 from streamscale.schema import Schema
 
@@ -44,6 +43,6 @@ def test_a_file(schema, tmp_path):
 @for_schemas
 def test_a_topic(schema):
     values = [json.dumps(row).encode() for row in FRAME.to_dict("records")]
-    batch = fastjson.read_batch(values, Fields(schema, ["x"]))
+    batch = Fields(schema, ["x"]).read_json(values)
     assert (batch.block.names, batch.block.matrix().tolist()) == (["x"], [[1.5], [2.5]])
     assert batch.cells == FRAME[["town", "machine", "y"]].to_dict("list")

@@ -69,10 +69,18 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 @flags.task
 @click.command(context_settings={"allow_extra_args": True})
 @click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
-@click.option("--topic", required=True, metavar="NAME", help="The topic of JSON records to read.")
+@click.option("--topic", required=True, metavar="NAME", help="The topic to read.")
+@click.option(
+    "--schema-registry",
+    metavar="URL",
+    help="Read Avro and JSON Schema values with this registry's schemas. Put its credentials in "
+    "--config.",
+)
 @click.option("--group", required=True, metavar="NAME", help="The consumer group.")
 @click.option("--state-dir", required=True, metavar="DIR", help="The folder of the checkpoints.")
-@click.option("--until-end", is_flag=True, help="Stop at the end of the assigned partitions.")
+@click.option(
+    "--until-end", is_flag=True, help="Stop where the partitions end when they are assigned."
+)
 @click.option("--target", metavar="FIELD", help="Train a model to predict this field.")
 @click.option("--model", metavar="FILE", help="A scaler or model to serve, or a model to train on.")
 @click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
@@ -91,8 +99,9 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
     """Learn from a Kafka topic, train on it, or serve it.
 
-    Each record counts exactly once. `streamscale merge DIR/*.json` gives the topic's scaler at
-    any moment, and with --target the model is DIR/model.json.
+    Learning and training count each record exactly once, and serving publishes it at least once.
+    `streamscale merge DIR/*.json` gives the topic's scaler at any moment, and with --target the
+    model is DIR/model.json. Name a nested field with dots, as in --columns after.total.
     """
     if click.get_current_context().args:  # Click's own error would repeat it.
         raise SettingsError(

@@ -15,7 +15,7 @@ from streamscale.files.wording import counted, with_value
 from streamscale.schema import Schema
 from streamscale.storage import Document
 
-_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
+_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.NESTED, Kind.PARTITION)
 
 
 @dataclass
@@ -156,7 +156,11 @@ class ColumnChoice:
     def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
         """Settle the kind of a watched column, if this batch shows it."""
         found, cells, own = self.found, batch.cells[position], file.format_of(position)
-        if not numbers.is_text(cells.type) or position in file.partitions:
+        if (
+            not numbers.is_text(cells.type)
+            or position in file.partitions
+            or file.is_nested(position)
+        ):
             kind, distinct = file.kind_of(position), []
         else:
             distinct = cells.unique().to_pylist()

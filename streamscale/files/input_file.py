@@ -16,6 +16,7 @@ from streamscale.errors import DataError, listing, log
 from streamscale.files import cell_advice, missing, numbers
 from streamscale.files.batch import BadCells, Batch
 from streamscale.files.faults import BadRows
+from streamscale.files.json.nesting import Nesting
 from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind, NumberFormat, is_number, unit_of, without_unit
 from streamscale.files.options import Options
@@ -38,6 +39,8 @@ class InputFile(abc.ABC):
     has_header = True
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
     may_lack_keys = False  # If set, a JSON key that no line has is just missing in each.
+    nesting = Nesting(())  # It has opened the nested objects of JSON records.
+    keeps_records = False  # If set, each batch of JSON Lines has its `records`.
     choices = cell_advice.Choices()
 
     def __init__(self, source: Source, options: Options) -> None:
@@ -129,6 +132,10 @@ class InputFile(abc.ABC):
     def type_of(self, position: int) -> Any:
         """Return the Arrow type of a column's cells."""
         return pa.string()
+
+    def is_nested(self, position: int) -> bool:
+        """Tell whether the cells of a column are the text of JSON objects or lists."""
+        return False
 
     def position(self) -> int:
         return self.source.position()

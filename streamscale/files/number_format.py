@@ -2,9 +2,10 @@
 
 import enum
 import functools
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -78,6 +79,7 @@ class Kind(enum.Enum):
     AMOUNT = enum.auto()  # Most cells are numbers with a unit or a currency, so it is text.
     CATEGORY = enum.auto()  # The file says so, though the values may be numbers.
     INDEX = enum.auto()  # It is the index of a pandas frame.
+    NESTED = enum.auto()  # It holds JSON objects or lists.
     PARTITION = enum.auto()  # It names the folder that the file is in.
     UNKNOWN = enum.auto()  # So far it has at most placeholders and one word, such as "offline".
 
@@ -121,6 +123,24 @@ class NumberFormat:
         words = [word.replace(",", ".") for word in words]
         plain = re.compile(number_pattern(".", "_") + "|[-+]?(?i:inf|infinity)")
         return [float(word) for word in words if plain.fullmatch(word)]
+
+    def parse(self, cell: str) -> float | None:
+        """Return the number in a text with a decimal point, NaN if it is missing, or else None."""
+        if (text := cell.strip()).lower() in self.missing:
+            return math.nan
+        if self.unit and self.unit not in text and text.strip("0.,"):
+            return None  # Among percentages, a bare 0.5 could be 0.5% or 50%.
+        if not self._is_plain_number(text := without_unit(text, self.unit)):
+            return None
+        return float(text.translate(self._to_python))
+
+    @functools.cached_property
+    def _is_plain_number(self) -> Callable[[str], object]:
+        return re.compile(number_pattern(".", self.thousands + THOUSANDS_ONLY)).fullmatch
+
+    @functools.cached_property
+    def _to_python(self) -> dict[int, int | None]:
+        return str.maketrans(MINUS, "-", self.thousands + THOUSANDS_ONLY)
 
     def present(self, cells: Iterable[str | None]) -> list[str]:
         trimmed = (cell.strip() for cell in cells if cell)

@@ -20,7 +20,7 @@ from streamscale.files.workbook import SheetText
 def open_file(
     data_file: DataFile, options: Options, expected: Collection[Hashable] = ()
 ) -> Iterator[InputFile]:
-    """Open a file. The `expected` names help to find its header, and any partitions that it has."""
+    """Open a file. The `expected` names help to find its header, partitions and nested fields."""
     names = {name for name in expected if isinstance(name, str)}
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(contextlib.closing(Source(data_file, options)))
@@ -30,7 +30,7 @@ def open_file(
 
             file = ParquetFile(source, options)
         elif source.format == "jsonl":
-            file = JsonLinesFile(source, options)
+            file = JsonLinesFile(source, options, names)
         elif source.format == "excel":
             decimal = NumberFormat.of(options).decimal or "."
             options = replace(options, delimiter=",", decimal=decimal, escape_char=None)

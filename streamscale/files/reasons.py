@@ -21,6 +21,7 @@ _BY_KIND = {
     Kind.DATE: DATES,
     Kind.ID: IDS,
     Kind.INDEX: _INDEX,
+    Kind.NESTED: "it holds objects or lists; a dotted name, such as a.b, reaches into an object",
     Kind.PARTITION: _PARTITION,
     Kind.UNKNOWN: UNDECIDED,
 }

@@ -18,7 +18,7 @@ from streamscale.errors import SettingsError
 from streamscale.files import forks, rendering
 from streamscale.files.formats import format_and_compression
 from streamscale.files.input_file import InputFile
-from streamscale.files.jsonl import dump
+from streamscale.files.json.values import dump
 from streamscale.files.options import WHITESPACE
 from streamscale.files.rendering import CsvStyle, Rows
 from streamscale.storage import PathLike, atomic_write

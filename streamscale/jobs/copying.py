@@ -54,7 +54,7 @@ class FileCopy:
         self._keeps_records, self._width = file.source.format == to == "jsonl", len(file.header)
         self._order = list(range(self._width)) if self._keeps_records else _order(file, first)
         self._header = list(file.header if self._keeps_records else first.header)
-        self._keeps_folders = keeps_folders
+        self._keeps_folders, file.keeps_records = keeps_folders, self._keeps_records
         self._marks = DecimalMarks(file) if file.source.format == to == "csv" else None
         self._replaced = set() if added else {self._places[name] for name in schema.named_features}
         self._as_numbers = [self._places[name] for name in self._numeric]
@@ -138,7 +138,7 @@ class FileCopy:
         for rows in _pieces(batch.n_rows, len(labels)):
             if self._keeps_records:
                 by_key = {self._header[position]: each for position, each in new.items()}
-                yield _records(batch, rows, by_key, more)
+                yield _records(file, batch, rows, by_key, more)
             else:
                 yield Rows(labels, _columns(file, batch, rows, [*kept, *more], order))
 
@@ -193,7 +193,9 @@ def _columns(
     return columns
 
 
-def _records(batch: Batch, rows: slice, by_key: dict[str, Output], added: list[Output]) -> Rows:
+def _records(
+    file: InputFile, batch: Batch, rows: slice, by_key: dict[str, Output], added: list[Output]
+) -> Rows:
     outputs: Outputs = {}
     present = set(itertools.chain.from_iterable(records := (batch.records or [])[rows]))
     for key, output in [*by_key.items(), *((each.names[0], each) for each in added)]:
@@ -203,7 +205,8 @@ def _records(batch: Batch, rows: slice, by_key: dict[str, Output], added: list[O
         # A record keeps its own spelling of a key.
         is_same = isinstance(output, Column) and name_key(output.name) == name_key(key)
         outputs[key] = Column(key, output.matrix()[rows, 0]) if is_same else output.take(rows)
-    return Rows([], [], with_outputs(records, outputs, for_json=True))
+    changed = with_outputs(records, outputs, for_json=True)
+    return Rows([], [], list(map(file.nesting.nested, changed, records)))
 
 
 def _order(file: InputFile, first: InputFile) -> list[int]:

@@ -8,12 +8,19 @@ import numpy as np
 
 from streamscale.errors import CellError, DataError, listing
 from streamscale.inputs.rows import Row
-from streamscale.kafka import fastjson
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.progress import ProgressLog
-from streamscale.kafka.records import Decoder, Record, decoded, from_json, place_of
+from streamscale.kafka.records import (
+    Decoder,
+    FramedValueError,
+    Record,
+    UnpublishedError,
+    decoded,
+    from_json,
+    place_of,
+)
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
 
@@ -41,8 +48,7 @@ class Batches:
             records = records[1:]
         batch = None
         if self.decoder is from_json and self.mode.learns and not self._awaits_keys(checkpoint):
-            values = [record.value for record in records]
-            batch = fastjson.read_batch(values, checkpoint.fields)
+            batch = checkpoint.fields.read_json([record.value for record in records])
         if batch is None:
             self._use_one_by_one(checkpoint, records)
         else:
@@ -62,21 +68,22 @@ class Batches:
             taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
             cells = {name: [row.get(name) for row in rows] for name in fields.verbatim(other)}
-            batch = DecodedBatch(names, np.array(numbers), cells, rows)
-            return self._apply(checkpoint, batch, taken)
+            return self._apply(
+                checkpoint, fields.batch(list(names), np.array(numbers), cells, rows), taken
+            )
 
         for record in records:
             try:
-                row = decoded(record, self.decoder)
+                row = fields.nesting.flat(decoded(record, self.decoder))
                 numeric, other = fields.new_in(row)
-                names = fields.features + numeric if numeric else fields.features
+                names = fields.names_with(row, numeric) if numeric or other else fields.features
                 entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
                 if is_first := self._awaits_keys(checkpoint):
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
-                self._refuse(checkpoint, record, str(error))
+                self._refuse(checkpoint, record, str(error), isinstance(error, FramedValueError))
                 continue
             if not numeric and not other and not is_first:
                 waiting.append(entry)
@@ -95,6 +102,13 @@ class Batches:
         """Apply the good records, halving to find the others, and tell whether all were good."""
         try:
             self.mode.apply(checkpoint.estimator, batch, records)
+        except UnpublishedError as error:
+            done = next(at for at, record in enumerate(records) if record is error.record)
+            checkpoint.counts["records"] += done
+            self._refuse(checkpoint, records[done], str(error))
+            if rest := records[done + 1 :]:
+                self._apply(checkpoint, batch.part(slice(done + 1, None)), rest)
+            return False
         except DataError as error:
             problem = str(error)
             if isinstance(error, CellError):
@@ -111,9 +125,13 @@ class Batches:
             self._apply(checkpoint, batch.part(slice(half, None)), records[half:])
         return False
 
-    def _refuse(self, checkpoint: Checkpoint, record: Record, problem: str) -> None:
+    def _refuse(
+        self, checkpoint: Checkpoint, record: Record, problem: str, has_remedy: bool = False
+    ) -> None:
         if not self.skips:
-            raise _stop_at(record, f"{problem.rstrip('.')}; {_SKIP}") from None
+            raise _stop_at(
+                record, problem if has_remedy else f"{problem.rstrip('.')}; {_SKIP}"
+            ) from None
         if self.on_bad_record is not None:
             self.on_bad_record(record, problem)
         self.progress.skipped(record, problem)

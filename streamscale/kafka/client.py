@@ -1,9 +1,10 @@
-"""Kafka's clients: their settings, their messages, and publishing."""
+"""Kafka's clients: their settings, their errors and their messages."""
 
 import logging
+import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from streamscale.errors import SettingsError, StreamscaleError, log, missing_extra
@@ -16,11 +17,31 @@ _FIXED = {
     "auto.offset.reset": "error",
     "enable.partition.eof": "true",
 }
-_CONSUMER = {"fetch.queue.backoff.ms": 20}  # The default idles for a second after a full queue.
-_PRODUCER = {"enable.idempotence": True, "message.timeout.ms": 0}  # Outages keep the order.
+_CONSUMER = {
+    "fetch.queue.backoff.ms": 20,  # The default idles for a second after a full queue.
+    "group.protocol": "classic",  # How partitions are assigned must not change with the client.
+    "topic.metadata.refresh.interval.ms": 30_000,  # So a new partition is read within a minute.
+}
+_PRODUCER = {
+    "enable.idempotence": True,
+    "message.timeout.ms": 0,  # Outages keep the order.
+    "message.max.bytes": 100_000_000,  # It is for the broker to say what is too large.
+}
+# Kafka's protocol calls these retriable, or has a member join its group again after them. The
+# client's own `retriable()` is false for every error that comes from `poll`.
+_RETRIABLE = """BROKER_NOT_AVAILABLE COORDINATOR_LOAD_IN_PROGRESS COORDINATOR_NOT_AVAILABLE
+    FENCED_LEADER_EPOCH FENCED_MEMBER_EPOCH FETCH_SESSION_ID_NOT_FOUND ILLEGAL_GENERATION
+    INCONSISTENT_TOPIC_ID INVALID_FETCH_SESSION_EPOCH KAFKA_STORAGE_ERROR LEADER_NOT_AVAILABLE
+    LISTENER_NOT_FOUND MEMBER_ID_REQUIRED NETWORK_EXCEPTION NOT_CONTROLLER NOT_COORDINATOR
+    NOT_ENOUGH_REPLICAS NOT_ENOUGH_REPLICAS_AFTER_APPEND NOT_LEADER_FOR_PARTITION
+    OFFSET_NOT_AVAILABLE REBALANCE_IN_PROGRESS REPLICA_NOT_AVAILABLE REQUEST_TIMED_OUT
+    STALE_MEMBER_EPOCH THROTTLING_QUOTA_EXCEEDED UNKNOWN_LEADER_EPOCH UNKNOWN_MEMBER_ID
+    UNKNOWN_TOPIC_ID UNSTABLE_OFFSET_COMMIT _ALL_BROKERS_DOWN _MAX_POLL_EXCEEDED _RESOLVE
+    _TIMED_OUT _TIMED_OUT_QUEUE _TRANSPORT _WAIT_COORD"""
 _CALLBACKS = {"logger", "error_cb"}  # All that a client says must pass through `Clients.text`.
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config|_key$")
 _QUIET_SECONDS = 30
+PATIENCE_SECONDS = 5.0  # A failure that passes sooner is not worth a warning.
 
 
 class BrokerError(StreamscaleError, ConnectionError):
@@ -29,6 +50,10 @@ class BrokerError(StreamscaleError, ConnectionError):
 
 class UnknownTopicError(BrokerError):
     """The cluster has no such topic."""
+
+
+def is_retriable(error: Any) -> bool:
+    return bool(error.retriable() or error.name() in _RETRIABLE.split())
 
 
 class Clients:
@@ -59,11 +84,17 @@ class Clients:
         self._last_error = ""
         self.is_running = False
         self._quiet_until = 0.0
+        self._first_failure = self._last_failure = -math.inf
 
     @property
     def is_cooperative(self) -> bool:
-        strategy = str(self._config.get("partition.assignment.strategy"))
-        return "cooperative" in strategy or self._config.get("group.protocol") == "consumer"
+        strategy = str(self._config.get("partition.assignment.strategy")).lower()
+        protocol = str(self._config.get("group.protocol")).lower()
+        return "cooperative" in strategy or protocol == "consumer"
+
+    @property
+    def reads_uncommitted(self) -> bool:
+        return str(self._config.get("isolation.level")).lower() == "read_uncommitted"
 
     @property
     def session_seconds(self) -> float:
@@ -115,6 +146,15 @@ class Clients:
             self._last_error = self.text(error)
         self.warn(self._last_error)
 
+    def retry(self, error: Any) -> None:
+        """Take an error that the client retries by itself, and warn if such errors go on."""
+        now = time.monotonic()
+        if now - self._last_failure > 2 * _QUIET_SECONDS:
+            self._first_failure = now
+        self._last_failure = now
+        if now - self._first_failure >= PATIENCE_SECONDS or error.name() == "_MAX_POLL_EXCEEDED":
+            self.warn(self.text(error))
+
     def warn(self, problem: str) -> None:
         if self.is_running and time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
@@ -130,54 +170,3 @@ class Clients:
                 "security settings, or raise --timeout"
             )
         return BrokerError(f"cannot use topic {topic!r}: {self.text(error)}")
-
-
-class Publisher:
-    """Sends records on with their keys, headers and times. `flush` returns once all are safe."""
-
-    def __init__(self, clients: Clients, gives_up: Callable[[], bool]) -> None:
-        self._clients, self._gives_up = clients, gives_up
-        self._producer, self._failure = clients.producer(), ""
-
-    def require(self, topic: str) -> None:
-        try:
-            error = self._producer.list_topics(topic, self._clients.timeout).topics[topic].error
-        except self._clients.kafka.KafkaException as failure:
-            error = failure.args[0]
-        # A broker that creates topics on demand has no leader for one at first.
-        if error is not None and error.name() != "LEADER_NOT_AVAILABLE":
-            raise self._clients.topic_error(topic, error)
-
-    def send(self, topic: str, record: Any, value: Any, notes: Mapping[str, str] = {}) -> None:
-        message = record.message
-        headers = [*(message.headers() or ()), *notes.items()]
-        parts = {"key": message.key(), "timestamp": max(message.timestamp()[1], 0)}
-        while True:
-            try:
-                self._producer.produce(
-                    topic, value, headers=headers, on_delivery=self._delivered, **parts
-                )
-                return
-            except BufferError:
-                self.flush()
-            except self._clients.kafka.KafkaException as error:
-                raise BrokerError(
-                    f"cannot publish partition {record.partition}, offset {record.offset} to "
-                    f"{topic!r}: {self._clients.text(error)}"
-                ) from None
-
-    def _delivered(self, error: Any, message: Any) -> None:
-        if error is not None and not self._failure:
-            self._failure = f"cannot publish to {message.topic()!r}: {self._clients.text(error)}"
-
-    def flush(self) -> None:
-        while (waiting := self._producer.flush(0.2)) and not self._failure:
-            if self._gives_up():
-                self._failure = f"stopped with {waiting:,} records not yet delivered"
-        if self._failure:
-            raise BrokerError(f"{self._failure}. The next run goes on from the last checkpoint")
-
-    def close(self) -> None:
-        self._producer.purge()
-        self._producer.flush(0)
-        self._producer = None

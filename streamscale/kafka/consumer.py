@@ -12,11 +12,13 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
-from streamscale.kafka.client import Clients, Publisher
+from streamscale.kafka.client import Clients
 from streamscale.kafka.folder import ANY_ID
 from streamscale.kafka.member import Member
 from streamscale.kafka.processor import GroupProcessor
-from streamscale.kafka.records import Decoder, Encoder, Record
+from streamscale.kafka.publisher import Publisher
+from streamscale.kafka.records import Decoder, Encoder, Record, from_json, from_json_verbatim
+from streamscale.kafka.registry import Registry, split_config
 from streamscale.kafka.topic import Topic
 from streamscale.storage import PathLike
 
@@ -36,6 +38,8 @@ class Consumer:
     dead_letter_topic : Where bad records go.
     accept_loss : Go on, with a warning, past records that retention has deleted.
     config : More settings for librdkafka, such as SASL and TLS.
+    schema_registry : The URL of a Schema Registry, to read Avro and JSON Schema values. Its
+        settings go in `config`, each after `schema.registry.`.
     timeout : Seconds to wait for the broker at the start, and for deliveries at a stop.
 
     The others are those of `Processor`.
@@ -56,6 +60,7 @@ class Consumer:
         dead_letter_topic: str | None = None,
         accept_loss: bool = False,
         config: Mapping[str, Any] | None = None,
+        schema_registry: str | None = None,
         decoder: Decoder | None = None,
         encoder: Encoder | None = None,
         batch_size: int = 5_000,
@@ -73,7 +78,14 @@ class Consumer:
         self._timeout = settings.positive("timeout", timeout)
         if self._timeout > _LONGEST_TIMEOUT:
             raise SettingsError(f"timeout must be at most {_LONGEST_TIMEOUT} s, got {timeout!r}")
-        self._clients = Clients(bootstrap_servers, group, config or {}, self._timeout)
+        config, for_registry = split_config(config or {})
+        self._clients = Clients(bootstrap_servers, group, config, self._timeout)
+        self._registry = None
+        if url := schema_registry or for_registry.get("url"):
+            if decoder is not None:
+                raise SettingsError("give a schema_registry or a decoder, not both")
+            plain = from_json if output_topic is None or encoder else from_json_verbatim
+            decoder = self._registry = Registry(for_registry | {"url": url}, plain, self._timeout)
         self._publisher: Any = None
         self._stopped_at = math.inf
         self._new_processor = functools.partial(
@@ -135,11 +147,11 @@ class Consumer:
             self._confirmed = self.counts
             processor.prepare(topic.partitions, self._output)
             if outputs := [name for name in (self._output, self._dead_letters) if name]:
-                self._publisher = Publisher(self._clients, self._gives_up)
+                self._publisher = Publisher(self._clients, topic, self._gives_up)
                 stack.callback(self._publisher.close)
                 for name in outputs:
                     self._publisher.require(name)
-            member = Member(self._clients, topic, processor, self._accept_loss)
+            member = Member(self._clients, topic, processor, self._registry, self._accept_loss)
             stack.callback(member.leave)  # After the last checkpoint, which the next owner needs.
             with processor:
                 self._clients.is_running = True
@@ -149,20 +161,15 @@ class Consumer:
         return time.monotonic() > self._stopped_at + self._timeout
 
     def _publish(self, record: Record, value: Any) -> None:
-        self._publisher.send(self._output, record, value)
+        self._publisher.serve(self._output, record, value)
 
     def _send_dead_letter(self, record: Record, problem: str) -> None:
-        notes = {
-            "streamscale.topic": self._topic,
-            "streamscale.partition": str(record.partition),
-            "streamscale.offset": str(record.offset),
-            "streamscale.error": problem,
-        }
-        self._publisher.send(self._dead_letters, record, record.value, notes)
+        self._publisher.send_dead_letter(self._dead_letters, record, problem)
 
     def _before_checkpoint(self, topic: Topic) -> None:
         if self._publisher is not None:
             self._publisher.flush()
+            self._publisher.refresh()
         if self.counts != self._confirmed:  # A re-created topic's records must not be saved.
             topic.confirm()
             self._confirmed = self.counts

@@ -4,25 +4,33 @@ Unless they are named, a field becomes a feature with its first number. That is 
 record and kept in the checkpoint, so neither batch borders nor restarts can change it.
 """
 
+import json
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief
-from streamscale.files.jsonl import Number
+from streamscale.files import missing, numbers
+from streamscale.files.json import kernel, values
+from streamscale.files.json.kernel import Allowed
+from streamscale.files.json.nesting import Nesting
+from streamscale.files.names import name_key
+from streamscale.files.number_format import NumberFormat
 from streamscale.inputs.block import Block
+from streamscale.inputs.categories import label_of, spellings_of
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.inputs.table import Table
 from streamscale.schema import Schema
+from streamscale.transformers.origin import Origin
 
 MOST_FIELDS = 10_000
+_FEW_FEATURES = 64
+_PLAIN = int, bool, str, float
 
 
 class DecodedBatch(NamedTuple):
@@ -31,12 +39,14 @@ class DecodedBatch(NamedTuple):
     names: list[str]
     numbers: Floats
     cells: dict[Hashable, list[Any]]  # The values of the fields that are not read as numbers.
-    rows: list[Row]  # The whole records. Only a batch that is to be served is sure to have them.
+    rows: list[Row]  # The flat records. Only a batch that is to be served is sure to have them.
 
     @property
     def block(self) -> Block:
         # Adding 0 turns -0.0 into 0.0: the parsers differ on "-0". One layout gives the same bits.
-        return Block.of_matrix(self.names, np.add(self.numbers, 0.0, order="C"))
+        block = Block.of_matrix(self.names, np.add(self.numbers, 0.0, order="C"))
+        block.is_ordered = False  # A record may lack any field.
+        return block
 
     def chunk(self, schema: Schema) -> Block | Table:
         """Return the features and the keys."""
@@ -62,11 +72,15 @@ class Fields:
     # Fields that have had no number yet, each with the place where it first held something else.
     # If the schema takes text, these are its categories.
     ignored: dict[str, str] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)  # What a saved scaler knows of missing values.
 
     def __post_init__(self) -> None:
+        self.features = list(self.features)
         self.is_named = not self.schema.is_open
         self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}
         self._settled.update(self.texts())
+        self._numeric = set(self.features)
+        self.nesting, self._formats = nesting_of(self.schema), dict[str, NumberFormat]()
 
     def texts(self, more: Sequence[str] = ()) -> list[str]:
         """Return the fields that are categories because their first value was no number."""
@@ -87,9 +101,11 @@ class Fields:
                 continue
             if not isinstance(name, str):
                 raise DataError(f"the name of a field must be text, got {brief.repr(name)}")
-            if _is_number(value) and self.schema.numeric is None:
+            if values.is_number(value) and self.schema.numeric is None:
                 numeric.append(name)
-            elif name not in self.ignored:
+            elif name not in self.ignored and not (
+                self.schema.takes_text and values.is_nested(value)
+            ):
                 other.append(name)
         if len(self.features) + len(self.ignored) + len(numeric) + len(other) > MOST_FIELDS:
             raise SettingsError(
@@ -98,39 +114,93 @@ class Fields:
             )
         return numeric, other
 
+    def names_with(self, row: Row, numeric: list[str]) -> list[str]:
+        """Return the features to learn of a row that has new fields. It may lack thousands of the
+        others, and so they cost it nothing."""
+        if len(self.features) <= _FEW_FEATURES:
+            return self.features + numeric
+        return [name for name in row if name in self._numeric] + numeric
+
     def add(self, numeric: list[str], other: list[str], place: str) -> None:
-        self.features = [*self.features, *numeric]
+        self.features += numeric
+        self._numeric.update(numeric)
         self._settled.update(numeric, self.texts(other))
         for name in numeric:
             self.ignored.pop(name, None)
         self.ignored |= dict.fromkeys(other, place)
 
     def numbers(self, row: Row, names: list[str]) -> list[float]:
-        values: list[Any] = list(map(row.get, names))
-        if set(map(type, values)) != {float}:
-            values = [
+        found: list[Any] = list(map(row.get, names))
+        if set(map(type, found)) != {float}:
+            found = [
                 value if type(value) is float else self._as_float(value, name)
-                for name, value in zip(names, values, strict=True)
+                for name, value in zip(names, found, strict=True)
             ]
-        if any(map(math.isinf, values)):
-            name = next(n for n, value in zip(names, values, strict=True) if math.isinf(value))
-            raise DataError(f"field {name!r}: {INFINITE}")
-        return values
+        if any(map(math.isinf, found)):
+            name = next(n for n, value in zip(names, found, strict=True) if math.isinf(value))
+            is_finite = isinstance(row[name], int | str) and "inf" not in str(row[name]).lower()
+            problem = "the value is too large for float64" if is_finite else INFINITE
+            raise DataError(f"field {name!r}: {problem}")
+        return found
 
     def _as_float(self, value: Any, name: str) -> float:
-        if _is_number(value) or (
-            name in self.schema.named_features and isinstance(value, bool | np.bool_)
-        ):
-            try:
-                return float(value)
-            except OverflowError:
-                raise DataError(f"field {name!r}: the value is too large for float64") from None
-        if is_missing(value):
+        if value is None:
             return math.nan
-        raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
+        is_named = name in self.schema.named_features
+        if (number := values.number_of(value, self._format_of(name), is_named)) is None:
+            raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
+        return number
+
+    def _format_of(self, name: str) -> NumberFormat:
+        if name not in self._formats:
+            na = self.origin.na + missing.own_values(self.origin.na, name, ())
+            self._formats[name] = NumberFormat(
+                na=na, unit=self.origin.units.get(name_key(name), "")
+            )
+        return self._formats[name]
+
+    def batch(
+        self, names: list[str], matrix: Floats, cells: dict[Any, list[Any]], rows: list[Row]
+    ) -> DecodedBatch:
+        """Return a batch in which the values that the scaler remembers as missing are missing."""
+        if self.origin.na:
+            for name, column in zip(names, matrix.T, strict=True):
+                numbers.drop_sentinels(column, self._format_of(name))
+            for name, column in cells.items():
+                words = spellings_of(filter(None, map(label_of, self._format_of(name).na)))
+                cells[name] = [
+                    None if not values.is_nested(cell) and label_of(cell) in words else cell
+                    for cell in column
+                ]
+        return DecodedBatch(names, matrix, cells, rows)
+
+    def read_json(self, texts: list[Any]) -> DecodedBatch | None:
+        """Return records as the kernel reads them, or None if one has anything new or odd."""
+        schema, verbatim = self.schema, tuple(map(str, self.verbatim()))
+        if not (self.features or schema.has_categories) or set(map(type, texts)) != {bytes}:
+            return None
+        if self.origin.units:  # The kernel would take a number in quotes that lacks its unit.
+            return None
+        known = dict.fromkeys(() if self.is_named else self.ignored, Allowed.NO_NUMBER)
+        known |= dict.fromkeys(map(str, schema.passthrough), Allowed.ANYTHING)
+        unknown = Allowed.MISSING_OR_NESTED if schema.takes_text else Allowed.MISSING
+        plan = kernel.Plan(
+            tuple(self.features),
+            verbatim,
+            self.nesting.opened,
+            tuple(known.items()),
+            Allowed.ANYTHING if self.is_named else unknown,
+            takes_booleans=self.is_named,
+        )
+        if (found := kernel.read(texts, plan)) is None:
+            return None
+        cells = dict(zip(verbatim, map(json.loads, found[1]), strict=True))
+        batch = self.batch(list(self.features), found[0], cells, [])
+        targets = batch.cells.get(schema.target, ())
+        return batch if all(type(x) in _PLAIN and x == x for x in targets) else None
 
 
-def _is_number(value: object) -> bool:
-    if type(value) in (int, float, Number):
-        return True
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+def nesting_of(schema: Schema) -> Nesting:
+    return Nesting(
+        [*schema.named_features, *schema.verbatim, *schema.passthrough, *(schema.among or ())]
+    )

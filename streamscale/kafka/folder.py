@@ -18,6 +18,7 @@ VERSION = 1  # This is the position's format. The estimator beside it has its ow
 ANY_ID: Any = object()  # To read a folder before the broker has told the topic's id.
 COUNTS = ("records", "bad", "tombstones", "lost")
 
+_NO_ID = "A" * 22  # This is all zeros, from a broker that is too old to give topics an id.
 _OURS = re.compile(r"partition-(0|[1-9]\d*)|model")
 
 
@@ -141,7 +142,7 @@ class Folder:
                 f"{path} holds partition {others[0]}, so it was copied or renamed, and those "
                 "records would count twice. Move it elsewhere"
             )
-        if self._topic_id is not ANY_ID and topic_id != self._topic_id:
+        if self._topic_id is not ANY_ID and is_another_topic(topic_id, self._topic_id):
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
@@ -150,8 +151,12 @@ class Folder:
             *schema.always_numeric,
             *((learned and learned.numeric) or ()),
         )
-        fields = Fields(schema, list(dict.fromkeys(features)), ignored)
+        fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.origin)
         return Checkpoint(path.name, estimator, fields, offsets, counts)
+
+
+def is_another_topic(old_id: object, new_id: object) -> bool:
+    return old_id != new_id and _NO_ID not in (old_id, new_id)
 
 
 def recreated_error(topic: str, old_id: object, new_id: object, when: str) -> DataError:

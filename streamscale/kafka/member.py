@@ -1,6 +1,7 @@
 """One run as a member of a consumer group: rebalances, polling, and the end of the log."""
 
 import contextlib
+import functools
 import math
 import threading
 import time
@@ -8,8 +9,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.kafka.client import BrokerError, Clients
+from streamscale.kafka.client import BrokerError, Clients, is_retriable
 from streamscale.kafka.processor import GroupProcessor
+from streamscale.kafka.registry import Registry
 from streamscale.kafka.topic import Topic
 
 _POLL_SECONDS = 0.05
@@ -26,8 +28,14 @@ class Received(NamedTuple):
 
 class Member:
     def __init__(
-        self, clients: Clients, topic: Topic, processor: GroupProcessor, accept_loss: bool
+        self,
+        clients: Clients,
+        topic: Topic,
+        processor: GroupProcessor,
+        registry: Registry | None,
+        accept_loss: bool,
     ) -> None:
+        self._registry = registry
         self._clients, self._topic, self._processor = clients, topic, processor
         self._accept_loss, self._timeout = accept_loss, clients.timeout
         self._trains = processor.is_exclusive
@@ -37,11 +45,13 @@ class Member:
         self._assigned: set[int] = set()
         self._ended: set[int] = set()
         self._unread: set[int] = set()  # Those read from their beginning, before the first record.
+        self._ends: dict[int, int] = {}  # With `until_end`, where each partition is to end.
         self._committed: dict[int, int] = {}
         self._assigned_at = math.inf
         self._has_all = self._is_leaving = False
 
     def run(self, until_end: bool, is_stopped: Callable[[], bool]) -> None:
+        self._until_end, self._is_stopped = until_end, is_stopped
         self._client.subscribe(
             [self._topic.name], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose
         )
@@ -77,7 +87,7 @@ class Member:
     def _read(self) -> None:
         # With `consume`, a rebalance in mid-call would let records of the old assignment through.
         poll, add, unread = self._client.poll, self._processor.add, self._unread
-        processor = self._processor
+        processor, ends, registry = self._processor, self._ends, self._registry
         saved = processor.saved_offsets
         for turn in range(1000):
             if (message := poll(0 if turn else _POLL_SECONDS)) is None:
@@ -92,7 +102,16 @@ class Member:
                         f"Partition {record.partition} begins at offset {record.offset:,}; "
                         "earlier records are no longer in the topic"
                     )
+            if (end := ends.get(record.partition)) is not None and record.offset >= end:
+                self._reach_end(record.partition, record.offset)
+                continue
+            if registry is not None and not registry.knows(record.value):
+                processor.checkpoint()  # The wait may be long.
+                if not registry.wait_for_schema(record.value, self._is_stopped):
+                    return
             add(record)
+            if record.offset + 1 == end:
+                self._ended.add(record.partition)
             if processor.saved_offsets is not saved:
                 return
 
@@ -100,16 +119,40 @@ class Member:
         name, partition = error.name(), message.partition()
         if name == "_PARTITION_EOF":
             if partition in self._assigned:
-                self._processor.skip_to(partition, message.offset())
-                self._ended.add(partition)
+                self._reach_end(partition, message.offset())
         elif name == "_AUTO_OFFSET_RESET":
             self._out_of_range(partition, error)
         elif name in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION", "_UNKNOWN_TOPIC"):
             self._topic.confirm()
-        elif error.retriable() or name in ("_MAX_POLL_EXCEEDED", "_TRANSPORT"):
-            self._clients.warn(self._clients.text(error))
+        elif is_retriable(error):
+            self._clients.retry(error)
         else:
             raise BrokerError(f"cannot read {self._topic.name!r}: {self._clients.text(error)}")
+
+    def _reach_end(self, partition: int, offset: int) -> None:
+        """Note that all is read before `offset`. Records past the run's end wait for the next."""
+        self._processor.skip_to(partition, min(offset, self._ends.get(partition, offset)))
+        self._ended.add(partition)
+
+    def _find_ends(self, partitions: list[int]) -> None:
+        """Note where the partitions end at present, unless the run is stopped first.
+
+        The client tells of an end only after an empty fetch, which a live topic never gives.
+        """
+        ask = functools.partial(self._topic.ends, partitions, self._is_stopped)
+        # In this order, a transaction that ends in between cannot look like an open one.
+        last = ask(committed=False)
+        stable = last if self._clients.reads_uncommitted or last is None else ask(committed=True)
+        if last is None or stable is None:
+            return
+        for partition, end in sorted(stable.items()):
+            self._ends[partition] = end
+            if end < last[partition]:
+                log.warning(
+                    f"partition {partition} has an open transaction at offset {end:,}, so this "
+                    f"run stops there, {last[partition] - end:,} offsets short of the end; run "
+                    "again once it is committed or aborted"
+                )
 
     def _at(self, partition: int, offset: int | None) -> Any:
         kafka = self._clients.kafka
@@ -119,6 +162,9 @@ class Member:
     def _assign(self, client: Any, given: list[Any]) -> None:
         if self._is_leaving:
             return
+        new = [each.partition for each in given if each.partition not in self._ends]
+        if self._until_end and new:
+            self._find_ends(new)
         starts = {each.partition: self._processor.start(each.partition) for each in given}
         places = [self._at(partition, offset) for partition, offset in starts.items()]
         (client.incremental_assign if self._clients.is_cooperative else client.assign)(places)

@@ -12,8 +12,11 @@ import numpy as np
 
 from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.estimator import features_of, is_fitted, settings_of
+from streamscale.files.json.values import is_number, number_of
+from streamscale.files.number_format import NumberFormat
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
+from streamscale.jobs.remembering import origin_of
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.binary import BinaryModel
@@ -31,6 +34,8 @@ from streamscale.transformers.state import forgets, schema_of
 
 Names = tuple[Hashable, ...]
 
+_PLAIN_NUMBERS = NumberFormat()
+
 
 class Mode(abc.ABC):
     verb: str
@@ -45,6 +50,7 @@ class Mode(abc.ABC):
         if both := [name for name in exclude if name in schema.named_features]:
             raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
         self.estimator = copy.deepcopy(estimator)
+        self.origin = origin_of(estimator)
         self.schema = replace(schema, passthrough=schema.passthrough + exclude)
         names = [*(columns or ()), *schema.named_features, *schema.keys, *exclude]
         if odd := [name for name in dict.fromkeys(names) if not isinstance(name, str)]:
@@ -162,11 +168,14 @@ class Train(Mode):
             raise DataError(f"the {noun} {target!r} is not among its fields ({listing(row)})")
         if is_missing(row[target]):
             raise DataError(f"field {target!r}: the {noun} is missing")
-        if not isinstance(row[target], str | int | float | np.generic):
+        if not isinstance(row[target], str | bool | np.generic) and not is_number(row[target]):
             raise DataError(f"field {target!r}: {brief.repr(row[target])} is no {noun}")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
-        labels = np.array(batch.cells[self.schema.target], dtype=object)
+        targets = batch.cells[self.schema.target]
+        if isinstance(estimator, ScaledRegressor):
+            targets = list(map(_as_amount, targets))
+        labels = np.array(targets, dtype=object)
         _check_positive(estimator, labels)
         estimator.partial_fit(batch.chunk(self.schema), labels)
 
@@ -175,6 +184,11 @@ class Train(Mode):
             return f"; running RMSE {estimator.running_rmse_:.4g}, MAE {estimator.running_mae_:.4g}"
         accuracy, loss = estimator.running_accuracy_, estimator.running_log_loss_
         return f"; running accuracy {accuracy:.4f}, log loss {loss:.4f}"
+
+
+def _as_amount(target: Any) -> Any:
+    """Return a target as a number, as a file would give it. Otherwise the model refuses it."""
+    return target if (number := number_of(target, _PLAIN_NUMBERS, False)) is None else number
 
 
 def _check_positive(model: Any, labels: Iterable[Any]) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -224,7 +224,8 @@ class Processor:
         live = [record for record in batch if record.value is not None]
         checkpoint.counts["tombstones"] += len(batch) - len(live)
         try:
-            self._batches.use(checkpoint, live)
+            with self._around_tombstones(batch):
+                self._batches.use(checkpoint, live)
         except BadRecordError as error:
             stop = error  # The bad record and those after it are left for the next run.
             for record in reversed(batch):
@@ -234,6 +235,10 @@ class Processor:
                     break
         self._counts += checkpoint.counts - before
         return stop
+
+    def _around_tombstones(self, batch: list[Record]) -> contextlib.AbstractContextManager[None]:
+        """Return the context in which the other records of a batch are used."""
+        return contextlib.nullcontext()
 
     def _save(self, is_last: bool = False) -> None:
         checkpoints = list({each.name: each for each in self._open.values()}.values())
@@ -268,6 +273,20 @@ class GroupProcessor(Processor):
         self._mode.check_partitions(n_partitions)
         if output_topic is not None:
             self._mode.settings["output_topic"] = output_topic
+
+    @contextlib.contextmanager
+    def _around_tombstones(self, batch: list[Record]) -> Iterator[None]:
+        """Serve tombstones too, each in its turn. A user's own `publish` does not expect them."""
+        if not isinstance(mode := self._mode, Serve):
+            yield
+            return
+        mode.tombstones = deque(record for record in batch if record.value is None)
+        try:
+            yield
+        except BadRecordError as error:
+            mode.forward_tombstones(error.record.offset)
+            raise
+        mode.forward_tombstones(math.inf)
 
     def discard(self, partitions: Iterable[int]) -> None:
         """Give up partitions without saving them."""

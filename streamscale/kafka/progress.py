@@ -43,7 +43,10 @@ class ProgressLog:
             if new := [name for name in names if name not in known]:
                 log.info(f"{what} ({place}): {listing(new, 40)}")
                 if known is self._ignored and not known and not takes_text:
-                    log.info("To encode text as categories, start anew with --method onehot")
+                    log.info(
+                        "To use such fields, start anew: --columns takes numbers in quotes and "
+                        "nested ones, as in after.total, and --method onehot encodes text"
+                    )
                 known.update(new)
         if mixed := (self._features & self._ignored) - were_mixed:
             log.warning(
@@ -83,7 +86,10 @@ class ProgressLog:
         if empty := [name for name in self._mode.schema.named_features if name not in filled]:
             log.warning(f"so far, no record has had {what} in {listing(empty)}")
         elif not filled:
-            log.warning(f"so far, no record has had {what} in a top-level field")
+            log.warning(
+                f"so far, no record has had {what} in a top-level field; "
+                "name nested ones with dots, as in --columns after.total"
+            )
 
 
 def _with_values(scaler: Transformer) -> Iterator[Hashable]:

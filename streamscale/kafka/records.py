@@ -1,11 +1,10 @@
 """A record of a log, and its value as a dict."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files.jsonl import Number, dump
+from streamscale.files.json import values
 from streamscale.inputs.rows import Row
 
 Decoder = Callable[[Any], Row]
@@ -26,29 +25,45 @@ def place_of(record: Record) -> str:
     return f"partition {record.partition}, offset {record.offset}"
 
 
-def _json_decoder(**hooks: Any) -> Decoder:
-    parse = json.JSONDecoder(**hooks).decode
+class UnpublishedError(DataError):
+    """The broker will never take a served record. Those before it have been sent."""
 
+    record: Record
+
+
+class FramedValueError(DataError):
+    """A value is for Schema Registry. Skipping it would be bad advice, since all are."""
+
+
+def _json_decoder(parse: values.Parser) -> Decoder:
     def decode(value: bytes | str) -> Any:
         try:
-            return parse(value if isinstance(value, str) else str(value, "utf-8-sig"))
-        except UnicodeDecodeError:
-            problem = "it is not UTF-8"
+            return parse(value)
         except TypeError:
             raise SettingsError(
                 f"a record's value must be JSON as bytes or text, got {type(value).__name__}; "
                 "pass a decoder, such as decoder=dict"
             ) from None
-        except (ValueError, RecursionError) as error:
-            problem = getattr(error, "msg", str(error))
+        except (UnicodeDecodeError, values.NotJsonError) as error:
+            problem = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
+        if schema_id_of(value) is not None:
+            raise FramedValueError(
+                f"{brief.repr(value)} is not JSON, but starts as values do that were written "
+                "with Schema Registry; pass --schema-registry URL"
+            )
         raise DataError(f"{brief.repr(value)} is not JSON ({problem})")
 
     return decode
 
 
-from_json = _json_decoder()
-# For records that are written again, whose other numbers must keep every digit.
-from_json_verbatim = _json_decoder(parse_float=Number, parse_constant=Number)
+from_json = _json_decoder(values.parse)
+from_json_verbatim = _json_decoder(values.parse_keeping_fractions)
+
+
+def schema_id_of(value: Any) -> int | None:
+    """Return the id if a value is framed for Schema Registry: a zero byte, and then four of id."""
+    is_framed = isinstance(value, bytes) and len(value) > 5 and value[0] == 0
+    return int.from_bytes(value[1:5]) if is_framed else None
 
 
 def decoded(record: Record, decoder: Decoder) -> Row:
@@ -70,6 +85,6 @@ def decoded(record: Record, decoder: Decoder) -> Row:
 
 def to_json(row: dict[str, Any]) -> bytes:
     try:
-        return dump(row).encode(errors="backslashreplace")
+        return values.dump(row).encode(errors="backslashreplace")
     except TypeError as error:
         raise SettingsError(f"cannot write a record as JSON ({error}); pass an encoder") from None

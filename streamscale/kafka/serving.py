@@ -1,5 +1,6 @@
 """Scaled records or predictions, and a monitor of the input's drift."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.outputs import refuse_collisions
 from streamscale.inputs.rows import Row, with_outputs
-from streamscale.kafka.fields import DecodedBatch
+from streamscale.kafka.fields import DecodedBatch, nesting_of
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record
 from streamscale.models.classifier import Classifier, decision_of
@@ -39,6 +40,8 @@ class Serve(Mode):
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
+        self._nesting = nesting_of(self.schema)
+        self.tombstones: deque[Record] = deque()  # These wait for the records before them.
         scaler = getattr(self.estimator, "scaler_", self.estimator)
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
 
@@ -47,7 +50,8 @@ class Serve(Mode):
             log.info("%s", decision_of(self.estimator).explanation())
 
     def check(self, row: Row) -> None:
-        if self._names.isdisjoint(row):
+        # In a change event for a deletion, the object that holds the features is null.
+        if self._names.isdisjoint(row) and not self._nesting.has_null_object(row):
             raise DataError(f"it has none of the features, {listing(self.schema.named_features)}")
         if taken := [name for name in self._added if name in row]:
             raise DataError(f"it already has a field {listing(taken)}")
@@ -57,10 +61,17 @@ class Serve(Mode):
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         chunk = batch.chunk(self.schema)
         rows = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
+        rows = list(map(self._nesting.nested, rows, batch.rows))
         for record, value in zip(records, list(map(self._encode, rows)), strict=True):
+            if self.tombstones:
+                self.forward_tombstones(record.offset)
             self._publish(record, value)
         if self._monitor is not None:
             self._monitor.add(chunk)
+
+    def forward_tombstones(self, before: float) -> None:
+        while self.tombstones and self.tombstones[0].offset < before:
+            self._publish(self.tombstones.popleft(), None)
 
     def _scaled(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
         mapping = mapping_of(self.estimator)

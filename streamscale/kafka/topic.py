@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError
-from streamscale.kafka.folder import recreated_error
+from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError, is_retriable
+from streamscale.kafka.folder import is_another_topic, recreated_error
 
 _WATCH_SECONDS = 5.0
 _CONFIRM_SECONDS = 2.0
+_RETRY_SECONDS = 0.2
+_DEFAULT_RETENTION_MS = 7 * 86_400_000
 
 
 class Topic:
@@ -23,12 +25,67 @@ class Topic:
 
     def find(self, is_stopped: Callable[[], bool]) -> bool:
         """Learn the id and the number of partitions, unless the run is stopped first."""
+        deadline = time.monotonic() + self._timeout
         self._ask()
-        while not self._answer.done():
-            self._admin.poll(0.005)
+        while self._wait_for([self._answer], is_stopped):
+            failure = self._answer.exception()
+            if failure is None or not is_retriable(failure.args[0]) or time.monotonic() >= deadline:
+                self._take_answer()
+                return True
+            time.sleep(_RETRY_SECONDS)
+            self._ask()
+        return False
+
+    def ends(
+        self, partitions: Iterable[int], is_stopped: Callable[[], bool], *, committed: bool
+    ) -> dict[int, int] | None:
+        """Return the offset after each partition's last record, or None if the run is stopped
+        first. With `committed`, a partition ends where its first open transaction begins."""
+        kafka, latest = self._clients.kafka, self._clients.kafka.admin.OffsetSpec.latest()
+        levels = kafka.IsolationLevel
+        level = levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED
+        wanted = {kafka.TopicPartition(self.name, partition): latest for partition in partitions}
+        while True:
+            answers = self._admin.list_offsets(
+                wanted, isolation_level=level, request_timeout=self._timeout
+            )
+            if not self._wait_for(answers.values(), is_stopped):
+                return None
+            if not (failures := [e.args[0] for one in answers.values() if (e := one.exception())]):
+                return {place.partition: one.result().offset for place, one in answers.items()}
+            if failures[0].name() in (
+                "UNKNOWN_TOPIC_OR_PART",
+                "_UNKNOWN_TOPIC",
+                "_UNKNOWN_PARTITION",
+            ):
+                self.confirm()
+            elif not is_retriable(failures[0]):
+                raise self._clients.topic_error(self.name, failures[0])
+            self._clients.retry(failures[0])
+            time.sleep(_RETRY_SECONDS)
+
+    def retention_ms_of(self, topic: str) -> float:
+        """Return the age at which another topic drops a record that brings its own time."""
+        resource = self._clients.kafka.admin.ConfigResource("topic", topic)
+        (answer,) = self._admin.describe_configs(
+            [resource], request_timeout=_CONFIRM_SECONDS
+        ).values()
+        if answer.exception() is not None:  # The user may lack the right to ask.
+            return _DEFAULT_RETENTION_MS
+        found = {name: entry.value for name, entry in answer.result().items()}
+        retention = float(found.get("retention.ms") or _DEFAULT_RETENTION_MS)
+        deletes = "delete" in (found.get("cleanup.policy") or "delete") and retention >= 0
+        return (
+            retention
+            if deletes and found.get("message.timestamp.type") != "LogAppendTime"
+            else math.inf
+        )
+
+    def _wait_for(self, answers: Iterable[Any], is_stopped: Callable[[], bool]) -> bool:
+        while not all(answer.done() for answer in answers):
+            self._admin.poll(0.002)
             if is_stopped():
                 return False
-        self._take_answer()
         return True
 
     def watch(self) -> None:
@@ -62,7 +119,7 @@ class Topic:
         if (failure := answer.exception()) is not None:
             raise self._clients.topic_error(self.name, failure.args[0])
         found = answer.result()
-        if self.id and self.id != str(found.topic_id):
+        if self.id and is_another_topic(self.id, str(found.topic_id)):
             raise recreated_error(self.name, self.id, found.topic_id, "during this run")
         self.id, self.partitions = str(found.topic_id), len(found.partitions)
 

@@ -132,13 +132,15 @@ def test_a_late_key_is_never_dropped(late):
         ss.transform_file(ss.fit_file(late), late, "out.csv")
 
 
-@pytest.mark.parametrize(
-    "line", ['{"x": 1', "[1]", '{"x": 1, "x": 2}', '{"x": "a"}', '{"x": 1e999}', '{"x": [1]}']
-)
+@pytest.mark.parametrize("line", ['{"x": 1', "[1]", '{"x": "a"}', '{"x": 1e999}', '{"x": [1]}'])
 def test_a_bad_json_line_is_an_error_or_is_skipped(line):
     write(f'{{"x": 1}}\n{line}\n{{"x": 3}}\n', "data.jsonl")
     assert refusal("data.jsonl").startswith("data.jsonl, line 2")
     assert numbers("data.jsonl", skip_bad_rows=True) == {"x": [1, 3]}
+
+
+def test_of_a_key_that_occurs_twice_the_last_counts():
+    assert numbers(write('{"x": 1, "x": 2}\n', "data.jsonl")) == {"x": [2]}
 
 
 def test_flags_for_commas_cannot_misread_json_numbers():

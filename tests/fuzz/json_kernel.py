@@ -4,7 +4,6 @@ import json
 import math
 from typing import NamedTuple
 
-from streamscale.kafka import fastjson
 from streamscale.kafka.fields import Fields
 from streamscale.schema import Schema
 from tests.fuzz import common
@@ -30,7 +29,7 @@ def fields_for(features, is_named, target=None, ignored=()):
 def read_with_kernel(case):
     """Return the rows of numbers and the labels, or None if the kernel declines the records."""
     fields = fields_for(FEATURES, case.is_named, case.target, IGNORED)
-    table = fastjson.read_batch(case.records, fields)
+    table = fields.read_json(case.records)
     return None if table is None else (table.numbers.tolist(), table.cells.get(case.target, []))
 
 
@@ -59,7 +58,8 @@ def record(chance, is_named):
 
     def feature():
         words = ["null", "NaN", *(["true", "false"] if is_named else [])]
-        return chance.choice(words) if chance.random() < 0.2 else common.number(chance)
+        number = common.number(chance)
+        return chance.choice([*words, f'"{number}"']) if chance.random() < 0.2 else number
 
     def spaced(text):
         return chance.choice(["{}", "{}", " {}", "\t{}\r\n"]).format(text)
@@ -88,7 +88,7 @@ def mutate(chance, case):
 
 
 def python_float(value, is_named):
-    assert value is None or type(value) in (int, float) or (is_named and type(value) is bool)
+    assert value is None or type(value) in (int, float, str) or (is_named and type(value) is bool)
     return math.nan if value is None else float(value)
 
 

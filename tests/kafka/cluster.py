@@ -48,7 +48,8 @@ class Cluster:
 
     def send(self, topic, values, partition=None, partitions=4, **parts):
         """Send values in turn to the partitions. A dict is sent as JSON."""
-        producer = kafka.Producer({"bootstrap.servers": self.servers, "enable.idempotence": True})
+        config = {"enable.idempotence": True, "message.max.bytes": 2_000_000}
+        producer = kafka.Producer({"bootstrap.servers": self.servers, **config})
         failures = []
         for index, value in enumerate(values):
             producer.produce(
@@ -125,8 +126,13 @@ class Mock(Cluster):
         assert self._call("broker_set_up" if is_up else "broker_set_down", 1) == 0
 
     def refuse_next_produce(self):
-        errors = (ctypes.c_int * 1)(kafka.KafkaError.TOPIC_AUTHORIZATION_FAILED)
-        self._call("push_request_errors_array", ctypes.c_int16(0), ctypes.c_size_t(1), errors)
+        self.fail_next("Produce", "TOPIC_AUTHORIZATION_FAILED")
+
+    def fail_next(self, request, *names):
+        """Answer the next requests of one kind with these errors."""
+        key = ctypes.c_int16({"Produce": 0, "Fetch": 1, "ListOffsets": 2, "JoinGroup": 11}[request])
+        errors = (ctypes.c_int * len(names))(*(getattr(kafka.KafkaError, name) for name in names))
+        self._call("push_request_errors_array", key, ctypes.c_size_t(len(names)), errors)
 
     def close(self):
         self._call("cluster_destroy")

@@ -296,4 +296,4 @@ def test_a_stop_with_undelivered_records_fails_and_keeps_the_position(
 
 
 def test_the_benchmark_agrees_with_its_peer(capsys):
-    assert benchmark(["kafka", "--quick"]) == 0, capsys.readouterr().err
+    assert benchmark(["kafka*", "--quick"]) == 0, capsys.readouterr().err

@@ -5,6 +5,7 @@ import random
 import signal
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -120,3 +121,62 @@ def test_a_run_to_the_end_that_is_cut_short_does_not_report_success(cluster, top
     wait_for(lambda: read_so_far(state), "progress")
     assert child.end(signal.SIGTERM) == 128 + signal.SIGTERM
     assert merged(state).n_samples_seen_[0] == read_so_far(state) < 20_000
+
+
+def mixed(count):
+    rows, X = events(count)
+    towns, machines = ["Graz", "Linz", "Wels"], [f"m{index % 5}" for index in range(count)]
+    changes = [
+        {"after": {"a": row["a"], "town": towns[index % 3], "machine": machines[index]}}
+        for index, row in enumerate(rows)
+    ]
+    return changes, X
+
+
+def test_groups_and_categories_count_once_through_kills_and_rebalances(
+    cluster, topic, state, spawn
+):
+    (rows, _), flags = mixed(3_000), (*BUSY, "--by", "after.machine", "--method", "onehot")
+    children = [spawn(*flags), spawn(*flags)]
+    kill_at_work(
+        cluster, topic, state, children, lambda: spawn(*flags), [rows[:1_500], rows[1_500:]]
+    )
+    wait_for(lambda: read_so_far(state) == 3_000, "the rest")
+    frame = pd.json_normalize(rows)
+    expected = ss.Preprocessor(numeric=ss.GroupedScaler(by="after.machine")).fit(frame)
+    pd.testing.assert_frame_equal(
+        merged(state).transform(frame), expected.transform(frame), rtol=1e-10
+    )
+    grouped, encoded = merged(state).to_dict()["state"]["parts"]
+    assert grouped["group_rows"] == [600] * 5
+    assert [column["counts"] for column in encoded["categories"]] == [[1_000] * 3]
+
+
+@pytest.mark.parametrize(
+    ("task", "target"), [("multiclass", "after.town"), ("regression", "after.a")]
+)
+def test_a_model_is_the_same_through_a_kill_and_a_rebalance(
+    task, target, cluster, state, spawn, consume, tmp_path
+):
+    (rows, _), topic = mixed(3_000), cluster.topic(1)
+    flags = "--topic", topic, "--target", target, "--task", task, "--method", "onehot"
+    cluster.send(topic, rows[:1_000], partition=0)
+    child = spawn(*BUSY, *flags)
+    wait_for(lambda: read_so_far(state), "progress")
+    turns = child.said.count("Reading")
+    child.process.send_signal(signal.SIGSTOP)  # Its session ends, so it loses its partition.
+    time.sleep(cluster.session_ms / 1000 + 1)
+    child.process.send_signal(signal.SIGCONT)
+    child.wait_to_say("Reading", turns + 1)
+    cluster.send(topic, rows[1_000:], partition=0)
+    wait_for(lambda: read_so_far(state) > 1_000, "more progress")
+    child.end(signal.SIGKILL)
+    consume(*flags), consume(*flags, "--state-dir", tmp_path / "calm")
+    model, calm = (
+        ss.load(folder / "model.json").to_dict()["state"] for folder in (state, tmp_path / "calm")
+    )
+    assert model["rows"] == model["scaler"]["state"]["rows"] == 3_000
+    weights = [
+        [output["w"] for output in one["layer"]["state"]["outputs"]] for one in (model, calm)
+    ]
+    np.testing.assert_allclose(*weights, rtol=1e-9)

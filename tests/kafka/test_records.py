@@ -25,7 +25,7 @@ BAD = [
     (b"[" * 100_000, "is not JSON"),
     (b"[1, 2]", "is not an object"),
     (b"null", "is not an object"),
-    (b'{"new": 1, "a": "3.5"}', "field 'a': '3.5' is not a number"),
+    (b'{"new": 1, "a": "3,5"}', "field 'a': '3,5' is not a number"),
     (b'{"a": true}', "field 'a': True is not a number"),
     (b'{"a": {"b": 1}}', "is not a number"),
     (b'{"a": Infinity}', "field 'a': the value is infinity"),
@@ -109,7 +109,7 @@ def test_named_features_take_booleans_and_an_absent_one_is_reported(state, caplo
 
 def test_records_without_numbers_are_reported(state, caplog):
     assert process(state, records([{"data": {"a": 1}}, {}])).counts["records"] == 2
-    assert "no record has had a number in a top-level field" in caplog.text
+    assert "no record has had a number in a top-level field; name nested" in caplog.text
 
 
 def test_endless_new_fields_are_refused_even_when_skipping(state, monkeypatch):

@@ -42,7 +42,7 @@ def test_serving_changes_only_the_features(state):
 def test_a_model_is_served_and_records_that_it_cannot_take_are_bad(state):
     rows, _, y = labelled(100)
     model, problems = ss.ScaledClassifier().fit(pd.DataFrame(rows)[NAMES], y), []
-    bad = [{"z": 1}, {"a": 1, "prediction": 0}, {"a": "1"}]
+    bad = [{"z": 1}, {"a": 1, "prediction": 0}, {"a": "one"}]
     sent = serve(
         state, bad + rows, model, on_bad_record=lambda _, problem: problems.append(problem)
     )
@@ -54,7 +54,7 @@ def test_a_model_is_served_and_records_that_it_cannot_take_are_bad(state):
 
 
 def test_other_values_than_jsons_need_an_encoder(state):
-    scaler, day = ss.MaxAbsScaler().fit([{"a": 4}]), datetime.date(2024, 1, 1)
+    scaler, day = ss.MaxAbsScaler().fit([{"a": 4}]), datetime.timedelta(1)
     options = {"decoder": lambda _: {"a": 1, "day": day}, "skip_bad_records": True}
     with pytest.raises(ss.SettingsError, match="pass an encoder"):
         serve(state, [b""], scaler, **options)

@@ -112,7 +112,7 @@ def test_a_positive_label_that_is_none_stops_the_training(state):
 
 @each_batch_size
 def test_a_target_that_is_no_number_is_a_bad_record(state, batch_size):
-    rows, problems = [{"a": 1, "y": y} for y in (1, "2", None, [1], 1e200, 2.5)], []
+    rows, problems = [{"a": 1, "y": y} for y in (1, "two", None, [1], 1e200, "2.5")], []
     options = {"target": "y", "on_bad_record": lambda _, problem: problems.append(problem)}
     processor = process(
         state, records(rows), ss.ScaledRegressor(), batch_size=batch_size, **options

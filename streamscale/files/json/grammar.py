@@ -12,8 +12,8 @@ from streamscale.files.words import byte_at, word_at
 from streamscale.native.compiler import helper
 
 BAD = -1
-QUOTE, COMMA, OPEN, CLOSE, BACKSLASH, MINUS = b'",{}\\-'
-_COLON, _LIST, _POINT, _PLUS, _ZERO, _E, _U = b":[.+0eu"
+QUOTE, COMMA, OPEN, CLOSE, LIST, BACKSLASH, MINUS = b'",{}[\\-'
+_COLON, _POINT, _PLUS, _ZERO, _E, _U = b":.+0eu"
 _NULL, _NAN, _TRUE, _FALSE = (
     int.from_bytes(word, "little") for word in (b"null", b"NaN", b"true", b"false")
 )
@@ -112,8 +112,8 @@ def value_end(data: Any, at: int) -> int:
             if byte == COMMA:
                 at, wants_value, wants_key = at + 1, True, nest & 1 == 1
             else:
-                at, nest = at + 1 if byte == (OPEN if nest & 1 else _LIST) + 2 else BAD, nest >> 1
-        elif byte in (OPEN, _LIST):
+                at, nest = at + 1 if byte == (OPEN if nest & 1 else LIST) + 2 else BAD, nest >> 1
+        elif byte in (OPEN, LIST):
             if nest >> 60:
                 return BAD
             at, nest = past_spaces(data, at + 1), nest << 1 | (byte == OPEN)

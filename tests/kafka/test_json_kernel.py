@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamscale.kafka import fastjson
 from streamscale.kafka.records import Record, decoded, from_json
 from tests.fuzz.json_kernel import fields_for
 
@@ -33,7 +32,7 @@ each_way = pytest.mark.parametrize(
 def is_taken(values, is_named, target):
     """Tell whether the fast path takes the values, and if so check it against the other."""
     fields = fields_for(["a", "b"], is_named, target, ignored=["id", "geo"])
-    table = fastjson.read_batch(values, fields)
+    table = fields.read_json(values)
     if table is None:
         return False
     rows = [decoded(Record(0, 0, value), from_json) for value in values]
@@ -98,9 +97,9 @@ def test_damaged_records_are_read_alike_or_declined(is_named, target):
 def test_any_spelling_of_a_key_is_found_or_declined():
     fields = fields_for(["é", 'a"b'], is_named=True)
     values = [json.dumps({"é": 1, 'a"b': 2}, ensure_ascii=escapes) for escapes in (False, True)]
-    table = fastjson.read_batch([value.encode() for value in values], fields)
+    table = fields.read_json([value.encode() for value in values])
     assert table.numbers.tolist() == [[1, 2], [1, 2]]
-    assert fastjson.read_batch([rb'{"\u00E9": 1}'], fields) is None
+    assert fields.read_json([rb'{"\u00E9": 1}']) is None
 
 
 anything = st.recursive(

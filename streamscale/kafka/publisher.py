@@ -1,0 +1,160 @@
+"""Publishes served records and dead letters."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from streamscale.errors import log
+from streamscale.kafka import client
+from streamscale.kafka.client import BrokerError, Clients
+from streamscale.kafka.records import UnpublishedError
+from streamscale.kafka.topic import Topic
+
+_CREATION_SECONDS = 3.0  # A broker that creates topics on demand knows a new one within this time.
+_REFRESH_SECONDS = 30.0
+_TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
+_FRESH_MS = 600_000  # Nobody keeps records for less, so younger ones need no look at the retention.
+
+
+class Publisher:
+    """Sends records on with their keys and headers. `flush` returns once all are safe."""
+
+    def __init__(self, clients: Clients, source: Topic, gives_up: Callable[[], bool]) -> None:
+        self._clients, self._source, self._gives_up = clients, source, gives_up
+        self._producer, self._failure = clients.producer(), ""
+        self._partitions: dict[str, int] = {}
+        self._refresh_due = 0.0
+        self._largest: dict[str, int] = {}  # The size of the largest record that a topic has taken.
+        self._retention_ms: float | None = None
+
+    def require(self, topic: str) -> None:
+        deadline = time.monotonic() + min(_CREATION_SECONDS, self._clients.timeout)
+        while (error := self._count_partitions(topic, self._clients.timeout)) is not None:
+            if time.monotonic() >= deadline:
+                if error.name() == "LEADER_NOT_AVAILABLE":  # The producer will wait for it.
+                    return
+                raise self._clients.topic_error(topic, error)
+            time.sleep(0.2)
+
+    def _count_partitions(self, topic: str, timeout: float) -> Any:
+        """Look up the number of a topic's partitions, and return any error."""
+        self._partitions.setdefault(topic, 0)
+        self._refresh_due = time.monotonic() + _REFRESH_SECONDS
+        try:
+            found = self._producer.list_topics(topic, timeout).topics[topic]
+        except self._clients.kafka.KafkaException as failure:
+            return failure.args[0]
+        self._partitions[topic] = len(found.partitions) or self._partitions[topic]
+        return found.error
+
+    def serve(self, topic: str, record: Any, value: Any) -> None:
+        """Send a record's new value, which keeps the record's time."""
+        timestamp = max(record.message.timestamp()[1], 0)
+        if 0 < timestamp < time.time() * 1000 - (self._retention_ms or _FRESH_MS):
+            self._warn_of_expiry(topic, timestamp)
+        self._send(topic, record, value, {}, timestamp)
+
+    def send_dead_letter(self, topic: str, record: Any, problem: str) -> None:
+        """A dead letter gets the present time, since an old one could make it expire at once."""
+        notes = {
+            "streamscale.topic": self._source.name,
+            "streamscale.partition": str(record.partition),
+            "streamscale.offset": str(record.offset),
+            "streamscale.timestamp": str(record.message.timestamp()[1]),
+            "streamscale.error": problem,
+        }
+        try:
+            self._send(topic, record, record.value, notes, 0)
+        except UnpublishedError:
+            notes["streamscale.error"] += "; the value is left out, being too large for this topic"
+            try:
+                self._send(topic, record, b"", notes, 0)
+            except UnpublishedError as error:
+                raise BrokerError(f"cannot publish a dead letter: {error}") from None
+
+    def _send(
+        self, topic: str, record: Any, value: Any, notes: Mapping[str, str], timestamp: int
+    ) -> None:
+        message = record.message
+        headers = [*(message.headers() or ()), *notes.items()]
+        parts = {"key": message.key(), "headers": headers, "timestamp": timestamp}
+        if self._partitions[topic] == self._source.partitions:
+            parts["partition"] = record.partition  # Its producer may have hashed keys in any way.
+        size = len(value or b"") + len(parts["key"] or b"")
+        size += sum(len(name) + len(text or b"") for name, text in headers)
+        if size <= self._largest.get(topic, -1):
+            return self._produce(topic, record, value, parts, self._delivered)
+        # It goes alone, so that if it is too large, no other record is refused or sent past it.
+        answers: list[tuple[Any, Any]] = []
+        self.flush()
+        self._produce(topic, record, value, parts, lambda *answer: answers.append(answer))
+        self.flush()
+        if (error := answers[0][0]) is not None and error.name() in _TOO_LARGE:
+            raise _too_large(record, topic, size)
+        self._delivered(*answers[0])
+        self.flush()
+        self._largest[topic] = size
+
+    def _produce(self, topic: str, record: Any, value: Any, parts: Any, on_delivery: Any) -> None:
+        while True:
+            try:
+                self._producer.produce(topic, value, on_delivery=on_delivery, **parts)
+                return
+            except BufferError:
+                self.flush()
+            except self._clients.kafka.KafkaException as error:
+                if error.args[0].name() in _TOO_LARGE:
+                    raise _too_large(record, topic, len(value or b"")) from None
+                raise BrokerError(
+                    f"cannot publish partition {record.partition}, offset {record.offset} to "
+                    f"{topic!r}: {self._clients.text(error)}"
+                ) from None
+
+    def _delivered(self, error: Any, message: Any) -> None:
+        if error is not None and not self._failure:
+            self._failure = f"cannot publish to {message.topic()!r}: {self._clients.text(error)}"
+
+    def _warn_of_expiry(self, topic: str, timestamp: int) -> None:
+        if self._retention_ms is None:
+            self._retention_ms = self._source.retention_ms_of(topic)
+        if (age := time.time() * 1000 - timestamp) > self._retention_ms:
+            log.warning(
+                f"served records keep their time, and some are {age / 3.6e6:,.1f} hours old, so "
+                f"they may expire from {topic!r} at once; raise its retention.ms, or set its "
+                "message.timestamp.type to LogAppendTime"
+            )
+            self._retention_ms = math.inf
+
+    def flush(self) -> None:
+        started = time.monotonic()
+        while (waiting := self._producer.flush(0.2)) and not self._failure:
+            if self._gives_up():
+                self._failure = f"stopped with {waiting:,} records not yet delivered"
+            elif (seconds := time.monotonic() - started) >= client.PATIENCE_SECONDS:
+                # The producer retries such errors as NOT_ENOUGH_REPLICAS without a word.
+                self._clients.warn(
+                    f"the broker has not taken {waiting:,} records for {seconds:.0f} s, perhaps "
+                    "because too few replicas are in sync"
+                )
+        if self._failure:
+            raise BrokerError(f"{self._failure}. The next run goes on from the last checkpoint")
+
+    def refresh(self) -> None:
+        """Notice from time to time if a topic has gained partitions."""
+        for topic in self._partitions if time.monotonic() >= self._refresh_due else ():
+            self._count_partitions(topic, 1.0)
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.flush(0)
+        self._producer = None
+
+
+def _too_large(record: Any, topic: str, size: int) -> UnpublishedError:
+    error = UnpublishedError(
+        f"at {size:,} bytes it is too large for topic {topic!r}, unless its max.message.bytes "
+        "is raised"
+    )
+    error.record = record
+    return error

@@ -1,0 +1,140 @@
+"""Decodes Avro and JSON Schema values with the schemas of a Schema Registry."""
+
+import logging
+import re
+import struct
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from streamscale.errors import DataError, SettingsError, log, missing_extra
+from streamscale.kafka.client import BrokerError, Config
+from streamscale.kafka.records import Decoder, schema_id_of
+
+_PREFIX = "schema.registry."
+_UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Files of client settings often have these so.
+_SECRET = re.compile(r"user\.info|password|secret|token|proxy")
+_UNKNOWN_SCHEMA = 40403
+_RETRY_SECONDS = 0.5
+_QUIET_SECONDS = 30
+
+
+def split_config(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the settings for Kafka's clients, and those for the registry's."""
+    own = {k: v for k, v in config.items() if k.startswith((_PREFIX, *_UNPREFIXED))}
+    others = {key: value for key, value in config.items() if key not in own}
+    return others, {key.removeprefix(_PREFIX): value for key, value in own.items()}
+
+
+class Registry:
+    """A `Decoder`. It needs the registry only in `wait_for_schema`, so an outage cannot make a
+    record look bad. `plain` decodes JSON, whether or not that was framed."""
+
+    def __init__(self, config: Mapping[str, Any], plain: Decoder, timeout: float) -> None:
+        try:
+            from confluent_kafka.schema_registry import SchemaRegistryClient, avro, json_schema
+        except ImportError:
+            raise missing_extra("confluent-kafka's Schema Registry client", "registry") from None
+        url = str(config["url"])
+        secrets = [str(value) for key, value in config.items() if _SECRET.search(key)]
+        secrets += re.findall(r"://([^,]*)@", url)
+        secrets += [secret.partition(":")[2] for secret in secrets]
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._name = f"the Schema Registry at {re.sub(r'://[^,]*@', '://', url)}"
+        settings = {"timeout": timeout, "max.retries": 0, "cache.capacity": 100_000, **config}
+        settings.pop("basic.auth.credentials.source", None)  # It is for Java's client.
+        try:
+            settings["timeout"] = float(settings["timeout"])
+            self._client = SchemaRegistryClient(settings)
+        except (OSError, TypeError, ValueError) as error:
+            raise SettingsError(
+                f"the registry's client refused its settings: {self._text(error)}"
+            ) from None
+        for name in "httpx", "httpx2":  # At this level they log each URL, with any password in it.
+            logging.getLogger(name).setLevel(logging.WARNING)
+        self._plain = plain
+        # The features are checked later, and a schema's references could name any host.
+        for_json = {"conf": {"validate": False}, "json_decode": plain}
+        self._by_type: dict[str, Any] = {
+            "AVRO": avro.AvroDeserializer(self._client),
+            "JSON": json_schema.JSONDeserializer(None, None, self._client, **for_json),
+        }
+        self._by_id: dict[int, Any] = {}
+
+    def knows(self, value: Any) -> bool:
+        """Tell whether a value can be decoded, or found bad, without asking the registry."""
+        return (schema_id := schema_id_of(value)) is None or schema_id in self._by_id
+
+    def wait_for_schema(self, value: Any, is_stopped: Callable[[], bool]) -> bool:
+        """Fetch a value's schema, for however long that takes. Return False if stopped first."""
+        quiet_until = 0.0
+        while not is_stopped():
+            if (problem := self._fetch(value)) is None:
+                if quiet_until:
+                    log.info(f"{self._name[0].upper()}{self._name[1:]} answers again")
+                return True
+            if time.monotonic() >= quiet_until:
+                quiet_until = time.monotonic() + _QUIET_SECONDS
+                log.warning(f"{self._name} does not answer ({problem}); waiting for it")
+            time.sleep(_RETRY_SECONDS)
+        return False
+
+    def _fetch(self, value: bytes) -> str | None:
+        """Return what has gone wrong, if another try may do better."""
+        from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+        schema_id = schema_id_of(value)
+        assert schema_id is not None
+        try:
+            schema = self._client.get_schema(schema_id)
+            self._fetch_references(schema)
+        except SchemaRegistryError as error:
+            if error.http_status_code in (401, 403):
+                raise BrokerError(
+                    f"{self._name} has refused access (HTTP {error.http_status_code}); set "
+                    "schema.registry.basic.auth.user.info=USER:PASSWORD in the file of --config"
+                ) from None
+            return None if error.error_code == _UNKNOWN_SCHEMA else f"HTTP {error.http_status_code}"
+        except Exception as error:  # The network can fail in many ways, and a proxy can garble.
+            return self._text(error) or type(error).__name__
+        if (kind := schema.schema_type or "AVRO") not in self._by_type:
+            raise SettingsError(
+                f"schema {schema_id} is {kind.title()}, and --schema-registry reads only Avro and "
+                "JSON Schema; in Python, give Consumer a decoder= that returns a dict"
+            )
+        self._by_id[schema_id] = self._by_type[kind]
+        return None
+
+    def _fetch_references(self, schema: Any) -> None:
+        """Fill the client's cache with all that a deserializer will ask of it."""
+        for reference in schema.references or ():
+            self._fetch_references(
+                self._client.get_version(reference.subject, reference.version, True).schema
+            )
+
+    def __call__(self, value: Any) -> Any:
+        if (schema_id := schema_id_of(value)) is None:
+            return self._plain(value)
+        if schema_id not in self._by_id:
+            raise DataError(f"{self._name} has no schema {schema_id}; check --schema-registry")
+        try:
+            return self._by_id[schema_id](value, None)
+        except DataError:
+            raise
+        except (
+            ArithmeticError,
+            EOFError,
+            LookupError,
+            MemoryError,
+            StopIteration,
+            ValueError,
+            struct.error,
+        ) as error:
+            reason = self._text(error) or type(error).__name__
+            raise DataError(f"it does not fit its schema, {schema_id} ({reason})") from None
+
+    def _text(self, error: object) -> str:
+        text = str(error)
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text

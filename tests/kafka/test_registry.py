@@ -1,0 +1,150 @@
+"""Values that confluent-kafka's serializers have framed for a Schema Registry."""
+
+import datetime
+import json
+import signal
+from contextlib import closing
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from streamscale.kafka import Consumer
+from tests.kafka.cluster import wait_for
+from tests.kafka.registry import FakeRegistry, schema_of
+from tests.kafka.support import NAMES, events, merged, process, read_so_far, records
+
+
+@pytest.fixture
+def registry():
+    with closing(FakeRegistry()) as started:
+        yield started
+
+
+@pytest.mark.parametrize(("kind", "outage"), [("avro", "hang up"), ("json", 503)])
+def test_the_scaler_is_that_of_plain_json_through_a_new_schema_an_outage_and_a_kill(
+    kind, outage, registry, cluster, topic, state, spawn, consume, tmp_path
+):
+    rows = events(900)[0]
+    rows[300:] = [row | {"late": index / 4} for index, row in enumerate(rows[300:])]
+    old = registry.serialized(kind, schema_of(kind, NAMES), rows[:300])
+    new = registry.serialized(kind, schema_of(kind, [*NAMES, "late"]), rows[300:])
+    flags = "--schema-registry", registry.url, "--skip-bad-records"
+    cluster.send(topic, old)
+    child = spawn(*flags, "--batch-size", 7, "--checkpoint-seconds", 0.03)
+    wait_for(lambda: read_so_far(state) == 300, "the first schema's records")
+    registry.outage = outage
+    cluster.send(topic, new[:300])
+    child.wait_to_say("does not answer")
+    assert read_so_far(state) == 300
+    registry.outage = None
+    wait_for(lambda: read_so_far(state) > 300, "the consumer to go on")
+    child.end(signal.SIGKILL)
+    cluster.send(topic, new[300:])
+    assert "bad" not in consume(*flags) + child.said
+    plain = process(tmp_path / "plain", records(rows, partitions=4)).result()
+    assert merged(state).n_samples_seen_.tolist() == [900, 900, 900, 600]
+    pd.testing.assert_frame_equal(merged(state).summary(), plain.summary(), rtol=1e-12, atol=0)
+
+
+def test_a_stop_during_an_outage_loses_no_record(registry, cluster, topic, state, running, caplog):
+    cluster.send(
+        topic,
+        [{"a": 1}, *registry.serialized("avro", schema_of("avro", "a"), [{"id": "", "a": 3}])],
+        0,
+    )
+    registry.outage = 500
+    consumer, run = running(schema_registry=registry.url, skip_bad_records=True)
+    wait_for(lambda: "does not answer (HTTP 500)" in caplog.text, "the warning")
+    consumer.stop()
+    assert (run.result(60).mean_.tolist(), read_so_far(state)) == ([1], 1)
+
+
+def test_a_framed_value_names_the_flag_and_credentials_stay_secret(
+    registry, cluster, topic, state, consume, tmp_path
+):
+    cluster.send(topic, registry.serialized("avro", schema_of("avro", NAMES), events(8)[0]))
+    said = consume(status=1)
+    assert "pass --schema-registry URL" in said
+    assert "--skip-bad-records" not in said
+    registry.login, settings = "ann:s3cr3t", tmp_path / "client.properties"
+    settings.write_text("schema.registry.basic.auth.user.info=ann:wr0ng\n")
+    flags = "--schema-registry", registry.url, "--config", settings, "--skip-bad-records"
+    said = consume(*flags, status=1)
+    assert "has refused access (HTTP 401)" in said
+    settings.write_text(
+        "basic.auth.credentials.source=USER_INFO\nbasic.auth.user.info=ann:s3cr3t\n"
+    )
+    said += consume(*flags)
+    assert "Learned 8 records" in said
+    said += "".join(path.read_text() for path in state.glob("*.json"))
+    assert "s3cr3t" not in said
+    assert "wr0ng" not in said
+
+
+def test_bad_values_are_bad_records_but_protobuf_is_refused(registry, cluster, topic, consume):
+    (good,) = registry.serialized("avro", schema_of("avro", "a"), [{"id": "x", "a": 1}])
+    registry.schemas.append({"schema": "message E {}", "schemaType": "PROTOBUF"})
+    flags = "--schema-registry", registry.url, "--skip-bad-records"
+    cluster.send(topic, [good, good[:-3], b"\0\0\0\0\x09abc", b"?", good], partition=0)
+    said = consume(*flags)
+    assert "Learned 2 records in this run; bad: 3" in said
+    assert "does not fit its schema, 1" in said
+    assert "has no schema 9" in said
+    cluster.send(topic, [b"\0\0\0\0\x02\0abc"], partition=0)
+    said = consume(*flags, status=2)
+    assert "schema 2 is Protobuf" in said
+    assert "decoder=" in said
+
+
+def test_avro_is_served_as_json(registry, cluster, topic, consume, tmp_path):
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2}
+    types = {"total": money, "fee": money, "raw": "bytes", "x": "double"}
+    types["at"] = {"type": "long", "logicalType": "timestamp-millis"}
+    inner = {
+        "type": "record",
+        "name": "Row",
+        "fields": [{"name": k, "type": v} for k, v in types.items()],
+    }
+    schema = {
+        "type": "record",
+        "name": "Change",
+        "fields": [{"name": "after", "type": ["null", inner]}],
+    }
+    moment = datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC)
+    row = {
+        "total": Decimal(4),
+        "fee": Decimal("1.10"),
+        "raw": b"\xff",
+        "x": float("nan"),
+        "at": moment,
+    }
+    cluster.send(topic, registry.serialized("avro", schema, [{"after": row}, {"after": None}]), 0)
+    ss.StandardScaler().fit([{"after.total": 1}, {"after.total": 3}]).save(
+        path := tmp_path / "s.json"
+    )
+    consume(
+        "--schema-registry",
+        registry.url,
+        "--model",
+        path,
+        "--output-topic",
+        output := cluster.topic(),
+    )
+    served = [json.loads(message.value(), parse_float=str) for message in cluster.read(output)]
+    expected = {"total": "2.0", "fee": "1.10", "raw": "/w==", "x": None, "at": moment.isoformat()}
+    assert served == [{"after": expected}, {"after": None}]
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"decoder": dict}, "not both"),
+        ({"config": {"schema.registry.odd": 1}}, "refused its settings"),
+    ],
+)
+def test_wrong_settings_are_refused_at_once(options, problem, registry, state):
+    places = {"bootstrap_servers": registry.url[7:], "topic": "t", "group": "g", "state_dir": state}
+    with pytest.raises(ss.SettingsError, match=problem):
+        Consumer(ss.StandardScaler(), schema_registry=registry.url, **places, **options)
