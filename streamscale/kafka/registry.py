@@ -1,5 +1,6 @@
 """Decodes Avro and JSON Schema values with the schemas of a Schema Registry."""
 
+import functools
 import logging
 import re
 import struct
@@ -15,6 +16,16 @@ _PREFIX = "schema.registry."
 _UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Files of client settings often have these so.
 _SECRET = re.compile(r"user\.info|password|secret|token|proxy")
 _UNKNOWN_SCHEMA = 40403
+# fastavro raises these for bytes that are cut off or belong to another schema.
+_MISFITS = (
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    StopIteration,
+    ValueError,
+    struct.error,
+)
 _RETRY_SECONDS = 0.5
 _QUIET_SECONDS = 30
 
@@ -53,12 +64,14 @@ class Registry:
         for name in "httpx", "httpx2":  # At this level they log each URL, with any password in it.
             logging.getLogger(name).setLevel(logging.WARNING)
         self._plain = plain
-        # The features are checked later, and a schema's references could name any host.
-        for_json = {"conf": {"validate": False}, "json_decode": plain}
-        self._by_type: dict[str, Any] = {
-            "AVRO": avro.AvroDeserializer(self._client),
-            "JSON": json_schema.JSONDeserializer(None, None, self._client, **for_json),
-        }
+        # Without a subject, a deserializer asks the registry for nothing but the writer's schema.
+        by_id: dict[str, Any] = {"subject.name.strategy": lambda context, name: None}
+        # The features are checked later, and validating could follow a schema's link to any host.
+        from_json = json_schema.JSONDeserializer(
+            None, None, self._client, by_id | {"validate": False}, json_decode=plain
+        )
+        from_avro = avro.AvroDeserializer(self._client, conf=by_id)
+        self._by_type = {"AVRO": functools.partial(self._decode_avro, from_avro), "JSON": from_json}
         self._by_id: dict[int, Any] = {}
 
     def knows(self, value: Any) -> bool:
@@ -117,21 +130,19 @@ class Registry:
             return self._plain(value)
         if schema_id not in self._by_id:
             raise DataError(f"{self._name} has no schema {schema_id}; check --schema-registry")
+        return self._by_id[schema_id](value)
+
+    def _decode_avro(self, deserializer: Decoder, value: bytes) -> Any:
+        from fastavro.schema import UnknownType
+
         try:
-            return self._by_id[schema_id](value, None)
-        except DataError:
-            raise
-        except (
-            ArithmeticError,
-            EOFError,
-            LookupError,
-            MemoryError,
-            StopIteration,
-            ValueError,
-            struct.error,
-        ) as error:
-            reason = self._text(error) or type(error).__name__
-            raise DataError(f"it does not fit its schema, {schema_id} ({reason})") from None
+            return deserializer(value)
+        except Exception as error:
+            schema_id, reason = schema_id_of(value), self._text(error) or type(error).__name__
+            if isinstance(error, _MISFITS) and not isinstance(error, UnknownType):
+                raise DataError(f"it does not fit its schema, {schema_id} ({reason})") from None
+            # The record may well be good, so it must not be skipped.
+            raise BrokerError(f"cannot use Avro schema {schema_id} ({reason})") from None
 
     def _text(self, error: object) -> str:
         text = str(error)

@@ -98,6 +98,14 @@ def test_bad_values_are_bad_records_but_protobuf_is_refused(registry, cluster, t
     assert "decoder=" in said
 
 
+def test_a_schema_that_cannot_be_used_makes_no_record_bad(registry, cluster, topic, state, consume):
+    schema = {"type": "record", "name": "E", "fields": [{"name": "a", "type": "Elsewhere"}]}
+    registry.schemas.append({"schema": json.dumps(schema)})
+    cluster.send(topic, [b"\0\0\0\0\x01abc"])
+    said = consume("--schema-registry", registry.url, "--skip-bad-records", status=1)
+    assert ("cannot use Avro schema 1" in said, read_so_far(state)) == (True, 0)
+
+
 def test_avro_is_served_as_json(registry, cluster, topic, consume, tmp_path):
     money = {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2}
     types = {"total": money, "fee": money, "raw": "bytes", "x": "double"}
