@@ -15,7 +15,7 @@ from streamscale.files.wording import counted, with_value
 from streamscale.schema import Schema
 from streamscale.storage import Document
 
-_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.NESTED, Kind.PARTITION)
+_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
 
 
 @dataclass
@@ -126,6 +126,7 @@ class ColumnChoice:
         is_category &= kind not in _NEVER_ENCODED or (
             schema.among is not None and kind is not Kind.DATE
         )
+        is_category &= not file.is_nested(position)
         if is_category and schema.takes_text:
             found.texts += [name] * (name not in found.texts)
         else:
@@ -159,7 +160,6 @@ class ColumnChoice:
         if (
             not numbers.is_text(cells.type)
             or position in file.partitions
-            or file.is_nested(position)
         ):
             kind, distinct = file.kind_of(position), []
         else:
@@ -175,7 +175,7 @@ class ColumnChoice:
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
                     "missing, or --exclude to leave the column alone"
                 ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
-                if self.schema.takes_text:  # It is text, or else that error will come.
+                if self.schema.takes_text and not file.is_nested(position):  # Or that error will come.
                     found.texts.append(name)
             return
         error = found.watched.pop(name)

@@ -48,7 +48,7 @@ class JsonLinesFile(InputFile):
 
     def __init__(self, source: Source, options: Options, expected: Collection[str]) -> None:
         super().__init__(source, options)
-        self.header, self.nesting = [], Nesting(expected)
+        self.header, self.nesting, self._expected = [], Nesting(expected), expected
         if self.number_format.decimal == ",":
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._awaited: set[str] = set()
@@ -144,8 +144,6 @@ class JsonLinesFile(InputFile):
         return bool(first) and all(map(values.is_nested, first))
 
     def _kind_of(self, position: int) -> Kind:
-        if self.is_nested(position):
-            return Kind.NESTED
         kind, first = super()._kind_of(position), self._first_values.get(self.header[position], ())
         # JSON's own numbers cannot be zero-padded, so there is nothing to watch for.
         return Kind.NUMBER if kind is Kind.CODE and Number in map(type, first) else kind
@@ -180,7 +178,8 @@ class JsonLinesFile(InputFile):
             for key in self.header
         }
         known |= dict.fromkeys(self._variants_of(as_numbers), Allowed.NOTHING)
-        takes_booleans = not self.choices.can_exclude
+        has_boolean_na = any({"true", "false"} & one.missing for one in formats if one.na)
+        takes_booleans = all(map(self._is_named, as_numbers)) and not has_boolean_na
         plan = kernel.Plan(
             features,
             cells,
@@ -189,10 +188,9 @@ class JsonLinesFile(InputFile):
             Allowed.NOTHING,
             takes_booleans,
         )
-        if (found := kernel.read(lines.texts, plan)) is None:
+        if (found := kernel.read(lines.texts, plan, values.parse_keeping_numbers)) is None:
             return None
-        columns = [values.parse_keeping_numbers(f'{{"": {text}}}')[""] for text in found[1]]
-        pairs = list(zip(as_cells, columns, strict=True))
+        pairs = [(at, found[1][self.header[at]]) for at in as_cells]
         if any(not self._sample_exists(at) and any(map(text_of, column)) for at, column in pairs):
             return None
         matrix = np.ascontiguousarray(found[0].T)
@@ -201,6 +199,10 @@ class JsonLinesFile(InputFile):
         place = functools.partial(self._place, lines.numbers)
         texts = {at: self._as_arrow(column, at) for at, column in pairs}
         return Batch(matrix, texts, place, is_last=lines.is_last)
+
+    def _is_named(self, position: int) -> bool:
+        """Only in a feature that the user or a scaler has named are true and false numbers."""
+        return not self.choices.can_exclude or self.header[position] in self._expected
 
     def _sample_exists(self, position: int) -> bool:
         return bool(self._first_values.get(self.header[position]))
@@ -241,7 +243,7 @@ class JsonLinesFile(InputFile):
     def _numbers(self, rows: _Rows, positions: Sequence[int]) -> tuple[Floats, BadCells]:
         """Convert the values where they stand, so that absent keys cost next to nothing."""
         slots = {self.header[position]: slot for slot, position in enumerate(positions)}
-        formats, takes_booleans = list(map(self.format_of, positions)), not self.choices.can_exclude
+        formats, are_named = list(map(self.format_of, positions)), list(map(self._is_named, positions))
         matrix, is_bad = (
             np.full((len(positions), len(rows)), np.nan),
             np.zeros((len(positions), len(rows)), bool),
@@ -254,7 +256,7 @@ class JsonLinesFile(InputFile):
                 number = (
                     float(value)
                     if type(value) is Number
-                    else values.number_of(value, formats[slot], takes_booleans)
+                    else values.number_of(value, formats[slot], are_named[slot])
                 )
                 if number is None:
                     is_bad[slot, index] = True

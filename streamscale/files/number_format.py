@@ -79,7 +79,6 @@ class Kind(enum.Enum):
     AMOUNT = enum.auto()  # Most cells are numbers with a unit or a currency, so it is text.
     CATEGORY = enum.auto()  # The file says so, though the values may be numbers.
     INDEX = enum.auto()  # It is the index of a pandas frame.
-    NESTED = enum.auto()  # It holds JSON objects or lists.
     PARTITION = enum.auto()  # It names the folder that the file is in.
     UNKNOWN = enum.auto()  # So far it has at most placeholders and one word, such as "offline".
 

@@ -13,6 +13,7 @@ IDS = "its values look like ids"
 DATES = "it holds dates or times"
 _PARTITION = "it names the folder that a file is in"
 _INDEX = "it is the index of a pandas frame"
+_NESTED = "it holds objects or lists; a dotted name, such as a.b, reaches into an object"
 _AMOUNTS = "its numbers have a unit, a currency or a sign"
 _OTHER = "it holds neither numbers nor text"
 _BY_KIND = {
@@ -21,7 +22,6 @@ _BY_KIND = {
     Kind.DATE: DATES,
     Kind.ID: IDS,
     Kind.INDEX: _INDEX,
-    Kind.NESTED: "it holds objects or lists; a dotted name, such as a.b, reaches into an object",
     Kind.PARTITION: _PARTITION,
     Kind.UNKNOWN: UNDECIDED,
 }
@@ -29,6 +29,8 @@ _BY_KIND = {
 
 def for_other_than_numbers(file: InputFile, position: int, kind: Kind, is_text: bool) -> str:
     """Only `WORDS` advises encoding the column. For dates or ids, that would be wrong."""
+    if file.is_nested(position):
+        return _NESTED
     if kind is not Kind.TEXT or not is_text:
         return _BY_KIND.get(kind, _OTHER)
     cells = file.format_of(position).present(file.sample_of(position))

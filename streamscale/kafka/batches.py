@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from streamscale.errors import CellError, DataError, listing
+from streamscale.files.json.values import Number
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint
@@ -67,7 +70,7 @@ class Batches:
                 return True
             taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
-            cells = {name: [row.get(name) for row in rows] for name in fields.verbatim(other)}
+            cells = {name: [_plain(row.get(name)) for row in rows] for name in fields.verbatim(other)}
             return self._apply(
                 checkpoint, fields.batch(list(names), np.array(numbers), cells, rows), taken
             )
@@ -79,11 +82,12 @@ class Batches:
                 names = fields.names_with(row, numeric) if numeric or other else fields.features
                 entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
-                if is_first := self._awaits_keys(checkpoint):
+                is_first = self._awaits_keys(checkpoint)
+                if is_first and not fields.nesting.has_null_object(row):
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
-                self._refuse(checkpoint, record, str(error), isinstance(error, FramedValueError))
+                self._refuse(checkpoint, record, str(error), not isinstance(error, FramedValueError))
                 continue
             if not numeric and not other and not is_first:
                 waiting.append(entry)
@@ -126,16 +130,23 @@ class Batches:
         return False
 
     def _refuse(
-        self, checkpoint: Checkpoint, record: Record, problem: str, has_remedy: bool = False
+        self, checkpoint: Checkpoint, record: Record, problem: str, advises_skipping: bool = True
     ) -> None:
         if not self.skips:
             raise _stop_at(
-                record, problem if has_remedy else f"{problem.rstrip('.')}; {_SKIP}"
+                record, f"{problem.rstrip('.')}; {_SKIP}" if advises_skipping else problem
             ) from None
         if self.on_bad_record is not None:
             self.on_bad_record(record, problem)
         self.progress.skipped(record, problem)
         checkpoint.counts["bad"] += 1
+
+
+def _plain(cell: Any) -> Any:
+    """Return a category or a label as plain JSON gives it, though it came from Avro or as text."""
+    if type(cell) is Number or type(cell) is Decimal:
+        return float(cell)
+    return str(cell) if type(cell) is UUID else cell
 
 
 def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:

@@ -40,6 +40,7 @@ _RETRIABLE = """BROKER_NOT_AVAILABLE COORDINATOR_LOAD_IN_PROGRESS COORDINATOR_NO
     _TIMED_OUT _TIMED_OUT_QUEUE _TRANSPORT _WAIT_COORD"""
 _CALLBACKS = {"logger", "error_cb"}  # All that a client says must pass through `Clients.text`.
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|key\.pem|oauthbearer\.config|_key$")
+UNKNOWN_TOPIC = "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_TOPIC", "_UNKNOWN_PARTITION"
 _QUIET_SECONDS = 30
 PATIENCE_SECONDS = 5.0  # A failure that passes sooner is not worth a warning.
 
@@ -161,7 +162,7 @@ class Clients:
             log.warning(f"{problem}; trying again")
 
     def topic_error(self, topic: str, error: Any) -> BrokerError:
-        if error.name() in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_TOPIC"):
+        if error.name() in UNKNOWN_TOPIC:
             return UnknownTopicError(f"there is no topic {topic!r} at {self._servers}")
         if error.name() in ("_TIMED_OUT", "_TRANSPORT"):
             return BrokerError(

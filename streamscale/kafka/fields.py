@@ -6,6 +6,7 @@ record and kept in the checkpoint, so neither batch borders nor restarts can cha
 
 import json
 import math
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ from streamscale.transformers.origin import Origin
 
 MOST_FIELDS = 10_000
 _FEW_FEATURES = 64
+_ZERO_PADDED = re.compile(r"\s*0[0-9]").match
 _PLAIN = int, bool, str, float
 
 
@@ -101,7 +103,7 @@ class Fields:
                 continue
             if not isinstance(name, str):
                 raise DataError(f"the name of a field must be text, got {brief.repr(name)}")
-            if values.is_number(value) and self.schema.numeric is None:
+            if self.schema.numeric is None and self._shows_number(value, name):
                 numeric.append(name)
             elif name not in self.ignored and not (
                 self.schema.takes_text and values.is_nested(value)
@@ -113,6 +115,18 @@ class Fields:
                 "name the features with --columns"
             )
         return numeric, other
+
+    def _shows_number(self, value: Any, name: str) -> bool:
+        """Among the fields that `--columns` lists, a number may be in quotes, unless like "007"."""
+        if self.schema.among is None or values.is_number(value):
+            return values.is_number(value)
+        number = values.number_of(value, self._format_of(name), self._is_named(name))
+        return number is not None and number == number and not _ZERO_PADDED(str(value))
+
+    def _is_named(self, name: str) -> bool:
+        """Only in a field that is named as a number are true and false numbers."""
+        schema = self.schema
+        return name in schema.named_features or (schema.among is not None and not schema.takes_text)
 
     def names_with(self, row: Row, numeric: list[str]) -> list[str]:
         """Return the features to learn of a row that has new fields. It may lack thousands of the
@@ -146,8 +160,7 @@ class Fields:
     def _as_float(self, value: Any, name: str) -> float:
         if value is None:
             return math.nan
-        is_named = name in self.schema.named_features
-        if (number := values.number_of(value, self._format_of(name), is_named)) is None:
+        if (number := values.number_of(value, self._format_of(name), self._is_named(name))) is None:
             raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
         return number
 
@@ -190,12 +203,11 @@ class Fields:
             self.nesting.opened,
             tuple(known.items()),
             Allowed.ANYTHING if self.is_named else unknown,
-            takes_booleans=self.is_named,
+            takes_booleans=self.is_named and not self.origin.na,
         )
-        if (found := kernel.read(texts, plan)) is None:
+        if (found := kernel.read(texts, plan, values.parse)) is None:
             return None
-        cells = dict(zip(verbatim, map(json.loads, found[1]), strict=True))
-        batch = self.batch(list(self.features), found[0], cells, [])
+        batch = self.batch(list(self.features), *found, [])
         targets = batch.cells.get(schema.target, ())
         return batch if all(type(x) in _PLAIN and x == x for x in targets) else None
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.kafka.client import BrokerError, Clients, is_retriable
+from streamscale.kafka.client import UNKNOWN_TOPIC, BrokerError, Clients, is_retriable
 from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.registry import Registry
 from streamscale.kafka.topic import Topic
@@ -45,10 +45,11 @@ class Member:
         self._assigned: set[int] = set()
         self._ended: set[int] = set()
         self._unread: set[int] = set()  # Those read from their beginning, before the first record.
-        self._ends: dict[int, int] = {}  # With `until_end`, where each partition is to end.
+        self._stop_offsets: dict[int, int] = {}  # Only with `until_end`.
         self._committed: dict[int, int] = {}
         self._assigned_at = math.inf
-        self._has_all = self._is_leaving = False
+        self._has_all = self._is_leaving = self._until_end = False
+        self._is_stopped: Callable[[], bool] = lambda: False
 
     def run(self, until_end: bool, is_stopped: Callable[[], bool]) -> None:
         self._until_end, self._is_stopped = until_end, is_stopped
@@ -87,7 +88,7 @@ class Member:
     def _read(self) -> None:
         # With `consume`, a rebalance in mid-call would let records of the old assignment through.
         poll, add, unread = self._client.poll, self._processor.add, self._unread
-        processor, ends, registry = self._processor, self._ends, self._registry
+        processor, stop_offsets, registry = self._processor, self._stop_offsets, self._registry
         saved = processor.saved_offsets
         for turn in range(1000):
             if (message := poll(0 if turn else _POLL_SECONDS)) is None:
@@ -102,7 +103,7 @@ class Member:
                         f"Partition {record.partition} begins at offset {record.offset:,}; "
                         "earlier records are no longer in the topic"
                     )
-            if (end := ends.get(record.partition)) is not None and record.offset >= end:
+            if (end := stop_offsets.get(record.partition)) is not None and record.offset >= end:
                 self._reach_end(record.partition, record.offset)
                 continue
             if registry is not None and not registry.knows(record.value):
@@ -122,7 +123,7 @@ class Member:
                 self._reach_end(partition, message.offset())
         elif name == "_AUTO_OFFSET_RESET":
             self._out_of_range(partition, error)
-        elif name in ("UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION", "_UNKNOWN_TOPIC"):
+        elif name in UNKNOWN_TOPIC:
             self._topic.confirm()
         elif is_retriable(error):
             self._clients.retry(error)
@@ -131,7 +132,7 @@ class Member:
 
     def _reach_end(self, partition: int, offset: int) -> None:
         """Note that all is read before `offset`. Records past the run's end wait for the next."""
-        self._processor.skip_to(partition, min(offset, self._ends.get(partition, offset)))
+        self._processor.skip_to(partition, min(offset, self._stop_offsets.get(partition, offset)))
         self._ended.add(partition)
 
     def _find_ends(self, partitions: list[int]) -> None:
@@ -146,7 +147,7 @@ class Member:
         if last is None or stable is None:
             return
         for partition, end in sorted(stable.items()):
-            self._ends[partition] = end
+            self._stop_offsets[partition] = end
             if end < last[partition]:
                 log.warning(
                     f"partition {partition} has an open transaction at offset {end:,}, so this "
@@ -162,7 +163,7 @@ class Member:
     def _assign(self, client: Any, given: list[Any]) -> None:
         if self._is_leaving:
             return
-        new = [each.partition for each in given if each.partition not in self._ends]
+        new = [each.partition for each in given if each.partition not in self._stop_offsets]
         if self._until_end and new:
             self._find_ends(new)
         starts = {each.partition: self._processor.start(each.partition) for each in given}

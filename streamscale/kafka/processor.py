@@ -280,7 +280,7 @@ class GroupProcessor(Processor):
         if not isinstance(mode := self._mode, Serve):
             yield
             return
-        mode.tombstones = deque(record for record in batch if record.value is None)
+        mode.hold_tombstones(record for record in batch if record.value is None)
         try:
             yield
         except BadRecordError as error:

@@ -1,11 +1,12 @@
 """Decodes Avro and JSON Schema values with the schemas of a Schema Registry."""
 
+import contextlib
 import functools
 import logging
 import re
 import struct
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, log, missing_extra
@@ -16,6 +17,7 @@ _PREFIX = "schema.registry."
 _UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Files of client settings often have these so.
 _SECRET = re.compile(r"user\.info|password|secret|token|proxy")
 _UNKNOWN_SCHEMA = 40403
+_LAST_ID = 2**31 - 1
 # fastavro raises these for bytes that are cut off or belong to another schema.
 _MISFITS = (
     ArithmeticError,
@@ -48,10 +50,11 @@ class Registry:
             raise missing_extra("confluent-kafka's Schema Registry client", "registry") from None
         url = str(config["url"])
         secrets = [str(value) for key, value in config.items() if _SECRET.search(key)]
-        secrets += re.findall(r"://([^,]*)@", url)
+        secrets += re.findall(r"://([^/]*)@", url)
         secrets += [secret.partition(":")[2] for secret in secrets]
+        secrets += [secret.rpartition(",")[2] for secret in secrets]  # The client splits URLs so.
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
-        self._name = f"the Schema Registry at {re.sub(r'://[^,]*@', '://', url)}"
+        self._name = f"the Schema Registry at {re.sub(r'://[^/]*@', '://', url)}"
         settings = {"timeout": timeout, "max.retries": 0, "cache.capacity": 100_000, **config}
         settings.pop("basic.auth.credentials.source", None)  # It is for Java's client.
         try:
@@ -73,10 +76,13 @@ class Registry:
         from_avro = avro.AvroDeserializer(self._client, conf=by_id)
         self._by_type = {"AVRO": functools.partial(self._decode_avro, from_avro), "JSON": from_json}
         self._by_id: dict[int, Any] = {}
+        self._unknown: dict[int, float] = {}  # When to ask again for an id that it did not have.
 
     def knows(self, value: Any) -> bool:
         """Tell whether a value can be decoded, or found bad, without asking the registry."""
-        return (schema_id := schema_id_of(value)) is None or schema_id in self._by_id
+        if (schema_id := schema_id_of(value)) is None or schema_id in self._by_id:
+            return True
+        return schema_id > _LAST_ID or time.monotonic() < self._unknown.get(schema_id, 0)
 
     def wait_for_schema(self, value: Any, is_stopped: Callable[[], bool]) -> bool:
         """Fetch a value's schema, for however long that takes. Return False if stopped first."""
@@ -93,7 +99,7 @@ class Registry:
         return False
 
     def _fetch(self, value: bytes) -> str | None:
-        """Return what has gone wrong, if another try may do better."""
+        """Note a value's schema, or that there is none. If neither is known, return why."""
         from confluent_kafka.schema_registry.error import SchemaRegistryError
 
         schema_id = schema_id_of(value)
@@ -107,7 +113,13 @@ class Registry:
                     f"{self._name} has refused access (HTTP {error.http_status_code}); set "
                     "schema.registry.basic.auth.user.info=USER:PASSWORD in the file of --config"
                 ) from None
-            return None if error.error_code == _UNKNOWN_SCHEMA else f"HTTP {error.http_status_code}"
+            if error.error_code == _UNKNOWN_SCHEMA:
+                self._unknown[schema_id] = time.monotonic() + _RETRY_SECONDS
+                return None
+            # Once it has answered, a 404 is likelier to come from a proxy during an outage.
+            if error.http_status_code == 404 and not self._by_id:
+                raise BrokerError(f"{self._name} was not found (HTTP 404); check its URL") from None
+            return f"HTTP {error.http_status_code}"
         except Exception as error:  # The network can fail in many ways, and a proxy can garble.
             return self._text(error) or type(error).__name__
         if (kind := schema.schema_type or "AVRO") not in self._by_type:
@@ -136,7 +148,10 @@ class Registry:
         from fastavro.schema import UnknownType
 
         try:
-            return deserializer(value)
+            with contextlib.suppress(OverflowError, ValueError):
+                return deserializer(value)
+            with _lenient_logical_types():
+                return deserializer(value)
         except Exception as error:
             schema_id, reason = schema_id_of(value), self._text(error) or type(error).__name__
             if isinstance(error, _MISFITS) and not isinstance(error, UnknownType):
@@ -149,3 +164,23 @@ class Registry:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text
+
+
+@contextlib.contextmanager
+def _lenient_logical_types() -> Iterator[None]:
+    """Have fastavro give text for a valid value that Python cannot hold, such as the largest
+    timestamp, which often means "never". It has no other place for this than its global table."""
+    from fastavro.read import LOGICAL_READERS
+
+    def read(usual: Any, stored: Any, *schemas: Any) -> Any:
+        try:
+            return usual(stored, *schemas)
+        except (OverflowError, ValueError):
+            return str(stored)
+
+    usual = dict(LOGICAL_READERS)
+    LOGICAL_READERS.update({name: functools.partial(read, one) for name, one in usual.items()})
+    try:
+        yield
+    finally:
+        LOGICAL_READERS.update(usual)

@@ -1,7 +1,7 @@
 """Scaled records or predictions, and a monitor of the input's drift."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from streamscale.drift.wording import changes, row_name
@@ -41,7 +41,7 @@ class Serve(Mode):
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
         self._nesting = nesting_of(self.schema)
-        self.tombstones: deque[Record] = deque()  # These wait for the records before them.
+        self._tombstones: deque[Record] = deque()  # These wait for the records before them.
         scaler = getattr(self.estimator, "scaler_", self.estimator)
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
 
@@ -63,15 +63,18 @@ class Serve(Mode):
         rows = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
         rows = list(map(self._nesting.nested, rows, batch.rows))
         for record, value in zip(records, list(map(self._encode, rows)), strict=True):
-            if self.tombstones:
+            if self._tombstones:
                 self.forward_tombstones(record.offset)
             self._publish(record, value)
         if self._monitor is not None:
             self._monitor.add(chunk)
 
+    def hold_tombstones(self, records: Iterable[Record]) -> None:
+        self._tombstones = deque(records)
+
     def forward_tombstones(self, before: float) -> None:
-        while self.tombstones and self.tombstones[0].offset < before:
-            self._publish(self.tombstones.popleft(), None)
+        while self._tombstones and self._tombstones[0].offset < before:
+            self._publish(self._tombstones.popleft(), None)
 
     def _scaled(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
         mapping = mapping_of(self.estimator)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.kafka.client import BrokerError, Clients, UnknownTopicError, is_retriable
+from streamscale.kafka.client import UNKNOWN_TOPIC, BrokerError, Clients, UnknownTopicError, is_retriable
 from streamscale.kafka.folder import is_another_topic, recreated_error
 
 _WATCH_SECONDS = 5.0
@@ -53,11 +53,7 @@ class Topic:
                 return None
             if not (failures := [e.args[0] for one in answers.values() if (e := one.exception())]):
                 return {place.partition: one.result().offset for place, one in answers.items()}
-            if failures[0].name() in (
-                "UNKNOWN_TOPIC_OR_PART",
-                "_UNKNOWN_TOPIC",
-                "_UNKNOWN_PARTITION",
-            ):
+            if failures[0].name() in UNKNOWN_TOPIC:
                 self.confirm()
             elif not is_retriable(failures[0]):
                 raise self._clients.topic_error(self.name, failures[0])

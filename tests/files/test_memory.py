@@ -53,7 +53,7 @@ def test_large_tasks_are_not_taken_far_ahead(monkeypatch):
     assert max(ahead) <= 3
 
 
-@pytest.mark.parametrize("depth", [300, 900, 5000])
+@pytest.mark.parametrize("depth", [450, 900, 5000])
 def test_a_line_that_is_nested_too_deeply_is_a_bad_row(depth):
     write('{"x": 1}\n{"x": 2, "deep": ' + "[" * depth + "]" * depth + '}\n{"x": 3}\n', "a.jsonl")
     assert refusal("a.jsonl").startswith("a.jsonl, line 2")

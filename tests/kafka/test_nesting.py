@@ -199,3 +199,44 @@ def test_a_topic_and_its_dump_give_the_same_scaler(rows, batch_size, block_bytes
         assert learned.n_missing_.tolist() == expected.isna().sum().tolist()
         np.testing.assert_allclose(learned.mean_, expected.mean(), rtol=1e-12, atol=1e-6)
         assert learned.data_max_.tolist() == expected.max().tolist()
+
+
+def test_a_boolean_can_be_what_means_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2048)
+    path = dump(tmp_path, [{"x": 10}, {"x": 20}, {"x": True}] * 200)
+    for columns in None, "x":
+        assert means(ss.fit_file(path, columns=columns, na="true")) == {"x": 15}
+
+
+def test_numbers_long_after_a_list_are_not_left_unscaled_in_silence(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2048)
+    rows = [{"x": 1, "e": []}, *[{"x": 1, "e": None}] * 300, *[{"x": 1, "e": 2}] * 300]
+    with pytest.raises(ss.DataError, match="column 'e'"):
+        ss.fit_file(dump(tmp_path, rows))
+
+
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        ss.Preprocessor(columns=["x", "c", "f", "zip"]),
+        ss.Preprocessor([ss.OneHotEncoder(columns=["c"])], categorical="passthrough", columns=["x", "c", "f"]),
+        ss.Preprocessor([ss.MinMaxScaler(columns=["f", "x"])], categorical="passthrough"),
+    ],
+)
+def test_a_topic_and_its_dump_agree_beside_categories(scaler, state, tmp_path):
+    rows = [{"x": str(i / 2), "c": "ab"[i % 2], "f": i % 3 == 0, "zip": "007"} for i in range(9)]
+    from_file, from_topic = ss.fit_file(dump(tmp_path, rows), scaler), process(state, records(rows), scaler).result()
+    frame = pd.DataFrame(rows).astype({"x": float})
+    pd.testing.assert_frame_equal(from_topic.transform(frame), from_file.transform(frame))
+    assert from_topic.transform(frame).x.max() < 2
+
+
+def test_a_deletion_may_be_the_first_record_of_groups(state):
+    scaler = ss.GroupedScaler(by="after.town", columns=["after.total"])
+    assert process(state, records(CHANGES[1:]), scaler).counts["records"] == 2
+
+
+def test_a_category_is_served_as_it_was_learned_however_its_number_is_written(state, tmp_path):
+    log = [b'{"c": 1.0E7}', b'{"c": 2}']
+    encoder = process(state, records(log), ss.OrdinalEncoder(columns=["c"])).result()
+    assert {json.loads(value)["c"] for value in serve(tmp_path / "serve", log, encoder)} == {2, 3}

@@ -16,6 +16,7 @@ from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.digits import read_number
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
+from streamscale.files.json.values import Parser
 from streamscale.files.words import byte_at
 from streamscale.native.compiler import helper, kernel
 
@@ -27,7 +28,7 @@ class Allowed(enum.IntEnum):
     NO_NUMBER = 1
     MISSING_OR_NESTED = 2
     MISSING = 3
-    NOTHING = 4
+    NOTHING = 4  # Any record that has the field is declined.
 
 
 # A key's role is one of those, or else one of these.
@@ -65,8 +66,8 @@ class Plan(NamedTuple):
     takes_booleans: bool
 
 
-def read(values: list[bytes], plan: Plan) -> tuple[Floats, list[str]] | None:
-    """Return a row of numbers for each record, and for each of the `cells` a JSON list."""
+def read(values: list[bytes], plan: Plan, parse: Parser) -> tuple[Floats, dict[str, list[Any]]] | None:
+    """Return a row of numbers for each record, and the `cells` as `parse` reads them."""
     text = b"\0".join([*values, _PADDING])
     sizes = np.fromiter(map(len, values), np.int64, len(values))
     numbers = np.full((len(values), len(plan.numbers)), np.nan)
@@ -81,7 +82,9 @@ def read(values: list[bytes], plan: Plan) -> tuple[Floats, list[str]] | None:
     except UnicodeDecodeError:
         return None
     columns = ([text[start:stop] or b"null" for start, stop in one.tolist()] for one in spans.T)
-    return numbers, [f"[{b','.join(column).decode()}]" for column in columns]
+    members = (b'"%d": [%b]' % (at, b",".join(column)) for at, column in enumerate(columns))
+    cells = parse(b"{%b}" % b",".join(members)).values()
+    return numbers, dict(zip(plan.cells, cells, strict=True))
 
 
 @functools.lru_cache(64)

@@ -36,7 +36,7 @@ class Nesting:
     def has_null_object(self, flat: _Record) -> bool:
         """Tell whether an opened object of a record is null, so that its fields are missing."""
         original = flat.original if isinstance(flat, FlatRecord) else {}
-        return any(self._home_of(f"{name}.", original, "")[0] is None for name in self.opened)
+        return any(self._home_of(f"{name}.any", original, "")[0] is None for name in self.opened)
 
     def _is_opened(self, name: object, value: object) -> bool:
         return name in self.opened and (value is None or isinstance(value, Mapping))
@@ -64,7 +64,7 @@ class Nesting:
             members.setdefault(path, {})[key] = value
         return self._rebuilt(flat.original, (), members, flat.original)
 
-    def _inner(self, name: Any, record: _Record, prefix: str) -> Iterable[tuple[str, Any]]:
+    def _holders_of(self, name: Any, record: _Record, prefix: str) -> Iterable[tuple[str, Any]]:
         """Return the opened objects of a record that could hold a field, each with its key."""
         own = [
             one[len(prefix) :]
@@ -80,14 +80,14 @@ class Nesting:
         key = name[len(prefix) :] if prefix else name
         if key in record and not self._is_opened(name, record[key]):
             return (), key
-        for outer, value in self._inner(name, record, prefix):
+        for outer, value in self._holders_of(name, record, prefix):
             if value and (place := self._place_of(name, value, f"{prefix}{outer}.")):
                 return (outer, *place[0]), place[1]
         return None
 
     def _home_of(self, name: Any, record: _Record, prefix: str) -> tuple[_Path | None, Any]:
         """Return where a new field belongs. Below a null, that is nowhere."""
-        for outer, value in self._inner(name, record, prefix):
+        for outer, value in self._holders_of(name, record, prefix):
             path, key = (
                 (None, None) if value is None else self._home_of(name, value, f"{prefix}{outer}.")
             )
@@ -101,6 +101,7 @@ class Nesting:
         members: dict[_Path | None, dict[Any, Any]],
         top: _Record,
     ) -> dict[Any, Any]:
+        """Return the object at `path` in the record `top`, with the `members` that belong to it."""
         own, result = members.get(path, {}), {}
         prefix = "".join(f"{key}." for key in path)
         for key, value in record.items():

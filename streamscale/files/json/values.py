@@ -16,7 +16,7 @@ from streamscale.errors import DataError
 from streamscale.files.number_format import NumberFormat
 from streamscale.inputs.numbers import is_missing
 
-_MOST_DEPTH = 200  # Far deeper values could be parsed, but Python could not walk them.
+_MOST_DEPTH = 400  # Deeper values could be parsed, but Python could not walk them.
 
 
 class Number(str):
@@ -76,6 +76,8 @@ def is_nested(value: object) -> bool:
 
 def number_of(value: Any, number_format: NumberFormat, takes_booleans: bool) -> float | None:
     """Return the number in a feature's value, NaN if it is missing, or None if there is none."""
+    if number_format.na and isinstance(value, bool | dict | list) and dump(value).lower() in number_format.missing:
+        return math.nan
     if is_number(value) or (takes_booleans and isinstance(value, bool | np.bool_)):
         try:
             return float(value)
