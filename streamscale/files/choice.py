@@ -126,6 +126,7 @@ class ColumnChoice:
         is_category &= kind not in _NEVER_ENCODED or (
             schema.among is not None and kind is not Kind.DATE
         )
+        is_category &= not file.is_nested(position)
         if is_category and schema.takes_text:
             found.texts += [name] * (name not in found.texts)
         else:
@@ -156,7 +157,10 @@ class ColumnChoice:
     def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
         """Settle the kind of a watched column, if this batch shows it."""
         found, cells, own = self.found, batch.cells[position], file.format_of(position)
-        if not numbers.is_text(cells.type) or position in file.partitions:
+        if (
+            not numbers.is_text(cells.type)
+            or position in file.partitions
+        ):
             kind, distinct = file.kind_of(position), []
         else:
             distinct = cells.unique().to_pylist()
@@ -171,7 +175,7 @@ class ColumnChoice:
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
                     "missing, or --exclude to leave the column alone"
                 ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
-                if self.schema.takes_text:  # It is text, or else that error will come.
+                if self.schema.takes_text and not file.is_nested(position):  # Or that error will come.
                     found.texts.append(name)
             return
         error = found.watched.pop(name)

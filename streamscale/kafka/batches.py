@@ -2,18 +2,28 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from streamscale.errors import CellError, DataError, listing
+from streamscale.files.json.values import Number
 from streamscale.inputs.rows import Row
-from streamscale.kafka import fastjson
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.progress import ProgressLog
-from streamscale.kafka.records import Decoder, Record, decoded, from_json, place_of
+from streamscale.kafka.records import (
+    Decoder,
+    FramedValueError,
+    Record,
+    UnpublishedError,
+    decoded,
+    from_json,
+    place_of,
+)
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
 
@@ -41,8 +51,7 @@ class Batches:
             records = records[1:]
         batch = None
         if self.decoder is from_json and self.mode.learns and not self._awaits_keys(checkpoint):
-            values = [record.value for record in records]
-            batch = fastjson.read_batch(values, checkpoint.fields)
+            batch = checkpoint.fields.read_json([record.value for record in records])
         if batch is None:
             self._use_one_by_one(checkpoint, records)
         else:
@@ -61,22 +70,24 @@ class Batches:
                 return True
             taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
-            cells = {name: [row.get(name) for row in rows] for name in fields.verbatim(other)}
-            batch = DecodedBatch(names, np.array(numbers), cells, rows)
-            return self._apply(checkpoint, batch, taken)
+            cells = {name: [_plain(row.get(name)) for row in rows] for name in fields.verbatim(other)}
+            return self._apply(
+                checkpoint, fields.batch(list(names), np.array(numbers), cells, rows), taken
+            )
 
         for record in records:
             try:
-                row = decoded(record, self.decoder)
+                row = fields.nesting.flat(decoded(record, self.decoder))
                 numeric, other = fields.new_in(row)
-                names = fields.features + numeric if numeric else fields.features
+                names = fields.names_with(row, numeric) if numeric or other else fields.features
                 entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
-                if is_first := self._awaits_keys(checkpoint):
+                is_first = self._awaits_keys(checkpoint)
+                if is_first and not fields.nesting.has_null_object(row):
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
-                self._refuse(checkpoint, record, str(error))
+                self._refuse(checkpoint, record, str(error), not isinstance(error, FramedValueError))
                 continue
             if not numeric and not other and not is_first:
                 waiting.append(entry)
@@ -95,6 +106,13 @@ class Batches:
         """Apply the good records, halving to find the others, and tell whether all were good."""
         try:
             self.mode.apply(checkpoint.estimator, batch, records)
+        except UnpublishedError as error:
+            done = next(at for at, record in enumerate(records) if record is error.record)
+            checkpoint.counts["records"] += done
+            self._refuse(checkpoint, records[done], str(error))
+            if rest := records[done + 1 :]:
+                self._apply(checkpoint, batch.part(slice(done + 1, None)), rest)
+            return False
         except DataError as error:
             problem = str(error)
             if isinstance(error, CellError):
@@ -111,13 +129,24 @@ class Batches:
             self._apply(checkpoint, batch.part(slice(half, None)), records[half:])
         return False
 
-    def _refuse(self, checkpoint: Checkpoint, record: Record, problem: str) -> None:
+    def _refuse(
+        self, checkpoint: Checkpoint, record: Record, problem: str, advises_skipping: bool = True
+    ) -> None:
         if not self.skips:
-            raise _stop_at(record, f"{problem.rstrip('.')}; {_SKIP}") from None
+            raise _stop_at(
+                record, f"{problem.rstrip('.')}; {_SKIP}" if advises_skipping else problem
+            ) from None
         if self.on_bad_record is not None:
             self.on_bad_record(record, problem)
         self.progress.skipped(record, problem)
         checkpoint.counts["bad"] += 1
+
+
+def _plain(cell: Any) -> Any:
+    """Return a category or a label as plain JSON gives it, though it came from Avro or as text."""
+    if type(cell) is Number or type(cell) is Decimal:
+        return float(cell)
+    return str(cell) if type(cell) is UUID else cell
 
 
 def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:
