@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from streamscale.threads import thread_count
+
 ROOT = Path(__file__).parents[1]
 
 # These start processes, brokers, clusters or a browser, or draw pictures. Others mark themselves.
@@ -27,6 +29,12 @@ _common = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", max_examples=40, derandomize=True, **_common)
 settings.register_profile("thorough", max_examples=1000, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """The tests of brokers mostly wait, so one more worker than cores keeps all of those busy."""
+    return thread_count() + 1
 
 
 def pytest_addoption(parser):

@@ -157,10 +157,7 @@ class ColumnChoice:
     def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
         """Settle the kind of a watched column, if this batch shows it."""
         found, cells, own = self.found, batch.cells[position], file.format_of(position)
-        if (
-            not numbers.is_text(cells.type)
-            or position in file.partitions
-        ):
+        if not numbers.is_text(cells.type) or position in file.partitions:
             kind, distinct = file.kind_of(position), []
         else:
             distinct = cells.unique().to_pylist()
@@ -175,7 +172,9 @@ class ColumnChoice:
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
                     "missing, or --exclude to leave the column alone"
                 ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
-                if self.schema.takes_text and not file.is_nested(position):  # Or that error will come.
+                if self.schema.takes_text and not file.is_nested(
+                    position
+                ):  # Or that error will come.
                     found.texts.append(name)
             return
         error = found.watched.pop(name)

@@ -243,7 +243,10 @@ class JsonLinesFile(InputFile):
     def _numbers(self, rows: _Rows, positions: Sequence[int]) -> tuple[Floats, BadCells]:
         """Convert the values where they stand, so that absent keys cost next to nothing."""
         slots = {self.header[position]: slot for slot, position in enumerate(positions)}
-        formats, are_named = list(map(self.format_of, positions)), list(map(self._is_named, positions))
+        formats, are_named = (
+            list(map(self.format_of, positions)),
+            list(map(self._is_named, positions)),
+        )
         matrix, is_bad = (
             np.full((len(positions), len(rows)), np.nan),
             np.zeros((len(positions), len(rows)), bool),

@@ -70,7 +70,9 @@ class Batches:
                 return True
             taken, numbers, rows = map(list, zip(*waiting, strict=True))
             waiting.clear()
-            cells = {name: [_plain(row.get(name)) for row in rows] for name in fields.verbatim(other)}
+            cells = {
+                name: [_plain(row.get(name)) for row in rows] for name in fields.verbatim(other)
+            }
             return self._apply(
                 checkpoint, fields.batch(list(names), np.array(numbers), cells, rows), taken
             )
@@ -87,7 +89,9 @@ class Batches:
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
-                self._refuse(checkpoint, record, str(error), not isinstance(error, FramedValueError))
+                self._refuse(
+                    checkpoint, record, str(error), not isinstance(error, FramedValueError)
+                )
                 continue
             if not numeric and not other and not is_first:
                 waiting.append(entry)

@@ -4,7 +4,6 @@ Unless they are named, a field becomes a feature with its first number. That is 
 record and kept in the checkpoint, so neither batch borders nor restarts can change it.
 """
 
-import json
 import math
 import re
 from collections.abc import Hashable, Sequence

@@ -169,7 +169,9 @@ class Train(Mode):
             raise DataError(f"the {noun} {target!r} is not among its fields ({listing(row)})")
         if is_missing(row[target]):
             raise DataError(f"field {target!r}: the {noun} is missing")
-        if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(row[target]):
+        if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(
+            row[target]
+        ):
             raise DataError(f"field {target!r}: {brief.repr(row[target])} is no {noun}")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:

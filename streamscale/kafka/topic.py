@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamscale.errors import DataError
-from streamscale.kafka.client import UNKNOWN_TOPIC, BrokerError, Clients, UnknownTopicError, is_retriable
+from streamscale.kafka.client import (
+    UNKNOWN_TOPIC,
+    BrokerError,
+    Clients,
+    UnknownTopicError,
+    is_retriable,
+)
 from streamscale.kafka.folder import is_another_topic, recreated_error
 
 _WATCH_SECONDS = 5.0

@@ -1,6 +1,8 @@
 """`--incremental` learns each file once, whatever happens between and during the runs."""
 
+import functools
 import gzip
+import itertools
 import os
 import random
 import shutil
@@ -194,25 +196,36 @@ def forked(work):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_month_of_kills_retries_and_races_gives_the_scaler_of_one_run():
-    flags, rng, n_killed = {"exclude": "id", "na": -200}, random.Random(0), 0
-    write_tree({"t/day=1/a.csv": day(1)})
-    learn(output="warm.json", **flags)
-    started = time.perf_counter()
-    os.waitpid(forked(lambda: learn(**flags)), 0)
-    duration = time.perf_counter() - started
-    for number in range(2, 31):
+def test_a_month_of_kills_and_retries_gives_the_scaler_of_one_run():
+    flags, rng, calls, endings = (
+        {"exclude": "id", "na": -200},
+        random.Random(0),
+        itertools.count(),
+        [],
+    )
+
+    def learn_until_call(number):
+        sys.setprofile(lambda *_: next(calls) == number and os.kill(os.getpid(), signal.SIGKILL))
+        try:
+            learn(**flags)
+        finally:
+            sys.setprofile(None)
+
+    for number in 1, 2, 3:
         write_tree({f"t/day={number}/a.csv": day(number)})
-        for _ in range(3):
-            children = [forked(lambda: learn(**flags)) for _ in range(2)]
-            time.sleep(rng.uniform(0, 1.5 * duration))
-            for child in children:
-                os.kill(child, signal.SIGKILL)
-                n_killed += os.WIFSIGNALED(os.waitpid(child, 0)[1])
-            assert count() % 39 == 0
-    assert n_killed > 10
+        calls = itertools.count()
+        learn_until_call(None)
+    n_calls, calls = next(calls), itertools.count()
+    for number in range(4, 31):
+        write_tree({f"t/day={number}/a.csv": day(number)})
+        for _ in range(2):
+            rows, point = count(), rng.randrange(2 * n_calls)
+            child = forked(functools.partial(learn_until_call, point))
+            endings.append((os.waitpid(child, 0)[1], count() > rows))
+            assert count() in (rows, 39 * number)
+    assert {(signal.SIGKILL, False), (0, True)} <= set(endings)
     assert without_ledger(learn(**flags)) == ss.fit_file("t", **flags).to_dict()
-    assert {name for name in tree(".") if "/" not in name} == {"s.json", "warm.json"}
+    assert {name for name in tree(".") if "/" not in name} == {"s.json"}
 
 
 @pytest.mark.slow

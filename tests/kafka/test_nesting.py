@@ -219,13 +219,18 @@ def test_numbers_long_after_a_list_are_not_left_unscaled_in_silence(tmp_path, mo
     "scaler",
     [
         ss.Preprocessor(columns=["x", "c", "f", "zip"]),
-        ss.Preprocessor([ss.OneHotEncoder(columns=["c"])], categorical="passthrough", columns=["x", "c", "f"]),
+        ss.Preprocessor(
+            [ss.OneHotEncoder(columns=["c"])], categorical="passthrough", columns=["x", "c", "f"]
+        ),
         ss.Preprocessor([ss.MinMaxScaler(columns=["f", "x"])], categorical="passthrough"),
     ],
 )
 def test_a_topic_and_its_dump_agree_beside_categories(scaler, state, tmp_path):
     rows = [{"x": str(i / 2), "c": "ab"[i % 2], "f": i % 3 == 0, "zip": "007"} for i in range(9)]
-    from_file, from_topic = ss.fit_file(dump(tmp_path, rows), scaler), process(state, records(rows), scaler).result()
+    from_file, from_topic = (
+        ss.fit_file(dump(tmp_path, rows), scaler),
+        process(state, records(rows), scaler).result(),
+    )
     frame = pd.DataFrame(rows).astype({"x": float})
     pd.testing.assert_frame_equal(from_topic.transform(frame), from_file.transform(frame))
     assert from_topic.transform(frame).x.max() < 2

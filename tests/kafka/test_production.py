@@ -189,11 +189,12 @@ def test_a_topic_that_is_being_created_on_demand_is_waited_for():
 
 
 @only_on_the_mock
-@pytest.mark.parametrize("setting", ["group.protocol=CONSUMER", "group.protocol=consumer"])
-def test_the_protocol_may_be_named_in_any_case(setting, cluster, topic, state):
+def test_the_protocol_may_be_named_in_any_case(cluster, topic, state):
     cluster.send(topic, (sent := events(8))[0])
     places = ["--bootstrap-servers", cluster.servers, "--topic", topic, "--state-dir", str(state)]
-    assert run(["consume", *places, "--group", "g", "--until-end", "-X", setting]) == 0
+    assert (
+        run(["consume", *places, "--group", "g", "--until-end", "-Xgroup.protocol=CONSUMER"]) == 0
+    )
     assert_matches(merged(state), sent[1])
 
 

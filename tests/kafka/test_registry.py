@@ -106,13 +106,21 @@ def test_a_schema_that_cannot_be_used_makes_no_record_bad(registry, cluster, top
     assert ("cannot use Avro schema 1" in said, read_so_far(state)) == (True, 0)
 
 
-def test_a_time_that_python_cannot_hold_makes_no_record_bad(registry, cluster, topic, consume, tmp_path):
+def test_a_time_that_python_cannot_hold_makes_no_record_bad(
+    registry, cluster, topic, consume, tmp_path
+):
     until = {"name": "until", "type": {"type": "long", "logicalType": "timestamp-millis"}}
     schema = {"type": "record", "name": "E", "fields": [{"name": "a", "type": "double"}, until]}
-    cluster.send(topic, registry.serialized("avro", schema, [{"a": 1, "until": t} for t in (0, 2**63 - 1)]), 0)
+    cluster.send(
+        topic,
+        registry.serialized("avro", schema, [{"a": 1, "until": t} for t in (0, 2**63 - 1)]),
+        0,
+    )
     assert "Learned 2 records" in consume("--schema-registry", registry.url)
     registry.outage = 404
-    assert "check its URL" in consume("--schema-registry", registry.url, "--state-dir", tmp_path / "b", status=1)
+    assert "check its URL" in consume(
+        "--schema-registry", registry.url, "--state-dir", tmp_path / "b", status=1
+    )
 
 
 def test_avro_is_served_as_json(registry, cluster, topic, consume, tmp_path):

@@ -66,7 +66,9 @@ class Plan(NamedTuple):
     takes_booleans: bool
 
 
-def read(values: list[bytes], plan: Plan, parse: Parser) -> tuple[Floats, dict[str, list[Any]]] | None:
+def read(
+    values: list[bytes], plan: Plan, parse: Parser
+) -> tuple[Floats, dict[str, list[Any]]] | None:
     """Return a row of numbers for each record, and the `cells` as `parse` reads them."""
     text = b"\0".join([*values, _PADDING])
     sizes = np.fromiter(map(len, values), np.int64, len(values))

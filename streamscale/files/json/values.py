@@ -76,7 +76,11 @@ def is_nested(value: object) -> bool:
 
 def number_of(value: Any, number_format: NumberFormat, takes_booleans: bool) -> float | None:
     """Return the number in a feature's value, NaN if it is missing, or None if there is none."""
-    if number_format.na and isinstance(value, bool | dict | list) and dump(value).lower() in number_format.missing:
+    if (
+        number_format.na
+        and isinstance(value, bool | dict | list)
+        and dump(value).lower() in number_format.missing
+    ):
         return math.nan
     if is_number(value) or (takes_booleans and isinstance(value, bool | np.bool_)):
         try:
