@@ -15,6 +15,7 @@ from streamscale.kafka.registry import Registry
 from streamscale.kafka.topic import Topic
 
 _POLL_SECONDS = 0.05
+_MOST_POLLS = 1000  # After this many, the run looks for a stop and for what is due.
 
 
 class Received(NamedTuple):
@@ -46,6 +47,7 @@ class Member:
         self._ended: set[int] = set()
         self._unread: set[int] = set()  # Those read from their beginning, before the first record.
         self._stop_offsets: dict[int, int] = {}  # Only with `until_end`.
+        self._polled: list[Any] = []
         self._committed: dict[int, int] = {}
         self._assigned_at = math.inf
         self._has_all = self._is_leaving = self._until_end = False
@@ -87,34 +89,48 @@ class Member:
 
     def _read(self) -> None:
         # With `consume`, a rebalance in mid-call would let records of the old assignment through.
-        poll, add, unread = self._client.poll, self._processor.add, self._unread
-        processor, stop_offsets, registry = self._processor, self._stop_offsets, self._registry
-        saved = processor.saved_offsets
-        for turn in range(1000):
+        poll, polled, unread = self._client.poll, self._polled, self._unread
+        stop_offsets, registry = self._stop_offsets, self._registry
+        n_records, n_bytes = self._processor.room
+        for turn in range(min(n_records, _MOST_POLLS)):
             if (message := poll(0 if turn else _POLL_SECONDS)) is None:
-                return
+                break
             if (error := message.error()) is not None:
+                self._hand_over()
                 return self._handle(error, message)
-            record: Any = Received(message.partition(), message.offset(), message.value(), message)
-            if unread and record.partition in unread:
-                unread.discard(record.partition)
-                if record.offset:
-                    log.info(
-                        f"Partition {record.partition} begins at offset {record.offset:,}; "
-                        "earlier records are no longer in the topic"
-                    )
-            if (end := stop_offsets.get(record.partition)) is not None and record.offset >= end:
-                self._reach_end(record.partition, record.offset)
+            partition, offset, value = message.partition(), message.offset(), message.value()
+            if unread and partition in unread:
+                self._note_start(partition, offset)
+            if (end := stop_offsets.get(partition)) is not None and offset >= end:
+                self._hand_over()
+                self._reach_end(partition, offset)
                 continue
-            if registry is not None and not registry.knows(record.value):
-                processor.checkpoint()  # The wait may be long.
-                if not registry.wait_for_schema(record.value, self._is_stopped):
+            if registry is not None and not registry.knows(value):
+                self._hand_over()
+                self._processor.checkpoint()  # The wait may be long.
+                if not registry.wait_for_schema(value, self._is_stopped):
                     return
-            add(record)
-            if record.offset + 1 == end:
-                self._ended.add(record.partition)
-            if processor.saved_offsets is not saved:
-                return
+            # This spares the class's own constructor, which is Python code.
+            polled.append(tuple.__new__(Received, (partition, offset, value, message)))
+            if offset + 1 == end:
+                self._ended.add(partition)
+            if value and (n_bytes := n_bytes - len(value)) <= 0:
+                break
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Give the processor what was polled. Any other call to it must come after this one."""
+        records = self._polled.copy()
+        self._polled.clear()
+        self._processor.add_all(records)
+
+    def _note_start(self, partition: int, offset: int) -> None:
+        self._unread.discard(partition)
+        if offset:
+            log.info(
+                f"Partition {partition} begins at offset {offset:,}; "
+                "earlier records are no longer in the topic"
+            )
 
     def _handle(self, error: Any, message: Any) -> None:
         name, partition = error.name(), message.partition()
@@ -163,6 +179,7 @@ class Member:
     def _assign(self, client: Any, given: list[Any]) -> None:
         if self._is_leaving:
             return
+        self._hand_over()
         new = [each.partition for each in given if each.partition not in self._stop_offsets]
         if self._until_end and new:
             self._find_ends(new)
@@ -189,12 +206,14 @@ class Member:
     def _revoke(self, client: Any, taken: list[Any]) -> None:
         partitions = self._forget(taken)
         if not self._is_leaving:
+            self._hand_over()
             self._processor.release(partitions)
 
     def _lose(self, client: Any, taken: list[Any]) -> None:
         if self._trains:  # Its lock keeps all others from the checkpoint.
             return self._revoke(client, taken)
-        self._processor.discard(self._forget(taken))
+        self._processor.discard(lost := self._forget(taken))
+        self._polled[:] = [record for record in self._polled if record.partition not in lost]
         if not self._is_leaving:
             log.warning("the group went on without this consumer; joining it again")
 

@@ -268,6 +268,25 @@ class GroupProcessor(Processor):
         """The offsets in the checkpoints. Each round of saving makes a new dict."""
         return self._saved
 
+    @property
+    def room(self) -> tuple[int, int]:
+        """How many more records, and how many more bytes, the present batch takes."""
+        return self._batch_size - len(self._waiting), _BATCH_BYTES - self._bytes
+
+    def add_all(self, records: list[Record]) -> None:
+        """Do what `add` does, at a fraction of its cost, for records of started partitions that
+        fit into the `room`."""
+        following, waiting = self._next, self._waiting
+        if records and not waiting:
+            self._batch_due = time.monotonic() + self._batch_seconds
+        for record in records:
+            if record.offset >= following[record.partition]:
+                following[record.partition] = record.offset + 1
+                waiting.append(record)
+        self._bytes += sum([len(record.value) for record in records if record.value])
+        if min(self.room) <= 0:
+            self._use_waiting()
+
     def prepare(self, n_partitions: int, output_topic: str | None) -> None:
         """Check the topic's size, and tie the checkpoints to the topic that is served to."""
         self._mode.check_partitions(n_partitions)
