@@ -50,7 +50,9 @@ def as_csv(rows: Rows, style: CsvStyle) -> Any:
         one = _series(str(index), column)
         if one.dtype == pl.String and style.is_aligned:
             one = _quoted_for_alignment(one)
-        elif one.dtype == pl.String:  # polars writes an empty text as "", and a null as nothing.
+        elif one.dtype == pl.String and (len(one) != 1 or one[0] == ""):
+            # polars writes an empty text as "", and a null as nothing. The call is slow, which
+            # would show in a header of thousands of names.
             one = one.replace("", None)
         series.append(one)
     frame, text = pl.DataFrame(series), io.BytesIO()

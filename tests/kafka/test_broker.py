@@ -78,7 +78,7 @@ def test_a_run_to_the_end_says_when_it_had_only_a_share(cluster, topic, state, r
 
 def test_a_bad_record_stops_the_run_until_it_is_sent_away(cluster, topic, state, consume):
     rows, X = events(300)
-    values = [*rows[:100], b"{oops", *rows[100:200], {"a": "7"}, *rows[200:]]
+    values = [*rows[:100], b"{oops", *rows[100:200], {"a": "x"}, *rows[200:]]
     cluster.send(topic, values, partition=2, key=[str(i) for i in range(302)])
     said = consume(status=1)
     assert "partition 2, offset 100: b'{oops' is not JSON" in said
@@ -89,12 +89,14 @@ def test_a_bad_record_stops_the_run_until_it_is_sent_away(cluster, topic, state,
     assert "bad: 2" in consume("--dead-letter-topic", dead)
     assert_matches(merged(state), X)
     letters = {message.key(): message for message in cluster.read(dead)}
-    assert {k: m.value() for k, m in letters.items()} == {b"100": b"{oops", b"201": b'{"a": "7"}'}
-    assert dict(letters[b"201"].headers()) == {
+    assert {k: m.value() for k, m in letters.items()} == {b"100": b"{oops", b"201": b'{"a": "x"}'}
+    headers = dict(letters[b"201"].headers())
+    assert 0 < int(headers.pop("streamscale.timestamp")) <= letters[b"201"].timestamp()[1]
+    assert headers == {
         "streamscale.topic": topic.encode(),
         "streamscale.partition": b"2",
         "streamscale.offset": b"201",
-        "streamscale.error": b"field 'a': '7' is not a number",
+        "streamscale.error": b"field 'a': 'x' is not a number",
     }
 
 
