@@ -51,6 +51,11 @@ class Schema:
     def named_features(self) -> tuple[Hashable, ...]:
         return (*(self.numeric or ()), *self.always_numeric, *self.categorical)
 
+    @property
+    def named_columns(self) -> tuple[Hashable, ...]:
+        """Return every column that is asked for by name, whether or not it is a feature."""
+        return (*self.named_features, *self.passthrough, *self.verbatim, *(self.among or ()))
+
     @functools.cached_property
     def takes_every_column(self) -> bool:
         is_free = not self._non_numeric and self.among is None

@@ -53,12 +53,7 @@ class Reader:
 
     def __iter__(self) -> Generator[Part]:
         choice, schema, found = self.choice, self.choice.schema, self.choice.found
-        named = [
-            *schema.named_features,
-            *schema.passthrough,
-            *schema.verbatim,
-            *(schema.among or ()),
-        ]
+        named = list(schema.named_columns)
         choices = (
             Choices(True, schema.numeric is None, schema.takes_text) if choice.is_new else Choices()
         )

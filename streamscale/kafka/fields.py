@@ -212,6 +212,4 @@ class Fields:
 
 
 def nesting_of(schema: Schema) -> Nesting:
-    return Nesting(
-        [*schema.named_features, *schema.verbatim, *schema.passthrough, *(schema.among or ())]
-    )
+    return Nesting(schema.named_columns)
