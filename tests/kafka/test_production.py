@@ -206,6 +206,33 @@ def test_the_consumer_fixes_its_protocol_and_looks_for_new_partitions(cluster, t
     assert "group.protocol = classic" in said
 
 
+def test_a_partition_added_during_a_run_is_read_from_its_start(
+    cluster, topic, state, consume, monkeypatch
+):
+    """The mock cannot add a partition, so here the last one is withheld at first. Then come the
+    callbacks of an eager rebalance: all are revoked, and are assigned again with the new one."""
+    rows, X = events(40)
+    cluster.send(topic, rows)
+    assign, is_at_end, withheld = Member._assign, Member._is_at_end, []
+
+    def assign_the_old_ones(member, consumer, given):
+        withheld.append((consumer, given))
+        assign(member, consumer, [each for each in given if each.partition < 3])
+
+    def add_the_partition(member):
+        if withheld and is_at_end(member):
+            consumer, given = withheld.pop()
+            member._revoke(consumer, [each for each in given if each.partition < 3])
+            assert offsets(state) == {0: 10, 1: 10, 2: 10}
+            assign(member, consumer, given)
+        return is_at_end(member)
+
+    monkeypatch.setattr(Member, "_assign", assign_the_old_ones)
+    monkeypatch.setattr(Member, "_is_at_end", add_the_partition)
+    assert "0 (10), 1 (10), 2 (10), 3 (start)" in consume()
+    assert_matches(merged(state), X)
+
+
 @pytest.mark.parametrize(
     "ids", [("A" * 22, "LXbtrFelS9en1iwC4RM2MQ"), ("LXbtrFelS9en1iwC4RM2MQ", "A" * 22)]
 )
