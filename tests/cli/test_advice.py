@@ -36,6 +36,12 @@ CASES = {
         CLEAN.replace("y", "é").encode("latin-1"), "--encoding latin-1", CLEAN.replace("y", "é")
     ),
     "UTF-16": Case(CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "a wrong encoding": Case(
+        CLEAN.replace("y", "é").encode("latin-1"),
+        "--encoding latin-1",
+        CLEAN.replace("y", "é"),
+        given="--encoding ascii",
+    ),
     "JSON Lines": Case(JSON, "--format jsonl"),
     "no header": Case(CLEAN[4:], "--no-header", UNNAMED),
     "a header of numbers": Case(
@@ -209,6 +215,14 @@ TRAINING = {
         1,
         REGRESSION,
     ),
+    "an infinite weight": Case(
+        "x,y,w\n1,a,1\n2,b,2\n3,a,inf\n",
+        "--skip-bad-rows",
+        "x,y,w\n1,a,1\n2,b,2\n",
+        "--weight w",
+        1,
+        "--weight w",
+    ),
     "a negative weight": Case(
         "x,y,w\n1,a,1\n2,b,2\n3,a,-1\n",
         "--skip-bad-rows",
@@ -289,6 +303,28 @@ def test_advice_on_going_on_gives_the_scaler_of_all_rows(first, second, advice, 
     assert advice in command(f"{second} -o s.json", 2 if "update" in advice else 1).err
     command(f"{second} -o s.json {advice}")
     assert ss.load("s.json").summary().equals(ss.fit_file(write(CLEAN)).summary())
+
+
+def test_advice_on_the_sheet_gives_the_clean_result(command):
+    with pd.ExcelWriter("data.xlsx") as book:
+        pd.DataFrame({"note": ["Sales", "by month"]}).to_excel(book, sheet_name="A", index=False)
+        pd.read_csv(write(CLEAN)).to_excel(book, sheet_name="B", index=False)
+    message = command("fit data.xlsx -o s.json", 1).err
+    assert "--sheet chooses another of 'B'" in message
+    assert "check --sheet" in message
+    command("fit data.xlsx -o s.json --sheet B")
+    assert ss.load("s.json").summary().equals(ss.fit_file("data.csv").summary())
+
+
+def test_advice_on_an_infinite_label_gives_the_clean_result(command):
+    table = pd.DataFrame({"x": [1, 2, 3, 4], "y": [0, 1, float("inf"), 1]})
+    table.to_parquet("data.parquet"), table.drop(2).to_parquet("clean.parquet", index=False)
+    line = "train {0}.parquet --target y --epochs 2 -o {0}.json {1}"
+    assert "--na inf" in command(line.format("data", ""), 1).err
+    assert "--skip-bad-rows" in command(line.format("data", "--na inf"), 1).err
+    for name in "data", "clean":
+        command(line.format(name, "--na inf --skip-bad-rows"))
+    assert Path("data.json").read_text() == Path("clean.json").read_text()
 
 
 def test_advice_on_json_with_too_many_keys(command):
