@@ -14,6 +14,8 @@ _NAMES_BY_MODULE = {
     "encoders.onehot": ["OneHotEncoder"],
     "encoders.ordinal": ["OrdinalEncoder"],
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
+    "importing.river": ["from_river"],
+    "importing.sklearn": ["from_sklearn"],
     "jobs.evaluate": ["evaluate_file"],
     "jobs.fit": ["fit_file"],
     "jobs.predict": ["predict_file"],
@@ -45,6 +47,8 @@ if _TYPE_CHECKING:
     from streamscale.errors import NotFittedError as NotFittedError
     from streamscale.errors import SettingsError as SettingsError
     from streamscale.errors import StreamscaleError as StreamscaleError
+    from streamscale.importing.river import from_river as from_river
+    from streamscale.importing.sklearn import from_sklearn as from_sklearn
     from streamscale.jobs.evaluate import evaluate_file as evaluate_file
     from streamscale.jobs.fit import fit_file as fit_file
     from streamscale.jobs.predict import predict_file as predict_file

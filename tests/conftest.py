@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 SLOW = (
     "tests/cli/test_processes.py",
     "tests/dask/",
+    "tests/export/",
     "tests/fuzz/",
     "tests/kafka/test_broker.py",
     "tests/kafka/test_kills.py",

@@ -7,7 +7,9 @@ from benchmarks.__main__ import main
 from benchmarks.race import DisagreementError, Entry, Race, Timing, measure
 
 OF_TABLES = ["power", "quantile", "robust", "onehot", "grouped", "preprocessor"]
-IN_PROCESS = registry.find(["fit-*", "transform", "layer*", "dict-*", "accuracy", *OF_TABLES])
+IN_PROCESS = registry.find(
+    ["fit-*", "transform", "layer*", "dict-*", "accuracy", "export-*", *OF_TABLES]
+)
 
 
 def giving(results, name="peer", **traits):

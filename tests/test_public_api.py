@@ -16,7 +16,13 @@ from streamscale.files.options import Reading
 from streamscale.jobs.train import Training
 
 PINNED = Path(__file__).with_name("public_api.txt")
-MODULES = ["streamscale", "streamscale.dask", "streamscale.kafka", "streamscale.plots"]
+MODULES = [
+    "streamscale",
+    "streamscale.dask",
+    "streamscale.export",
+    "streamscale.kafka",
+    "streamscale.plots",
+]
 
 
 def arguments(function):

@@ -56,7 +56,7 @@ def number(name: str, metavar: str, text: str) -> click.Option:
     return flag(name, type=float, metavar=metavar, help=text)
 
 
-def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
+def split_names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
     return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] or None
 
 
@@ -64,7 +64,7 @@ def _methods(context: click.Context, option: click.Parameter, given: tuple[str, 
     """Return each method, with its columns or None."""
     methods = []
     for method, colon, rest in (text.partition(":") for text in given):
-        columns = _names(context, option, (rest,))
+        columns = split_names(context, option, (rest,))
         if method not in METHODS:
             raise click.BadParameter(f"{method!r} is not one of {listing(METHODS, len(METHODS))}")
         if colon and not columns:
@@ -144,7 +144,7 @@ infer_types = functools.partial(
     "booleans and dates wherever no cell's meaning changes.",
 )
 columns = functools.partial(
-    click.option, "--columns", multiple=True, callback=_names, metavar="A,B"
+    click.option, "--columns", multiple=True, callback=split_names, metavar="A,B"
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster."
@@ -196,7 +196,7 @@ reading = Group(
     flag("--skip-bad-rows", is_flag=True, help="Skip and count the rows that cannot be read."),
 )
 
-_name_list = functools.partial(flag, multiple=True, callback=_names, metavar="A,B")
+_name_list = functools.partial(flag, multiple=True, callback=split_names, metavar="A,B")
 choosing = Group(
     _name_list("--columns", help="The columns to scale."),
     _name_list("--exclude", help="Numeric columns to leave as they are."),

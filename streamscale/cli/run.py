@@ -12,6 +12,7 @@ import click
 
 from streamscale.cli.commands import commands
 from streamscale.cli.consume import consume
+from streamscale.cli.export import export
 from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
 from streamscale.cli.scaling_commands import fit, scale, transform
@@ -22,7 +23,7 @@ BAD_DATA, BAD_USAGE = 1, 2
 
 _CLEAN_UP_SECONDS = 10
 
-for command in scale, fit, transform, train, evaluate, predict, consume:
+for command in scale, fit, transform, train, evaluate, predict, export, consume:
     commands.add_command(command)
 
 

@@ -46,7 +46,9 @@ class Sample(NamedTuple):
 
     def reach(self) -> Floats:
         """Return how far the farthest value lies from the mean."""
-        return np.maximum(self.max - self.mean, self.mean - self.min)
+        reach = np.maximum(self.max - self.mean, self.mean - self.min)
+        # An imported scaler has no min and max. So many normal values would reach about this far.
+        return np.where(np.isnan(reach), self.std * np.sqrt(2 * np.log1p(self.size)), reach)
 
     def count_outside(self, old: "Sample") -> Floats:
         """Return how many values are beyond the old range, or NaN if the ranges do not tell."""
@@ -127,7 +129,7 @@ def measures_of(
     tail_shift: Floats | float = 0.0,
 ) -> dict[str, Any]:
     """`tail_shift` is how far one value from a long tail could move a mean, beyond normal noise."""
-    outside = np.where(old.size > 0, n_outside / new.size, np.nan)
+    outside = np.where(old.min <= old.max, n_outside / new.size, np.nan)
     delta = (new.mean - old.mean) + (new.mean_low - old.mean_low)
     noise = base.noise_of(old.size, new.size, limits)
 

@@ -1,11 +1,8 @@
 """Cells as categories. A category is a text, its *label*, which is the same from any source."""
 
-import contextlib
 import datetime
-import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -15,6 +12,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import Ints
 from streamscale.errors import CellError, CellTypeError, brief
 from streamscale.inputs.numbers import is_missing
+from streamscale.inputs.text_labels import LONGEST_LABEL, label_of_text
 
 # A column as a container has it: a NumPy array, an Arrow array, a list, or a pandas categorical.
 Cells = Any
@@ -25,14 +23,7 @@ OTHER, MISSING = "(other)", "(missing)"  # These name what has no label of its o
 # In CSV, which has no other way to say so, these mean that a value is missing, in any letter case.
 MISSING_WORDS = frozenset(["na", "n/a", "nan", "-nan", "null", "?", "#n/a", "#na", "<na>", r"\n"])
 
-_LONGEST_LABEL = 256
 _FEW_CELLS = 64  # Up to here, Python is faster than a call to Arrow.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,2})?").fullmatch
-_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
-_TIME = re.compile(_CLOCK).fullmatch
-_TIMESTAMP = re.compile(
-    rf"[0-9]{{4}}(-[0-9]{{2}}){{2}}[ T]{_CLOCK}(Z|[-+][0-9:]{{2,5}})?"
-).fullmatch
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
 # Any text that does not match this is its own label. It spares Python a look at a million ids.
@@ -50,19 +41,7 @@ _MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
 
 def label_of(value: Any) -> Label:
     """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
-    text = (value if isinstance(value, str) else _as_text(value)).strip()
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Nobody can see the difference.
-    if len(text) > _LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
-        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
-        return f"{text[: _LONGEST_LABEL - 19]}...{digest}"
-    if _NUMBER(text):
-        digits = format(Decimal(text), "f")
-        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        return "0" if digits == "-0" else digits
-    if ":" in text:
-        with contextlib.suppress(ValueError, OverflowError):  # It only looks like a time.
-            return _label_of_time(text)
-    return text.lower() if text.lower() in ("true", "false") else text or None
+    return label_of_text(value if isinstance(value, str) else _as_text(value))
 
 
 def _as_text(value: Any) -> str:
@@ -81,18 +60,6 @@ def _as_text(value: Any) -> str:
     return (
         datetime.timedelta.__str__(value) if isinstance(value, datetime.timedelta) else str(value)
     )
-
-
-def _label_of_time(text: str) -> str:
-    """Each library writes a time in its own way, and pandas leaves out that it is midnight."""
-    if _TIME(text):
-        return str(datetime.time.fromisoformat(text))
-    if not _TIMESTAMP(text):
-        return text
-    moment = datetime.datetime.fromisoformat(text)
-    if moment.tzinfo is not None:
-        return str(moment.astimezone(datetime.UTC))
-    return str(moment.date() if moment.time() == datetime.time() else moment)
 
 
 def values_of(labels: Iterable[str]) -> list[Any]:
@@ -195,7 +162,7 @@ def _hashed(array: Any) -> Categories:
     labels = list(python_values(distinct))
     odd: Any = range(len(labels))
     if distinct.type in (pa.string(), pa.large_string()):
-        is_long = pc.greater(pc.binary_length(distinct), _LONGEST_LABEL)
+        is_long = pc.greater(pc.binary_length(distinct), LONGEST_LABEL)
         odd = pc.indices_nonzero(
             pc.or_(pc.match_substring_regex(distinct, _MAY_CHANGE), is_long)
         ).to_pylist()

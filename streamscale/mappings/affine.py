@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from streamscale.errors import DataError, overflow_error
 from streamscale.inputs.block import Block
 from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 from streamscale.mappings.numeric import TOO_LARGE, NumericMapping
-from streamscale.native.compiler import helper, kernel
+from streamscale.native.compiler import helper, kernel, row_kernel
+from streamscale.native.dicts import write_dict
 
 
 class Coefficients(NamedTuple):
@@ -95,6 +96,11 @@ class Affine(NumericMapping):
         """A row for each field. The features are followed by `unlearned`, and by `IDENTITY` as
         the last column, which is where the slot PASS_THROUGH points."""
         return np.column_stack([np.array(self.coefficients), self.unlearned, IDENTITY])
+
+    def row_function(self, slots: Ints, values: Floats, keys: Ints) -> Callable[[int], bool]:
+        """Return a call that maps a `RowPlan`'s values into the dict at an address."""
+        table = self._table.take(np.minimum(slots, self.inputs.features.width), axis=1)
+        return _map_into_dict.bind(table, values, keys, examples=(0,))
 
     def apply(self, block: Block, slots: Ints, *, inverse: bool = False) -> Block:
         table = self._table.take(np.minimum(slots, self.inputs.features.width), axis=1)
@@ -185,6 +191,17 @@ def _map_groups(
                     ys[i] = _backward(x, _column(lanes, i))
                 infinite |= (abs(x) == math.inf) | (abs(ys[i]) == math.inf)
     return infinite == 0
+
+
+@row_kernel
+def _map_into_dict(table: Floats, values: Floats, keys: Ints, row: int) -> bool:
+    for i in range(len(values)):
+        x = values[i]
+        values[i] = forward(x, _column(table, i))
+        if math.isinf(x) or math.isinf(values[i]):
+            return False
+    write_dict(keys, values, row)
+    return True
 
 
 def _apply_sparse(block: Block, table: Floats, inverse: bool) -> Block:

@@ -83,6 +83,8 @@ class RankMapping(NumericMapping):
     ranks: Ranks
     is_normal: bool
     impute: bool
+    # For normal scores, scikit-learn gives a value this close to either end the score of that end.
+    margin: float = 0.0
 
     @property
     def function(self) -> Ranks:
@@ -106,6 +108,10 @@ class RankMapping(NumericMapping):
 
         if not inverse:
             ranks = self._uniform(values, slot, offsets, False)
+            if self.margin:
+                knots = self.ranks.values[slice(*self.ranks.starts[slot : slot + 2])]
+                ranks[values + self.margin > knots[-1]] = 1.0
+                ranks[values - self.margin < knots[0]] = 0.0
             return np.asarray(ndtri(ranks.clip(LEAST_RANK, 1 - LEAST_RANK, out=ranks), out=ranks))
         ranks = ndtr(values.astype(np.float64))
         # The farthest scores stand for the very ends, and an infinite one is still to be refused.

@@ -30,7 +30,7 @@ from streamscale.models.pipeline import Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.settings import AUTO
 from streamscale.models.tables import TablePipeline
-from streamscale.scalers.base import Scaler
+from streamscale.scalers.base import Scaler, is_imported
 from streamscale.scalers.numeric import statistic_of
 from streamscale.scalers.standard import StandardScaler
 from streamscale.schema import EVERY_COLUMN
@@ -203,7 +203,9 @@ class ScaledModel(Model[int, AnyPipeline]):
         for name, kind in ("scaler", Transformer), ("layer", self._layer_kinds):
             is_usable = isinstance(saved[name], kind) and state_of(saved[name])
             require(is_usable, f"its {name} has learned nothing")
-        pipeline = pipeline_of(saved["scaler"], saved["layer"])
+        # An imported scaler may have been unfrozen since its model began.
+        make = TablePipeline if "renewal" in saved else pipeline_of
+        pipeline = make(saved["scaler"], saved["layer"])
         pipeline.restore(saved)
         return pipeline
 
@@ -215,7 +217,8 @@ class ScaledModel(Model[int, AnyPipeline]):
 
 
 def pipeline_of(scaler: Transformer, layer: Layer) -> AnyPipeline:
-    return Pipeline(scaler, layer) if isinstance(scaler, Scaler) else TablePipeline(scaler, layer)
+    has_formula = isinstance(scaler, Scaler) and not is_imported(scaler)
+    return Pipeline(scaler, layer) if has_formula else TablePipeline(scaler, layer)
 
 
 def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:

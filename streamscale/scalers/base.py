@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.estimator import settings_of
+from streamscale.estimator import settings_of, state_of
 from streamscale.inputs.block import Names
 from streamscale.inputs.rows import Row, RowPlan
 from streamscale.mappings.affine import Affine
@@ -22,8 +22,12 @@ class Scaler(NumericTransformer):
             return super()._make_plan(keys, learns)
         names = list(filter(self._settings().schema.is_numeric, keys))
         match, plan = current_state(self).features.match_names(names, self), RowPlan(keys, names)
-        fixed = recipe_of(self).scaling, statistic_of(self).summary_arrays, match.slots, plan.values
-        plan.run = scale_into_dict.bind(*fixed, plan.addresses, examples=(0,))
+        row = match.slots, plan.values, plan.addresses
+        if is_imported(self):
+            plan.run = cast(Affine, mapping_of(self)).row_function(*row)
+        else:
+            fixed = recipe_of(self).scaling, statistic_of(self).summary_arrays
+            plan.run = scale_into_dict.bind(*fixed, *row, examples=(0,))
         return plan
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
@@ -41,6 +45,11 @@ class Scaler(NumericTransformer):
 
 def recipe_of(scaler: Scaler) -> AffineRecipe:
     return cast(AffineRecipe, settings_of(scaler).recipe)
+
+
+def is_imported(scaler: Scaler) -> bool:
+    """Tell whether a scaler has its mapping from another library, and not from its formula."""
+    return (state := state_of(scaler)) is not None and state.statistic.is_imported
 
 
 def divisors_of(scaler: Scaler) -> Floats:

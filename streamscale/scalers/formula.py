@@ -79,7 +79,7 @@ class AffineRecipe(NumericRecipe):
         ends: Any = [tuple(map(float, pair)) for pair in (self.feature_range, self.clip)]
         return Scaling(self.formula, ends[0], ends[1], self.impute)
 
-    def mapping(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
+    def derive(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
         table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
         _derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)

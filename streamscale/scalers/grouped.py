@@ -16,7 +16,6 @@ from streamscale.inputs.keys import numbers_of, sorted_groups
 from streamscale.inputs.overview import Overview
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.grouped import GroupedMapping
-from streamscale.mappings.numeric import NumericMapping
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.scalers.standard import StandardScaler
 from streamscale.schema import Schema
@@ -42,9 +41,10 @@ class GroupedRecipe(Recipe):
         of_columns = described_by(statistic.pooled, statistic.columns.copy(), inputs)
         pooled = self.inner.mapping(statistic.pooled, of_columns)
         cells = self.inner.mapping(statistic.cells, _of_cells(statistic, inputs))
-        mappings = cast(NumericMapping, pooled), cast(NumericMapping, cells)
         refuses = self.refuses_unseen and not inputs.lags
-        return GroupedMapping(inputs, statistic.keys, statistic.groups.copy(), *mappings, refuses)
+        return GroupedMapping(
+            inputs, statistic.keys, statistic.groups.copy(), pooled, cells, refuses
+        )
 
     def summary(self, statistic: GroupStatistic, inputs: Inputs) -> Overview:
         cells, names = _of_cells(statistic, inputs), list(statistic.columns.labels())

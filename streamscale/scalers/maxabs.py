@@ -8,6 +8,7 @@ from streamscale.arrays import Floats
 from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineRecipe, moments_of_last
+from streamscale.scalers.numeric import description_of
 from streamscale.stats.rowwise import Summary
 
 
@@ -44,4 +45,5 @@ class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
 
     @property
     def max_abs_(self) -> Floats:
-        return np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
+        own = np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
+        return description_of(self).others.get("max_abs", own)  # An imported scaler has only that.

@@ -1,5 +1,6 @@
 """What the transformers of numeric columns share: their attributes, and learning a row quickly."""
 
+import abc
 import dataclasses
 from typing import Any, cast
 
@@ -7,26 +8,37 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import NONE, Floats, Ints, read_only
-from streamscale.drift.base import Comparison
+from streamscale.drift.base import Comparison, Learned
 from streamscale.estimator import fitted_state
 from streamscale.inputs.block import Names
+from streamscale.inputs.features import Features, GrowingFeatures
 from streamscale.inputs.numbers import as_weight
 from streamscale.inputs.overview import Overview
 from streamscale.inputs.rows import Row, RowPlan
 from streamscale.mappings.base import Inputs
+from streamscale.mappings.numeric import NumericMapping
 from streamscale.stats import rowwise
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.welford import empty_table
+from streamscale.storage import Document, require
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import Recipe, current_state
+from streamscale.transformers.state import Recipe, TransformerState, current_state
 
 
 class NumericRecipe(Recipe):
-    """A subclass is a dataclass with the field `impute`, which the transformer sets. Its mapping is
-    a `NumericMapping`."""
+    """A subclass is a dataclass with the field `impute`, which the transformer sets."""
 
     statistic: NumericStatistic
     ddof = 0.0  # The variance that is shown divides by count - ddof.
+
+    @abc.abstractmethod
+    def derive(self, statistic: Any, inputs: Inputs) -> NumericMapping:
+        """Return the mapping that follows from a statistic."""
+
+    def mapping(self, statistic: Any, inputs: Inputs) -> NumericMapping:
+        if statistic.is_imported:
+            return cast(NumericMapping, statistic.mapping(self, inputs))
+        return self.derive(statistic, inputs)
 
     def summary_fields(
         self, description: Description, statistic: Any, inputs: Inputs
@@ -42,7 +54,10 @@ class NumericRecipe(Recipe):
     def comparison(self, statistic: NumericStatistic, inputs: Inputs) -> Comparison:
         from streamscale.drift.numeric import NumericComparison
 
-        return NumericComparison(statistic, inputs.features, inputs.owner)
+        return NumericComparison(statistic.for_learning(), inputs.features, inputs.owner)
+
+    def learned(self, statistic: NumericStatistic, features: Features) -> list[Learned]:
+        return [Learned(statistic.for_learning(), features)]
 
 
 class NumericTransformer(Transformer):
@@ -59,6 +74,16 @@ class NumericTransformer(Transformer):
         return cast(
             Recipe, dataclasses.replace(recipe, impute=settings.flag("impute", self.impute))
         )
+
+    def _restore(self, saved: Document) -> TransformerState:
+        if "imported" not in saved:
+            return super()._restore(saved)
+        from streamscale.scalers.imported import ImportedStatistic
+
+        require(self.frozen, "an imported scaler is not frozen")
+        features = GrowingFeatures.restored(saved)
+        statistic = ImportedStatistic.restored(saved, features.width, self._settings().recipe)
+        return TransformerState(statistic, features)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         names = list(filter(self._settings().schema.is_numeric, keys))
@@ -86,7 +111,8 @@ class NumericTransformer(Transformer):
 
     @property
     def n_missing_(self) -> Ints:
-        """The rows without a value, also those from before the feature first appeared."""
+        """The rows without a value, also those from before the feature first appeared. It is NaN
+        for a scaler that was imported."""
         return description_of(self).missing
 
     @property

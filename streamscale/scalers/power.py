@@ -27,7 +27,7 @@ class PowerRecipe(NumericRecipe):
     standardize: bool
     impute: bool = False
 
-    def mapping(self, statistic: QuantileSketches, inputs: Inputs) -> PowerMapping:
+    def derive(self, statistic: QuantileSketches, inputs: Inputs) -> PowerMapping:
         width = inputs.features.width
         description = statistic.describe(width)
         fit = fit_powers(statistic.knots(width), description.others["median"], self.shift)
@@ -41,7 +41,7 @@ class PowerRecipe(NumericRecipe):
     def summary_fields(
         self, description: Description, statistic: Any, inputs: Inputs
     ) -> dict[str, Any]:
-        return description.summary() | {"lambda": self.mapping(statistic, inputs).powers.power}
+        return description.summary() | {"lambda": self.mapping(statistic, inputs).function.power}
 
 
 def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:

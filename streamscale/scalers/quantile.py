@@ -19,7 +19,7 @@ class RankRecipe(NumericRecipe):
     is_normal: bool
     impute: bool = False
 
-    def mapping(self, statistic: QuantileSketches, inputs: Inputs) -> RankMapping:
+    def derive(self, statistic: QuantileSketches, inputs: Inputs) -> RankMapping:
         width = inputs.features.width
         starts, values, at, between = statistic.knots(width)
         # The knots of all slots lie end to end, so one running count of values serves them all.

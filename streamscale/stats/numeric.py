@@ -78,6 +78,9 @@ class NumericStatistic(Statistic):
         """The part of `arrays` that `rowwise.summary` reads. Fewer arrays make a faster call."""
         return SummaryArrays(self.arrays.table)
 
+    def for_learning(self) -> "NumericStatistic":
+        return self
+
     def arrays_for_peeking(self) -> Any:
         """Return `arrays`, with any room that `rowwise.peek` needs."""
         return self.arrays
@@ -177,11 +180,15 @@ class NumericStatistic(Statistic):
         moments: Any = Moments(*np.where(weight > 0, table.T, np.nan))
         moments.var[moments.var < SMALLEST_NORMAL] = 0.0
         missing = (self.rows if rows is None else rows) - present.astype(np.int64)
+        if (is_imported := moments.max == np.inf).any():
+            moments.min[is_imported] = moments.max[is_imported] = np.nan
+            missing = np.where(is_imported, np.nan, missing)
         return Description(moments, weight, present, missing, {})
 
     def export(self, width: int) -> Document:
         fields = fields_of(self.arrays.table[:width].copy())
-        return {"rows": self.rows, **{key: fields[key] for key in Moments._fields}}
+        unknown = {"has_unknown_ranges": True} if (fields["max"] == np.inf).any() else {}
+        return {"rows": self.rows, **{key: fields[key] for key in Moments._fields}, **unknown}
 
     def restore(self, saved: Document, width: int) -> None:
         nulls = {"min": EMPTY.min, "max": EMPTY.max}
@@ -192,6 +199,10 @@ class NumericStatistic(Statistic):
             column[:] = saved_floats(saved, key, width, null=nulls.get(key))
         moments: Any = Moments(*self.arrays.table.T)
         seen = moments.present > 0
+        if saved.get("has_unknown_ranges"):
+            # Another library kept no min and max. No later value can move these two.
+            is_unknown = seen & (moments.min > moments.max)
+            moments.min[is_unknown], moments.max[is_unknown] = -np.inf, np.inf
         require((moments.var >= 0).all(), "a variance is negative")
         require((np.sign(moments.weight) == seen).all(), "a weight and a count disagree")
         require((seen == (moments.min <= moments.max)).all(), "a min and a max disagree")

@@ -19,6 +19,7 @@ class Statistic(Protocol):
 
     forgets: bool = False  # If so, the order of the rows matters, and parts cannot be merged.
     takes_sparse: bool = False
+    is_imported: bool = False  # If so, it brings its mapping from another library.
     takes_any_weight: bool = True  # If not, a sample weight must be a whole number.
     # If so, every column of the data has a slot, and the statistic chooses among them by name.
     takes_whole_table: bool = False
@@ -46,6 +47,10 @@ class Statistic(Protocol):
 
     def narrowed_to(self, row: Any) -> Self:
         """Return a view with only as much as it takes to map this `Table` of one row."""
+        return self
+
+    def for_learning(self) -> "Statistic":
+        """Return the statistic that can go on learning in this one's place, or raise an error."""
         return self
 
     @property

@@ -89,6 +89,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def unfreeze(self) -> Self:
         """Go on learning from the present statistics."""
+        self._set_state(self._state and self._state.for_learning())
         self._invalidate()
         self._frozen = False
         return self

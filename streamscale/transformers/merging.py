@@ -48,7 +48,7 @@ def _add(merged: AnyTransformer, part: AnyTransformer) -> None:
         raise DataError(f"cannot merge a {merged} with a {part}: the class must be the same")
     if not are_alike(merged, part):
         raise DataError(f"cannot merge {merged!r} with {part!r}: the settings must be the same")
-    state, source = current_state(merged), current_state(part)
+    state, source = current_state(merged), current_state(part).for_learning()
     state.merge(source)
     if state_of(part) is not None:
         settings_of(merged).recipe.check(state.statistic, state.features)

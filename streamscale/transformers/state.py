@@ -106,6 +106,12 @@ class TransformerState(State):
         twin.layout, twin.origin = self.layout, self.origin
         return twin
 
+    def for_learning(self) -> "TransformerState":
+        """Return this state, or for an imported scaler one that can learn and merge."""
+        if (statistic := self.statistic.for_learning()) is self.statistic:
+            return self
+        return TransformerState(*copy.deepcopy((statistic, self.features)))
+
     def invalidate(self) -> None:
         super().invalidate()
         self._last_mapping = None

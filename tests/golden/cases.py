@@ -34,6 +34,8 @@ def teach(estimator, start, stop):
 
 def answers(estimator):
     probe = [{"time": 1.7e9 + 100, 7: 3, ("é", 1): 0.5}, {"time": 2.0, 7: 20, ("é", 1): 0.1}]
+    if not hasattr(estimator, "feature_names_in_"):
+        return estimator.transform([[1, 3, 0.5], [2, 20, 0.1]]).tolist()
     if hasattr(estimator, "decision_function"):
         return estimator.decision_function(probe).tolist()
     if hasattr(estimator, "predict"):
@@ -43,6 +45,16 @@ def answers(estimator):
 
 def taught(make, n_rows=20):
     return lambda: teach(make(), 0, n_rows)
+
+
+def imported(name, **settings):
+    def make():
+        from sklearn import preprocessing
+
+        table = [[i % 7, i * i % 11, i % 3] for i in range(20)]
+        return ss.from_sklearn(getattr(preprocessing, name)(**settings).fit(table))
+
+    return make
 
 
 CASES = {
@@ -75,6 +87,12 @@ CASES = {
     "model-softmax": taught(lambda: ss.ScaledClassifier(layer=ss.SoftmaxRegression(l2=0.01))),
     "model-positive": taught(lambda: ss.ScaledClassifier(positive="high", threshold=0.2)),
     "regressor": taught(lambda: ss.ScaledRegressor(freeze_after=25, strict=True)),
+    "imported-standard": imported("StandardScaler"),
+    "imported-robust": imported("RobustScaler", unit_variance=True),
+    "imported-power": imported("PowerTransformer"),
+    "imported-quantile": imported(
+        "QuantileTransformer", n_quantiles=9, output_distribution="normal"
+    ),
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,176 @@
+"""The affine and the power mapping, in the arithmetic that both SQL and ONNX have.
+
+A missing value is NULL in one and NaN in the other. In both, it spreads through arithmetic, and no
+comparison with it holds.
+"""
+
+import abc
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.errors import DataError, listing
+from streamscale.export.plan import Numbers
+from streamscale.mappings.affine import Coefficients
+from streamscale.mappings.power import Powers
+
+# Neither target has log1p or expm1. Below this size their series take over, so that either side
+# keeps about 13 digits.
+_SMALL = 1e-3
+_MOST_CANCELLING = 1e4  # It costs four of those digits.
+_LEAST_EXPONENT = -700.0  # PostgreSQL raises an error where exp would round to 0.
+
+NOT_POSITIVE = "Box-Cox takes only values above 0"
+
+
+class Target(abc.ABC):
+    """Builds the nodes of a query or a graph."""
+
+    @abc.abstractmethod
+    def node(self, operator: str, *operands: "Term | float") -> Any:
+        """Apply an operator, which has its name from ONNX."""
+
+    @abc.abstractmethod
+    def filled(self, term: "Term", fill: "Term | float") -> "Term":
+        """Put `fill` in the place of a missing value."""
+
+    @abc.abstractmethod
+    def refusing(self, term: "Term", is_wrong: "Term", problem: str) -> "Term":
+        """Return the term, but have the engine stop with an error at a row that is wrong."""
+
+    def shared(self, term: "Term") -> "Term":
+        """Return a term that is computed once, however often it is used."""
+        return term
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A value for each row, of one column in SQL and of several at once in ONNX."""
+
+    target: Target
+    node: Any
+
+    def apply(self, operator: str, *others: "Term | float") -> "Term":
+        return Term(self.target, self.target.node(operator, self, *others))
+
+    def __add__(self, other: "Term | float") -> "Term":
+        return self if other == 0 else self.apply("Add", other)
+
+    def __sub__(self, other: "Term | float") -> "Term":
+        if not isinstance(other, Term) and other <= 0:
+            return self + -other
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: "Term | float") -> "Term":
+        return self if other == 1 else self.apply("Mul", other)
+
+    def __truediv__(self, other: "Term | float") -> "Term":
+        return self if other == 1 else self.apply("Div", other)
+
+    def __rtruediv__(self, other: float) -> "Term":
+        return Term(self.target, self.target.node("Div", other, self))
+
+    def __lt__(self, other: "Term | float") -> "Term":
+        return self.apply("Less", other)
+
+    def __le__(self, other: "Term | float") -> "Term":
+        return self.apply("LessOrEqual", other)
+
+    def __gt__(self, other: "Term | float") -> "Term":
+        return self.apply("Greater", other)
+
+    def __neg__(self) -> "Term":
+        return self.apply("Neg")
+
+    def __abs__(self) -> "Term":
+        return self.apply("Abs")
+
+
+# Given a number for each slot, it returns the one that holds for each row and column.
+Pick = Callable[[Floats], Term | float]
+
+
+def where(condition: Term, then: Term | float, otherwise: Term | float) -> Term:
+    return condition.apply("Where", then, otherwise)
+
+
+def exp(x: Term) -> Term:
+    return where(x < _LEAST_EXPONENT, 0.0, x.apply("Exp"))
+
+
+def sigmoid(z: Term) -> Term:
+    return where(z < _LEAST_EXPONENT, 0.0, 1.0 / (exp(-z) + 1.0))
+
+
+def refuse_inexpressible(part: Numbers, target: str) -> None:
+    if part.is_normal:
+        raise DataError(
+            f"{target} has no function for the normal scores of {listing(part.names)}. Export to "
+            "Python, or fit with output_distribution='uniform' (--output-distribution uniform)"
+        )
+    if isinstance(powers := part.function, Powers):
+        # Only a transformer from scikit-learn subtracts a mean that is so large beside the spread.
+        is_noisy: Any = (abs(powers.mean) > _MOST_CANCELLING * powers.std)[part.slots].any(axis=0)
+        if noisy := list(compress(part.names, is_noisy)):
+            raise DataError(
+                f"{target} cannot match the power transform of {listing(noisy)} to 9 digits, "
+                "because its results are so close that rounding decides them. Export to Python, "
+                "or fit streamscale's own PowerTransformer, which avoids this"
+            )
+
+
+def affine(x: Term, k: Coefficients, pick: Pick, slots: Any) -> Term:
+    """`slots` are those that `pick` can choose from."""
+    y = (x - pick(k.center) - pick(k.center_low)) / pick(k.scale) * pick(k.high - k.low)
+    y = y + pick(k.low)
+    if np.isfinite(k.floor[slots]).any():
+        # SQL's GREATEST and LEAST would turn NULL into a bound.
+        floor, ceiling = pick(np.nan_to_num(k.floor)), pick(np.nan_to_num(k.ceiling))
+        y = where(y < floor, floor, where(y > ceiling, ceiling, y))
+    return _filled(y, k.fill, pick, slots)
+
+
+def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
+    """This is `mappings.power.transformed`, with all that does not depend on x worked out here."""
+    from scipy.special import exprel
+
+    target, shift, sign = x.target, powers.shift, np.where(powers.origin < 0, -1.0, 1.0)
+    origin, exponent = abs(powers.origin), np.where(sign > 0, powers.power, 2 - powers.power)
+    if not shift:
+        x = target.shared(target.refusing(x, x <= 0.0, NOT_POSITIVE))
+        y = _raised(target.shared(_log_ratio(x, pick(origin), shift)), pick(exponent))
+    else:
+        x = target.shared(x * pick(sign))
+        is_below_zero = x < 0.0
+        log = target.shared(_log_ratio(abs(x), where(is_below_zero, 0.0, pick(origin)), shift))
+        with np.errstate(over="ignore", invalid="ignore"):
+            log_of_zero = -np.log1p(origin)
+            at_zero = np.nan_to_num(log_of_zero * exprel(exponent * log_of_zero))
+            factor = np.nan_to_num(np.exp(exponent * log_of_zero))
+        below_zero = -(_raised(log, pick(2 - exponent)) * pick(factor)) + pick(at_zero)
+        y = where(is_below_zero, below_zero, _raised(log, pick(exponent))) * pick(sign)
+    return _filled((y - pick(powers.mean)) / pick(powers.std), powers.fill, pick, slots)
+
+
+def _log_ratio(x: Term, origin: Term | float, shift: float) -> Term:
+    """Return log((x + shift) / (origin + shift)), which is 2 atanh(z)."""
+    z = (x - origin) / (x + origin + 2 * shift)
+    series = z * (z * z * (2 / 3) + 2.0)
+    return where(abs(z) < _SMALL, series, ((x + shift) / (origin + shift)).apply("Log"))
+
+
+def _raised(log: Term, exponent: Term | float) -> Term:
+    """Return (exp(exponent * log) - 1) / exponent."""
+    if exponent == 0:
+        return log
+    t = log * exponent
+    series = log * (((t / 24.0 + 1 / 6) * t + 0.5) * t + 1.0)
+    return where(abs(t) < _SMALL, series, (exp(t) - 1.0) / exponent)
+
+
+def _filled(y: Term, fill: Floats, pick: Pick, slots: Any) -> Term:
+    return y if np.isnan(fill[slots]).all() else y.target.filled(y, pick(fill))

@@ -1,0 +1,228 @@
+"""A plan as an ONNX model."""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import streamscale
+from streamscale.arrays import NONE
+from streamscale.errors import DataError
+from streamscale.export import formulas, spellings
+from streamscale.export.formulas import Term, where
+from streamscale.export.onnx_graph import DOUBLE, OPERATOR_SETS, STRING, Graph
+from streamscale.export.plan import (
+    Grouping,
+    Linear,
+    Numbers,
+    Plan,
+    TextColumn,
+    weights_by_place,
+)
+from streamscale.inputs.categories import Label
+from streamscale.mappings.affine import Coefficients
+from streamscale.mappings.ranks import Ranks
+from streamscale.models.decision import Decision
+
+# ONNX cannot change a string. One that streamscale would first clean must not pass as unseen.
+_BLANK = f"[{spellings.WHITESPACE}]"
+_UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
+_PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
+
+
+def onnx_of(plan: Plan) -> onnx.ModelProto:
+    writer = _Writer(plan)
+    graph = writer.graph
+    facts: dict[str, list[Any]] = {"inputs": list(map(plan.text_of, writer.columns))}
+    if plan.model is None:
+        facts["features"] = list(map(plan.text_of, plan.outputs))
+        graph.add_output("features", writer.features(), DOUBLE, len(plan.outputs))
+    elif (decision := plan.model.decision) is None:
+        graph.add_output("prediction", _first_column(writer.scores(plan.model)), DOUBLE)
+    else:
+        facts["classes"] = _add_decision(graph, writer.scores(plan.model), decision)
+    if sum(part.ByteSize() for part in (*graph.constants, *graph.nodes)) > 0.99 * 2**31:
+        raise DataError("an ONNX model holds at most 2 GB; fit fewer columns or groups at a time")
+    versions = [helper.make_opsetid(*pair) for pair in OPERATOR_SETS.items()]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "streamscale", graph.inputs, graph.outputs, graph.constants),
+        opset_imports=versions,
+        ir_version=helper.find_min_ir_version_for(versions),
+        producer_name="streamscale",
+        producer_version=streamscale.__version__,
+        doc_string=plan.source,
+    )
+    helper.set_model_props(model, {key: json.dumps(names) for key, names in facts.items()})
+    return model
+
+
+class _Writer:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.columns, texts = plan, plan.columns, set(plan.texts)
+        names = list(map(plan.text_of, self.columns)) if texts else ["X"]
+        self.graph = graph = Graph(names)
+        self._matrix = None if texts else graph.add_input("X", DOUBLE, len(self.columns))
+        self._inputs: dict[Hashable, Term] = {}
+        if texts:
+            pairs = list(zip(names, self.columns, strict=True))
+            spellings.refuse_confusable(pairs, "ONNX", "as text, their names are the same")
+            for text, name in pairs:
+                spellings.refuse_unwritable(text, "ONNX")
+                if not text:
+                    raise DataError("an ONNX input needs a name; name the column and fit again")
+                self._inputs[name] = graph.add_input(text, STRING if name in texts else DOUBLE)
+        self._texts = texts
+
+    def features(self) -> Term:
+        graph, blocks, names = self.graph, [], []
+        for part in self._plan.parts:
+            if isinstance(part, Numbers):
+                blocks.append(self._numbers(part))
+                names += part.names
+                continue
+            places = _as_column(self._places(part.column, part.places, part.code.default))
+            if part.is_one_hot:
+                places = graph.apply("Equal", places, np.arange(len(part.code.names)))
+            blocks.append(graph.apply("Cast", places, to=DOUBLE))
+            names += part.code.names
+        return self._columns_of(graph.apply("Concat", *blocks, axis=1), names, self._plan.outputs)
+
+    def scores(self, model: Linear) -> Term:
+        graph, zeros = self.graph, np.zeros(len(model.biases))
+        total = graph.constant(model.biases)
+        for part in self._plan.parts:
+            if isinstance(part, Numbers):
+                weights = np.array([model.weights.get(name, zeros) for name in part.names])
+                total += graph.apply("MatMul", graph.filled(self._numbers(part), 0.0), weights)
+            else:
+                places = np.array([*range(len(part.code.meanings)), NONE])
+                found = self._places(part.column, part.places, part.code.default)
+                total += graph.apply("Gather", weights_by_place(model, part, places), found)
+        return total
+
+    def _columns_of(self, matrix: Term, names: list[Hashable], wanted: list[Hashable]) -> Term:
+        if names == wanted:
+            return matrix
+        positions = {name: position for position, name in enumerate(names)}
+        return self.graph.apply("Gather", matrix, [positions[name] for name in wanted], axis=1)
+
+    def _raw_numbers(self, names: list[Hashable]) -> Term:
+        if both := [name for name in names if name in self._texts]:
+            raise DataError(
+                f"an ONNX input has one type, but {both[0]!r} is both a key and a number; copy it "
+                "to a second column and fit again, or export to SQL or Python"
+            )
+        if self._matrix is None:
+            x = self.graph.apply("Concat", *(_as_column(self._inputs[n]) for n in names), axis=1)
+        else:
+            x = self._columns_of(self._matrix, self.columns, names)
+        sentinels = [self._plan.sentinels.get(name, []) for name in names]
+        for index in range(max(map(len, sentinels))):
+            values = [own[index] if index < len(own) else np.nan for own in sentinels]
+            x = where(self.graph.apply("Equal", x, values), np.nan, x)
+        return x
+
+    def _numbers(self, part: Numbers) -> Term:
+        formulas.refuse_inexpressible(part, "ONNX")
+        graph, x, function = self.graph, self._raw_numbers(part.names), part.function
+        groups = None if part.grouping is None else self._groups(part.grouping)
+        if groups is not None and part.grouping is not None and part.grouping.refuses_unseen:
+            is_unseen = _as_column(graph.apply("Equal", groups, NONE))
+            x = graph.refusing(x, is_unseen, "a group was never learned")
+
+        def pick(values: Any) -> Any:
+            table = values[part.slots]
+            if table.dtype == float and (table == table[0, 0]).all():
+                return float(table[0, 0])
+            return graph.constant(table) if groups is None else graph.apply("Gather", table, groups)
+
+        if isinstance(function, Ranks):
+            return _rank(graph, x, function, pick)
+        if isinstance(function, Coefficients):
+            return formulas.affine(x, function, pick, part.slots)
+        return formulas.power(x, function, pick, part.slots)
+
+    def _groups(self, grouping: Grouping) -> Term:
+        """Return the index of each row's group, or NONE, which picks the last row of a table."""
+        found, codes = None, [0] * len(grouping.groups)
+        for key, labels in zip(grouping.keys, zip(*grouping.groups, strict=True), strict=True):
+            # Number the combinations of the keys so far. An unseen one gets a negative number.
+            places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+            own = self._places(key, places, len(places))
+            pairs = [c * (len(places) + 1) + places[x] for c, x in zip(codes, labels, strict=True)]
+            numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
+            combined = own if found is None else own + found * (len(places) + 1)
+            found, codes = self.graph.lookup(combined, numbers, NONE), [numbers[p] for p in pairs]
+        assert found is not None
+        return found
+
+    def _places(self, column: TextColumn, places: dict[Label, int], default: int) -> Term:
+        graph, texts = self.graph, self._inputs[column.name]
+        table = {label or spellings.MISSING: place for label, place in places.items()}
+        for alias, label in spellings.aliases_of(column, "ONNX").items():
+            table[alias] = table.get(label, default)
+        numbers = list(filter(spellings.is_number, table))
+        table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
+        for text in table:
+            spellings.refuse_unwritable(text, "ONNX")
+        pattern = f"{_UNCLEAN}|{_PADDED_NUMBER}" if numbers else _UNCLEAN
+        problem = f"column {column.name!r} has a text with spaces around it, or zeros at its end"
+        is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
+        return graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
+
+
+def _rank(graph: Graph, x: Term, ranks: Ranks, pick: Any) -> Term:
+    def at(table: Term, knots: Term) -> Term:
+        return graph.apply("Gather", table, knots)
+
+    values, low, high = map(graph.constant, (ranks.values, ranks.low, ranks.high))
+    x = x if np.isnan(ranks.fill).all() else graph.filled(x, pick(ranks.fill))
+    first, last = pick(ranks.starts[:-1]), pick(ranks.starts[1:] - 1)
+    # A binary search, for all values at once, finds the last knot that lies below each.
+    below = first
+    for bit in reversed(range(int(np.diff(ranks.starts).max()).bit_length())):
+        tried = graph.apply("Min", below + (1 << bit), last)
+        below = where(at(values, tried) < x, tried, below)
+    above = graph.apply("Min", below + 1, last)
+    left, right = at(values, below), at(values, above)
+    start, end = at(high, below), at(low, above)
+    between = (end - start) * ((x - left) / (right - left)) + start
+    rank = where(x.apply("Equal", right), (end + at(high, above)) * 0.5, between)
+    rank = where(at(values, last) <= x, 1.0, rank)
+    return where(x <= at(values, first), 0.0, rank)
+
+
+def _add_decision(graph: Graph, scores: Term, decision: Decision) -> list[Any]:
+    """Add a classifier's outputs, and return its classes as they stand in the graph."""
+    kinds = set(map(type, decision.classes))
+    is_plain = kinds in ({bool}, {int}) or kinds <= {int, float}
+    if not is_plain or (classes := np.array(decision.classes)).dtype == object:
+        classes = np.array([str(label) for label in decision.classes], object)
+        for label in classes:
+            spellings.refuse_unwritable(label, "ONNX")
+    if decision.is_binary:
+        both = [formulas.sigmoid(-scores), formulas.sigmoid(scores)][-len(classes) :]
+        probabilities, z = graph.apply("Concat", *both, axis=1), _first_column(scores)
+        z = z if decision.positive == len(classes) - 1 else -z
+        chosen = where(z > decision.least_logit, decision.positive, decision.positive - 1)
+        probability = formulas.sigmoid(z)
+    else:
+        probabilities = graph.apply("Softmax", scores, axis=1)
+        chosen = graph.apply("ArgMax", scores, axis=1, keepdims=0)
+        probability = graph.apply("ReduceMax", probabilities, [1], keepdims=0)
+    kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
+    graph.add_output("prediction", graph.apply("Gather", classes, chosen), kind)
+    graph.add_output("probability", probability, DOUBLE)
+    graph.add_output("probabilities", probabilities, DOUBLE, len(classes))
+    return list(classes.tolist())
+
+
+def _as_column(vector: Term) -> Term:
+    return vector.apply("Unsqueeze", [1])  # type: ignore[arg-type]
+
+
+def _first_column(matrix: Term) -> Term:
+    return matrix.apply("Squeeze", [1])  # type: ignore[arg-type]

@@ -1,0 +1,249 @@
+"""A fitted estimator as plain numbers and tables, from which every target is written."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.arrays import Flags, Floats, Ints
+from streamscale.errors import DataError, SettingsError, listing, log
+from streamscale.estimator import Estimator, describe, features_of, fitted_state
+from streamscale.files.missing import own_values
+from streamscale.files.number_format import NumberFormat
+from streamscale.inputs.block import Names
+from streamscale.inputs.categories import Label, label_of, spellings_of
+from streamscale.inputs.keys import Group
+from streamscale.jobs.common import loaded
+from streamscale.jobs.remembering import origin_of
+from streamscale.mappings.affine import IDENTITY, Coefficients
+from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.combined import CombinedMapping
+from streamscale.mappings.encoding import Code, Encoding, OneHot
+from streamscale.mappings.grouped import GroupedMapping
+from streamscale.mappings.numeric import NumericMapping
+from streamscale.mappings.ranks import RankMapping, Ranks
+from streamscale.models.classifier import Classifier, decision_of
+from streamscale.models.decision import Decision
+from streamscale.models.model import AnyModel, Model, head_of
+from streamscale.scalers.imported import Function
+from streamscale.transformers.state import mapping_of
+
+
+class TextColumn(NamedTuple):
+    """An input column of categories or keys."""
+
+    name: Hashable
+    labels: list[str]  # Those that mean something to the estimator.
+    missing_words: frozenset[str]  # These labels stand for a missing value.
+
+
+class Grouping(NamedTuple):
+    keys: list[TextColumn]
+    groups: list[Group]
+    refuses_unseen: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Numeric columns that go through one kind of function. Each output has its input's name."""
+
+    names: list[Hashable]
+    function: Function
+    slots: Ints  # A row for each group and a last one for all other rows, with a slot a column.
+    grouping: Grouping | None = None
+    is_normal: bool = False  # If so, a rank goes on to its normal score.
+    margin: float = 0.0  # A value this close to the first or the last knot counts as that knot.
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """One column of categories."""
+
+    column: TextColumn
+    code: Code
+    is_one_hot: bool
+    is_sparse: bool
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [self.column.name]
+
+    @property
+    def places(self) -> dict[Label, int]:
+        """The number of each label that was kept, and of None."""
+        words = self.column.missing_words
+        return {label: at for label, at in self.code.places.items() if label not in words}
+
+
+class Linear(NamedTuple):
+    """The scores w.x + b. A regression and a choice between two labels have one score."""
+
+    weights: dict[Hashable, Floats]  # For each feature, a weight for each score.
+    biases: Floats
+    decision: Decision | None  # A regression has none.
+    is_strict: bool
+
+
+class Plan(NamedTuple):
+    source: str  # The estimator's class and changed settings.
+    inputs: list[Hashable]  # The columns that become features, in order. Keys need not be here.
+    has_names: bool  # If not, the names are positions.
+    parts: list[Numbers | Encoded]
+    sentinels: dict[Hashable, list[float]]  # In each column, these numbers mean a missing value.
+    model: Linear | None
+
+    @property
+    def outputs(self) -> list[Hashable]:
+        """The names of the features, each where its input stood."""
+        encoded = {p.column.name: p.code.names for p in self.parts if isinstance(p, Encoded)}
+        return [output for name in self.inputs for output in encoded.get(name, [name])]
+
+    @property
+    def texts(self) -> list[Hashable]:
+        """The input columns that hold categories or keys."""
+        names: list[Hashable] = []
+        for part in self.parts:
+            if isinstance(part, Encoded):
+                names += part.names
+            elif part.grouping is not None:
+                names += [key.name for key in part.grouping.keys]
+        return names
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """All columns that the data must have."""
+        return list(dict.fromkeys([*self.inputs, *self.texts]))
+
+    def text_of(self, name: Hashable) -> str:
+        """Return a name as text. As in scikit-learn, columns without names are x0, x1 and so on."""
+        return str(name) if self.has_names else f"x{name}"
+
+
+def plan_of(given: Any) -> Plan:
+    if not isinstance(estimator := loaded(given), Estimator):
+        raise SettingsError(
+            f"only streamscale's transformers and models can be exported, not a "
+            f"{type(estimator).__name__}; ss.from_sklearn and ss.from_river convert a scaler"
+        )
+    state, na = fitted_state(estimator), origin_of(estimator).na
+    mapping: ColumnMapping | None = None
+    if not isinstance(estimator, Model):
+        mapping = mapping_of(estimator)
+    elif hasattr(estimator, "scaler_"):
+        # While an encoder learns, the weights are meant for an earlier copy of its mapping.
+        mapping = getattr(state, "mapping", None) or mapping_of(estimator.scaler_, or_empty=True)
+    features = features_of(estimator)
+    inputs = list(
+        features.labels() if mapping is None else mapping.model_columns(features.labels())
+    )
+    parts = [] if mapping is None else list(_parts_of(mapping, inputs, na))
+    mapped = {name for part in parts for name in part.names}
+    model = _linear_of(estimator) if isinstance(estimator, Model) else None
+    as_they_are = getattr(mapping, "unscaled", ()) if model is None else model.weights
+    others = [name for name in inputs if name not in mapped and name in as_they_are]
+    if others:
+        parts.append(_constant(others, IDENTITY))
+    inputs = list(filter((mapped | set(others)).__contains__, inputs))
+    if not inputs:
+        raise DataError(f"this {estimator} has no features, so there is nothing to export")
+    sentinels = {name: NumberFormat(na=_na_of(name, na)).missing_values for name in inputs if na}
+    return Plan(describe(estimator), inputs, features.names is not None, parts, sentinels, model)
+
+
+def _parts_of(
+    mapping: ColumnMapping, inputs: Names, na: tuple[str, ...]
+) -> Iterator[Numbers | Encoded]:
+    if isinstance(mapping, CombinedMapping):
+        for part in mapping.parts:
+            yield from _parts_of(part, inputs, na)
+    elif isinstance(mapping, Encoding):
+        for name in filter(mapping.codes.__contains__, inputs):
+            code, words = mapping.codes[name], mapping.vocabularies[name].words
+            column = _text_column(name, code.places, words, na)
+            yield Encoded(column, code, isinstance(mapping, OneHot), mapping.is_sparse)
+    elif isinstance(mapping, GroupedMapping):
+        yield from _numbers_of(mapping.pooled, inputs, mapping, na)
+    elif isinstance(mapping, NumericMapping):
+        yield from _numbers_of(mapping, inputs, None, na)
+    else:
+        raise DataError(f"no export knows the {type(mapping).__name__} of {mapping.inputs.owner}")
+
+
+def _numbers_of(
+    mapping: NumericMapping, inputs: Names, grouped: GroupedMapping | None, na: tuple[str, ...]
+) -> Iterator[Numbers]:
+    features, has_values = mapping.inputs.features, mapping.inputs.has_values
+    learned = {name: at for at, name in enumerate(features.labels()) if has_values[at]}
+    inputs = list(filter(mapping.inputs.schema.is_numeric, inputs))
+    if empty := [name for name in inputs if name not in learned]:
+        log.warning("No value of %s was learned, so the export gives 0 for any", listing(empty))
+        fill = 0.0 if mapping.imputes else np.nan
+        yield _constant(empty, IDENTITY._replace(floor=0.0, ceiling=0.0, fill=fill))
+    if not (names := list(filter(learned.__contains__, inputs))):
+        return
+    function, slots = mapping.function, np.array([[learned[name] for name in names]])
+    grouping = None
+    if grouped is not None and grouped.groups:
+        grouping = _grouping_of(grouped, na)
+        cells = np.array(list(grouped.groups.values()))[:, None] * features.width + slots
+        cell_has_values: Flags = grouped.cells.inputs.has_values
+        function, slots = _joined(grouped.cells.function, function), slots + len(cell_has_values)
+        slots = np.vstack([np.where(cell_has_values[cells], cells, slots), slots])
+    if isinstance(function, Coefficients):
+        # As a rule this correction is lost in the result's own rounding, and would only be clutter.
+        matters = abs(function.center_low) > 1e-15 * function.scale
+        function = function._replace(center_low=np.where(matters, function.center_low, 0.0))
+    ranks = (mapping.is_normal, mapping.margin) if isinstance(mapping, RankMapping) else ()
+    yield Numbers(names, function, slots, grouping, *ranks)
+
+
+def _constant(names: list[Hashable], coefficients: Coefficients) -> Numbers:
+    function = Coefficients(*np.array(coefficients)[:, None])
+    return Numbers(names, function, np.zeros((1, len(names)), np.int64))
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Return one function that has the slots of the first, and then those of the second."""
+    if isinstance(first, Ranks):
+        second = second._replace(starts=second.starts[1:] + first.starts[-1])
+    pairs = zip(first, second, strict=True)
+    return type(first)(*(np.append(a, b) if isinstance(a, np.ndarray) else a for a, b in pairs))
+
+
+def _grouping_of(mapping: GroupedMapping, na: tuple[str, ...]) -> Grouping:
+    groups = list(mapping.groups)
+    columns = zip(mapping.keys.names, zip(*groups, strict=True), mapping.keys.words, strict=True)
+    keys = [_text_column(name, labels, words, na) for name, labels, words in columns]
+    return Grouping(keys, groups, mapping.refuses_unseen)
+
+
+def _na_of(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
+    return na + own_values(na, str(name), ())
+
+
+def _text_column(
+    name: Hashable, labels: Any, words: dict[str, bool], na: tuple[str, ...]
+) -> TextColumn:
+    remembered = spellings_of(filter(None, map(label_of, _na_of(name, na))))
+    missing = remembered.union(word for word, is_missing in words.items() if is_missing)
+    kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
+    return TextColumn(name, kept, missing)
+
+
+def _linear_of(model: AnyModel) -> Linear:
+    head = head_of(model)
+    coef, biases = head.coef[: head.n_outputs], head.weights.intercept[: head.n_outputs]
+    decision = decision_of(model) if isinstance(model, Classifier) else None
+    if decision is not None and decision.is_binary and len(coef) == 2:
+        coef, biases = coef[1:] - coef[:1], biases[1:] - biases[:1]
+    weights = dict(zip(head.features.labels(), coef.T, strict=True))
+    return Linear(weights, biases, decision, bool(model.strict))
+
+
+def weights_by_place(model: Linear, part: Encoded, places: Ints) -> Floats:
+    """Return what the categories with these numbers add to the scores, in a row for each."""
+    zeros = np.zeros(len(model.biases))
+    weights = np.array([*(model.weights.get(name, zeros) for name in part.code.names), zeros])
+    # The number of a category that has no one-hot column is -1, which picks the zeros.
+    return weights[places] if part.is_one_hot else places[:, None] * weights[0]

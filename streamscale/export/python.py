@@ -1,0 +1,151 @@
+"""A plan as a Python module that needs only the standard library."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import streamscale
+from streamscale.arrays import NONE
+from streamscale.errors import DataError, brief
+from streamscale.export.plan import Encoded, Linear, Numbers, Plan
+from streamscale.export.source import source_of
+from streamscale.mappings.affine import IDENTITY, Coefficients
+from streamscale.mappings.ranks import LEAST_RANK, Ranks
+
+_WIDTH = 100
+
+
+class Call(NamedTuple):
+    """A call of a function in `runtime.py`."""
+
+    function: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def python_of(plan: Plan) -> str:
+    columns = {name: call for part in plan.parts for name, call in _columns_of(part, plan)}
+    constants = {"COLUMNS": {name: columns[name] for name in plan.inputs}}
+    functions = {"transform": "transform"}
+    if plan.model is not None:
+        constants |= _constants_of(plan.model, plan)
+        functions = _functions_of(plan.model)
+    used = set(functions.values())
+    data = [f"{name} = {_written(value, '', used)}" for name, value in constants.items()]
+    imports, code = source_of(f"{__package__}.runtime", used)
+    for name, own in functions.items():
+        code = code.replace(f"def {own}(", f"def {name}(")
+    calls = " and ".join(f"{name}(row)" for name in functions)
+    # The settings can hold any text, and `repr` keeps it from ending the comment.
+    header = (
+        f'"""Call {calls} with a dict. This module needs only the standard library."""\n\n'
+        f"# streamscale {streamscale.__version__} made it from {plan.source!r}.\n\n"
+        f"{imports}\n\n__all__ = {sorted(functions)}"
+    )
+    return "\n\n\n".join([header, code, "\n".join(data)]) + "\n"
+
+
+def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable, Call]]:
+    if isinstance(part, Encoded):
+        yield part.column.name, _encoder_of(part, is_sparse=part.is_sparse or bool(plan.model))
+        return
+    for name, slots in zip(part.names, part.slots.T.tolist(), strict=True):
+        missing = {"missing": tuple(plan.sentinels[name])} if plan.sentinels.get(name) else {}
+        *own, pooled = (Call("number", (_function_of(part, slot),), missing) for slot in slots)
+        if (grouping := part.grouping) is not None:
+            keywords = {
+                "keys": {key.name: sorted(key.missing_words) for key in grouping.keys},
+                "groups": dict(zip(grouping.groups, own, strict=True)),
+                "unseen": None if grouping.refuses_unseen else pooled,
+            }
+            pooled = Call("by_group", (), keywords)
+        yield name, pooled
+
+
+def _function_of(part: Numbers, slot: int) -> Call:
+    function = part.function
+    fill = {} if np.isnan(function.fill[slot]) else {"fill": function.fill[slot]}
+    if isinstance(function, Coefficients):
+        pairs = zip(function._fields[:-1], function, IDENTITY, strict=False)
+        changed = {key: values[slot] for key, values, usual in pairs if values[slot] != usual}
+        return Call("affine", (), changed | fill)
+    if isinstance(function, Ranks):
+        own = slice(*function.starts[slot : slot + 2])
+        knots = list(zip(*(array[own].tolist() for array in function[1:4]), strict=True))
+        rank = Call("rank", (knots,), fill | ({"margin": part.margin} if part.margin else {}))
+        return Call("normal_score", (rank,), {"least_rank": LEAST_RANK}) if part.is_normal else rank
+    numbers = {key: getattr(function, key)[slot] for key in ("power", "origin", "mean", "std")}
+    return Call("power", (), {"shift": function.shift} | numbers | fill)
+
+
+def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:
+    missing = {"missing": sorted(part.column.missing_words)}
+    if not part.is_one_hot:
+        return Call("ordinal", (part.places,), missing)
+    names: dict[int, Hashable] = {NONE: None} | dict(enumerate(part.code.names))
+    keywords = {
+        "outputs": [] if is_sparse else part.code.names,
+        "hot": {label: names[place] for label, place in part.places.items()},
+        "other": names[part.code.default],
+    }
+    return Call("one_hot", (), keywords | missing)
+
+
+def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:
+    constants = {
+        "REQUIRED": plan.columns if model.is_strict else [],
+        "WEIGHTS": {name: weights.tolist() for name, weights in model.weights.items()},
+        "BIASES": model.biases.tolist(),
+    }
+    if (decision := model.decision) is None:
+        return constants
+    constants["CLASSES"] = list(decision.classes)
+    if len(decision.classes) == 2:
+        constants["POSITIVE"] = decision.classes[decision.positive]
+        constants["THRESHOLD"] = decision.threshold
+    return constants
+
+
+def _functions_of(model: Linear) -> dict[str, str]:
+    """Return the module's public functions, each with the name that it has in `runtime.py`."""
+    if model.decision is None:
+        return {"predict": "predict_number"}
+    predict = "predict_one_of_two" if len(model.decision.classes) == 2 else "predict_likeliest"
+    return {"predict": predict, "predict_proba": "predict_proba"}
+
+
+def _written(value: Any, indent: str, used: set[str]) -> str:
+    """Return a value as Python source, on one line if it fits. Add its functions to `used`."""
+    inner = indent + "    "
+    if isinstance(value, Call):
+        used.add(value.function)
+        items = [_written(argument, inner, used) for argument in value.arguments]
+        items += [f"{key}={_written(item, inner, used)}" for key, item in value.keywords.items()]
+        opening, closing = f"{value.function}(", ")"
+    elif isinstance(value, dict):
+        items = [f"{_literal(key)}: {_written(item, inner, used)}" for key, item in value.items()]
+        opening, closing = "{}"
+    elif isinstance(value, list):
+        items, (opening, closing) = [_written(item, inner, used) for item in value], "[]"
+    else:
+        return _literal(value)
+    line = ", ".join(items)
+    if len(indent) + len(opening) + len(line) < _WIDTH and "\n" not in line:
+        return opening + line + closing
+    return "".join([opening, "\n", *(f"{inner}{item},\n" for item in items), indent, closing])
+
+
+def _literal(value: Any) -> str:
+    """Return source that gives this value, and can do nothing else."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if type(value) is tuple:
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if type(value) is float and not np.isfinite(value):
+        return f"float('{value}')"
+    if value is None or type(value) in (str, bytes, bool, int, float):
+        return repr(value)
+    raise DataError(
+        f"a module cannot hold {brief.repr(value)}: names and labels must be text, numbers, "
+        "booleans or tuples of those"
+    )

@@ -1,0 +1,226 @@
+"""The code of exported Python modules. Each module gets a copy of the definitions that it uses.
+
+They may use only the standard library, and what is imported here from streamscale, whose source is
+copied too. The annotated constants are not copied: `python.py` writes their real values.
+"""
+
+import bisect
+import math
+from collections.abc import Callable, Hashable, Mapping
+from statistics import NormalDist
+
+from streamscale.inputs.text_labels import label_of_text
+from streamscale.mappings.power import transformed
+
+COLUMNS: dict[Hashable, "Column"] = {}
+WEIGHTS: dict[Hashable, list[float]] = {}
+BIASES: list[float] = []
+CLASSES: list[object] = []
+POSITIVE: object = None
+THRESHOLD: float = 0.5
+REQUIRED: list[Hashable] = []
+
+Row = Mapping[Hashable, object]
+Function = Callable[[float], float]
+Column = Callable[[Hashable, Row], dict[Hashable, float]]
+
+
+def is_missing(value: object) -> bool:
+    """None and NaN are missing, and so are the NA and the NaT of pandas."""
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def affine(
+    center: float = 0.0,
+    center_low: float = 0.0,
+    scale: float = 1.0,
+    low: float = 0.0,
+    high: float = 1.0,
+    floor: float = -math.inf,
+    ceiling: float = math.inf,
+    fill: float = math.nan,
+) -> Function:
+    """Scale to (x - center) / scale. `center_low` is what rounding left out of the center.
+
+    0 and 1 then go to `low` and `high`, and the result is kept between `floor` and `ceiling`.
+    """
+
+    def function(x: float) -> float:
+        if math.isnan(x):
+            return fill
+        y = low + (x - center - center_low) / scale * (high - low)
+        return floor if y < floor else ceiling if y > ceiling else y
+
+    return function
+
+
+def power(
+    shift: float, power: float, origin: float, mean: float, std: float, fill: float = math.nan
+) -> Function:
+    """Apply Yeo-Johnson (`shift` is 1) or Box-Cox (0) relative to `origin`, and standardise."""
+
+    def function(x: float) -> float:
+        if x <= 0 and not shift:
+            raise ValueError(f"Box-Cox takes only values above 0, not {x}")
+        return fill if math.isnan(x) else (transformed(x, power, origin, shift) - mean) / std
+
+    return function
+
+
+def rank(
+    knots: list[tuple[float, float, float]], fill: float = math.nan, margin: float = 0.0
+) -> Function:
+    """Give the rank from 0 to 1. A knot is a value, and the first and last rank of its ties."""
+    values = [value for value, _, _ in knots]
+
+    def function(x: float) -> float:
+        x = fill if math.isnan(x) else x
+        if math.isnan(x):
+            return x
+        if x <= values[0] or x - margin < values[0]:
+            return 0.0
+        if x >= values[-1] or x + margin > values[-1]:
+            return 1.0
+        index = bisect.bisect_left(values, x)
+        (left, _, start), (right, end, highest) = knots[index - 1 : index + 1]
+        if x == right:
+            return (end + highest) / 2
+        return start + (end - start) * ((x - left) / (right - left))
+
+    return function
+
+
+def normal_score(rank_of: Function, least_rank: float) -> Function:
+    normal = NormalDist()
+
+    def function(x: float) -> float:
+        share = rank_of(x)
+        if math.isnan(share):
+            return share
+        return normal.inv_cdf(min(max(share, least_rank), 1 - least_rank))
+
+    return function
+
+
+def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
+    """Make a feature of a numeric column. The numbers in `missing` stand for a missing value."""
+
+    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+        value = row.get(name)
+        if type(value) is not float:
+            if isinstance(value, str | bytes):
+                raise TypeError(f"{value!r} is not a number")
+            value = math.nan if is_missing(value) else float(value)  # type: ignore[arg-type]
+        x = math.nan if value in missing else value
+        y = function(x)
+        if math.isinf(x) or math.isinf(y):
+            raise ValueError(f"{x} is infinite, or gives an infinite result")
+        return {} if math.isnan(y) else {name: y}
+
+    return column
+
+
+def label(value: object, missing: list[str]) -> str | None:
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    found = None if is_missing(value) else label_of_text(text)
+    return None if found in missing else found
+
+
+def by_group(
+    keys: dict[Hashable, list[str]],
+    groups: dict[tuple[str | None, ...], Column],
+    unseen: Column | None,
+) -> Column:
+    """Treat a row as its group says. `keys` has each key's words for a missing value."""
+
+    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+        group = tuple(label(row.get(key), missing) for key, missing in keys.items())
+        if (own := groups.get(group, unseen)) is None:
+            raise ValueError(f"the group {group} was never learned")
+        return own(name, row)
+
+    return column
+
+
+def one_hot(
+    outputs: list[Hashable], hot: dict[str | None, Hashable], other: Hashable, missing: list[str]
+) -> Column:
+    """Give a 1 in the output that `hot` names for a category, or else in `other`."""
+
+    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+        features = dict.fromkeys(outputs, 0.0)
+        if (output := hot.get(label(row.get(name), missing), other)) is not None:
+            features[output] = 1.0
+        return features
+
+    return column
+
+
+def ordinal(codes: dict[str | None, int], missing: list[str]) -> Column:
+    """Give each category its code. Any other gets 1."""
+    return lambda name, row: {name: codes.get(label(row.get(name), missing), 1)}
+
+
+def features_of(name: Hashable, row: Row) -> dict[Hashable, float]:
+    try:
+        return COLUMNS[name](name, row)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"column {name!r}: {error}") from None
+
+
+def transform(row: Row) -> dict[Hashable, object]:
+    """Return a row with its features in place of their columns. Other keys pass through.
+
+    A number that is missing or absent is left out, unless it is imputed.
+    """
+    result: dict[Hashable, object] = {}
+    for name in {**row, **COLUMNS}:
+        outputs = features_of(name, row) if name in COLUMNS else {name: row[name]}
+        for output, value in outputs.items():
+            if output in result:
+                raise ValueError(f"the row has a key {output!r}, which is also a feature's name")
+            result[output] = value
+    return result
+
+
+def scores(row: Row) -> list[float]:
+    """Return w.x + b. A missing feature counts as 0."""
+    if absent := [name for name in REQUIRED if name not in row]:
+        raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
+    totals = list(BIASES)
+    for name in COLUMNS:
+        for feature, value in features_of(name, row).items():
+            for index, weight in enumerate(WEIGHTS.get(feature, ())):
+                totals[index] += weight * value
+    return totals
+
+
+def softmax(logits: list[float]) -> list[float]:
+    top = max(logits)
+    shares = [math.exp(logit - top) for logit in logits]
+    total = math.fsum(shares)
+    return [share / total for share in shares]
+
+
+def predict_proba(row: Row) -> dict[object, float]:
+    """Return the probability of each class. With two classes, the one score is the second's."""
+    shares = softmax([0.0, *scores(row)][-len(CLASSES) :])
+    return dict(zip(CLASSES, shares, strict=True))
+
+
+def predict_number(row: Row) -> float:
+    """Return the prediction for a row."""
+    return scores(row)[0]
+
+
+def predict_one_of_two(row: Row) -> object:
+    """Return the positive label if its probability is above the threshold, or else the other."""
+    index = CLASSES.index(POSITIVE)
+    logit = scores(row)[0] if index else -scores(row)[0]
+    return POSITIVE if logit > math.log(THRESHOLD / (1 - THRESHOLD)) else CLASSES[index - 1]
+
+
+def predict_likeliest(row: Row) -> object:
+    """Return the likeliest label."""
+    logits = scores(row)
+    return CLASSES[logits.index(max(logits))]

@@ -1,0 +1,230 @@
+"""A plan as one SQL query."""
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from streamscale.arrays import Floats, Ints
+from streamscale.errors import DataError, SettingsError
+from streamscale.export import formulas
+from streamscale.export.formulas import Term, where
+from streamscale.export.plan import (
+    Encoded,
+    Grouping,
+    Linear,
+    Numbers,
+    Plan,
+    TextColumn,
+    weights_by_place,
+)
+from streamscale.export.spellings import MISSING
+from streamscale.export.sql_categories import Lookup, label_in
+from streamscale.export.sql_engines import Node, case, cast, engine_for
+from streamscale.export.sql_query import Query
+from streamscale.export.sql_ranks import rank
+from streamscale.mappings.affine import Coefficients
+from streamscale.mappings.ranks import Ranks
+from streamscale.models.decision import Decision
+
+# Engines limit how deeply an expression nests, so long sums are trees this wide.
+_BRANCHES = 16
+# Beyond these, a query has tens of megabytes, and engines take minutes to read it.
+_MOST_KNOTS, _MOST_CONSTANTS = 250_000, 1_000_000
+
+
+def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Sequence[str]) -> str:
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    for name in (table, *keep, *([] if schema is None else [schema])):
+        if not isinstance(name, str) or not name:
+            raise SettingsError(f"table, schema and keep take names, got {name!r}")
+    _refuse_too_large(plan)
+    engine = engine_for(dialect)
+    inputs = list(map(plan.text_of, plan.columns))
+    engine.refuse_confusable([*inputs, *(name for name in keep if name not in inputs)])
+    source = exp.Table(this=engine.identifier(table), db=schema and engine.identifier(schema))
+    query = Query(engine, source, [*inputs, *keep])
+    writer = _Writer(plan, query)
+    outputs = writer.features() if plan.model is None else writer.predictions(plan.model)
+    if taken := [name for name in keep if name in dict(outputs) or keep.count(name) > 1]:
+        raise SettingsError(f"the query has a column {taken[0]!r} already; take it out of keep")
+    outputs = [*((name, query.input(name)) for name in keep), *outputs]
+    engine.refuse_confusable([name for name, _ in outputs])
+    # Without a column that names the rows, only their order tells which result belongs to which.
+    return query.sql(dict(outputs), keeps_order=not keep)
+
+
+def _refuse_too_large(plan: Plan) -> None:
+    numbers = [part for part in plan.parts if isinstance(part, Numbers)]
+    ranked = [(p.function.starts, p.slots) for p in numbers if isinstance(p.function, Ranks)]
+    knots = sum(int(np.diff(starts)[slots].sum()) for starts, slots in ranked)
+    cells = sum(part.slots.size for part in numbers)
+    weights = 0 if plan.model is None else len(plan.model.weights) * len(plan.model.biases)
+    for count, most, what in (
+        (knots, _MOST_KNOTS, "quantiles"),
+        (cells, _MOST_CONSTANTS // 3, "combinations of a group and a column"),
+        (weights, _MOST_CONSTANTS, "weights"),
+    ):
+        if count > most:
+            raise DataError(
+                f"a query can hold {most:,} {what}, and this one would need {count:,}. Fit fewer "
+                "columns or groups at a time, or export to ONNX or Python"
+            )
+
+
+class _Writer:
+    def __init__(self, plan: Plan, query: Query) -> None:
+        self._plan, self._query, self._engine = plan, query, query.engine
+
+    def features(self) -> list[tuple[str, Node]]:
+        nodes: dict[Hashable, Node] = {}
+        for part in self._plan.parts:
+            if isinstance(part, Numbers):
+                nodes |= {name: term.node for name, term in self._numbers(part).items()}
+            elif part.is_one_hot:
+                nodes |= self._one_hot(part)
+            else:
+                codes = self._by_category(part, lambda places: places[:, None])[0]
+                nodes[part.column.name] = cast(self._node(codes), "BIGINT")
+        return [(self._plan.text_of(name), nodes[name]) for name in self._plan.outputs]
+
+    def _node(self, value: Term | float) -> Node:
+        return value.node if isinstance(value, Term) else cast(self._engine.number(value), "DOUBLE")
+
+    def _label(self, column: TextColumn) -> Node:
+        return label_in(self._query, column, self._plan.text_of(column.name))
+
+    def _number(self, name: Hashable) -> Term:
+        text = self._plan.text_of(name)
+        node = self._engine.as_float(self._query.input(text), text)
+        for sentinel in filter(np.isfinite, self._plan.sentinels.get(name, ())):
+            node = exp.Nullif(this=node, expression=self._engine.number(sentinel))
+        return Term(self._query, node)
+
+    def _numbers(self, part: Numbers) -> dict[Hashable, Term]:
+        formulas.refuse_inexpressible(part, "SQL")
+        by_group, check = self._groups(part.grouping)
+        results = {}
+        for name, slots in zip(part.names, part.slots.T, strict=True):
+            x, function = check(self._number(name)), part.function
+
+            def pick(values: Floats, slots: Ints = slots) -> Term | float:
+                return by_group(values[slots])
+
+            if isinstance(function, Ranks):
+                results[name] = rank(self._query, x, function, slots, by_group)
+            elif isinstance(function, Coefficients):
+                results[name] = formulas.affine(x, function, pick, slots)
+            else:
+                results[name] = formulas.power(x, function, pick, slots)
+        return results
+
+    def _groups(self, grouping: Grouping | None) -> tuple[formulas.Pick, Callable[[Term], Term]]:
+        """Return what picks the value of each row's group, and what refuses an unseen group."""
+        if grouping is None:
+            return lambda values: float(values[0]), lambda x: x
+        labels = list(map(self._label, grouping.keys))
+        lookup = Lookup(self._query, labels, grouping.groups)
+        if not grouping.refuses_unseen:
+            return lookup.pick, lambda x: x
+        is_unseen = Term(self._query, self._node(lookup.pick(_last_of(len(grouping.groups)))))
+        is_unseen = self._query.shared(is_unseen) > 0.0
+        problem = f"a group was never learned; its {grouping.keys[0].name} is"
+        error = Term(self._query, self._engine.error(problem, labels[0]))
+        return lookup.pick, lambda x: where(is_unseen, error, x)
+
+    def _one_hot(self, part: Encoded) -> dict[Hashable, Node]:
+        label, text, one, zero = (
+            self._label(part.column),
+            self._engine.text,
+            *map(exp.convert, (1, 0)),
+        )
+        labels: dict[int, list[Node]] = {}
+        for own, place in part.places.items():
+            labels.setdefault(place, []).append(text(own or MISSING))
+        known = [node for nodes in labels.values() for node in nodes]
+        columns = {}
+        for place, name in enumerate(part.code.names):
+            if place == part.code.default:
+                columns[name] = case((exp.In(this=label, expressions=known), zero), default=one)
+            elif place in labels:
+                is_hot = exp.In(this=label, expressions=labels[place])
+                columns[name] = case((is_hot, one), default=zero)
+            else:
+                columns[name] = zero
+        return columns
+
+    def _by_category(self, part: Encoded, values: Callable[[Ints], Any]) -> list[Term | float]:
+        """`values` gives a row of numbers for each category's place. Return each row's numbers."""
+        places = part.places
+        lookup = Lookup(self._query, [self._label(part.column)], [[label] for label in places])
+        table = values(np.array([*places.values(), part.code.default]))
+        return [lookup.pick(column.astype(float)) for column in table.T]
+
+    def _scores(self, model: Linear) -> list[Term]:
+        query, terms = self._query, []
+        for part in self._plan.parts:
+            if isinstance(part, Encoded):
+                weights = functools.partial(weights_by_place, model, part)
+                terms.append(self._by_category(part, weights))
+                continue
+            for name, feature in self._numbers(part).items():
+                x = query.filled(feature, 0.0)
+                x = query.shared(x) if len(model.biases) > 1 else x
+                if name in model.weights:
+                    terms.append([x * weight for weight in model.weights[name].tolist()])
+        return [
+            _total([Term(query, self._node(term)) for term in own])
+            for own in zip(model.biases.tolist(), *terms, strict=True)
+        ]
+
+    def predictions(self, model: Linear) -> list[tuple[str, Node]]:
+        query, scores, decision = self._query, self._scores(model), model.decision
+        if decision is None:
+            return [("prediction", scores[0].node)]
+        labels, scores = self._classes(decision), list(map(query.shared, scores))
+        if decision.is_binary:
+            z = scores[0] if decision.positive == len(labels) - 1 else -scores[0]
+            is_positive = (z > decision.least_logit).node
+            label = case(
+                (is_positive, labels[decision.positive]), default=labels[decision.positive - 1]
+            )
+            return [("prediction", label), ("probability", formulas.sigmoid(z).node)]
+        top = query.shared(Term(query, _greatest([score.node for score in scores])))
+        branches = zip((score.node for score in scores), labels, strict=True)
+        total = _total([formulas.exp(score - top) for score in scores])
+        return [("prediction", case(*branches, of=top.node)), ("probability", (1.0 / total).node)]
+
+    def _classes(self, decision: Decision) -> list[Node]:
+        kinds = set(map(type, decision.classes))
+        if kinds in ({bool}, {int}):
+            return list(map(exp.convert, decision.classes))
+        if kinds <= {int, float}:
+            return list(map(self._node, decision.classes))
+        return [self._engine.text(str(label)) for label in decision.classes]
+
+
+def _last_of(count: int) -> Floats:
+    return np.append(np.zeros(count), 1.0)
+
+
+def _in_groups(items: list[Any]) -> list[list[Any]]:
+    return [items[start : start + _BRANCHES] for start in range(0, len(items), _BRANCHES)]
+
+
+def _total(terms: list[Term]) -> Term:
+    while len(terms) > 1:
+        terms = [functools.reduce(operator.add, group) for group in _in_groups(terms)]
+    return terms[0]
+
+
+def _greatest(nodes: list[Node]) -> Node:
+    while len(nodes) > 1:
+        nodes = [
+            exp.Greatest(this=first, expressions=rest) if rest else first
+            for first, *rest in _in_groups(nodes)
+        ]
+    return nodes[0]

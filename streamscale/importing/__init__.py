@@ -1,0 +1,1 @@
+"""Scalers that scikit-learn or river has fitted, as streamscale's."""

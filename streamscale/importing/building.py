@@ -1,0 +1,87 @@
+"""A frozen scaler, from what its source knows."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamscale.arrays import Flags, Floats
+from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import set_state, settings_of
+from streamscale.inputs.block import Names
+from streamscale.inputs.features import GrowingFeatures
+from streamscale.mappings.affine import IDENTITY, Coefficients
+from streamscale.scalers.imported import ImportedStatistic, Source
+from streamscale.scalers.numeric import NumericTransformer
+from streamscale.stats.moments import RunningMoments
+from streamscale.stats.numeric import NumericStatistic
+from streamscale.transformers.state import TransformerState
+
+_Scaler = TypeVar("_Scaler", bound=NumericTransformer)
+
+
+def unknown_source(fitted: Any, function: str, classes: list[str]) -> SettingsError:
+    kind, library = type(fitted).__name__, type(fitted).__module__.partition(".")[0]
+    advice = "Fit one of streamscale's classes on the data instead"
+    if library == "streamscale":
+        advice = "It is streamscale's already, so use it as it is"
+    elif hasattr(fitted, "steps") or hasattr(fitted, "transformers"):
+        advice = "Pass the scaler that is among its steps"
+    elif library in ("sklearn", "river") and function != f"from_{library}":
+        advice = f"Use from_{library}"
+    return SettingsError(
+        f"{function} takes these classes of its library: {', '.join(classes)}. It got a {kind} "
+        f"from {library}. {advice}"
+    )
+
+
+def affine(has_values: Flags, gives_zero: Any = False, **given: Any) -> Coefficients:
+    """Return coefficients from those that are given. Where it `gives_zero`, any value becomes 0."""
+    zero = IDENTITY._replace(center=np.where(has_values, given.get("center", 0.0), 0.0))
+    pairs = zip(zero._replace(floor=0.0, ceiling=0.0), IDENTITY._replace(**given), strict=True)
+    is_zero = gives_zero | ~has_values
+    return Coefficients(*(np.where(is_zero, *pair).astype(np.float64) for pair in pairs))
+
+
+def moments_from(count: Floats, mean: Floats, var: Floats) -> RunningMoments:
+    """Return moments whose min and max are unknown, and stay so whatever is learned later."""
+    statistic, zeros, has_values = RunningMoments(), np.zeros(len(count)), count > 0
+    present = np.ceil(count)  # With sample weights, the source knows only their sum.
+    saved = {
+        "rows": int(present.max()),
+        "weight": count,
+        "mean": np.where(has_values, mean, 0.0),
+        "var": np.where(has_values, var, 0.0).clip(0),
+        "present": present,
+        "has_unknown_ranges": True,
+    }
+    unknown = dict.fromkeys(["min", "max"], zeros + np.nan)
+    statistic.restore(saved | unknown | {f"{k}_low": zeros for k in saved}, len(count))
+    return statistic
+
+
+def frozen(
+    scaler: _Scaler, names: Names | None, source: Source, moments: NumericStatistic | None = None
+) -> _Scaler:
+    """Give a new scaler its source's mapping, and any moments from which it could learn on."""
+    features, recipe = GrowingFeatures(names, len(source.has_values)), settings_of(scaler).recipe
+    state = TransformerState(ImportedStatistic(source, recipe, moments), features)
+    if moments is not None:
+        # As a rule our own formula gives the same, and then this is a scaler like any other.
+        own = TransformerState(moments, features)
+        derived: Any = own.mapping(settings_of(scaler))
+        ours, theirs = np.array(derived.function), np.array(source.function)
+        if np.allclose(ours[:2].sum(0), theirs[0], rtol=0, atol=0) and np.allclose(
+            ours[2:], theirs[2:], rtol=1e-15, atol=0, equal_nan=True
+        ):
+            state = own
+    set_state(scaler, state)
+    return scaler.freeze()
+
+
+def refuse_spoiled(names: Names, has_values: Flags, *arrays: Floats) -> None:
+    if (is_spoiled := has_values & ~np.isfinite(arrays).all(axis=0)).any():
+        spoiled = listing(name for name, wrong in zip(names, is_spoiled, strict=True) if wrong)
+        raise DataError(
+            f"the source's statistics of {spoiled} are NaN or infinite, because it has learned "
+            "such a value; fit a streamscale scaler on the data, which skips missing values"
+        )

@@ -1,0 +1,47 @@
+"""The label of a category that is written as text.
+
+Exported Python modules get a copy of these functions, so they may use only the standard library.
+"""
+
+import contextlib
+import datetime
+import hashlib
+import re
+from decimal import Decimal
+
+LONGEST_LABEL = 256
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,2})?").fullmatch
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
+_TIME = re.compile(_CLOCK).fullmatch
+_TIMESTAMP = re.compile(
+    rf"[0-9]{{4}}(-[0-9]{{2}}){{2}}[ T]{_CLOCK}(Z|[-+][0-9:]{{2,5}})?"
+).fullmatch
+
+
+def label_of_text(text: str) -> str | None:
+    """Return one spelling for each category: "7.0" and " 7" give "7". A blank text gives None."""
+    text = text.strip().replace("\N{NO-BREAK SPACE}", " ")  # Nobody can see the difference.
+    if len(text) > LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
+        digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+        return f"{text[: LONGEST_LABEL - 19]}...{digest}"
+    if _NUMBER(text):
+        digits = format(Decimal(text), "f")
+        digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return "0" if digits == "-0" else digits
+    if ":" in text:
+        with contextlib.suppress(ValueError, OverflowError):  # It only looks like a time.
+            return _label_of_time(text)
+    return text.lower() if text.lower() in ("true", "false") else text or None
+
+
+def _label_of_time(text: str) -> str:
+    """Each library writes a time in its own way, and pandas leaves out that it is midnight."""
+    if _TIME(text):
+        return str(datetime.time.fromisoformat(text))
+    if not _TIMESTAMP(text):
+        return text
+    moment = datetime.datetime.fromisoformat(text)
+    if moment.tzinfo is not None:
+        return str(moment.astimezone(datetime.UTC))
+    return str(moment.date() if moment.time() == datetime.time() else moment)
