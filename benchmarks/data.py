@@ -47,30 +47,33 @@ def csv_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
 
     If it is `mixed`, it has ten columns of numbers and ten of text, which all bear on the label.
     """
-    return _cached(rows, seed, "csv", mixed)
+    return file(rows, "csv", "mixed" if mixed else "", seed)
 
 
 def vw_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
     """Return the same rows in Vowpal Wabbit's format, with its cheapest feature names."""
-    return _cached(rows, seed, "vw", mixed)
+    return file(rows, "vw", "mixed" if mixed else "", seed)
 
 
-def _cached(rows: int, seed: int, suffix: str, mixed: bool) -> Path:
-    path = _CACHE / f"{rows}-{seed}{'-mixed' * mixed}.{suffix}"
+def file(rows: int, suffix: str, kind: str = "", seed: int = 0) -> Path:
+    """Return a cached file. Its `kind` may be "mixed", or "long" for numbers with all digits."""
+    import polars as pl
+
+    path = _CACHE / f"{rows}-{seed}{kind and '-'}{kind}.{suffix}"
     if path.exists():
         return path
     _CACHE.mkdir(exist_ok=True)
+    make = {"": _short, "long": _long, "mixed": _mixed}[kind]
+    starts = range(0, rows, _PIECE_ROWS)
+    frame = pl.concat(make(min(_PIECE_ROWS, rows - start), start + seed) for start in starts)
     with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
         draft = Path(folder) / path.name
-        with draft.open("wb") as file:
-            for start in range(0, rows, _PIECE_ROWS):
-                frame = (_mixed if mixed else _numeric)(
-                    min(_PIECE_ROWS, rows - start), start + seed
-                )
-                if suffix == "csv":
-                    frame.write_csv(file, include_header=start == 0)
-                else:
-                    _for_vw(frame).write_csv(file, include_header=False)
+        if suffix == "vw":
+            _for_vw(frame).write_csv(draft, include_header=False)
+        elif suffix == "parquet":
+            frame.write_parquet(draft, compression="snappy")
+        else:
+            (frame.write_csv if suffix == "csv" else frame.write_ndjson)(draft)
         draft.replace(path)
     return path
 
@@ -85,11 +88,17 @@ def _for_vw(frame: Any) -> Any:
     return frame.select(pl.concat_str(pl.col("label") * 2 - 1, pl.lit("|"), *cells, separator=" "))
 
 
-def _numeric(rows: int, seed: int) -> Any:
+def _long(rows: int, seed: int) -> Any:
     import polars as pl
 
     X, y = raw(rows, seed=seed)
-    return pl.DataFrame(X.round(4), names(), orient="row").with_columns(label=y)
+    return pl.DataFrame(X, names(), orient="row").with_columns(label=y)
+
+
+def _short(rows: int, seed: int) -> Any:
+    import polars as pl
+
+    return _long(rows, seed).with_columns(pl.col(names()).round(4))
 
 
 def _mixed(rows: int, seed: int) -> Any:

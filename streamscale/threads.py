@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streamscale.errors import SettingsError
 
@@ -101,3 +101,16 @@ def run_ahead(
             yield pending.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_background(items: Iterable[_Task], is_worth_it: bool) -> Generator[_Task]:
+    """Yield the items, while another thread makes the next one."""
+    if not is_worth_it or thread_count() == 1:
+        yield from items
+        return
+    items, end = iter(items), object()
+    with ThreadPoolExecutor(1, "streamscale-file") as pool:
+        coming: Future[Any] = pool.submit(next, items, end)
+        while (item := coming.result()) is not end:
+            coming = pool.submit(next, items, end)
+            yield item

@@ -1,6 +1,7 @@
 """The commands on CSV files, as whole processes."""
 
 import json
+import tempfile
 from pathlib import Path
 
 import streamscale as ss
@@ -126,6 +127,22 @@ def _start(work: str, arguments: list[object], statement: str) -> Race:
 def start_help(setup: Setup) -> Race:
     """streamscale --help, beside importing pandas."""
     return _start("`streamscale --help`", ["--help"], "import pandas")
+
+
+@row("start-first")
+def start_first(setup: Setup) -> Race:
+    """A first fit, which compiles, beside importing scikit-learn's scalers."""
+
+    def fit() -> str:
+        cache, saved = tempfile.mkdtemp(dir=setup.folder), setup.folder / "scaler.json"
+        return streamscale("fit", data.EXAMPLE, "-o", saved, NUMBA_CACHE_DIR=cache)
+
+    statement = "import sklearn.preprocessing"
+    return Race(
+        "first fit on the example file, with an empty kernel cache",
+        Entry("streamscale", fit, None),
+        [Entry(f"`{statement}`", lambda: python("-c", statement), None, must=0.5, aim=1)],
+    )
 
 
 @row("start-fit")

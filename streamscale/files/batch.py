@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from streamscale.arrays import Floats
 from streamscale.files.faults import Fault
+from streamscale.files.json.splicing import RecordText
 from streamscale.files.numbers import Mask
 
 # This maps a column's position to a mask of its bad cells and to the column as written.
@@ -26,6 +27,7 @@ class Batch:
     # A row with a bad cell may be no data at all, but a comment or a footer. This takes the row,
     # the mask of all bad rows and the cell's fault, and returns the fault with better advice.
     diagnose_row: Callable[[int, Mask, Fault], Fault] | None = None
+    record_text: RecordText | None = None  # JSON rows that were not parsed have this instead.
 
     @property
     def n_rows(self) -> int:
@@ -45,4 +47,5 @@ class Batch:
             lambda row: place(int(kept[row])),
             self.records and [self.records[row] for row in kept.tolist()],
             is_last=self.is_last,
+            record_text=self.record_text and self.record_text.only(kept),
         )

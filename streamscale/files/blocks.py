@@ -11,6 +11,7 @@ from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Text
 
 BLOCK_BYTES = 2 << 20
+MOST_THREADS = 8
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 8
 

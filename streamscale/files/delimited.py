@@ -30,7 +30,6 @@ from streamscale.files.source import Source, Text
 from streamscale.files.wording import counted, with_value
 
 _MOST_SPARE_CELLS = 1 << 22
-MOST_THREADS = 8
 
 
 class _Parsed(NamedTuple):
@@ -86,7 +85,7 @@ class CsvFile(InputFile):
             if own is not self.number_format
         }
         parse = functools.partial(self._parse, plain, as_text, formats)
-        results = threads.run_ahead(parse, cut, MOST_THREADS, lambda block: len(block.data))
+        results = threads.run_ahead(parse, cut, blocks.MOST_THREADS, lambda block: len(block.data))
         line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
             for parsed in results:

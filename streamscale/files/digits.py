@@ -15,6 +15,7 @@ from numpy import uint64
 
 from streamscale.files.words import EACH_BYTE, TOP_BITS, byte_at, first_nonzero_byte, word_at
 from streamscale.native.compiler import helper
+from streamscale.native.wide import leading_zeros, product
 
 _LEAST_POWER, _MOST_POWER = -326, 308
 _MOST_DIGITS = 19  # This many digits always fit in a 64-bit word.
@@ -75,30 +76,15 @@ def read_short(data: Any, at: int, point: int) -> tuple[int, float, bool]:
 
 
 @helper
-def _leading_zeros(word: Any) -> int:
-    """Read the top bit's place off a float's exponent. Without the next bit, it cannot round up."""
-    return 1086 - int(np.float64(word & ~(word >> uint64(1))).view(np.int64) >> 52)
-
-
-@helper
-def _product(a: Any, b: Any) -> tuple[Any, Any]:
-    """Return the high and the low word of a 128-bit product, computed from 32-bit halves."""
-    half, mask = uint64(32), uint64(2**32 - 1)
-    first = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
-    second = (a & mask) * (b >> half) + (first & mask)
-    return (a >> half) * (b >> half) + (first >> half) + (second >> half), a * b
-
-
-@helper
 def _nearest(mantissa: Any, power: int) -> float:
     """Return mantissa * 10**power, or NaN unless that is a normal float. `mantissa` is not 0."""
     if not _LEAST_POWER <= power <= _MOST_POWER:
         return math.nan
-    five, spare = _FIVES[power - _LEAST_POWER], _leading_zeros(mantissa)
+    five, spare = _FIVES[power - _LEAST_POWER], leading_zeros(mantissa)
     mantissa <<= uint64(spare)
-    high, low = _product(mantissa, five[0])
+    high, low = product(mantissa, five[0])
     if high & uint64(511) == uint64(511):  # Only then can the power's second word matter.
-        carry = _product(mantissa, five[1])[0]
+        carry = product(mantissa, five[1])[0]
         low += carry
         high += uint64(low < carry)
     top = high >> uint64(63)

@@ -40,7 +40,7 @@ class InputFile(abc.ABC):
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
     may_lack_keys = False  # If set, a JSON key that no line has is just missing in each.
     nesting = Nesting(())  # It has opened the nested objects of JSON records.
-    keeps_records = False  # If set, each batch of JSON Lines has its `records`.
+    keeps_records = False  # If set, `records_of` works for each batch of JSON Lines.
     choices = cell_advice.Choices()
 
     def __init__(self, source: Source, options: Options) -> None:
@@ -154,6 +154,9 @@ class InputFile(abc.ABC):
         return DataError(
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
         )
+
+    def records_of(self, batch: Batch) -> list[dict[str, Any]]:
+        return batch.records or []
 
     def late_column(self, batch: Batch, position: int) -> Any:
         """Return the cells of a column that was not known when the batch was asked for."""

@@ -3,20 +3,25 @@
 import functools
 import itertools
 from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files import blocks, footers, numbers, records, row_advice
 from streamscale.files.batch import BadCells, Batch
+from streamscale.files.blocks import MOST_THREADS, TextBlock
 from streamscale.files.faults import Extent, Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
+from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind
@@ -26,7 +31,6 @@ from streamscale.files.source import Source
 
 _Rows = list[dict[str, Any]]
 
-_BATCH_CELLS = 1 << 21
 _SAMPLE_VALUES = 2_000
 # A key that is wanted as a column of cells costs time in every row, whether it is there or not.
 _MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
@@ -58,32 +62,35 @@ class JsonLinesFile(InputFile):
         start, text = blocks.read_start(source, options.skip_rows)
         if text.lstrip().startswith("["):
             raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
-        self._rest = self._blocks(start)
-        self._first = next((part for part in map(self._parsed, self._rest) if part[0]), ([], []))
+        size, self._n_lines = blocks.BLOCK_BYTES // 2, options.skip_rows
+        self._rest = blocks.cut_blocks(source, start, records.whole_lines_end, size)
+        parsed = (self._parsed(self._lines_of(block)) for block in self._rest)
+        self._first = next((part for part in parsed if part[0]), ([], []))
         if not self._first[0]:
             raise DataError(f"{self.name} is empty")
 
-    def _blocks(self, start: bytes) -> Iterator[_Lines]:
-        n_before, size = self.options.skip_rows, blocks.BLOCK_BYTES // 2
-        comment = (self.options.comment or "").encode()
-        for block in blocks.cut_blocks(self.source, start, records.whole_lines_end, size):
-            if block.is_too_long:
-                raise blocks.too_long(f"{self.name}, line {n_before + 1}")
-            lines = block.data.splitlines()
-            if block.is_last and self.options.skip_footer:
-                lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
-                if self.header and not lines:
-                    raise footers.too_long(self.name)
-            places: Sequence[int] = range(n_before + 1, n_before + 1 + len(lines))
-            n_before += len(lines)
-            is_kept = [
-                bool(text) and not (comment and text.startswith(comment))
-                for text in map(bytes.lstrip, lines)
-            ]
-            if not all(is_kept):
-                lines, places = (list(itertools.compress(one, is_kept)) for one in (lines, places))  # type: ignore[assignment]
-            self._is_read = block.is_last
-            yield _Lines(lines, places, block.is_last)
+    def _lines_of(self, block: TextBlock) -> _Lines:
+        """Split the next block."""
+        if block.is_too_long:
+            raise blocks.too_long(f"{self.name}, line {self._n_lines + 1}")
+        lines, comment = block.data.splitlines(), (self.options.comment or "").encode()
+        if block.is_last and self.options.skip_footer:
+            lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
+            if self.header and not lines:
+                raise footers.too_long(self.name)
+        places = self._line_numbers(len(lines), block.is_last)
+        is_kept = [
+            bool(text) and not (comment and text.startswith(comment))
+            for text in map(bytes.lstrip, lines)
+        ]
+        if not all(is_kept):
+            lines, places = (list(itertools.compress(one, is_kept)) for one in (lines, places))  # type: ignore[assignment]
+        return _Lines(lines, places, block.is_last)
+
+    def _line_numbers(self, count: int, is_last: bool) -> Sequence[int]:
+        """Count the lines of the next block, and return their numbers."""
+        self._n_lines, self._is_read = self._n_lines + count, is_last
+        return range(self._n_lines - count + 1, self._n_lines + 1)
 
     def _parsed(self, lines: _Lines) -> tuple[_Rows, Sequence[int]]:
         """Return the records and their line numbers, and take in their keys."""
@@ -153,23 +160,56 @@ class JsonLinesFile(InputFile):
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         yield from self._from_records(*self._first, as_numbers, as_cells)
-        for lines in self._rest:
-            wanted = [*as_cells, *self._late]
-            if batch := self._from_kernel(lines, as_numbers, wanted):
-                yield batch
-            else:
-                yield from self._from_records(*self._parsed(lines), as_numbers, wanted)
+        # Threads read ahead by the plan of the moment. It is out of date once a new key has come.
+        plan = self._plan(as_numbers, [*as_cells, *self._late])
+        tasks = ((block, plan) for block in self._rest)
+        with closing(threads.run_ahead(self._read_ahead, tasks, MOST_THREADS)) as results:
+            for block, used, scan in results:
+                wanted = [*as_cells, *self._late]
+                plan = self._plan(as_numbers, wanted)
+                if (
+                    scan is not None
+                    and used == plan
+                    and (batch := self._batch_of(scan, as_numbers, wanted))
+                ):
+                    places = self._line_numbers(batch.n_rows, block.is_last)
+                    yield replace(
+                        batch, place=functools.partial(self._place, places), is_last=block.is_last
+                    )
+                else:
+                    yield from self._from_lines(self._lines_of(block), plan, as_numbers, wanted)
         if self._awaited:
             present = [key for key in self.header if key not in self._awaited]
             raise self.missing_columns_error(sorted(self._awaited), present)
 
-    def _from_kernel(
-        self, lines: _Lines, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Batch | None:
-        """Return the rows of a block that has nothing new and nothing odd in it, or else None."""
+    def _read_ahead(
+        self, task: tuple[TextBlock, kernel.Plan | None]
+    ) -> tuple[TextBlock, kernel.Plan | None, Scan | None]:
+        block, plan = task
+        if plan is None or (block.is_last and self.options.skip_footer):
+            return block, plan, None
+        return block, plan, scan_block(block.data, plan, self.keeps_records)
+
+    def _from_lines(
+        self,
+        lines: _Lines,
+        plan: kernel.Plan | None,
+        as_numbers: Sequence[int],
+        as_cells: Sequence[int],
+    ) -> Iterator[Batch]:
+        """Give the kernel a block without its blank lines and comments, or else read it here."""
+        scan = plan and scan_block(b"\n".join(lines.texts), plan, self.keeps_records)
+        if scan and (batch := self._batch_of(scan, as_numbers, as_cells)):
+            yield replace(
+                batch, place=functools.partial(self._place, lines.numbers), is_last=lines.is_last
+            )
+        else:
+            yield from self._from_records(*self._parsed(lines), as_numbers, as_cells)
+
+    def _plan(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> kernel.Plan | None:
+        """Return how the kernel is to read a block that has nothing new and nothing odd in it."""
         formats = list(map(self.format_of, as_numbers))
-        is_small = len(lines.texts) * (len(as_numbers) + len(as_cells)) <= _BATCH_CELLS
-        if self.keeps_records or self._awaited or not is_small or any(one.unit for one in formats):
+        if self._awaited or any(one.unit for one in formats):
             return None
         features, cells = (tuple(self.header[at] for at in one) for one in (as_numbers, as_cells))
         # A key that has had no value needs a look once it has one.
@@ -180,7 +220,7 @@ class JsonLinesFile(InputFile):
         known |= dict.fromkeys(self._variants_of(as_numbers), Allowed.NOTHING)
         has_boolean_na = any({"true", "false"} & one.missing for one in formats if one.na)
         takes_booleans = all(map(self._is_named, as_numbers)) and not has_boolean_na
-        plan = kernel.Plan(
+        return kernel.Plan(
             features,
             cells,
             self.nesting.opened,
@@ -188,17 +228,25 @@ class JsonLinesFile(InputFile):
             Allowed.NOTHING,
             takes_booleans,
         )
-        if (found := kernel.read(lines.texts, plan, values.parse_keeping_numbers)) is None:
-            return None
-        pairs = [(at, found[1][self.header[at]]) for at in as_cells]
+
+    def _batch_of(
+        self, scan: Scan, as_numbers: Sequence[int], as_cells: Sequence[int]
+    ) -> Batch | None:
+        pairs = [(at, scan.cells[self.header[at]]) for at in as_cells]
         if any(not self._sample_exists(at) and any(map(text_of, column)) for at, column in pairs):
             return None
-        matrix = np.ascontiguousarray(found[0].T)
-        for column, own in zip(matrix, formats, strict=True):
-            numbers.drop_sentinels(column, own)
-        place = functools.partial(self._place, lines.numbers)
+        for column, at in (
+            zip(scan.numbers, as_numbers, strict=True) if self.number_format.na else ()
+        ):
+            numbers.drop_sentinels(column, self.format_of(at))
         texts = {at: self._as_arrow(column, at) for at, column in pairs}
-        return Batch(matrix, texts, place, is_last=lines.is_last)
+        return Batch(scan.numbers, texts, record_text=scan.text)
+
+    def records_of(self, batch: Batch) -> _Rows:
+        if batch.record_text is None:
+            return super().records_of(batch)
+        lines = batch.record_text.lines()
+        return [self.nesting.flat(values.parse_keeping_numbers(line)) for line in lines]
 
     def _is_named(self, position: int) -> bool:
         """Only in a feature that the user or a scaler has named are true and false numbers."""
@@ -221,7 +269,7 @@ class JsonLinesFile(InputFile):
                         f"{self.name}, line {place} spells {key!r} as {variant!r}; "
                         "give the key one spelling"
                     )
-        size = max(_BATCH_CELLS // max(len(self.header), 1), 1)
+        size = max(MOST_CELLS // max(len(self.header), 1), 1)
         for start in range(0, len(all_rows), size):
             rows, places = all_rows[start : start + size], all_places[start : start + size]
             wanted = list(dict.fromkeys([*as_cells, *self._late]))

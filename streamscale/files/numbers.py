@@ -36,6 +36,24 @@ def copy_floats(column: Any, target: Floats) -> None:
         target[bits[column.offset : column.offset + size] == 0] = np.nan
 
 
+def arrow_column(values: NDArray[Any]) -> Any:
+    """Return a NumPy column as Arrow's, with null for NaN. (`pa.array` would import pandas.)"""
+    if values.dtype.kind not in "iuf":
+        return pa.array(values)
+    is_present, validity = values == values, None
+    if not is_present.all():
+        validity = pa.py_buffer(np.packbits(is_present, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def text_column(texts: list[str]) -> Any:
+    """Return texts as an Arrow column, without importing pandas."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
+
+
 def drop_sentinels(values: Floats, number_format: NumberFormat) -> None:
     """Replace the numbers that `--na` lists, such as -999, by NaN."""
     for sentinel in number_format.missing_values:
@@ -52,7 +70,8 @@ def convert(column: Any, number_format: NumberFormat, target: Floats) -> Mask:
         return np.asarray(column.is_valid())
     elif pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # The direct cast does not round correctly.
-    copy_floats(column.cast(pa.float64(), safe=False), target)
+    is_ready = column.type == pa.float64()
+    copy_floats(column if is_ready else column.cast(pa.float64(), safe=False), target)
     drop_sentinels(target, number_format)
     if column.type == pa.float32():  # -999.9 is another number in float32 than in float64.
         with np.errstate(over="ignore"):

@@ -1,12 +1,15 @@
 """Reads Parquet, where the schema gives the type of each column."""
 
 import functools
+import threading
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamscale import threads
 from streamscale.errors import DataError, log
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
@@ -34,6 +37,8 @@ class ParquetFile(InputFile):
         self.header, self._index = self.schema.names, set(index_columns(self.schema))
         self._categorical = set(categorical_columns(self.schema))
         self._done, self._size = 0, source.file.seek(0, 2)
+        self._samples: dict[int, Sequence[str | None]] = {}
+        self._reading = threading.Lock()  # A sample may be read while a thread reads ahead.
         if options.skip_rows or options.skip_footer:
             log.warning("%s: --skip-rows and --skip-footer do not apply to Parquet", self.name)
 
@@ -52,8 +57,10 @@ class ParquetFile(InputFile):
     def _sample_of(self, position: int) -> Sequence[str | None]:
         if not is_text(self.type_of(position)):
             return ()
-        first = next(self._read([position], _SAMPLE_ROWS), None)
-        return () if first is None else first[position].to_pylist()
+        if position not in self._samples:
+            first = next(self._read([position], _SAMPLE_ROWS), None)
+            self._samples[position] = () if first is None else first[position].to_pylist()
+        return self._samples[position]
 
     @functools.cached_property
     def _long_integers(self) -> set[str]:
@@ -80,14 +87,19 @@ class ParquetFile(InputFile):
         return f"{self.name}, row {first_row + row + 1}"
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        for columns in self._bounded(sorted({*as_numbers, *as_cells})):
+        def converted(columns: dict[int, Any]) -> Batch:
             n_rows = len(next(iter(columns.values())))
             values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
-            place = functools.partial(self._place, self._done)
-            self._done += n_rows
-            cells = {position: columns[position] for position in as_cells}
-            is_last = self._done == self._file.metadata.num_rows
-            yield Batch(values, cells, place, None, bad_cells, is_last)
+            return Batch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
+
+        batches = map(converted, self._bounded(sorted({*as_numbers, *as_cells})))
+        is_large = self._size > _BATCH_BYTES
+        with closing(threads.in_background(batches, is_large)) as ready:
+            for batch in ready:
+                batch.place = functools.partial(self._place, self._done)
+                self._done += batch.n_rows
+                batch.is_last = self._done == self._file.metadata.num_rows
+                yield batch
 
     def _bounded(self, positions: list[int]) -> Iterator[dict[int, Any]]:
         """Yield the columns in batches of about `_BATCH_BYTES`."""
@@ -122,7 +134,11 @@ class ParquetFile(InputFile):
         by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
         names = [stored[position] for position in positions] if by_name else None
         try:
-            for part in self._file.iter_batches(n_rows, columns=names, use_threads=False):
+            parts = self._file.iter_batches(n_rows, columns=names, use_threads=False)
+            while True:
+                with self._reading:
+                    if (part := next(parts, None)) is None:
+                        return
                 columns = part.columns if by_name else map(part.column, positions)
                 yield dict(zip(positions, columns, strict=True))
         except (OSError, pa.ArrowException) as error:

@@ -2,17 +2,22 @@
 
 import contextlib
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamscale import threads
 from streamscale.errors import DataError, listing
+from streamscale.files.numbers import arrow_column
 from streamscale.files.rendering import Rows
 from streamscale.inputs.pandas_metadata import mended_metadata
+from streamscale.storage import push_to_disk
 
 _ROW_GROUP_BYTES = 32 << 20
+_VALUES_A_STEP = 8192  # Arrow checks the size of a page after so many.
 # Under such keys, other programs repeat the columns' types, which scaling makes wrong.
 _SCHEMA_COPIES = (
     b"org.apache.spark.sql.parquet.row",
@@ -27,16 +32,23 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
     """`original` is the input's Arrow schema, or None if it had none."""
     with contextlib.ExitStack() as stack:
         writer, waiting, size = None, [], 0
+        encoding: Future[None] | None = None
         for rows in parts:
             arrays = [
-                pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
-                for column in rows.columns
+                arrow_column(column) if isinstance(column, np.ndarray) else column
+                for column in rows.arrays()
             ]
             table = pa.table(arrays, names=rows.keys)
             if writer is None:
                 repeats = [f.name for f in table.schema if not pa.types.is_floating(f.type)]
                 schema = table.schema if original is None else _described(table.schema, original)
-                writer = stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=repeats))
+                writer = stack.enter_context(
+                    pq.ParquetWriter(
+                        file, schema, use_dictionary=repeats, write_batch_size=_VALUES_A_STEP
+                    )
+                )
+                # It encodes one row group while the next is made, and ends before the writer does.
+                encoder = stack.enter_context(ThreadPoolExecutor(1, "streamscale-file"))
             for index, field in enumerate(table.schema):
                 # pandas gives a column the type null in a file where it has no value.
                 if field.type == pa.null() and field.name in writer.schema.names:
@@ -51,10 +63,21 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
             waiting.append(table)
             size += table.nbytes
             if size >= _ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
+                if encoding is not None:
+                    encoding.result()
+                encoding = encoder.submit(_write_group, writer, waiting, file)
+                if threads.thread_count() == 1:
+                    encoding.result()
                 waiting, size = [], 0
+        if encoding is not None:
+            encoding.result()
         if writer is not None and waiting:
             writer.write_table(pa.concat_tables(waiting))
+
+
+def _write_group(writer: Any, tables: list[Any], file: IO[bytes]) -> None:
+    writer.write_table(pa.concat_tables(tables))
+    push_to_disk(file)
 
 
 def _described(schema: Any, original: Any) -> Any:

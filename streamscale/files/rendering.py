@@ -9,19 +9,34 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.errors import DataError
+from streamscale.files.json.splicing import Splice
+from streamscale.inputs.outputs import Indicators
 
 
 class Rows(NamedTuple):
-    """Columns to write: NumPy arrays for results, Arrow arrays for cells kept as they were."""
+    """Columns to write. Results are NumPy arrays or `Indicators`, and cells that are kept as they
+    were are Arrow arrays."""
 
     header: list[str]
     columns: list[Any]
     # From JSON to JSON, these records are written instead.
-    records: list[dict[str, Any]] | None = None
+    records: list[dict[str, Any]] | Splice | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(getattr(self.columns[0], "hot", self.columns[0]))
 
     @property
     def n_bytes(self) -> int:
-        return sum(column.nbytes for column in self.columns)
+        return sum(
+            len(column.names) * len(column.hot) if isinstance(column, Indicators) else column.nbytes
+            for column in self.columns
+        )
+
+    def arrays(self) -> list[Any]:
+        """Return an array for each name of the header."""
+        parts = (c.matrix(np.uint8).T if isinstance(c, Indicators) else [c] for c in self.columns)
+        return [array for part in parts for array in part]
 
     @property
     def keys(self) -> list[str]:
@@ -42,6 +57,7 @@ class CsvStyle(NamedTuple):
 def as_csv(rows: Rows, style: CsvStyle) -> Any:
     import polars as pl
 
+    rows = Rows(rows.header, rows.arrays())
     _check_types(rows, _has_no_text_form, "CSV")
     series = []
     for index, column in enumerate(rows.columns):
@@ -85,6 +101,7 @@ def _quoted_for_alignment(cells: Any) -> Any:
 def as_jsonl(rows: Rows) -> bytes:
     import polars as pl
 
+    rows = Rows(rows.header, rows.arrays())
     _check_types(rows, _has_no_json_form, "JSON")
     text = io.BytesIO()
     pl.DataFrame(list(map(_series, rows.keys, rows.columns))).write_ndjson(text)

@@ -40,3 +40,15 @@ def find_byte(word: Any, byte: int) -> int:
     """Return the index of the lowest byte that equals `byte`, or 8 if there is none."""
     word ^= EACH_BYTE * uint64(byte)
     return first_nonzero_byte((word - EACH_BYTE) & ~word & TOP_BITS)
+
+
+@helper
+def put_byte(text: Any, at: int, byte: Any) -> None:
+    text[uint64(at)] = byte
+
+
+@helper
+def put_word(text: Any, at: int, word: Any) -> None:
+    """Write eight bytes, the lowest first. LLVM turns the loop into a single store."""
+    for index in range(8):
+        text[uint64(at + index)] = word >> uint64(8 * index)

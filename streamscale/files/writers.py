@@ -8,23 +8,26 @@ import lzma
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
 from streamscale.errors import SettingsError
-from streamscale.files import forks, rendering
+from streamscale.files import csv_text, forks, rendering
 from streamscale.files.formats import format_and_compression
 from streamscale.files.input_file import InputFile
+from streamscale.files.json.splicing import Splice
 from streamscale.files.json.values import dump
+from streamscale.files.numbers import text_column
 from streamscale.files.options import WHITESPACE
 from streamscale.files.rendering import CsvStyle, Rows
-from streamscale.storage import PathLike, atomic_write
+from streamscale.storage import PathLike, atomic_write, push_to_disk
 
 _MOST_THREADS = 4
 _PARTS_A_PUSH = 8
+# The kernel is faster than polars, but a small file must not wait for it to be compiled.
+_CELLS_WORTH_KERNEL = 40_000
 # Each of these formats allows one archive after another, so each part is packed on its own.
 _PACKERS: dict[str | None, Callable[[Any], Any]] = {
     None: lambda text: text,
@@ -52,25 +55,22 @@ def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
             from streamscale.files.parquet_writer import write_parquet  # It is slow to import.
 
             return write_parquet(file, parts, like.schema)
-        texts = (
-            (_as_jsonl(rows) for rows in parts) if kind == "jsonl" else _as_csv(parts, path, like)
-        )
+        texts = _rendered(_as_jsonl, parts) if kind == "jsonl" else _as_csv(parts, path, like)
         with contextlib.closing(texts):
             for index, text in enumerate(texts, 1):
                 file.write(pack(text))
                 file.flush()  # If an error follows, a pipe has received only whole rows.
                 if index % _PARTS_A_PUSH == 0:
-                    _push_to_disk(file)
+                    push_to_disk(file)
 
 
-def _push_to_disk(file: IO[bytes]) -> None:
-    """Start writing to the disk now, so that the sync at the end has little to wait for."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):  # This fails on a pipe.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def _rendered(render: Callable[[Rows], Any], parts: Iterable[Rows]) -> Generator[Any]:
+    return threads.run_ahead(render, parts, _MOST_THREADS, lambda rows: rows.n_bytes)
 
 
 def _as_jsonl(rows: Rows) -> Any:
+    if isinstance(rows.records, Splice):
+        return rows.records.text()
     if rows.records is None:
         return forks.with_polars(rendering.as_jsonl, rows)
     return "".join(dump(record) + "\n" for record in rows.records).encode(errors="backslashreplace")
@@ -81,20 +81,26 @@ def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator
     if like.source.format != "csv" or delimiter == WHITESPACE:  # It has no delimiter to keep.
         delimiter = "\t" if ".tsv" in name else "," if ".csv" in name else delimiter
 
+    is_large = False
+
     def render(rows: Rows) -> Any:
         is_aligned = delimiter == WHITESPACE
         # The decimal mark is known only once the first rows have been read.
         decimal = like.number_format.decimal or "."
         style = CsvStyle(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
-        return forks.with_polars(rendering.as_csv, rows, style)
+        text = csv_text.as_csv(rows, style) if is_large else None
+        return forks.with_polars(rendering.as_csv, rows, style) if text is None else text
 
     def with_header() -> Generator[Rows]:
+        nonlocal is_large
         for index, rows in enumerate(parts):
+            if index == 0:
+                is_large = rows.n_rows * len(rows.header) >= _CELLS_WORTH_KERNEL
             if index == 0 and like.has_header:
                 names = rows.header
                 if delimiter == WHITESPACE and names[0].startswith("# "):  # As NumPy writes it.
                     names = ["#", names[0][2:], *names[1:]]
-                yield Rows(names, [np.array([name], object) for name in names])
+                yield Rows(names, [text_column([name]) for name in names])
             yield rows
 
-    return threads.run_ahead(render, with_header(), _MOST_THREADS, lambda rows: rows.n_bytes)
+    return _rendered(render, with_header())

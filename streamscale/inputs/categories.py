@@ -161,7 +161,7 @@ def _hashed(array: Any) -> Categories:
         distinct = distinct.cast(pa.string())
     labels = list(python_values(distinct))
     odd: Any = range(len(labels))
-    if distinct.type in (pa.string(), pa.large_string()):
+    if len(labels) > _FEW_CELLS and distinct.type in (pa.string(), pa.large_string()):
         is_long = pc.greater(pc.binary_length(distinct), LONGEST_LABEL)
         odd = pc.indices_nonzero(
             pc.or_(pc.match_substring_regex(distinct, _MAY_CHANGE), is_long)

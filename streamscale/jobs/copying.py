@@ -12,6 +12,7 @@ from streamscale.errors import DataError, listing
 from streamscale.files.bad_cells import good_batches
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
+from streamscale.files.json.splicing import Splice
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.opening import find_columns
@@ -128,19 +129,22 @@ class FileCopy:
         header, order = [self._header[i] for i in shown], [self._order[i] for i in shown]
         kept = [new.get(position, position) for position in order]
         labels = _header(file, header, order, self._places, kept) + list(added)
-        if self._keeps_records:
-            for position in sorted(set(file.partitions) & set(order)):
-                values = (
-                    [None] * batch.n_rows if position in new else batch.cells[position].to_pylist()
-                )
-                for record, value in zip(batch.records or [], values, strict=True):
-                    record.setdefault(file.header[position], value)
-        for rows in _pieces(batch.n_rows, len(labels)):
-            if self._keeps_records:
-                by_key = {self._header[position]: each for position, each in new.items()}
-                yield _records(file, batch, rows, by_key, more)
-            else:
+        if not self._keeps_records:
+            for rows in _pieces(batch.n_rows, len(labels)):
                 yield Rows(labels, _columns(file, batch, rows, [*kept, *more], order))
+            return
+        by_key = {self._header[position]: each for position, each in new.items()}
+        partitions = sorted(set(file.partitions) & set(order))
+        if not (partitions or more) and (splice := _splice(batch, by_key)):
+            yield Rows([], [], splice)
+            return
+        records = file.records_of(batch)
+        for position in partitions:
+            values = [None] * batch.n_rows if position in new else batch.cells[position].to_pylist()
+            for record, value in zip(records, values, strict=True):
+                record.setdefault(file.header[position], value)
+        for rows in _pieces(batch.n_rows, len(labels)):
+            yield _records(file, records, rows, by_key, more)
 
 
 def _header(
@@ -182,7 +186,7 @@ def _columns(
                 (pa.nulls(batch.n_rows, pa.string()) if is_absent else batch.cells[column])[rows]
             )
         elif isinstance(column, Indicators):
-            columns += list(column.take(rows).matrix(np.uint8).T)
+            columns.append(column.take(rows))
         elif (values := column.values[rows]).dtype == object:  # These categories were decoded.
             columns.append(pa.array([x if x is None else str(x) for x in values], pa.string()))
         else:
@@ -193,11 +197,24 @@ def _columns(
     return columns
 
 
+def _splice(batch: Batch, by_key: dict[str, Output]) -> Splice | None:
+    """If numbers only take the place of numbers, the records need not be parsed."""
+    columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
+    if batch.record_text is None or len(columns) < len(by_key):
+        return None
+    are_numbers = all(values.dtype == float for values in columns.values())
+    return Splice.of(batch.record_text, columns) if are_numbers else None
+
+
 def _records(
-    file: InputFile, batch: Batch, rows: slice, by_key: dict[str, Output], added: list[Output]
+    file: InputFile,
+    all_records: list[dict[str, Any]],
+    rows: slice,
+    by_key: dict[str, Output],
+    added: list[Output],
 ) -> Rows:
     outputs: Outputs = {}
-    present = set(itertools.chain.from_iterable(records := (batch.records or [])[rows]))
+    present = set(itertools.chain.from_iterable(records := all_records[rows]))
     for key, output in [*by_key.items(), *((each.names[0], each) for each in added)]:
         values = output.values[rows] if isinstance(output, Column) else output.hot
         if key not in present and values.dtype == float and np.isnan(values).all():

@@ -59,7 +59,7 @@ def scale(
         rereadable(files, spool_dir) as files,
         fit.running(files, scaler) as fitted,
     ):
-        rewrite = transformation(fitted, fit.options, infer_types=infer_types)
+        rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
         # A column may have joined the features only in a later file.
         rewrite = dataclasses.replace(rewrite, may_lack_features=True)
         destination.write(files, rewrite, "Scaling", fit.progress)

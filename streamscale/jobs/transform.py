@@ -67,7 +67,9 @@ def transformation(
     *,
     inverse: bool = False,
     infer_types: bool = False,
+    has_learned_all: bool = False,
 ) -> Rewrite:
+    """If the scaler `has_learned_all` the rows that are to come, none can have a new category."""
     mapping = mapping_of(scaler)
     schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
     if inverse and schema.categorical:  # The codes are numbers, and an encoded key is one of them.
@@ -76,7 +78,9 @@ def transformation(
         schema = Schema(tuple(names), keys=keys)
     # Scaled data has no units, and there a value such as 0 no longer means missing.
     options = options if inverse else as_learned(options, scaler)
-    return Rewrite(options, schema, _Apply(scaler, schema, inverse), infers_types=infer_types)
+    return Rewrite(
+        options, schema, _Apply(scaler, schema, inverse, has_learned_all), infers_types=infer_types
+    )
 
 
 def _narrowed(schema: Schema, columns: common.Columns) -> Schema:
@@ -98,13 +102,15 @@ def _narrowed(schema: Schema, columns: common.Columns) -> Schema:
 
 
 class _Apply:
-    def __init__(self, scaler: Transformer, schema: Schema, inverse: bool) -> None:
+    def __init__(
+        self, scaler: Transformer, schema: Schema, inverse: bool, has_learned_all: bool
+    ) -> None:
         self._scaler, self._inverse = scaler, inverse
         self._mapping, self._unseen = mapping_of(scaler), UnseenCategories(scaler)
-        self._schema = schema
+        self._schema, self._has_learned_all = schema, has_learned_all
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _Apply, (self._scaler, self._schema, self._inverse)
+        return _Apply, (self._scaler, self._schema, self._inverse, self._has_learned_all)
 
     def __call__(self, part: Part) -> Outputs:
         mapping = self._mapping
@@ -115,7 +121,8 @@ class _Apply:
         if self._inverse:
             outputs = mapping.inverted(table)
         else:
-            self._unseen.check(part)
+            if not self._has_learned_all:
+                self._unseen.check(part)
             outputs = mapping.outputs(table)
         # A key is read to find the group, also where its encoding was not asked for.
         return {name: output for name, output in outputs.items() if self._schema.is_feature(name)}

@@ -206,7 +206,7 @@ class Fields:
         )
         if (found := kernel.read(texts, plan, values.parse)) is None:
             return None
-        batch = self.batch(list(self.features), *found, [])
+        batch = self.batch(list(self.features), found.numbers, found.cells, [])
         targets = batch.cells.get(schema.target, ())
         return batch if all(type(x) in _PLAIN and x == x for x in targets) else None
 

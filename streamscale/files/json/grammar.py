@@ -59,6 +59,17 @@ def number_end(data: Any, start: int) -> int:
 
 
 @helper
+def is_strict(data: Any, start: int, end: int) -> bool:
+    """Tell whether a number that `read_number` took is JSON too, as 01, .5 and 1. are not."""
+    first = start + (byte_at(data, start) == MINUS)
+    at = _past_digits(data, first)
+    if at == BAD or (byte_at(data, first) == _ZERO and at > first + 1):
+        return False
+    has_fraction = byte_at(data, at) != _POINT or is_digit(byte_at(data, at + 1))
+    return bool(has_fraction and end - start < _LONGEST_NUMBER)
+
+
+@helper
 def string_end(data: Any, at: int) -> int:
     if byte_at(data, at) != QUOTE:
         return BAD

@@ -11,13 +11,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.digits import read_number
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
 from streamscale.files.json.values import Parser
-from streamscale.files.words import byte_at
+from streamscale.files.words import byte_at, first_nonzero_byte, word_at
 from streamscale.native.compiler import helper, kernel
 
 
@@ -36,13 +37,20 @@ _ANYTHING, _NO_NUMBER, _MISSING_OR_NESTED, _MISSING, _NOTHING = map(int, Allowed
 _NUMBER, _CELL, _OBJECT = 5, 6, 7
 _TOP = 0  # This stands for the record itself, where an opened object has its own index.
 _POINT = ord(".")
-_PADDING = bytes(8)
+PADDING = bytes(8)
 # A key of the object `parent` lies at `start` in the text of all keys. `index` is its place among
 # those of its role, and `field` among all fields.
 _ENTRY = np.dtype(
     [(name, np.int64) for name in ("parent", "start", "length", "role", "index", "field")]
 )
 _SPAN = np.dtype([("start", np.int64), ("stop", np.int64)])
+_PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
+
+
+class _Scratch(NamedTuple):
+    seen: Ints  # For each field, the last record in which it was met.
+    parents: Ints  # The objects that are open.
+    follower: Ints  # For each entry of the keys, the one that came after it last time.
 
 
 class _Keys(NamedTuple):
@@ -66,17 +74,32 @@ class Plan(NamedTuple):
     takes_booleans: bool
 
 
-def read(
-    values: list[bytes], plan: Plan, parse: Parser
-) -> tuple[Floats, dict[str, list[Any]]] | None:
-    """Return a row of numbers for each record, and the `cells` as `parse` reads them."""
-    text = b"\0".join([*values, _PADDING])
+class Found(NamedTuple):
+    numbers: Floats  # It has a row for each record.
+    cells: dict[str, list[Any]]
+    places: Records  # Of the numbers' values, in the order of the text, if they were asked for.
+
+
+def read(values: list[bytes], plan: Plan, parse: Parser) -> Found | None:
+    """Return the numbers of some records, and the `cells` as `parse` reads them."""
     sizes = np.fromiter(map(len, values), np.int64, len(values))
-    numbers = np.full((len(values), len(plan.numbers)), np.nan)
-    spans = np.zeros((len(values), len(plan.cells)), _SPAN)
-    keys = _keys(plan)
-    scratch = np.full(keys.n_fields, -1), np.empty(len(plan.opened) + 1, np.int64)
-    if not _read(np.frombuffer(text, np.uint8), sizes, keys, numbers, spans, *scratch):
+    return read_joined(b"\0".join([*values, PADDING]), sizes, plan, parse)
+
+
+def read_joined(
+    text: bytes, sizes: Ints, plan: Plan, parse: Parser, *, keeps_places: bool = False
+) -> Found | None:
+    """In `text`, a zero byte follows each record, and `PADDING` the last."""
+    numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
+    spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
+    places = np.empty(numbers.size * keeps_places, _PLACE)
+    scratch = _Scratch(
+        np.full(keys.n_fields, -1),
+        np.empty(len(plan.opened) + 1, np.int64),
+        np.zeros(len(keys.entries), np.int64),
+    )
+    count = _read(np.frombuffer(text, np.uint8), sizes, keys, numbers, spans, places, scratch)
+    if count == BAD:
         return None
     try:
         if not text.isascii():
@@ -86,7 +109,7 @@ def read(
     columns = ([text[start:stop] or b"null" for start, stop in one.tolist()] for one in spans.T)
     members = (b'"%d": [%b]' % (at, b",".join(column)) for at, column in enumerate(columns))
     cells = parse(b"{%b}" % b",".join(members)).values()
-    return numbers, dict(zip(plan.cells, cells, strict=True))
+    return Found(numbers, dict(zip(plan.cells, cells, strict=True)), places[:count])
 
 
 @functools.lru_cache(64)
@@ -103,7 +126,7 @@ def _keys(plan: Plan) -> _Keys:
             entries.append((parent, len(text), len(key), *role, field))
             text += key
     table = np.zeros(4 << len(entries).bit_length(), _ENTRY)
-    all_keys = np.frombuffer(bytes(text), np.uint8)
+    all_keys = np.frombuffer(bytes(text) + PADDING, np.uint8)
     keys = _Keys(all_keys, table, len(roles), int(plan.unknown), plan.takes_booleans)
     _insert(keys, np.array(entries, _ENTRY))
     return keys
@@ -142,15 +165,26 @@ def _insert(keys: _Keys, entries: Records) -> None:
 
 
 @helper
-def _role_of(keys: _Keys, parent: int, data: Any, start: int, stop: int) -> tuple[int, int, int]:
-    """Return a key's role, its index among those of that role, and its field."""
-    entry = keys.entries[_place_of(keys, parent, data, start, stop - start)]
-    if entry.length:
-        return entry.role, entry.index, entry.field
+def _is_at(keys: _Keys, place: int, parent: int, data: Any, start: int) -> bool:
+    """Tell whether an entry's key stands at `start`. This compares eight bytes at a time."""
+    entry = keys.entries[uint64(place)]
+    if entry.length == 0 or entry.parent != parent:
+        return False
+    for done in range(0, entry.length, 8):
+        differences = word_at(keys.text, entry.start + done) ^ word_at(data, start + done)
+        if first_nonzero_byte(differences) < (
+            entry.length - done if entry.length < done + 8 else 8
+        ):
+            return False
+    return True
+
+
+@helper
+def _role_of_unknown(keys: _Keys, data: Any, start: int, stop: int) -> int:
     for at in range(start, stop):
         if data[at] == grammar.BACKSLASH:  # It may be one more way to write a known key.
-            return _NOTHING, 0, 0
-    return keys.other_role, 0, 0
+            return _NOTHING
+    return keys.other_role
 
 
 @helper
@@ -159,7 +193,7 @@ def _read_number(data: Any, at: int, takes_booleans: bool) -> tuple[int, float]:
     is_quoted = byte_at(data, at) == grammar.QUOTE
     if grammar.starts_number(data, at + is_quoted):
         end, value = read_number(data, at + is_quoted, _POINT)
-        is_good = value == value and end == grammar.number_end(data, at + is_quoted)
+        is_good = value == value and grammar.is_strict(data, at + is_quoted, end)
         is_good = is_good and (not is_quoted or byte_at(data, end) == grammar.QUOTE)
         return end + is_quoted if is_good else BAD, value
     end, value = grammar.word_end(data, at)
@@ -181,17 +215,21 @@ def _skip_value(data: Any, at: int, role: int) -> int:
 
 @kernel
 def _read(
-    data: Any, sizes: Ints, keys: _Keys, numbers: Floats, spans: Records, seen: Ints, parents: Ints
-) -> bool:
-    """Fill in each record's numbers and spans, and tell whether all records were plain.
-
-    `seen` has the last record in which each field was met, and `parents` the open objects.
-    """
-    start = 0
+    data: Any,
+    sizes: Ints,
+    keys: _Keys,
+    numbers: Floats,
+    spans: Records,
+    places: Records,
+    scratch: _Scratch,
+) -> int:
+    """Fill in each record's numbers and spans, and `places` if it has room. Return how many
+    numbers there were, or BAD unless all records were plain."""
+    (seen, parents, follower), start, count, place = scratch, 0, 0, 0
     for record in range(len(sizes)):
         at, depth, parents[0] = past_spaces(data, start), 0, _TOP
         if byte_at(data, at) != grammar.OPEN:
-            return False
+            return BAD
         while depth >= 0:  # Here `at` is at a bracket or a comma.
             key, byte = past_spaces(data, at + 1), byte_at(data, at)
             if byte == grammar.CLOSE:
@@ -200,14 +238,25 @@ def _read(
                 at = key
                 continue
             else:
-                key_end = grammar.string_end(data, key)
-                at = grammar.past_colon(data, key_end)
+                # Most records have the same keys in the same order, which spares the search.
+                previous, place = place, follower[uint64(place)]
+                if _is_at(keys, place, parents[depth], data, key):
+                    key_end = key + keys.entries[uint64(place)].length
+                else:
+                    key_end = grammar.string_end(data, key)
+                    if key_end == BAD:
+                        return BAD
+                    place = _place_of(keys, parents[depth], data, key, key_end - key)
+                    follower[previous] = place
+                at, entry = grammar.past_colon(data, key_end), keys.entries[uint64(place)]
                 if at == BAD:
-                    return False
-                role, index, field = _role_of(keys, parents[depth], data, key, key_end)
+                    return BAD
+                role, index, field = entry.role, entry.index, entry.field
+                if not entry.length:
+                    role = _role_of_unknown(keys, data, key, key_end)
                 if role >= _NUMBER:
                     if seen[field] == record:  # Which of the two counts is left to Python.
-                        return False
+                        return BAD
                     seen[field] = record
                 if role == _OBJECT and byte_at(data, at) == grammar.OPEN:
                     depth += 1
@@ -215,10 +264,14 @@ def _read(
                     continue
                 if role == _NUMBER:
                     end, numbers[record, index] = _read_number(data, at, keys.takes_booleans)
+                    if count < len(places):
+                        own = places[count]
+                        own.start, own.stop, own.record, own.index = at, end, record, index
+                    count += 1
                 else:
                     end = _skip_value(data, at, role)
                 if end == BAD:
-                    return False
+                    return BAD
                 if role == _CELL:
                     spans[record, index].start, spans[record, index].stop = at, end
                 at = past_spaces(data, end)
@@ -227,8 +280,8 @@ def _read(
                 and byte_at(data, at) != grammar.COMMA
                 and byte_at(data, at) != grammar.CLOSE
             ):
-                return False
+                return BAD
         start += sizes[record] + 1
         if at != start - 1:
-            return False
-    return True
+            return BAD
+    return count
