@@ -6,31 +6,51 @@ from typing import Any
 import click
 
 import streamscale as ss
-from streamscale.cli import flags, tables
+from streamscale.cli import flags, layout, tables
 
 DRIFT_FOUND = 3
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=layout.Commands,
+    examples=[
+        ("Scale the numeric columns of a file.", "streamscale scale data.csv -o scaled.csv"),
+        ("See the examples and flags of one command.", "streamscale scale --help"),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(ss.__version__, prog_name="streamscale")
 def commands() -> None:
-    """Scale the features of data that does not fit in memory.
+    """Scale the features of data that does not fit in memory, and train linear models on them.
 
-    DATA is CSV, JSON Lines, Parquet or Excel: files, folders, a glob pattern, or - for standard
-    input.
+    The commands read CSV, JSON Lines, Parquet and Excel files. Scalers and models are saved as
+    JSON. Some features need an extra, such as 'sql': in a clone, pip install ".[sql]" adds it.
     """
 
 
 @flags.reading
 @flags.thresholds
-@commands.command()
+@layout.command(
+    ("Check today's rows against a scaler.", "streamscale drift scaler.json today.csv"),
+    (
+        "Let the means move further before a column is flagged.",
+        "streamscale drift scaler.json today.csv --max-shift 0.5",
+    ),
+)
 @click.argument("scaler")
 @flags.data
 @flags.as_json
 @flags.report
 @flags.threads
 def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
-    """Compare DATA with what a SCALER learned; exit with 3 on drift."""
+    """Check whether new data differs from what a scaler learned.
+
+    The command prints the column that changed most first, and exits with status 3 if any column
+    has drifted. SCALER is a saved scaler or model.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input. It
+    can also be a second saved scaler.
+    """
     from streamscale.drift.base import Thresholds
     from streamscale.jobs.common import scaler_of
     from streamscale.jobs.drift import drift_file
@@ -47,19 +67,33 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
         raise click.exceptions.Exit(DRIFT_FOUND)
 
 
-@commands.command()
+@layout.command(("Print the statistics of each column.", "streamscale show scaler.json"))
 @click.argument("file")
 @flags.as_json
 def show(file: str, as_json: bool) -> None:
-    """Print what a saved scaler or model has learned."""
+    """Print what a saved scaler or model has learned.
+
+    FILE is the JSON file of the scaler or model. Each feature gets a row with its statistics and,
+    for a model, its weight.
+    """
     tables.print_estimator(ss.load(file), as_json)
 
 
-@commands.command()
+@layout.command(
+    ("Combine the scalers of two months.", "streamscale merge may.json june.json -o scaler.json")
+)
 @click.argument("scalers", nargs=-1, required=True)
-@flags.output(help="Where to save the merged scaler.", required=True)
+@flags.output(help="Save the merged scaler to this file.", required=True)
 def merge(scalers: list[str], output: str) -> None:
-    """Combine SCALERS that learned different rows."""
+    """Combine scalers that learned different rows into one.
+
+    SCALERS are saved scalers with the same method and settings. The result is the scaler that
+    one fit on all their rows would give.
+    """
     from streamscale.jobs.merge import merge_files
 
     merge_files(scalers, output)
+
+
+for command in drift, show, merge:
+    commands.add_command(command)

@@ -8,11 +8,15 @@ from typing import Any
 
 import click
 
-from streamscale.cli import flags
+from streamscale.cli import flags, layout
 from streamscale.cli.methods import layer_from, scaler_from
 from streamscale.errors import SettingsError, file_error
 
-_seconds = functools.partial(click.option, type=float, metavar="SECONDS")
+_connection_option = layout.options_under("Connecting")
+_record_option = layout.options_under("Bad and lost records")
+_timing_option = layout.options_under("Batches and checkpoints")
+_seconds = functools.partial(_timing_option, type=float, metavar="SECONDS")
+_EXAMPLE = "streamscale consume --bootstrap-servers HOST:9092 --topic events"
 _SETTING = re.compile(r"\s*([a-z][a-z0-9._]*)\s*=(.*)", re.DOTALL)
 
 
@@ -67,41 +71,102 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 @flags.scaling
 @flags.choosing
 @flags.task
-@click.command(context_settings={"allow_extra_args": True})
-@click.option("--bootstrap-servers", metavar="HOST:PORT", help="The brokers. There is no default.")
-@click.option("--topic", required=True, metavar="NAME", help="The topic to read.")
+@layout.command(
+    (
+        "Learn a scaler. 'streamscale merge' combines the files in learn/ at any moment.",
+        f"{_EXAMPLE} --group learn --state-dir learn",
+    ),
+    (
+        "Train a model, which is saved as train/model.json.",
+        f"{_EXAMPLE} --group train --state-dir train --target clicked",
+    ),
+    (
+        "Scale each record, and publish it to another topic.",
+        f"{_EXAMPLE} --group serve --state-dir serve --model scaler.json --output-topic scaled",
+    ),
+    context_settings={"allow_extra_args": True},
+)
+@click.option("--topic", required=True, metavar="NAME", help="Read this topic.")
+@click.option("--group", required=True, metavar="NAME", help="Join this consumer group.")
 @click.option(
+    "--state-dir",
+    required=True,
+    metavar="DIR",
+    help="Keep the checkpoints in this folder, which all consumers of the group must share.",
+)
+@click.option("--target", metavar="FIELD", help="Train a model to predict this field.")
+@click.option(
+    "--model",
+    metavar="FILE",
+    help="Serve this saved scaler or model. With --target, train this model further.",
+)
+@click.option(
+    "--output-topic",
+    metavar="NAME",
+    help="Apply --model to each record, and publish the result to this topic.",
+)
+@click.option(
+    "--until-end",
+    is_flag=True,
+    help="Stop after the records that are in the topic now, instead of waiting for more.",
+)
+@flags.threads
+@_connection_option(
+    "--bootstrap-servers",
+    metavar="HOST:PORT",
+    help="Connect to these brokers. It is required, unless -X or --config names them.",
+)
+@_connection_option(
+    "-X",
+    "pairs",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Give a setting to librdkafka, the Kafka client. The flag can be repeated.",
+)
+@_connection_option(
+    "--config",
+    metavar="FILE",
+    help="Read such settings from this file, one on each line. Put passwords here.",
+)
+@_connection_option(
     "--schema-registry",
     metavar="URL",
     help="Read Avro and JSON Schema values with this registry's schemas. Put its credentials in "
     "--config.",
 )
-@click.option("--group", required=True, metavar="NAME", help="The consumer group.")
-@click.option("--state-dir", required=True, metavar="DIR", help="The folder of the checkpoints.")
-@click.option(
-    "--until-end", is_flag=True, help="Stop where the partitions end when they are assigned."
+@_connection_option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    help="Wait this long for the broker when starting and when stopping. [default: 10]",
 )
-@click.option("--target", metavar="FIELD", help="Train a model to predict this field.")
-@click.option("--model", metavar="FILE", help="A scaler or model to serve, or a model to train on.")
-@click.option("--output-topic", metavar="NAME", help="Serve --model, and publish here.")
-@click.option(
-    "--skip-bad-records", "--skip-bad-rows", is_flag=True, help="Skip and count bad records."
+@_record_option(
+    "--skip-bad-records",
+    "--skip-bad-rows",
+    is_flag=True,
+    help="Skip and count the records that cannot be used, instead of stopping at the first.",
 )
-@click.option("--dead-letter-topic", metavar="NAME", help="Send bad records here.")
-@click.option("--accept-loss", is_flag=True, help="Go on past records lost to retention.")
-@click.option("-X", "pairs", multiple=True, metavar="KEY=VALUE", help="A librdkafka setting.")
-@click.option("--config", metavar="FILE", help="A file of librdkafka settings, one on each line.")
-@click.option("--batch-size", type=int, metavar="N", help="Records in a batch. [default: 5000]")
-@_seconds("--batch-seconds", help="The longest wait for a full batch. [default: 0.5]")
-@_seconds("--checkpoint-seconds", help="The time between checkpoints. [default: 5]")
-@_seconds("--timeout", help="How long to wait for the broker to answer. [default: 10]")
-@flags.threads
+@_record_option(
+    "--dead-letter-topic", metavar="NAME", help="Skip such records, and send them to this topic."
+)
+@_record_option(
+    "--accept-loss",
+    is_flag=True,
+    help="Continue even if the topic's retention deleted records before they were read.",
+)
+@_timing_option(
+    "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 5000]"
+)
+@_seconds("--batch-seconds", help="Wait at most this long for a batch to fill. [default: 0.5]")
+@_seconds("--checkpoint-seconds", help="Write the checkpoints this often. [default: 5]")
 def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
-    """Learn from a Kafka topic, train on it, or serve it.
+    """Fit, train or serve on the records of a Kafka topic.
 
-    Learning and training count each record exactly once, and serving publishes it at least once.
-    `streamscale merge DIR/*.json` gives the topic's scaler at any moment, and with --target the
-    model is DIR/model.json. Name a nested field with dots, as in --columns after.total.
+    By default the command fits a scaler. With --target it trains a model, and with --output-topic
+    it serves a saved scaler or model. It needs the extra 'kafka'.
+
+    Even after a crash, each record is learned exactly once, or published at least once. The
+    fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
     """
     if click.get_current_context().args:  # Click's own error would repeat it.
         raise SettingsError(

@@ -5,11 +5,19 @@ from typing import Any
 
 import click
 
-from streamscale.cli import flags
+from streamscale.cli import flags, layout
 from streamscale.errors import SettingsError
 
+_sql_option = layout.options_under("With --to sql")
 
-@click.command()
+
+@layout.command(
+    (
+        "Write a query that scores the rows of the table 'customers'.",
+        "streamscale export model.json --to sql --table customers --keep id -o model.sql",
+    ),
+    ("Write a Python module.", "streamscale export model.json --to python -o model.py"),
+)
 @click.argument("file")
 @click.option(
     "--to",
@@ -18,21 +26,29 @@ from streamscale.errors import SettingsError
     required=True,
     help="Write a SELECT query, an ONNX model, or a module that needs only the standard library.",
 )
-@flags.output(default="-", help="The file to write. [default: standard output]")
-@click.option(
-    "--dialect", metavar="NAME", help="For SQL: duckdb, sqlite or postgres. [default: duckdb]"
+@flags.output(default="-", help="Write to this file. [default: standard output]")
+@_sql_option(
+    "--dialect",
+    metavar="NAME",
+    help="Write for this database: duckdb, sqlite or postgres. [default: duckdb]",
 )
-@click.option("--table", metavar="NAME", help="For SQL: the table of raw rows. [default: data]")
-@click.option("--schema", metavar="NAME", help="For SQL: the schema that holds the table.")
-@click.option(
+@_sql_option(
+    "--table", metavar="NAME", help="Select the raw rows from this table or view. [default: data]"
+)
+@_sql_option("--schema", metavar="NAME", help="Look for the table in this database schema.")
+@_sql_option(
     "--keep",
     multiple=True,
     callback=flags.split_names,
     metavar="A,B",
-    help="For SQL: columns to put before the results as they are, such as an id.",
+    help="Also select these columns as they are, such as an id.",
 )
 def export(file: str, target: str, output: str, **for_sql: Any) -> None:
-    """Write a saved scaler or model as SQL, ONNX or Python."""
+    """Write a saved scaler or model as SQL, ONNX or Python.
+
+    FILE is the JSON file of the scaler or model. The result runs without streamscale. Writing SQL
+    needs the extra 'sql', and writing ONNX the extra 'onnx'.
+    """
     from streamscale.export import to_onnx, to_python, to_sql
     from streamscale.jobs.common import check_output
     from streamscale.storage import atomic_write

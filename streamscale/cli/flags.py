@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import streamscale
+from streamscale.cli.layout import Option
 from streamscale.errors import SettingsError, listing
 
 Values = dict[str, Any]
@@ -32,10 +33,18 @@ _CLIP_VALUE = re.compile(r"true|false|[0-9.]+").fullmatch
 
 
 class Group:
-    """Flags to put on a command, whose values are later taken out of its arguments together."""
+    """Flags to put on a command, whose values are later taken out of its arguments together.
 
-    def __init__(self, *options: click.Option) -> None:
-        self._options = options
+    A text among them is the heading under which --help lists the flags after it.
+    """
+
+    def __init__(self, heading: str, *entries: Option | str) -> None:
+        self._options = [entry for entry in entries if isinstance(entry, Option)]
+        for entry in entries:
+            if isinstance(entry, str):
+                heading = entry
+            else:
+                entry.heading = heading
 
     def __call__(self, command: click.Command) -> click.Command:
         command.params += self._options
@@ -47,12 +56,12 @@ class Group:
         return {name: value for name, value in taken.items() if value is not None and value != ()}
 
 
-def flag(*names: str, **traits: Any) -> click.Option:
+def flag(*names: str, **traits: Any) -> Option:
     traits.setdefault("default", () if traits.get("multiple") else None)
-    return click.Option(names, **traits)
+    return Option(names, **traits)
 
 
-def number(name: str, metavar: str, text: str) -> click.Option:
+def number(name: str, metavar: str, text: str) -> Option:
     return flag(name, type=float, metavar=metavar, help=text)
 
 
@@ -126,28 +135,36 @@ def reporting(path: str | None, data: Any, **others: Any) -> contextlib.Abstract
     return reporting(path, data, **others)
 
 
+TRAINING = "Training"
+
 data = click.argument("data", nargs=-1, required=True)
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-report = click.option("--report", metavar="FILE.html", help="Write a page of tables and plots.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+report = click.option(
+    "--report",
+    metavar="FILE.html",
+    help="Also write a web page of tables and plots. This needs the extra 'plot'.",
+)
 output = functools.partial(click.option, "-o", "--output", metavar="FILE")
 table_output = output(
     default="-",
     metavar="PATH",
-    help="The file to write, whose name chooses the format, or a FOLDER/ to write one file for "
-    "each input. [default: standard output]",
+    help="Write to this file, in the format that its name ends with: .csv, .jsonl or .parquet. "
+    "Give a FOLDER/ to write one file for each input file. [default: standard output]",
 )
 infer_types = functools.partial(
     click.option,
     "--infer-types/--no-infer-types",
     show_default=True,
-    help="From CSV to Parquet or JSON Lines, write the columns that pass through as numbers, "
-    "booleans and dates wherever no cell's meaning changes.",
+    help="When CSV is written as Parquet or JSON Lines, detect numbers, booleans and dates in the "
+    "columns that are only copied. Otherwise those columns are written as text.",
 )
 columns = functools.partial(
     click.option, "--columns", multiple=True, callback=split_names, metavar="A,B"
 )
 scheduler = click.option(
-    "--scheduler", metavar="ADDRESS", help="Spread the files over this Dask cluster."
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Spread the files over the Dask cluster at this address, such as tcp://HOST:8786.",
 )
 
 threads: Callable[[Any], Any] = click.option(
@@ -156,154 +173,313 @@ threads: Callable[[Any], Any] = click.option(
     metavar="N",
     callback=_threads,
     expose_value=False,
-    help="Use at most N threads.",
+    help="Use at most N threads. By default there is one for each core.",
 )
 
 reading = Group(
-    flag("--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="The input's format."),
+    "Reading files (most files need none of these)",
+    flag(
+        "--format",
+        type=click.Choice(["csv", "jsonl", "parquet"]),
+        help="Read the input in this format, whatever its name is.",
+    ),
     flag(
         "--delimiter",
         metavar="CHAR",
-        help="What separates cells: a character, 'tab', or 'whitespace' for runs of spaces and "
-        "tabs.",
+        help="Split cells at this character. Write 'tab' for a tab, or 'whitespace' for any run "
+        "of spaces and tabs. [default: detected]",
     ),
-    flag("--decimal", metavar="CHAR", help="The decimal separator."),
-    flag("--thousands", metavar="CHAR", help="The thousands separator."),
-    flag("--encoding", metavar="NAME", help="The text encoding, if it is not UTF-8."),
+    flag("--decimal", metavar="CHAR", help="Read CHAR as the decimal separator, as ',' in 2,5."),
+    flag(
+        "--thousands", metavar="CHAR", help="Read CHAR as the thousands separator, as ',' in 1,395."
+    ),
+    flag(
+        "--encoding",
+        metavar="NAME",
+        help="Read text in this encoding, such as cp1252. [default: utf-8]",
+    ),
     flag(
         "--na",
         multiple=True,
         metavar="[COLUMN=]VALUE",
-        help="Read VALUE as missing, in all columns or in one. It may be repeated, and the "
-        "scaler remembers it.",
+        help="Read VALUE as missing, in all columns or in one. The flag can be repeated, and a "
+        "saved scaler or model remembers it.",
     ),
     flag("--comment", metavar="MARK", help="Skip the lines that start with MARK, such as '#'."),
     flag(
         "--escape-char",
         metavar="CHAR",
-        help="The character that comes before a quote or a delimiter inside a cell, such as a "
-        "backslash.",
+        help="Read a quote or a delimiter as plain text if it follows CHAR, such as a backslash.",
     ),
-    flag("--sheet", metavar="NAME", help="The sheet of an Excel workbook. [default: the first]"),
-    flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines."),
-    flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows."),
-    flag("--header/--no-header", help="Whether the first row holds names."),
+    flag(
+        "--sheet",
+        metavar="NAME",
+        help="Read this sheet of an Excel workbook. [default: the first visible one]",
+    ),
+    flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines of each file."),
+    flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows of each file."),
+    flag(
+        "--header/--no-header",
+        help="Say whether the first row holds the column names. Without a header, the columns "
+        "are named column_1, column_2 and so on.",
+    ),
     flag(
         "--row-names",
         is_flag=True,
-        help="Each row starts with a name, for which the header has no cell, as in files from R.",
+        help="Read the first cell of each row as the row's name. Use this when the header is one "
+        "cell short, as in files from R.",
     ),
-    flag("--skip-bad-rows", is_flag=True, help="Skip and count the rows that cannot be read."),
+    flag(
+        "--skip-bad-rows",
+        is_flag=True,
+        help="Skip and count the rows that cannot be read, instead of stopping at the first.",
+    ),
 )
 
 _name_list = functools.partial(flag, multiple=True, callback=split_names, metavar="A,B")
 choosing = Group(
-    _name_list("--columns", help="The columns to scale."),
-    _name_list("--exclude", help="Numeric columns to leave as they are."),
+    "Choosing the features",
+    _name_list(
+        "--columns",
+        help="Use only these columns as features. [default: all numeric columns, and with an "
+        "encoder in --method also the text columns]",
+    ),
+    _name_list(
+        "--exclude",
+        help="Do not use these columns as features, and leave them as they are. List numeric ids "
+        "here.",
+    ),
 )
 
 fitting = Group(
+    "Updating and freezing a saved scaler",
     flag(
         "--incremental",
         is_flag=True,
-        help="Go on from the saved scaler if there is one, and learn only the files that it has "
-        "not yet learned.",
+        help="Keep a list of the learned files in the saved scaler, so that running the same "
+        "command again learns only the new files.",
     ),
-    flag("--update", metavar="FILE", help="Go on from this saved scaler, and learn all of DATA."),
-    flag("--freeze", is_flag=True, help="Save the scaler frozen."),
-    flag("--unfreeze", is_flag=True, help="Let a frozen scaler go on learning."),
+    flag(
+        "--update",
+        metavar="FILE",
+        help="Start from this saved scaler, and add all of DATA to what it has learned.",
+    ),
+    flag("--freeze", is_flag=True, help="Freeze the saved scaler, so that it learns no more."),
+    flag(
+        "--unfreeze",
+        is_flag=True,
+        help="Let the scaler of --update or --incremental learn even if it was frozen.",
+    ),
 )
 
 scaling = Group(
+    "Scaling and encoding",
     flag(
         "--method",
         multiple=True,
         callback=_methods,
         metavar="METHOD[:A,B]",
-        help=f"One of {', '.join(METHODS)}. It may be repeated. Without columns, a scaler takes "
-        "the other numbers, and an encoder the other text. [default: standard]",
+        help="Choose how numbers are scaled (standard, minmax, mean, maxabs, robust, quantile or "
+        "power) or how text is encoded (onehot or ordinal). Add :A,B to choose it for those "
+        "columns only. The flag can be repeated. [default: standard, and text is not encoded]",
     ),
-    _name_list("--by", help="Scale each group of rows with the same keys by its own statistics."),
+    _name_list(
+        "--by", help="Group the rows by these columns, and scale each group by its own statistics."
+    ),
     flag(
         "--unseen",
         type=click.Choice(["pooled", "error"]),
-        help="Scale a new group like all rows together, or refuse it. [default: pooled]",
-    ),
-    flag("--with-mean/--no-with-mean", help="standard: subtract the mean."),
-    flag("--with-std/--no-with-std", help="standard: divide by the deviation."),
-    number("--ddof", "N", "standard: the variance divides by count - N."),
-    flag("--feature-range", callback=_pair, metavar="LOW,HIGH", help="minmax: the target range."),
-    flag("--quantile-range", callback=_pair, metavar="LOW,HIGH", help="robust: two percentiles."),
-    flag("--with-centering/--no-with-centering", help="robust: subtract the median."),
-    flag("--with-scaling/--no-with-scaling", help="robust: divide by the quantile range."),
-    flag(
-        "--output-distribution",
-        type=click.Choice(["uniform", "normal"]),
-        help="quantile: give the rank, or its normal score.",
+        help="With --by, choose what happens to a group that was never learned: 'pooled' scales "
+        "it by the statistics of all rows, and 'error' stops. [default: pooled]",
     ),
     flag(
-        "--power-method",
-        type=click.Choice(["yeo-johnson", "box-cox"]),
-        help="power: box-cox takes only values above 0.",
+        "--impute",
+        is_flag=True,
+        help="Fill in a missing number with its column's mean, or for robust and quantile with "
+        "its median.",
     ),
-    flag(
-        "--standardize/--no-standardize", help="power: scale the result to mean 0 and deviation 1."
-    ),
-    flag("--max-categories", type=int, metavar="N", help="Encoders: the most categories a column."),
-    flag(
-        "--min-frequency",
-        callback=_count_or_share,
-        metavar="N",
-        help="Encoders: count a category with fewer rows, or a smaller share, as (other).",
-    ),
-    number("--halflife", "ROWS", "standard: let older rows fade."),
-    flag("--window-size", type=int, metavar="ROWS", help="Learn only the last ROWS rows."),
     flag(
         "--clip",
         is_flag=False,
         flag_value="true",
         callback=_clip,
         metavar="[BOUND]",
-        help="Bound the results' size; for minmax, give no BOUND.",
+        help="For standard and robust, keep the results between -BOUND and BOUND. For minmax, "
+        "give no BOUND: the results then stay inside --feature-range.",
     ),
-    flag("--impute", is_flag=True, help="Scale a missing value as the column's centre."),
+    "Settings of particular methods",
+    flag("--with-mean/--no-with-mean", help="For standard, subtract the mean. [default: on]"),
+    flag(
+        "--with-std/--no-with-std",
+        help="For standard, divide by the standard deviation. [default: on]",
+    ),
+    number(
+        "--ddof",
+        "N",
+        "For standard, divide by the count minus N when computing the variance. [default: 0]",
+    ),
+    number(
+        "--halflife",
+        "ROWS",
+        "For standard, forget old rows gradually: a row's weight halves with every ROWS later "
+        "rows.",
+    ),
+    flag(
+        "--window-size",
+        type=int,
+        metavar="ROWS",
+        help="For standard, minmax, mean and maxabs, remember only the last ROWS rows.",
+    ),
+    flag(
+        "--feature-range",
+        callback=_pair,
+        metavar="LOW,HIGH",
+        help="For minmax, scale the minimum to LOW and the maximum to HIGH. [default: 0,1]",
+    ),
+    flag(
+        "--quantile-range",
+        callback=_pair,
+        metavar="LOW,HIGH",
+        help="For robust, divide by the distance between these percentiles. [default: 25,75]",
+    ),
+    flag(
+        "--with-centering/--no-with-centering",
+        help="For robust, subtract the median. [default: on]",
+    ),
+    flag(
+        "--with-scaling/--no-with-scaling",
+        help="For robust, divide by the quantile range. [default: on]",
+    ),
+    flag(
+        "--output-distribution",
+        type=click.Choice(["uniform", "normal"]),
+        help="For quantile, spread the results evenly from 0 to 1, or give them a normal "
+        "distribution. [default: uniform]",
+    ),
+    flag(
+        "--power-method",
+        type=click.Choice(["yeo-johnson", "box-cox"]),
+        help="For power, choose the transform. Box-Cox takes only values above 0. "
+        "[default: yeo-johnson]",
+    ),
+    flag(
+        "--standardize/--no-standardize",
+        help="For power, scale the results to mean 0 and standard deviation 1. [default: on]",
+    ),
+    flag(
+        "--max-categories",
+        type=int,
+        metavar="N",
+        help="For onehot and ordinal, keep at most N categories in each column. The rarest are "
+        "joined into one, named (other). [default: 100 for onehot, no limit for ordinal]",
+    ),
+    flag(
+        "--min-frequency",
+        callback=_count_or_share,
+        metavar="N",
+        help="For onehot and ordinal, put a category into (other) if it has fewer than N rows. "
+        "An N below 1 is a share of all rows. [default: 1]",
+    ),
 )
 
 task = Group(
+    "What to predict",
     flag(
         "--task",
         type=click.Choice(["binary", "multiclass", "regression"]),
-        help="Predict one of two labels, one of several, or a number. [default: binary]",
+        help="Predict one of two labels, one of several labels, or a number. [default: binary]",
     ),
     flag(
         "--positive",
         metavar="LABEL",
-        help="Of two labels, give this one's probability. [default: the one that sorts last]",
+        help="Of two labels, make this the positive one, whose probability is reported. "
+        "[default: the one that sorts last]",
     ),
-    number("--threshold", "P", "Predict the positive label above this probability. [default: 0.5]"),
+    number(
+        "--threshold",
+        "P",
+        "Predict the positive label if its probability is above P. [default: 0.5]",
+    ),
 )
 
 learning = Group(
-    number("--learning-rate", "RATE", "The step size. [default: 0.3]"),
-    flag("--optimizer", type=click.Choice(["adagrad", "sgd"]), help="[default: adagrad]"),
+    TRAINING,
+    number("--learning-rate", "RATE", "Set the step size of gradient descent. [default: 0.3]"),
+    flag(
+        "--optimizer",
+        type=click.Choice(["adagrad", "sgd"]),
+        help="Choose whether the steps shrink as the model learns (adagrad) or keep their size "
+        "(sgd). [default: adagrad]",
+    ),
     flag(
         "--l2",
         callback=_number_or_auto,
         metavar="STRENGTH",
-        help="The L2 penalty, or 'auto' for one that fades as the rows grow in number. "
-        "[default: auto, but 0 for two labels without categories]",
+        help="Set the L2 penalty on the weights. With 'auto', more rows give a weaker penalty. "
+        "[default: auto, but 0 for a binary task on numbers alone]",
     ),
-    flag("--init", type=click.Choice(["zeros", "ones"]), help="First weights. [default: zeros]"),
-    flag("--seed", "--random-state", "random_state", type=int, metavar="N", help="[default: 42]"),
+    flag(
+        "--init",
+        type=click.Choice(["zeros", "ones"]),
+        help="Start the weights at these values. [default: zeros]",
+    ),
+    flag(
+        "--seed",
+        "--random-state",
+        "random_state",
+        type=int,
+        metavar="N",
+        help="Seed the shuffling of rows, and the choice of those held out. [default: 42]",
+    ),
 )
 
 thresholds = Group(
-    number("--max-shift", "STDS", "How many standard deviations a mean may move. [default: 0.25]"),
-    number("--max-spread", "RATIO", "By what factor a deviation may change. [default: 1.25]"),
-    number("--max-outside", "SHARE", "How much may lie outside the learned range. [default: 0.05]"),
-    number("--max-missing", "SHARE", "How far the missing share may change. [default: 0.05]"),
-    number("--max-ks", "DISTANCE", "How far a sketched distribution may move. [default: 0.1]"),
-    number("--max-total-variation", "SHARE", "How much may change its category. [default: 0.1]"),
-    number("--max-unseen", "SHARE", "How much may be of new categories or groups. [default: 0.05]"),
-    number("--sigmas", "N", "Put changes within N standard errors down to chance. [default: 4]"),
+    "What counts as drift ('inf' turns a --max-... test off)",
+    number(
+        "--max-shift",
+        "STDS",
+        "Flag a column whose mean has moved by more than this many standard deviations. "
+        "[default: 0.25]",
+    ),
+    number(
+        "--max-spread",
+        "RATIO",
+        "Flag a column whose standard deviation has grown or shrunk by more than this factor. "
+        "[default: 1.25]",
+    ),
+    number(
+        "--max-outside",
+        "SHARE",
+        "Flag a column if more than this share of its values lies outside the learned minimum "
+        "and maximum. [default: 0.05]",
+    ),
+    number(
+        "--max-missing",
+        "SHARE",
+        "Flag a column whose share of missing values has changed by more than this. "
+        "[default: 0.05]",
+    ),
+    number(
+        "--max-ks",
+        "DISTANCE",
+        "For robust, quantile and power scalers, flag a column if the Kolmogorov-Smirnov distance "
+        "between its old and new values is above this. [default: 0.1]",
+    ),
+    number(
+        "--max-total-variation",
+        "SHARE",
+        "Flag a categorical column if more than this share of its rows would have to change "
+        "category to restore the old frequencies. [default: 0.1]",
+    ),
+    number(
+        "--max-unseen",
+        "SHARE",
+        "Flag a column if more than this share of its rows has a category or a group that was "
+        "never learned. [default: 0.05]",
+    ),
+    number(
+        "--sigmas",
+        "N",
+        "Never flag a change of under N standard errors, since it may be chance. [default: 4]",
+    ),
 )

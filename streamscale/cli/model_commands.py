@@ -5,42 +5,86 @@ from typing import Any
 import click
 
 import streamscale as ss
-from streamscale.cli import flags, model_results
+from streamscale.cli import flags, layout, model_results
 from streamscale.cli.methods import layer_from, scaler_from
 from streamscale.errors import SettingsError
 
+_training_option = layout.options_under(flags.TRAINING)
+
 
 @flags.reading
-@flags.scaling
 @flags.learning
+@flags.scaling
 @flags.choosing
 @flags.task
-@click.command()
+@layout.command(
+    (
+        "Learn to predict a column of two labels, and score the model on a fifth of the rows.",
+        "streamscale train data.csv --target churned --holdout 0.2 -o model.json",
+    ),
+    (
+        "Use the text columns as features too, but not the column 'id'.",
+        "streamscale train data.csv --target churned --method onehot --exclude id -o model.json",
+    ),
+    (
+        "Learn to predict a number.",
+        "streamscale train data.csv --target price --task regression -o model.json",
+    ),
+)
 @flags.data
-@click.option("--target", metavar="COLUMN", help="The column to predict.")
-@flags.output(help="Where to save the model.")
-@click.option("--test", metavar="FILE", help="Score the model on this file.")
-@click.option("--holdout", type=float, metavar="SHARE", help="Score on random rows of DATA.")
-@click.option("--update", metavar="MODEL", help="Go on learning from this saved model.")
-@click.option("--weight", metavar="COLUMN", help="The column that says how much each row counts.")
 @click.option(
-    "--class-weight",
-    type=click.Choice(["balanced"]),
-    help="Make all labels count alike, however few rows one has.",
+    "--target",
+    metavar="COLUMN",
+    help="Predict this column. It is required, unless --update gives a model that knows it.",
 )
-@click.option("--epochs", type=int, metavar="N", help="[default: by the size of DATA]")
+@flags.output(help="Save the model to this JSON file. Otherwise it is not saved.")
+@click.option("--test", metavar="FILE", help="Score the model on this file or glob pattern.")
 @click.option(
-    "--average/--no-average",
-    default=None,
-    help="End with the mean of the later weights. [default: on, but off for two labels without "
-    "categories]",
+    "--holdout",
+    type=float,
+    metavar="SHARE",
+    help="Keep this share of the rows, such as 0.2, out of training, and score the model on them.",
 )
-@click.option("--spool-dir", metavar="DIR", help="Where to keep the parsed rows meanwhile.")
+@click.option(
+    "--update",
+    metavar="MODEL",
+    help="Start from this saved model, and train it further. Its scaler stays as it is.",
+)
+@click.option(
+    "--spool-dir",
+    metavar="DIR",
+    help="Keep the parsed rows in this folder during training. [default: the system's temporary "
+    "folder]",
+)
 @flags.as_json
 @flags.report
 @flags.threads
+@_training_option("--weight", metavar="COLUMN", help="Read each row's sample weight from COLUMN.")
+@_training_option(
+    "--class-weight",
+    type=click.Choice(["balanced"]),
+    help="Give every label the same total weight, however few rows it has.",
+)
+@_training_option(
+    "--epochs",
+    type=int,
+    metavar="N",
+    help="Go through the rows N times. [default: 3 to 1000, fewer for more rows]",
+)
+@_training_option(
+    "--average/--no-average",
+    default=None,
+    help="Average the weights over the later half of training, which makes them less noisy. "
+    "[default: on, but off for a binary task on numbers alone]",
+)
 def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -> None:
-    """Fit a scaler, freeze it, and train a model."""
+    """Train a linear model that predicts a label or a number.
+
+    The command fits a scaler, and trains the model on the scaled rows. The saved model includes
+    the scaler, so 'evaluate' and 'predict' take raw data.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     from streamscale import locks
 
     if values["output"] == "-":
@@ -76,15 +120,27 @@ def _with_layer_settings(path: str, settings: flags.Values) -> Any:
 
 
 @flags.reading
-@click.command()
+@layout.command(
+    ("Score a model on rows that it has not seen.", "streamscale evaluate model.json test.csv")
+)
 @click.argument("model")
 @flags.data
-@click.option("--target", metavar="COLUMN", help="The true values. [default: as in training]")
+@click.option(
+    "--target",
+    metavar="COLUMN",
+    help="Read the true values from this column. [default: the target of training]",
+)
 @flags.as_json
 @flags.report
 @flags.threads
 def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **values: Any) -> None:
-    """Score a saved MODEL on DATA, beside a constant answer."""
+    """Measure how well a saved model predicts.
+
+    MODEL is a file from 'train'. Its scores are printed beside a baseline, which is what always
+    giving the same answer would score.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     from streamscale.jobs.predict import model_of
 
     with flags.reporting(values["report"], data, saved=model) as report:
@@ -96,12 +152,21 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 
 
 @flags.reading
-@click.command()
+@layout.command(
+    ("Predict for new rows.", "streamscale predict model.json new.csv -o predictions.csv")
+)
 @click.argument("model")
 @flags.data
 @flags.table_output
 @flags.infer_types(default=False)
 @flags.threads
 def predict(model: str, data: list[str], output: str, infer_types: bool, **values: Any) -> None:
-    """Write DATA with a MODEL's prediction and probability."""
+    """Add a saved model's predictions to data.
+
+    MODEL is a file from 'train'. The output has the columns of DATA, then 'prediction' and, for a
+    classifier, 'probability'. That is the probability of the positive label or, if there are more
+    than two labels, of the predicted one.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     ss.predict_file(model, data, output, infer_types=infer_types, **flags.reading.take(values))

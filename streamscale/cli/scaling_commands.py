@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from streamscale.cli import flags
+from streamscale.cli import flags, layout
 from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError
 
@@ -20,19 +20,40 @@ if TYPE_CHECKING:  # --help must not wait for these.
 @flags.scaling
 @flags.choosing
 @flags.fitting
-@click.command()
+@layout.command(
+    ("Standardize the numeric columns of a file.", "streamscale scale data.csv -o scaled.csv"),
+    (
+        "Scale all files of a folder by one scaler, and save that scaler.",
+        "streamscale scale raw/ -o scaled/ --save scaler.json",
+    ),
+    (
+        "Also one-hot encode the text columns, and leave the column 'id' as it is.",
+        "streamscale scale data.csv --method onehot --exclude id -o scaled.parquet",
+    ),
+)
 @flags.data
 @flags.table_output
 @click.option("--save", metavar="FILE", help="Also save the scaler, to apply it to other data.")
 @flags.infer_types(default=True)
-@click.option("--spool-dir", metavar="DIR", help="Where to keep what a pipe gives meanwhile.")
+@click.option(
+    "--spool-dir",
+    metavar="DIR",
+    help="Keep temporary data, such as a copy of piped input, in this folder. [default: the "
+    "system's temporary folder]",
+)
 @flags.scheduler
 @flags.report
 @flags.threads
 def scale(
     data: list[str], output: str, infer_types: bool, spool_dir: str | None, **values: Any
 ) -> None:
-    """Learn a scaler from DATA, and write DATA scaled by it."""
+    """Fit a scaler to data, and write the data scaled.
+
+    This does the work of 'fit' and then 'transform'. By default each numeric column is scaled to
+    mean 0 and standard deviation 1, and the other columns are copied as they are.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     from streamscale.jobs.scale import scale
 
     with _fitting(data, values["save"], values, output) as job:
@@ -43,14 +64,29 @@ def scale(
 @flags.scaling
 @flags.choosing
 @flags.fitting
-@click.command()
+@layout.command(
+    ("Learn each numeric column's mean and variance.", "streamscale fit data.csv -o scaler.json"),
+    (
+        "Take the skew out of 'income', standardize the other numbers, and encode the text.",
+        "streamscale fit data.csv --method power:income --method onehot -o prep.json",
+    ),
+    (
+        "Learn only the files that are new since the last run.",
+        "streamscale fit logs/ --incremental -o scaler.json",
+    ),
+)
 @flags.data
-@flags.output(help="Where to save the scaler.", required=True)
+@flags.output(help="Save the scaler to this JSON file.", required=True)
 @flags.scheduler
 @flags.report
 @flags.threads
 def fit(data: list[str], output: str, **values: Any) -> None:
-    """Learn a scaler from DATA in one pass."""
+    """Fit a scaler to data in one pass, and save it.
+
+    Use 'transform' to apply the saved scaler, and 'show' to see what it has learned.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     with _fitting(data, output, values) as job:
         job.report(job.fit.run(job.files, job.scaler))
 
@@ -96,19 +132,34 @@ def _workers(address: str | None, files: Any) -> Any:
 
 
 @flags.reading
-@click.command()
+@layout.command(
+    (
+        "Scale test rows by the scaler of the training rows.",
+        "streamscale transform scaler.json test.csv -o scaled.csv",
+    ),
+    (
+        "Turn them back into their original units.",
+        "streamscale transform scaler.json scaled.csv --inverse -o original.csv",
+    ),
+)
 @click.argument("scaler")
 @flags.data
 @flags.table_output
-@flags.columns(help="Scale only these of the scaler's columns, and pass the others through.")
-@click.option("--inverse", is_flag=True, help="Turn scaled data back.")
+@flags.columns(help="Scale only these of the scaler's columns, and copy the others as they are.")
+@click.option("--inverse", is_flag=True, help="Turn scaled data back into its original units.")
 @flags.infer_types(default=False)
 @flags.scheduler
 @flags.threads
 def transform(
     scaler: str, data: list[str], output: str, scheduler: str | None, **values: Any
 ) -> None:
-    """Write DATA scaled by a saved SCALER."""
+    """Scale data by a saved scaler.
+
+    SCALER is a file from 'fit' or 'scale --save', or a saved model, whose scaler is then used.
+    The columns that it did not learn are copied as they are.
+
+    DATA is one or more files, folders or quoted glob patterns, or - for standard input.
+    """
     from streamscale.files.paths import expand
     from streamscale.jobs.transform import transform
 
