@@ -247,7 +247,7 @@ choosing = Group(
     _name_list(
         "--exclude",
         help="Do not use these columns as features, and leave them as they are. List numeric ids "
-        "here.",
+        "here. It cannot be combined with --columns.",
     ),
 )
 

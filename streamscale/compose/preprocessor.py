@@ -57,7 +57,10 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Ki
                 f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
             )
         if not given.frozen and not settings_of(given).schema.is_open:
-            raise SettingsError(f"{name} takes the columns that are left; put {given!r} in steps")
+            raise SettingsError(
+                f"{name} is for the columns that no step names, so it cannot have columns of its "
+                f"own; put {given!r} in steps"
+            )
         found.append((given, kind))
     return found
 
@@ -103,14 +106,14 @@ def table_recipe(preprocessor: "Preprocessor") -> TableRecipe:
 class Preprocessor(Transformer, recipe=table_recipe):
     """Learn a whole table in one pass: scale its numbers, and encode its categories.
 
-    A column's first value decides whether it holds numbers or text. Dates, keys, and text that
-    hardly repeats (ids, free text) pass through, and never reach a model. Each output stands where
-    its input stood. `summary()` says what became of each column, and why.
+    A column's first value decides whether it holds numbers or text. Dates, group keys, and text
+    that hardly repeats (ids, free text) pass through unchanged, and streamscale's models ignore
+    them. The columns keep their order. `summary()` says what became of each column, and why.
 
     Parameters
     ----------
-    steps : Transformers for the `columns` that each of them names. A frozen one is used as it is,
-        and any other only says what to learn.
+    steps : A list of transformers, each with its own `columns`. A frozen one is used as it is. Any
+        other is a template: a copy of it is fitted, and it is not changed.
     numeric : The scaler of the other numeric columns, or "passthrough". By default
         `StandardScaler()`.
     categorical : The encoder of the other text and boolean columns, or "passthrough". By default
@@ -152,8 +155,8 @@ class Preprocessor(Transformer, recipe=table_recipe):
 
     @property
     def steps_(self) -> list[Transformer]:
-        """A frozen copy of each transformer that has columns, as it has learned them: the steps,
-        then `numeric`, then `categorical`."""
+        """Frozen copies of the fitted transformers: the steps, then `numeric`, then `categorical`.
+        One that was given no column is left out."""
         fitted_state(self)
         statistic: Any = current_state(self).statistic
         parts, copies = cast(TableRecipe, self._settings().recipe).parts(statistic), []

@@ -34,7 +34,7 @@ class Cluster(Workers):
     def __init__(self, address: str, files: Sequence[DataFile]) -> None:
         if pipe := next((file for file in files if file.is_pipe), None):
             raise SettingsError(
-                f"workers can read only plain files, and {pipe} is none; save the data as a "
+                f"workers can read only plain files, and {pipe} is not one; save the data as a "
                 "file, or leave out --scheduler"
             )
         self._address = address

@@ -23,7 +23,8 @@ _FAN_IN = 8
 def fit(scaler: _Transformer, data: Any) -> _Transformer:
     """Do what `scaler.fit` does, for a Dask frame or array, and return the scaler.
 
-    So it starts afresh, leaves a frozen scaler as it is, and changes nothing after an error.
+    Like that method, it starts afresh, leaves a frozen scaler as it is, and changes nothing after
+    an error.
 
     Examples
     --------

@@ -65,7 +65,9 @@ class CategoryComparison(Comparison):
     def add_learned(self, others: Sequence[Learned]) -> None:
         sources = [one for one in others if isinstance(one.statistic, CategoryCounts)]
         if not sources:
-            raise DataError(f"cannot compare {self._owner} with what has learned no categories")
+            raise DataError(
+                f"cannot compare {self._owner} with a transformer that has no categories"
+            )
         found = dict.fromkeys(self.names, Counts.empty())
         for statistic, features in sources:
             slots = zip(

@@ -59,7 +59,7 @@ class GroupComparison(Comparison):
         self._sources = [one for one in grouped if one.keys.names == by]
         if not self._sources:
             raise DataError(
-                f"cannot compare {self._owner} with what is not grouped by {listing(by)}"
+                f"cannot compare {self._owner} with a scaler that is not grouped by {listing(by)}"
             )
         self._rows = self._sources[0].rows
 

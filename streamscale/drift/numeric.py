@@ -93,7 +93,7 @@ class NumericComparison(Comparison):
     def add_learned(self, others: Sequence[Learned]) -> None:
         self._sources = [one for one in others if isinstance(one.statistic, NumericStatistic)]
         if not self._sources:
-            raise DataError(f"cannot compare {self._owner} with what has learned no numbers")
+            raise DataError(f"cannot compare {self._owner} with a transformer that has no numbers")
 
     def measures(self, limits: Thresholds) -> Overview:
         width, rows = self._features.width, 0

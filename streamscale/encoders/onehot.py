@@ -49,7 +49,7 @@ class OneHotEncoder(Encoder, recipe=one_hot_recipe):
     Rare categories share `town=(other)`. One that was never learned goes there too, or is all
     zeros if there is no such column. `town=(missing)` exists if a missing value was learned. A
     column of only true and false becomes one column under its own name. The columns can change
-    while it learns, so freeze it first.
+    while it learns, so freeze it before you train a model on its output.
 
     Parameters
     ----------

@@ -23,11 +23,12 @@ class OrdinalEncoder(Encoder, recipe=ordinal_recipe):
     """Give each category an integer, for embeddings and trees.
 
     0 is a missing value, and 1 is a category that is rare or was never learned. The others follow
-    from 2, the most frequent first. The codes can change while it learns, so freeze it first.
+    from 2, the most frequent first. The codes can change while it learns, so freeze it before you
+    train a model on its output.
 
     Parameters
     ----------
-    max_categories : The most codes from 1 on that a column may use. The rarest categories get 1.
+    max_categories : The largest code that a column may use. The rarest categories share code 1.
     min_frequency : A category with fewer rows than this gets 1. A number below 1 is a share.
     columns : The features to encode. The other columns of a frame or dict pass through.
 

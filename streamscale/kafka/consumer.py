@@ -109,7 +109,8 @@ class Consumer:
 
     @property
     def counts(self) -> dict[str, int]:
-        """This run's `records` used, `bad` ones and `tombstones` skipped, and offsets `lost`."""
+        """This run's counts: `records` that were used, `bad` records and `tombstones` that were
+        skipped, and offsets that were `lost` to retention."""
         return self._processor.counts
 
     def stop(self) -> None:
@@ -120,8 +121,8 @@ class Consumer:
         """Consume until stopped, or with `until_end` to the end of the assigned partitions.
 
         Return the model, or the merged scaler of the whole folder. In the main thread, SIGTERM and
-        Ctrl-C stop the run in order. With `until_end` they then take their usual effect, because
-        the result is not whole.
+        Ctrl-C stop the run after a checkpoint. With `until_end`, the signal then takes its usual
+        effect, because the result is incomplete.
         """
         try:
             with _stopping_on_signals(self.stop) as signals:

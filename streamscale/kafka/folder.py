@@ -47,7 +47,7 @@ class Folder:
     def warn_of_other_files(self) -> None:
         for path in self._paths():
             if not _OURS.fullmatch(path.stem):
-                log.warning(f"{path} is no checkpoint; keep it out of a merge of the folder")
+                log.warning(f"{path} is not a checkpoint; leave it out when you merge the folder")
 
     def lock_for_training(self) -> BinaryIO:
         """Return an open file whose lock ends with the process, however that ends."""
@@ -111,7 +111,7 @@ class Folder:
     def _read(self, path: Path) -> Checkpoint:
         document = storage.read_document(path)
         if not isinstance(document, dict) or "position" not in document:
-            raise DataError(f"{path} is no checkpoint: it has no position. Move it elsewhere")
+            raise DataError(f"{path} is not a checkpoint: it has no position. Move it elsewhere")
         position = document["position"]
         version = position.get("version") if isinstance(position, dict) else None
         if type(version) is int and version > VERSION:

@@ -73,7 +73,7 @@ class Member:
                 if others := sorted(set(range(self._topic.partitions)) - self._assigned):
                     log.info(
                         f"Other consumers of the group hold partitions {listing(others)}; "
-                        "the result is whole only when they have finished too"
+                        "the result is complete only when they have finished too"
                     )
                 return
 
@@ -85,7 +85,10 @@ class Member:
         closing.start()
         closing.join(self._timeout)
         if closing.is_alive():
-            log.warning("the broker does not answer, so the group will notice only later")
+            log.warning(
+                "the broker does not answer, so the group will not know at once that "
+                "this consumer has left"
+            )
 
     def _read(self) -> None:
         # With `consume`, a rebalance in mid-call would let records of the old assignment through.

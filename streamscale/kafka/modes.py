@@ -47,7 +47,10 @@ class Mode(abc.ABC):
     def __init__(self, estimator: Any, schema: Schema, exclude: Names) -> None:
         columns: Any = schema.among if schema.is_open else schema.named_features
         if columns is not None and exclude:
-            raise SettingsError("the features are named already, so --exclude does not apply")
+            raise SettingsError(
+                "--exclude does not apply, since --columns or the saved scaler already names "
+                "the features"
+            )
         if both := [name for name in exclude if name in schema.named_features]:
             raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
         self.estimator = copy.deepcopy(estimator)
@@ -172,7 +175,7 @@ class Train(Mode):
         if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(
             row[target]
         ):
-            raise DataError(f"field {target!r}: {brief.repr(row[target])} is no {noun}")
+            raise DataError(f"field {target!r}: {brief.repr(row[target])} is not a valid {noun}")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         targets = batch.cells[self.schema.target]

@@ -125,13 +125,14 @@ class Processor:
 
     @property
     def counts(self) -> dict[str, int]:
-        """This run's `records` used, `bad` ones and `tombstones` skipped, and offsets `lost`."""
+        """This run's counts: `records` that were used, `bad` records and `tombstones` that were
+        skipped, and offsets that were `lost` to retention."""
         return {key: self._counts[key] for key in COUNTS}
 
     def start(self, partition: int) -> int | None:
         """Take on a partition, and return the offset to read from, or None for its beginning."""
         if self._has_failed:  # Or the records that were dropped would be passed over.
-            raise SettingsError("this Processor has stopped at an error; enter it again to go on")
+            raise SettingsError("this Processor has stopped at an error; start a new `with` block")
         if self._files is None:
             raise SettingsError("use a Processor inside `with`, which opens its state folder")
         if partition not in self._open:
@@ -164,7 +165,7 @@ class Processor:
         self.tick()
 
     def tick(self) -> None:
-        """Do what is due. Call it while no records arrive."""
+        """End the batch or write checkpoints if that is due. Call it while no records arrive."""
         now = time.monotonic()
         if now >= self._checkpoint_due:
             self.checkpoint()
@@ -172,7 +173,7 @@ class Processor:
             self._use_waiting()
 
     def checkpoint(self) -> None:
-        """Use the records that wait, and write the checkpoints now."""
+        """Process the records of the open batch, and write the checkpoints now."""
         self._use_waiting()
         self._save()
 

@@ -44,8 +44,9 @@ class ProgressLog:
                 log.info(f"{what} ({place}): {listing(new, 40)}")
                 if known is self._ignored and not known and not takes_text:
                     log.info(
-                        "To use such fields, start anew: --columns takes numbers in quotes and "
-                        "nested ones, as in after.total, and --method onehot encodes text"
+                        "To use such fields, start with a new --state-dir. Name quoted numbers "
+                        "and nested fields (such as after.total) in --columns, and encode text "
+                        "with --method onehot"
                     )
                 known.update(new)
         if mixed := (self._features & self._ignored) - were_mixed:

@@ -120,8 +120,8 @@ class Publisher:
             self._retention_ms = self._source.retention_ms_of(topic)
         if (age := time.time() * 1000 - timestamp) > self._retention_ms:
             log.warning(
-                f"served records keep their time, and some are {age / 3.6e6:,.1f} hours old, so "
-                f"they may expire from {topic!r} at once; raise its retention.ms, or set its "
+                f"served records keep their timestamps, and some are {age / 3.6e6:,.1f} hours old, "
+                f"so they may expire from {topic!r} at once; raise its retention.ms, or set its "
                 "message.timestamp.type to LogAppendTime"
             )
             self._retention_ms = math.inf

@@ -48,7 +48,7 @@ def _json_decoder(parse: values.Parser) -> Decoder:
             problem = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
         if schema_id_of(value) is not None:
             raise FramedValueError(
-                f"{brief.repr(value)} is not JSON, but starts as values do that were written "
+                f"{brief.repr(value)} is not JSON, but looks like a value that was written "
                 "with Schema Registry; pass --schema-registry URL"
             )
         raise DataError(f"{brief.repr(value)} is not JSON ({problem})")

@@ -27,7 +27,7 @@ _State = TypeVar("_State", bound=State)
 
 class Classifier(Model[_Settings, _State], MiniBatchClassifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn each row once, in order: all of them or, after an error, none."""
+        """Learn each row once, in order. If that fails, the state is unchanged."""
         return self._learn_once(X, y, classes, sample_weight)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
@@ -62,7 +62,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         return decision.probabilities(logits)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """Return their logarithms, which stay exact where a probability rounds to 0."""
+        """Return the log probabilities, which stay exact where a probability rounds to 0."""
         decision, logits = self._logits(X, needs_all=True)
         return decision.log_probabilities(logits)
 

@@ -80,7 +80,7 @@ def checked_label(label: Any, row: int | None) -> Any:
     if is_no_time or is_missing(label) or (isinstance(label, float) and math.isinf(label)):
         raise CellError(f"the label is missing, NaN or infinity ({label!r})", None, row)
     if not isinstance(label, Hashable):
-        raise CellError(f"Unknown label type: {brief.repr(label)} is no label", None, row)
+        raise CellError(f"Unknown label type: {brief.repr(label)} is not a label", None, row)
     return label
 
 
@@ -119,6 +119,6 @@ def as_labels(y: Any, n_rows: int | None, owner: object) -> NDArray[Any]:
         labels = labels[:, 0]
     if labels.ndim != 1 or n_rows not in (None, len(labels)):
         raise DataError(
-            f"y should be a 1d array of {n_rows} labels, one a row, got shape {labels.shape}"
+            f"y should be a 1d array of {n_rows} labels, one per row, got shape {labels.shape}"
         )
     return labels

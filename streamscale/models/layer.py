@@ -112,8 +112,8 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
     l2 : Adds l2 * w to the gradient of each weight whose feature is neither 0 nor missing. With
         "auto", `fit` has the penalty of scikit-learn's LogisticRegression instead.
     init : The first weights: "zeros" or "ones".
-    epochs : How often `fit` visits the rows. "auto" takes more epochs for fewer rows.
-    random_state : Seeds the order of those visits.
+    epochs : How many passes `fit` makes over the rows. "auto" takes more epochs for fewer rows.
+    random_state : The seed by which the rows are shuffled before each pass.
     average : Have `fit` end with the mean of the weights over the later half of its steps.
     strict : Refuse to predict for a row that lacks a feature.
 

@@ -53,7 +53,7 @@ class Model(Saveable[_Settings, _State]):
 
     @abc.abstractmethod
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
-        """Learn each row once, in order: all of them or, after an error, none."""
+        """Learn each row once, in order. If that fails, the state is unchanged."""
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """River's name for `partial_fit`."""
@@ -111,13 +111,13 @@ class Model(Saveable[_Settings, _State]):
 
     @property
     def losses(self) -> list[float]:
-        """The mean log loss or squared error of each epoch or call. From 1,024 on, pairs are
-        averaged."""
+        """The mean log loss or squared error of each epoch or learning call. When the list reaches
+        1,024 entries, neighbouring ones are averaged to keep it short."""
         return [] if self._state is None else head_of(self).history.mean_losses()
 
     @property
     def w_history(self) -> Floats:
-        """The weights at evenly spaced steps from the start, and now: a `w` for each."""
+        """Snapshots of `w` at evenly spaced steps of training, ending with the current one."""
         head, first_weight = head_of(self), settings_of(self._layer()).first_weight
         paths = [head.history.points(output) for output in range(head.n_outputs)]
         has_last = not head.history.steps % 2**head.history.path_halvings
@@ -131,8 +131,8 @@ class Model(Saveable[_Settings, _State]):
     def summary(self) -> "pd.DataFrame":
         """Return a frame with each feature's `weight`, and its `weight_per_unit` of the raw column.
 
-        The second is NaN where the feature is no straight line of its column. A softmax has a row
-        for each class and feature.
+        The second is NaN if the scaling is not linear, as with a power transform. A softmax has a
+        row for each class and feature.
         """
         frame = weights_of(self).frame()
         return frame.rename_axis(["class", "feature"][-frame.index.nlevels :])

@@ -25,7 +25,7 @@ _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 
 class Regressor(Model[_Settings, _State], MiniBatchRegressor):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn each row once, in order: all of them or, after an error, none."""
+        """Learn each row once, in order. If that fails, the state is unchanged."""
         return self._learn_once(X, y, None, sample_weight)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
@@ -42,7 +42,8 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         return self._scores_of(X, needs_all=True)[:, 0]
 
     def predict_many(self, X: Any) -> Any:
-        """Return a series, of 0 before any learning. An absent column counts as missing."""
+        """Return a series of predictions, which are 0 before any learning. An absent column counts
+        as missing."""
         if self._state is None:
             return series_like(X, np.zeros(as_chunk(X).n_rows))
         return series_like(X, self._scores_of(X, needs_all=False)[:, 0])

@@ -83,13 +83,13 @@ class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):
 
     @property
     def running_accuracy_(self) -> float:
-        """The accuracy of the likeliest label on rows learned in streaming, each predicted before
-        it was learned."""
+        """The progressive accuracy of `partial_fit` and `learn_one`, which predict the likeliest
+        label of each row before they learn it. It is NaN after `fit`."""
         return self._running_mean("metric")
 
     @property
     def running_log_loss_(self) -> float:
-        """The mean log loss of those same predictions. Both are NaN after `fit`."""
+        """The progressive log loss, measured like `running_accuracy_`."""
         return self._running_mean("loss")
 
 
@@ -132,11 +132,11 @@ class ScaledRegressor(ScaledModel, Regressor[int, AnyPipeline]):
 
     @property
     def running_mae_(self) -> float:
-        """The mean absolute error on rows learned in streaming, each predicted before it was
-        learned."""
+        """The progressive mean absolute error of `partial_fit` and `learn_one`, which predict each
+        row before they learn it. It is NaN after `fit`."""
         return self._running_mean("metric")
 
     @property
     def running_rmse_(self) -> float:
-        """The root mean squared error of those same predictions. Both are NaN after `fit`."""
+        """The progressive root mean squared error, measured like `running_mae_`."""
         return math.sqrt(self._running_mean("loss"))

@@ -58,7 +58,10 @@ class ScaledModel(Model[int, AnyPipeline]):
                 wanted = ", ".join(kind.__name__ for kind in kinds)
                 raise SettingsError(f"{name} must be a streamscale {wanted} or None, got {part!r}")
         if not settings.flag("strict", self.strict) and getattr(self.layer, "strict", False):
-            raise SettingsError(f"the layer gets no raw rows, so set strict=True on the {self}")
+            raise SettingsError(
+                f"the layer sees only scaled rows, so it cannot notice an absent feature; "
+                f"set strict=True on the {self}"
+            )
         if self.freeze_after is None:
             return 0
         return settings.whole("freeze_after", self.freeze_after, 1)
@@ -75,12 +78,12 @@ class ScaledModel(Model[int, AnyPipeline]):
 
     @property
     def scaler_(self) -> Transformer:
-        """The scaler that has learned."""
+        """The fitted copy of `scaler`."""
         return fitted_state(self).scaler
 
     @property
     def layer_(self) -> Any:
-        """The layer that has learned. It expects scaled rows."""
+        """The trained copy of `layer`. It expects scaled rows."""
         return fitted_state(self).layer
 
     def _running_mean(self, name: str) -> float:

@@ -35,7 +35,7 @@ def box_plot(
     reader = sampling.ColumnReader(sampling.chosen(columns), scaler, style.MOST_ROWS)
     mapping = reader.mapping
     if isinstance(data, Transformer) and reader.whole_mapping is not mapping:
-        raise SettingsError("this scaler maps whole rows, so pass the rows first, then the scaler")
+        raise SettingsError("this scaler needs the rows themselves; call box_plot(rows, scaler)")
     if isinstance(data, RobustScaler):
         seen = data
         if columns is None and mapping is None:

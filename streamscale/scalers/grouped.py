@@ -73,7 +73,7 @@ def grouped_recipe(grouped: "GroupedScaler") -> GroupedRecipe:
     if not isinstance(scaler, NumericTransformer):
         raise SettingsError(f"scaler must be a streamscale scaler of numbers, got {scaler!r}")
     if scaler.frozen:
-        raise SettingsError("scaler is frozen, so it could learn no group; pass one that is new")
+        raise SettingsError("scaler is frozen, so it cannot learn the groups; pass a new scaler")
     if grouped.by is None:
         raise SettingsError("by must name the column, or the list of columns, to group by")
     is_list = isinstance(grouped.by, list | np.ndarray) or hasattr(grouped.by, "get_loc")
@@ -91,15 +91,17 @@ def grouped_recipe(grouped: "GroupedScaler") -> GroupedRecipe:
 class GroupedScaler(Transformer, recipe=grouped_recipe):
     """Scale each row by the statistics of its own group.
 
-    The keys pass through, and a missing key is a group of its own. A window or a halflife counts
-    the group's own rows. `summary()` and `drift()` are indexed by group and column.
+    The key columns are left as they are, and rows with a missing key form a group of their own.
+    A `window_size` or a `halflife` counts the rows of each group separately.
+    `summary()` and `drift()` are indexed by group and column.
 
     Parameters
     ----------
     scaler : Any scaler of numbers, which says how to scale. `StandardScaler()` by default.
     by : The key column, or a list of them.
     unseen : With "pooled", a group that was never learned is scaled by the statistics of all rows.
-        "error" refuses it. A group that has had no value in a column is always scaled in that way.
+        With "error", it raises an error. With either, a known group that has had no value in a
+        column is scaled by the statistics of all rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
 
     Examples

@@ -56,8 +56,8 @@ class ImportedStatistic(NumericStatistic):
         library, function, *_, margin = self.source
         if recipe != self.recipe:
             raise SettingsError(
-                f"{inputs.owner} came from {library} with other settings, and cannot work out the "
-                "new ones; set them back, or fit a new scaler"
+                f"{inputs.owner} was imported from {library}, so its settings cannot be changed; "
+                "set them back, or fit a new scaler"
             )
         if isinstance(function, Coefficients):
             return Affine(inputs, function, _UNLEARNED)
@@ -68,7 +68,7 @@ class ImportedStatistic(NumericStatistic):
     def for_learning(self) -> NumericStatistic:
         if self.moments is None:
             raise DataError(
-                f"this scaler came from {self.source.library}, where it did not keep count, mean "
+                f"this scaler came from {self.source.library}, which did not keep count, mean "
                 "and variance. It can transform, but to learn, merge or measure drift, fit a new "
                 "scaler on the data"
             )

@@ -25,9 +25,9 @@ class MeanNormalizer(Scaler, recipe=mean_recipe):
 
     Parameters
     ----------
-    window_size : Learn only the last this many rows.
+    window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
-    impute : Scale a missing value as the column's mean.
+    impute : Fill in a missing value with the column's mean before scaling.
 
     Examples
     --------

@@ -29,11 +29,11 @@ class MinMaxScaler(Scaler, recipe=min_max_recipe):
 
     Parameters
     ----------
-    feature_range : Where the learned min and max go.
+    feature_range : The two values to which the learned min and max are scaled.
     clip : Keep results inside `feature_range`.
-    window_size : Learn only the last this many rows.
+    window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
-    impute : Scale a missing value as the column's mean.
+    impute : Fill in a missing value with the column's mean before scaling.
 
     Examples
     --------

@@ -96,7 +96,7 @@ class NumericTransformer(Transformer):
         return plan
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
-        """Learn one row with weight `w`: all of it or, after an error, none."""
+        """Learn one row with weight `w`. If that fails, the state is unchanged."""
         if not self._frozen and (plan := self._plan_for(x, True)) is not None:
             if type(w) is not float or w != 1.0:
                 statistic_of(self).check_weights(w := as_weight(w))
@@ -111,8 +111,8 @@ class NumericTransformer(Transformer):
 
     @property
     def n_missing_(self) -> Ints:
-        """The rows without a value, also those from before the feature first appeared. It is NaN
-        for a scaler that was imported."""
+        """The number of rows without a value, including those from before the feature first
+        appeared. It is NaN for a scaler that was imported."""
         return description_of(self).missing
 
     @property

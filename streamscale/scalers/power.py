@@ -74,7 +74,7 @@ def power_recipe(transformer: "PowerTransformer") -> PowerRecipe:
 
 
 class PowerTransformer(NumericTransformer, recipe=power_recipe):
-    """Take the skew out of each column with the most likely power, and then standardise it.
+    """Take the skew out of each column with a power transform, and then standardize it.
 
     The power is exact up to 2,047 distinct values a column, and estimated beyond that. Sample
     weights must be whole numbers.
@@ -108,5 +108,5 @@ class PowerTransformer(NumericTransformer, recipe=power_recipe):
 
     @property
     def lambdas_(self) -> Floats:
-        """The most likely power of each feature. That of a constant one is 1."""
+        """The maximum likelihood estimate of each feature's power. It is 1 for a constant one."""
         return np.array(cast(PowerMapping, mapping_of(self)).powers.power)

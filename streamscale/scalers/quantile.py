@@ -51,7 +51,7 @@ class QuantileTransformer(NumericTransformer, recipe=rank_recipe):
     ----------
     output_distribution : "uniform" for the rank, or "normal" for its normal score.
     columns : The features to transform. The other columns of a frame or dict pass through.
-    impute : Transform a missing value as the column's median.
+    impute : Fill in a missing value with the column's median before transforming.
 
     Examples
     --------

@@ -57,9 +57,9 @@ class RobustScaler(Scaler, recipe=robust_recipe):
     quantile_range : The two percentiles whose distance is the divisor.
     with_centering : Subtract the median.
     with_scaling : Divide by the quantile range.
-    clip : A bound on the size of the result.
+    clip : Keep the results between -clip and clip.
     columns : The features to scale. The other columns of a frame or dict pass through.
-    impute : Scale a missing value as the column's median.
+    impute : Fill in a missing value with the column's median before scaling.
 
     Examples
     --------

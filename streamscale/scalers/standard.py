@@ -42,7 +42,7 @@ def standard_recipe(scaler: "StandardScaler") -> AffineRecipe:
     elif scaler.window_size is not None:
         raise SettingsError("give halflife or window_size, not both")
     elif formula.ddof:
-        raise SettingsError("ddof must be 0 with a halflife, whose weights are no counts")
+        raise SettingsError("ddof must be 0 with a halflife, since faded weights are not counts")
     else:
         statistic = DecayedMoments(settings.positive("halflife", scaler.halflife))
     clip = symmetric_clip(scaler.clip)
@@ -59,11 +59,11 @@ class StandardScaler(Scaler, recipe=standard_recipe):
     with_mean : Subtract the mean. Without it, sparse input stays sparse.
     with_std : Divide by the standard deviation.
     ddof : The variance divides by count - ddof.
-    clip : A bound on the size of the result.
-    halflife : Forget gradually: a row's weight halves with every this many later rows.
-    window_size : Learn only the last this many rows.
+    clip : Keep the results between -clip and clip.
+    halflife : Forget old rows gradually. A row's weight halves each time this many rows follow.
+    window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
-    impute : Scale a missing value as the column's mean.
+    impute : Fill in a missing value with the column's mean before scaling.
 
     Examples
     --------
@@ -97,7 +97,7 @@ class StandardScaler(Scaler, recipe=standard_recipe):
 
     @property
     def var_(self) -> Floats:
-        """The variance, which divides by count - `ddof`, or NaN unless that is above 0."""
+        """The variance, with count - `ddof` as its denominator. It is NaN if that is 0 or less."""
         return description_of(self).variance(recipe_of(self).ddof)
 
     @property

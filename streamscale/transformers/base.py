@@ -101,7 +101,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn one more chunk: all of it or, after an error, none. `y` is ignored."""
+        """Learn one more chunk. If that fails, the state is unchanged. `y` is ignored."""
         if not self._frozen:
             self._learn(current_state(self), X, sample_weight, "partial_fit")
         return self
@@ -111,7 +111,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         self.partial_fit(X, sample_weight=w)
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
-        """Learn one row with weight `w`: all of it or, after an error, none."""
+        """Learn one row with weight `w`. If that fails, the state is unchanged."""
         if not self._frozen:
             keys_of(x)
             with without_row_number():
@@ -151,7 +151,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return mapping_of(self).transform(X, inverse=True)
 
     def transform_many(self, X: Any) -> Any:
-        """River's `transform`: a feature that was never learned becomes 0."""
+        """Return `X` scaled. Unlike in `transform`, a feature that was never learned becomes 0."""
         return mapping_of(self, or_empty=True).transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
@@ -181,8 +181,8 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
     ) -> "pd.DataFrame":
         """Compare a chunk, an iterable of chunks or another transformer with what was learned.
 
-        The result has a row for each feature. It is `drifted` if a measure passes its threshold,
-        and is also more than `sigmas` standard errors from what chance gives.
+        The result has a row for each feature. A feature is `drifted` if one of its changes is above
+        its threshold, and is also larger than `sigmas` standard errors, so unlikely to be chance.
         """
         of_shape = max_ks, max_total_variation, max_unseen
         limits = Thresholds(max_shift, max_spread, max_outside, max_missing, sigmas, *of_shape)
@@ -201,14 +201,15 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return merge([self, other])
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` return "pandas" or "polars" frames, or by "default" what came in."""
+        """Choose what `transform` returns: "pandas" or "polars" frames, or with "default" the
+        same kind of container as its input."""
         if transform is not None:
             kind = settings.choice("transform", transform, ("default", "pandas", "polars"))
             self._sklearn_output_config = {"transform": kind}
         return self
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
-        """Return the names of the output's columns, each where its input stood.
+        """Return the names of the output columns, in the order of their input columns.
 
         Like a frame, `input_features` may hold any of the learned names, in any order.
         """

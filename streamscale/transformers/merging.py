@@ -13,8 +13,8 @@ _Transformer = TypeVar("_Transformer", bound=AnyTransformer)
 def merge(scalers: Iterable[_Transformer]) -> _Transformer:
     """Return a new transformer that has learned the rows of all, over the union of their columns.
 
-    They must be of one class, with the same settings but for `columns`. The result is frozen if
-    all of them are.
+    They must be of one class, with the same settings, although `columns` may differ. The result
+    is frozen if all of them are.
     """
     if not isinstance(scalers, Iterable):
         raise SettingsError(f"merge takes a list of scalers, got {type(scalers).__name__}")

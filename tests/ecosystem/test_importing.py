@@ -157,7 +157,7 @@ def test_a_scaler_without_moments_says_why_it_cannot_learn():
         with pytest.raises(ss.DataError, match="did not keep count, mean and variance"):
             attempt()
     assert scaler.frozen
-    with pytest.raises(ss.SettingsError, match="other settings"):
+    with pytest.raises(ss.SettingsError, match="its settings cannot be changed"):
         scaler.set_params(clip=3).transform(frame())
 
 

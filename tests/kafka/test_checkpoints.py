@@ -132,7 +132,7 @@ def test_a_damaged_checkpoint_is_an_error_and_is_left_alone(state, damage):
     process(state, records(events(4)[0]))
     path = state / "partition-0.json"
     path.write_text(text := path.read_text().replace(*damage))
-    with pytest.raises(ss.DataError, match=r"partition-0\.json is (damaged|no checkpoint)"):
+    with pytest.raises(ss.DataError, match=r"partition-0\.json is (damaged|not a checkpoint)"):
         process(state, records(events(8)[0]))
     assert path.read_text() == text
 
@@ -141,7 +141,7 @@ def test_a_damaged_checkpoint_is_an_error_and_is_left_alone(state, damage):
 def test_a_file_that_a_merge_would_count_again_is_reported(state, caplog, name):
     process(state, records(events(4)[0])).result().save(state / name)
     assert process(state, []).result().n_samples_seen_[0] == 4
-    assert f"{name} is no checkpoint" in caplog.text
+    assert f"{name} is not a checkpoint" in caplog.text
 
 
 def test_a_checkpoint_copied_to_another_partition_is_refused(state):
