@@ -1,7 +1,9 @@
-"""The examples in the manual and in the docstrings run, and the manual's links lead somewhere."""
+"""The examples in the manual and the docstrings print what they show, and links lead somewhere."""
 
+import contextlib
 import doctest
 import importlib
+import io
 import os
 import re
 import shlex
@@ -46,24 +48,32 @@ def commands_in(block):
 
 
 def run_command(line):
+    """Return what the command prints, on both of its streams."""
     script = f'streamscale() {{ {shlex.quote(sys.executable)} -m streamscale "$@"; }}\n{line}'
     shell = ["bash", "-o", "pipefail", "-c", script]
-    process = subprocess.run(shell, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert process.returncode == 0, f"{line}\n{process.stderr}"
+    process = subprocess.run(
+        shell, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert process.returncode == 0, f"{line}\n{process.stdout}"
     return process.stdout
 
 
 def run_page(page):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    """Run the examples, and compare each `output` block with what the one before it printed."""
+    text, names, printed = page.read_text(encoding="utf-8"), {"__name__": "__main__"}, ""
     for fence in FENCE.finditer(text):
         language, block = fence.groups()
         if language == "python":
             # Padded, so that a traceback shows the page's own lines.
             padding = "\n" * text.count("\n", 0, fence.start(2))
-            exec(compile(padding + block, str(page), "exec"), names)
+            with contextlib.redirect_stdout(io.StringIO()) as stream:
+                exec(compile(padding + block, str(page), "exec"), names)
+            printed = stream.getvalue()
         elif language == "sh":
-            for line in commands_in(block):
-                run_command(line)
+            printed = "".join(map(run_command, commands_in(block)))
+        elif language == "output":
+            is_shown = doctest.OutputChecker().check_output(block, printed, doctest.ELLIPSIS)
+            assert is_shown, f"{page.name} shows\n{block}but the example printed\n{printed}"
 
 
 def broken_links(page):
@@ -103,10 +113,11 @@ def test_the_readme_links_to_every_page():
     assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
 
 
-def test_the_readme_opens_with_a_training_run_and_the_test_command_of_ci(clone):
-    (_, train), (_, test), *_ = FENCE.findall(PAGES[0].read_text(encoding="utf-8"))
-    (command,) = commands_in(train)
-    assert re.search(r"accuracy\W+\d", run_command(command), re.IGNORECASE)
+def test_the_readme_opens_with_a_scaling_run_its_output_and_the_test_command_of_ci():
+    blocks = FENCE.findall(PAGES[0].read_text(encoding="utf-8"))[:3]
+    languages, (first, _, test) = zip(*blocks, strict=True)
+    assert languages == ("sh", "output", "sh")  # So the README's own test runs and compares them.
+    assert first.startswith("pip install -q . && streamscale scale ")
     assert test.strip() in (ROOT / ".ci" / "run").read_text().splitlines()
 
 
@@ -116,7 +127,12 @@ def test_the_api_page_has_every_public_name():
 
 
 @pytest.mark.parametrize(
-    "block", ["python\nassert False, 'absent.json'", "sh\nstreamscale show \\\n absent.json | cat"]
+    "block",
+    [
+        "python\nassert False, 'absent.json'",
+        "sh\nstreamscale show \\\n absent.json | cat",
+        "python\nprint('absent.json')\n```\n```output\nanother.json",
+    ],
 )
 def test_a_failing_example_is_noticed(block, clone):
     Path("page.md").write_text(f"```{block}\n```\n")
