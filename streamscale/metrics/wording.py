@@ -25,9 +25,10 @@ def lines_of(result: Evaluation) -> list[Line]:
         ]
     else:
         commonest, style = f"always answering {brief.repr(result.commonest_label)}", _share
+        shares = "always answering the labels' shares"
         rows = [
             ("accuracy", result.accuracy, result.baseline_accuracy, commonest),
-            ("log loss", result.log_loss, result.baseline_log_loss, "knowing only the shares"),
+            ("log loss", result.log_loss, result.baseline_log_loss, shares),
         ]
         if result.threshold is not None:
             n_positive = sum(result.confusion[result.classes.index(result.positive)])

@@ -96,8 +96,9 @@ def drift_section(table: Overview, more: dict[str, list[str]]) -> Html:
         cells[key.replace("_", " ")] = formatted(fields[key], _DRIFT_FORMATS[key])
     cells |= _cells({"count": fields["count"]}) | more
     meanings = {
-        "shift": "The shift of the mean is in training deviations, the spread ratio is new over "
-        "training, and outside is the share of values beyond the training range.",
+        "shift": "Shift is how far the mean has moved, in standard deviations of training. "
+        "Spread ratio is the new standard deviation divided by that of training. Outside is "
+        "the share of values beyond the training range.",
         "ks": "KS is the largest distance between the two distribution functions.",
         "total_variation": "Total variation is the share of values that would have to change "
         "their category.",

@@ -155,8 +155,8 @@ class Report:
         figure = Figure(size_for(min(len(names), MOST_ROWS), WIDTH))
         plots.drift_bars(table.frame(), ax=figure.subplots()).set_title("")
         remark = (
-            "Severity is the largest share of a limit that a column uses. A limit is its "
-            "threshold, or what chance could do to samples of these sizes, whichever is larger."
+            "Severity is a column's largest change, as a multiple of its limit. The limit is the "
+            "threshold or, if larger, the change that chance could cause at these sample sizes."
         )
         remark += " Each group's column counts as one." * (table.groups is not None)
         remark += _picked(len(names), "with the highest severity")

@@ -95,8 +95,9 @@ class WatchedScores:
         points, event = self._calibration.points(), "positive" if is_binary else "right"
         parts.append(_drawn("Calibration", lambda ax: pictures.draw_calibration(points, event, ax)))
         remarks.append(
-            "In the calibration, each point is of an equal number of rows, and its bar is the "
-            "95% interval. Points on the diagonal mean that the probabilities can be trusted."
+            "In the calibration plot, each point stands for the same number of rows, and its bar "
+            "is the 95% interval. Points on the diagonal mean that the probabilities can be "
+            "trusted."
         )
         counts = np.array(result.confusion, float)
         totals = counts.sum(axis=1)
