@@ -49,7 +49,10 @@ class Target(abc.ABC):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A value for each row, of one column in SQL and of several at once in ONNX."""
+    """A value for each row, of one column in SQL and of several at once in ONNX.
+
+    A term equals no number, so a test such as `other == 0` finds just the constants to leave out.
+    """
 
     target: Target
     node: Any
@@ -159,7 +162,8 @@ def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
 def _log_ratio(x: Term, origin: Term | float, shift: float) -> Term:
     """Return log((x + shift) / (origin + shift)), which is 2 atanh(z)."""
     z = (x - origin) / (x + origin + 2 * shift)
-    series = z * (z * z * (2 / 3) + 2.0)
+    # This is 2z (1 + z**2 / 3). PostgreSQL would raise an error where z * z rounds to 0.
+    series = z * ((z + 1.0) * (z - 1.0) * (2 / 3) + 8 / 3)
     return where(abs(z) < _SMALL, series, ((x + shift) / (origin + shift)).apply("Log"))
 
 

@@ -30,6 +30,8 @@ from streamscale.models.decision import Decision
 # ONNX cannot change a string. One that streamscale would first clean must not pass as unseen.
 _BLANK = f"[{spellings.WHITESPACE}]"
 _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
+# onnxruntime turns any object in an array of strings into its text, a missing value too.
+_MISSING_IN_PYTHON = "nan", "None", "<NA>", "NaT"
 _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
 
 
@@ -164,12 +166,16 @@ class _Writer:
         table = {label or spellings.MISSING: place for label, place in places.items()}
         for alias, label in spellings.aliases_of(column, "ONNX").items():
             table[alias] = table.get(label, default)
+        for text in _MISSING_IN_PYTHON:
+            table.setdefault(text, table.get(spellings.MISSING, default))
         numbers = list(filter(spellings.is_number, table))
         table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
         for text in table:
             spellings.refuse_unwritable(text, "ONNX")
         pattern = f"{_UNCLEAN}|{_PADDED_NUMBER}" if numbers else _UNCLEAN
-        problem = f"column {column.name!r} has a text with spaces around it, or zeros at its end"
+        problem = (
+            f"column {column.name!r} has spaces around a text, or zeros after a fraction; trim them"
+        )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
         return graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
 
@@ -207,7 +213,9 @@ def _add_decision(graph: Graph, scores: Term, decision: Decision) -> list[Any]:
         both = [formulas.sigmoid(-scores), formulas.sigmoid(scores)][-len(classes) :]
         probabilities, z = graph.apply("Concat", *both, axis=1), _first_column(scores)
         z = z if decision.positive == len(classes) - 1 else -z
-        chosen = where(z > decision.least_logit, decision.positive, decision.positive - 1)
+        chosen = where(
+            z > decision.least_logit, decision.positive, len(classes) - 1 - decision.positive
+        )
         probability = formulas.sigmoid(z)
     else:
         probabilities = graph.apply("Softmax", scores, axis=1)

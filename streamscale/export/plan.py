@@ -8,7 +8,7 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.estimator import Estimator, describe, features_of, fitted_state
+from streamscale.estimator import Estimator, describe, features_of
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.inputs.block import Names
@@ -26,6 +26,7 @@ from streamscale.mappings.ranks import RankMapping, Ranks
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model, head_of
+from streamscale.models.scaled_base import mapping_in
 from streamscale.scalers.imported import Function
 from streamscale.transformers.state import mapping_of
 
@@ -126,25 +127,21 @@ def plan_of(given: Any) -> Plan:
             f"only streamscale's transformers and models can be exported, not a "
             f"{type(estimator).__name__}; ss.from_sklearn and ss.from_river convert a scaler"
         )
-    state, na = fitted_state(estimator), origin_of(estimator).na
-    mapping: ColumnMapping | None = None
-    if not isinstance(estimator, Model):
-        mapping = mapping_of(estimator)
-    elif hasattr(estimator, "scaler_"):
-        # While an encoder learns, the weights are meant for an earlier copy of its mapping.
-        mapping = getattr(state, "mapping", None) or mapping_of(estimator.scaler_, or_empty=True)
-    features = features_of(estimator)
-    inputs = list(
-        features.labels() if mapping is None else mapping.model_columns(features.labels())
-    )
-    parts = [] if mapping is None else list(_parts_of(mapping, inputs, na))
-    mapped = {name for part in parts for name in part.names}
+    features, na = features_of(estimator), origin_of(estimator).na
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
-    as_they_are = getattr(mapping, "unscaled", ()) if model is None else model.weights
-    others = [name for name in inputs if name not in mapped and name in as_they_are]
-    if others:
-        parts.append(_constant(others, IDENTITY))
-    inputs = list(filter((mapped | set(others)).__contains__, inputs))
+    mapping = mapping_of(estimator) if model is None else mapping_in(estimator)
+    columns, parts = features.labels(), list[Numbers | Encoded]()
+    if mapping is not None:
+        columns = mapping.model_columns(columns)
+        parts += _parts_of(mapping, columns, na)
+    mapped = {name for part in parts for name in part.names}
+    # Any other column is a feature as it is if a model has a weight for it, or a Preprocessor
+    # has left its numbers unscaled.
+    unscaled = mapping.unscaled if isinstance(mapping, CombinedMapping) else ()
+    raw = set(unscaled if model is None else model.weights) - mapped
+    if names := list(filter(raw.__contains__, columns)):
+        parts.append(_constant(names, IDENTITY))
+    inputs = list(filter((mapped | raw).__contains__, columns))
     if not inputs:
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
     sentinels = {name: NumberFormat(na=_na_of(name, na)).missing_values for name in inputs if na}

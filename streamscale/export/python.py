@@ -101,6 +101,7 @@ def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:
     if (decision := model.decision) is None:
         return constants
     constants["CLASSES"] = list(decision.classes)
+    constants["IS_BINARY"] = decision.is_binary
     if len(decision.classes) == 2:
         constants["POSITIVE"] = decision.classes[decision.positive]
         constants["THRESHOLD"] = decision.threshold

@@ -7,6 +7,7 @@ copied too. The annotated constants are not copied: `python.py` writes their rea
 import bisect
 import math
 from collections.abc import Callable, Hashable, Mapping
+from datetime import timedelta
 from statistics import NormalDist
 
 from streamscale.inputs.text_labels import label_of_text
@@ -16,6 +17,7 @@ COLUMNS: dict[Hashable, "Column"] = {}
 WEIGHTS: dict[Hashable, list[float]] = {}
 BIASES: list[float] = []
 CLASSES: list[object] = []
+IS_BINARY: bool = True
 POSITIVE: object = None
 THRESHOLD: float = 0.5
 REQUIRED: list[Hashable] = []
@@ -77,12 +79,12 @@ def rank(
         x = fill if math.isnan(x) else x
         if math.isnan(x):
             return x
-        if x <= values[0] or x - margin < values[0]:
+        if x - margin < values[0] or (x == values[0] and not margin):
             return 0.0
-        if x >= values[-1] or x + margin > values[-1]:
+        if x + margin > values[-1] or (x == values[-1] and not margin):
             return 1.0
         index = bisect.bisect_left(values, x)
-        (left, _, start), (right, end, highest) = knots[index - 1 : index + 1]
+        (left, _, start), (right, end, highest) = knots[index - 1], knots[index]
         if x == right:
             return (end + highest) / 2
         return start + (end - start) * ((x - left) / (right - left))
@@ -121,7 +123,12 @@ def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
 
 
 def label(value: object, missing: list[str]) -> str | None:
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    """Return the label of a category, or None for a missing value or one of the `missing` words."""
+    if type(value).__name__ in ("datetime64", "timedelta64"):  # These two are NumPy's.
+        value = value.astype(f"{type(value).__name__}[us]").item()  # type: ignore[attr-defined]
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    text = timedelta.__str__(value) if isinstance(value, timedelta) else str(value)
     found = None if is_missing(value) else label_of_text(text)
     return None if found in missing else found
 
@@ -203,9 +210,11 @@ def softmax(logits: list[float]) -> list[float]:
 
 
 def predict_proba(row: Row) -> dict[object, float]:
-    """Return the probability of each class. With two classes, the one score is the second's."""
-    shares = softmax([0.0, *scores(row)][-len(CLASSES) :])
-    return dict(zip(CLASSES, shares, strict=True))
+    """Return the probability of each class."""
+    logits = scores(row)
+    # A model of two labels has one score, which is that of the last class.
+    shares = softmax([0.0, *logits] if IS_BINARY else logits)
+    return dict(zip(CLASSES, shares[-len(CLASSES) :], strict=True))
 
 
 def predict_number(row: Row) -> float:
@@ -217,7 +226,7 @@ def predict_one_of_two(row: Row) -> object:
     """Return the positive label if its probability is above the threshold, or else the other."""
     index = CLASSES.index(POSITIVE)
     logit = scores(row)[0] if index else -scores(row)[0]
-    return POSITIVE if logit > math.log(THRESHOLD / (1 - THRESHOLD)) else CLASSES[index - 1]
+    return POSITIVE if logit > math.log(THRESHOLD / (1 - THRESHOLD)) else CLASSES[1 - index]
 
 
 def predict_likeliest(row: Row) -> object:

@@ -22,7 +22,8 @@ def source_of(module: str, wanted: Iterable[str]) -> tuple[str, str]:
             needed.add(name)
             pending += definitions[name].uses
     chosen = [definition for name, definition in definitions.items() if name in needed]
-    imports = sorted((each.text for each in chosen if each.is_import), key=lambda t: (t < "i", t))
+    imports = sorted(each.text for each in chosen if each.is_import)
+    imports.sort(key=lambda line: line.startswith("from"))
     code = "\n\n\n".join(each.text for each in chosen if not each.is_import)
     # Only functions need blank lines around them.
     return "\n".join(imports), re.sub(r"(?m)^(\w+ = .*\n)\n\n(?!def )", r"\1", code)

@@ -16,6 +16,10 @@ is_number = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?").fullmatch
 _is_date = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}").fullmatch
 _is_timestamp = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2}").fullmatch
 _is_fine_time = re.compile(r"([0-9-]{10} )?[0-9]{2}:[0-9]{2}:[0-9]{2}[.+][0-9:+]+").fullmatch
+_is_duration = re.compile(
+    r"(-?[0-9]+ days?, [0-9]{1,2}|[0-9]):[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
+).fullmatch
+_has_raw_bytes = re.compile(r"\\x[89a-f][0-9a-f]").search
 _is_shortened = re.compile(r"(?s).*\.\.\.[0-9a-f]{16}").fullmatch
 
 
@@ -29,7 +33,7 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
         aliases |= dict.fromkeys([word, *_other_spellings(word)], MISSING)
     if set(column.labels) <= {"true", "false"}:  # SQLite has no other booleans.
         aliases |= {"1": "true", "0": "false"}
-    if all(map(is_number, column.labels)):
+    if all(map(is_number, column.labels)):  # Databases write NaN in these ways.
         aliases |= dict.fromkeys(["nan", "-nan", "NaN"], MISSING)
     return aliases
 
@@ -53,6 +57,8 @@ def _other_spellings(label: str) -> Iterable[str]:
 def _refuse_unmatchable(label: str, column: TextColumn, target: str) -> None:
     if len(label) == LONGEST_LABEL and _is_shortened(label):
         reason = f"it has more than {LONGEST_LABEL} characters, so only its start was kept"
+    elif _is_duration(label) or _has_raw_bytes(label):
+        reason = "each engine writes durations and bytes in its own way"
     elif _is_fine_time(label):
         reason = "each engine writes time zones and fractions of a second in its own way"
     else:

@@ -188,10 +188,12 @@ class _Writer:
         labels, scores = self._classes(decision), list(map(query.shared, scores))
         if decision.is_binary:
             z = scores[0] if decision.positive == len(labels) - 1 else -scores[0]
-            is_positive = (z > decision.least_logit).node
-            label = case(
-                (is_positive, labels[decision.positive]), default=labels[decision.positive - 1]
+            positive, negative = (
+                labels[decision.positive],
+                labels[len(labels) - 1 - decision.positive],
             )
+            is_positive = (z > decision.least_logit).node
+            label = case((is_positive, positive), default=negative)
             return [("prediction", label), ("probability", formulas.sigmoid(z).node)]
         top = query.shared(Term(query, _greatest([score.node for score in scores])))
         branches = zip((score.node for score in scores), labels, strict=True)

@@ -20,11 +20,11 @@ def label_in(query: Query, column: TextColumn, name: str) -> Node:
     """Return the label of each cell, as `label_of` would give it. A missing one is empty."""
     engine = query.engine
     text: Node = exp.Replace(
-        this=cast(query.input(name), "TEXT"),
+        this=engine.as_text(query.input(name)),
         expression=engine.characters("\N{NO-BREAK SPACE}"),
         replacement=engine.text(" "),
     )
-    text = exp.Trim(this=text, expression=engine.characters(WHITESPACE))
+    text = exp.Trim(this=text, expression=query.constant("spaces", engine.characters(WHITESPACE)))
     label = _shared(query, exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
     if any(map(is_number, [*column.labels, *column.missing_words])):
         _refuse_long_fractions(column, engine)

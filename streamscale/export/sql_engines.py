@@ -88,6 +88,9 @@ class Engine:
         """Return a column of any numeric type as floats, with NULL for a missing value."""
         return cast(column, "DOUBLE")
 
+    def as_text(self, column: Node) -> Node:
+        return cast(column, "TEXT")
+
     def characters(self, text: str) -> Node:
         """Write characters by their numbers, since an editor may drop those that nobody can see."""
         nodes = [self._character(exp.Literal.number(ord(one))) for one in text]
@@ -150,6 +153,13 @@ class SQLite(Engine):
                 self.error(f"column {name} has a text that is not a number", column),
             ),
         )
+
+    def as_text(self, column: Node) -> Node:
+        # A float keeps only 15 digits as text, so a long id is first made an integer.
+        whole = cast(column, "BIGINT")
+        is_float = exp.EQ(this=call("TYPEOF", column), expression=self.text("real"))
+        is_whole = exp.And(this=is_float, expression=exp.EQ(this=whole, expression=column))
+        return cast(case((is_whole, whole), default=column), "TEXT")
 
     def characters(self, text: str) -> Node:
         return call("CHAR", *(exp.Literal.number(ord(one)) for one in text))

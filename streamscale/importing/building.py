@@ -1,5 +1,6 @@
 """A frozen scaler, from what its source knows."""
 
+import os
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,7 +27,9 @@ def unknown_source(fitted: Any, function: str, classes: list[str]) -> SettingsEr
         advice = "It is streamscale's already, so use it as it is"
     elif hasattr(fitted, "steps") or hasattr(fitted, "transformers"):
         advice = "Pass the scaler that is among its steps"
-    elif library in ("sklearn", "river") and function != f"from_{library}":
+    elif isinstance(fitted, str | os.PathLike):
+        advice = "Load the file first, as with pickle or joblib, and pass the scaler in it"
+    elif library in ("sklearn", "river") and function != f"from_{library}" and kind in classes:
         advice = f"Use from_{library}"
     return SettingsError(
         f"{function} takes these classes of its library: {', '.join(classes)}. It got a {kind} "
@@ -69,9 +72,12 @@ def frozen(
         # As a rule our own formula gives the same, and then this is a scaler like any other.
         own = TransformerState(moments, features)
         derived: Any = own.mapping(settings_of(scaler))
-        ours, theirs = np.array(derived.function), np.array(source.function)
-        if np.allclose(ours[:2].sum(0), theirs[0], rtol=0, atol=0) and np.allclose(
-            ours[2:], theirs[2:], rtol=1e-15, atol=0, equal_nan=True
+        if all(
+            np.allclose(ours, theirs, rtol=1e-15 * (field == "scale"), atol=0, equal_nan=True)
+            for field, ours, theirs in zip(
+                IDENTITY._fields, derived.function, source.function, strict=True
+            )
+            if field != "center_low"
         ):
             state = own
     set_state(scaler, state)

@@ -7,7 +7,7 @@ import numpy as np
 
 import streamscale as ss
 from streamscale.arrays import Floats
-from streamscale.errors import not_fitted
+from streamscale.errors import SettingsError, not_fitted
 from streamscale.importing.building import (
     affine,
     frozen,
@@ -92,6 +92,7 @@ def _min_max(fitted: Any) -> Any:
 
 
 def _max_abs(fitted: Any) -> Any:
+    # River cannot tell a feature that has only been 0 from one that it has only transformed.
     names = [name for name, one in fitted.abs_max.items() if one.get() is not None]
     has_values = _checked(fitted, names, largest := _floats(fitted.abs_max, names))
     function = affine(has_values, largest == 0, scale=largest)
@@ -100,6 +101,8 @@ def _max_abs(fitted: Any) -> Any:
 
 
 def _robust(fitted: Any) -> Any:
+    if not (fitted.with_centering or fitted.with_scaling):
+        raise SettingsError("this RobustScaler neither centers nor scales, so just leave it out")
     names = _learned(fitted.median if fitted.with_centering else fitted.iqr)
     median, iqr = _floats(fitted.median, names), _floats(fitted.iqr, names)
     center = median if fitted.with_centering else np.zeros(len(names))

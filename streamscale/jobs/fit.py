@@ -23,7 +23,7 @@ from streamscale.scalers.standard import StandardScaler
 from streamscale.storage import Document, PathLike
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.merging import are_alike
-from streamscale.transformers.state import schema_of
+from streamscale.transformers.state import current_state, schema_of
 
 
 def fit_file(
@@ -172,6 +172,7 @@ class Fit:
 
     def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
         if learner.frozen and not self.unfreeze:
+            current_state(learner).for_learning()  # An imported scaler may say that it cannot.
             raise DataError(
                 "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
             )

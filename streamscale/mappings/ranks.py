@@ -101,6 +101,14 @@ class RankMapping(NumericMapping):
                 return ranks
         return super().map_column(values, slot, offsets, inverse)  # It also names an infinity.
 
+    def _apply_margin(self, values: Floats, slot: int, ranks: Floats) -> None:
+        starts, knots, low, high, _ = self.ranks
+        first, last = starts[slot], starts[slot + 1] - 1
+        for end in first, last:  # This stays only where rounding swallows the margin.
+            ranks[values == knots[end]] = (low[end] + high[end]) / 2
+        ranks[values + self.margin > knots[last]] = 1.0
+        ranks[values - self.margin < knots[first]] = 0.0
+
     def map_column(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
         if not self.is_normal:
             return self._uniform(values, slot, offsets, inverse)
@@ -109,9 +117,7 @@ class RankMapping(NumericMapping):
         if not inverse:
             ranks = self._uniform(values, slot, offsets, False)
             if self.margin:
-                knots = self.ranks.values[slice(*self.ranks.starts[slot : slot + 2])]
-                ranks[values + self.margin > knots[-1]] = 1.0
-                ranks[values - self.margin < knots[0]] = 0.0
+                self._apply_margin(values, slot, ranks)
             return np.asarray(ndtri(ranks.clip(LEAST_RANK, 1 - LEAST_RANK, out=ranks), out=ranks))
         ranks = ndtr(values.astype(np.float64))
         # The farthest scores stand for the very ends, and an infinite one is still to be refused.

@@ -23,6 +23,7 @@ from streamscale.inputs.features import Features
 from streamscale.inputs.numbers import as_weights
 from streamscale.inputs.rows import RowPlan
 from streamscale.inputs.table import Table, rows_between
+from streamscale.mappings.base import ColumnMapping
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
 from streamscale.models.parts import rows_until_count
@@ -222,6 +223,14 @@ class ScaledModel(Model[int, AnyPipeline]):
 def pipeline_of(scaler: Transformer, layer: Layer) -> AnyPipeline:
     has_formula = isinstance(scaler, Scaler) and not is_imported(scaler)
     return Pipeline(scaler, layer) if has_formula else TablePipeline(scaler, layer)
+
+
+def mapping_in(model: Any) -> ColumnMapping | None:
+    """Return the mapping that a fitted model's weights are meant for. A bare layer has none."""
+    state = fitted_state(model)
+    if isinstance(state, TablePipeline):
+        return state.mapping
+    return mapping_of(state.scaler, or_empty=True) if isinstance(state, Pipeline) else None
 
 
 def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:

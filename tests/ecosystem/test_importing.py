@@ -11,6 +11,7 @@ from sklearn import pipeline
 from sklearn import preprocessing as sklearn
 
 import streamscale as ss
+from streamscale.export import to_python
 from tests.cli.conftest import command, in_a_folder_with_notes
 
 __all__ = ["command", "in_a_folder_with_notes"]
@@ -110,6 +111,15 @@ def test_a_scaler_from_river_equals_it(source):
         assert_close(pd.DataFrame(map(scaler.transform_one, rows.to_dict("records"))), expected)
 
 
+def test_normal_scores_of_large_values_that_are_tied_at_the_ends():
+    times = 1.9e9 + np.array([[0, 0, 0, 0, 10, 20, 30, 30, 30.0]]).T
+    source = sklearn.QuantileTransformer(n_quantiles=9, output_distribution="normal").fit(times)
+    scaler, module = ss.from_sklearn(source), {}
+    exec(to_python(scaler), module)
+    for results in scaler.transform(times), [[module["transform"]({0: x})[0]] for (x,) in times]:
+        assert_close(results, source.transform(times))
+
+
 def from_river(rows, **settings):
     source = river.StandardScaler(**settings)
     for row in rows.to_dict("records"):
@@ -157,6 +167,9 @@ def test_a_scaler_without_moments_says_why_it_cannot_learn():
         with pytest.raises(ss.DataError, match="did not keep count, mean and variance"):
             attempt()
     assert scaler.frozen
+    frame().to_csv("a.csv", index=False)
+    with pytest.raises(ss.DataError, match="did not keep count, mean and variance"):
+        ss.fit_file("a.csv", scaler)
     with pytest.raises(ss.SettingsError, match="its settings cannot be changed"):
         scaler.set_params(clip=3).transform(frame())
 

@@ -93,8 +93,7 @@ class Onnx:
             if len(each.shape) == 2:
                 feed[each.name] = frame[facts["inputs"]].to_numpy(np.float64)
             elif each.type == "tensor(string)":
-                texts = ["" if cell is None else str(cell) for cell in cells(frame[each.name])]
-                feed[each.name] = np.array(texts, object)
+                feed[each.name] = frame[each.name].to_numpy(object)
             else:
                 feed[each.name] = frame[each.name].to_numpy(np.float64)
         try:

@@ -94,6 +94,7 @@ def test_categories_of_every_type(engine, encoder):
                 "whole": count % 5 * 10,
                 "float": np.where(count % 7, count % 4 * 2.5, np.nan),
                 "far": np.array([1e-7, 2.5e-5, 1e22, -0.0])[count % 4],
+                "id": np.where(count % 5, 4111111111111111 + count % 2, np.nan),
                 "flag": count % 3 == 0,
                 "code": np.array(["007", "7", "7.0", "x.0", "1.2.0"])[count % 5],
                 "word": np.array(["True", "false", "2024-01-31", "2024-01-31T00:00:00"])[count % 4],
@@ -108,7 +109,7 @@ def test_text_is_cleaned_as_in_training_or_refused(engine):
     encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"c": ["a b", "a b", "7.5", None]}))
     for text in " a b", "a b\t\n", "a\N{NO-BREAK SPACE}b", "\N{EM SPACE}a b", "7.50", "  ":
         if engine.dialect == "onnx":
-            with pytest.raises(EngineError, match="column 'c' has a text with spaces around it"):
+            with pytest.raises(EngineError, match="column 'c' has spaces around a text"):
                 engine.run(encoder, pd.DataFrame({"c": [text]}))
         else:
             assert encoder.transform_one({"c": text}) != {"c": 1}
@@ -193,6 +194,16 @@ def test_imported_scalers(engine):
     )
     for scaler in ss.from_river(source), *(ss.from_sklearn(kind.fit(learned)) for kind in kinds):
         assert_agrees(engine, scaler, rows[list(learned)])
+
+
+def test_a_model_that_has_met_one_label(engine):
+    rows = pd.DataFrame({"x": [1.0, 2.0, 4.0]})
+    assert_agrees(engine, ss.ScaledClassifier().partial_fit(rows, ["a"] * 3), rows)
+
+
+def test_the_power_of_tiny_values(engine):
+    scaler = ss.PowerTransformer().fit(pd.DataFrame({"x": [-1, 0, 0, 0, 3]}))
+    assert_agrees(engine, scaler, pd.DataFrame({"x": [1e-200, 0, -1e-170]}))
 
 
 def test_a_thousand_columns(engine):

@@ -142,6 +142,13 @@ def test_the_module_treats_a_row_as_transform_one_does():
             Python().call(scaler, [{"heat": value}])
 
 
+@pytest.mark.parametrize("label", [pd.Timedelta("1D"), np.datetime64("2024-01-31T00:00"), b"\xff"])
+def test_the_module_knows_the_categories_of_pandas_and_numpy(label):
+    module = {}
+    exec(export.to_python(ss.OrdinalEncoder().fit([{"c": label}])), module)
+    assert module["transform"]({"c": label}) == {"c": 2}
+
+
 def test_a_strict_model_stays_strict():
     model = ss.ScaledClassifier(strict=True).fit([{"a": 1, "b": 2}, {"a": 3, "b": 0}], [0, 1])
     with pytest.raises(EngineError, match=r"lacks \['b'\]"):
@@ -205,6 +212,9 @@ def wide(width):
         (lambda: one_hot("é" * 30), "postgres", "cuts names short at 63 bytes.*town=éé"),
         (lambda: one_hot("x" * 300), "duckdb", "more than 256 characters"),
         (lambda: one_hot("2024-01-31T10:00:00Z"), "onnx", "time zones"),
+        (lambda: one_hot(pd.Timedelta("2h")), "duckdb", "durations"),
+        (lambda: one_hot(b"\xff"), "duckdb", "bytes"),
+        (lambda: ss.QuantileTransformer().fit([[1], [3]]), "bigquery", "cannot write this query"),
         (lambda: one_hot("a\0b"), "postgres", "NUL"),
         (lambda: one_hot("__SQLGLOT__LB__"), "duckdb", "cannot be quoted"),
         (lambda: one_hot(0.1 + 0.2), "sqlite", "only 15 digits"),
