@@ -10,6 +10,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 log = logging.getLogger("streamscale")  # Notes and warnings for the user go here.
+compiler_log = log.getChild(
+    "compiler"
+)  # At the level DEBUG, it names each kernel that is compiled.
 
 
 class StreamscaleError(Exception):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from streamscale.native import startup
 from streamscale.threads import thread_count
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +26,8 @@ SLOW = (
     "tests/test_plots.py",
     "tests/test_report.py",
 )
+
+startup.always_compile()  # Otherwise the first tests would not run the kernels.
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=40, derandomize=True, **_common)

@@ -8,7 +8,7 @@ import click
 
 _OWN_FLAGS = "Options"
 _ORDER_OF_USE = ["scale", "fit", "transform", "show", "merge", "drift"]
-_ORDER_OF_USE += ["train", "evaluate", "predict", "export", "consume"]
+_ORDER_OF_USE += ["train", "evaluate", "predict", "export", "consume", "compile"]
 
 
 class Option(click.Option):

@@ -11,19 +11,20 @@ from typing import TextIO
 import click
 
 from streamscale.cli.commands import commands
+from streamscale.cli.compiling import compile_kernels
 from streamscale.cli.consume import consume
 from streamscale.cli.export import export
 from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
 from streamscale.cli.scaling_commands import fit, scale, transform
-from streamscale.errors import SettingsError, StreamscaleError, log
+from streamscale.errors import SettingsError, StreamscaleError, compiler_log, log
 from streamscale.files.wording import printable
 
 BAD_DATA, BAD_USAGE = 1, 2
 
 _CLEAN_UP_SECONDS = 10
 
-for command in scale, fit, transform, train, evaluate, predict, export, consume:
+for command in scale, fit, transform, train, evaluate, predict, export, consume, compile_kernels:
     commands.add_command(command)
 
 
@@ -47,6 +48,14 @@ class _Notes(logging.Handler):
         _say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
+class _CompilingNotice(logging.Handler):
+    """Explains the silence of a first run, once."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        compiler_log.removeHandler(self)
+        _say("Compiling for this machine, which takes a few seconds. Later runs reuse the result.")
+
+
 def _stop(number: int, frame: FrameType | None) -> None:
     signal.signal(number, signal.SIG_IGN)  # A second one must not cut the clean-up short.
     if hasattr(signal, "alarm"):
@@ -67,6 +76,9 @@ def main() -> None:
     gc.set_threshold(200_000)
     # Once glibc has freed a block this large, it reuses smaller ones, and spares their page faults.
     bytes(30 << 20)
+    if sys.stderr.isatty() and sys.argv[1:2] != ["compile"]:
+        compiler_log.addHandler(_CompilingNotice())
+        compiler_log.setLevel(logging.DEBUG)
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()
@@ -78,7 +90,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """Run a command, and return its exit status."""
-    notes = _Notes()
+    notes = _Notes(logging.INFO)
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:

@@ -1,5 +1,6 @@
 """Writes rows of numbers, one-hot columns and text as CSV, in one pass of a kernel."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def as_csv(rows: Rows, style: CsvStyle) -> Any:
             offsets.append(starts + size)
             texts.append(text)
             size += len(text)
-        elif column.dtype == np.float64 and not np.isinf(column).any():
+        elif column.dtype == np.float64:
             columns.append((_FLOAT, len(floats), 1))
             floats.append(column)
         elif column.dtype == np.int64 and column.min(initial=0) >= 0:
@@ -103,8 +104,10 @@ def _write(
             index = uint64(column.index)
             if column.kind == _FLOAT:
                 value = cells.floats[index, uint64(row)]
-                if value == value:
+                if math.isfinite(value):
                     at = shortest.write_float(text, at, value, point)
+                elif not math.isnan(value):
+                    return _DECLINED
             elif column.kind == _ONE_HOT:
                 for place in range(0, 2 * column.width, 8):
                     put_word(text, at + place, four_zeros)

@@ -39,6 +39,7 @@ class _Parsed(NamedTuple):
     sums: Floats | float = 0.0  # The columns' sums help to recognise a row of totals.
     bad_rows: Any = ()
     n_blank: int = 0
+    may_have_comments: bool = False
 
 
 class CsvFile(InputFile):
@@ -99,7 +100,7 @@ class CsvFile(InputFile):
                     sums += parsed.sums
                     if batch.is_last and batch.n_rows and not batch.bad_cells:
                         self._warn_of_footer(batch, data, sums if row > 3 else None)
-                if self._looks_for_comments and not batch.bad_cells:
+                if parsed.may_have_comments and self._looks_for_comments and not batch.bad_cells:
                     self._warn_of_comments(batch, data)
                 yield batch
         if n_blank:  # Comments have become such rows too.
@@ -248,7 +249,7 @@ class CsvFile(InputFile):
             sums = batch.numbers.sum(axis=1)
             for index in np.flatnonzero(np.isnan(sums)):
                 sums[index] = np.nansum(batch.numbers[index])
-        return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank)
+        return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank, b"#" in block.data)
 
     def _footer_from(self, data: bytes, row: int) -> int:
         """Return the `--skip-footer` that drops a row of the last block, and all after it."""
@@ -271,7 +272,7 @@ class CsvFile(InputFile):
 
     def _warn_of_comments(self, batch: Batch, data: bytes) -> None:
         """A row that was commented out has the form of data, so no error would tell of it."""
-        if b"#" not in data or not (b"\n#" in data or data.startswith(b"#")):
+        if not (b"\n#" in data or data.startswith(b"#")):
             return
         rows = self._classify_rows(data)[0]
         marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()

@@ -183,7 +183,11 @@ class NumberFormat:
         if self.decimal and self.thousands:
             return self
         decimals, groups, has_point = Counter[str](), Counter[str](), False
-        for cells in columns:
+        samples = list(columns)
+        has_comma = any("," in "".join(filter(None, cells)) for cells in samples)
+        for cells in samples:
+            if decimals and not has_comma:  # Nothing can outvote the point any more.
+                break
             for cell in dict.fromkeys(self.present(cells)):  # In a tie, the first mark wins.
                 if "." in cell or "," in cell:
                     point, comma = _WITH_POINT(cell), _WITH_COMMA(cell)

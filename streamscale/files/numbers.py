@@ -40,9 +40,9 @@ def arrow_column(values: NDArray[Any]) -> Any:
     """Return a NumPy column as Arrow's, with null for NaN. (`pa.array` would import pandas.)"""
     if values.dtype.kind not in "iuf":
         return pa.array(values)
-    is_present, validity = values == values, None
-    if not is_present.all():
-        validity = pa.py_buffer(np.packbits(is_present, bitorder="little"))
+    validity = None
+    if np.isnan(values.min(initial=0)):  # The least value is NaN if any is.
+        validity = pa.py_buffer(np.packbits(values == values, bitorder="little"))
     buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 

@@ -30,7 +30,7 @@ class ParquetFile(InputFile):
         if source.compression or not source.file.seekable():
             raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
         try:
-            self._file = pq.ParquetFile(source.file, buffer_size=1 << 16, pre_buffer=False)
+            self._file = pq.ParquetFile(source.for_arrow(), buffer_size=1 << 16, pre_buffer=False)
             self.schema = self._file.schema_arrow
         except (OSError, pa.ArrowException) as error:
             raise DataError(f"{self.name} is damaged, cut off or not Parquet: {error}") from None
@@ -87,15 +87,12 @@ class ParquetFile(InputFile):
         return f"{self.name}, row {first_row + row + 1}"
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        def converted(columns: dict[int, Any]) -> Batch:
-            n_rows = len(next(iter(columns.values())))
-            values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
-            return Batch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
-
-        batches = map(converted, self._bounded(sorted({*as_numbers, *as_cells})))
-        is_large = self._size > _BATCH_BYTES
-        with closing(threads.in_background(batches, is_large)) as ready:
-            for batch in ready:
+        decoded = self._bounded(sorted({*as_numbers, *as_cells}))
+        with closing(threads.in_background(decoded, self._size > _BATCH_BYTES)) as ready:
+            for columns in ready:
+                n_rows = len(next(iter(columns.values())))
+                values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
+                batch = Batch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
                 batch.place = functools.partial(self._place, self._done)
                 self._done += batch.n_rows
                 batch.is_last = self._done == self._file.metadata.num_rows

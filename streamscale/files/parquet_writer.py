@@ -1,6 +1,7 @@
 """Writes rows as Parquet, with the metadata of the input."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
@@ -31,7 +32,7 @@ _SCHEMA_COPIES = (
 def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None:
     """`original` is the input's Arrow schema, or None if it had none."""
     with contextlib.ExitStack() as stack:
-        writer, waiting, size = None, [], 0
+        sink, writer, waiting, size = stack.enter_context(_for_arrow(file)), None, [], 0
         encoding: Future[None] | None = None
         for rows in parts:
             arrays = [
@@ -44,7 +45,7 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
                 schema = table.schema if original is None else _described(table.schema, original)
                 writer = stack.enter_context(
                     pq.ParquetWriter(
-                        file, schema, use_dictionary=repeats, write_batch_size=_VALUES_A_STEP
+                        sink, schema, use_dictionary=repeats, write_batch_size=_VALUES_A_STEP
                     )
                 )
                 # It encodes one row group while the next is made, and ends before the writer does.
@@ -73,6 +74,14 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
             encoding.result()
         if writer is not None and waiting:
             writer.write_table(pa.concat_tables(waiting))
+
+
+def _for_arrow(file: IO[bytes]) -> Any:
+    """Open a file on disk again as Arrow's own, so that no page has to be copied through Python."""
+    path = str(getattr(file, "name", ""))
+    if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.W_OK):
+        return pa.OSFile(os.fsencode(path), "wb")
+    return contextlib.nullcontext(file)
 
 
 def _write_group(writer: Any, tables: list[Any], file: IO[bytes]) -> None:

@@ -5,6 +5,7 @@ separator or a word among numbers. The caller then drops bad rows, or asks for t
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +17,10 @@ from streamscale.arrays import Floats, Records
 from streamscale.files.batch import Batch
 from streamscale.files.digits import read_number, read_short
 from streamscale.files.number_format import NumberFormat
-from streamscale.files.numbers import drop_sentinels
+from streamscale.files.numbers import drop_sentinels, text_column
 from streamscale.files.records import closing_quote
 from streamscale.files.words import byte_at, find_byte, word_at
+from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 
 _QUOTE, _CR, _LF, _SPACE, _TAB = b'"\r\n \t'
@@ -30,6 +32,7 @@ _COLUMN = np.dtype([("number", np.int64), ("cell", np.int64), ("run", np.int64)]
 _SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
 # This many line ends follow the text. They stop every loop, and let any cell be read as two words.
 _PADDING = 16
+_SIMPLE_NUMBER = re.compile(r"-?[0-9]{1,17}(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?").fullmatch
 
 
 class PlainReader:
@@ -50,7 +53,8 @@ class PlainReader:
         stops, positions = np.append(np.flatnonzero(ends_run[:-1]), width - 1), np.arange(width)
         columns["run"] = stops[np.searchsorted(stops, positions)] - positions
         cases = (str, str.upper, str.title)
-        forms = {case(word).encode() for word in number_format.missing for case in cases} | {b"NaN"}
+        words = {case(word) for word in number_format.missing for case in cases} | {"NaN"}
+        self._missing_words, forms = words, map(str.encode, words)
         packed = [int.from_bytes(form, "little") for form in forms if len(form) < 8]
         self._missing = np.array(sorted(packed), uint64)
 
@@ -60,6 +64,9 @@ class PlainReader:
         if self.as_numbers and self._delimiter in _IN_NUMBERS + point:
             return None
         is_ambiguous = number_format.decimal is None and number_format.point_is_ambiguous
+        is_small = startup.prefers_python(_read, 1e-7 * len(text))
+        if is_small and point == "." and not is_ambiguous and (batch := self._read_in_python(text)):
+            return batch
         data = np.frombuffer(text + b"\n" * _PADDING, np.uint8)
         most = n_lines + (not text.endswith((b"\r", b"\n")))
         values = np.empty((len(self.as_numbers), most))
@@ -75,6 +82,22 @@ class PlainReader:
         values = np.ascontiguousarray(values[:, :n_rows])
         drop_sentinels(values, number_format)
         return Batch(values, dict(zip(self.as_cells, columns, strict=True)))
+
+    def _read_in_python(self, text: bytes) -> Batch | None:
+        """Read ASCII text without quotes as the kernel does, or return None if in doubt."""
+        if not text.isascii() or b'"' in text:
+            return None
+        lines = [line for line in text.splitlines() if line or len(self._columns) == 1]
+        rows = [line.decode().split(self._delimiter) for line in lines]
+        if any(len(row) != len(self._columns) for row in rows):
+            return None
+        cells = [row[position] for position in self.as_numbers for row in rows]
+        if not all(cell in self._missing_words or _SIMPLE_NUMBER(cell) for cell in cells):
+            return None
+        numbers = [float(cell) if _SIMPLE_NUMBER(cell) else math.nan for cell in cells]
+        values = np.array(numbers, np.float64).reshape(len(self.as_numbers), len(rows))
+        drop_sentinels(values, self._number_format)
+        return Batch(values, {at: text_column([row[at] for row in rows]) for at in self.as_cells})
 
 
 def _cells(data: Any, spans: Records) -> Any:

@@ -4,10 +4,13 @@ This is how a file is cut into blocks, and how the bad rows are found in a block
 plain.py has declined.
 """
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Records
+from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 
 _ROW = np.dtype([(name, np.int64) for name in ("start", "end", "n_cells", "flags")])
@@ -34,7 +37,7 @@ def whole_lines_end(data: bytes, is_final: bool) -> int:
 def rows_end(data: bytes, is_final: bool, delimiter: str) -> int:
     """Return the end of the last whole row that has text. Unless `is_final`, more may follow."""
     if b'"' in data:
-        return _scan(_array(data), ord(delimiter), is_final, np.empty(0, _ROW))[1]
+        return _scanned(data, delimiter, is_final, np.empty(0, _ROW))[1]
     content = whole_lines_end(data, is_final)
     while content and data[content - 1] in b"\r\n":
         content -= 1
@@ -46,10 +49,12 @@ def rows_end(data: bytes, is_final: bool, delimiter: str) -> int:
 def split(data: bytes, delimiter: str) -> Records:
     """Return a record for each row, with its `start`, `end`, `n_cells` and `flags`."""
     rows = np.empty(count_lines(data) + 1, _ROW)
-    return rows[: _scan(_array(data), ord(delimiter), True, rows)[0]]
+    return rows[: _scanned(data, delimiter, True, rows)[0]]
 
 
 def count_lines(data: bytes) -> int:
+    if startup.prefers_python(_count_lines, 5e-9 * len(data)):
+        return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
     return _count_lines(_array(data))
 
 
@@ -58,6 +63,13 @@ def joined(data: bytes, rows: Records) -> bytes:
     starts = np.setdiff1d(rows["start"], rows["end"], assume_unique=True)
     ends = np.setdiff1d(rows["end"], rows["start"], assume_unique=True)
     return b"".join(data[start:end] for start, end in zip(starts, ends, strict=True))
+
+
+def _scanned(data: bytes, delimiter: str, is_final: bool, rows: Records) -> tuple[int, int]:
+    if startup.prefers_python(_scan, 2e-7 * len(data)):
+        # Python indexes bytes much faster than an array.
+        return startup.interpreted(_scan)(cast(_Bytes, data), ord(delimiter), is_final, rows)
+    return _scan(_array(data), ord(delimiter), is_final, rows)
 
 
 @kernel

@@ -43,6 +43,28 @@ def _scaled(ten: Any, number: Any) -> Any:
 
 
 @helper
+def _clear_digits(ten: Any, mantissa: Any, shift: Any) -> Any:
+    """Return the digits from a single product, or 0 if it is too close to a tie to tell."""
+    number = uint64(mantissa << shift)
+    whole, fraction = product(ten[0], number)
+    carry = product(ten[1], number)[0]
+    fraction += carry
+    whole += uint64(fraction < carry)
+    last = whole % uint64(10)
+    # These count in units of 2**-59. Each margin says how far a multiple of ten lies inside the
+    # interval, and rounding has moved it by less than 4.
+    past_ten = np.int64(last << uint64(59) | fraction >> uint64(5))
+    reach = np.int64(ten[0] >> uint64(6 - shift))
+    margin_below, margin_above = reach - past_ten, past_ten + reach - (10 << 59)
+    past_half = np.int64(fraction >> uint64(5)) - (1 << 58)
+    if abs(margin_below) < 4 or abs(margin_above) < 4 or abs(past_half) < 4:
+        return 0
+    shorter = np.int64(whole - last) + 10 * (margin_above > 0)
+    nearest = np.int64(whole + (fraction >> uint64(63)))
+    return shorter if (margin_below > 0) | (margin_above > 0) else nearest
+
+
+@helper
 def _decimal(bits: Any) -> tuple[Any, Any]:
     """Return the digits and the power of ten of a float above 0. The digits may end in zeros."""
     field, fraction = np.int64(bits >> uint64(52)), np.int64(bits & uint64(2**52 - 1))
@@ -51,6 +73,9 @@ def _decimal(bits: Any) -> tuple[Any, Any]:
     # These constants are log10(2), log10(4 / 3) and log2(10) as fixed-point numbers.
     power = exponent * 1_262_611 - is_lopsided * 524_031 >> 22
     shift, ten = exponent + (-power * 1_741_647 >> 19) + 1, _TENS[uint64(-power - _LEAST_POWER)]
+    digits = _clear_digits(ten, mantissa, shift) if field and fraction else 0
+    if digits:
+        return digits, power
     # All three are in quarters. A bound itself reads back as this float only if that is even.
     value = np.int64(_scaled(ten, uint64(4 * mantissa << shift)))
     lower = np.int64(_scaled(ten, uint64(4 * mantissa - 2 + is_lopsided << shift))) + (mantissa & 1)

@@ -109,6 +109,12 @@ class Source:
         except RuntimeError as error:  # It has a password, or a method that Python lacks.
             raise DataError(f"{self.name}: {error}; unpack it first") from None
 
+    def for_arrow(self) -> Any:
+        """Return `file`, if possible as one of Arrow's own, which it reads without Python."""
+        if self.data_file.copy is not None or self.data_file.path == "-":
+            return self.file
+        return self._opened.enter_context(pa.OSFile(os.fsencode(self.data_file.path)))
+
     def read(self, size: int) -> bytes:
         try:
             data: bytes | str = self._stream.read(size)

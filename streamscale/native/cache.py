@@ -17,6 +17,7 @@ from typing import Any
 import numba
 from numba.core import caching, compiler, serialize
 
+from streamscale.errors import compiler_log
 from streamscale.native import shortcuts
 
 
@@ -37,6 +38,15 @@ def _checksum(payload: bytes) -> bytes:
     return hashlib.sha256(_STAMP + payload).hexdigest().encode()
 
 
+def _payload_of(path: Path | None) -> bytes | None:
+    """Return a file's machine code, unless the file is absent, damaged or from other source."""
+    saved = b""
+    with contextlib.suppress(OSError):
+        saved = path.read_bytes() if path else b""
+    checksum, _, payload = saved.partition(b"\n")
+    return payload if checksum == _checksum(payload) else None
+
+
 def _has_outside_code(kind: Any) -> bool:
     """Tell whether a numba type holds a named tuple whose methods the stamp does not cover."""
     named_tuple = getattr(kind, "instance_class", None)
@@ -45,11 +55,15 @@ def _has_outside_code(kind: Any) -> bool:
     return any(map(_has_outside_code, getattr(kind, "types", ())))
 
 
+def is_writable() -> bool:
+    return KernelCache(is_writable).cache_path is not None
+
+
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """Keeps one file for each signature of a kernel: a checksum, and then the machine code."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function, self._name = function, f"{function.__module__}.{function.__name__}"
 
     @functools.cached_property
     def cache_path(self) -> str | None:
@@ -63,16 +77,17 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             return None
         modes = numba.config.BOUNDSCHECK, shortcuts.SWITCHED_OFF, sys.implementation.cache_tag
         key = repr((signature, codegen.magic_tuple(), modes))
-        name = f"{self._function.__module__}.{self._function.__name__}"
         digest = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return Path(self.cache_path, f"{name}-{digest}.nbc")
+        return Path(self.cache_path, f"{self._name}-{digest}.nbc")
+
+    def has_machine_code(self) -> bool:
+        """Tell whether this kernel has been compiled before, for any signature."""
+        files = Path(self.cache_path).glob(f"{self._name}-*.nbc") if self.cache_path else ()
+        return any(map(_payload_of, files))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        saved, path = b"", self._path(signature, context.codegen())
-        with contextlib.suppress(OSError):
-            saved = path.read_bytes() if path else b""
-        checksum, _, payload = saved.partition(b"\n")
-        if checksum != _checksum(payload):
+        if (payload := _payload_of(self._path(signature, context.codegen()))) is None:
+            compiler_log.debug("Compiling %s", self._name)
             return None
         # Setting up numba's compiler would be a third of a short command's time. Only code that
         # counts references needs it.

@@ -6,6 +6,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
 from streamscale.errors import SettingsError
@@ -40,10 +41,15 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, _cached(function, nogil=True))
 
 
+class _Helper(CPUDispatcher):  # type: ignore[misc]
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+
 def helper(function: _Function) -> _Function:
-    """Compile a function that only other compiled functions call."""
+    """Let compiled functions call a function. To other callers it stays plain Python."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(_Function, numba.njit(**options, **_OPTIONS)(function))
+    return cast(_Function, _Helper(function, {}, {"nopython": True} | options | _OPTIONS))
 
 
 def method(default: _Function) -> _Function:

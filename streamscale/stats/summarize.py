@@ -14,6 +14,7 @@ from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.inputs.block import Block
 from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
+from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.stats import welford
 from streamscale.stats.sparse import summarize_sparse
@@ -62,7 +63,10 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
         panel = block.panels[task.panel]
         part = empty_table(task.columns.stop - task.columns.start)
         room = np.empty((_LANE_ARRAYS, lanes_for(panel.shape[2], task.stop - task.start)))
-        _summarize(flat_groups(panel, task), weights, task.start, task.stop, room, part)
+        seconds = 5e-6 * len(part) * (task.stop - task.start + 100)
+        is_small = startup.prefers_python(_summarize, seconds)
+        run = startup.interpreted(_summarize) if is_small else _summarize
+        run(flat_groups(panel, task), weights, task.start, task.stop, room, part)
         return part
 
     tasks = divide(block.panels)
@@ -203,7 +207,7 @@ def _first_center(flat: Panel, column: int, width: int) -> float:
     count, total = 0.0, 0.0
     for index in range(column, len(flat) if len(flat) < 16 * width else 16 * width, width):
         if not math.isnan(flat[index]):
-            count, total = count + 1.0, total + flat[index]
+            count, total = count + 1.0, total + np.float64(flat[index])
     return total / count if count > 0.0 and math.isfinite(total) else 0.0
 
 

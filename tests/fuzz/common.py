@@ -5,6 +5,8 @@ import random
 import sys
 from decimal import Decimal, localcontext
 
+from streamscale.native import startup
+
 # A kernel that declined everything would never be wrong, so these shares must be accepted.
 LEAST_ACCEPTED = {"generated": 0.7, "mutated": 0.04}
 
@@ -44,6 +46,7 @@ def mutated(chance, text, pieces):
 
 def run(generate, mutate, check):
     """Check as many cases as the command line asks for, each as generated and then mutated."""
+    startup.always_compile()
     rounds, seed = map(int, sys.argv[1:])
     accepted = dict.fromkeys(LEAST_ACCEPTED, 0)
     for index in range(rounds):

@@ -14,7 +14,7 @@ MODES = {
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("fuzzer", ["csv_kernels", "json_kernel"])
+@pytest.mark.parametrize("fuzzer", ["csv_kernels", "json_kernel", "writing_kernels"])
 def test_what_a_kernel_accepts_equals_the_oracle(fuzzer, mode, pytestconfig):
     arguments = [str(pytestconfig.getoption(flag)) for flag in ("--fuzz-rounds", "--fuzz-seed")]
     process = subprocess.run(

@@ -119,8 +119,10 @@ def test_nested_records_take_the_kernel_from_a_topic_and_from_a_file(tmp_path, m
     np.testing.assert_array_equal(batch.numbers, [[10, 3], [np.nan, np.nan], [30, 5]])
     assert batch.cells == {"after.town": ["Graz", None, "Linz"]}
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2048)
-    read, results = kernel.read, []
-    monkeypatch.setattr(kernel, "read", lambda *given: results.append(read(*given)) or results[-1])
+    read, results = kernel.read_joined, []
+    monkeypatch.setattr(
+        kernel, "read_joined", lambda *a, **k: results.append(read(*a, **k)) or results[-1]
+    )
     assert means(ss.fit_file(dump(tmp_path, CHANGES * 30), columns="after.total")) == {
         "after.total": 20
     }

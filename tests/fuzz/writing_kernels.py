@@ -1,0 +1,121 @@
+"""Compares the kernels that write text with polars, `repr` and `json`. The arguments are the
+rounds and the seed."""
+
+import json
+import math
+import struct
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamscale.files import csv_text, rendering
+from streamscale.files.json import kernel
+from streamscale.files.json.scanning import scan_block
+from streamscale.files.json.splicing import Splice
+from streamscale.files.rendering import CsvStyle, Rows
+from streamscale.inputs.outputs import Indicators
+from tests.fuzz import common
+
+PLAN = kernel.Plan(("x", "y"), (), frozenset(), (), kernel.Allowed.ANYTHING, False)
+PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
+
+
+class Case(NamedTuple):
+    floats: list[float]
+    rows: Rows
+    style: CsvStyle
+    records: bytes
+
+
+def any_float(chance):
+    match chance.randrange(4):
+        case 0:  # Any bits but those of infinity and NaN.
+            x = struct.unpack("d", chance.randbytes(8))[0]
+            return x if math.isfinite(x) else 5e-324
+        case 1:  # The neighbours are uneven at a power of two, and the form changes at one of ten.
+            x = chance.choice([2.0 ** chance.randint(-1074, 1023), 10.0 ** chance.randint(-8, 23)])
+            return math.nextafter(x, chance.choice([0, x, math.inf]))
+        case 2:
+            return chance.choice([0.0, -0.0, 1.0, 1.7976931348623157e308, chance.gauss(0, 1)])
+    return float(common.number(chance))
+
+
+def any_text(chance):
+    return "".join(chance.choices('ab é",;:\\\t\r\n', k=chance.randint(0, 9)))
+
+
+def any_column(chance, n_rows):
+    def each(make):
+        return [make() for _ in range(n_rows)]
+
+    match chance.randrange(4):
+        case 0:
+            return np.array(each(lambda: chance.randrange(10 ** chance.randint(1, 18))))
+        case 1:
+            width = chance.randint(1, 9)
+            hot = np.array(each(lambda: chance.randrange(-1, width)))
+            return Indicators(list(map(str, range(width))), hot)
+        case 2:
+            texts = each(lambda: chance.choice([None, any_text(chance), any_text(chance)]))
+            return pa.array(["cut off", *texts], pa.string())[1:]
+    return np.array(each(lambda: chance.choice([math.nan, any_float(chance), any_float(chance)])))
+
+
+def any_record(chance):
+    fields = {"x": chance.gauss(0, 1), "y": None, "id": any_text(chance), "in": [{"x": 1}, []]}
+    fields = dict(chance.sample(sorted(fields.items()), len(fields)))
+    separators = chance.choice([(",", ":"), (" ,\t", " :  ")])
+    return json.dumps(fields, separators=separators, ensure_ascii=chance.random() < 0.5)
+
+
+def generate(chance):
+    n_rows = chance.randint(1, 5)
+    columns = [any_column(chance, n_rows) for _ in range(chance.randint(1, 5))]
+    header = ["name"] * len(Rows([], columns).arrays())
+    delimiter, decimal = chance.choice([",.", ";,", ";.", "\t."])
+    style = CsvStyle(delimiter, chance.choice(["\n", "\r\n"]), decimal, False)
+    records = style.newline.join(any_record(chance) for _ in range(n_rows)).encode()
+    return Case([any_float(chance) for _ in range(50)], Rows(header, columns), style, records)
+
+
+def mutate(chance, case):
+    return case._replace(records=common.mutated(chance, case.records, PIECES))
+
+
+def check_floats(floats):
+    text = csv_text.as_csv(Rows(["x"], [np.array(floats)]), CsvStyle(",", "\n", ".", False))
+    for cell, x in zip(bytes(text).decode().split(), floats, strict=True):
+        assert Decimal(cell) == Decimal(repr(x)), (cell, x)
+        assert repr(float(cell)) == repr(x), (cell, x)  # repr tells -0.0 from 0.0.
+
+
+def check_csv(case):
+    if (text := csv_text.as_csv(case.rows, case.style)) is None:
+        return False
+    assert bytes(text) == bytes(rendering.as_csv(case.rows, case.style))
+    return True
+
+
+def check_records(case):
+    if (scan := scan_block(case.records, PLAN, keeps_text=True)) is None:
+        return False
+    results = np.resize([*case.floats[:3], math.nan], scan.numbers.shape)
+    if (splice := Splice.of(scan.text, dict(zip(PLAN.numbers, results, strict=True)))) is None:
+        return False
+    expected = [json.loads(line) for line in case.records.splitlines()]
+    for record, values in zip(expected, results.T.tolist(), strict=True):
+        new = zip(PLAN.numbers, values, strict=True)
+        record |= {key: x if x == x else None for key, x in new if key in record}
+    assert repr([json.loads(line) for line in bytes(splice.text()).splitlines()]) == repr(expected)
+    return True
+
+
+def check(case):
+    check_floats(case.floats)
+    return check_csv(case) & check_records(case)
+
+
+if __name__ == "__main__":
+    common.run(generate, mutate, check)
