@@ -429,7 +429,7 @@ learning = Group(
         "random_state",
         type=int,
         metavar="N",
-        help="Seed the shuffling of rows, and the choice of those held out. [default: 42]",
+        help="Seed the random choices of training. [default: 42]",
     ),
 )
 

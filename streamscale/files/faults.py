@@ -62,7 +62,7 @@ class BadRows:
             share = f"{extent.n_bad:,} of the first {counted(n_rows, 'row')}"
             remedy = f"{share} cannot be used, so {fault.remedy}"
         elif extent.goes_on:
-            remedy = f"such rows go on as far as the file was read, so {fault.remedy}"
+            remedy = f"the rows that follow have the same fault, so {fault.remedy}"
         else:
             remedy = fault.skipping
         return fault._replace(remedy=remedy).error()

@@ -41,7 +41,8 @@ def tables_in(folder: str) -> list[str]:
         log.info("Skipped %s: %s", counted(len(empty), "empty file"), listing(sorted(empty), 3))
     if others := sorted(set(paths) - set(tables)):
         log.warning(
-            "skipped %s, since the name tells no format: %s; to read such files, name them too",
+            "skipped %s without an ending such as .csv or .parquet: %s; to read such a file, "
+            "give its own path",
             *(counted(len(others), "file"), listing(others, 3)),
         )
     return tables

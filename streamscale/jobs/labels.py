@@ -70,7 +70,7 @@ class LabelColumn(TargetColumn):
         if label in number_format.missing_values:
             return np.nan
         if label in (np.inf, -np.inf):
-            raise DataError(f"infinity is no label; pass --na {text} if it means missing")
+            raise DataError(f"a label cannot be infinite; pass --na {text} if it means missing")
         found = self._by_value.get(text, self._by_value.get(label))
         found = self._by_text.get(label_of(label)) if found is None else found
         return self._code_of_new(label, text) if found is None else found

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from streamscale.errors import SettingsError
+from streamscale.errors import SettingsError, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile, Paths, expand, rereadable
+from streamscale.files.wording import counted
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fit
@@ -62,5 +63,7 @@ def scale(
         rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
         # A column may have joined the features only in a later file.
         rewrite = dataclasses.replace(rewrite, may_lack_features=True)
-        destination.write(files, rewrite, "Scaling", fit.progress)
+        n_rows = destination.write(files, rewrite, "Scaling", fit.progress)
+    if output != "-":
+        log.info("Wrote %s to %s", counted(n_rows, "row"), output)
     return fitted

@@ -36,7 +36,9 @@ class Trainee(NamedTuple):
     def continuing(cls, task: str | None, saved: Any, **decision: Any) -> "Trainee":
         """The scaler is frozen, because the weights are meant for the features as it makes them."""
         if not isinstance(model := copy.deepcopy(model_of(saved)), ScaledModel):
-            raise DataError(f"a {model} has no scaler, so it cannot go on from raw rows")
+            raise DataError(
+                f"a {model} without a scaler cannot be updated from a file; update a model from train"
+            )
         pipeline = fitted_state(with_decision(model, decision))
         if task not in (None, own := task_of(pipeline.layer)):
             raise SettingsError(f"the model to update is for --task {own}; leave out --task")

@@ -75,9 +75,12 @@ class Decision(NamedTuple):
     def explanation(self) -> str:
         """Say whose probability `reported` gives."""
         if not self.is_binary:
-            return f"The probability is that of the predicted label, among {len(self.classes):,}"
+            return "The column 'probability' is the probability of the predicted label"
         label = brief.repr(self.classes[self.positive])
-        return f"The probability is that of {label}, which is predicted above {self.threshold:g}"
+        return (
+            f"The column 'probability' is the probability of {label}; "
+            f"that label is predicted where it exceeds {self.threshold:g}"
+        )
 
 
 def index_of_positive(classes: tuple[Any, ...], positive: Any) -> int:

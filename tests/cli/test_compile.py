@@ -38,6 +38,7 @@ def test_the_common_commands_need_no_kernel_that_compile_leaves_out():
     table.to_csv("data.csv", index=False)
     table.to_json("data.jsonl", orient="records", lines=True)
     table.to_parquet("data.parquet")
+    compiled = kernels_of("compile")
     needed = kernels_of(
         *(f"scale data.{kind} -o scaled.{kind}" for kind in ("csv", "jsonl", "parquet")),
         "fit data.csv --method robust -o robust.json",
@@ -52,7 +53,7 @@ def test_the_common_commands_need_no_kernel_that_compile_leaves_out():
         "predict model.json data.csv -o predictions.csv",
     )
     assert len(needed) > 15
-    assert needed - kernels_of("compile") == set()
+    assert needed - compiled == set()
 
 
 def test_compile_fails_where_it_could_keep_nothing(command, monkeypatch):

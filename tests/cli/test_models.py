@@ -77,7 +77,7 @@ def test_the_metrics_of_two_labels_use_the_saved_positive_label_and_threshold(tr
     written = pd.read_csv(io.StringIO(said.out))
     assert_allclose(written["probability"], p, rtol=1e-12)
     assert ((written["prediction"] == "churned") == (p > 0.3)).all()
-    assert "The probability is that of 'churned', which is predicted above 0.3" in said.err
+    assert "of 'churned'; that label is predicted where it exceeds 0.3" in said.err
     assert "The positive label is 'churned'" in command("evaluate m.json new.csv").out
     assert "the first is positive above 0.3" in command("show m.json").out
 

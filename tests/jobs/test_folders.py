@@ -25,7 +25,7 @@ def test_markers_and_hidden_files_are_skipped(caplog):
     ss.StandardScaler().fit([{"x": 1}]).save("t/scaler.json")
     os.symlink("..", "t/day=1/loop")
     assert means(ss.fit_file("t")) == {"x": 2}
-    assert "skipped 1 file, since the name tells no format: 't/README.md'" in caplog.text
+    assert "skipped 1 file without an ending such as .csv or .parquet: 't/README.md'" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -92,5 +92,5 @@ def test_serving_uses_the_positive_label_and_a_strict_model_refuses_a_misspelt_f
     served = pd.DataFrame(map(json.loads, sent))
     np.testing.assert_allclose(served["probability"], model.predict_proba(frame)[:, 0], rtol=1e-13)
     assert ((served["prediction"] == "no") == (served["probability"] > 0.9)).all()
-    assert "The probability is that of 'no', which is predicted above 0.9" in caplog.text
+    assert "of 'no'; that label is predicted where it exceeds 0.9" in caplog.text
     assert ["lacks 'c', and has 'C'" in problem for problem in problems] == [True]
