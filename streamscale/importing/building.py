@@ -72,11 +72,10 @@ def frozen(
         # As a rule our own formula gives the same, and then this is a scaler like any other.
         own = TransformerState(moments, features)
         derived: Any = own.mapping(settings_of(scaler))
+        fields: Any = zip(IDENTITY._fields, derived.function, source.function, strict=True)
         if all(
             np.allclose(ours, theirs, rtol=1e-15 * (field == "scale"), atol=0, equal_nan=True)
-            for field, ours, theirs in zip(
-                IDENTITY._fields, derived.function, source.function, strict=True
-            )
+            for field, ours, theirs in fields
             if field != "center_low"
         ):
             state = own

@@ -37,7 +37,8 @@ class Trainee(NamedTuple):
         """The scaler is frozen, because the weights are meant for the features as it makes them."""
         if not isinstance(model := copy.deepcopy(model_of(saved)), ScaledModel):
             raise DataError(
-                f"a {model} without a scaler cannot be updated from a file; update a model from train"
+                f"a {model} without a scaler cannot be updated from a file; "
+                "give --update a model that train has saved"
             )
         pipeline = fitted_state(with_decision(model, decision))
         if task not in (None, own := task_of(pipeline.layer)):
