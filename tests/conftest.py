@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -50,6 +51,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(SLOW):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_garbage_collection():
+    """Hide the long-lived objects of pytest and numba, which are millions, from the collector."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

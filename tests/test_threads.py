@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import streamscale as ss
+from streamscale import threads
 from tests.models.reference import as_rows, for_models, problem
 from tests.scalers.kinds import for_kinds
 
@@ -97,3 +98,16 @@ def test_threads_can_each_learn_their_own_scaler_and_merge(large):
     with ThreadPoolExecutor(3) as pool:
         merged = ss.merge(pool.map(learn, parts))
     assert merged.to_dict() == ss.merge(map(learn, parts)).to_dict()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_items_made_in_the_background_keep_their_order_and_their_error(count):
+    def items():
+        yield from [3, None, 1]
+        raise OSError("the disk is gone")
+
+    ss.set_threads(count)
+    ready = threads.in_background(items(), is_worth_it=True)
+    assert [next(ready) for _ in range(3)] == [3, None, 1]
+    with pytest.raises(OSError, match="the disk is gone"):
+        next(ready)

@@ -193,7 +193,7 @@ def test_pipes_and_scalers_that_forget_are_refused_before_connecting(held_port):
     os.mkfifo("pipe")
     with open(write("a\n1\n")) as file:
         for data, scaler, complaint in [
-            ("-", None, "standard input is none"),
+            ("-", None, "standard input is not one"),
             ("pipe", None, "only plain files"),
             (f"/dev/fd/{file.fileno()}", None, "only plain files"),
             ("data.csv", ss.StandardScaler(halflife=5), "rows in order"),

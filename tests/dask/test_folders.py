@@ -20,7 +20,7 @@ def test_scale_and_transform_write_the_same_folder(method, scheduler, command):
     spread = command(f"scale t -o spread/ --na -1 --method {method} --save s.json {scheduler}")
     command(f"transform s.json t -o again/ {scheduler}")
     assert tree("spread") == tree("again") == tree("here")
-    assert spread.err == here.err
+    assert spread.err == here.err.replace("here/", "spread/")
 
 
 def test_a_bad_file_is_named_and_gets_no_output(scheduler, command):

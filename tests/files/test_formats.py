@@ -119,6 +119,14 @@ def test_a_late_key_is_learned_scaled_and_trained_on(late):
     assert ss.predict_file(model, late, "out.jsonl") == 602
 
 
+def test_a_key_that_comes_while_threads_read_ahead_is_learned_from_every_line(small_blocks):
+    rows = [{"x": index} | ({"y": index} if index >= 1000 else {}) for index in range(3000)]
+    path = lines([row | {"z": 7} if row["x"] % 900 == 899 else row for row in rows])
+    scaler = ss.fit_file(path)
+    assert scaler.n_samples_seen_.tolist() == [3000, 3, 2000]
+    assert means(scaler) == {"x": 1499.5, "z": 7, "y": 1999.5}
+
+
 def test_a_late_key_can_be_named(late):
     assert means(ss.fit_file(late, columns="y")) == {"y": 3}
     assert means(ss.fit_file([late, late], exclude="y")) == {"x": 1}

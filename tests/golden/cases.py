@@ -52,7 +52,11 @@ def imported(name, **settings):
         from sklearn import preprocessing
 
         table = [[i % 7, i * i % 11, i % 3] for i in range(20)]
-        return ss.from_sklearn(getattr(preprocessing, name)(**settings).fit(table))
+        source = getattr(preprocessing, name)(**settings).fit(table)
+        if name == "PowerTransformer":  # Where its search stops differs between processors.
+            source.lambdas_ = source.lambdas_.round(2)
+            source._scaler.fit([[0, 1, 2], [3, 5, 3]])
+        return ss.from_sklearn(source)
 
     return make
 

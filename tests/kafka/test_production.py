@@ -253,7 +253,7 @@ def test_the_commands_and_the_consumer_of_the_manual_run_as_written(cluster, tmp
     ]
     cluster.send(cluster.topic(name="events"), rows), cluster.topic(name="scaled")
     shared = re.search('KAFKA="(.*)"', page)[1]
-    lines = re.findall(r"^\$ streamscale (.*)", page.split("```")[1], re.MULTILINE)
+    lines = re.findall(r"^streamscale (.*)", page.split("```")[1], re.MULTILINE)
     for line in lines:
         words = shlex.split(line.replace("$KAFKA", shared), comments=True)
         assert run(words + ["--until-end"] * (words[0] == "consume")) == 0
