@@ -1,9 +1,11 @@
 """Several ways to do one piece of work: checked against ours, then timed in turns."""
 
 import gc
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,14 @@ class Race:
     peers: Sequence[Entry]
     # Relative to our value, or absolute where that is below 1.
     tolerance: float = 1e-9
+    # These files are deleted after each turn, so that the next does not pay for freeing them.
+    outputs: Sequence[Path] = ()
+
+    def delete_outputs(self) -> None:
+        for path in self.outputs:
+            path.unlink(missing_ok=True)
+        if self.outputs:
+            os.sync()
 
 
 @dataclass
@@ -64,10 +74,12 @@ def measure(race: Race, repeats: int) -> list[Timing]:
                 ours = results
             else:
                 _compare(ours, results, entry.name, race.tolerance)
+        race.delete_outputs()
     for _ in range(repeats):
         for timing in timings:
             if not timing.entry.slow:
                 timing.seconds.append(timed(timing.entry.run)[0])
+                race.delete_outputs()
     return timings
 
 

@@ -68,13 +68,6 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.close(folder)
 
 
-def push_to_disk(file: IO[bytes]) -> None:
-    """Start writing to the disk now, so that the sync at the end has little to wait for."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):  # This fails on a pipe.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def remove_drafts(paths: Iterable[PathLike]) -> None:
     """Remove what killed runs had begun to write. No other run may be writing these files."""
     names: dict[Path, set[str]] = {}

@@ -61,6 +61,7 @@ def csv_transform(setup: Setup) -> Race:
             Entry(_PANDAS, lambda: theirs("pandas_scale"), read, must=8, aim=15, slow=True),
             Entry(_POLARS, lambda: theirs("polars_scale"), read, aim=1),
         ],
+        outputs=[setup.folder / f"{name}.csv" for name in ("ours", "pandas_scale", "polars_scale")],
     )
 
 

@@ -40,6 +40,7 @@ def _scale(work: str, path: Path, folder: Path, must: float, aim: float, *flags:
                 aim,
             )
         ],
+        outputs=[ours, theirs],
     )
 
 

@@ -39,12 +39,16 @@ def memory(setup: Setup) -> Table:
     lines = []
     commands = _commands(data.csv_file(rows), "label", setup.folder)
     commands["train --method onehot"] = [data.csv_file(rows, mixed=True), *commands["train"][1:]]
+    for kind, digits in ("csv", ()), ("jsonl", ()), ("parquet", ("long",)):
+        path = data.file(setup.size(5_000_000, rows) if digits else rows, kind, *digits)
+        output = setup.folder / f"output.{kind}"
+        commands[f"scale, {kind}"] = [path, "--exclude", "label", "-o", output]
     for name, arguments in commands.items():
-        words = *name.split(), *arguments
+        words = *name.partition(",")[0].split(), *arguments
         peak = int(python("-c", _PEAK, "-m", "streamscale", *words)) * _PEAK_UNIT / 1e6
         target = verdict(f"under {_MOST_MEGABYTES} MB", peak < _MOST_MEGABYTES, setup.quick)
         lines.append([name, f"{peak:.0f} MB", target])
-    title = f"Peak resident memory on a CSV file of {rows:,} rows, one run each."
+    title = "Peak resident memory on the files of the rows above, one run each."
     return Table(title, ["command", "peak", "must reach"], lines)
 
 

@@ -15,7 +15,6 @@ from streamscale.errors import DataError, listing
 from streamscale.files.numbers import arrow_column
 from streamscale.files.rendering import Rows
 from streamscale.inputs.pandas_metadata import mended_metadata
-from streamscale.storage import push_to_disk
 
 _ROW_GROUP_BYTES = 32 << 20
 _VALUES_A_STEP = 8192  # Arrow checks the size of a page after so many.
@@ -66,7 +65,7 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
             if size >= _ROW_GROUP_BYTES:
                 if encoding is not None:
                     encoding.result()
-                encoding = encoder.submit(_write_group, writer, waiting, file)
+                encoding = encoder.submit(writer.write_table, pa.concat_tables(waiting))
                 if threads.thread_count() == 1:
                     encoding.result()
                 waiting, size = [], 0
@@ -82,11 +81,6 @@ def _for_arrow(file: IO[bytes]) -> Any:
     if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.W_OK):
         return pa.OSFile(os.fsencode(path), "wb")
     return contextlib.nullcontext(file)
-
-
-def _write_group(writer: Any, tables: list[Any], file: IO[bytes]) -> None:
-    writer.write_table(pa.concat_tables(tables))
-    push_to_disk(file)
 
 
 def _described(schema: Any, original: Any) -> Any:

@@ -22,10 +22,10 @@ from streamscale.files.json.values import dump
 from streamscale.files.numbers import text_column
 from streamscale.files.options import WHITESPACE
 from streamscale.files.rendering import CsvStyle, Rows
-from streamscale.storage import PathLike, atomic_write, push_to_disk
+from streamscale.files.syncing import syncing_meanwhile
+from streamscale.storage import PathLike, atomic_write
 
 _MOST_THREADS = 4
-_PARTS_A_PUSH = 8
 # The kernel is faster than polars, but a small file must not wait for it to be compiled.
 _CELLS_WORTH_KERNEL = 40_000
 # Each of these formats allows one archive after another, so each part is packed on its own.
@@ -50,18 +50,18 @@ def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
     kind, pack = format_for(path, like), _PACKERS[format_and_compression(path)[1]]
     if kind == "parquet" and path == "-" and sys.stdout.isatty():
         raise SettingsError("Parquet cannot be shown on a terminal; name a file with -o")
-    with atomic_write(path) as file:
+    with atomic_write(path) as file, contextlib.ExitStack() as stack:
+        if path != "-":
+            parts = stack.enter_context(contextlib.closing(syncing_meanwhile(parts, file)))
         if kind == "parquet":
             from streamscale.files.parquet_writer import write_parquet  # It is slow to import.
 
             return write_parquet(file, parts, like.schema)
         texts = _rendered(_as_jsonl, parts) if kind == "jsonl" else _as_csv(parts, path, like)
         with contextlib.closing(texts):
-            for index, text in enumerate(texts, 1):
+            for text in texts:
                 file.write(pack(text))
                 file.flush()  # If an error follows, a pipe has received only whole rows.
-                if index % _PARTS_A_PUSH == 0:
-                    push_to_disk(file)
 
 
 def _rendered(render: Callable[[Rows], Any], parts: Iterable[Rows]) -> Generator[Any]:

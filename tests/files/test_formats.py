@@ -2,7 +2,11 @@
 
 import datetime
 import decimal
+import errno
+import itertools
 import json
+import os
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamscale as ss
+from streamscale.files import syncing
 from tests.files.support import cells, labelled, means, numbers, refusal, write
 
 NAMES = ["t.csv", "t.csv.gz", "t.csv.zst", "t.jsonl", "t.jsonl.gz", "t.parquet"]
@@ -230,3 +235,19 @@ def test_a_change_of_encoding_gets_a_note(caplog):
 def test_labels_are_numbers_in_any_format(labels):
     write("x,y\n1,{}\n5,{}\n".format(*labels))
     assert ss.train_file("data.csv", "y", epochs=1).model.classes_.tolist() == [-1, 1]
+
+
+def test_a_sync_that_fails_only_once_during_the_writing_fails_the_job(small_blocks, monkeypatch):
+    calls = itertools.count()
+
+    def fsync(descriptor):
+        if next(calls) == 0:
+            assert threading.current_thread() is not threading.main_thread()
+            raise OSError(errno.EIO, "Input/output error")
+
+    labelled(5000).to_csv("data.csv", index=False)
+    monkeypatch.setattr(syncing, "_BYTES_A_SYNC", 1)
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(ss.FileError, match=r"out\.csv: Input/output error"):
+        ss.scale_file("data.csv", write("earlier", "out.csv"))
+    assert Path("out.csv").read_text() == "earlier"
