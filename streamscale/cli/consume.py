@@ -168,7 +168,7 @@ def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any)
     Even after a crash, each record is learned exactly once, or published at least once. The
     fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
     """
-    if click.get_current_context().args:  # Click's own error would repeat it.
+    if click.get_current_context().args:  # Click's error would print the argument.
         raise SettingsError(
             "an argument belongs to no flag (it is not shown, as it may be a secret); "
             "write a client setting as one word, -X 'key=value'"

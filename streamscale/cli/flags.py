@@ -107,7 +107,7 @@ def _clip(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 def with_clip_settled(arguments: list[str]) -> list[str]:
-    """Keep `--clip` from taking the next word as its bound, for the method that has none."""
+    """With minmax, `--clip` takes no bound, so keep it from reading a file name as one."""
     pairs = list(itertools.pairwise([*arguments, ""]))
     methods = [
         after if word == "--method" else word.partition("--method=")[2] for word, after in pairs

@@ -8,7 +8,7 @@ from streamscale.cli.flags import METHODS, Values
 from streamscale.errors import SettingsError, listing, log
 
 _ENCODERS = ("onehot", "ordinal")
-# Scripts may rely on a later one of these overriding an earlier one.
+# If two of these are given for the same columns, the last one is used. Scripts may rely on that.
 _LAST_COUNTS = frozenset(["standard", "minmax", "mean", "maxabs", "robust"])
 _SETTING_OF_FLAG = {"power_method": "method"}
 
@@ -57,7 +57,7 @@ def layer_from(task: str | None, scaler: Any, given: Values) -> Any:
 
 
 def _the_one(methods: list[str]) -> str | None:
-    """Return the method for the columns that no other names."""
+    """Return the one method that was given without columns. It applies to all the rest."""
     if len(distinct := list(dict.fromkeys(methods))) > 1:
         problem = f"--method gives {listing(distinct)} for the same columns"
         remedy = f"to use both, name the columns of one, as in --method {distinct[0]}:A,B"

@@ -74,7 +74,7 @@ def main() -> None:
             signal.signal(number, _stop)
     # Loading the libraries makes many objects and no garbage, so collecting would only cost time.
     gc.set_threshold(200_000)
-    # Once glibc has freed a block this large, it reuses smaller ones, and spares their page faults.
+    # After freeing a block this large, glibc keeps smaller ones for reuse, which saves page faults.
     bytes(30 << 20)
     if sys.stderr.isatty() and sys.argv[1:2] != ["compile"]:
         compiler_log.addHandler(_CompilingNotice())
@@ -107,7 +107,7 @@ def run(arguments: list[str]) -> int:
     except StreamscaleError as error:
         _say(f"Error: {error}")
         return BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
-    except OSError as error:  # Every file but standard output is named where it fails.
+    except OSError as error:  # Errors of other files have become FileErrors, with their names.
         _say(f"Error: {error.filename or 'standard output'}: {error.strerror or error}")
         return BAD_DATA
     finally:

@@ -20,20 +20,20 @@ _NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
 
 @dataclass
 class Findings:
-    """All that earlier files can change in how the next one is read."""
+    """What the files so far have shown about their columns. Later files are read by it."""
 
     first_file: str | None = None
     names: list[Hashable] = field(default_factory=list)  # The numeric features.
     texts: list[Hashable] = field(default_factory=list)  # The text that was picked as categories.
     others: list[str] = field(default_factory=list)
-    # The columns whose kind is still open, each with the error to raise should it prove numeric.
+    # The columns of unknown kind, each with the error to raise if it turns out to be numeric.
     watched: dict[str, str | None] = field(default_factory=dict)
-    codes: list[Hashable] = field(default_factory=list)  # The features that may yet prove ids.
+    codes: list[Hashable] = field(default_factory=list)  # Features that may turn out to be ids.
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
 
     def export(self) -> Document:
-        """The user's names stand in pairs, because as keys they could clash with the format's."""
+        """Dicts are saved as pairs, since a column's name could clash with a reserved key."""
         return {
             "first_file": self.first_file,
             "numeric": list(self.names),
@@ -136,7 +136,7 @@ class ColumnChoice:
         return is_category and schema.takes_text
 
     def watch_new(self, file: InputFile, positions: Iterable[int]) -> dict[str, int]:
-        """Watch those of some columns that the first rows of the first file did not have."""
+        """Start watching the columns that are new since the first rows of the first file."""
         found, watched = self.found, dict[str, int]()
         if not self.schema.is_open or self.schema.among is not None:
             return watched
@@ -172,9 +172,8 @@ class ColumnChoice:
                     f"but later cells are; pass {with_value('--na', words[0])} if it means "
                     "missing, or --exclude to leave the column alone"
                 ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
-                if self.schema.takes_text and not file.is_nested(
-                    position
-                ):  # Or that error will come.
+                # The column counts as text for now. If numbers follow, that error is raised.
+                if self.schema.takes_text and not file.is_nested(position):
                     found.texts.append(name)
             return
         error = found.watched.pop(name)

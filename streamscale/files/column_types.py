@@ -24,7 +24,7 @@ _EXACT_DIGITS = 15  # A float keeps every number of this many digits.
 
 
 class ColumnType:
-    """Sees all cells of a column, and then converts them. JSON has no dates, so there they stay."""
+    """Sees all cells of a column, and then converts them. For JSON, dates stay text."""
 
     def __init__(self, *, for_json: bool, has_missing_words: bool = True) -> None:
         self._for_json, self._has_missing_words = for_json, has_missing_words

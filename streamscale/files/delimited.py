@@ -133,7 +133,7 @@ class CsvFile(InputFile):
         return batch
 
     def _for_comment(self, problem: str, text: str) -> Fault | None:
-        """Where many rows start with the mark, it belongs to ids or colours, such as #17."""
+        """Advise `--comment`, unless so many rows start with the mark that it is data, like #17."""
         marks = [row_advice.comment_mark(cell, self._separator) for cell in self._sample[0]]
         n_alike = marks.count(row_advice.comment_mark(text, self._separator))
         if self.options.comment or n_alike > max(1, len(marks) // 4):
@@ -223,9 +223,10 @@ class CsvFile(InputFile):
             data = data[: footer[0]["start"]] if len(footer) else data
             block = block._replace(data=data)
         n_lines = records.count_lines(data)
-        # The kernel makes room for a row a line, which is far too much if many lines are no rows.
+        # The kernel allocates a row for each line, which wastes memory if most lines are not rows.
         is_small = n_lines * self._width <= len(data) + _MOST_SPARE_CELLS
-        has_units = any(own.unit for own in formats.values())  # The kernel would not miss them.
+        # The kernel would accept a number that lacks its column's unit.
+        has_units = any(own.unit for own in formats.values())
         is_plain = is_small and len(data) <= records.MOST_ROW_BYTES and not has_units
         batch = plain.read(data, n_lines) if is_plain else None
         # A row without any number may hold nothing but delimiters, and then it must be dropped.

@@ -93,7 +93,7 @@ def _is_aligned(lines: list[str], delimiter: str) -> bool:
 
 
 def _header_and_rows(lines: list[str]) -> tuple[str, list[str]]:
-    """Return the lines that have a number between spaces, after the line above them or ""."""
+    """Return the header, or "" if there is none, and the lines in which some word is a number."""
     rows = [line for line in lines if any(map(is_number, line.split()))]
     start = lines.index(rows[0]) if rows else 0
     return lines[start - 1] if start else "", rows
@@ -104,7 +104,7 @@ def _holds_delimiter(word: str) -> bool:
 
 
 def _refuse_split_names(lines: list[str], name: str) -> None:
-    """Raise if pandas has printed an index, and a name with a space would stand in for its name."""
+    """Raise if a name with a space would be split, and one half would name pandas' row index."""
     header, rows = _header_and_rows(lines)
     has_index = [row.split()[0] for row in rows] == list(map(str, range(len(rows))))
     is_above_nothing = header.startswith(" " * (rows[0].index("0") + 1)) if has_index else False

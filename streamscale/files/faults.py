@@ -15,8 +15,8 @@ class Fault(NamedTuple):
     """What is wrong with a row, and what to do about it."""
 
     problem: str
-    remedy: str  # This keeps the row.
-    # Where no flag would read the row, this is advised instead, as long as such rows are few.
+    remedy: str  # This advice keeps the row instead of dropping it.
+    # This is the advice to skip the row. It is given if no flag can read it and such rows are few.
     skipping: str | None = None
     is_fatal: bool = False  # Dropping such rows would bias the result, so they are never skipped.
 

@@ -94,5 +94,5 @@ def foreign_format(start: bytes, is_said_to_be_table: bool) -> str | None:
 
 
 def is_writable(path: PathLike) -> bool:
-    """Tell whether a name is free of a promise, such as `.xlsx`, that no writer keeps."""
+    """Return False if the suffix, such as `.xlsx`, names a format that cannot be written."""
     return not _FOREIGN_SUFFIX.search(os.fspath(path))

@@ -38,8 +38,8 @@ class InputFile(abc.ABC):
     newline = "\n"
     has_header = True
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
-    may_lack_keys = False  # If set, a JSON key that no line has is just missing in each.
-    nesting = Nesting(())  # It has opened the nested objects of JSON records.
+    may_lack_keys = False  # If set, a JSON key that never occurs is read as missing values.
+    nesting = Nesting(())  # It says which nested JSON objects are read as dotted columns.
     keeps_records = False  # If set, `records_of` works for each batch of JSON Lines.
     choices = cell_advice.Choices()
 
@@ -49,7 +49,7 @@ class InputFile(abc.ABC):
         self.bad_rows = BadRows(self.name, options.skip_bad_rows)
         self.units = dict(options.units)  # By the `name_key` of each column.
         self.partitions: dict[int, str | None] = {}  # The values, by the columns' positions.
-        self.noted_names: set[Hashable] = set()  # A note has said that these match inexactly.
+        self.noted_names: set[Hashable] = set()  # Inexact matches that were already logged.
 
     @abc.abstractmethod
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:

@@ -160,7 +160,7 @@ class JsonLinesFile(InputFile):
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         yield from self._from_records(*self._first, as_numbers, as_cells)
-        # Threads read ahead by the plan of the moment. It is out of date once a new key has come.
+        # Threads read ahead with the current plan. If it changes, their blocks are read again.
         plan = self._plan(as_numbers, [*as_cells, *self._late])
         tasks = ((block, plan) for block in self._rest)
         with closing(threads.run_ahead(self._read_ahead, tasks, MOST_THREADS)) as results:
@@ -249,7 +249,7 @@ class JsonLinesFile(InputFile):
         return [self.nesting.flat(values.parse_keeping_numbers(line)) for line in lines]
 
     def _is_named(self, position: int) -> bool:
-        """Only in a feature that the user or a scaler has named are true and false numbers."""
+        """Tell whether the user or a scaler named a feature. Only then are booleans numbers."""
         return not self.choices.can_exclude or self.header[position] in self._expected
 
     def _sample_exists(self, position: int) -> bool:

@@ -71,7 +71,7 @@ def _count_years(row: Row, below: Sequence[Row]) -> int:
 def _is_title(
     rows: Sequence[Row], index: int, width: int, number_format: NumberFormat, names_rows: bool
 ) -> bool:
-    """`names_rows` says that the rows seem to start with row names."""
+    """Tell whether a row lies above the header. `names_rows` says that rows start with names."""
     row, below = rows[index], rows[index + 1 : index + _MOST_TITLES]
     if not below:
         return False

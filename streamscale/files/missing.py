@@ -1,4 +1,7 @@
-"""The values of `--na`. Each is missing as a whole, and `COLUMN=VALUE` also in that column."""
+"""The values of `--na`.
+
+`--na a=1` makes 1 missing in the column `a`, and the whole text `a=1` missing in every column.
+"""
 
 from collections.abc import Container, Iterable, Sequence
 

@@ -13,7 +13,7 @@ from streamscale.errors import SettingsError
 from streamscale.files.options import Options
 from streamscale.inputs.categories import MISSING_WORDS
 
-MISSING = MISSING_WORDS | {"", "none"}  # Among categories, "none" is likelier to be one of them.
+MISSING = MISSING_WORDS | {"", "none"}  # "none" is missing among numbers, not among categories.
 MINUS = "\N{MINUS SIGN}"
 # Inside a number, these characters can only be thousands separators.
 THOUSANDS_ONLY = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"

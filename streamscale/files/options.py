@@ -1,4 +1,4 @@
-"""The options for reading a file. Each option is also a flag of every command."""
+"""The options for reading a file. The commands that read data offer them as flags."""
 
 import codecs
 from collections.abc import Mapping, Sequence
@@ -51,7 +51,7 @@ class Options:
     escape_char: str | None = None
     sheet: str | None = None
     row_names: bool = False
-    # These two are no flags. They say how the files were read that a scaler has learned.
+    # These two are not flags. A scaler remembers them from the files that it was fitted on.
     learned_na: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.
 

@@ -19,7 +19,7 @@ from streamscale.files.formats import format_and_compression
 from streamscale.files.wording import printable
 from streamscale.storage import PathLike
 
-_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # In another process, these are others.
+_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # These differ from process to process.
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 

@@ -16,7 +16,7 @@ _FEWEST_OTHERS = 3
 class SentinelWatch:
     def __init__(self) -> None:
         self._told: set[float] = set()
-        self._ordinary: set[tuple[Hashable, float]] = set()  # These columns have such values.
+        self._ordinary: set[tuple[Hashable, float]] = set()  # Codes that are real values there.
 
     def check(self, part: Part) -> None:
         values, columns = part.batch.numbers, dict[float, list[Hashable]]()

@@ -53,9 +53,10 @@ def _note_thousands(file: InputFile, features: Sequence[int], found: NumberForma
 
 
 class DecimalMarks:
-    """Gives the numbers that a CSV file passes through the decimal mark of the output.
+    """Rewrites the numbers in a CSV file's copied columns with the output's decimal mark.
 
-    They differ if the first rows had only whole numbers, or if an earlier file had another mark.
+    The two marks can differ if the first rows had only whole numbers, or an earlier file had
+    another mark.
     """
 
     def __init__(self, file: InputFile) -> None:

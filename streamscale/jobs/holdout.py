@@ -7,8 +7,11 @@ _GROUP = 50
 
 
 class Holdout:
-    """Each group of rows gives its share at random. So the count is nearly exact, every part of
-    the file is represented, and the choice does not depend on where blocks end."""
+    """Holds out a random share of each run of `_GROUP` rows.
+
+    So the count is nearly exact, every part of the file is represented, and the choice does not
+    depend on where blocks end.
+    """
 
     def __init__(self, share: float, random: np.random.Generator) -> None:
         self._share, self._random = share, random

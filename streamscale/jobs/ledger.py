@@ -115,7 +115,7 @@ class Ledger:
         has_same_time = self.entries[earlier].modified == entry.modified
         if not is_in_place and not has_same_time:
             return False
-        # Where both exist, only a time that is older than the file itself shows a copy.
+        # If both files exist, this is a copy only if it kept an mtime from before it was created.
         is_copy = is_in_place and has_same_time and entry.modified < entry.changed
         return is_copy or not _exists(earlier)
 

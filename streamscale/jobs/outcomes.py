@@ -26,7 +26,7 @@ _MOST_LIKELY_FRACTIONS = 20  # Ratings in half steps have no more values than th
 
 
 class Outcomes(abc.ABC):
-    """The methods take `values`: a column of targets or of label numbers, and any of weights."""
+    """In `values`, column 0 has the targets or label codes, and column 1 has any weights."""
 
     def __init__(self, head: Head, column: TargetColumn, weight: str | None) -> None:
         self._head, self._column = head, column
@@ -73,7 +73,7 @@ class Outcomes(abc.ABC):
         return min(self._total_weight / self._n_rows, 1.0)
 
     def finish(self, earlier_weight: float) -> None:  # noqa: B027 - only labels can be new
-        """Put the head right after the epochs, if it had learned rows of this weight before."""
+        """Correct the head after the epochs. `earlier_weight` is the weight of earlier training."""
 
     def test_column(self) -> TargetColumn:
         """Return a reader of the targets of test files, which teach nothing."""
@@ -171,7 +171,7 @@ class LabelOutcomes(Outcomes):
         log.warning("%s", problem)
 
     def finish(self, earlier_weight: float) -> None:
-        """The earlier rows had none of the new labels, so those are rarer than in these rows."""
+        """Lower the intercepts of new labels, because the earlier rows had none of them."""
         new = self._places[self._n_known : -1].astype(np.int64)
         if earlier_weight and self._head.has_class_outputs and not self._is_balanced:
             others = self._counts[: self._n_known].sum() / self._unit_of_weight

@@ -1,4 +1,4 @@
-"""Reads later files as the ones that a scaler has learned, with their missing values and units."""
+"""A scaler remembers the `--na` values and units of its files, so later files are read alike."""
 
 from dataclasses import replace
 from typing import Any

@@ -72,7 +72,7 @@ def transformation(
     """If the scaler `has_learned_all` the rows that are to come, none can have a new category."""
     mapping = mapping_of(scaler)
     schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
-    if inverse and schema.categorical:  # The codes are numbers, and an encoded key is one of them.
+    if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.
         names = [output for name in schema.named_features for output in mapping.output_names(name)]
         keys = tuple(key for key in schema.keys if key not in schema.categorical)
         schema = Schema(tuple(names), keys=keys)
