@@ -10,9 +10,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 log = logging.getLogger("streamscale")  # Notes and warnings for the user go here.
-compiler_log = log.getChild(
-    "compiler"
-)  # At the level DEBUG, it names each kernel that is compiled.
+# At the level DEBUG, this names each kernel that is compiled.
+compiler_log = log.getChild("compiler")
 
 
 class StreamscaleError(Exception):

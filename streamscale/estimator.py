@@ -32,7 +32,7 @@ class State(abc.ABC):
     _dependents: Collection["State"] = ()
 
     def invalidate(self) -> None:
-        """Drop what was derived from this state. Call it before any change but a `RowPlan`'s."""
+        """Drop all cached results. Call this before any change that a `RowPlan` does not make."""
         for dependent in self._dependents:
             dependent.invalidate()
         self.plans = None

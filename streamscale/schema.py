@@ -62,7 +62,7 @@ class Schema:
         return self.by_position or (self.numeric is None and is_free)
 
     def narrowed(self, columns: tuple[Hashable, ...] | None) -> "Schema":
-        """Return the schema in which these columns are all that the data could have chosen."""
+        """Return a schema whose open choice of features is limited to these columns."""
         if columns is None:
             return self
         if self.takes_text and self.numeric is None:
@@ -116,7 +116,7 @@ class Schema:
         return name in self.keys or self.is_feature(name)
 
     def is_candidate(self, name: Hashable) -> bool:
-        """Tell whether a column has no named use but as a number, so that the data may decide."""
+        """Tell whether a column may be chosen as a feature because it has no other role."""
         return name not in self._non_numeric and (self.among is None or name in self.among)
 
     @functools.cached_property

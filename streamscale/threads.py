@@ -80,12 +80,14 @@ def run_ahead(
     most_threads: int,
     size_of: Callable[[_Task], int] = lambda task: 0,
 ) -> Generator[_Result]:
-    """Yield the result of each task in order, working ahead on a bounded number of tasks and,
-    by `size_of`, of bytes."""
+    """Yield the result of each task in order, while other threads work on the next few.
+
+    `size_of` gives the bytes of a task, so that the work done ahead takes bounded memory.
+    """
     count = min(thread_count(), most_threads)
     tasks = iter(tasks)
     first = deque(islice(tasks, 0 if count == 1 else _FEWEST_TASKS))
-    is_short = len(first) < _FEWEST_TASKS  # For a small file, starting threads costs the most.
+    is_short = len(first) < _FEWEST_TASKS  # Threads would cost more time than they save.
     tasks = chain((first.popleft() for _ in range(len(first))), tasks)
     if is_short:
         yield from map(work, tasks)

@@ -118,8 +118,10 @@ class GroupComparison(Comparison):
 
 
 def _long_tail(cells: Sample, width: int) -> Floats:
-    """Return how much farther out than a normal value one of each cell's could lie, going by the
-    most extreme value that its column has in any group."""
+    """Return, for each cell, how much farther its tail may reach than a normal distribution's.
+
+    The estimate comes from the most extreme value that its column has in any group.
+    """
     std, size = cells.std.reshape(-1, width), cells.size.reshape(-1, width)
     farthest = np.fmax.reduce(cells.reach().reshape(-1, width) / std, initial=0)
     if_normal = np.sqrt(2 * np.log(size.sum(axis=0).clip(1)))

@@ -133,7 +133,7 @@ def measures_of(
     delta = (new.mean - old.mean) + (new.mean_low - old.mean_low)
     noise = base.noise_of(old.size, new.size, limits)
 
-    # The deviation of both samples together, by which shuffling their rows would move the delta.
+    # Chance moves the difference of the means in proportion to the deviation of the pooled samples.
     share = new.size / (old.size + new.size)
     within = np.hypot(np.sqrt(1 - share) * old.std, np.sqrt(share) * new.std)
     pooled = np.hypot(within, np.sqrt(share * (1 - share)) * delta)

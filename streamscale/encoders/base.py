@@ -30,7 +30,7 @@ _SURE_SHARE = 1e-4
 
 @dataclass(frozen=True)
 class EncoderRecipe(Recipe):
-    max_categories: int | None  # With "(other)", if there is that.
+    max_categories: int | None  # "(other)" counts as one of them, if a column has it.
     min_frequency: float  # A count, or below 1 a share.
     skips_ids: bool = field(default=False, kw_only=True)  # Text that hardly repeats passes through.
     statistic: CategoryCounts = field(default_factory=CategoryCounts, compare=False, kw_only=True)

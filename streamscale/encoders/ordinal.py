@@ -28,7 +28,8 @@ class OrdinalEncoder(Encoder, recipe=ordinal_recipe):
 
     Parameters
     ----------
-    max_categories : The largest code that a column may use. The rarest categories share code 1.
+    max_categories : The most categories to keep in a column. If it has more, the rarest share
+        code 1, which then counts as one of them.
     min_frequency : A category with fewer rows than this gets 1. A number below 1 is a share.
     columns : The features to encode. The other columns of a frame or dict pass through.
 

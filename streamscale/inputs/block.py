@@ -142,7 +142,7 @@ class Block(Chunk):
             yield start, min(start + size, last)
 
     def first_value(self, positions: Ints) -> tuple[int, int] | None:
-        """Return position and row of a value in some columns. A sparse matrix's zeros are none."""
+        """Return the position and row of a value in these columns. Sparse zeros do not count."""
         if self.sparse is not None:
             stored = self.sparse[:, positions].tocoo()
             found = np.flatnonzero(np.abs(stored.data) > 0)[:1]

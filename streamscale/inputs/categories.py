@@ -92,10 +92,11 @@ class Categories(NamedTuple):
     def with_missing(
         self, words: frozenset[str], known: Mapping[str, bool]
     ) -> tuple["Categories", dict[str, bool]]:
-        """Make the source's `words` for a missing value missing, and say what was decided.
+        """Replace the words that mean missing by None, and return the meaning of each one found.
 
-        "NA" is missing in a CSV file, and a category in a frame. `known` tells for each such word
-        whether it was missing when it was first learned, and then it stays so from every source.
+        "NA" is missing in a CSV file, and a category in a frame. `words` are those that this source
+        writes for a missing value. `known` overrides them: a word keeps the meaning that it had
+        when it was first learned.
         """
         found: Any = _MISSING_SPELLINGS.union(words, known).intersection(self.labels)
         decided = {word: known.get(word, word in words) for word in found}

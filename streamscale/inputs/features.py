@@ -107,7 +107,7 @@ class GrowingFeatures(Features):
 
     @classmethod
     def restored(cls, saved: Document, *, of_table: bool = False) -> "GrowingFeatures":
-        """The columns `of_table` may pass through, so that no saved array confirms their number."""
+        """With `of_table`, the width gets a limit, because no saved array has that length."""
         width, names = saved_count(saved, "n_features"), saved["names"]
         require(names is not None or not of_table or width <= _MOST_UNNAMED, "it is too wide")
         if names is not None:

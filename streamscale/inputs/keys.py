@@ -17,12 +17,13 @@ Group = tuple[Label, ...]  # It has a label for each key column.
 
 class Keys(NamedTuple):
     names: tuple[Hashable, ...]
-    words: tuple[dict[str, bool], ...]  # For each key, what `Categories.with_missing` has decided.
+    words: tuple[dict[str, bool], ...]  # For each key, whether words such as "NA" mean missing.
 
     def of(self, table: Table, *, has_met_keys: bool) -> tuple[list[Group], NDArray[Any], "Keys"]:
         """Return the table's groups, the index of each row's, and these keys with any new words.
 
-        A dict may lack a key, which is then missing, once some row has shown that it exists.
+        If an earlier row had the key columns (`has_met_keys`), a dict that lacks one has a missing
+        key. Otherwise an absent key column is an error, because its name may be misspelt.
         """
         if absent := [name for name in self.names if name not in table]:  # noqa: SIM102
             if table.is_ordered or not has_met_keys:

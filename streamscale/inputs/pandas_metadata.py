@@ -40,7 +40,6 @@ def mended_metadata(schema: Any, changed: Container[Any]) -> dict[bytes, Any]:
             kind = _NUMPY_TYPES.get(str(schema.field(name).type), "object")
             column.update(pandas_type=kind, numpy_type=kind, metadata=None)
     if note and set(schema.names) - {one.get("field_name") for one in note.get("columns", ())}:
-        note[
-            "column_indexes"
-        ] = []  # pandas may take the names for integers, which a new one is not.
+        # pandas may convert all column names to integers, which would fail on a new name.
+        note["column_indexes"] = []
     return metadata | {b"pandas": json.dumps(note)} if note else metadata

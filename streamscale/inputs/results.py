@@ -1,4 +1,4 @@
-"""Predictions in the library, and with the index, of the frame that they were made for."""
+"""Predictions as a series or a frame, from the same library and with the index of the input."""
 
 import sys
 from typing import Any

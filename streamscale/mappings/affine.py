@@ -113,7 +113,7 @@ class Affine(NumericMapping):
 
 def _apply_dense(block: Block, table: Floats, inverse: bool) -> Block:
     """Return a new block of the same layout and float types."""
-    direction = True if inverse else None  # Two types, so each direction compiles only its own.
+    direction = True if inverse else None  # numba compiles just the branch that this type takes.
     panels = block.panels
     # Columns that come as separate arrays of one type get one matrix for their results.
     if len({(panel.shape, panel.dtype) for panel in panels}) == 1 and panels[0][:, :1].size == 1:

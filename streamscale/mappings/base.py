@@ -28,8 +28,8 @@ class Inputs(NamedTuple):
     owner: str  # What messages call the transformer.
     sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
     all_names: Names = ()  # All columns of the data that was learned, if those are known.
-    # A model that is still learning uses a mapping that "lags": it comes from an earlier copy of
-    # the transformer. A group or a value that is new to it may not be new to the transformer.
+    # True if the mapping comes from an earlier copy of the transformer, as in a model that is still
+    # learning. The transformer may since have learned a group or a value that the mapping lacks.
     lags: bool = False
     ranges: Floats | None = None  # If it lags, the least and the greatest value of each feature.
 

@@ -28,7 +28,7 @@ class Vocabulary(NamedTuple):
     labels: list[str]  # The most frequent comes first.
     has_other: bool  # Some categories were learned and not kept.
     has_missing: bool
-    words: dict[str, bool]  # What `Categories.with_missing` has decided.
+    words: dict[str, bool]  # For each word such as "NA", whether it means a missing value.
 
     @property
     def is_boolean(self) -> bool:

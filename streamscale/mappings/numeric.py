@@ -56,7 +56,7 @@ class NumericMapping(ColumnMapping):
         """Return a column mapped by a slot's numbers. `offsets` move each row to another slot."""
         results = np.empty(len(values))
         values = read_only(np.ascontiguousarray(values, np.float64))
-        direction = True if inverse else None  # Two types, so each compiles only its own.
+        direction = True if inverse else None  # numba compiles just the branch for this type.
         if (row := _map_column(self.function, values, slot, offsets, direction, results)) == NONE:
             return results
         if np.isnan(results[row]) and np.isfinite(values[row]):
@@ -138,7 +138,10 @@ class NumericMapping(ColumnMapping):
 
 
 def clipped(values: Floats, ends: Floats) -> Floats:
-    """The last axis of `ends` has both ends, or NaN for none. An infinity stays, to be refused."""
+    """Clip values to the low and high end on the last axis of `ends`. NaN there means no limit.
+
+    An infinite value is left as it is, so that the mapping still raises an error for it.
+    """
     inside = np.fmin(np.fmax(values, ends[..., 0]), ends[..., 1])
     return np.where(np.isfinite(values), inside, values)
 

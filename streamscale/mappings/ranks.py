@@ -104,7 +104,7 @@ class RankMapping(NumericMapping):
     def _apply_margin(self, values: Floats, slot: int, ranks: Floats) -> None:
         starts, knots, low, high, _ = self.ranks
         first, last = starts[slot], starts[slot + 1] - 1
-        for end in first, last:  # This stays only where rounding swallows the margin.
+        for end in first, last:  # The next lines overwrite this, unless rounding loses the margin.
             ranks[values == knots[end]] = (low[end] + high[end]) / 2
         ranks[values + self.margin > knots[last]] = 1.0
         ranks[values - self.margin < knots[first]] = 0.0

@@ -46,4 +46,5 @@ class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
     @property
     def max_abs_(self) -> Floats:
         own = np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
-        return description_of(self).others.get("max_abs", own)  # An imported scaler has only that.
+        # An imported scaler knows `max_abs`, but not the min and max.
+        return description_of(self).others.get("max_abs", own)

@@ -17,7 +17,8 @@ from streamscale.stats.numeric import Description
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.transformers.state import mapping_of
 
-_LEAST_SPREAD = 1e-12  # Of the results, as a share of their size. Below it, few digits differ.
+# If the spread of the results is below this share of their size, few of their digits differ.
+_LEAST_SPREAD = 1e-12
 
 
 @dataclass(frozen=True)

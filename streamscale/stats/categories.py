@@ -35,7 +35,7 @@ class Counts(NamedTuple):
     present: int  # The rows that had a value, whatever their weight.
     weight: float  # Their total weight.
     error: float  # A count may be too low by this much.
-    words: dict[str, bool]  # What `Categories.with_missing` has decided.
+    words: dict[str, bool]  # For each word such as "NA", whether it means a missing value.
 
     @classmethod
     def empty(cls) -> "Counts":

@@ -33,7 +33,7 @@ _ONLY_SLOT = np.zeros(1, np.int64)
 
 
 def cells_for(statistic: NumericStatistic) -> tuple[NumericStatistic, int]:
-    """Return an empty statistic that learns for cells what this one does, and its most cells."""
+    """Return an empty statistic of the same kind for cells, and how many cells it may hold."""
     if isinstance(statistic, QuantileSketches):
         return _SharedSketches(*statistic.parameters), _KNOTS_OF_ALL_CELLS // _FEWEST_KNOTS
     if isinstance(statistic, WindowMoments):
@@ -173,7 +173,7 @@ def _learn_by_row(
 ) -> tuple[int, int]:
     for row in range(len(matrix)):
         group, weight = rows.codes[row], rows.weights[row]
-        # A statistic that forgets takes its row count for the time, so give it the group's own.
+        # A statistic that forgets uses its row count as a clock, so give it the group's count.
         arrays.rows[0] = rows.clocks[group]
         position = _learn_row(arrays, matrix[row], rows.cells[group], staged, weight)
         if position != NONE:
@@ -183,8 +183,10 @@ def _learn_by_row(
 
 
 def _learn_by_column(statistic: RunningMoments, block: Block, rows: GroupedRows) -> None:
-    """Give the same bits as row by row. One column's cells fit in the cache, and threads can share
-    the columns."""
+    """Learn a column at a time, so that its cells stay in the cache and threads can share the work.
+
+    The result is exactly that of learning row by row.
+    """
     table, columns = statistic.arrays.table, block.columns()
 
     def work(position: int) -> int:

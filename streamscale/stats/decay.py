@@ -24,7 +24,7 @@ class DecayArrays(NamedTuple):
     rows: Ints
     last_row: Ints  # For each slot, what `rows` was after its last value.
     halflife: float
-    change_in_one_row: float  # What a weight of 1 gains in one row. It is negative.
+    change_in_one_row: float  # Each row multiplies a weight by 1 plus this negative number.
 
     def stage(self, row: StagedRow) -> int:
         for position in range(len(row.slots)):

@@ -79,8 +79,8 @@ class GroupStatistic(Statistic):
         self.keys, counted = keys, codes if weights is None else codes[weights > 0]
         label_rows = np.bincount(counted, minlength=len(labels))
         self._grow(rollback, list(compress(labels, label_rows.tolist())), own)
-        # The chunk may list a group twice, for two spellings. It may also list one that has no row
-        # of any weight, and so no number. Any real group can stand in for that one.
+        # The chunk may list a group twice, for two spellings. A new group without a row of positive
+        # weight was not added. Nothing is learned from its rows, so any real group can take them.
         groups = numbers_of(labels, self.groups)
         groups, places = np.unique(np.where(label_rows, groups, groups.max()), return_inverse=True)
         rows = np.bincount(places, label_rows).astype(np.int64)
@@ -130,7 +130,7 @@ class GroupStatistic(Statistic):
         if len(self.groups) < 2:
             return self
         labels, codes, _ = self.keys.of(row, has_met_keys=True)
-        # For an unseen group, keep any other one: a view of no groups would refuse nothing.
+        # A view without groups would not raise the error for an unseen group, so keep any one.
         group = labels[codes[0]] if labels[codes[0]] in self.groups else next(iter(self.groups))
         view, start = copy.copy(self), self.groups[group] * self.columns.width
         view.groups, view.cells = {group: 0}, copy.copy(self.cells)

@@ -200,7 +200,7 @@ class NumericStatistic(Statistic):
         moments: Any = Moments(*self.arrays.table.T)
         seen = moments.present > 0
         if saved.get("has_unknown_ranges"):
-            # Another library kept no min and max. No later value can move these two.
+            # The other library kept no min and max. Infinite ends stay so, whatever is learned.
             is_unknown = seen & (moments.min > moments.max)
             moments.min[is_unknown], moments.max[is_unknown] = -np.inf, np.inf
         require((moments.var >= 0).all(), "a variance is negative")

@@ -205,7 +205,7 @@ class QuantileSketches(NumericStatistic):
         )
 
     def _room_for(self, match: Match, more_knots: int) -> tuple[int, int]:
-        """Return the room that each slot needs if the match's get more knots, and its limit."""
+        """Return the room a slot needs once the matched ones gain `more_knots`, and its limit."""
         knots, room = self.arrays.headers["knots"], self.arrays.values.shape[1]
         needed = int(knots[match.slots[match.slots < len(knots)]].max(initial=0)) + more_knots
         room = room if needed <= room else max(needed, 2 * room, _FIRST_ROOM)

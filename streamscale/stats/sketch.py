@@ -125,7 +125,7 @@ def insert_all(sketch: Sketch, column: Floats, weights: Floats, found: Ints) -> 
                     break  # The knots have moved, so the rest must be searched for again.
                 i = found[k]
                 while i < header.knots and sketch.values[np.uint64(i)] < values[k]:
-                    i += 1  # A knot that was added since the search can only move a place up.
+                    i += 1  # Knots added since the search can only move the right place up.
                 _insert_at(sketch, i, values[k], int(counts[k]))
             start += 1
     _rewind(sketch)

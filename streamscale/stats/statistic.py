@@ -50,7 +50,7 @@ class Statistic(Protocol):
         return self
 
     def for_learning(self) -> "Statistic":
-        """Return the statistic that can go on learning in this one's place, or raise an error."""
+        """Return this statistic or, if it was imported, one that can learn. Raise if none can."""
         return self
 
     @property

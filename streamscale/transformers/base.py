@@ -155,7 +155,7 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return mapping_of(self, or_empty=True).transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
-        """Return one row scaled. A missing value is left out, and an unlearned feature is 0."""
+        """Transform one row. A missing number is left out, and one never learned is 0."""
         keys_of(x)
         # While it learns, deriving the mapping of every group for each row would be slow.
         row = None if self._frozen else Table.of(as_chunk(x))

@@ -35,5 +35,5 @@ class Origin:
         return cls(tuple(na), units, ledger)
 
     def merged(self, other: "Origin") -> "Origin":
-        """Return what both know of missing values and units. No list of files holds for both."""
+        """Combine the missing words and units. The ledger is dropped: each lists only a part."""
         return Origin(tuple(dict.fromkeys(self.na + other.na)), {**other.units, **self.units})

@@ -76,7 +76,7 @@ class TransformerState(State):
         self.statistic, self.features = statistic, features
         # All columns of the last chunk, if some passed through or they were in another order.
         self.layout: list[Hashable] | None = None
-        # A mapping, after the row count and the settings for which it is valid.
+        # The cached mapping is valid only for the row count and settings that are kept with it.
         self._last_mapping: tuple[int, TransformerSettings, ColumnMapping] | None = None
 
     @classmethod
@@ -187,7 +187,7 @@ class TransformerState(State):
     def mapping(
         self, settings: TransformerSettings, row: Table | None = None, *, lags: bool = False
     ) -> ColumnMapping:
-        """Return the mapping. Given a `row`, it may be one that is quicker and fits just that."""
+        """Return the mapping. With `row`, it may cover only that row's group, which is quicker."""
         last, rows = self._last_mapping, self.statistic.rows
         if (
             last is not None
