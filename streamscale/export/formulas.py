@@ -21,7 +21,7 @@ from streamscale.mappings.power import Powers
 # Neither target has log1p or expm1. Below this size their series take over, so that either side
 # keeps about 13 digits.
 _SMALL = 1e-3
-_MOST_CANCELLING = 1e4  # It costs four of those digits.
+_MOST_CANCELLING = 1e4  # Subtracting a mean of this many standard deviations loses four digits.
 _LEAST_EXPONENT = -700.0  # PostgreSQL raises an error where exp would round to 0.
 
 NOT_POSITIVE = "Box-Cox takes only values above 0"

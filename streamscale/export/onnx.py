@@ -27,7 +27,8 @@ from streamscale.mappings.affine import Coefficients
 from streamscale.mappings.ranks import Ranks
 from streamscale.models.decision import Decision
 
-# ONNX cannot change a string. One that streamscale would first clean must not pass as unseen.
+# ONNX cannot trim a string. One that needs trimming must raise an error, because it would otherwise
+# be taken for an unseen category.
 _BLANK = f"[{spellings.WHITESPACE}]"
 _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
 # onnxruntime turns any object in an array of strings into its text, a missing value too.

@@ -51,7 +51,7 @@ class Numbers:
 
     names: list[Hashable]
     function: Function
-    slots: Ints  # A row for each group and a last one for all other rows, with a slot a column.
+    slots: Ints  # Indices into `function`, of shape (groups + 1, columns). The last row is pooled.
     grouping: Grouping | None = None
     is_normal: bool = False  # If so, a rank goes on to its normal score.
     margin: float = 0.0  # A value this close to the first or the last knot counts as that knot.

@@ -38,7 +38,8 @@ def unknown_source(fitted: Any, function: str, classes: list[str]) -> SettingsEr
 
 
 def affine(has_values: Flags, gives_zero: Any = False, **given: Any) -> Coefficients:
-    """Return coefficients from those that are given. Where it `gives_zero`, any value becomes 0."""
+    """Return the identity with the `given` coefficients replaced. A feature that has no values, or
+    for which `gives_zero` is true, maps every value to 0."""
     zero = IDENTITY._replace(center=np.where(has_values, given.get("center", 0.0), 0.0))
     pairs = zip(zero._replace(floor=0.0, ceiling=0.0), IDENTITY._replace(**given), strict=True)
     is_zero = gives_zero | ~has_values

@@ -36,7 +36,7 @@ def from_river(fitted: Any) -> Any:
 
 
 def _checked(fitted: Any, names: list[Hashable], *arrays: Floats) -> Any:
-    """Return the flags that all these features have values, having made sure of it."""
+    """Check that the source has features and finite statistics, and return True for each."""
     if not names:
         raise not_fitted(f"this {type(fitted).__name__} has learned nothing: call its learn_one")
     refuse_spoiled(names, has_values := np.ones(len(names), bool), *arrays)

@@ -58,7 +58,8 @@ class Batches:
             self._apply(checkpoint, batch, records)
 
     def _awaits_keys(self, checkpoint: Checkpoint) -> bool:
-        """A record may lack a key, which is then missing, once one has shown that it exists."""
+        """Tell whether no record has been learned yet, and there are keys to group by. The first
+        record must have every key, which catches a misspelled name. Later ones may lack them."""
         return self.mode.learns and bool(self.mode.schema.keys) and not checkpoint.counts["records"]
 
     def _use_one_by_one(self, checkpoint: Checkpoint, records: list[Record]) -> None:

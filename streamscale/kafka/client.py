@@ -11,7 +11,7 @@ from streamscale.errors import SettingsError, StreamscaleError, log, missing_ext
 
 Config = Mapping[str, Any]
 
-# The guarantees rest on these.
+# Users cannot change these settings, or records could be skipped or counted twice.
 _FIXED = {
     "enable.auto.commit": "false",
     "auto.offset.reset": "error",
@@ -24,7 +24,7 @@ _CONSUMER = {
 }
 _PRODUCER = {
     "enable.idempotence": True,
-    "message.timeout.ms": 0,  # Outages keep the order.
+    "message.timeout.ms": 0,  # Never give up on a record, so an outage cannot reorder them.
     "message.max.bytes": 100_000_000,  # It is for the broker to say what is too large.
 }
 # Kafka's protocol calls these retriable, or has a member join its group again after them. The

@@ -128,8 +128,8 @@ class Fields:
         return name in schema.named_features or (schema.among is not None and not schema.takes_text)
 
     def names_with(self, row: Row, numeric: list[str]) -> list[str]:
-        """Return the features to learn of a row that has new fields. It may lack thousands of the
-        others, and so they cost it nothing."""
+        """Return the features to learn from a row that has new fields. If there are many features,
+        return only those that the row has, so that the absent ones cost no time."""
         if len(self.features) <= _FEW_FEATURES:
             return self.features + numeric
         return [name for name in row if name in self._numeric] + numeric

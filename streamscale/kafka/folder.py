@@ -88,10 +88,11 @@ class Folder:
         return self._read(path)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """Write a checkpoint, unless the file is as far on.
+        """Write a checkpoint, unless the saved one has already reached the same offsets.
 
-        A consumer that has lost a partition unawares could still slip in between the look and the
-        write. Its file is then older but whole, and the owner's next save mends it.
+        A consumer that does not yet know that it has lost a partition may overwrite the new owner's
+        file just after this check. That file is older but valid, and the owner's next save replaces
+        it.
         """
         path = Path(self._path, checkpoint.name)
         if path.exists() and not checkpoint.is_ahead_of(self._read(path)):

@@ -147,7 +147,7 @@ class Train(Mode):
         super().__init__(model, replace(schema, target=target), exclude)
         self._noun = "target" if isinstance(model, ScaledRegressor) else "label"
         start = None
-        if is_fitted(model):  # Its weights tell it from others, whatever a later format changes.
+        if is_fitted(model):  # The weights identify the model, even if the file format changes.
             start = _digest(np.append(model.w, model.b).astype("<f8").tobytes())
         self.settings = {"target": target, "start": start} | self.settings
 

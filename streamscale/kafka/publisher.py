@@ -14,7 +14,7 @@ from streamscale.kafka.topic import Topic
 _CREATION_SECONDS = 3.0  # A broker that creates topics on demand knows a new one within this time.
 _REFRESH_SECONDS = 30.0
 _TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
-_FRESH_MS = 600_000  # Nobody keeps records for less, so younger ones need no look at the retention.
+_FRESH_MS = 600_000  # Younger records are taken to be within any topic's retention.
 
 
 class Publisher:

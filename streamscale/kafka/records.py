@@ -32,7 +32,7 @@ class UnpublishedError(DataError):
 
 
 class FramedValueError(DataError):
-    """A value is for Schema Registry. Skipping it would be bad advice, since all are."""
+    """A value needs Schema Registry. The others probably do too, so do not advise skipping it."""
 
 
 def _json_decoder(parse: values.Parser) -> Decoder:

@@ -14,7 +14,7 @@ from streamscale.kafka.client import BrokerError, Config
 from streamscale.kafka.records import Decoder, schema_id_of
 
 _PREFIX = "schema.registry."
-_UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Files of client settings often have these so.
+_UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Config files often omit the prefix on these.
 _SECRET = re.compile(r"user\.info|password|secret|token|proxy")
 _UNKNOWN_SCHEMA = 40403
 _LAST_ID = 2**31 - 1

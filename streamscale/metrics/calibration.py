@@ -13,7 +13,8 @@ _SIGMAS = 1.96  # The interval then holds the true share in 95% of all cases.
 
 
 class CalibrationPoints(NamedTuple):
-    """Each point is of about as many rows as the next. `lowest` and `highest` bound the share."""
+    """The points cover about equal numbers of rows. `lowest` and `highest` are the ends of the 95%
+    interval for `observed`."""
 
     predicted: Floats
     observed: Floats

@@ -10,7 +10,7 @@ class Line(NamedTuple):
     name: str
     value: str
     baseline: str = ""
-    answer: str = ""  # What scores the baseline.
+    answer: str = ""  # How the baseline predicts, such as "guessing".
 
 
 def lines_of(result: Evaluation) -> list[Line]:

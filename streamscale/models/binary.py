@@ -56,7 +56,8 @@ class BinaryModel(Head):
         return math.log(2)
 
     def curvature(self) -> float:
-        # It is the mean of p (1 - p). For p from 0.01 to 0.5, that is 0.18 to 0.36 of the log loss.
+        # The curvature is the mean of p (1 - p). For p from 0.01 to 0.5, that is 0.18 to 0.36 times
+        # the log loss, so a quarter of the loss estimates it.
         return min(self.history.recent_loss(), 1.0) / 4
 
     def first_weights(self, first_weight: float) -> list[float]:
@@ -105,7 +106,7 @@ class BinaryModel(Head):
     def restored(cls, saved: Document, first_weight: float) -> "BinaryModel":
         model = cls(Labels().declaring(np.fromiter(saved["labels"], dtype=object)), first_weight)
         require(model.labels.seen, "it has no labels")
-        # Without a saved mirror, the weights themselves are negated, as the first release did.
+        # If no mirror was saved, it starts as a copy of the weights.
         outputs = [saved, saved.get("mirror", saved)]
         model._restore_outputs(saved, outputs if "mirror" in saved else outputs[: len(model.coef)])
         return model

@@ -172,7 +172,8 @@ def decision_of(model: Classifier[Any, Any]) -> Decision:
         and len(seen := head.labels.seen) == 1
         and positive is not None
     ):
-        # Any other label may be the partner that is still to come, for which 0 or 1 stands in.
+        # Only one label has been seen, so `positive` may name the one that is still to come. Until
+        # then, the other entry of `classes` stands in for it.
         is_seen = label_of(positive) == label_of(seen[0])
         positive = seen[0] if is_seen else classes[classes.index(seen[0]) - 1]
     return Decision.of(classes, is_binary, positive, threshold)

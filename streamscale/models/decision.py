@@ -14,8 +14,8 @@ _LARGEST = float(np.finfo(np.float64).max) / 4  # Differences of such scores sta
 
 
 class Decision(NamedTuple):
-    """Its methods take `logits`: for two classes, a score for each row that speaks for the last of
-    them; and otherwise a score for each row and class."""
+    """How a classifier chooses a label. With two classes, `logits` has one value for each row: the
+    log-odds of the last class. Otherwise it has a value for each row and class."""
 
     classes: tuple[Any, ...]
     is_binary: bool

@@ -20,7 +20,7 @@ from streamscale.native.compiler import helper, kernel
 
 _PAUSES_IN_AN_EPOCH = 128
 _FEWEST_STEPS_BETWEEN_PAUSES = 8
-_DIVERGED = 4  # A last loss of so many times that of knowing nothing cannot be noise.
+_DIVERGED = 4  # Training has diverged if it ends at this many times the baseline loss.
 
 
 # The steps that are left until averaging starts, and those that it has counted.
@@ -32,9 +32,9 @@ class Pauses(NamedTuple):
 
     interval: int
     center: Floats
-    precision: Floats  # That of the prior, divided by the rows that share it in an epoch.
-    # Of the weights, times the steps that each value stood for. They are taken from the center, so
-    # that a large bias loses no digits.
+    precision: Floats  # The prior's precision, divided by the number of rows in an epoch.
+    # The running sums for the average: each weight times the steps for which it held. The center is
+    # subtracted first, so that a large bias loses no digits.
     sums: Floats
     averaging: Records  # One record.
 
@@ -50,8 +50,8 @@ class Epochs:
         count: int,
         earlier_weight: float = 0.0,
     ) -> None:
-        """`head` has met the targets of all `n_rows`. Any rows that it learned before have
-        `earlier_weight` in all."""
+        """Call `head.meet_targets` on all `n_rows` first. `count` is the number of epochs, and
+        `earlier_weight` is the total weight of the rows that the head has already learned."""
         self._head, self._settings, self._is_update = head, settings, earlier_weight > 0
         head.start_epochs(settings.optimizer)
         self._ignorant_loss, self._pauses = head.ignorant_loss(), None
@@ -78,7 +78,7 @@ class Epochs:
             raise error_in_row(batch.block, row, STEP_OVERFLOWS)
 
     def end_epoch(self) -> None:
-        # A long history pools its calls, so its open entry may hold earlier ones too.
+        # In a long history several epochs share an entry, so subtract the earlier ones' sums.
         total, weight = self._head.history.open_sums() - self._earlier_sums
         self.losses.append(float(total / weight) if weight else math.nan)
         self._head.end_call()
@@ -111,7 +111,7 @@ class Epochs:
 
 @helper
 def _paused(w: float, squares: float, pauses: Pauses, at: tuple[int, int], pull: float) -> float:
-    """Return a weight after the prior's pull, which is taken halfway and never overshoots."""
+    """Return a weight after one midpoint step towards the prior's center, never past it."""
     share = pull * pauses.precision[at] / math.sqrt(squares)
     return float(w - (w - pauses.center[at]) * min(share / (1.0 + 0.5 * share), 1.0))
 
@@ -142,7 +142,8 @@ def _train_with_pauses(
                 w = coef[output, slot] if slot < width else intercept[output]
                 squares = coef_squares[output, slot] if slot < width else intercept_squares[output]
                 pulled = _paused(w, squares, pauses, (output, slot), pull)
-                # The steps raise a weight and the pull lowers it, so its mean lies between.
+                # The steps and the pull move a weight in opposite directions, so average its values
+                # before and after the pull.
                 pauses.sums[output, slot] += counted * (
                     0.5 * (w + pulled) - pauses.center[output, slot]
                 )

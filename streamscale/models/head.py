@@ -23,7 +23,7 @@ class Head(LinearModel):
 
     @abc.abstractmethod
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Any:
-        """Return the loss as the kernels take it. `in_epochs`, rows come more than once."""
+        """Return the loss for the kernels. `in_epochs` says that rows come more than once."""
 
     @abc.abstractmethod
     def batches(
@@ -38,7 +38,7 @@ class Head(LinearModel):
 
     @abc.abstractmethod
     def ignorant_loss(self) -> float:
-        """Return the mean loss of knowing nothing, before the epochs start."""
+        """Return the baseline: the mean loss of a constant prediction, before the epochs start."""
 
     @abc.abstractmethod
     def curvature(self) -> float:

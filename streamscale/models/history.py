@@ -155,7 +155,7 @@ class History(NamedTuple):
 
 @helper
 def has_room_for_call(history: History) -> bool:
-    """Tell whether a learning call of one step can be recorded as the history is."""
+    """Tell whether the history can record a call of one step without being resized."""
     counts = history.counts[0]
     has_point = (counts.steps + 1) >> history.path_halvings < len(history.path)
     return bool(has_point and (counts.calls + 1) >> history.loss_halvings < len(history.losses))

@@ -219,7 +219,7 @@ def fit_in_epochs(
     for _ in range(count):
         run.train(batch, random.permutation(block.n_rows).astype(np.int64))
         run.end_epoch()
-    # Programs may rely on getting the `SingleLayer` that their settings give, even on raw features.
+    # A `SingleLayer` only warns, because callers may train it on unscaled features on purpose.
     run.finish(may_diverge=isinstance(layer, SingleLayer))
     set_state(layer, head)
 

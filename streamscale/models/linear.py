@@ -52,7 +52,8 @@ def zero_weights(outputs: int, width: int) -> Weights:
 
 
 class LinearModel(State):
-    """Its methods leave it spoiled if they fail, so train a new one, or take a `snapshot` first."""
+    """A method that fails leaves the model half updated, so take a `snapshot` before training one
+    that must survive an error."""
 
     features: GrowingFeatures
 

@@ -152,7 +152,7 @@ class Squared(NamedTuple):
                 b[0] += share * delta
                 errors[0] += weight * (share * delta)
         unit = math.sqrt(new.variance) if self.standardizes and new.variance > 0.0 else 1.0
-        errors[0] *= 1.0 / unit  # The division is slow, and this way need not wait for the error.
+        errors[0] *= 1.0 / unit  # The slow division can then start before the error is known.
         return unit
 
     def commit(self) -> None:

@@ -60,7 +60,8 @@ class Model(Saveable[_Settings, _State]):
         self._learn_once(X, y, None, w)
 
     def _learn_as_chunk(self, x: Row, y: Any, w: float) -> None:
-        """Learn a row that no plan would take. That makes room for it, or says what is wrong."""
+        """Learn a row that the fast path declined. The path for chunks can add features and labels,
+        and raises the exact error for a bad row."""
         keys_of(x)
         with without_row_number():
             self._learn_once([x], np.fromiter([y], dtype=object), None, w)

@@ -16,10 +16,9 @@ class Prior(NamedTuple):
 
 
 def prior_of(head: Head, has_unit_prior: bool, earlier_weight: float) -> Prior:
-    """The unit prior says that a scaled feature's weight is likely within about 1 of 0.
-
-    If the head has learned rows of `earlier_weight` in all, they stand behind its weights now.
-    """
+    """Return the prior. The unit prior expects a scaled feature's weight to be within about 1 of 0.
+    If the head has already learned rows, whose total weight is `earlier_weight`, the prior is
+    centered on its current weights, so that new rows do not erase the earlier ones."""
     center = np.column_stack([head.coef * bool(earlier_weight), head.weights.intercept])
     precision = np.zeros(center.shape)
     precision[:, :-1] = has_unit_prior

@@ -49,7 +49,7 @@ class RegressionModel(Head):
     loss_name = "squared error"
 
     def __init__(self, always_centers: bool) -> None:
-        """Without `always_centers`, the constant steps of "sgd" are the textbook's plain ones."""
+        """With `always_centers`, the bias follows the target's mean even under plain SGD."""
         super().__init__(outputs=1)
         self.always_centers = always_centers
         self.target = np.zeros(2, TARGET)  # The second is only room for the loss to stage a row.

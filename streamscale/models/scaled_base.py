@@ -41,7 +41,7 @@ from streamscale.transformers.state import current_state, mapping_of
 
 AnyPipeline = Pipeline | TablePipeline
 
-# After so many rows, it is no longer chance if a feature has only been 1 or absent.
+# After this many rows, warn of any feature that has only been 1 or absent.
 _ROWS_TO_JUDGE = 100
 
 
@@ -116,7 +116,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         else:
             pipeline.scaler.fit(chunk, sample_weight=weights)
         block, head = pipeline.scaled(rows), empty_head(layer, scales_target=True)
-        self._has_rows_to_learn(block, weights, is_fit=True)  # Every column may have passed by.
+        self._has_rows_to_learn(block, weights, is_fit=True)  # The scaler may output no feature.
         fit_in_epochs(pipeline.layer, head, block, y, weights, epochs)
         self._check_fit(pipeline)
         if isinstance(pipeline, Pipeline) and not chunk.is_ordered:
@@ -177,7 +177,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         return pipeline.scaler.frozen and self.scaler is not None and self.scaler.frozen
 
     def _refuse_unlearned(self, scaler: Transformer, rows: Chunk) -> None:
-        # Other columns are meant to pass only if the user named the scaler's own.
+        # Unlearned columns may pass unscaled only if the user gave the scaler `columns`.
         mapping, has_columns = mapping_of(scaler), getattr(self.scaler, "columns", None) is not None
         is_chosen = has_columns and isinstance(rows, Block)
         mapping.refuse_unlearned(rows.select(mapping.inputs.schema) if is_chosen else rows)
@@ -199,7 +199,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         names: Names = [*keys, *pipeline.imputed(keys)]
         if not learns:
             names = pipeline.features.among(names)
-        # Freezing the scaler, and judging the features, are left to the path for chunks.
+        # At these row counts the path for chunks takes over, to freeze the scaler or to warn.
         stops = {self._settings(), _ROWS_TO_JUDGE}
         return pipeline.plan(keys, names, learns, stops, self._refuses_unlearned(pipeline))
 
@@ -242,7 +242,7 @@ def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:
 
 
 def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:
-    """A rare category has too few rows to do without a penalty, which `SingleLayer` lacks."""
+    """With categories, give `SingleLayer` a penalty, because a rare category would overfit."""
     schema = settings_of(scaler).schema
     if kind is SingleLayer and (schema.categorical or schema.takes_text):
         return SingleLayer(l2=AUTO, epochs=AUTO, average=True)
