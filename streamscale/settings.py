@@ -32,13 +32,13 @@ def positive(name: str, value: Any) -> float:
 
 def non_negative(name: str, value: Any) -> float:
     if not _is_number(value) or value < 0:
-        raise _refused(name, "a number from 0", value)
+        raise _refused(name, "a number of at least 0", value)
     return float(value)
 
 
 def whole(name: str, value: Any, least: int, most: int = 2**62) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise _refused(name, f"a whole number from {least}", value)
+        raise _refused(name, f"a whole number of at least {least}", value)
     if int(value) > most:
         raise _refused(name, f"at most {most}", value)
     return int(value)

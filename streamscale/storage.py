@@ -106,7 +106,7 @@ def read_document(path: PathLike) -> Any:
     except OSError as error:
         raise file_error("read", path, error) from None
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is damaged, or is no saved scaler or model: {error}") from None
+        raise DataError(f"{path} is damaged, or is not a saved scaler or model: {error}") from None
 
 
 def is_saved(path: str) -> bool:

@@ -29,7 +29,7 @@ def set_threads(count: int | None) -> None:
     """
     global _limit
     if count is not None and (isinstance(count, bool) or not isinstance(count, int) or count < 1):
-        raise SettingsError(f"the thread count must be a whole number from 1, got {count!r}")
+        raise SettingsError(f"the thread count must be a whole number of at least 1, got {count!r}")
     _limit = count
 
 
@@ -39,7 +39,7 @@ def thread_count() -> int:
     if setting := os.environ.get("STREAMSCALE_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
             raise SettingsError(
-                f"STREAMSCALE_THREADS must be a whole number from 1, got {setting!r}"
+                f"STREAMSCALE_THREADS must be a whole number of at least 1, got {setting!r}"
             )
         return int(setting)
     if hasattr(os, "sched_getaffinity"):

@@ -49,7 +49,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     columns, trains = values.pop("columns"), values["target"] is not None
     if model is not None:
         if scaling or learning or task or columns:
-            raise SettingsError("--model has its own features and settings; give no others")
+            raise SettingsError("--model has its own features and settings, so do not set those")
         if not trains and values["output_topic"] is None:
             raise SettingsError("--model needs --output-topic to serve, or --target to train on")
         return model

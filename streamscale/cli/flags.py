@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import functools
+import io
 import itertools
 import os
 import re
@@ -29,7 +30,7 @@ METHODS = {
     "ordinal": "OrdinalEncoder",
 }
 
-_CLIP_VALUE = re.compile(r"true|false|[0-9.]+").fullmatch
+_CLIP_VALUE = re.compile(r"true|false|[0-9.]+([eE][-+]?[0-9]+)?").fullmatch
 
 
 class Group:
@@ -66,7 +67,8 @@ def number(name: str, metavar: str, text: str) -> Option:
 
 
 def split_names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
-    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row] or None
+    lines = [line for text in lists for line in io.StringIO(text, newline="")]
+    return [name for row in csv.reader(lines, skipinitialspace=True) for name in row] or None
 
 
 def _methods(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -203,7 +205,8 @@ reading = Group(
         multiple=True,
         metavar="[COLUMN=]VALUE",
         help="Read VALUE as missing, in all columns or in one. The flag can be repeated, and a "
-        "saved scaler or model remembers it.",
+        "saved scaler or model remembers it. Empty cells and words such as NA and null are "
+        "missing without it, also in a CSV column of categories.",
     ),
     flag("--comment", metavar="MARK", help="Skip the lines that start with MARK, such as '#'."),
     flag(
@@ -246,8 +249,8 @@ choosing = Group(
     ),
     _name_list(
         "--exclude",
-        help="Do not use these columns as features, and leave them as they are. List numeric ids "
-        "here. It cannot be combined with --columns.",
+        help="Do not use these columns as features. List numeric ids here, with commas between "
+        "them. It cannot be combined with --columns.",
     ),
 )
 
@@ -416,7 +419,7 @@ learning = Group(
         callback=_number_or_auto,
         metavar="STRENGTH",
         help="Set the L2 penalty on the weights. With 'auto', more rows give a weaker penalty. "
-        "[default: auto, but 0 for a binary task on numbers alone]",
+        "[default: auto, or 0 if there are two labels and all features are numeric]",
     ),
     flag(
         "--init",

@@ -95,7 +95,9 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
         values["scaler"] = scaler_from(scaling)
         values["layer"] = layer_from(values["task"], values["scaler"], learning)
     elif scaling:
-        raise SettingsError("--update keeps the model's columns and their scaling; give no others")
+        raise SettingsError(
+            "--update keeps the model's columns and their scaling, so do not set those"
+        )
     reading = flags.reading.take(values)
     update, output = values["update"], values["output"]
     others = {"test": values["test"], "saved": update, "outputs": [output]}

@@ -108,7 +108,9 @@ def _fitting(
 
     settings, arguments = flags.scaling.take(values), flags.fitting.take(values)
     if (update := arguments.pop("update", None)) is not None and settings:
-        raise SettingsError("--update keeps the saved scaler's method and settings; give no others")
+        raise SettingsError(
+            "--update keeps the saved scaler's method and settings, so do not set those"
+        )
     if values["report"] is not None and values["scheduler"] is not None:
         raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
     scaler, files = scaler_from(settings) if settings else update, expand(data)

@@ -131,7 +131,7 @@ def _in_words(facts: dict[str, Any]) -> str:
     above = "" if facts["threshold"] == 0.5 else f" above {facts['threshold']:g}"
     if facts["positive"] == classes[-1]:
         return f"classes {labels} (the last is positive{above}), bias {bias}"
-    roles = f"the first is positive{above}, and the weights speak for the last"
+    roles = f"the first is positive{above}, and positive weights favour the last"
     return f"classes {labels} ({roles}), bias {bias}"
 
 

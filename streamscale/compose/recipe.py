@@ -126,7 +126,7 @@ def _reason(
     name: Hashable, part: Part | None, is_mapped: bool, statistic: TableStatistic, schema: Schema
 ) -> str:
     if part is not None and part.is_named:
-        return "a step names it"
+        return "chosen by name"
     if name in schema.keys:
         return "it is a key to group by"
     if name not in statistic.kinds and not schema.is_candidate(name):

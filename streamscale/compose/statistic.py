@@ -116,7 +116,7 @@ class TableStatistic(Statistic):
                     raise
                 cause = error.problem.partition(WORDS_FOR_SKLEARN)[0]
                 problem = (
-                    f"{cause}, as the column's first value was; if it holds categories, name it "
+                    f"{cause}, but the column's first value was; if it holds categories, name it "
                     "in an encoder among the steps"
                 )
                 raise NotNumberError(problem, error.column, error.row) from None

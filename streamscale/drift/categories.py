@@ -68,14 +68,16 @@ class CategoryComparison(Comparison):
             raise DataError(
                 f"cannot compare {self._owner} with a transformer that has no categories"
             )
-        found = dict.fromkeys(self.names, Counts.empty())
+        found = dict.fromkeys(self.names, (Counts.empty(), sources[0].statistic.rows))
         for statistic, features in sources:
             slots = zip(
                 self._features.labels(), base.slots_in(features, self._features), strict=True
             )
-            found |= {name: statistic.columns[slot] for name, slot in slots if slot >= 0}
+            found |= {
+                name: (statistic.columns[slot], statistic.rows) for name, slot in slots if slot >= 0
+            }
         for name, column in self._columns.items():
-            column.new = column.binned(found[name], sources[0].statistic.rows)
+            column.new = column.binned(*found[name])
 
     def distributions(self, name: Hashable, group: Hashable) -> CategoryShares:
         column = self._columns[name]

@@ -108,7 +108,7 @@ def checked_limits(encoder: "Encoder") -> tuple[int | None, float]:
     most, least = encoder.max_categories, encoder.min_frequency
     if settings.positive("min_frequency", least) >= 1 and not isinstance(least, Integral):
         raise SettingsError(
-            f"min_frequency must be a whole number from 1, or a share below 1, got {least!r}"
+            f"min_frequency must be a whole number of at least 1, or a share below 1, got {least!r}"
         )
     return None if most is None else settings.whole("max_categories", most, 1), float(least)
 

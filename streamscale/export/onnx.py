@@ -175,7 +175,8 @@ class _Writer:
             spellings.refuse_unwritable(text, "ONNX")
         pattern = f"{_UNCLEAN}|{_PADDED_NUMBER}" if numbers else _UNCLEAN
         problem = (
-            f"column {column.name!r} has spaces around a text, or zeros after a fraction; trim them"
+            f"column {column.name!r} has a value with spaces around it, or a fraction that ends "
+            "in zeros; trim them"
         )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
         return graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)

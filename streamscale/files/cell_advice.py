@@ -50,7 +50,7 @@ def diagnose(text: str, column: BadColumn, choices: Choices) -> Fault:
             f"or --decimal '{mark}' if it means {bare.replace(',', '.')}"
         )
         # Skipping such numbers would quietly drop just the large values.
-        return Fault(f"{shown} reads two ways", remedy, is_fatal=True)
+        return Fault(f"{shown} is ambiguous", remedy, is_fatal=True)
     if text.strip("\ufeff") == column.name:
         return Fault("the header is repeated", "remove the repeated headers", SKIP)
     if unit and unit not in text and (syntax.is_number(text) or syntax.unit_of(text)):

@@ -64,8 +64,8 @@ def as_csv(rows: Rows, style: CsvStyle) -> Any:
     # A number takes at most 24 bytes, and a text at most twice its own.
     room = n_rows * (25 * len(plan) + 2 * int(plan["width"].sum())) + 2 * size + shortest.ROOM
     text = np.empty(room, np.uint8)
-    marks = ord(style.delimiter), ord(style.decimal), style.newline == "\r\n"
-    end = _write(cells, plan[plan["width"] > 0], *marks, text)
+    dialect = ord(style.delimiter), ord(style.decimal), style.newline == "\r\n"
+    end = _write(cells, plan[plan["width"] > 0], *dialect, text)
     return None if end == _DECLINED else text[:end].data
 
 

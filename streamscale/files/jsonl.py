@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -31,6 +32,7 @@ from streamscale.files.source import Source
 
 _Rows = list[dict[str, Any]]
 
+_STARTS_ARRAY = re.compile(r"\s*\[\s*([\[\]{]|$)").match  # A log's "[INFO]" is just a bad line.
 _SAMPLE_VALUES = 2_000
 # A key that is wanted as a column of cells costs time in every row, whether it is there or not.
 _MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
@@ -60,7 +62,7 @@ class JsonLinesFile(InputFile):
         self._first_values: dict[str, list[Any]] = {}
         self._is_read = False
         start, text = blocks.read_start(source, options.skip_rows)
-        if text.lstrip().startswith("["):
+        if _STARTS_ARRAY(text):
             raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
         size, self._n_lines = blocks.BLOCK_BYTES // 2, options.skip_rows
         self._rest = blocks.cut_blocks(source, start, records.whole_lines_end, size)
@@ -160,7 +162,8 @@ class JsonLinesFile(InputFile):
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
         yield from self._from_records(*self._first, as_numbers, as_cells)
-        # Threads read ahead with the current plan. If it changes, their blocks are read again.
+        # Each task gets the value that `plan` has when the task is made, and the loop changes that
+        # value when a new key comes. A block that was read by an older plan is read again.
         plan = self._plan(as_numbers, [*as_cells, *self._late])
         tasks = ((block, plan) for block in self._rest)
         with closing(threads.run_ahead(self._read_ahead, tasks, MOST_THREADS)) as results:
@@ -328,8 +331,12 @@ class JsonLinesFile(InputFile):
     def _as_arrow(self, column: list[Any], position: int) -> Any:
         try:
             return pa.array(list(map(text_of, column)), pa.string())
-        except UnicodeError:
-            raise DataError(f"{self.name}: {self.header[position]!r} holds broken text") from None
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"{self.name}: {self.header[position]!r} holds broken text, since "
+                f"{error.object[error.start]!a} is only half of a character; search the file for "
+                "that escape, and complete or remove it"
+            ) from None
 
     def _place(self, places: Sequence[int], row: int) -> str:
         return f"{self.name}, line {places[row]}"

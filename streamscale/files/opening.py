@@ -73,11 +73,11 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
             )
         elif str(name).strip() not in exact and name not in file.noted_names:
             file.noted_names.add(name)
-            inexact.append(f"{file.name_of(matches[0])!r} for {name!r}")
+            inexact.append(f"{file.name_of(matches[0])!r} in place of {name!r}")
         positions.append(matches[0] if matches else -1)
     if absent and required:
         raise file.missing_columns_error(absent, list(exact))
     if inexact:
         more = f" and {len(inexact) - 3:,} more like these" * (len(inexact) > 3)
-        log.info("%s: taking the column %s%s", file.name, ", ".join(inexact[:3]), more)
+        log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
     return positions

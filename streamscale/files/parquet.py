@@ -130,16 +130,18 @@ class ParquetFile(InputFile):
         # Columns are asked for by name, where a dot would mean a nested field.
         by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
         names = [stored[position] for position in positions] if by_name else None
+        n_read = 0
         try:
             parts = self._file.iter_batches(n_rows, columns=names, use_threads=False)
             while True:
                 with self._reading:
                     if (part := next(parts, None)) is None:
                         return
+                n_read += part.num_rows
                 columns = part.columns if by_name else map(part.column, positions)
                 yield dict(zip(positions, columns, strict=True))
         except (OSError, pa.ArrowException) as error:
-            place = self._place(self._done, 0)
+            place = self._place(n_read, 0)
             raise DataError(f"{place} or later: the file is damaged: {error}") from None
 
 

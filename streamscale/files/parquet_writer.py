@@ -57,8 +57,8 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
             if table.schema != writer.schema:
                 odd = [field.name for field in table.schema if field not in writer.schema]
                 raise DataError(
-                    f"the type of {listing(odd)} differs between the files, so they make no one "
-                    "Parquet file; give -o a folder, to write them one by one"
+                    f"the type of {listing(odd)} differs between the files, so they cannot go "
+                    "into one Parquet file; give -o a folder, to write them one by one"
                 )
             waiting.append(table)
             size += table.nbytes

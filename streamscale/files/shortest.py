@@ -22,7 +22,7 @@ _MINUS, _PLUS, _ZERO, _E = b"-+0e"
 _ZEROS = EACH_BYTE * uint64(_ZERO)
 
 
-def _top_bits(power: int) -> tuple[int, int]:
+def _mantissa_of_ten(power: int) -> tuple[int, int]:
     """Return the first 128 bits of 10**power, rounded up, as two words."""
     ten = 10 ** abs(power)
     size = ten.bit_length()
@@ -30,7 +30,9 @@ def _top_bits(power: int) -> tuple[int, int]:
     return bits >> 64, bits % 2**64
 
 
-_TENS = np.array([_top_bits(q) for q in range(_LEAST_POWER, _MOST_POWER + 1)], uint64)
+_MANTISSAS_OF_TENS = np.array(
+    [_mantissa_of_ten(q) for q in range(_LEAST_POWER, _MOST_POWER + 1)], uint64
+)
 
 
 @helper
@@ -39,7 +41,7 @@ def _scaled(ten: Any, number: Any) -> Any:
     high, low = product(ten[0], number)
     carry = product(ten[1], number)[0]
     low += carry
-    return high + uint64(low < carry) | uint64(low > uint64(1))
+    return (high + uint64(low < carry)) | uint64(low > uint64(1))
 
 
 @helper
@@ -71,15 +73,20 @@ def _decimal(bits: Any) -> tuple[Any, Any]:
     mantissa, exponent = (fraction | 1 << 52, field - 1075) if field else (fraction, -1074)
     is_lopsided = fraction == 0 and field > 1  # Below a power of two, floats lie twice as close.
     # These constants are log10(2), log10(4 / 3) and log2(10) as fixed-point numbers.
-    power = exponent * 1_262_611 - is_lopsided * 524_031 >> 22
-    shift, ten = exponent + (-power * 1_741_647 >> 19) + 1, _TENS[uint64(-power - _LEAST_POWER)]
+    power = (exponent * 1_262_611 - is_lopsided * 524_031) >> 22
+    shift, ten = (
+        exponent + (-power * 1_741_647 >> 19) + 1,
+        _MANTISSAS_OF_TENS[uint64(-power - _LEAST_POWER)],
+    )
     digits = _clear_digits(ten, mantissa, shift) if field and fraction else 0
     if digits:
         return digits, power
-    # All three are in quarters. A bound itself reads back as this float only if that is even.
+    # The float and the ends of the interval that rounds to it, in quarters of the last digit. Ties
+    # round to an even mantissa, so with an odd one the ends themselves are left out.
+    is_odd = mantissa & 1
     value = np.int64(_scaled(ten, uint64(4 * mantissa << shift)))
-    lower = np.int64(_scaled(ten, uint64(4 * mantissa - 2 + is_lopsided << shift))) + (mantissa & 1)
-    upper = np.int64(_scaled(ten, uint64(4 * mantissa + 2 << shift))) - (mantissa & 1)
+    lower = np.int64(_scaled(ten, uint64((4 * mantissa - 2 + is_lopsided) << shift))) + is_odd
+    upper = np.int64(_scaled(ten, uint64((4 * mantissa + 2) << shift))) - is_odd
     below = value >> 2
     fits_below, fits_above = lower <= 4 * below, 4 * below + 4 <= upper
     is_nearer_above = (value & 3) + (below & 1) > 2
@@ -133,9 +140,10 @@ def write_float(text: Any, at: int, value: float, point: int) -> int:
     count = 17 - (leading_zeros(last) >> 3) if last else 9 - (leading_zeros(middle) >> 3)
     exponent = power + 16  # That of the first digit.
     is_plain = -5 <= exponent < 16
-    # The mask is all ones below 1. A branch on that would often be mispredicted.
+    # `zeros` come before the first digit, and `before` digits before the point. `shown >> 63` has
+    # all bits set for a number below 1, which spares a branch that would often be mispredicted.
     shown = exponent * is_plain
-    zeros, before = -shown & shown >> 63, 1 + (shown & ~(shown >> 63))
+    zeros, before = -shown & (shown >> 63), 1 + (shown & ~(shown >> 63))
     # The digits go one place too far, and those before the point then move back.
     put_word(text, at, _ZEROS)
     put_byte(text, at + zeros + 1, _ZERO + np.int64(first))

@@ -101,8 +101,8 @@ class Source:
         names = [name for name in names if not os.path.basename(name).startswith(".")]
         if len(names) != 1:
             raise DataError(
-                f"{self.name} is a zip archive of {listing(names) or 'nothing'}, but only one of "
-                "a single table is read; unpack it, and name the files or the folder"
+                f"{self.name} is a zip archive of {listing(names) or 'nothing'}, but it must hold "
+                "exactly one table; unpack it, and name the files or the folder"
             )
         try:
             return archive.open(names[0])

@@ -22,7 +22,7 @@ def syncing_meanwhile(parts: Iterable[_Part], file: IO[bytes]) -> Generator[_Par
             size = os.fstat(file.fileno()).st_size  # For a pipe or a device, this stays 0.
             if size - synced_size >= _BYTES_A_SYNC and (sync is None or sync.done()):
                 if sync is not None:
-                    sync.result()  # The system reports a failed write only once.
+                    sync.result()  # The last sync would not report this one's error again.
                 sync, synced_size = pool.submit(_sync, file.fileno()), size
         if sync is not None:
             sync.result()

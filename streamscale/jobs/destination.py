@@ -47,7 +47,7 @@ class Destination:
             )
         elif not formats.is_writable(output):
             raise SettingsError(
-                f"cannot write {output} as its name says; end -o in .csv, .csv.gz, .csv.zst, "
+                f"cannot write the format of {output}; end -o in .csv, .csv.gz, .csv.zst, "
                 ".jsonl or .parquet"
             )
         else:

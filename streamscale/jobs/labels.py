@@ -9,7 +9,7 @@ import numpy as np
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, brief, listing, log
 from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import MINUS, is_decorated
+from streamscale.files.number_format import MINUS, NumberFormat, is_decorated
 from streamscale.files.part import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.categories import label_of
@@ -20,6 +20,7 @@ from streamscale.models.multiclass import MOST_CLASSES, too_many_classes
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}").fullmatch
 _UNKNOWN_TO_SHOW = 5
 
 FOR_AMOUNTS = "to predict a number, write it without its unit, and pass --task regression"
@@ -66,7 +67,7 @@ class LabelColumn(TargetColumn):
         # "none" is a likely label, as in none and some.
         if is_missing(cell) or text.lower() in number_format.missing - {"none"}:
             return np.nan
-        label = cell if isinstance(cell, int | float) else _typed(text, part.file.source.format)
+        label = cell if isinstance(cell, int | float) else _typed(text, part, number_format)
         if label in number_format.missing_values:
             return np.nan
         if label in (np.inf, -np.inf):
@@ -147,8 +148,11 @@ class GrowingLabelColumn(LabelColumn):
         return f"{brief.repr(text)} is a third label, after {known}; {remedy}"
 
 
-def _typed(text: str, file_format: str) -> Hashable:
-    number = text.replace(MINUS, "-")
+def _typed(text: str, part: Part, number_format: NumberFormat) -> Hashable:
+    number, file_format = text.replace(MINUS, "-"), part.file.source.format
+    grouped = _MAYBE_THOUSANDS(number)
+    if grouped and grouped[1] != (number_format.decimal or "."):
+        return text  # As a fraction, "1,000" would become the same label as "1".
     if _WHOLE(number):
         return int(number)
     if _DECIMAL(number):

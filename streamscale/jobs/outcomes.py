@@ -142,9 +142,9 @@ class LabelOutcomes(Outcomes):
         name = self._column.name
         if are_ids(n_classes, self._n_rows) and not self._head.history.steps:
             raise DataError(
-                f"column {name!r} has {n_classes:,} labels in {counted(self._n_rows, 'row')}, too "
-                "few to learn each; if it is an id, choose another target, or else predict a "
-                "number with --task regression"
+                f"column {name!r} has {n_classes:,} labels in {counted(self._n_rows, 'row')}, "
+                "which is too few rows for each label; if it is an id, choose another target, or "
+                "else predict a number with --task regression"
             )
         if all(is_decorated(str(label)) for label in labels) and n_classes > _MOST_LIKELY_FRACTIONS:
             log.warning("each value of column %r is a class of its own; %s", name, FOR_AMOUNTS)
@@ -163,8 +163,8 @@ class LabelOutcomes(Outcomes):
         if not (absent := [label for label, count in known if not count]):
             return
         problem = (
-            f"column {self._column.name!r} brings {listing(labels[self._n_known :])}, and has no "
-            f"rows of {listing(absent)} to tell that from; add some of the earlier rows"
+            f"column {self._column.name!r} brings {listing(labels[self._n_known :])}, but has no "
+            f"rows of {listing(absent)} to compare with; add some of the earlier rows"
         )
         if 2 * len(absent) > self._n_known:
             raise DataError(problem)

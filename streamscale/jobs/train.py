@@ -92,7 +92,7 @@ def train_file(
     if update is not None:
         if any(given is not None for given in (scaler, layer, columns, exclude)):
             raise SettingsError(
-                "--update keeps the model's columns and their scaling; give no others"
+                "--update keeps the model's columns and their scaling, so do not set those"
             )
         trainee = Trainee.continuing(task, update, positive=positive, threshold=threshold)
         if (saved := trainee.pipeline.target) and target not in (None, saved):

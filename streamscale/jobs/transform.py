@@ -69,7 +69,8 @@ def transformation(
     infer_types: bool = False,
     has_learned_all: bool = False,
 ) -> Rewrite:
-    """If the scaler `has_learned_all` the rows that are to come, none can have a new category."""
+    """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these
+    very rows, which spares the search for new categories."""
     mapping = mapping_of(scaler)
     schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.

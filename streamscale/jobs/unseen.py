@@ -25,7 +25,7 @@ class UnseenCategories:
             found = self._mapping.first_unseen(table)
         for name, (row, label) in found.items():
             log.warning(
-                "%s, column %r: %s was never learned, so it counts as none of the categories; "
+                "%s, column %r: %s was never learned, so it is not encoded as any category; "
                 "`streamscale drift` tells how many rows are like that",
                 *(part.batch.place(row), name, brief.repr(label)),
             )

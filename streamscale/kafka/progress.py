@@ -38,7 +38,7 @@ class ProgressLog:
         takes_text = fields.schema.takes_text
         for names, known, what in (
             (features, self._features, "Features"),
-            (ignored, self._ignored, "Text" if takes_text else "Ignoring what is no number"),
+            (ignored, self._ignored, "Text" if takes_text else "Ignoring non-numeric fields"),
         ):
             if new := [name for name in names if name not in known]:
                 log.info(f"{what} ({place}): {listing(new, 40)}")

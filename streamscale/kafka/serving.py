@@ -9,9 +9,10 @@ from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.outputs import refuse_collisions
 from streamscale.inputs.rows import Row, with_outputs
+from streamscale.kafka.client import BrokerError
 from streamscale.kafka.fields import DecodedBatch, nesting_of
 from streamscale.kafka.modes import Mode, Names, learned_schema
-from streamscale.kafka.records import Encoder, Record
+from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import Model, needs_of, refuse_incomplete
 from streamscale.models.predictions import added_by, predictions_of
@@ -74,7 +75,15 @@ class Serve(Mode):
 
     def forward_tombstones(self, before: float) -> None:
         while self._tombstones and self._tombstones[0].offset < before:
-            self._publish(self._tombstones.popleft(), None)
+            tombstone = self._tombstones.popleft()
+            try:
+                self._publish(tombstone, None)
+            except UnpublishedError as error:
+                # It is not skipped as a bad record, because the output would then keep what was
+                # deleted from the input.
+                raise BrokerError(
+                    f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
+                ) from None
 
     def _scaled(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
         mapping = mapping_of(self.estimator)

@@ -3,7 +3,7 @@
 import abc
 import functools
 import json
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -97,7 +97,12 @@ class Encoding(ColumnMapping):
             if name not in table or vocabulary.has_other:  # Then any label may be a rare one.
                 continue
             column, _ = table.categories(name).with_missing(table.missing_words, vocabulary.words)
-            is_new = np.array([label not in self.codes[name].places for label in column.labels])
+            known: Container[Label] = self.codes[name].places
+            if vocabulary.is_boolean:  # Its "false" has no one-hot column, but is not new.
+                known = _with_ones_and_zeros(
+                    dict.fromkeys([None, *vocabulary.labels], 0), vocabulary
+                )
+            is_new = np.array([label not in known for label in column.labels])
             if is_new.any() and len(rows := np.flatnonzero(is_new[column.codes])):
                 found[name] = int(rows[0]), str(column.labels[column.codes[rows[0]]])
         return found
@@ -129,7 +134,7 @@ class Ordinal(Encoding):
             numbers, count = table.floats(name), len(self.codes[name].meanings)
             numbers = np.where(np.isnan(numbers), 0, numbers)
             if len(rows := np.flatnonzero(~np.isin(numbers, np.arange(count)))):
-                problem = f"{numbers[rows[0]]:g} is no code; they go from 0 to {count - 1}"
+                problem = f"{numbers[rows[0]]:g} is not a code; the codes go from 0 to {count - 1}"
                 raise CellError(problem, name, int(rows[0]))
             outputs[name] = self._decoded(name, numbers.astype(np.int64))
         return outputs

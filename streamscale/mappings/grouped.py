@@ -63,7 +63,7 @@ class GroupedMapping(ColumnMapping):
             row = int(np.argmax(numbers[codes] == NONE))
             problem = (
                 f"the group {described(self.keys.names, labels[codes[row]])} was never learned; "
-                "with --unseen pooled, or unseen='pooled', the statistics of all rows serve for it"
+                "with --unseen pooled, or unseen='pooled', it gets the statistics of all rows"
             )
             raise CellError(problem, None, row)
         offsets = (numbers.clip(0) * columns.width).take(codes)

@@ -133,7 +133,7 @@ class NumericMapping(ColumnMapping):
             raise unlearned_error(owner, map(block.name_at, np.flatnonzero(is_unknown).tolist()))
         empty = np.flatnonzero(~self.inputs.has_values[slots])
         if len(empty) and (found := block.first_value(empty)):
-            problem = f"{owner} knows no value of this column, so it cannot scale one"
+            problem = f"{owner} learned no value in this column, so it cannot scale it"
             raise CellError(problem, block.name_at(found[0]), found[1])
 
 

@@ -25,7 +25,7 @@ def lines_of(result: Evaluation) -> list[Line]:
         ]
     else:
         commonest, style = f"always answering {brief.repr(result.commonest_label)}", _share
-        shares = "always answering the labels' shares"
+        shares = "always predicting the class frequencies"
         rows = [
             ("accuracy", result.accuracy, result.baseline_accuracy, commonest),
             ("log loss", result.log_loss, result.baseline_log_loss, shares),

@@ -90,6 +90,6 @@ def index_of_positive(classes: tuple[Any, ...], positive: Any) -> int:
     if (text := label_of(positive)) in (texts := list(map(label_of, classes))):
         return texts.index(text)
     raise SettingsError(
-        f"the positive label {brief.repr(positive)} is none of the labels {listing(classes)}; "
+        f"the positive label {brief.repr(positive)} is not one of the labels {listing(classes)}; "
         "give one of those as positive (--positive)"
     )

@@ -21,7 +21,7 @@ STEP_OVERFLOWS = (
     "would take a weight past float64, so training has diverged; "
     "scale the data or lower learning_rate (--learning-rate)"
 )
-_SCORE_OVERFLOWS = "takes w.x past float64 in both directions; scale the data"
+_SCORE_OVERFLOWS = "makes the model's score overflow; scale the data"
 
 
 class Batch(NamedTuple):

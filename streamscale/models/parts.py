@@ -47,7 +47,7 @@ class Parts(State):
     def restore(self, saved: Document) -> None:
         self.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
         self.target = saved.get("target")
-        require(isinstance(self.target, str | None), "its target is no name")
+        require(isinstance(self.target, str | None), "its target is not a column name")
 
 
 def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:

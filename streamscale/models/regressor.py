@@ -64,6 +64,8 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         if not len(truth) or (weights is not None and not weights.any()):
             raise DataError("there are no rows to score")
         error = np.average((predicted - truth) ** 2, weights=weights)
+        # Without this shift, rounding would give a constant target a tiny variance instead of 0.
+        truth = truth - truth[0 if weights is None else weights.argmax()]
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         return explained_share(float(error), float(variance))
 

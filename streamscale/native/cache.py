@@ -38,11 +38,11 @@ def _checksum(payload: bytes) -> bytes:
     return hashlib.sha256(_STAMP + payload).hexdigest().encode()
 
 
-def _payload_of(path: Path | None) -> bytes | None:
+def _payload_of(path: Path) -> bytes | None:
     """Return a file's machine code, unless the file is absent, damaged or from other source."""
     saved = b""
     with contextlib.suppress(OSError):
-        saved = path.read_bytes() if path else b""
+        saved = path.read_bytes()
     checksum, _, payload = saved.partition(b"\n")
     return payload if checksum == _checksum(payload) else None
 
@@ -72,21 +72,34 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         except (RuntimeError, OSError):  # No folder is writable.
             return None
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        if self.cache_path is None or any(map(_has_outside_code, signature)):
+    @functools.cached_property
+    def _folders(self) -> list[Path]:
+        """Return where to look for machine code. A container's cache is often filled by root and
+        used by someone who cannot write there, and `cache_path` then names another folder."""
+        source = self._function.__code__.co_filename
+        usual = Path(source).with_name("__pycache__")
+        if chosen := numba.config.CACHE_DIR:
+            usual = Path(chosen, caching._CacheLocator.get_suitable_cache_subpath(source))  # noqa: SLF001 - numba has no public name for it.
+        return list(dict.fromkeys([Path(self.cache_path or usual), usual]))
+
+    def _file_name(self, signature: Any, codegen: Any) -> str | None:
+        if any(map(_has_outside_code, signature)):
             return None
         modes = numba.config.BOUNDSCHECK, shortcuts.SWITCHED_OFF, sys.implementation.cache_tag
         key = repr((signature, codegen.magic_tuple(), modes))
-        digest = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return Path(self.cache_path, f"{self._name}-{digest}.nbc")
+        return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.nbc"
 
     def has_machine_code(self) -> bool:
         """Tell whether this kernel has been compiled before, for any signature."""
-        files = Path(self.cache_path).glob(f"{self._name}-*.nbc") if self.cache_path else ()
-        return any(map(_payload_of, files))
+        files = (file for folder in self._folders for file in folder.glob(f"{self._name}-*.nbc"))
+        with contextlib.suppress(OSError):
+            return any(map(_payload_of, files))
+        return False
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (payload := _payload_of(self._path(signature, context.codegen()))) is None:
+        name = self._file_name(signature, context.codegen())
+        payloads = (_payload_of(folder / name) for folder in self._folders if name)
+        if (payload := next(filter(None, payloads), None)) is None:
             compiler_log.debug("Compiling %s", self._name)
             return None
         # Setting up numba's compiler would be a third of a short command's time. Only code that
@@ -96,9 +109,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))  # noqa: SLF001 - numba has no public way to load machine code.
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if (path := self._path(signature, result.codegen)) is None:
+        if self.cache_path is None or (name := self._file_name(signature, result.codegen)) is None:
             return
         payload = serialize.dumps(result._reduce())  # noqa: SLF001 - nor one to store it.
         # A file that is cut short, or that two processes write at once, fails its checksum.
         with contextlib.suppress(OSError):
-            path.write_bytes(_checksum(payload) + b"\n" + payload)
+            Path(self.cache_path, name).write_bytes(_checksum(payload) + b"\n" + payload)

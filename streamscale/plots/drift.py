@@ -26,7 +26,8 @@ def drift_bars(
     Parameters
     ----------
     table : What `scaler.drift(data)` returned.
-    columns : The columns to draw. By default the worst 40.
+    columns : The columns to draw. By default the worst 40. With groups, each column has a row for
+        each group, and only the worst 40 of the chosen rows are drawn.
     """
     if not (hasattr(table, "iloc") and set(getattr(table, "columns", ())) >= _NEEDED):
         raise SettingsError("table must be the frame that scaler.drift(data) returns")

@@ -51,9 +51,9 @@ def learning_section(model: Any, is_update: bool) -> Html:
 def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -> Html:
     """`weights` has the largest first, and `more` has further cells for each of its rows."""
     if weights.groups is not None:
-        meaning = "speaks for its class"
+        meaning = "makes its class more likely"
     elif hasattr(model, "classes_"):
-        meaning = f"speaks for {model.classes_[-1]}"
+        meaning = f"makes {model.classes_[-1]} more likely"
     else:
         meaning = "raises the prediction"
     remark = (

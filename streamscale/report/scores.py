@@ -95,7 +95,7 @@ class WatchedScores:
         points, event = self._calibration.points(), "positive" if is_binary else "right"
         parts.append(_drawn("Calibration", lambda ax: pictures.draw_calibration(points, event, ax)))
         remarks.append(
-            "In the calibration plot, each point stands for the same number of rows, and its bar "
+            "In the calibration plot, each point stands for a similar number of rows, and its bar "
             "is the 95% interval. Points on the diagonal mean that the probabilities can be "
             "trusted."
         )

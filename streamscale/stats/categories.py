@@ -48,12 +48,8 @@ class Counts(NamedTuple):
         """Add the other's counts to this one's dict, in place. Return it with the new totals."""
         old = np.fromiter(map(self.of.get, other.of, repeat(0.0)), np.float64, len(other.of))
         self.of.update(zip(other.of, (old + other.array()).tolist(), strict=True))
-        # A word that was a category on either side has a count, and so must stay one.
-        words = self.words | {
-            w: gone and self.words.get(w, True) for w, gone in other.words.items()
-        }
         sums = self.present + other.present, self.weight + other.weight, self.error + other.error
-        return Counts(self.of, *sums, words)
+        return Counts(self.of, *sums, merged_words(self.words, other.words))
 
     def bounded(self) -> "Counts":
         if len(self.of) <= MOST_CATEGORIES:
@@ -63,6 +59,11 @@ class Counts(NamedTuple):
         stays = counts > cut
         left = zip(compress(self.of, stays.tolist()), (counts[stays] - cut).tolist(), strict=True)
         return self._replace(of=dict(left), error=self.error + cut)
+
+
+def merged_words(ours: dict[str, bool], theirs: dict[str, bool]) -> dict[str, bool]:
+    """A word that was a category on either side has statistics, and so must stay one."""
+    return ours | {word: missing and ours.get(word, True) for word, missing in theirs.items()}
 
 
 def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, bool]) -> Counts:

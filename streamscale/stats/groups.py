@@ -15,7 +15,7 @@ from streamscale.inputs.keys import Group, Keys, numbers_of
 from streamscale.inputs.table import Table
 from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.schema import Schema
-from streamscale.stats.categories import exported_words, restored_words
+from streamscale.stats.categories import exported_words, merged_words, restored_words
 from streamscale.stats.cells import GroupedRows, cells_for, learn_cells
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.statistic import Statistic
@@ -146,8 +146,8 @@ class GroupStatistic(Statistic):
         cells = (groups[:, None] * own.width + own.slots).ravel()
         self.cells.merge(other.cells, Match(cells, (), self.n_cells), columns * len(groups))
         self.group_rows[groups] += other.group_rows[: len(groups)]
-        words = zip(other.keys.words, self.keys.words, strict=True)
-        self.keys = self.keys._replace(words=tuple(theirs | ours for theirs, ours in words))
+        words = tuple(map(merged_words, self.keys.words, other.keys.words))
+        self.keys = self.keys._replace(words=words)
 
     def export(self, width: int) -> Document:
         keys = [

@@ -247,20 +247,29 @@ def mapping_of(transformer: AnyTransformer, *, or_empty: bool = False) -> Column
     return current_state(transformer).mapping(settings_of(transformer))
 
 
+def _state_and_settings(
+    transformer: AnyTransformer,
+) -> tuple[TransformerState, TransformerSettings]:
+    state = fitted_state(transformer)
+    if state.statistic.takes_whole_table:  # Its parts can be read only by the steps that made them.
+        current_state(transformer)
+    return state, settings_of(transformer)
+
+
 def summary_of(transformer: AnyTransformer) -> Overview:
     """Return what `summary()` shows, without waiting for pandas to load."""
-    state, settings = fitted_state(transformer), settings_of(transformer)
+    state, settings = _state_and_settings(transformer)
     return settings.recipe.summary(state.statistic, state.inputs(settings))
 
 
 def comparison_of(transformer: AnyTransformer) -> Comparison:
-    state, settings = fitted_state(transformer), settings_of(transformer)
+    state, settings = _state_and_settings(transformer)
     return settings.recipe.comparison(state.statistic, state.inputs(settings))
 
 
 def learned_by(transformer: AnyTransformer) -> list[Learned]:
-    state = fitted_state(transformer)
-    return settings_of(transformer).recipe.learned(state.statistic, state.features)
+    state, settings = _state_and_settings(transformer)
+    return settings.recipe.learned(state.statistic, state.features)
 
 
 def schema_of(transformer: AnyTransformer) -> Schema:

@@ -207,7 +207,7 @@ TRAINING = {
     "an infinite target": Case(
         labelled([*NUMBERS, "inf"]), "--skip-bad-rows", labelled(NUMBERS), REGRESSION, 1, REGRESSION
     ),
-    "a target that reads two ways": Case(
+    "a target that is ambiguous": Case(
         labelled([1, 2, '"1,395"']),
         "--thousands ','",
         labelled([1, 2, 1395]),

@@ -287,7 +287,7 @@ def test_a_label_that_only_the_test_data_has_is_wrong(task, train, command, new)
             "(row 8), column 'share': the weight -2 is negative",
         ),
         ({}, "--target status --weight status", 2, "both the target and the weight"),
-        ({}, "--target status --positive gone", 2, "'gone' is none of the labels"),
+        ({}, "--target status --positive gone", 2, "'gone' is not one of the labels"),
         ({}, "--target status --threshold 1.5", 2, "between 0 and 1"),
         ({}, "--target plan --task multiclass --positive pro", 2, "for two labels"),
         ({}, "--target price --task regression --threshold 0.2", 2, "for two labels"),

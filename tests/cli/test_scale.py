@@ -55,7 +55,7 @@ def test_an_incremental_run_writes_all_files_by_the_new_scaler(command):
         ("--save data.csv", "also an input"),
         ("--save -", "both name"),
         ("--incremental", "needs a file"),
-        ("-o x.npy --save s.json", "as its name says"),
+        ("-o x.npy --save s.json", "cannot write the format of"),
         ("--comment ''", "--comment must be"),
         ("--escape-char ab", "--escape-char must be"),
     ],
@@ -79,3 +79,14 @@ def test_a_report_is_written_also_when_there_is_nothing_new(command):
     for _ in range(2):
         command("scale data.csv --incremental --save s.json --report r.html")
         assert "Scaling report" in Path("r.html").read_text()
+
+
+def test_names_may_come_on_lines_of_their_own(command):
+    write("a,b,c\n1,2,3\n3,4,5\n")
+    assert command("scale data.csv --columns 'a\nc'").out == "a,b,c\n-1.0,2,-1.0\n1.0,4,1.0\n"
+
+
+def test_a_bound_may_have_an_exponent_beside_minmax(command):
+    write("a,b\n1,2\n3,4\n")
+    printed = command("scale data.csv --method minmax:a --method standard --clip 5e-1").out
+    assert printed == "a,b\n0.0,-0.5\n1.0,0.5\n"

@@ -139,7 +139,7 @@ def test_an_ambiguous_form_is_refused_with_the_flag_that_fixes_it(content, flag,
 
 
 def test_a_number_that_reads_two_ways_is_never_skipped():
-    assert "two ways" in refusal(write('x,y\n"1,395",2\n5,3\n'), skip_bad_rows=True)
+    assert "is ambiguous" in refusal(write('x,y\n"1,395",2\n5,3\n'), skip_bad_rows=True)
 
 
 def test_late_decimal_commas_are_read(small_blocks):
@@ -186,7 +186,7 @@ def test_ids_keep_their_text():
     ],
 )
 def test_a_column_that_is_no_feature_cannot_force_an_unusual_separator(content, reading, expected):
-    assert "reads two ways" in refusal(write(content), exclude="other")
+    assert "is ambiguous" in refusal(write(content), exclude="other")
     assert numbers("data.csv", exclude="other", **reading) == {"x": expected}
 
 
@@ -206,7 +206,7 @@ def test_thousands_that_only_another_column_shows_get_a_note(columns, caplog):
 
 def test_one_text_never_has_two_values(small_blocks):
     write("x\ty\n" + "1\t2\n" * 3000 + "1.395\t2\n" + "1\t2\n" * 3000 + "1.395\t2\n1,5\t2\n")
-    assert "'1.395' reads two ways" in refusal("data.csv")
+    assert "'1.395' is ambiguous" in refusal("data.csv")
     assert numbers("data.csv", decimal=",")["x"].count(1395) == 2
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamscale as ss
-from streamscale.files import syncing
+from streamscale.files import parquet, syncing
 from tests.files.support import cells, labelled, means, numbers, refusal, write
 
 NAMES = ["t.csv", "t.csv.gz", "t.csv.zst", "t.jsonl", "t.jsonl.gz", "t.parquet"]
@@ -163,6 +163,10 @@ def test_flags_for_commas_cannot_misread_json_numbers():
 
 def test_a_json_array_is_named_as_such():
     assert "one JSON array" in refusal(write('[{"x": 1}]', "data.json"))
+    assert "one JSON array" in refusal(write('[\n  {"x": 1}\n]', "data.json"))
+    log = write('[INFO] started\n{"x": 1}\n', "log.jsonl")
+    assert "line 1: '[INFO] started' is not a JSON record" in refusal(log)
+    assert numbers(log, skip_bad_rows=True) == {"x": [1]}
 
 
 def test_a_number_for_missing_matches_in_a_float32_column():
@@ -212,7 +216,7 @@ def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "out.npy", "OUT.H5", "out.tar.gz"])
 def test_no_output_has_a_name_that_lies(name):
-    with pytest.raises(ss.SettingsError, match="as its name says"):
+    with pytest.raises(ss.SettingsError, match="cannot write the format of"):
         ss.transform_file(ss.fit_file(write("x\n1\n")), "data.csv", name)
     assert not Path(name).exists()
 
@@ -251,3 +255,19 @@ def test_a_sync_that_fails_only_once_during_the_writing_fails_the_job(small_bloc
     with pytest.raises(ss.FileError, match=r"out\.csv: Input/output error"):
         ss.scale_file("data.csv", write("earlier", "out.csv"))
     assert Path("out.csv").read_text() == "earlier"
+
+
+def test_half_of_a_character_in_json_is_shown_as_it_is_written():
+    write('{"x": 1, "s": "cut \\ud83d"}\n', "data.jsonl")
+    with pytest.raises(ss.DataError, match=r"'s' holds broken text, since '\\ud83d' is only half"):
+        ss.scale_file("data.jsonl", "out.csv")
+
+
+def test_damage_in_a_large_parquet_file_is_placed_by_the_rows_that_were_decoded(monkeypatch):
+    monkeypatch.setattr(parquet, "_BATCH_BYTES", 8000)
+    table = pa.table({"x": [float(index) for index in range(5000)]})
+    pq.write_table(table, "data.parquet", row_group_size=1000, use_dictionary=False)
+    with open("data.parquet", "r+b") as file:
+        file.seek(pq.read_metadata("data.parquet").row_group(4).column(0).data_page_offset)
+        file.write(bytes(40))
+    assert "row 4001 or later: the file is damaged" in refusal("data.parquet")

@@ -108,7 +108,7 @@ def test_a_named_column_may_have_one_unit_or_booleans(text, expected):
     [
         ("x\n8.9%\n0.12\n7%\n", "lacks the '%'"),
         ("x\n$1\n€2\n$3\n", "lacks the '$'"),
-        ('x,n\n"$1,200",1\n$3,1\n', "reads two ways"),
+        ('x,n\n"$1,200",1\n$3,1\n', "is ambiguous"),
         ("x\n2.5\nTrue\n3\n", "not a number"),
     ],
 )
@@ -148,7 +148,7 @@ def test_digits_that_a_name_keeps_apart_are_not_run_together(caplog):
     with pytest.raises(ss.DataError, match="no column 'lag_1_1'"):
         ss.transform_file(scaler, write("lag_11\n1\n"), "out.csv")
     ss.transform_file(scaler, write("Lag 1 1\n1\n"), "out.csv")
-    assert "taking the column 'Lag 1 1' for 'lag_1_1'" in caplog.text
+    assert "using the column 'Lag 1 1' in place of 'lag_1_1'" in caplog.text
 
 
 @pytest.mark.parametrize("others", [[0, 1, 1], [0, 2000, 700]])
@@ -156,3 +156,21 @@ def test_a_mark_for_missing_is_noticed_in_any_file(others, caplog):
     write("x\n1\n2\n", "1.csv"), write("x\n-999\n" + "\n".join(map(str, others)), "2.csv")
     ss.fit_file("?.csv")
     assert "2.csv: -999 is read as a number" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("thousand", "reading"),
+    [("1,000", {}), ("1,000", {"thousands": ","}), ("1.000", {"decimal": ","})],
+)
+def test_a_label_with_a_thousands_separator_is_not_the_label_1(thousand, reading):
+    write("x;y\n" + f"1;1\n2;{thousand}\n" * 20)
+    model = ss.train_file("data.csv", "y", **reading).model
+    assert model.classes_.tolist() == ["1", thousand]
+    assert ss.evaluate_file(model, "data.csv", **reading).accuracy == 1
+
+
+@pytest.mark.parametrize(("later", "warnings"), [("False", 0), ("0", 0), ("maybe", 1)])
+def test_false_is_no_new_category_of_a_boolean_column(later, warnings, caplog):
+    scaler = ss.fit_file(write("x,paid\n1,True\n2,False\n"), ss.Preprocessor())
+    ss.transform_file(scaler, write(f"x,paid\n1,True\n2,{later}\n"), "out.csv")
+    assert caplog.text.count("never learned") == warnings

@@ -69,7 +69,7 @@ def test_infinity_is_refused_with_its_place(kind):
 @for_kinds(sparse=True)
 def test_a_value_in_a_column_that_never_had_one_is_refused(kind):
     scaler = kind.make().fit(sparse.csr_array([[1, np.nan]]))
-    with pytest.raises(ss.DataError, match=r"column 1, row 1.*knows no value"):
+    with pytest.raises(ss.DataError, match=r"column 1, row 1.*learned no value"):
         scaler.transform(sparse.csr_array([[1, np.nan], [0, 4]]))
 
 

@@ -263,3 +263,21 @@ def test_the_commands_and_the_consumer_of_the_manual_run_as_written(cluster, tmp
     assert len(cluster.read("scaled")) == 200
     exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], names := {})
     assert names["scaler"].n_samples_seen_.tolist() == [200, 200]
+
+
+@only_on_the_mock
+def test_a_tombstone_that_cannot_be_forwarded_stops_the_run_and_is_never_skipped(
+    cluster, topic, consume, saved, monkeypatch
+):
+    rows, produce = events(2)[0], Publisher._produce
+    cluster.send(topic, [rows[0], None, rows[1]], partition=0, key=[b"", b"k" * 5000, b""])
+
+    def refusing(self, name, record, value, *rest):
+        if value is None:
+            cluster.fail_next("Produce", "MSG_SIZE_TOO_LARGE")
+        produce(self, name, record, value, *rest)
+
+    monkeypatch.setattr(Publisher, "_produce", refusing)
+    flags = "--model", saved, "--output-topic", cluster.topic(), "--skip-bad-records"
+    for _ in range(2):
+        assert "offset 1: cannot forward this tombstone" in consume(*flags, status=1)

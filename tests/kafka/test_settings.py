@@ -68,7 +68,7 @@ def test_secrets_reach_neither_logs_nor_checkpoints(cluster, topic, state, consu
         ("--model scaler.json --output-topic out --threshold 0.2", "has its own features"),
         ("--columns a --exclude b", "--exclude does not apply"),
         ("--columns a,y --target y", "cannot also be a feature"),
-        ("--batch-size 0", "must be a whole number from 1"),
+        ("--batch-size 0", "must be a whole number of at least 1"),
     ],
 )
 def test_wrong_usage_is_explained(consume, saved, monkeypatch, flags, message):

@@ -104,7 +104,7 @@ def test_a_checkpoint_refuses_another_task_or_decision(state, other, difference)
 
 
 def test_a_positive_label_that_is_none_stops_the_training(state):
-    with pytest.raises(ss.SettingsError, match="'Yes' is none of the labels"):
+    with pytest.raises(ss.SettingsError, match="'Yes' is not one of the labels"):
         process(
             state, records(labelled(20)[0]), ss.ScaledClassifier(positive="Yes"), target="label"
         )

@@ -106,7 +106,7 @@ def test_the_positive_label_is_predicted_above_the_threshold(positive, column):
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ({"positive": "maybe"}, "'maybe' is none of the labels 0, 1"),
+        ({"positive": "maybe"}, "'maybe' is not one of the labels 0, 1"),
         ({"threshold": 1}, "between 0 and 1"),
         ({"threshold": 0.3, "layer": ss.SoftmaxRegression()}, "for two labels"),
         ({"layer": ss.SingleLayer(strict=True)}, "set strict=True on the ScaledClassifier"),
@@ -147,3 +147,8 @@ def test_keys_that_are_always_1_or_absent_get_a_warning():
 
     with pytest.warns(UserWarning, match="has only been 1 or absent, so it is scaled to 0"):
         learn()
+
+
+def test_a_constant_target_whose_mean_is_rounded_scores_0():
+    X = [[1.0], [2.0], [3.0]]
+    assert ss.LinearRegression().fit(X, [1, 2, 3]).score(X, [0.1] * 3) == 0

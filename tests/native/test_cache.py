@@ -101,3 +101,10 @@ def test_a_switched_off_compiler_is_named(install, cancer_csv):
     assert process.stderr.startswith("Error: streamscale needs numba's compiler")
     assert "unset" in process.stderr
     assert "NUMBA_DISABLE_JIT" in run(install, NUMBA_DISABLE_JIT="1").stderr.splitlines()[-1]
+
+
+def test_a_filled_cache_serves_a_user_who_cannot_write_to_it(install):
+    # Permissions would not stop root, so this says directly that no folder can be written.
+    reader = "from streamscale.native.cache import KernelCache; KernelCache.cache_path = None"
+    assert mean_and_whether_compiled(install) == (2.0, True)
+    assert mean_and_whether_compiled(install, reader + SCRIPT) == (2.0, False)

@@ -119,7 +119,7 @@ def test_missing_values_empty_a_window(learn):
     scaler = learn(standard(window_size=2), [[[NAN], [5], [7]], [[NAN], [NAN]]])
     assert (scaler.n_samples_seen_[0], scaler.n_missing_[0]) == (0, 2)
     assert scaler.transform_one({0: 7}) == {0: 0.0}
-    with pytest.raises(ss.DataError, match="knows no value"):
+    with pytest.raises(ss.DataError, match="learned no value"):
         scaler.transform([[7]])
 
 

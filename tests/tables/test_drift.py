@@ -133,3 +133,10 @@ def test_every_column_that_is_transformed_is_watched(kind):
         changed = new.assign(**{name: 1e5 if new[name].dtype == float else "other"})
         found = transformer.drift(changed).query("drifted").index.get_level_values(-1)
         assert set(found) == {name}
+
+
+def test_a_frozen_step_with_other_rows_is_not_taken_for_missing_values():
+    rows = pd.DataFrame({"town": ["Graz", "Linz"] * 200, "plan": ["a", "b"] * 200})
+    frozen = ss.OneHotEncoder(columns=["town"]).fit(pd.concat([rows] * 5)).freeze()
+    other = ss.Preprocessor([frozen]).fit(rows)
+    assert ss.OneHotEncoder().fit(rows).drift(other)["missing_change"].tolist() == [0, 0]

@@ -186,7 +186,7 @@ def test_na_is_missing_in_csv_and_stays_so_from_a_frame(tmp_path):
 
 
 def test_what_no_encoding_gives_has_no_inverse():
-    with pytest.raises(ss.DataError, match="column 'x', row 0: 9 is no code"):
+    with pytest.raises(ss.DataError, match="column 'x', row 0: 9 is not a code"):
         ss.OrdinalEncoder().fit(rows_of("ab")).inverse_transform([{"x": 9}])
     with pytest.raises(ss.DataError, match="one 1 at most"):
         ss.OneHotEncoder().fit(rows_of("ab")).inverse_transform([{"x=a": 1, "x=b": 1}])

@@ -29,7 +29,7 @@ def test_the_summary_says_what_became_of_each_column_and_why():
     assert summary.index.tolist() == list(WHOLE)
     expected = {
         "town": ("OneHotEncoder", "text"),
-        "income": ("PowerTransformer", "a step names it"),
+        "income": ("PowerTransformer", "chosen by name"),
         "heat": ("StandardScaler", "numbers"),
         "vip": ("OneHotEncoder", "booleans"),
         "id": ("passthrough", "hardly repeats"),
@@ -163,3 +163,9 @@ def test_a_grid_search_reaches_the_parts():
     grid = {"preprocessor__categorical__max_categories": [1, 10]}
     search = GridSearchCV(pipeline, grid, cv=2).fit(frame, frame["town"] == "Graz")
     assert search.best_params_ == {"preprocessor__categorical__max_categories": 10}
+
+
+def test_a_summary_after_a_change_of_the_steps_names_the_cause():
+    preprocessor = ss.Preprocessor().fit([{"x": 1, "town": "Graz"}])
+    with pytest.raises(ss.SettingsError, match="learned with another list of steps"):
+        preprocessor.set_params(categorical="passthrough").summary()

@@ -41,7 +41,7 @@ class Splice(NamedTuple):
 
     @classmethod
     def of(cls, records: RecordText, results: Mapping[str, Floats]) -> "Splice | None":
-        """Return None if more must change than values that are there, as after imputing."""
+        """Return None if a key would have to be added to a record, as when it is imputed."""
         if results.keys() != set(records.keys) or not results:
             return None
         matrix, values = (
