@@ -1,6 +1,7 @@
 """After Ctrl-C, an update was made wholly or not at all, and the estimator learns on from there."""
 
 import copy
+import gc
 import itertools
 import signal
 import sys
@@ -155,6 +156,8 @@ def test_a_real_signal_in_a_loop_of_learning_saves_whole_updates(unfitted, size,
     for first in range(step):
         learn(interrupted, first)
     usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    # Python ignores an exception in a garbage collector's callback, and Hypothesis installs one.
+    gc.disable()
     try:
         for _ in range(15):
             with pytest.raises(KeyboardInterrupt):  # noqa: PT012
@@ -166,6 +169,7 @@ def test_a_real_signal_in_a_loop_of_learning_saves_whole_updates(unfitted, size,
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, usual)
+        gc.enable()
     for each in range(step):
         learn(calm, each)
     assert interrupted.to_dict() == calm.to_dict()

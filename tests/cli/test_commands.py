@@ -175,7 +175,7 @@ def test_layer_flags_reach_the_saved_model(command, trained):
         ("fit train.csv --columns a,z", "has no column 'z'"),
         ("transform m.json data.csv", "has no column 'a', 'b', 'c'"),
         ("transform nowhere.json data.csv", "cannot read nowhere.json"),
-        ("transform data.csv s.json", "no saved scaler or model"),
+        ("transform data.csv s.json", "is not a saved scaler or model"),
         ("predict s.json data.csv", "not a model"),
     ],
 )

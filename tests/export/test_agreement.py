@@ -109,7 +109,7 @@ def test_text_is_cleaned_as_in_training_or_refused(engine):
     encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"c": ["a b", "a b", "7.5", None]}))
     for text in " a b", "a b\t\n", "a\N{NO-BREAK SPACE}b", "\N{EM SPACE}a b", "7.50", "  ":
         if engine.dialect == "onnx":
-            with pytest.raises(EngineError, match="column 'c' has spaces around a text"):
+            with pytest.raises(EngineError, match="column 'c' has a value with spaces around it"):
                 engine.run(encoder, pd.DataFrame({"c": [text]}))
         else:
             assert encoder.transform_one({"c": text}) != {"c": 1}
