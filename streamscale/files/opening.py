@@ -76,8 +76,21 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
             inexact.append(f"{file.name_of(matches[0])!r} in place of {name!r}")
         positions.append(matches[0] if matches else -1)
     if absent and required:
+        _refuse_header_for_positions(file, names, absent)
         raise file.missing_columns_error(absent, list(exact))
     if inexact:
         more = f" and {len(inexact) - 3:,} more like these" * (len(inexact) > 3)
         log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
     return positions
+
+
+def _refuse_header_for_positions(
+    file: InputFile, names: Sequence[Hashable], absent: Sequence[Hashable]
+) -> None:
+    """What was fitted on an array, or without a header, knows its columns only by their order."""
+    in_order = [f"column_{index + 1}" for index in range(len(file.header))]
+    if file.source.format == "csv" and list(absent) == list(names) == in_order:
+        raise DataError(
+            f"{file.name} has named columns, but these were learned without names; if the file "
+            "has them in the same order, pass --no-header and skip its header with --skip-rows"
+        )

@@ -135,7 +135,7 @@ class FileCopy:
             return
         by_key = {self._header[position]: each for position, each in new.items()}
         partitions = sorted(set(file.partitions) & set(order))
-        if not (partitions or more) and (splice := _splice(batch, by_key)):
+        if not partitions and (splice := _splice(batch, by_key, more)):
             yield Rows([], [], splice)
             return
         records = file.records_of(batch)
@@ -197,10 +197,16 @@ def _columns(
     return columns
 
 
-def _splice(batch: Batch, by_key: dict[str, Output]) -> Splice | None:
-    """If numbers only take the place of numbers, the records need not be parsed."""
+def _splice(batch: Batch, by_key: dict[str, Output], added: list[Output]) -> Splice | None:
+    """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
+    if batch.record_text is None or not batch.n_rows:
+        return None
+    if added:
+        outputs: Outputs = {each.names[0]: each for each in added}
+        endings = with_outputs([{}] * batch.n_rows, outputs, for_json=True)
+        return Splice.adding(batch.record_text, endings)
     columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
-    if batch.record_text is None or len(columns) < len(by_key):
+    if len(columns) < len(by_key):
         return None
     are_numbers = all(values.dtype == float for values in columns.values())
     return Splice.of(batch.record_text, columns) if are_numbers else None

@@ -140,3 +140,35 @@ def test_a_forked_child_writes_what_its_parent_does():
         assert pool.starmap_async(ss.transform_file, jobs).get(60) == [10_000] * 2
     for suffix in "csv", "jsonl":
         assert Path(f"child.{suffix}").read_bytes() == Path(f"parent.{suffix}").read_bytes()
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), ('n"o', "sí"), (0.5, 2.0, 7.25)])
+def test_predictions_end_each_json_record_in_every_block(small_blocks, labels):
+    records = [
+        {"x": 1.5, "note": "a}, \u2028b\n", "in": {"k": [1, {}]}},
+        {},
+        {"note": "é", "x": -3},
+        {"x": None},
+    ] * 200
+    unfitted = ss.ScaledRegressor() if len(labels) == 3 else ss.ScaledClassifier()
+    model = unfitted.fit([{"x": x} for x in (-3, 1.5, 4)[: len(labels)]], list(labels))
+    lines = [json.dumps(record, separators=(",", ":")) for record in records]
+    lines[500:500] = ['{"x": "oops"}']
+    write(" \r\n".join(lines), "data.jsonl")
+    assert ss.predict_file(model, "data.jsonl", "out.jsonl", skip_bad_rows=True) == len(records)
+    written = [json.loads(line) for line in Path("out.jsonl").read_bytes().splitlines()]
+    for record, row in zip(records, written, strict=True):
+        x = {"x": record.get("x")}
+        expected = record | {"prediction": pytest.approx(model.predict_one(x))}
+        if len(labels) == 2:
+            expected["probability"] = pytest.approx(model.predict_proba_one(x)[model.positive_])
+        assert list(row.items()) == list(expected.items())
+        assert type(row["prediction"]) is type(labels[0])
+
+
+def test_a_scaler_without_names_says_how_to_read_a_file_with_a_header():
+    scaler, data = ss.StandardScaler().fit([[1, 2], [3, 6]]), write("a,b\n1,6\n")
+    with pytest.raises(ss.DataError, match="pass --no-header and skip its header with --skip-rows"):
+        ss.transform_file(scaler, data, "out.csv")
+    ss.transform_file(scaler, data, "out.csv", header=False, skip_rows=1)
+    assert cells("out.csv") == [["-1.0", "1.0"]]

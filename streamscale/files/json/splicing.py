@@ -1,6 +1,6 @@
-"""Writes JSON Lines again with new numbers in the features' places, and parses nothing else."""
+"""Writes JSON Lines again without parsing them, with new numbers or with new keys at the end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy import uint64
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.files import shortest
 from streamscale.files.json.grammar import BACKSLASH, COMMA, QUOTE
+from streamscale.files.json.values import dump
 from streamscale.files.words import byte_at, put_byte, put_word
 from streamscale.native.compiler import kernel
 
@@ -28,7 +29,7 @@ class RecordText(NamedTuple):
         return self.text.split(b"\0")[: self.n_records]
 
     def only(self, records: Ints) -> "RecordText":
-        """Return some of the records. They can be parsed, but no longer spliced."""
+        """Return some of the records. Their features' values can no longer be replaced."""
         lines = self.lines()
         return RecordText(
             b"\0".join([lines[at] for at in records.tolist()]), self.values[:0], (), len(records)
@@ -38,6 +39,12 @@ class RecordText(NamedTuple):
 class Splice(NamedTuple):
     records: RecordText
     results: Floats  # It has a row for each feature.
+    endings: Sequence[dict[str, Any]] = ()  # The keys and values that each record gains.
+
+    @classmethod
+    def adding(cls, records: RecordText, endings: Sequence[dict[str, Any]]) -> "Splice":
+        """Leave every value as it is, and add keys that no record has yet."""
+        return cls(records._replace(values=records.values[:0]), np.empty((0, 0)), endings)
 
     @classmethod
     def of(cls, records: RecordText, results: Mapping[str, Floats]) -> "Splice | None":
@@ -61,7 +68,15 @@ class Splice(NamedTuple):
             self.records.values,
         )
         text = np.empty(2 * len(data) + 24 * len(values) + shortest.ROOM, np.uint8)
-        return text[: _splice(data, values, self.results, text)].data
+        text = text[: _splice(data, values, self.results, text)]
+        if not self.endings:
+            return text.data
+        return b"".join(map(_extended, text.tobytes().splitlines(), self.endings))
+
+
+def _extended(line: bytes, ending: dict[str, Any]) -> bytes:
+    pairs = dump(ending)[1:].encode(errors="backslashreplace")
+    return b"".join([line[:-1], b", " if ending and line != b"{}" else b"", pairs, b"\n"])
 
 
 @kernel

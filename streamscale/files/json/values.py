@@ -109,6 +109,8 @@ def dump(value: Any) -> str:
 def _dump(value: Any) -> str:
     if isinstance(value, Number):
         return value
+    if type(value) is int:  # The encoder would set itself up anew for each one.
+        return str(value)
     if isinstance(value, float | Decimal):
         return (
             (repr if isinstance(value, float) else str)(value) if math.isfinite(value) else "null"
