@@ -12,6 +12,7 @@ from streamscale.errors import DataError, listing
 from streamscale.files.bad_cells import good_batches
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
+from streamscale.files.json.nesting import has_key
 from streamscale.files.json.splicing import Splice
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
@@ -75,7 +76,7 @@ class FileCopy:
         first = next(self._batches, None) or Batch(np.empty((len(self._numeric), 0)), cells)
         spare = sorted(set(range(self._width)) - set(self._order))
         for batch in itertools.chain([first], self._batches):
-            if taken := [name for name in self._added if name in map(str.strip, file.header)]:
+            if taken := [name for name in self._added if self._is_taken(name, batch)]:
                 raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
             if not self._keeps_records and len(file.header) > self._width:
                 raise DataError(
@@ -86,6 +87,13 @@ class FileCopy:
                 if set(batch.cells[position].to_pylist()) - {"", None}:
                     raise _extra(file, self._first, [position])
             yield batch
+
+    def _is_taken(self, name: str, batch: Batch) -> bool:
+        # The header has the fields of an opened object, but not the object's own key.
+        is_opened = self._keeps_records and name in self.file.nesting.opened
+        if is_opened and any(has_key(record, name) for record in self.file.records_of(batch)):
+            return True
+        return name in map(str.strip, self.file.header)
 
     def passed_through(self) -> dict[int, int]:
         """Return where this file has the cells that stay, by their position in the first file."""

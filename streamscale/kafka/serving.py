@@ -6,6 +6,7 @@ from typing import Any
 
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
+from streamscale.files.json.nesting import has_key
 from streamscale.inputs.block import Chunk
 from streamscale.inputs.outputs import refuse_collisions
 from streamscale.inputs.rows import Row, with_outputs
@@ -54,7 +55,7 @@ class Serve(Mode):
         # In a change event for a deletion, the object that holds the features is null.
         if self._names.isdisjoint(row) and not self._nesting.has_null_object(row):
             raise DataError(f"it has none of the features, {listing(self.schema.named_features)}")
-        if taken := [name for name in self._added if name in row]:
+        if taken := [name for name in self._added if has_key(row, name)]:
             raise DataError(f"it already has a field {listing(taken)}")
         if self._added and self.estimator.strict:
             refuse_incomplete(self.estimator, row, None)

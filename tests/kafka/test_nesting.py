@@ -247,3 +247,15 @@ def test_a_category_is_served_as_it_was_learned_however_its_number_is_written(st
     log = [b'{"c": 1.0E7}', b'{"c": 2}']
     encoder = process(state, records(log), ss.OrdinalEncoder(columns=["c"])).result()
     assert {json.loads(value)["c"] for value in serve(tmp_path / "serve", log, encoder)} == {2, 3}
+
+
+@pytest.mark.parametrize("n_before", [0, 500])
+def test_a_prediction_does_not_replace_an_object_of_its_name(n_before, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2048)
+    flat, nested = {"prediction.score": 1}, {"prediction": {"score": 1}}
+    model = ss.ScaledClassifier().fit([{"prediction.score": 0}, flat], [0, 1])
+    assert ss.predict_file(model, dump(tmp_path, [flat] * 500), tmp_path / "out.jsonl") == 500
+    with pytest.raises(ss.DataError, match="already has a column 'prediction'"):
+        ss.predict_file(model, dump(tmp_path, [flat] * n_before + [nested]), tmp_path / "out.jsonl")
+    with pytest.raises(ss.DataError, match="already has a field 'prediction'"):
+        serve(tmp_path / "state", [flat] * n_before + [nested], model)

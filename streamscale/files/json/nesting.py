@@ -19,6 +19,11 @@ class FlatRecord(dict[Any, Any]):
     original: _Record
 
 
+def has_key(flat: _Record, name: str) -> bool:
+    """Tell whether a record has a key, even if that of an object whose fields stand for it."""
+    return name in flat or (isinstance(flat, FlatRecord) and name in flat.original)
+
+
 class Nesting:
     def __init__(self, names: Iterable[Hashable]) -> None:
         texts = {name for name in names if isinstance(name, str)}
