@@ -125,7 +125,7 @@ class FileCopy:
     def rows(self, batch: Batch, results: Outputs) -> Iterator[Rows]:
         file, added = self.file, self._added
         new = {} if added else {self._places[name]: each for name, each in results.items()}
-        more = list(results.values()) if added else []
+        more = results if added else {}
         keys = partitions_of(file.source.data_file.relative) if self._keeps_folders else {}
         in_folders = file.partitions if self._keeps_folders else {}
         if clashes := [name for output in new.values() for name in output.names if name in keys]:
@@ -139,7 +139,7 @@ class FileCopy:
         labels = _header(file, header, order, self._places, kept) + list(added)
         if not self._keeps_records:
             for rows in _pieces(batch.n_rows, len(labels)):
-                yield Rows(labels, _columns(file, batch, rows, [*kept, *more], order))
+                yield Rows(labels, _columns(file, batch, rows, [*kept, *more.values()], order))
             return
         by_key = {self._header[position]: each for position, each in new.items()}
         partitions = sorted(set(file.partitions) & set(order))
@@ -205,13 +205,12 @@ def _columns(
     return columns
 
 
-def _splice(batch: Batch, by_key: dict[str, Output], added: list[Output]) -> Splice | None:
+def _splice(batch: Batch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
     """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
     if batch.record_text is None or not batch.n_rows:
         return None
     if added:
-        outputs: Outputs = {each.names[0]: each for each in added}
-        endings = with_outputs([{}] * batch.n_rows, outputs, for_json=True)
+        endings = with_outputs([{}] * batch.n_rows, added, for_json=True)
         return Splice.adding(batch.record_text, endings)
     columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
     if len(columns) < len(by_key):
@@ -225,11 +224,11 @@ def _records(
     all_records: list[dict[str, Any]],
     rows: slice,
     by_key: dict[str, Output],
-    added: list[Output],
+    added: Outputs,
 ) -> Rows:
     outputs: Outputs = {}
     present = set(itertools.chain.from_iterable(records := all_records[rows]))
-    for key, output in [*by_key.items(), *((each.names[0], each) for each in added)]:
+    for key, output in [*by_key.items(), *added.items()]:
         values = output.values[rows] if isinstance(output, Column) else output.hot
         if key not in present and values.dtype == float and np.isnan(values).all():
             continue  # Records with few of many keys should not pay for the others.

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from tests.exact import assert_exact, columns_of
 from tests.files.support import write
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import sample
+from tests.waiting import wait_for
 
 
 @pytest.fixture
@@ -43,12 +43,8 @@ def tasks_run(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def wait_until_idle(client):
-    """A task that an earlier test read ahead and then dropped may still be running."""
-    deadline = time.monotonic() + 60
-    while any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+def is_idle(client):
+    return not any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values())
 
 
 def written(texts):
@@ -146,7 +142,8 @@ def test_each_note_is_told_once_and_in_order_though_a_file_is_read_again(both, c
 
 
 def test_files_that_change_no_column_are_read_once(client, address):
-    wait_until_idle(client)
+    # A task that an earlier test read ahead and then dropped may still be running.
+    wait_for(lambda: is_idle(client), "the workers to be idle", seconds=60)
     paths, before = written(["a,region,blank\n1,EU,\n"] * 6), tasks_run(client)
     fit_on_cluster(paths, scheduler=address)
     assert tasks_run(client) - before == 7  # With the glance at the first.

@@ -8,20 +8,13 @@ import ctypes
 import json
 import os
 import secrets
-import time
 
 import confluent_kafka as kafka
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from tests.waiting import wait_for
+
 REAL = os.environ.get("STREAMSCALE_TEST_KAFKA")
-
-
-def wait_for(condition, what, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.05)
-    return result
 
 
 class Cluster:

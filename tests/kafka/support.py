@@ -10,7 +10,8 @@ import pytest
 import streamscale as ss
 from streamscale.kafka import Processor, Record
 from tests.conftest import ROOT
-from tests.kafka.cluster import REAL, wait_for
+from tests.kafka.cluster import REAL
+from tests.waiting import wait_for
 
 NAMES = ["a", "b", "c"]
 

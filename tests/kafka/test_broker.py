@@ -13,7 +13,6 @@ import streamscale as ss
 from benchmarks.__main__ import main as benchmark
 from streamscale.cli.run import run
 from streamscale.kafka import Consumer
-from tests.kafka.cluster import wait_for
 from tests.kafka.support import (
     NAMES,
     assert_matches,
@@ -25,6 +24,7 @@ from tests.kafka.support import (
     position,
     read_so_far,
 )
+from tests.waiting import wait_for
 
 
 def test_a_topic_is_learned_resumed_and_merged(cluster, topic, state, consume, tmp_path):

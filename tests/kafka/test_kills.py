@@ -11,8 +11,8 @@ import pytest
 
 import streamscale as ss
 from streamscale.cli.run import run
-from tests.kafka.cluster import wait_for
 from tests.kafka.support import NAMES, assert_matches, events, labelled, merged, read_so_far
+from tests.waiting import wait_for
 
 # Many small batches and checkpoints, so that a kill is likely to fall in one.
 BUSY = "--batch-size", 7, "--batch-seconds", 0.01, "--checkpoint-seconds", 0.03

@@ -11,9 +11,9 @@ import pytest
 
 import streamscale as ss
 from streamscale.kafka import Consumer
-from tests.kafka.cluster import wait_for
 from tests.kafka.registry import FakeRegistry, schema_of
 from tests.kafka.support import NAMES, events, merged, process, read_so_far, records
+from tests.waiting import wait_for
 
 
 @pytest.fixture
