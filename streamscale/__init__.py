@@ -6,7 +6,7 @@ The names listed here are the public API; the modules that define them are inter
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import streamscale` loads nothing heavy.
 _NAMES_BY_MODULE = {

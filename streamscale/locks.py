@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamscale.errors import FileError, file_error, log
-from streamscale.storage import PathLike
+from streamscale.storage import PathLike, descriptor_of
 
 
 @contextlib.contextmanager
@@ -16,7 +16,7 @@ def exclusive(output: PathLike | None) -> Iterator[None]:
 
     The system releases it when the process ends, however that ends. Pipes and devices have none.
     """
-    if sys.platform == "win32" or output is None or output == "-":
+    if sys.platform == "win32" or output is None or descriptor_of(output) is not None:
         yield
         return
     target = Path(os.path.realpath(output))
@@ -58,9 +58,7 @@ def _locked(path: Path, output: PathLike) -> int:
                     "repeat it when the other has ended"
                 ) from None
             except OSError as error:
-                log.warning(
-                    "cannot lock %s (%s), so run no other job on it", output, error.strerror
-                )
+                log.info("Cannot lock %s (%s), so run no other job on it", output, error.strerror)
             # The last holder may have removed the file between our opening and our locking it.
             with contextlib.suppress(FileNotFoundError):
                 if os.path.samestat(os.fstat(descriptor), path.stat()):

@@ -21,6 +21,7 @@ FORMAT = "streamscale"
 VERSION = 1
 MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
 
+_MOST_LINKS = 40  # Links may form a circle.
 _DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 
 PathLike = str | os.PathLike[str]
@@ -35,6 +36,9 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             sys.stdout.flush()
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
+        elif (descriptor := descriptor_of(path)) is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                yield stream
         elif os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as pipe_or_device:
                 yield pipe_or_device
@@ -45,6 +49,23 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise file_error("write", "standard output" if path == "-" else path, error) from None
+
+
+def descriptor_of(path: PathLike) -> int | None:
+    """Return the number of the open stream that a path such as /dev/stdout stands for, if any.
+
+    The stream may lead to a file that the shell has opened to append, which must not be replaced.
+    """
+    if (name := os.fspath(path)) == "-":
+        return 1
+    for _ in range(_MOST_LINKS):
+        folder, last = os.path.split(name)
+        if last.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(last)
+        if not os.path.islink(name):
+            break
+        name = os.path.join(folder, os.readlink(name))
+    return None
 
 
 @contextlib.contextmanager

@@ -50,7 +50,7 @@ def export(file: str, target: str, output: str, **for_sql: Any) -> None:
     needs the extra 'sql', and writing ONNX the extra 'onnx'.
     """
     from streamscale.export import to_onnx, to_python, to_sql
-    from streamscale.jobs.common import check_output
+    from streamscale.jobs.outputs import check_output
     from streamscale.storage import atomic_write
 
     for_sql = {name: value for name, value in for_sql.items() if value is not None}
@@ -58,7 +58,7 @@ def export(file: str, target: str, output: str, **for_sql: Any) -> None:
         raise SettingsError(f"--{next(iter(for_sql))} goes only with --to sql")
     if target == "onnx" and output == "-" and sys.stdout.isatty():
         raise SettingsError("an ONNX model is not text; name a file for it with -o")
-    check_output(output, [file])
+    check_output(output, [file], "export")
     if target == "onnx":
         content = to_onnx(file).SerializeToString()
     else:

@@ -5,7 +5,6 @@ import csv
 import functools
 import io
 import itertools
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -125,7 +124,6 @@ def with_clip_settled(arguments: list[str]) -> list[str]:
 def _threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
     if count is not None:
         streamscale.set_threads(count)
-        os.environ["POLARS_MAX_THREADS"] = str(count)
 
 
 def reporting(path: str | None, data: Any, **others: Any) -> contextlib.AbstractContextManager[Any]:
@@ -153,9 +151,9 @@ table_output = output(
     help="Write to this file, in the format that its name ends with: .csv, .jsonl or .parquet. "
     "Give a FOLDER/ to write one file for each input file. [default: standard output]",
 )
-infer_types = functools.partial(
-    click.option,
+infer_types = click.option(
     "--infer-types/--no-infer-types",
+    default=True,
     show_default=True,
     help="When CSV is written as Parquet or JSON Lines, detect numbers, booleans and dates in the "
     "columns that are only copied. Otherwise those columns are written as text.",
@@ -208,18 +206,31 @@ reading = Group(
         "saved scaler or model remembers it. Empty cells and words such as NA and null are "
         "missing without it, also in a CSV column of categories.",
     ),
-    flag("--comment", metavar="MARK", help="Skip the lines that start with MARK, such as '#'."),
     flag(
         "--escape-char",
         metavar="CHAR",
         help="Read a quote or a delimiter as plain text if it follows CHAR, such as a backslash.",
     ),
     flag(
+        "--quote-char",
+        type=click.Choice(['"', "none"]),
+        help="With 'none', read a quote as plain text, as in tab-separated files that never put "
+        'cells in quotes. [default: "]',
+    ),
+    flag(
         "--sheet",
         metavar="NAME",
         help="Read this sheet of an Excel workbook. [default: the first visible one]",
     ),
+    "Finding the rows of the table",
+    flag("--comment", metavar="MARK", help="Skip the lines that start with MARK, such as '#'."),
     flag("--skip-rows", type=int, metavar="N", help="Skip the first N lines of each file."),
+    flag(
+        "--skip-after-header",
+        type=int,
+        metavar="N",
+        help="Skip the N lines below the header, which may hold units.",
+    ),
     flag("--skip-footer", type=int, metavar="N", help="Skip the last N rows of each file."),
     flag(
         "--header/--no-header",
@@ -236,6 +247,12 @@ reading = Group(
         "--skip-bad-rows",
         is_flag=True,
         help="Skip and count the rows that cannot be read, instead of stopping at the first.",
+    ),
+    flag(
+        "--as-data",
+        is_flag=True,
+        help="Read the data as it is written, and do not stop at what looks like a mistake, such "
+        "as -999 far from the other values, or a last row of totals.",
     ),
 )
 

@@ -5,11 +5,9 @@ from typing import Any
 
 import streamscale as ss
 from streamscale.cli.flags import METHODS, Values
-from streamscale.errors import SettingsError, listing, log
+from streamscale.errors import SettingsError, listing
 
 _ENCODERS = ("onehot", "ordinal")
-# If two of these are given for the same columns, the last one is used. Scripts may rely on that.
-_LAST_COUNTS = frozenset(["standard", "minmax", "mean", "maxabs", "robust"])
 _SETTING_OF_FLAG = {"power_method": "method"}
 
 
@@ -59,12 +57,11 @@ def layer_from(task: str | None, scaler: Any, given: Values) -> Any:
 def _the_one(methods: list[str]) -> str | None:
     """Return the one method that was given without columns. It applies to all the rest."""
     if len(distinct := list(dict.fromkeys(methods))) > 1:
-        problem = f"--method gives {listing(distinct)} for the same columns"
-        remedy = f"to use both, name the columns of one, as in --method {distinct[0]}:A,B"
-        if not _LAST_COUNTS.issuperset(distinct):
-            raise SettingsError(f"{problem}; {remedy}")
-        log.warning("%s, so the last one counts; %s", problem, remedy)
-    return methods[-1] if methods else None
+        raise SettingsError(
+            f"--method gives {listing(distinct)} for the same columns; give one, or name the "
+            f"columns of one, as in --method {distinct[0]}:A,B"
+        )
+    return methods[0] if methods else None
 
 
 def _takes(method: str, flag: str) -> bool:

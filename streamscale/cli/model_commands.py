@@ -160,7 +160,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 @click.argument("model")
 @flags.data
 @flags.table_output
-@flags.infer_types(default=False)
+@flags.infer_types
 @flags.threads
 def predict(model: str, data: list[str], output: str, infer_types: bool, **values: Any) -> None:
     """Add a saved model's predictions to data.

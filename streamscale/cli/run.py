@@ -110,6 +110,9 @@ def run(arguments: list[str]) -> int:
     except OSError as error:  # Errors of other files have become FileErrors, with their names.
         _say(f"Error: {error.filename or 'standard output'}: {error.strerror or error}")
         return BAD_DATA
+    except MemoryError:
+        _say("Error: memory ran out; close other programs, or raise the limit on memory")
+        return BAD_DATA
     finally:
         log.removeHandler(notes)
     return 0

@@ -34,7 +34,7 @@ if TYPE_CHECKING:  # --help must not wait for these.
 @flags.data
 @flags.table_output
 @click.option("--save", metavar="FILE", help="Also save the scaler, to apply it to other data.")
-@flags.infer_types(default=True)
+@flags.infer_types
 @click.option(
     "--spool-dir",
     metavar="DIR",
@@ -149,7 +149,7 @@ def _workers(address: str | None, files: Any) -> Any:
 @flags.table_output
 @flags.columns(help="Scale only these of the scaler's columns, and copy the others as they are.")
 @click.option("--inverse", is_flag=True, help="Turn scaled data back into its original units.")
-@flags.infer_types(default=False)
+@flags.infer_types
 @flags.scheduler
 @flags.threads
 def transform(

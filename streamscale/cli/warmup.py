@@ -11,7 +11,7 @@ import pandas as pd
 import streamscale as ss
 from streamscale.kafka import Processor, Record
 
-_N_ROWS = 20_000  # A smaller file would be written without a kernel.
+_N_ROWS = 20_000
 _NUMBERS = ["x", "y", "z"]
 _TARGETS = {"binary": "two", "multiclass": "three", "regression": "amount"}
 
@@ -53,6 +53,8 @@ def _files(folder: Path) -> None:
     for path in csv, jsonl:
         for scaler in *_scalers(), ss.Preprocessor():
             ss.scale_file(path, folder / f"scaled{path.suffix}", scaler, progress=False)
+    table.astype({"x": np.float32}).to_parquet(folder / "table.parquet")
+    ss.scale_file(folder / "table.parquet", folder / "scaled.jsonl", progress=False)
 
 
 def _models(folder: Path) -> None:

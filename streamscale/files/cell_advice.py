@@ -112,6 +112,8 @@ def _for_word(text: str, column: BadColumn, choices: Choices) -> Fault:
         others = f", or pass --exclude to leave the column alone{others}"
     if len(column.bad_cells) > _MOST_WORDS:
         problem += f", and nor are {len(column.bad_cells) - 1:,} other words in this column"
+        if choices.can_exclude and all(map(syntax.is_code, column.bad_cells)):
+            return Fault(problem, f"if it holds codes, pass {with_value('--exclude', column.name)}")
         return Fault(problem, f"mend those cells{others}", SKIP + others)
     mend = (
         "write it as a plain number, or "

@@ -1,5 +1,6 @@
 """Decides which columns of some files are features, and tells the user."""
 
+import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -33,13 +34,16 @@ class Findings:
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
 
     def export(self) -> Document:
-        """Dicts are saved as pairs, since a column's name could clash with a reserved key."""
+        """Dicts are saved as pairs, since a column's name could clash with a reserved key.
+
+        A watched column is no feature, so its error, which quotes a cell, is not saved.
+        """
         return {
-            "first_file": self.first_file,
+            "first_file": self.first_file and os.path.basename(self.first_file),
             "numeric": list(self.names),
             "text": list(self.texts),
             "others": list(self.others),
-            "undecided": list(map(list, self.watched.items())),
+            "undecided": [[name, error and True] for name, error in self.watched.items()],
             "maybe_ids": list(self.codes),
             "units": list(map(list, self.units.items())),
             "reasons": list(map(list, self.reasons.items())),
@@ -52,7 +56,12 @@ class Findings:
             names=list(saved["numeric"]),
             texts=list(saved["text"]),
             others=list(saved["others"]),
-            watched=dict(saved["undecided"]),
+            watched={
+                name: had_word
+                and f"column {name!r} has numbers, but had a word in an earlier "
+                "file; fit all files afresh, to see that word and the flag that reads it"
+                for name, had_word in saved["undecided"]
+            },
             codes=list(saved["maybe_ids"]),
             units=dict(saved["units"]),
             reasons=dict(saved["reasons"]),
@@ -120,7 +129,7 @@ class ColumnChoice:
                 found.reasons[str(name)] = reasons.NOT_CHOSEN
             return schema.numeric is None
         if kind is Kind.AMOUNT:
-            _warn_of_units(file, position)
+            _note_units(file, position)
         stored = file.type_of(position)
         is_category = kind is Kind.CATEGORY or numbers.is_text(stored) or stored == "bool"
         is_category &= kind not in _NEVER_ENCODED or (
@@ -228,9 +237,9 @@ class ColumnChoice:
             )
 
 
-def _warn_of_units(file: InputFile, position: int) -> None:
+def _note_units(file: InputFile, position: int) -> None:
     unit = file.format_of(position).shared_unit(file.sample_of(position))
-    log.warning(
+    log.info(
         "%s: column %r is read as text, because its numbers have a unit, a currency or a sign%s",
         file.name,
         file.name_of(position),

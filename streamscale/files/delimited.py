@@ -15,6 +15,8 @@ from streamscale.files import blocks, footers, numbers, records, row_advice, sep
 from streamscale.files.bad_cells import without_bad_cells
 from streamscale.files.batch import Batch
 from streamscale.files.blocks import TextBlock
+from streamscale.files.csv_doubts import Doubts
+from streamscale.files.csv_rows import CsvRows, text_of
 from streamscale.files.delimiters import find_delimiter
 from streamscale.files.dialect import Dialect, StandardText
 from streamscale.files.faults import SKIP, Extent, Fault
@@ -25,11 +27,11 @@ from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.plain import PlainReader
 from streamscale.files.records import BAD_QUOTE, BLANK
-from streamscale.files.sample import rows_of
 from streamscale.files.source import Source, Text
-from streamscale.files.wording import counted, with_value
+from streamscale.files.wording import counted
 
 _MOST_SPARE_CELLS = 1 << 22
+_has_quoted_cell = re.compile(r'(?m)(^|[,;\t|])"[^"\r\n]*"\r?([,;\t|]|$)').search
 
 
 class _Parsed(NamedTuple):
@@ -38,7 +40,7 @@ class _Parsed(NamedTuple):
     batch: Batch | None  # It is None if the text is not UTF-8.
     sums: Floats | float = 0.0  # The columns' sums help to recognise a row of totals.
     bad_rows: Any = ()
-    n_blank: int = 0
+    n_empty_at_end: int = 0
     may_have_comments: bool = False
 
 
@@ -53,7 +55,8 @@ class CsvFile(InputFile):
         if re.match(r'\s*(\[\s*)?\{\s*"', start):
             raise DataError(f"{self.name} looks like JSON; pass --format jsonl")
         self.delimiter = find_delimiter(start, self.name, options)
-        self._dialect = Dialect(self.delimiter, options.escape_char, options.comment)
+        has_quotes = options.quote_char != "none"
+        self._dialect = Dialect(self.delimiter, options.escape_char, options.comment, has_quotes)
         if not self._dialect.is_standard:
             text = StandardText(text, data, self._dialect, options.header is not False)
             data, start = blocks.read_start(text, 0, options.skip_rows)
@@ -68,7 +71,10 @@ class CsvFile(InputFile):
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
         rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
         self._sample = list(zip(*rows, strict=True)) or [()] * self._width
-        self._looks_for_comments = not options.comment
+        self._rows = CsvRows(self._separator, self.header, self._sample)
+        self._doubts = Doubts(self._rows, options)
+        has_quoted_cell = '"' in start and _has_quoted_cell(start)
+        self._may_lack_quotes = options.quote_char is None and not has_quoted_cell
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return self._sample[position]
@@ -87,38 +93,57 @@ class CsvFile(InputFile):
         }
         parse = functools.partial(self._parse, plain, as_text, formats)
         results = threads.run_ahead(parse, cut, blocks.MOST_THREADS, lambda block: len(block.data))
-        line, row, n_blank, sums = self._line, 0, 0, np.zeros(len(as_numbers))
+        line, row, n_empty, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
             for parsed in results:
-                batch, data = self._checked(parsed, line, row), parsed.block.data
+                data = parsed.block.data
+                if parsed.batch is not None and parsed.batch.n_rows:
+                    yield from self._empty_rows(n_empty, len(as_numbers), as_cells)
+                    row, n_empty = row + n_empty, 0
+                batch = self._checked(parsed, line, row)
                 if batch.is_last and row and self.options.skip_footer and not data.strip():
                     raise footers.too_long(self.name)
                 line += parsed.n_lines
                 row += batch.n_rows
-                n_blank += parsed.n_blank
+                n_empty += parsed.n_empty_at_end
+                # An error about a bad cell may explain these too, and so comes first.
+                is_kept = batch.n_rows and (self.options.skip_bad_rows or not batch.bad_cells)
                 with np.errstate(all="ignore"):
                     sums += parsed.sums
-                    if batch.is_last and batch.n_rows and not batch.bad_cells:
-                        self._warn_of_footer(batch, data, sums if row > 3 else None)
-                if parsed.may_have_comments and self._looks_for_comments and not batch.bad_cells:
-                    self._warn_of_comments(batch, data)
+                    if is_kept and batch.is_last:
+                        self._doubts.check_totals(data, batch, sums, row)
+                if is_kept and parsed.may_have_comments:
+                    self._doubts.check_comments(data, batch)
                 yield batch
-        if n_blank:  # Comments have become such rows too.
-            what = "comments or bare separators" if self.options.comment else "bare separators"
-            log.info("%s: passed over %s of %s", self.name, counted(n_blank, "row"), what)
+        if n_empty and self._width > 1:
+            count = counted(n_empty, "row")
+            log.info("%s: passed over %s of bare separators below the table", self.name, count)
+
+    def _empty_rows(self, count: int, n_numbers: int, as_cells: Sequence[int]) -> Generator[Batch]:
+        """Yield the rows of bare separators with which earlier blocks ended."""
+        step = max(_MOST_SPARE_CELLS // 4 // self._width, 1)
+        for size in (min(step, count - start) for start in range(0, count, step)):
+            cells = dict.fromkeys(as_cells, numbers.text_column([""] * size))
+            yield Batch(np.full((n_numbers, size), np.nan), cells, lambda row: self.name)
 
     def _checked(self, parsed: _Parsed, line: int, first_row: int) -> Batch:
         """Deal with a block's malformed rows, and return the others."""
         block, batch, bad = parsed.block, parsed.batch, parsed.bad_rows
+        place = functools.partial(self._line_at, block.data, line)
         if block.is_too_long:
-            raise blocks.too_long(f"{self.name}, line {line + 1}")
+            raise blocks.too_long(place(0))
         if batch is None:
             blocks.decoded(block.data, self.name, line)
             raise AssertionError("well-formed rows are declined only if they are not UTF-8")
-        good = functools.cache(lambda: self._classify_rows(block.data)[0])
-        batch.place = functools.partial(self._place, block.data, good, line, first_row)
+        good = functools.cache(lambda: self._rows.sorted(block.data).good)
+        batch.place = lambda row: f"{place(good()[row]['start'])} (row {first_row + row + 1})"
         batch.diagnose_row = functools.partial(self._diagnose_row, block, good, line)
         batch.is_last = block.is_last
+        n_lines = parsed.n_lines + (not block.data.endswith((b"\r", b"\n")))
+        if batch.n_rows < n_lines and b'"' in block.data:
+            self._doubts.check_quotes(block.data, place)
+        if len(bad) or batch.bad_cells:
+            self._doubts.check_second_table(block.data, block.is_last, place)
         if len(bad):
             n_last = int((bad["start"] > good()["start"].max(initial=-1)).sum())
             goes_on = not block.is_last and n_last > footers.MOST_ROWS
@@ -130,7 +155,11 @@ class CsvFile(InputFile):
             self.bad_rows.reject(
                 bad, functools.partial(self._diagnose_malformed, block, line), extent
             )
+            self.bad_rows.add_rows(len(bad))
         return batch
+
+    def _line_at(self, data: bytes, n_lines_before: int, offset: int) -> str:
+        return f"{self.name}, line {n_lines_before + records.count_lines(data[:offset]) + 1}"
 
     def _for_comment(self, problem: str, text: str) -> Fault | None:
         """Advise `--comment`, unless so many rows start with the mark that it is data, like #17."""
@@ -142,7 +171,7 @@ class CsvFile(InputFile):
 
     def _diagnose_malformed(self, block: TextBlock, line: int, row: Any) -> Fault:
         data, start, end = block.data, row["start"], row["end"]
-        place = f"{self.name}, line {line + records.count_lines(data[:start]) + 1}"
+        place = self._line_at(data, line, start)
         if end - start > records.MOST_ROW_BYTES:
             return Fault(str(blocks.too_long(place)), "shorten such rows", SKIP)
         if row["flags"] & BAD_QUOTE:
@@ -151,11 +180,19 @@ class CsvFile(InputFile):
             problem = f"the row has {counted(row['n_cells'], 'cell')}, not {self._width}"
         n_footer_rows = 0
         if block.is_last and start:
-            good, bad, _ = self._classify_rows(data[start:])
+            good, bad, _ = self._rows.sorted(data[start:])
             if not len(good) and len(bad) <= footers.MOST_ROWS:
                 n_footer_rows = self.options.skip_footer + len(bad)
-        text = _text_of(data, row)
+        text = text_of(data, row)
         problem = f"{place}: {problem}: {brief.repr(self._dialect.as_written(text))}"
+        is_quoted = self._may_lack_quotes and '"' in text and self._dialect.is_standard
+        is_whole = data[:end].endswith((b"\r", b"\n"))  # Or else the file was cut off.
+        if (
+            is_quoted
+            and is_whole
+            and self._rows.fits_without_quotes(text_of(data, row, trims=False))
+        ):
+            return Fault(problem, "pass --quote-char none if quotes are plain text in this file")
         above = data[max(start - 3, 0) : start]
         return self._for_comment(problem, text) or row_advice.for_malformed(
             problem, data[start:end], above, self._width, self._dialect, n_footer_rows
@@ -171,41 +208,22 @@ class CsvFile(InputFile):
         fault: Fault,
     ) -> Fault:
         """Given the fault of a cell, see whether its whole row is a comment, names or a footer."""
-        text, header = _text_of(block.data, good()[row]), self.header[: self._width]
-        if self._cells_of(text) == [name.strip() for name in header]:
+        text, header = text_of(block.data, good()[row]), self._rows.header
+        if self._rows.cells_of(block.data, good()[row]) == [name.strip() for name in header]:
             return fault
         if comment := self._for_comment(fault.problem, text):
             return comment
         n_early = min(footers.MOST_ROWS, len(is_bad) // 2) + 1 if line == self._line else 0
         if row < n_early and self.has_header and not is_bad[row:].all():
             # Below lines of metadata, the real names would be the last bad row.
-            last = 0 if row == 0 and not is_bad[1] else int(np.flatnonzero(is_bad[:n_early])[-1])
-            line += records.count_lines(block.data[: good()[last]["start"]])
-            cells = self._cells_of(_text_of(block.data, good()[last]))
-            return row_advice.for_early_row(fault, cells, header, line, last == 0)
+            last = good()[int(np.flatnonzero(is_bad[:n_early])[-1])]
+            line += records.count_lines(block.data[: last["start"]])
+            return row_advice.for_early_row(fault, self._rows.cells_of(block.data, last), line)
         if block.is_last and 0 < row >= len(is_bad) - footers.MOST_ROWS and is_bad[row:].all():
-            flag = f"--skip-footer {self._footer_from(block.data, row)}"
+            flag = f"--skip-footer {self._doubts.footer_from(block.data, good()[row]['start'])}"
             remedy = f"{fault.remedy}. If this is a footer or totals, {flag} drops it"
             return fault._replace(remedy=remedy)
         return fault
-
-    def _cells_of(self, text: str) -> list[str]:
-        return [cell.strip() for row in rows_of(text, self._separator, 1, 1) for cell in row.cells]
-
-    def _classify_rows(self, data: bytes) -> tuple[Records, Records, int]:
-        """Return the good rows, the bad ones, and how many held nothing but delimiters."""
-        rows, width = records.split(data, self._separator), self._width
-        # With one column, a blank line is a missing value.
-        blank = (rows["flags"] & BLANK > 0) & ((width > 1) | (rows["n_cells"] > 1))
-        bad = (rows["n_cells"] != width) | (rows["flags"] & BAD_QUOTE > 0)
-        bad |= rows["end"] - rows["start"] > records.MOST_ROW_BYTES
-        return rows[~blank & ~bad], rows[~blank & bad], int((blank & (rows["n_cells"] > 1)).sum())
-
-    def _place(
-        self, data: bytes, good: Callable[[], Records], line: int, first_row: int, row: int
-    ) -> str:
-        line += records.count_lines(data[: good()[row]["start"]])
-        return f"{self.name}, line {line + 1} (row {first_row + row + 1})"
 
     def _parse(
         self,
@@ -215,7 +233,7 @@ class CsvFile(InputFile):
         block: TextBlock,
     ) -> _Parsed:
         """`formats` has the numeric columns' own formats, where they have one, by index."""
-        data, n_blank = block.data, 0
+        data, n_empty = block.data, 0
         bad_rows: Any = ()
         if block.is_last and self.options.skip_footer:
             rows = records.split(data, self._separator)
@@ -229,9 +247,12 @@ class CsvFile(InputFile):
         has_units = any(own.unit for own in formats.values())
         is_plain = is_small and len(data) <= records.MOST_ROW_BYTES and not has_units
         batch = plain.read(data, n_lines) if is_plain else None
-        # A row without any number may hold nothing but delimiters, and then it must be dropped.
+        # A row without any number may be a comment, or bare separators below the table.
         if batch is None or _has_empty_row(batch.numbers):
-            good, bad_rows, n_blank = self._classify_rows(data)
+            good, bad_rows, n_empty = self._rows.sorted(data)
+            if (mended := self._rows.with_ends_mended(data, bad_rows)) is not data:
+                block = block._replace(data=(data := mended))
+                good, bad_rows, n_empty = self._rows.sorted(data)
             if batch is None or batch.n_rows != len(good):
                 data = records.joined(data, good)
                 batch = None if has_units else plain.read(data, len(good))
@@ -250,45 +271,7 @@ class CsvFile(InputFile):
             sums = batch.numbers.sum(axis=1)
             for index in np.flatnonzero(np.isnan(sums)):
                 sums[index] = np.nansum(batch.numbers[index])
-        return _Parsed(block, n_lines, batch, sums, bad_rows, n_blank, b"#" in block.data)
-
-    def _footer_from(self, data: bytes, row: int) -> int:
-        """Return the `--skip-footer` that drops a row of the last block, and all after it."""
-        good, bad, _ = self._classify_rows(data)
-        after = len(good) - row + int((bad["start"] > good[row]["start"]).sum())
-        return self.options.skip_footer + after
-
-    def _warn_of_footer(self, batch: Batch, data: bytes, sums: Floats | None) -> None:
-        rows = self._classify_rows(data)[0][-footers.MOST_ROWS :]
-        last = [self._cells_of(_text_of(data, row)) for row in rows]
-        if footer := footers.detect(last, batch.numbers, sums, self._sample):
-            count, what = footer
-            log.warning(
-                "%s: the last %s like %s, not data; pass --skip-footer %d if so",
-                batch.place(batch.n_rows - count),
-                "row looks" if count == 1 else f"{count} rows look",
-                what,
-                self._footer_from(data, batch.n_rows - count),
-            )
-
-    def _warn_of_comments(self, batch: Batch, data: bytes) -> None:
-        """A row that was commented out has the form of data, so no error would tell of it."""
-        if not (b"\n#" in data or data.startswith(b"#")):
-            return
-        rows = self._classify_rows(data)[0]
-        marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()
-        self._looks_for_comments = 2 * len(marked) <= len(rows)  # Or else they are ids, like #17.
-        for row in marked[: footers.MOST_ROWS] if self._looks_for_comments else ():
-            if row_advice.comment_mark(_text_of(data, rows[row]), self._separator):
-                self._looks_for_comments = False
-                return log.warning(
-                    "%s starts with '#', and is read as data; pass %s if such lines are comments",
-                    *(batch.place(row), with_value("--comment", "#")),
-                )
-
-
-def _text_of(data: bytes, row: Any) -> str:
-    return data[row["start"] : row["end"]].decode(errors="replace").strip()
+        return _Parsed(block, n_lines, batch, sums, bad_rows, n_empty, b"#" in block.data)
 
 
 def _has_empty_row(values: Floats) -> bool:

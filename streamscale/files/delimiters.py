@@ -31,6 +31,8 @@ def find_delimiter(text: str, name: str, options: Options) -> str:
         text = re.sub(rf"(?m)^[ \t]*{re.escape(options.comment)}.*$", "", text)
     if options.escape_char:
         text = re.sub(re.escape(options.escape_char) + ".", "_", text)
+    if options.quote_char == "none":
+        text = text.replace('"', "_")
     lines = _first_lines(text := without_preamble(text))
     if options.delimiter == " ":
         _refuse_alignment(lines, name)
@@ -87,9 +89,16 @@ def _is_aligned(lines: list[str], delimiter: str) -> bool:
         # Tabs that align differ in number from row to row, and still every row has all its cells.
         are_cells_words = all(len(cell.split()) < 2 for row in rows for cell in row.split("\t"))
         do_tabs_vary = count == len(rows) and len({row.count("\t") for row in rows}) > 1
-        return are_cells_words and (do_tabs_vary or is_header_apart)
+        # Numbers that stand apart in one cell show that spaces separate columns too.
+        has_runs = count == len(rows) and all(map(_has_aligned_numbers, rows))
+        return has_runs or (are_cells_words and (do_tabs_vary or is_header_apart))
     # The commas may be decimal marks, as in `1,5 2,5`.
     return delimiter == "," and (is_header_apart or (not header and all(map(is_number, words))))
+
+
+def _has_aligned_numbers(row: str) -> bool:
+    cells = (cell.strip() for cell in row.split("\t"))
+    return any("  " in cell and all(map(is_number, cell.split())) for cell in cells)
 
 
 def _header_and_rows(lines: list[str]) -> tuple[str, list[str]]:

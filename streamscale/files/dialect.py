@@ -1,4 +1,4 @@
-"""Rewrites aligned columns, escapes and comments as standard CSV, which all other code expects.
+"""Rewrites aligned columns, escapes, plain quotes and comments as the CSV that other code expects.
 
 Every line stays where it was, so that errors can name it.
 """
@@ -21,10 +21,11 @@ class Dialect(NamedTuple):
     delimiter: str  # It may be `WHITESPACE`.
     escape_char: str | None = None
     comment: str | None = None
+    has_quotes: bool = True  # If not, a quote is plain text.
 
     @property
     def is_standard(self) -> bool:
-        return self.delimiter != WHITESPACE and not self.escape_char and not self.comment
+        return self == Dialect(self.separator)
 
     @property
     def separator(self) -> str:
@@ -38,14 +39,14 @@ class Dialect(NamedTuple):
     def rewritten(self, data: bytes, is_final: bool = True) -> tuple[bytes, int]:
         """Return whole lines as standard CSV, and how many bytes of `data` that has used.
 
-        A comment becomes a bare delimiter, because an empty line could be a missing value.
+        A comment becomes `records.COMMENT`, because an empty line could be a missing value.
         """
         if self.is_standard:
             return data, len(data)
         escape = ord(self.escape_char) if self.escape_char else _NONE
-        marks = _Marks(ord(self.separator), self.delimiter == WHITESPACE, escape)
+        marks = _Marks(ord(self.separator), self.delimiter == WHITESPACE, escape, self.has_quotes)
         comment = np.frombuffer((self.comment or "").encode(), np.uint8)
-        output = np.empty(3 * len(data), np.uint8)  # A cell gains two quotes, or doubles each one.
+        output = np.empty(4 * len(data), np.uint8)  # A cell gains two quotes, and doubles each one.
         used, size = _rewrite(np.frombuffer(data, np.uint8), is_final, marks, comment, output)
         return output[:size].tobytes(), used
 
@@ -87,6 +88,7 @@ class _Marks(NamedTuple):
     delimiter: int
     is_aligned: bool  # If so, any run of spaces and tabs separates cells.
     escape: int
+    has_quotes: bool
 
 
 @helper
@@ -166,7 +168,7 @@ def _cell(
 ) -> tuple[int, int]:
     """Write one cell. Return where it ends, or _NONE if more text must tell, and the new size."""
     opening = _after_blanks(data, at, marks)
-    if opening < len(data) and data[opening] == _QUOTE:
+    if marks.has_quotes and opening < len(data) and data[opening] == _QUOTE:
         closing = _closing_quote(data, opening, marks)
         if closing == len(data) and not is_final:
             return _NONE, size
@@ -176,11 +178,11 @@ def _cell(
                 return end, _quote(data, opening + 1, closing, True, marks, output, size)
         end = _line_end(data, at)  # The row is left as it is, to be reported later.
         return end, _copy(data, at, end, output, size)
-    end, has_escape = at, False
+    end, has_escape, has_quote = at, False, False
     while not _ends_cell(data, end, marks):
-        is_escape = _is_escape(data, end, marks)
+        is_escape, has_quote = _is_escape(data, end, marks), has_quote or data[end] == _QUOTE
         end, has_escape = end + 1 + is_escape, has_escape or is_escape
-    if not has_escape:
+    if not has_escape and (marks.has_quotes or not has_quote):
         return end, _copy(data, at, end, output, size)
     if end == len(data) and not is_final:
         return _NONE, size
@@ -204,7 +206,7 @@ def _rewrite(
     while at < len(data):
         row_start, first = (at, size), _after_blanks(data, at, marks)
         if _is_comment(data, first, comment):
-            at, output[size], size = _line_end(data, first), marks.delimiter, size + 1
+            at, output[size], size = _line_end(data, first), records.COMMENT, size + 1
         elif marks.is_aligned:
             at = first
         while not _ends_line(data, at):

@@ -40,9 +40,13 @@ class BadRows:
 
     def __init__(self, name: str, skips: bool) -> None:
         self._name, self._skips = name, skips
-        self.n_good = 0  # The rows of earlier batches.
-        self._n_skipped = 0
+        self._n_rows = self._n_skipped = 0  # The first includes the second.
         self._shown: list[str] = []
+        self._first_skipped: Fault | None = None
+
+    def add_rows(self, count: int) -> None:
+        """Count some rows, good or bad, once they have been dealt with."""
+        self._n_rows += count
 
     def reject(self, rows: Sequence[Any], describe: Callable[[Any], Fault], extent: Extent) -> None:
         """Stop at some bad rows of a batch, or count them as skipped."""
@@ -50,12 +54,13 @@ class BadRows:
             raise self._error(list(map(describe, rows[:_FAULTS_TO_COMPARE])), extent)
         self._n_skipped += len(rows)
         for fault in map(describe, rows[: _SKIPS_TO_SHOW - len(self._shown)]):
+            self._first_skipped = self._first_skipped or fault
             self._shown.append(fault.problem if fault.skipping else str(fault.error()))
 
     def _error(self, faults: list[Fault], extent: Extent) -> DataError:
         # Skipping would also drop a row that some flag reads, so that flag comes first.
         fault = next((one for one in faults if one.skipping is None), faults[0])
-        n_rows = self.n_good + extent.n_rows
+        n_rows = self._n_rows + extent.n_rows
         if fault.skipping is None:
             remedy = fault.remedy
         elif 2 * extent.n_bad > n_rows:
@@ -67,12 +72,15 @@ class BadRows:
             remedy = fault.skipping
         return fault._replace(remedy=remedy).error()
 
-    def forget(self) -> None:
-        self._n_skipped = 0
-
     def report(self) -> None:
-        if self._n_skipped:
-            most = ", which is most of the file" if self._n_skipped > self.n_good else ""
-            lines = [f"{self._name}: skipped {counted(self._n_skipped, 'bad row')}{most}:"]
-            more = ["..."] if self._n_skipped > len(self._shown) else []
-            log.warning("%s", "\n  ".join(lines + self._shown + more))
+        """Say what was skipped, or raise if that is most of the file, as with a wrong flag."""
+        if self._first_skipped is None:
+            return
+        if self._n_skipped > max(self._n_rows - self._n_skipped, 1):
+            raise DataError(
+                f"{self._name}: {self._n_skipped:,} of {counted(self._n_rows, 'row')} are bad, "
+                f"which is too many to skip. The first is {self._first_skipped.error()}"
+            )
+        lines = [f"{self._name}: skipped {counted(self._n_skipped, 'bad row')}:"]
+        more = ["..."] if self._n_skipped > len(self._shown) else []
+        log.warning("%s", "\n  ".join(lines + self._shown + more))

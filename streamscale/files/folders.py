@@ -1,20 +1,32 @@
 """Finds the tables in a folder, and in the folders below it."""
 
+import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from streamscale import storage
 from streamscale.errors import DataError, file_error, listing, log
-from streamscale.files.formats import format_and_compression
+from streamscale.files.formats import format_and_compression, may_be_text_table
+from streamscale.files.identity import Identity, identity_of
 from streamscale.files.wording import counted, printable
 
 # These are hidden files, markers such as _SUCCESS, and what Excel, Windows and S3 leave behind.
 _MARKER = re.compile(
     r"\..*|_[^=]*|manifest(\.json)?|~\$.*|Thumbs\.db|desktop\.ini|.*_\$folder\$", re.DOTALL
 )
+_is_document = re.compile(
+    r"(readme|licen[cs]e|notes)(\.txt)?|.*\.(md|rst|html?|pdf|docx?|png|jpe?g|svg|py|ipynb|sh|sql"
+    r"|ya?ml|toml|crc|md5|sha256)",
+    re.IGNORECASE | re.DOTALL,
+).fullmatch
 # Such a table keeps deleted rows in its files, and says only in its log which ones count.
-_TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+_TABLE_LOGS = {
+    "_delta_log": "a Delta Lake",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
 
 
 def is_marker(name: str) -> bool:
@@ -24,45 +36,68 @@ def is_marker(name: str) -> bool:
 
 def tables_in(folder: str) -> list[str]:
     """Return the paths of the tables, with `day=2` before `day=10`."""
-    try:
-        paths = list(_files_below(folder, set()))
-        paths = [path for path in paths if not (path.endswith(".json") and storage.is_saved(path))]
-        empty = {path for path in paths if not os.path.getsize(path)}
-    except OSError as error:
-        raise file_error("read", printable(error.filename), error) from None
-    stored = {os.path.realpath(path) for path in paths if not os.path.islink(path)}
-    links = {path for path in paths if os.path.islink(path) and os.path.realpath(path) in stored}
-    paths = [path for path in paths if path not in empty and path not in links]  # Such as `latest`.
-    # Where no name tells a format, as with `part-00000`, every file is taken for a table.
-    tables = [path for path in paths if any(format_and_compression(path))] or paths
-    if not tables:
+    paths = files_in(folder)
+    if skipped := [path for path in paths if not may_be_table(path)]:
+        what = counted(len(skipped), "file")
+        log.info("Skipped %s that cannot hold a table: %s", what, listing(skipped, 3))
+    if not (tables := list(filter(may_be_table, paths))):
         raise DataError(f"the folder {printable(folder)} holds no table")
-    if empty:
-        log.info("Skipped %s: %s", counted(len(empty), "empty file"), listing(sorted(empty), 3))
-    if others := sorted(set(paths) - set(tables)):
-        log.warning(
-            "skipped %s without an ending such as .csv or .parquet: %s; to read such a file, "
-            "give its own path",
-            *(counted(len(others), "file"), listing(others, 3)),
+    named = [path for path in tables if any(format_and_compression(path))]
+    # A name such as `a.csv.bak` or `b.csv.part` may be an old copy, or half of a download.
+    if named and (
+        odd := [path for path in set(tables) - set(named) if not may_be_text_table(path)]
+    ):
+        pattern = os.path.join(folder, "**", "*" + Path(named[0]).suffix)
+        raise DataError(
+            f"the name of {listing(sorted(odd), 3)} does not show whether it is a table like "
+            f"{named[0]!r}; to leave it out, give the pattern {pattern!r} in place of the folder, "
+            "and to read it too, rename it"
         )
     return tables
 
 
-def _files_below(folder: str, seen: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(folder)) in seen:  # A link leads to a folder a second time.
+def may_be_table(path: str) -> bool:
+    """Return False for an empty file, a saved scaler, and a document such as a README."""
+    try:
+        is_saved = path.endswith(".json") and storage.is_saved(path)
+        return not (is_saved or _is_document(os.path.basename(path)) or not os.path.getsize(path))
+    except OSError as error:
+        raise file_error("read", printable(path), error) from None
+
+
+def files_in(folder: str) -> list[str]:
+    """Return all files below a folder, except the markers and what lies in them."""
+    try:
+        return list(_files_below(folder, set()))
+    except OSError as error:
+        raise file_error("read", printable(error.filename), error) from None
+
+
+def _files_below(folder: str, seen: set[Identity]) -> Iterator[str]:
+    if (identity := identity_of(folder)) in seen:  # A link leads to a folder a second time.
         return
-    seen.add(real)
-    entries = sorted(os.scandir(folder), key=lambda entry: _in_natural_order(entry.name))
-    for entry in entries:
-        is_iceberg = entry.name.endswith(".metadata.json")
-        if kind := "an Iceberg" if is_iceberg else _TABLE_LOGS.get(entry.name):
-            raise DataError(
-                f"{printable(folder)} belongs to {kind} table, whose files may hold rows that "
-                "were deleted; export the table as plain Parquet first"
-            )
-    for entry in entries:
+    seen.add(identity)
+    _refuse_table_with_log(folder)
+    for entry in sorted(os.scandir(folder), key=lambda entry: _in_natural_order(entry.name)):
         if not is_marker(entry.name):
             yield from _files_below(entry.path, seen) if entry.is_dir() else [entry.path]
+
+
+def refuse_parts_of_tables_with_logs(paths: Iterable[str]) -> None:
+    """Raise if a file belongs to a Delta Lake, Iceberg or Hudi table, however it was named."""
+    parquet = (path for path in paths if format_and_compression(path)[0] == "parquet")
+    folders = {Path(os.path.realpath(path)).parent for path in parquet}
+    for folder in {above for one in folders for above in (one, *one.parents)}:
+        _refuse_table_with_log(str(folder))
+
+
+def _refuse_table_with_log(folder: str) -> None:
+    for pattern, kind in _TABLE_LOGS.items():
+        if glob.glob(pattern, root_dir=folder):
+            raise DataError(
+                f"{printable(folder)} is {kind} table, whose files may hold rows that were "
+                "deleted; export the table as plain Parquet first"
+            )
 
 
 def _in_natural_order(name: str) -> tuple[list[str | int], str]:

@@ -1,4 +1,4 @@
-"""Detects last rows that have the form of data, but may be totals or remarks."""
+"""Detects a last row that has the form of data, but holds totals."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ from streamscale.errors import DataError
 
 MOST_ROWS = 30  # A longer run of odd rows is not taken for a footer.
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|average|mean)\b:?", re.I)
+_is_total = re.compile(r"(grand |sub)?(totals?|summe|gesamt|totale):?", re.I).fullmatch
+_is_statistic = re.compile(r"(sum|average|mean):?", re.I).fullmatch  # These may be categories.
+_LEAST_ODDS = 1_000  # Against a row that adds up by chance.
 
 
 def too_long(name: str) -> DataError:
@@ -20,27 +22,25 @@ def too_long(name: str) -> DataError:
     )
 
 
-def detect(
-    rows: Sequence[list[str]], values: Floats, sums: Floats | None, sample: Sequence[Sequence[str]]
-) -> tuple[int, str] | None:
-    """Return how many of the last `rows` look like a footer, and what kind of footer.
+def holds_totals(
+    cells: Sequence[str], values: Floats, sums: Floats, n_rows: int, sample: Sequence[Sequence[str]]
+) -> bool:
+    """Tell whether the last row surely holds totals, given its cells and its numbers.
 
-    `values` ends with the numbers of these rows. `sums` has each column's sum over the whole file,
-    and `sample` has each column's first cells.
+    `sums` has each column's sum over the `n_rows` above, and `sample` has its first cells.
     """
-    count = 0
-    while count < len(rows) and len(row := rows[-1 - count]) > 1 and not any(row[1:]):
-        count += 1
-    if count < len(rows):
-        last = values[:, -1 - count]
-        known = ~np.isnan(last) & (last != 0)
-        # Most columns must add up, but not all, because a row of totals may also hold a mean.
-        n_sums = 0 if sums is None else np.isclose(2 * last[known], sums[known], 1e-6, 0).sum()
-        is_named = any(
-            _TOTAL.fullmatch(cell) and column.count(cell) < 2
-            for cell, column in zip(rows[-1 - count], sample, strict=False)
-        )
-        if is_named or 2 * n_sums > known.sum():
-            return count + 1, "totals"
-    remarks = [index for index in range(1, count + 1) if " " in rows[-index][0]]
-    return (max(remarks), "a footer") if remarks and count < MOST_ROWS else None
+    known = ~np.isnan(values) & (values != 0)
+    values, sums = values[known], sums[known]
+    labels = [cell for cell, column in zip(cells, sample, strict=False) if column.count(cell) < 2]
+    if n_rows < 2 or not len(values):
+        return False
+    if any(map(_is_total, labels)):
+        return True
+    if any(map(_is_statistic, labels)):
+        return bool(np.isclose(values, [sums, sums / n_rows], 0.01, 0).any())
+    # Most columns must add up, but not all, because a row of totals may also hold a mean.
+    totals = values[np.isclose(values, sums, 1e-6, 0)]
+    # Small whole numbers often add up by chance. A row without its label is a further sign.
+    odds = np.where(totals % 1, 100 + abs(totals), abs(totals)).clip(0, _LEAST_ODDS)
+    log_odds = np.log(odds).sum() + np.log(100) * ("" in labels)
+    return bool(n_rows > 2 and 2 * len(totals) > len(values) and log_odds >= np.log(_LEAST_ODDS))

@@ -59,19 +59,24 @@ _FOREIGN_TEXT = [
     ),
     (rb"\s*<(\?xml|(?i:!doctype|html))", "an XML or HTML document", _CONVERT),
 ]
-_FOREIGN_SUFFIX = re.compile(
-    r"\.(arff|arrow|avro|db|dta|duckdb|feather|h5|hdf5?|html?|ipc|libsvm|mat|np[yz]|ods|orc|pdf"
-    r"|pickle|pkl|rar|rds|sav|sqlite3?|svm|tar|tgz|xls[bmx]?|xml|zip|7z)(\.(gz|zstd?|bz2|xz|lz4))?$",
-    re.IGNORECASE,
-)
+# These endings name no format, but tables of text often have them, as in `part-0001` or `a.txt`.
+_TEXT_SUFFIX = re.compile(r"(\.(txt|dat|data|tab|[0-9]+))?")
 
 
 def format_and_compression(path: PathLike) -> tuple[str | None, str | None]:
     """Return the format and the compression that a file's suffixes name, or None for each."""
+    compression = COMPRESSION_BY_SUFFIX.get(PurePath(path).suffix.lower())
+    return _FORMAT_BY_SUFFIX.get(suffix_of(path)), compression
+
+
+def suffix_of(path: PathLike) -> str:
+    """Return the suffix that names a file's format, such as `.csv` for `A.CSV.gz`."""
     name = PurePath(os.fspath(path).lower())
-    compression = COMPRESSION_BY_SUFFIX.get(name.suffix)
-    suffix = PurePath(name.stem).suffix if compression else name.suffix
-    return _FORMAT_BY_SUFFIX.get(suffix), compression
+    return PurePath(name.stem).suffix if name.suffix in COMPRESSION_BY_SUFFIX else name.suffix
+
+
+def may_be_text_table(path: PathLike) -> bool:
+    return bool(_TEXT_SUFFIX.fullmatch(suffix_of(path)))
 
 
 def compression_of(start: bytes) -> str | None:
@@ -93,6 +98,10 @@ def foreign_format(start: bytes, is_said_to_be_table: bool) -> str | None:
     return None
 
 
-def is_writable(path: PathLike) -> bool:
-    """Return False if the suffix, such as `.xlsx`, names a format that cannot be written."""
-    return not _FOREIGN_SUFFIX.search(os.fspath(path))
+def is_writable(path: PathLike, like: PathLike) -> bool:
+    """Tell whether a name is a true one for the output of the input `like`."""
+    kind, compression = format_and_compression(path)
+    if kind == "excel" or compression == "zip" or (kind == "parquet" and compression):
+        return False
+    is_like_input = suffix_of(path) == suffix_of(like) != ".xls"
+    return kind is not None or may_be_text_table(path) or is_like_input

@@ -3,7 +3,7 @@
 import abc
 import functools
 import re
-from collections.abc import Container, Generator, Hashable, Sequence
+from collections.abc import Callable, Container, Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.arrays import Floats
-from streamscale.errors import DataError, listing, log
+from streamscale.errors import DataError, listing
 from streamscale.files import cell_advice, missing, numbers
 from streamscale.files.batch import BadCells, Batch
 from streamscale.files.faults import BadRows
@@ -38,7 +38,6 @@ class InputFile(abc.ABC):
     newline = "\n"
     has_header = True
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
-    may_lack_keys = False  # If set, a JSON key that never occurs is read as missing values.
     nesting = Nesting(())  # It says which nested JSON objects are read as dotted columns.
     keeps_records = False  # If set, `records_of` works for each batch of JSON Lines.
     choices = cell_advice.Choices()
@@ -50,6 +49,11 @@ class InputFile(abc.ABC):
         self.units = dict(options.units)  # By the `name_key` of each column.
         self.partitions: dict[int, str | None] = {}  # The values, by the columns' positions.
         self.noted_names: set[Hashable] = set()  # Inexact matches that were already logged.
+
+    @property
+    def holds_only_text(self) -> bool:
+        """Whether the file's cells come without types."""
+        return self.source.format in ("csv", "excel")
 
     @abc.abstractmethod
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
@@ -83,12 +87,14 @@ class InputFile(abc.ABC):
             for batch in batches:
                 if self.partitions:
                     self._fill_partitions(batch, as_numbers, as_cells)
-                n_good = batch.n_rows - int(batch.has_bad_cell().sum())
                 yield batch
-                self.bad_rows.n_good += n_good
+                self.bad_rows.add_rows(batch.n_rows)
+        # These come before the last row has reached an output, which an error then takes back.
+        self.source.data_file.check_unchanged()
+        self.bad_rows.report()
 
     def _drop_absent_units(self, positions: Sequence[int]) -> None:
-        """Allow for a file that has plain numbers where an earlier one had a sign such as `%`."""
+        """Notice a file that has plain numbers where an earlier one had a sign such as `%`."""
         for position in positions if self.units else ():
             own = self.format_of(position)
             cells = own.present(self.sample_of(position)) if own.unit else []
@@ -96,12 +102,14 @@ class InputFile(abc.ABC):
                 self.type_of(position)
             )
             if own.unit and has_values and not any(map(unit_of, cells)):
-                del self.units[name_key(name := self.name_of(position))]
-                log.warning(
-                    "%s: column %r was learned with %r, which it lacks here; check that its "
-                    "numbers have the same unit",
-                    *(self.name, name, own.unit),
-                )
+                name = self.name_of(position)
+                if not self.options.as_data:
+                    raise DataError(
+                        f"{self.name}: column {name!r} was learned with {own.unit!r}, which its "
+                        f"numbers lack here; pass --as-data if 8 stands for 8{own.unit} here too, "
+                        "or else convert them"
+                    )
+                del self.units[name_key(name)]
 
     def _fill_partitions(
         self, batch: Batch, as_numbers: Sequence[int], as_cells: Sequence[int]
@@ -150,6 +158,15 @@ class InputFile(abc.ABC):
         """Return the position of a column that may yet turn up, or -1 if none can."""
         return -1
 
+    def add_keys(self, keys: Iterable[str]) -> None:  # noqa: B027 - only JSON may lack a column
+        """Give a JSON Lines file columns for these keys, whether or not a record has them."""
+
+    def read_keys(  # noqa: B027 - other formats have all their columns in the header
+        self, visit: Callable[[str, list[Any]], None] | None = None, skipped: Container[int] = ()
+    ) -> None:
+        """Read a JSON Lines file to its end, so that the header has all keys. `visit` gets the
+        name and the values of each column but the `skipped` ones, batch by batch."""
+
     def missing_columns_error(self, names: Sequence[object], present: Sequence[str]) -> DataError:
         return DataError(
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
@@ -165,7 +182,7 @@ class InputFile(abc.ABC):
     @functools.cached_property
     def missing_words(self) -> frozenset[str]:
         """The texts that stand for a missing category. Other formats have a null for that."""
-        own = MISSING_WORDS if self.source.format in ("csv", "excel") else ()
+        own = MISSING_WORDS if self.holds_only_text else ()
         return spellings_of([*own, *filter(None, map(label_of, self.number_format.na))])
 
     def own_na(self, position: int) -> tuple[str, ...]:
@@ -173,16 +190,16 @@ class InputFile(abc.ABC):
         return missing.own_values(self.number_format.na, self.name_of(position), self.header)
 
     def check_na(self) -> None:
-        """Say so if a value of `--na` cannot do what it seems meant to."""
+        """Raise if a value of `--na` cannot do what it seems meant to."""
         names = [self.name_of(position) for position in range(len(self.header))]
         has_points = self.delimiter == "," and not (self.options.decimal or self.options.thousands)
         for word in self.options.na:
             if has_points:
-                missing.warn_of_comma(word)
+                missing.refuse_comma(word)
             if missing.names_no_column(word, names) and not any(
                 word in self.sample_of(at) for at in range(len(names))
             ):
-                missing.refuse_unknown_column(word, self.name, names, self.source.format == "jsonl")
+                raise missing.unknown_column_error(word, self.name, names)
 
     def format_of(self, position: int, base: NumberFormat | None = None) -> NumberFormat:
         """Return the file's number format, with what is special about one column."""

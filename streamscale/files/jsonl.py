@@ -2,8 +2,7 @@
 
 import functools
 import itertools
-import re
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from streamscale.files.blocks import MOST_THREADS, TextBlock
 from streamscale.files.faults import Extent, Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.json import kernel, values
+from streamscale.files.json.arrays import JsonText
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
@@ -32,7 +32,6 @@ from streamscale.files.source import Source
 
 _Rows = list[dict[str, Any]]
 
-_STARTS_ARRAY = re.compile(r"\s*\[\s*([\[\]{]|$)").match  # A log's "[INFO]" is just a bad line.
 _SAMPLE_VALUES = 2_000
 # A key that is wanted as a column of cells costs time in every row, whether it is there or not.
 _MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
@@ -61,11 +60,13 @@ class JsonLinesFile(InputFile):
         self._late: list[int] = []  # The columns whose cells were asked for after the start.
         self._first_values: dict[str, list[Any]] = {}
         self._is_read = False
-        start, text = blocks.read_start(source, options.skip_rows)
-        if _STARTS_ARRAY(text):
-            raise DataError(f"{self.name} is one JSON array; write an object on each line instead")
+        self._checks_na = False
+        self._visit: Callable[[str, list[Any]], None] | None = None
+        text = JsonText(source)
+        self._line_name = "record" if text.is_array else "line"
+        start = blocks.read_start(text, options.skip_rows)[0]
         size, self._n_lines = blocks.BLOCK_BYTES // 2, options.skip_rows
-        self._rest = blocks.cut_blocks(source, start, records.whole_lines_end, size)
+        self._rest = blocks.cut_blocks(text, start, records.whole_lines_end, size)
         parsed = (self._parsed(self._lines_of(block)) for block in self._rest)
         self._first = next((part for part in parsed if part[0]), ([], []))
         if not self._first[0]:
@@ -74,7 +75,7 @@ class JsonLinesFile(InputFile):
     def _lines_of(self, block: TextBlock) -> _Lines:
         """Split the next block."""
         if block.is_too_long:
-            raise blocks.too_long(f"{self.name}, line {self._n_lines + 1}")
+            raise blocks.too_long(self._place([self._n_lines + 1], 0))
         lines, comment = block.data.splitlines(), (self.options.comment or "").encode()
         if block.is_last and self.options.skip_footer:
             lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
@@ -107,6 +108,7 @@ class JsonLinesFile(InputFile):
         goes_on = not lines.is_last and n_bad_at_end > footers.MOST_ROWS
         extent = Extent(len(faults), len(lines.texts), goes_on)
         self.bad_rows.reject(faults, lambda fault: fault, extent)
+        self.bad_rows.add_rows(len(faults))
         keys = dict.fromkeys(itertools.chain.from_iterable(rows))
         self._awaited -= keys.keys()
         self.header = list(dict.fromkeys(self.header) | keys)
@@ -122,7 +124,7 @@ class JsonLinesFile(InputFile):
         return rows, places
 
     def _row(self, line: bytes, number: int) -> dict[str, Any] | Fault:
-        place = f"{self.name}, line {number}"
+        place = self._place([number], 0)
         try:
             row: dict[str, Any] = self.nesting.flat(values.parse_keeping_numbers(line))
             return row
@@ -135,13 +137,29 @@ class JsonLinesFile(InputFile):
         return (row_advice.for_comment(problem, line.decode(), " ") or fault).at(place)
 
     def await_column(self, name: str) -> int:
-        if not self.may_lack_keys:
+        if not self.options.may_lack_keys:
             if self._is_read:
                 return -1
             self._awaited.add(name)
         if name not in self.header:
             self.header.append(name)
         return self.header.index(name)
+
+    def add_keys(self, keys: Iterable[str]) -> None:
+        self.header = list(dict.fromkeys([*self.header, *keys]))
+
+    def read_keys(
+        self, visit: Callable[[str, list[Any]], None] | None = None, skipped: Container[int] = ()
+    ) -> None:
+        self._visit, width = visit, len(self.header)
+        for batch in self._batches([], [at for at in range(width) if visit and at not in skipped]):
+            for position in range(width, len(self.header)) if visit else ():
+                self.late_column(batch, position)
+            width = len(self.header)
+
+    def check_na(self) -> None:
+        """A key may first occur on the last line, so the check has to wait for that."""
+        self._checks_na = not self.options.may_lack_keys
 
     def late_column(self, batch: Batch, position: int) -> Any:
         self._late.append(position)
@@ -184,6 +202,8 @@ class JsonLinesFile(InputFile):
         if self._awaited:
             present = [key for key in self.header if key not in self._awaited]
             raise self.missing_columns_error(sorted(self._awaited), present)
+        if self._checks_na:
+            super().check_na()
 
     def _read_ahead(
         self, task: tuple[TextBlock, kernel.Plan | None]
@@ -269,7 +289,7 @@ class JsonLinesFile(InputFile):
             for row, place in zip(all_rows, all_places, strict=True):
                 if variant in row and key not in row:
                     raise DataError(
-                        f"{self.name}, line {place} spells {key!r} as {variant!r}; "
+                        f"{self._place([place], 0)} spells {key!r} as {variant!r}; "
                         "give the key one spelling"
                     )
         size = max(MOST_CELLS // max(len(self.header), 1), 1)
@@ -329,6 +349,8 @@ class JsonLinesFile(InputFile):
         return self._as_arrow([row.get(key) for row in rows], position)
 
     def _as_arrow(self, column: list[Any], position: int) -> Any:
+        if self._visit is not None:
+            return self._visit(self.name_of(position), column)
         try:
             return pa.array(list(map(text_of, column)), pa.string())
         except UnicodeEncodeError as error:
@@ -339,7 +361,7 @@ class JsonLinesFile(InputFile):
             ) from None
 
     def _place(self, places: Sequence[int], row: int) -> str:
-        return f"{self.name}, line {places[row]}"
+        return f"{self.name}, {self._line_name} {places[row]}"
 
     def _check_density(self, n_keys: int, rows: _Rows) -> None:
         """Raise if so many keys are wanted as whole columns that nearly all work would be waste."""

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from streamscale.errors import DataError, brief
 from streamscale.files.delimiters import declared_delimiter
 from streamscale.files.dialect import Dialect
+from streamscale.files.header_rows import refuse_rows_of_units
 from streamscale.files.number_format import NumberFormat, is_number
 from streamscale.files.options import WHITESPACE, Options
 from streamscale.files.row_names import has_row_names
 from streamscale.files.sample import (
+    LINE,
     MOST_COLUMNS,
     Row,
     is_comment,
@@ -135,14 +137,20 @@ def find_layout(
         if not options.header and not is_known and _looks_like_data(top, body[:20], number_format):
             is_below_one_name = index > 0 and len(rows[index - 1].cells) == 1 and width == 2
             raise _no_header_error(name, dialect.as_written(lines[index]), is_below_one_name)
-        header, start = _fit_header(top.cells, width, body), top.end
+        start = top.end
+        for _ in range(options.skip_after_header):
+            start = LINE.match(text, start).end()  # type: ignore[union-attr]
+        body = [row for row in body if row.start >= start]
+        header = _fit_header(top.cells, width, body)
         is_short = len(header) == width - 1
         if is_short and (
-            options.row_names or has_row_names(name, header, body, lines[index + 1 :])
+            options.row_names or has_row_names(name, header, body, lines[len(lines) - len(body) :])
         ):
             header = ["", *header]
         if len(header) == 1 and not options.decimal and not options.thousands:
             _check_single_column(name, header[0].strip(), [row.cells[0].strip() for row in body])
+        if not options.as_data and not options.skip_bad_rows:
+            refuse_rows_of_units(name, text, header, top, body, options)
     return Layout(
         header, titles, start, [row.cells for row in body if len(row.cells) == len(header)]
     )

@@ -5,7 +5,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 
-from streamscale.errors import DataError, listing, log
+from streamscale.errors import SettingsError, listing
 from streamscale.files.names import name_key
 from streamscale.files.number_format import is_number
 
@@ -32,16 +32,17 @@ def names_no_column(word: str, columns: Sequence[str]) -> bool:
     return has_name and not any(own_values([word], column, ()) for column in columns)
 
 
-def refuse_unknown_column(word: str, file: str, columns: Sequence[str], may_come: bool) -> None:
-    """Raise, or only warn if the column `may_come` later or the word may be meant as a whole."""
-    name, _, value = word.rpartition("=")
-    problem = f"{file} has no column {name!r}, which --na {word} names"
-    if is_number(value) and not may_come:
-        raise DataError(f"{problem}; it has {listing(columns, 12)}")
-    log.warning("%s, so only the whole text %r is read as missing", problem, word)
+def unknown_column_error(word: str, file: str, columns: Sequence[str]) -> SettingsError:
+    return SettingsError(
+        f"{file} has no column {word.rpartition('=')[0]!r}, which --na {word} names; it has "
+        f"{listing(columns, 12)}. If that whole text means missing, put COLUMN= before it"
+    )
 
 
-def warn_of_comma(word: str) -> None:
+def refuse_comma(word: str) -> None:
     """In a file with decimal points, `--na 0,999` is likelier to mean two values than one."""
     if "," in (value := word.rpartition("=")[2]) and is_number(value):
-        log.warning("--na %s is read as one number; for two, repeat --na for each", word)
+        raise SettingsError(
+            f"--na {word} may be two values or one; repeat --na for each of two, or write one "
+            "without its comma"
+        )

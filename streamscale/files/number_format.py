@@ -33,6 +33,8 @@ _WITH_POINT = re.compile(
 ).fullmatch
 _WITH_COMMA = re.compile(number_pattern(",", "." + THOUSANDS_ONLY)).fullmatch
 _INTEGER = re.compile(r"[-+]?[0-9]+").fullmatch
+# This matches a code that starts with a letter and has a digit, such as the ticket "PC 1000".
+is_code = re.compile(r"[^\W\d].*\d.*").fullmatch
 _PADDED = re.compile(r"0[0-9]+").fullmatch
 # This matches numbers with a unit or a sign: $12.50, 12.5 kg, 7%, (3.8), 3.8-, <0.5 and '12.
 is_decorated = re.compile(
@@ -169,6 +171,9 @@ class NumberFormat:
             return Kind.DATE
         if not all(map(_INTEGER, numbers)):
             return Kind.NUMBER
+        codes = list(filter(is_code, counts))
+        if len(codes) > 2 and 10 * sum(counts[cell] for cell in codes) >= counts.total():
+            return Kind.TEXT
         if all(map(_DATE, numbers)):
             return Kind.DATE
         if any(map(_PADDED, numbers)):

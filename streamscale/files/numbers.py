@@ -54,6 +54,15 @@ def text_column(texts: list[str]) -> Any:
     return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
 
 
+def is_blank(column: Any) -> Mask:
+    """Tell which cells are null, or an empty text."""
+    blank = np.array(column.is_null()) if column.null_count else np.zeros(len(column), bool)
+    if column.type == pa.string() and len(column):
+        offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+        blank |= offsets[1:] == offsets[:-1]
+    return blank
+
+
 def drop_sentinels(values: Floats, number_format: NumberFormat) -> None:
     """Replace the numbers that `--na` lists, such as -999, by NaN."""
     for sentinel in number_format.missing_values:

@@ -1,17 +1,20 @@
 """Opens a file of any format, and finds its columns by name."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from streamscale.errors import DataError, listing, log
+from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.delimited import CsvFile
+from streamscale.files.formats import format_and_compression
 from streamscale.files.input_file import InputFile
 from streamscale.files.jsonl import JsonLinesFile
+from streamscale.files.missing import names_no_column, unknown_column_error
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
-from streamscale.files.paths import DataFile
+from streamscale.files.paths import DataFile, named
 from streamscale.files.source import Source
 from streamscale.files.workbook import SheetText
 
@@ -22,9 +25,11 @@ def open_file(
 ) -> Iterator[InputFile]:
     """Open a file. The `expected` names help to find its header, partitions and nested fields."""
     names = {name for name in expected if isinstance(name, str)}
+    data_file.check_unchanged()
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(contextlib.closing(Source(data_file, options)))
         file: InputFile
+        _refuse_lines_to_skip(source, options)
         if source.format == "parquet":
             from streamscale.files.parquet import ParquetFile  # It is slow to import.
 
@@ -33,14 +38,67 @@ def open_file(
             file = JsonLinesFile(source, options, names)
         elif source.format == "excel":
             decimal = NumberFormat.of(options).decimal or "."
-            options = replace(options, delimiter=",", decimal=decimal, escape_char=None)
+            options = replace(
+                options, delimiter=",", decimal=decimal, escape_char=None, quote_char='"'
+            )
             sheet = stack.enter_context(contextlib.closing(SheetText(source, options)))
             file = CsvFile(source, sheet, options, names)
         else:
             file = CsvFile(source, source, options, names)
         file.add_partitions(names)
         yield file
-        file.bad_rows.report()
+
+
+def _refuse_lines_to_skip(source: Source, options: Options) -> None:
+    """Raise if a flag asks to skip lines that this format does not have."""
+    flags = {"--skip-after-header": options.skip_after_header}
+    if source.format == "parquet":
+        flags |= {"--skip-rows": options.skip_rows, "--skip-footer": options.skip_footer}
+    given = [flag for flag, count in flags.items() if count]
+    if given and source.format in ("parquet", "jsonl"):
+        raise SettingsError(
+            f"{given[0]} does not apply to the format of {source.name}; leave it out"
+        )
+
+
+def has_rows(data_file: DataFile, options: Options) -> bool:
+    with (
+        open_file(data_file, options) as file,
+        contextlib.closing(file.batches([], [0])) as batches,
+    ):
+        return any(batch.n_rows for batch in batches)
+
+
+def with_joined_keys(
+    files: Sequence[DataFile], options: Options, needed: Sequence[Hashable]
+) -> Options:
+    """Return options by which JSON Lines files count as one, having found each needed key in one.
+
+    Spark leaves out a key whose value is null, so a whole file may lack it.
+    """
+    formats = {options.format or format_and_compression(file.given)[0] for file in files}
+    has_pipe = any(file.size is None for file in files)
+    if options.may_lack_keys or len(files) < 2 or has_pipe or "jsonl" not in formats:
+        return options
+    keys: dict[str, str] = {}
+    # The start of one file mostly shows all keys. Only if none does are the files read whole.
+    for reads_all, data_file in itertools.product([False, True], files):
+        with open_file(data_file, options, needed) as file:
+            if reads_all:
+                file.read_keys()
+            keys |= {name_key(key): key for key in file.header}
+        absent = [name for name in needed if name_key(name) not in keys]
+        unknown = [word for word in options.na if names_no_column(word, list(keys.values()))]
+        if not absent and not unknown:
+            break
+    if absent:
+        present = listing(keys.values(), 12)
+        raise DataError(
+            f"none of {named(files)} has a column {listing(absent)}; they have {present}"
+        )
+    if unknown:
+        raise unknown_column_error(unknown[0], named(files), list(keys.values()))
+    return replace(options, may_lack_keys=True)
 
 
 def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool = True) -> list[int]:

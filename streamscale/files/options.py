@@ -24,6 +24,7 @@ class Reading(TypedDict, total=False):
     encoding: str | None
     na: _Missing | Mapping[str, _Missing]
     skip_rows: int
+    skip_after_header: int
     skip_footer: int
     header: bool | None
     no_header: bool
@@ -33,6 +34,8 @@ class Reading(TypedDict, total=False):
     escape_char: str | None
     sheet: str | None
     row_names: bool
+    quote_char: str | None
+    as_data: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Options:
     encoding: str | None = None
     na: tuple[str, ...] = ()
     skip_rows: int = 0
+    skip_after_header: int = 0
     skip_footer: int = 0
     header: bool | None = None
     skip_bad_rows: bool = False
@@ -51,7 +55,11 @@ class Options:
     escape_char: str | None = None
     sheet: str | None = None
     row_names: bool = False
-    # These two are not flags. A scaler remembers them from the files that it was fitted on.
+    quote_char: str | None = None
+    as_data: bool = False
+    # This is no flag. Among several JSON Lines files, each may lack a key that another one has.
+    may_lack_keys: bool = False
+    # Nor are these two. A scaler remembers them from the files that it was fitted on.
     learned_na: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.
 
@@ -97,6 +105,11 @@ class Options:
         if self.format is not None:
             settings.choice("--format", self.format, FORMATS)
         settings.whole("--skip-rows", self.skip_rows, 0)
+        settings.whole("--skip-after-header", self.skip_after_header, 0, 1000)
+        if self.skip_after_header and self.header is False:
+            raise SettingsError("--skip-after-header needs a header; without one, use --skip-rows")
+        if self.quote_char is not None:
+            settings.choice("--quote-char", self.quote_char, ('"', "none"))
         settings.whole("--skip-footer", self.skip_footer, 0, 1000)
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)

@@ -1,27 +1,33 @@
 """Reads Parquet, where the schema gives the type of each column."""
 
 import functools
+import itertools
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale import threads
-from streamscale.errors import DataError, log
+from streamscale.errors import DataError
+from streamscale.files import blocks
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
 from streamscale.files.number_format import Kind
-from streamscale.files.numbers import is_numeric, is_text
+from streamscale.files.numbers import arrow_column, is_numeric, is_text
 from streamscale.files.options import Options
+from streamscale.files.parquet_pages import pages_of
+from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Source
-from streamscale.inputs.pandas_metadata import categorical_columns, index_columns
+from streamscale.inputs.pandas_metadata import categorical_columns, index_columns, with_range_index
 
 _BATCH_BYTES = 8 << 20
 _SAMPLE_ROWS = 64
 _MOST_STEP_ROWS = 4096
+_MOST_PAGE_BYTES = 256 << 20
 
 
 class ParquetFile(InputFile):
@@ -29,18 +35,23 @@ class ParquetFile(InputFile):
         super().__init__(source, options)
         if source.compression or not source.file.seekable():
             raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
-        try:
-            self._file = pq.ParquetFile(source.for_arrow(), buffer_size=1 << 16, pre_buffer=False)
-            self.schema = self._file.schema_arrow
-        except (OSError, pa.ArrowException) as error:
-            raise DataError(f"{self.name} is damaged, cut off or not Parquet: {error}") from None
+        with _refusing_damage(f"{self.name} is damaged, cut off or not Parquet"):
+            self._open = functools.partial(
+                pq.ParquetFile,
+                source.for_arrow(),
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # Nanoseconds reach only to the year 2262.
+                page_checksum_verification=True,
+            )
+            self._file = self._open()
+            self._stored = self._file.schema_arrow
+            self.schema, self._range = with_range_index(self._stored, self._file.metadata.num_rows)
         self.header, self._index = self.schema.names, set(index_columns(self.schema))
         self._categorical = set(categorical_columns(self.schema))
         self._done, self._size = 0, source.file.seek(0, 2)
         self._samples: dict[int, Sequence[str | None]] = {}
         self._reading = threading.Lock()  # A sample may be read while a thread reads ahead.
-        if options.skip_rows or options.skip_footer:
-            log.warning("%s: --skip-rows and --skip-footer do not apply to Parquet", self.name)
 
     def _kind_of(self, position: int) -> Kind:
         name, kind = self.header[position], self.type_of(position)
@@ -58,7 +69,7 @@ class ParquetFile(InputFile):
         if not is_text(self.type_of(position)):
             return ()
         if position not in self._samples:
-            first = next(self._read([position], _SAMPLE_ROWS), None)
+            first = next(self._in_steps([position], _SAMPLE_ROWS), None)
             self._samples[position] = () if first is None else first[position].to_pylist()
         return self._samples[position]
 
@@ -102,51 +113,129 @@ class ParquetFile(InputFile):
         """Yield the columns in batches of about `_BATCH_BYTES`."""
         most_rows = max(_BATCH_BYTES // (8 * len(positions)), 64)
         if all(pa.types.is_primitive(self.type_of(position)) for position in positions):
-            yield from self._read(positions, most_rows)
+            yield from self._read(positions, most_rows, None, 0)
             return
         # Only reading tells the size of text, since the file stores a repeated one just once.
         waiting, size, n_rows = [], 0, 0
-        for columns in self._read(positions, min(self._rows_a_step(positions), most_rows)):
+        for columns in self._in_steps(positions, min(_MOST_STEP_ROWS, most_rows)):
             waiting.append(columns)
-            size += _size_of(columns)
-            n_rows += len(columns[positions[0]])
+            count, own_size = len(columns[positions[0]]), sum(map(_size_of, columns.values()))
+            if own_size > MOST_ROW_BYTES and count == 1:
+                raise blocks.too_long(self.name)
+            size, n_rows = size + own_size, n_rows + count
             if size >= _BATCH_BYTES or n_rows >= most_rows:
                 yield _joined(waiting)
                 waiting, size, n_rows = [], 0, 0
         if waiting:
             yield _joined(waiting)
 
-    def _rows_a_step(self, positions: list[int]) -> int:
-        """Return how many rows fill a quarter of a batch, by the first rows and the metadata."""
-        metadata, first = self._file.metadata, next(self._read(positions, 4), {})
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]
-        return int(
-            max(1, min(_MOST_STEP_ROWS, _BATCH_BYTES / 4 / max(1, _size_of(first) / 4, *sizes)))
-        )
+    @functools.cached_property
+    def _leaves(self) -> dict[str, list[int]]:
+        """Return the stored columns under each name. A nested column has one for each field."""
+        leaves: dict[str, list[int]] = {}
+        for leaf, column in enumerate(self._file.schema):
+            for name in itertools.accumulate(column.path.split("."), "{}.{}".format):
+                leaves.setdefault(name, []).append(leaf)
+        return leaves
 
-    def _read(self, positions: list[int], n_rows: int) -> Iterator[dict[int, Any]]:
-        stored = self.schema.names
+    def _in_steps(self, positions: list[int], most_rows: int) -> Iterator[dict[int, Any]]:
+        """Yield so few rows at a time that they fit in memory, however long their values are."""
+        leaves = [leaf for at in positions for leaf in self._leaves.get(self.header[at], ())]
+        first_row = 0
+        for index in range(self._file.metadata.num_row_groups):
+            group = self._file.metadata.row_group(index)
+            chunks = list(map(group.column, leaves))
+            with self._refusing_damage_from(first_row):
+                longest = sum(self._most_bytes_a_row(index, chunk) for chunk in chunks)
+            usual = sum(chunk.total_uncompressed_size for chunk in chunks) / max(group.num_rows, 1)
+            step = _BATCH_BYTES / max(longest, 4 * usual, 1)
+            yield from self._read(positions, int(max(1, min(step, most_rows))), [index], first_row)
+            first_row += group.num_rows
+
+    def _most_bytes_a_row(self, index: int, chunk: Any) -> float:
+        """Estimate from above how large a column's rows in one row group are once decoded."""
+        per_row = chunk.num_values / max(self._file.metadata.row_group(index).num_rows, 1)
+        if chunk.physical_type != "BYTE_ARRAY" and per_row <= 1:
+            return 8
+        with self._reading:
+            longest, pages = 8.0, list(pages_of(self.source.file, chunk))
+        for page in pages:
+            if max(page.size, 8 * page.n_values * (per_row > 1)) > _MOST_PAGE_BYTES:
+                raise DataError(
+                    f"{self.name}: column {chunk.path_in_schema!r} has a page of more than "
+                    f"{_MOST_PAGE_BYTES >> 20} MB, which is the limit; write smaller row groups, "
+                    "or shorten its values"
+                )
+            if page.is_dictionary and chunk.physical_type == "BYTE_ARRAY":
+                longest = max(longest, self._longest_entry(index, chunk, page.size))
+            elif "DELTA_BYTE_ARRAY" in chunk.encodings:
+                # Each value may repeat a long one. That is rare, so a step may then be as large
+                # as the largest page.
+                longest = max(longest, page.size * _BATCH_BYTES / _MOST_PAGE_BYTES)
+            elif page.n_values:
+                longest = max(longest, page.size / page.n_values)
+        return longest * max(per_row, 1)
+
+    def _longest_entry(self, index: int, chunk: Any, size: int) -> int:
+        """Return the length of the longest value in a dictionary of `size` bytes, or more."""
+        if not _BATCH_BYTES // _MOST_STEP_ROWS < size < MOST_ROW_BYTES:
+            return size
+        path = chunk.path_in_schema
+        with self._reading:
+            file = self._open(metadata=self._file.metadata, read_dictionary=[path])
+            cells = next(file.iter_batches(1, [index], [path], use_threads=False)).column(0)
+        while pa.types.is_nested(cells.type):
+            cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
+        return (pa.types.is_dictionary(cells.type) and _longest_in(cells.dictionary)) or size
+
+    def _refusing_damage_from(self, row: int) -> Any:
+        return _refusing_damage(f"{self._place(row, 0)} or later: the file is damaged")
+
+    def _read(
+        self, positions: list[int], n_rows: int, groups: list[int] | None, first_row: int
+    ) -> Iterator[dict[int, Any]]:
+        stored = self._stored.names
+        own = [position for position in positions if position < len(stored)]
         # Columns are asked for by name, where a dot would mean a nested field.
         by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
-        names = [stored[position] for position in positions] if by_name else None
-        n_read = 0
-        try:
-            parts = self._file.iter_batches(n_rows, columns=names, use_threads=False)
-            while True:
-                with self._reading:
-                    if (part := next(parts, None)) is None:
-                        return
-                n_read += part.num_rows
-                columns = part.columns if by_name else map(part.column, positions)
-                yield dict(zip(positions, columns, strict=True))
-        except (OSError, pa.ArrowException) as error:
-            place = self._place(n_read, 0)
-            raise DataError(f"{place} or later: the file is damaged: {error}") from None
+        names = [stored[position] for position in own] if by_name else None
+        with self._refusing_damage_from(first_row):
+            parts = self._file.iter_batches(n_rows, groups, names, use_threads=False)
+        while True:
+            with self._reading, self._refusing_damage_from(first_row):
+                if (part := next(parts, None)) is None:
+                    return
+            columns = dict(
+                zip(own, part.columns if by_name else map(part.column, own), strict=True)
+            )
+            if len(own) < len(positions):
+                rows = self._range[first_row : first_row + part.num_rows]
+                columns[len(stored)] = arrow_column(np.arange(rows.start, rows.stop, rows.step))
+            first_row += part.num_rows
+            yield columns
 
 
-def _size_of(columns: dict[int, Any]) -> int:
-    return sum(column.get_total_buffer_size() for column in columns.values())
+@contextmanager
+def _refusing_damage(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:  # Arrow's is also one of its other errors.
+        raise
+    except (OSError, LookupError, pa.ArrowException) as error:
+        raise DataError(f"{problem}: {error}") from None
+
+
+def _longest_in(texts: Any) -> int:
+    if texts.type not in (pa.string(), pa.binary()) or not len(texts):
+        return 0
+    return int(np.diff(np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)).max())
+
+
+def _size_of(column: Any) -> int:
+    """Return the bytes of a column, also once its dictionary is decoded."""
+    if pa.types.is_dictionary(column.type):
+        return len(column) * (8 + _longest_in(column.dictionary))
+    return int(column.get_total_buffer_size())
 
 
 def _joined(parts: list[dict[int, Any]]) -> dict[int, Any]:

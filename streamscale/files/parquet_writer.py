@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale import threads
-from streamscale.errors import DataError, listing
 from streamscale.files.numbers import arrow_column
-from streamscale.files.rendering import Rows
+from streamscale.files.rows import Rows
 from streamscale.inputs.pandas_metadata import mended_metadata
 
 _ROW_GROUP_BYTES = 32 << 20
@@ -49,18 +48,7 @@ def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None
                 )
                 # It encodes one row group while the next is made, and ends before the writer does.
                 encoder = stack.enter_context(ThreadPoolExecutor(1, "streamscale-file"))
-            for index, field in enumerate(table.schema):
-                # pandas gives a column the type null in a file where it has no value.
-                if field.type == pa.null() and field.name in writer.schema.names:
-                    nulls = pa.nulls(len(table), writer.schema.field(field.name).type)
-                    table = table.set_column(index, field.name, nulls)
-            if table.schema != writer.schema:
-                odd = [field.name for field in table.schema if field not in writer.schema]
-                raise DataError(
-                    f"the type of {listing(odd)} differs between the files, so they cannot go "
-                    "into one Parquet file; give -o a folder, to write them one by one"
-                )
-            waiting.append(table)
+            waiting.append(table if table.schema == writer.schema else table.cast(writer.schema))
             size += table.nbytes
             if size >= _ROW_GROUP_BYTES:
                 if encoding is not None:

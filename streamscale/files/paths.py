@@ -13,13 +13,24 @@ from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
-from streamscale.files.folders import is_marker, tables_in
+from streamscale.errors import (
+    DataError,
+    FileError,
+    MissingFileError,
+    SettingsError,
+    file_error,
+    listing,
+    log,
+)
+from streamscale.files.folders import is_marker, refuse_parts_of_tables_with_logs, tables_in
 from streamscale.files.formats import format_and_compression
-from streamscale.files.wording import printable
+from streamscale.files.identity import Identity, Stamp, identity_of, stamp_of
+from streamscale.files.wording import counted, printable
 from streamscale.storage import PathLike
 
 _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # These differ from process to process.
+# A `Path` makes one slash of the two, and a single letter before the colon is a drive.
+_is_url = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/").match
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -34,6 +45,7 @@ class DataFile:
     partitions: dict[str, str | None] = field(default_factory=dict)
     folder: str | None = None  # The folder that the user named, if the file was found in one.
     copy: int | None = None  # The descriptor of a temporary file that holds what a pipe gave.
+    stamp: Stamp | None = None  # If this is set, the file must stay as it was then.
 
     def __fspath__(self) -> str:
         return self.path
@@ -55,6 +67,16 @@ class DataFile:
         except OSError as error:
             raise file_error("read", self, error) from None
         return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+
+    def pinned(self) -> "DataFile":
+        """Return the file for a job that needs it to stay as it is now."""
+        return self if self.is_pipe or self.stamp else replace(self, stamp=stamp_of(self))
+
+    def check_unchanged(self) -> None:
+        if self.stamp is not None and stamp_of(self) != self.stamp:
+            raise DataError(
+                f"{self} changed while it was read; repeat the run once the file is complete"
+            )
 
 
 Paths = PathLike | Iterable[PathLike]
@@ -79,6 +101,8 @@ def expand(data: Paths, *, takes_folders: bool = True) -> list[DataFile]:
         found += _files_of(os.fspath(given))
     if not found or [one.given for one in found].count("-") > 1:
         raise SettingsError("give at least one file, and standard input at most once")
+    found = _each_once(_without_unfinished(found))
+    refuse_parts_of_tables_with_logs(one.given for one in found)
     bases = {os.path.abspath(one.base) for one in found}
     try:
         root = os.path.commonpath(list(bases))
@@ -101,6 +125,30 @@ def expand(data: Paths, *, takes_folders: bool = True) -> list[DataFile]:
     ]
 
 
+def refuse_url(path: PathLike) -> None:
+    if _is_url(os.fspath(path)):
+        raise SettingsError(f"{printable(path)} is a URL, and only local paths work; give a path")
+
+
+def _without_unfinished(found: list[_Found]) -> list[_Found]:
+    """Spark writes in `_temporary`, where a pattern that the shell has expanded finds files too."""
+    finished = [one for one in found if "_temporary" not in PurePath(one.given).parts]
+    if 0 < len(finished) < len(found):
+        log.info("Skipped %s in '_temporary'", counted(len(found) - len(finished), "file"))
+    return finished or found
+
+
+def _each_once(found: list[_Found]) -> list[_Found]:
+    """Drop a second path to a file. Of a link such as `latest` and its target, the target stays."""
+    by_identity: dict[Identity, _Found] = {}
+    for one in sorted(found, key=lambda one: os.path.islink(one.given)):
+        by_identity.setdefault(identity_of(0 if one.given == "-" else one.given), one)
+    kept = set(map(id, by_identity.values()))
+    if repeated := [one.given for one in found if id(one) not in kept]:
+        log.info("Reading each file once, and so not again as %s", listing(repeated, 3))
+    return [one for one in found if id(one) in kept]
+
+
 def _full(path: str) -> str:
     # Unlike `abspath`, this leaves `link/..` for the system to resolve.
     return path if path == "-" or os.path.isabs(path) else os.path.join(os.getcwd(), path)
@@ -111,8 +159,10 @@ def _files_of(given: str) -> list[_Found]:
         matches, base = [given], given if os.path.isdir(given) else os.path.dirname(given)
     elif matches := sorted(glob.glob(given, recursive=True)):
         base = os.path.dirname(re.split(r"[*?[]", given)[0])
-        matches = [match for match in matches if not _is_marker_of_table(match, base)] or matches
+        matches = [match for match in matches if not _is_no_data(match, base, given)]
     else:
+        refuse_url(given)
+    if not matches:
         raise MissingFileError(f"cannot read {printable(given)}: no such file")
     found: dict[str, _Found] = {}  # `**` matches both a folder and its files.
     for match in matches:
@@ -123,14 +173,12 @@ def _files_of(given: str) -> list[_Found]:
     return list(found.values())
 
 
-def _is_marker_of_table(path: str, base: str) -> bool:
-    """`t/*` should not trip over `t/_SUCCESS`, though `*.csv` does mean `_old.csv` too."""
-    names = PurePath(os.path.relpath(path, base or ".")).parts
-    return (
-        any(map(is_marker, names[-1:]))
-        and names != (".",)
-        and not any(format_and_compression(path))
-    )
+def _is_no_data(path: str, base: str, pattern: str) -> bool:
+    """Tell whether a wildcard has matched a marker such as `_SUCCESS`, or a folder like one."""
+    *folders, name = PurePath(os.path.relpath(path, base or ".")).parts or ("",)
+    # The pattern `*.csv` does mean `_old.csv` too.
+    names = folders if any(format_and_compression(name)) else [*folders, name]
+    return any(is_marker(one) and one not in PurePath(pattern).parts for one in names)
 
 
 def partitions_of(path: str) -> dict[str, str | None]:
@@ -149,7 +197,7 @@ def total_size(files: Iterable[DataFile]) -> int | None:
 
 @contextlib.contextmanager
 def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[list[DataFile]]:
-    """Copy what pipes give to temporary files in `folder`, so that all can be read twice."""
+    """Yield files that give the same rows twice. Pipes are copied to files in `folder`."""
     with contextlib.ExitStack() as stack:
 
         def copied(file: DataFile) -> DataFile:
@@ -169,7 +217,7 @@ def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[l
                 ) from None
             return replace(file, copy=copy.fileno())
 
-        yield [copied(file) if file.size is None else file for file in files]
+        yield [copied(file) if file.size is None else file.pinned() for file in files]
 
 
 def named(files: Sequence[DataFile], most: int = 5) -> str:

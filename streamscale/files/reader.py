@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Generator, Hashable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streamscale.files.batch import Batch
 from streamscale.files.cell_advice import Choices
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.input_file import InputFile
-from streamscale.files.opening import find_columns, open_file
+from streamscale.files.opening import find_columns, open_file, with_joined_keys
 from streamscale.files.options import Options
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, total_size
@@ -22,7 +23,10 @@ from streamscale.files.wording import with_value
 
 
 class Reader:
-    """Reads the columns that a `ColumnChoice` picks. With `keeps_cells`, it reads the rest too."""
+    """Reads the columns that a `ColumnChoice` picks. With `keeps_cells`, it reads the rest too.
+
+    If something `learns` from the rows, a number such as -999 among them is an error.
+    """
 
     def __init__(
         self,
@@ -31,9 +35,14 @@ class Reader:
         choice: ColumnChoice,
         *,
         keeps_cells: bool = False,
+        learns: bool = False,
     ) -> None:
-        self.files, self.options, self.choice = files, options, choice
-        self._keeps_cells = keeps_cells
+        self.files, self.choice = files, choice
+        if choice.found.first_file is None:
+            self.options = with_joined_keys(files, options, choice.schema.named_columns)
+        else:  # The earlier files have shown the keys.
+            self.options = replace(options, may_lack_keys=True)
+        self._keeps_cells, self._learns = keeps_cells, learns
         self.position = 0  # The bytes that have been read.
         self.is_empty = True
 
@@ -43,7 +52,7 @@ class Reader:
 
     def continued_on(self, files: Sequence[DataFile]) -> "Reader":
         """Return a reader of other files, which goes on from what this one has found out."""
-        return Reader(files, self.options, copy.deepcopy(self.choice))
+        return Reader(files, self.options, copy.deepcopy(self.choice), learns=self._learns)
 
     def take_over(self, other: "Reader") -> None:
         """Go on from where a reader that was continued from this one has ended."""
@@ -57,7 +66,7 @@ class Reader:
         choices = (
             Choices(True, schema.numeric is None, schema.takes_text) if choice.is_new else Choices()
         )
-        sentinels = SentinelWatch()
+        sentinels = SentinelWatch() if self._learns and not self.options.as_data else None
         for data_file in self.files:
             with open_file(data_file, self.options, [*named, *found.names, *found.texts]) as file:
                 file.choices = choices
@@ -67,9 +76,11 @@ class Reader:
                 file.units |= found.units
                 with closing(self._parts(file, self.position)) as parts:
                     for part in parts:
-                        if choice.is_new:
-                            sentinels.check(part)
+                        if sentinels is not None:
+                            sentinels.add(part)
                         yield part
+        if sentinels is not None:
+            sentinels.check()
 
     def _parts(self, file: InputFile, offset: int) -> Generator[Part]:
         found = self.choice.found
@@ -104,6 +115,8 @@ class Reader:
                     _refuse_padding(file, batch, position)
                 if watched:
                     batch = self._with_watched_columns(file, batch, watched, len(settled))
+                if (target := self.choice.schema.target) is not None:
+                    batch = _without_empty_rows(file, batch, places[target])
                 self.position = offset + file.position()
                 if batch.n_rows:
                     self.is_empty = False
@@ -133,6 +146,17 @@ class Reader:
         if joined:
             batch.numbers = np.vstack([batch.numbers, values])
         return without_bad_cells(file, batch)
+
+
+def _without_empty_rows(file: InputFile, batch: Batch, target: int) -> Batch:
+    """A row with neither a target nor a feature has nothing to teach, and nothing to score."""
+    is_empty = numbers.is_blank(batch.cells[target])
+    if not is_empty.any():
+        return batch
+    is_empty &= np.isnan(batch.numbers).all(axis=0)
+    for position in batch.cells.keys() - file.partitions.keys():
+        is_empty &= numbers.is_blank(batch.cells[position])
+    return batch.without(is_empty)
 
 
 def _refuse_padding(file: InputFile, batch: Batch, position: int) -> None:

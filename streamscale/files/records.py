@@ -16,6 +16,7 @@ from streamscale.native.compiler import helper, kernel
 _ROW = np.dtype([(name, np.int64) for name in ("start", "end", "n_cells", "flags")])
 # The flags say that a row has no text, and that a quote does not close at the end of its cell.
 BLANK, BAD_QUOTE = 1, 2
+COMMENT = ord("\f")  # A comment is replaced by this page break, which no row consists of.
 
 MOST_ROW_BYTES = 16 << 20
 
@@ -124,7 +125,7 @@ def _scan(data: _Bytes, delimiter: int, is_final: bool, rows: Records) -> tuple[
                     flags &= ~BLANK if closing > at + 1 else ~0
                     at = closing
                 is_cell_blank = False
-            elif byte != _SPACE and byte != _TAB:
+            elif byte != _SPACE and byte != _TAB and (byte != COMMENT or at > start):
                 flags, is_cell_blank = flags & ~BLANK, False
             at += 1
         has_text = at > start

@@ -1,160 +1,161 @@
-"""Turns columns into the text of CSV or JSON Lines."""
+"""Turns columns of any type into the text of CSV or JSON Lines."""
 
 import datetime
-import io
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import uuid
+from decimal import Decimal
+from json.encoder import encode_basestring
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamscale.errors import DataError
-from streamscale.files.json.splicing import Splice
+from streamscale.files import row_text
+from streamscale.files.numbers import copy_floats, text_column
+from streamscale.files.row_text import Literal, Style
+from streamscale.files.rows import Rows
+from streamscale.files.shortest import with_short_digits
 from streamscale.inputs.outputs import Indicators
 
-
-class Rows(NamedTuple):
-    """Columns to write. Results are NumPy arrays or `Indicators`, and cells that are kept as they
-    were are Arrow arrays."""
-
-    header: list[str]
-    columns: list[Any]
-    # From JSON to JSON, these records are written instead.
-    records: list[dict[str, Any]] | Splice | None = None
-
-    @property
-    def n_rows(self) -> int:
-        return len(getattr(self.columns[0], "hot", self.columns[0]))
-
-    @property
-    def n_bytes(self) -> int:
-        return sum(
-            len(column.names) * len(column.hot) if isinstance(column, Indicators) else column.nbytes
-            for column in self.columns
-        )
-
-    def arrays(self) -> list[Any]:
-        """Return an array for each name of the header."""
-        parts = (c.matrix(np.uint8).T if isinstance(c, Indicators) else [c] for c in self.columns)
-        return [array for part in parts for array in part]
-
-    @property
-    def keys(self) -> list[str]:
-        """The header for a format in which each column needs a name of its own."""
-        keys = [name.strip() or f"column_{index + 1}" for index, name in enumerate(self.header)]
-        if len(set(keys)) < len(keys):
-            raise DataError("columns with the same name can be written only as CSV; rename them")
-        return keys
+_JSON = Style(",", "}\n", ".", is_json=True)
+_JSON_VALUE = _JSON._replace(line_end="\n")
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # The years 1 to 9999.
 
 
-class CsvStyle(NamedTuple):
-    delimiter: str
-    newline: str
-    decimal: str
-    is_aligned: bool  # A reader will take a run of spaces for one, so no cell may be empty.
+class _NoTextError(ValueError):
+    """A value has no form in text. The message says which."""
 
 
-def as_csv(rows: Rows, style: CsvStyle) -> Any:
-    import polars as pl
-
-    rows = Rows(rows.header, rows.arrays())
-    _check_types(rows, _has_no_text_form, "CSV")
-    series = []
-    for index, column in enumerate(rows.columns):
-        if isinstance(column, np.ndarray) and column.dtype == bool:
-            column = np.where(column, "True", "False")  # polars would write lower case.
-        one = _series(str(index), column)
-        if one.dtype == pl.String and style.is_aligned:
-            one = _quoted_for_alignment(one)
-        elif one.dtype == pl.String and (len(one) != 1 or one[0] == ""):
-            # polars writes an empty text as "", and a null as nothing. The call is slow, which
-            # would show in a header of thousands of names.
-            one = one.replace("", None)
-        series.append(one)
-    frame, text = pl.DataFrame(series), io.BytesIO()
-    results = [one.name for one in series if one.dtype.is_float()]
-    if results and all(one.null_count() for one in series):
-        # A reader would skip a row of nothing but delimiters, so one cell says NaN.
-        is_empty = pl.all_horizontal(pl.all().is_null())
-        first = pl.when(is_empty).then(float("nan")).otherwise(pl.col(results[0]))
-        frame = frame.with_columns(first.alias(results[0]))
-    frame.write_csv(
-        text,
-        include_header=False,
-        separator=style.delimiter,
-        line_terminator=style.newline,
-        decimal_comma=style.decimal == ",",
-        null_value="NA" if style.is_aligned else "",
-        quote_style="never" if style.is_aligned else "necessary",
-    )
-    return text.getbuffer()
+def as_csv(rows: Rows, style: Style) -> Any:
+    starts = ["", *[style.delimiter] * (len(rows.header) - 1)]
+    return row_text.written(_prepared(rows, style), starts, style)
 
 
-def _quoted_for_alignment(cells: Any) -> Any:
-    """polars would not quote a cell with a tab, which separates columns here too."""
-    quoted = '"' + cells.str.replace_all('"', '""') + '"'
-    return quoted.zip_with(cells.str.contains(r'^$|[\s"]').fill_null(False), cells).alias(
-        cells.name
-    )
+def as_jsonl(rows: Rows) -> Any:
+    return row_text.written(_prepared(rows, _JSON), _starts_of(rows.keys), _JSON)
 
 
-def as_jsonl(rows: Rows) -> bytes:
-    import polars as pl
-
-    rows = Rows(rows.header, rows.arrays())
-    _check_types(rows, _has_no_json_form, "JSON")
-    text = io.BytesIO()
-    pl.DataFrame(list(map(_series, rows.keys, rows.columns))).write_ndjson(text)
-    return text.getvalue()
+def _starts_of(keys: list[str]) -> list[str]:
+    return [("," if at else "{") + encode_basestring(key) + ":" for at, key in enumerate(keys)]
 
 
-def _series(name: str, column: Any) -> Any:
-    import polars as pl
-
-    if isinstance(column, np.ndarray):
-        return pl.Series(name, column, nan_to_null=True)
-    if pa.types.is_decimal256(column.type):  # polars has no such type; text keeps every digit.
-        column = column.cast(pa.string())
-    elif _has_fixed_offset(column.type):
-        import pyarrow.compute as pc
-
-        # The local time is found by hand, because older Arrow knows no such zone either.
-        offset = datetime.datetime.strptime(column.type.tz, "%z").utcoffset()
-        local = column.cast(pa.timestamp(column.type.unit))
-        local = pc.add(local, pa.scalar(offset, pa.duration("s")))
-        text = pc.replace_substring(local.cast(pa.string()), " ", "T")
-        column = pc.binary_join_element_wise(text, column.type.tz, "")
-    return pl.Series(name, column)
-
-
-def _has_fixed_offset(kind: Any) -> bool:
-    """polars takes only the names of time zones, not one like `+05:30`."""
-    return bool(pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")))
-
-
-def _check_types(rows: Rows, is_refused: Callable[[Any], bool], format_name: str) -> None:
-    for name, column in zip(rows.header, rows.columns, strict=True):
-        if not isinstance(column, np.ndarray) and is_refused(column.type):
+def _prepared(rows: Rows, style: Style) -> list[Any]:
+    columns, at = [], 0
+    for column in rows.columns:
+        try:
+            columns.append(_writable(column, style.is_json))
+        except _NoTextError as error:
             raise DataError(
-                f"column {name!r} of type {column.type} cannot be written as {format_name}; "
-                "write Parquet instead"
-            )
+                f"column {rows.header[at]!r} has {error}, which cannot be written as "
+                f"{'JSON' if style.is_json else 'CSV'}; write Parquet instead"
+            ) from None
+        at += len(column.names) if isinstance(column, Indicators) else 1
+    return columns
 
 
-def _has_no_text_form(kind: Any) -> bool:
-    return bool(pa.types.is_nested(kind) or pa.types.is_duration(kind) or _has_no_json_form(kind))
+def _writable(column: Any, for_json: bool) -> Any:
+    """Return a column in one of the few forms that `row_text` takes."""
+    if isinstance(column, Indicators):
+        return column
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "f":
+            return _floats(column, for_json)
+        if column.dtype == np.int64 and column.min(initial=0) >= 0:
+            return column
+        if column.dtype == bool and not for_json:
+            column = np.where(column, "True", "False")
+        column = pa.array(column)
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name != "arrow.uuid":
+        return _writable(column.storage, for_json)
+    if pa.types.is_floating(kind):
+        copy_floats(column.cast(pa.float64()), values := np.empty(len(column)))
+        return _floats(values if kind == pa.float64() else values.astype(np.float32), for_json)
+    is_literal = pa.types.is_nested(kind) or pa.types.is_integer(kind) or kind == pa.bool_()
+    text = _nested_text(column) if pa.types.is_nested(kind) else _text_of(column)
+    return Literal(text) if is_literal and for_json else text
 
 
-def _has_no_json_form(kind: Any) -> bool:
-    if pa.types.is_dictionary(kind):
-        return _has_no_json_form(kind.value_type)
-    inner = [kind.field(index).type for index in range(kind.num_fields)]
-    return (
-        isinstance(kind, pa.BaseExtensionType)
-        or pa.types.is_fixed_size_binary(kind)
-        or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-        or any(
-            pa.types.is_decimal256(part) or _has_fixed_offset(part) or _has_no_json_form(part)
-            for part in inner
-        )
-    )
+def _floats(values: Any, for_json: bool) -> Any:
+    if for_json and np.isinf(values).any():
+        raise _NoTextError("an infinite number")
+    return with_short_digits(values) if values.dtype == np.float32 else values
+
+
+def _text_of(column: Any) -> Any:
+    kind = column.type
+    if kind == pa.string():
+        return column
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return _iso_text(column)
+    if isinstance(kind, pa.BaseExtensionType):
+        cells = column.storage.to_pylist()
+        return pa.array([cell and str(uuid.UUID(bytes=cell)) for cell in cells], pa.string())
+    if pa.types.is_duration(kind):
+        counts, step = column.cast(pa.int64()).to_pylist(), _PER_SECOND[kind.unit]
+        spans = [
+            n if n is None else f"{'-' * (n < 0)}PT{Decimal(abs(n)) / step:f}S" for n in counts
+        ]
+        return pa.array(spans, pa.string())
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise _NoTextError(f"values of the type {kind} that are no text") from None
+
+
+def _iso_text(column: Any) -> Any:
+    import pyarrow.compute as pc
+
+    kind = column.type
+    seconds = 86_400 if kind == pa.date32() else 1 / _PER_SECOND[getattr(kind, "unit", "ms")]
+    ends = pc.min_max(column.view(pa.int32() if kind == pa.date32() else pa.int64())).as_py()
+    if not all(_FIRST_SECOND <= (end or 0) * seconds <= _LAST_SECOND + 1 for end in ends.values()):
+        raise _NoTextError("a time that is infinite, or outside the years 1 to 9999")
+    zone = getattr(kind, "tz", None) or ""
+    if zone.startswith(("+", "-")):  # Older Arrow knows only the names of time zones.
+        offset = pa.scalar(datetime.datetime.strptime(zone, "%z").utcoffset(), pa.duration("s"))
+        local = pc.add(column.cast(pa.timestamp(kind.unit)), offset)
+        text = pc.binary_join_element_wise(local.cast(pa.string()), zone, "")
+    else:
+        text = column.cast(pa.string())
+    return pc.utf8_replace_slice(text, 10, 11, "T") if pa.types.is_timestamp(kind) else text
+
+
+def _nested_text(column: Any) -> Any:
+    """Return the JSON of each list, map or struct."""
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_struct(kind):
+        fields = [_writable(field, True) for field in column.flatten()]
+        text = _lines(row_text.written(fields, _starts_of([one.name for one in kind]), _JSON))
+        return pc.if_else(column.is_valid(), text, None)
+    if pa.types.is_map(kind):
+        column = column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        keys, values = column.flatten().flatten()
+        keys = _writable(keys, False)  # JSON's keys are text, whatever they were.
+        keys = text_column(list(map(str, keys.tolist()))) if isinstance(keys, np.ndarray) else keys
+        items = pc.binary_join_element_wise(_json_of(keys), _json_of(values), ":")
+    else:
+        items = _json_of(column.flatten())
+    lengths = np.asarray(pc.list_value_length(column).fill_null(0))
+    lists = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), items)
+    opening, closing = "{}" if pa.types.is_map(kind) else "[]"
+    text = pc.binary_join_element_wise(opening, pc.binary_join(lists, ","), closing, "")
+    return pc.if_else(column.is_valid(), text, None)
+
+
+def _json_of(column: Any) -> Any:
+    return _lines(row_text.written([_writable(column, True)], [""], _JSON_VALUE))
+
+
+def _lines(text: Any) -> Any:
+    """Return each line of JSON as a cell. Inside a value, a line end is always escaped."""
+    data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(is_end := data == ord("\n"))
+    offsets = np.append(0, ends - np.arange(len(ends))).astype(np.int32)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(data[~is_end])
+    return pa.StringArray.from_buffers(len(ends), *buffers)

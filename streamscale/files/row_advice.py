@@ -1,17 +1,15 @@
 """Says why a line of CSV is no row of the table, and which flag would read it."""
 
-import re
 from collections.abc import Sequence
 
 from streamscale.files import records
 from streamscale.files.dialect import Dialect
 from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import is_number, is_placeholder
+from streamscale.files.number_format import is_decorated, is_number, is_placeholder
 from streamscale.files.options import WHITESPACE
 from streamscale.files.sample import COMMENT_MARKS
 from streamscale.files.wording import with_value
-
-_MADE_UP_NAME = re.compile(r"|(?i:x|v|y|f|var|col|column|field|unnamed:)[ _]?[0-9]+").fullmatch
+from streamscale.inputs import kinds
 
 
 def comment_mark(line: str, delimiter: str) -> str | None:
@@ -66,23 +64,22 @@ def _has_width(dialect: Dialect, line: bytes, width: int) -> bool:
     return bool(len(rows) == 1 and rows[0]["n_cells"] == width and not rows[0]["flags"])
 
 
-def for_early_row(
-    fault: Fault, cells: Sequence[str], header: Sequence[str], n_lines_above: int, is_first: bool
-) -> Fault:
-    """Return the fault of a cell in one of the first rows, which may hold units or the names."""
-    words = [cell for cell in cells if cell]
-    if len(words) < 2 or any(map(is_number, words)) or all(map(is_placeholder, words)):
-        return fault
-    problem = f"{fault.problem}, and nor is any other cell of this row"
-    for_names = f"pass --skip-rows {n_lines_above} if this row holds the names"
-    may_be_names = len(set(words)) == len(cells)
-    if not is_first:
-        return (
-            fault._replace(remedy=f"{for_names}; or else {fault.remedy}") if may_be_names else fault
-        )
-    if may_be_names and 2 * sum(bool(_MADE_UP_NAME(name.strip())) for name in header) > len(header):
-        return Fault(problem, for_names)
-    skipping = "if it holds units, --skip-bad-rows drops it"
-    return Fault(
-        problem, "remove the row", f"{skipping}; or {for_names}" if may_be_names else skipping
+def may_be_names(cells: Sequence[str]) -> bool:
+    """Tell whether a row has words, and no value such as a number, an amount or a date."""
+    filled = list(filter(None, cells))
+    return any(char.isalpha() or char == "%" for char in "".join(filled)) and not any(
+        is_number(cell)
+        or is_decorated(cell)
+        or kinds.kind_of([cell], frozenset()) is kinds.Kind.DATE
+        or (cell.startswith("#") and is_placeholder(cell))
+        for cell in filled
     )
+
+
+def for_early_row(fault: Fault, cells: Sequence[str], n_lines_above: int) -> Fault:
+    """Return the fault of a cell in one of the first rows, which may hold the real names."""
+    is_named = len(set(filter(None, cells))) == len(cells) > 1 and may_be_names(cells)
+    if not is_named or any(map(is_placeholder, cells)):
+        return fault
+    for_names = f"pass --skip-rows {n_lines_above} if this row holds the names"
+    return fault._replace(remedy=f"{for_names}; or else {fault.remedy}")

@@ -6,13 +6,15 @@ power of ten so that it holds one or two whole numbers, and at most one multiple
 Eight bytes are written at once, so `text` must have `ROOM` bytes from where a number starts.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy import uint64
 
 from streamscale.files.words import EACH_BYTE, put_byte, put_word
-from streamscale.native.compiler import helper
+from streamscale.native import startup
+from streamscale.native.compiler import helper, kernel
 from streamscale.native.wide import leading_zeros, product
 
 ROOM = 40
@@ -20,6 +22,7 @@ ROOM = 40
 _LEAST_POWER, _MOST_POWER = -292, 324
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
 _ZEROS = EACH_BYTE * uint64(_ZERO)
+_EXACT_TENS = np.array([10.0**power for power in range(23)])  # No float64 holds a higher one.
 
 
 def _mantissa_of_ten(power: int) -> tuple[int, int]:
@@ -159,3 +162,36 @@ def write_float(text: Any, at: int, value: float, point: int) -> int:
     put_byte(text, at, _E)
     put_byte(text, at + 1, _MINUS if exponent < 0 else _PLUS)
     return write_whole(text, at + 2, abs(exponent))
+
+
+def text_of(value: float) -> str:
+    """Return what `write_float` writes. Python's own form has an exponent from 1e-5 down."""
+    digits, _, exponent = repr(value).partition("e")
+    if exponent == "-05":
+        return "-" * (value < 0) + "0.0000" + digits.lstrip("-").replace(".", "")
+    return f"{digits}e{int(exponent):+}" if exponent else digits
+
+
+def with_short_digits(values: Any) -> Any:
+    """Return float32 values as the float64 ones that have their digits: 0.1, not 0.10000000149."""
+    wide = values.astype(np.float64)
+    is_small = startup.prefers_python(_shorten, 1e-5 * len(wide))
+    (startup.interpreted(_shorten) if is_small else _shorten)(wide)
+    return wide
+
+
+@kernel
+def _shorten(values: Any) -> None:
+    """A float32 has from 6 to 9 digits. Very large and very small ones keep more than they need."""
+    for at in range(len(values)):
+        value = values[at]
+        if not 1e-13 < abs(value) < 1e22:
+            continue
+        # This is the power of ten of the first digit, or one less.
+        exponent = (math.frexp(value)[1] - 1) * 1_262_611 >> 22
+        for places in range(4 - exponent, 9 - exponent):
+            ten = _EXACT_TENS[abs(places)]
+            rounded = np.rint(value * ten) / ten if places >= 0 else np.rint(value / ten) * ten
+            if np.float32(rounded) == np.float32(value):
+                values[at] = rounded
+                break

@@ -16,7 +16,9 @@ from streamscale.errors import DataError, StreamscaleError, file_error, listing
 from streamscale.files import formats
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile
+from streamscale.files.xz import XzStreams
 
+_MOST_UNBOUNDED_BYTES = 100 << 20
 _READ_ERRORS = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 
 
@@ -76,6 +78,7 @@ class Source:
         elif self.compression:
             stream = own(io.BufferedReader(_unpacked(stream, self.compression)))
         start = stream.peek(formats.SIGNATURE_BYTES)
+        self.has_byte_order_mark = start.startswith(codecs.BOM_UTF8)
         by_name = formats.format_and_compression(name)[0]
         by_start = "parquet" if formats.is_parquet(start) else None
         # Many programs export plain text under a workbook's name.
@@ -104,6 +107,14 @@ class Source:
                 f"{self.name} is a zip archive of {listing(names) or 'nothing'}, but it must hold "
                 "exactly one table; unpack it, and name the files or the folder"
             )
+        # Python unpacks bzip2 and LZMA in a zip archive without a bound on the memory.
+        member = archive.getinfo(names[0])
+        is_bounded = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        if not is_bounded and member.file_size > _MOST_UNBOUNDED_BYTES:
+            raise DataError(
+                f"{self.name} holds more than {_MOST_UNBOUNDED_BYTES >> 20} MB, which is the limit "
+                "for its method of packing; unpack it first"
+            )
         try:
             return archive.open(names[0])
         except RuntimeError as error:  # It has a password, or a method that Python lacks.
@@ -125,12 +136,12 @@ class Source:
             ) from None
         except _READ_ERRORS as error:
             raise self._failure(error) from None
-        if not data and self.compression == "xz" and self.file.read(1).strip(b"\0"):
-            raise self._failure("unreadable bytes follow")  # Python would pass over them.
         self._bytes_read += len(data)
         return data.encode() if isinstance(data, str) else data
 
-    def _failure(self, error: Any) -> StreamscaleError:
+    def _failure(self, error: Any) -> Exception:
+        if isinstance(error, MemoryError):  # Arrow's is also one of its other errors.
+            return error
         if not self.compression:
             return file_error("read", self.name, error)
         place = "" if self.file.closed else f", at or before byte {self.position():,}"
@@ -149,6 +160,6 @@ class Source:
 
 def _unpacked(stream: Any, compression: str) -> Any:
     if compression == "xz":
-        return lzma.open(stream)
+        return XzStreams(stream)
     codec = "bz2" if compression == "bzip2" else compression
     return pa.CompressedInputStream(pa.PythonFile(stream, "r"), codec)

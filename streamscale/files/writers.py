@@ -1,11 +1,11 @@
 """Writes rows to a file as CSV, JSON Lines or Parquet."""
 
 import bz2
+import codecs
 import contextlib
 import functools
 import gzip
 import lzma
-import os
 import sys
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
@@ -14,20 +14,19 @@ import pyarrow as pa
 
 from streamscale import threads
 from streamscale.errors import SettingsError
-from streamscale.files import csv_text, forks, rendering
-from streamscale.files.formats import format_and_compression
+from streamscale.files import rendering
+from streamscale.files.formats import format_and_compression, suffix_of
 from streamscale.files.input_file import InputFile
 from streamscale.files.json.splicing import Splice
 from streamscale.files.json.values import dump
 from streamscale.files.numbers import text_column
 from streamscale.files.options import WHITESPACE
-from streamscale.files.rendering import CsvStyle, Rows
+from streamscale.files.row_text import Style
+from streamscale.files.rows import Rows
 from streamscale.files.syncing import syncing_meanwhile
 from streamscale.storage import PathLike, atomic_write
 
 _MOST_THREADS = 4
-# The kernel is faster than polars, but a small file must not wait for it to be compiled.
-_CELLS_WORTH_KERNEL = 40_000
 # Each of these formats allows one archive after another, so each part is packed on its own.
 _PACKERS: dict[str | None, Callable[[Any], Any]] = {
     None: lambda text: text,
@@ -58,6 +57,8 @@ def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
 
             return write_parquet(file, parts, like.schema)
         texts = _rendered(_as_jsonl, parts) if kind == "jsonl" else _as_csv(parts, path, like)
+        if kind == like.source.format == "csv" and like.source.has_byte_order_mark:
+            file.write(pack(codecs.BOM_UTF8))  # Excel needs it to read the text as UTF-8.
         with contextlib.closing(texts):
             for text in texts:
                 file.write(pack(text))
@@ -72,33 +73,36 @@ def _as_jsonl(rows: Rows) -> Any:
     if isinstance(rows.records, Splice):
         return rows.records.text()
     if rows.records is None:
-        return forks.with_polars(rendering.as_jsonl, rows)
+        return rendering.as_jsonl(rows)
     return "".join(dump(record) + "\n" for record in rows.records).encode(errors="backslashreplace")
 
 
-def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator[Any]:
-    delimiter, name = like.delimiter, os.path.basename(path).lower()
-    if like.source.format != "csv" or delimiter == WHITESPACE:  # It has no delimiter to keep.
-        delimiter = "\t" if ".tsv" in name else "," if ".csv" in name else delimiter
+def _delimiter_for(path: PathLike, like: InputFile) -> str:
+    """Return the delimiter that a name asks for. Many a .csv has another one than the comma."""
+    suffix, own = suffix_of(path), suffix_of(like.source.data_file.given)
+    if suffix == ".tsv":
+        return "\t"
+    return (
+        ","
+        if suffix == ".csv" and (own == ".tsv" or like.delimiter == WHITESPACE)
+        else like.delimiter
+    )
 
-    is_large = False
+
+def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator[Any]:
+    is_aligned = (delimiter := _delimiter_for(path, like)) == WHITESPACE
 
     def render(rows: Rows) -> Any:
-        is_aligned = delimiter == WHITESPACE
         # The decimal mark is known only once the first rows have been read.
         decimal = like.number_format.decimal or "."
-        style = CsvStyle(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
-        text = csv_text.as_csv(rows, style) if is_large else None
-        return forks.with_polars(rendering.as_csv, rows, style) if text is None else text
+        style = Style(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
+        return rendering.as_csv(rows, style)
 
     def with_header() -> Generator[Rows]:
-        nonlocal is_large
         for index, rows in enumerate(parts):
-            if index == 0:
-                is_large = rows.n_rows * len(rows.header) >= _CELLS_WORTH_KERNEL
             if index == 0 and like.has_header:
                 names = rows.header
-                if delimiter == WHITESPACE and names[0].startswith("# "):  # As NumPy writes it.
+                if is_aligned and names[0].startswith("# "):  # As NumPy writes it.
                     names = ["#", names[0][2:], *names[1:]]
                 yield Rows(names, [text_column([name]) for name in names])
             yield rows

@@ -21,10 +21,21 @@ def index_columns(schema: Any) -> list[str]:
     return [name for name in schema.names if name in listed or name.startswith("__index_level_")]
 
 
-def range_index_name(schema: Any) -> str | None:
-    """Return the name of an index that is stored as no column, but only as its start and step."""
-    ranges = [one for one in _note_of(schema).get("index_columns", ()) if isinstance(one, dict)]
-    return ranges[0].get("name") if ranges else None
+def with_range_index(schema: Any, n_rows: int) -> tuple[Any, range]:
+    """Return a schema with a last column for a named index of which pandas has stored only the
+    start and the step, and that column's values. Without such an index, nothing is added."""
+    import pyarrow as pa
+
+    note = _note_of(schema)
+    for index in note.get("index_columns", ()):
+        if isinstance(index, dict) and (name := index.get("name")) is not None:
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == n_rows and (field := str(name)) not in schema.names:
+                types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+                note["columns"].append({"name": name, "field_name": field, **types})
+                own = {b"pandas": json.dumps(note | {"index_columns": [field]})}
+                return pa.schema([*schema, (field, pa.int64())], schema.metadata | own), values
+    return schema, range(0)
 
 
 def categorical_columns(schema: Any) -> list[str]:

@@ -4,15 +4,14 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamscale.errors import DataError, FileError, MissingFileError, SettingsError, listing, log
+from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import is_fitted, settings_of
 from streamscale.files.choice import ColumnChoice
 from streamscale.saving import load
-from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of, schema_of
 
@@ -80,24 +79,6 @@ def used_by(scaler: Transformer) -> list[Hashable] | None:
         return None
     mapping = mapping_of(scaler)
     return list(filter(mapping.needs.is_feature, mapping.input_names))
-
-
-def check_output(output: PathLike | None, inputs: Iterable[object]) -> None:
-    """Fail before the work, not after it."""
-    if output is None:
-        return
-    if output != "-" and (os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep))):
-        raise FileError(f"cannot write {output}: it is a folder")
-    if not os.path.isdir(os.path.dirname(os.path.realpath(output))) and not os.path.exists(output):
-        raise MissingFileError(f"cannot write {output}: its folder does not exist")
-    # Standard output counts too: appended to the input, it would be read for ever.
-    name, target = ("standard output", 1) if output == "-" else (f"the output {output}", output)
-    for path in inputs if os.path.isfile(target) else ():
-        if not isinstance(path, str | os.PathLike):
-            continue
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.stat(0 if os.fspath(path) == "-" else path), os.stat(target)):
-                raise SettingsError(f"{name} is also an input; choose another path")
 
 
 @contextlib.contextmanager

@@ -15,18 +15,15 @@ from streamscale.files.input_file import InputFile
 from streamscale.files.json.nesting import has_key
 from streamscale.files.json.splicing import Splice
 from streamscale.files.names import name_key
-from streamscale.files.number_format import NumberFormat
 from streamscale.files.opening import find_columns
 from streamscale.files.part import Part
 from streamscale.files.paths import partitions_of
-from streamscale.files.rendering import Rows
+from streamscale.files.rows import Rows
 from streamscale.files.separators import DecimalMarks
 from streamscale.inputs.outputs import Column, Indicators, Output, Outputs
 from streamscale.inputs.rows import with_outputs
+from streamscale.jobs.passing import Survey
 from streamscale.schema import Schema
-
-# These are `ColumnType`s, by the position in the first file. Their module is slow to import.
-ColumnTypes = dict[int, Any]
 
 _ABSENT = -1
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
@@ -47,7 +44,9 @@ class FileCopy:
         added: Sequence[str],
         to: str,
         keeps_folders: bool,
+        survey: Survey,
     ) -> None:
+        self._survey = survey
         self.file, self._first, self._schema, self._added = file, first, schema, added
         self._numeric = list(schema.numeric or ())
         features = [*self._numeric, *schema.verbatim]
@@ -81,7 +80,7 @@ class FileCopy:
             if not self._keeps_records and len(file.header) > self._width:
                 raise DataError(
                     f"{file.name}: the key {file.header[self._width]!r} first occurs after "
-                    "the header was written; write JSON Lines instead"
+                    "the header was written; write JSON Lines or Parquet instead"
                 )
             for position in spare:
                 if set(batch.cells[position].to_pylist()) - {"", None}:
@@ -95,28 +94,53 @@ class FileCopy:
             return True
         return name in map(str.strip, self.file.header)
 
-    def passed_through(self) -> dict[int, int]:
-        """Return where this file has the cells that stay, by their position in the first file."""
+    def passed_through(self) -> dict[str, int]:
+        """Return where this file has the cells that stay, by their name in the first file."""
         if self._keeps_records:
-            first = {self._first.header[at]: at for at in self._first.partitions}
-            pairs = [(first.get(self.file.header[at], _ABSENT), at) for at in self.file.partitions]
+            pairs = [(self.file.name_of(at), at) for at in self.file.partitions]
         else:
-            pairs = list(enumerate(self._order))
-        return {index: at for index, at in pairs if at != _ABSENT and at not in self._replaced}
+            pairs = [(self._first.name_of(index), at) for index, at in enumerate(self._order)]
+        return {name: at for name, at in pairs if at != _ABSENT and at not in self._replaced}
 
-    def format_of(self, position: int) -> NumberFormat:
-        return NumberFormat() if position in self.file.partitions else self.file.format_of(position)
+    def survey_types(self, infers_types: bool) -> None:
+        """Tell the survey what this file holds. Only text has to be read for that."""
+        file, survey, kept = self.file, self._survey, self.passed_through()
+        kept = {name: at for name, at in kept.items() if at not in file.partitions}
+        for index, at in enumerate(self._order):
+            if at in self._replaced:
+                survey.type_of(self._first.name_of(index)).stored[file.type_of(at)] = None
+        if file.source.format == "jsonl":
+            return
+        if not (file.holds_only_text and infers_types):
+            for name, at in kept.items():
+                survey.type_of(name).stored[file.type_of(at)] = None
+            return
+        for batch in self.batches() if kept else ():
+            for name, at in kept.items():
+                survey.type_of(name).add_text(batch.cells[at], file.format_of(at))
+            if all(survey.type_of(name).text.is_text for name in kept):
+                return
 
-    def convert_kept_cells(self, batch: Batch, types: ColumnTypes) -> None:
+    def convert_kept_cells(self, batch: Batch) -> None:
         """Give the cells that pass through their types, or in CSV the output's decimal mark."""
-        places = self.passed_through()
-        kept = {at: batch.cells[at] for at in places.values()}
+        types = self._survey.types
+        kept = {at: batch.cells[at] for at in self._order if at in batch.cells}
+        kept = {at: cells for at, cells in kept.items() if at not in self._replaced}
         if self._marks is not None:
             self._marks.unify(kept, self._first.number_format.decimal or ".")
-        for index, at in places.items():
-            if index in types and kept[at].type == pa.string():
-                kept[at] = types[index].converted(kept[at], self.format_of(at))
+        for name, at in self.passed_through().items() if types else ():
+            if name in types:
+                kept[at] = types[name].converted(kept[at], self.file, at)
         batch.cells |= kept
+
+    def _narrow_positions(self) -> set[int]:
+        """Return the features whose results stay float32, since all the inputs have that type."""
+        return {
+            at
+            for index, at in enumerate(self._order)
+            if at in self._replaced and self.file.type_of(at) == pa.float32()
+            if len(self._survey.type_of(self._first.name_of(index)).stored) < 2
+        }
 
     def part_of(self, batch: Batch) -> Part:
         names = list(self._places) if self._schema.has_categories else None
@@ -138,8 +162,9 @@ class FileCopy:
         kept = [new.get(position, position) for position in order]
         labels = _header(file, header, order, self._places, kept) + list(added)
         if not self._keeps_records:
+            narrow = self._narrow_positions()
             for rows in _pieces(batch.n_rows, len(labels)):
-                yield Rows(labels, _columns(file, batch, rows, [*kept, *more.values()], order))
+                yield Rows(labels, _columns(batch, rows, [*kept, *more.values()], order, narrow))
             return
         by_key = {self._header[position]: each for position, each in new.items()}
         partitions = sorted(set(file.partitions) & set(order))
@@ -183,7 +208,7 @@ def _pieces(n_rows: int, width: int) -> list[slice]:
 
 
 def _columns(
-    file: InputFile, batch: Batch, rows: slice, kept: list[Output | int], order: list[int]
+    batch: Batch, rows: slice, kept: list[Output | int], order: list[int], narrow: set[int]
 ) -> list[Any]:
     """Return some rows of the output. A number among `kept` is a column that stays as it is."""
     columns: list[Any] = []
@@ -198,10 +223,8 @@ def _columns(
         elif (values := column.values[rows]).dtype == object:  # These categories were decoded.
             columns.append(pa.array([x if x is None else str(x) for x in values], pa.string()))
         else:
-            was_narrow = position is not None and file.type_of(position) == pa.float32()
-            columns.append(
-                values.astype(np.float32) if was_narrow and values.dtype == float else values
-            )
+            is_narrow = position in narrow and values.dtype == float
+            columns.append(values.astype(np.float32) if is_narrow else values)
     return columns
 
 

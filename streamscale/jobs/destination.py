@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamscale import locks, storage
-from streamscale.errors import FileError, SettingsError, file_error
+from streamscale.errors import FileError, SettingsError, file_error, listing
 from streamscale.files import formats
-from streamscale.files.folders import is_marker
-from streamscale.files.paths import DataFile, total_size
-from streamscale.jobs import common
+from streamscale.files.folders import files_in, is_marker, may_be_table
+from streamscale.files.identity import identity_of, parts_below
+from streamscale.files.paths import DataFile, refuse_url, total_size
+from streamscale.jobs.outputs import check_output, check_replacement, identities_of
 from streamscale.jobs.progress import Bar
 from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.workers import Workers
@@ -37,6 +38,7 @@ class Destination:
     ) -> "Destination":
         """Return the destination, or fail before the work rather than after it."""
         workers = workers or Workers()
+        refuse_url(output)
         _refuse_inside(output, {file.folder for file in files if file.folder is not None})
         if is_folder := _is_folder(output, files):
             _check_folder(output, files, other_inputs)
@@ -45,22 +47,38 @@ class Destination:
                 "with --scheduler each worker writes files of its own, so -o must name a folder, "
                 "as in -o scaled/"
             )
-        elif not formats.is_writable(output):
-            raise SettingsError(
-                f"cannot write the format of {output}; end -o in .csv, .csv.gz, .csv.zst, "
-                ".jsonl or .parquet"
-            )
         else:
-            common.check_output(output, [*files, *other_inputs])
+            check_output(output, [*files, *other_inputs], "table")
+            is_device = os.path.exists(output) and not os.path.isfile(output)
+            if not is_device and not formats.is_writable(output, files[0].given):
+                raise SettingsError(
+                    f"cannot write the format of {output}; end -o in .csv, .tsv, .jsonl or "
+                    ".parquet, and add .gz or .zst to compress text"
+                )
         return cls(output, is_folder, workers)
 
     def takes(self, path: PathLike, files: Sequence[DataFile]) -> bool:
         """Tell whether these files' rows would be written to a path."""
         targets = [_target_of(file, self.path) for file in files] if self.is_folder else []
-        return os.path.realpath(path) in map(os.path.realpath, [self.path, *targets])
+        return identity_of(path) in map(identity_of, [self.path, *targets])
+
+    def refuse_stale_tables(self, files: Sequence[DataFile]) -> None:
+        """Raise if a folder would hold rows of an earlier scaling beside those of a new one."""
+        is_one_file = len(files) == 1 and files[0].folder is None
+        if is_one_file or not self.is_folder or not os.path.isdir(self.path):
+            return
+        own = identities_of([*files, *(_target_of(file, self.path) for file in files)])
+        others = [path for path in files_in(os.fspath(self.path)) if identity_of(path) not in own]
+        if stale := list(filter(may_be_table, others)):
+            raise SettingsError(
+                f"the output folder holds {listing(stale, 3)}, which this run would not write "
+                "again, so its rows would stay under another scaling; delete it, or choose "
+                "another folder"
+            )
 
     def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:
         """Return the number of rows."""
+        rewrite = rewrite.for_files(files)
         is_on_screen = self.path == "-" and sys.stdout.isatty()
         with closing(Bar(label, total_size(files), progress and not is_on_screen)) as bar:
             if not self.is_folder:
@@ -109,7 +127,7 @@ def _target_of(file: DataFile, folder: PathLike) -> str:
     stem, suffix = os.path.splitext(path := os.path.join(folder, *parts[count:]))
     if suffix.lower() == ".zip" and formats.format_and_compression(path)[0]:
         return stem
-    return path if formats.is_writable(path) else f"{stem}.csv"
+    return path if formats.is_writable(path, file.given) else f"{stem}.csv"
 
 
 def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
@@ -122,10 +140,9 @@ def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
 
 
 def _refuse_inside(output: PathLike, folders: set[str]) -> None:
-    target = Path(os.path.realpath(output))
     for folder in folders if output != "-" else ():
-        base = os.path.realpath(folder)
-        if target.is_relative_to(base) and not any(map(is_marker, target.relative_to(base).parts)):
+        parts = parts_below(output, folder)
+        if parts is not None and not any(map(is_marker, parts)):
             raise SettingsError(
                 f"the output {output} lies in the input folder {folder}, where a later run would "
                 "read it as data; choose a path outside"
@@ -137,11 +154,9 @@ def _check_folder(output: PathLike, files: Sequence[DataFile], others: Sequence[
         raise FileError(f"cannot write to the folder {output}: a file has that name")
     if pipe := next((file for file in files if file.is_pipe), None):
         raise SettingsError(f"{pipe} has no name to keep in a folder, so -o must name a file")
-    saved = [path for path in others if isinstance(path, str | os.PathLike)]
-    inputs = {os.path.realpath(path) for path in [*files, *saved]}
+    inputs = identities_of([*files, *others])
     for target, count in Counter(_target_of(file, output) for file in files).items():
-        if os.path.realpath(target) in inputs:
-            raise SettingsError(f"the output {target} is also an input; choose another folder")
+        check_replacement(target, inputs, "table")
         if count > 1:
             raise SettingsError(
                 f"{count} of the inputs would be written to {target}; name only one"

@@ -17,7 +17,8 @@ from streamscale.files.reader import Reader
 from streamscale.files.wording import counted, with_value
 from streamscale.jobs import common
 from streamscale.jobs.ledger import Ledger, refuse_pipes
-from streamscale.jobs.remembering import as_learned, origin_of, remember
+from streamscale.jobs.outputs import check_output
+from streamscale.jobs.remembering import as_learned, check_new_na, origin_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.storage import Document, PathLike
@@ -75,21 +76,22 @@ class Fit:
         self, files: Sequence[DataFile], scaler: Transformer | PathLike | None
     ) -> Iterator[Transformer]:
         """Learn the files and yield the scaler, which is saved only if the block ends well."""
-        common.check_output(self.output, files)
+        check_output(self.output, files, "incremental scaler")
         # A saved scaler is loaded under the lock, or else another run's rows could be lost.
         with locks.exclusive(self.output):
             learner = self._start(None if scaler is None else common.scaler_of(scaler))
+            if origin_of(learner).ledger is None:  # Only then is the output's list of files lost.
+                check_output(self.output, [], "scaler")
             ledger = self._ledger_of(learner, files)
             choice = self._new_choice(learner) if ledger is None else ledger.choice
             new = files if ledger is None else self._unlearned(ledger, files)
-            reader = Reader(new, as_learned(self.options, learner), choice)
-            if is_fitted(learner) and reader.options.na:
-                flags = " ".join(with_value("--na", word) for word in reader.options.na)
-                log.warning("%s applies from now on, but not to the rows learned before", flags)
+            reader = Reader(new, as_learned(self.options, learner), choice, learns=True)
+            if is_fitted(learner):
+                check_new_na(learner, reader.options)
             if new:
                 learner = self._learn(learner, reader)
-            if ledger is not None:
-                ledger.check_unchanged([file for file in new if not file.is_pipe])
+            for file in new:
+                file.check_unchanged()
             remember(learner, reader, None if ledger is None else ledger.export())
             yield learner.freeze() if self.freeze else learner
             if self.output is not None:
@@ -156,19 +158,12 @@ class Fit:
 
     def _unlearned(self, ledger: Ledger, files: Sequence[DataFile]) -> Sequence[DataFile]:
         """Enter the files in the ledger, and return those that are to be learned."""
-        stored = [file for file in files if not file.is_pipe]
-        new = ledger.add(stored, allows_change=not self.incremental)
-        if self.incremental:
-            log.info(
-                "Learning %s; %s already learned",
-                counted(len(new), "new file"),
-                f"{len(files) - len(new):,}",
-            )
-            return new
-        if len(new) < len(stored):
-            again = counted(len(stored) - len(new), "file")
-            log.warning("learning %s a second time; --incremental would skip such files", again)
-        return files
+        stored = [file.pinned() for file in files if not file.is_pipe]
+        new = ledger.add(stored, self.options, allows_change=not self.incremental)
+        n_known = len(stored) - len(new)
+        log.info("Learning %s; %s already learned", counted(len(new), "new file"), f"{n_known:,}")
+        paths = {file.path: file for file in new}
+        return [paths.get(file.path, file) for file in files if file.is_pipe or file.path in paths]
 
     def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
         if learner.frozen and not self.unfreeze:

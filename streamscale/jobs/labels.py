@@ -92,12 +92,12 @@ class LabelColumn(TargetColumn):
                 f"column {self.name!r} of the test rows has {shown}, but the model learned "
                 f"{listing(self.classes)}; check --target, or write the labels in the same way"
             )
-        warn_of_unknown(shown, n_unknown)
+        note_unknown(shown, n_unknown)
 
 
-def warn_of_unknown(labels: str, n_rows: int) -> None:
-    log.warning(
-        "the model never learned %s, so %s counted as wrong, and left out of the log loss",
+def note_unknown(labels: str, n_rows: int) -> None:
+    log.info(
+        "The model never learned %s, so %s counted as wrong, and left out of the log loss",
         labels,
         counted(n_rows, "test row") + (" is" if n_rows == 1 else " are"),
     )
@@ -106,9 +106,11 @@ def warn_of_unknown(labels: str, n_rows: int) -> None:
 class GrowingLabelColumn(LabelColumn):
     """Numbers the labels that are not yet classes in the order of their arrival."""
 
-    def __init__(self, name: str, classes: Sequence[Any], is_binary: bool, positive: Any) -> None:
+    def __init__(
+        self, name: str, classes: Sequence[Any], is_binary: bool, positive: Any, as_data: bool
+    ) -> None:
         super().__init__(name, classes)
-        self._is_binary, self._positive = is_binary, positive
+        self._is_binary, self._positive, self._as_data = is_binary, positive, as_data
         self._new: dict[Hashable, str] = {}  # Each label, with its text in the file.
 
     def labels(self) -> list[Any]:
@@ -122,8 +124,11 @@ class GrowingLabelColumn(LabelColumn):
             raise DataError(self._third_label(label, text))
         if code == MOST_CLASSES:
             raise DataError(too_many_classes(text, "predict a number with --task regression"))
-        if not self._is_binary and (twin := self._twin_of(text)):
-            log.warning("the labels %r and %r differ only in letter case", twin, text)
+        if not self._is_binary and not self._as_data and (twin := self._twin_of(text)):
+            raise DataError(
+                f"the labels {twin!r} and {text!r} differ only in letter case; write both in one "
+                "way, or pass --as-data if they are two classes"
+            )
         self._new[label], self._by_value[label] = text, code
         if self._is_binary and code == 1 and self._positive is not None:
             index_of_positive(tuple(self.labels()), self._positive)

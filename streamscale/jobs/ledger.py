@@ -10,9 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamscale.errors import DataError, SettingsError, file_error, log
+from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.choice import ColumnChoice, Findings
 from streamscale.files.formats import COMPRESSION_BY_SUFFIX, format_and_compression
+from streamscale.files.identity import Stamp, stamp_of
+from streamscale.files.opening import has_rows
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile, partitions_of
 from streamscale.files.source import Source
@@ -22,7 +24,10 @@ from streamscale.storage import Document, PathLike
 
 class _Entry(NamedTuple):
     sha256: str  # Of the unpacked content, so that compressing a file does not make it new.
-    stamp: list[int]  # While the size and the times stay the same, the content is not read again.
+    stamp: Stamp  # While the size and the times stay the same, the content is not read again.
+    # By this digest of its full path, a file is found again after the scaler has moved. The path
+    # itself is not saved, since it would tell others of this machine.
+    path_sha256: str
 
     @property
     def modified(self) -> int:
@@ -48,18 +53,13 @@ class Ledger:
         try:
             choice = ColumnChoice(Schema.restored(saved["schema"]))
             choice.found = Findings.restored(saved["findings"])
-            ledger = cls(output, dict(saved["flags"]), choice)
-            # The scaler may have moved together with its files, or without them.
-            folders = _folder_of(output), saved["folder"]
+            ledger, folder = cls(output, dict(saved["flags"]), choice), _folder_of(output)
             for one in saved["files"]:
-                paths = [os.path.normpath(os.path.join(folder, one["path"])) for folder in folders]
-                path = (
-                    paths[1]
-                    if paths[0] != paths[1] and not _exists(paths[0]) and _exists(paths[1])
-                    else paths[0]
-                )
                 size, modified, changed = one["stamp"]
-                ledger.entries[path] = _Entry(one["sha256"], [size, modified, changed])
+                # Format 1 has the folder in place of each digest.
+                digest = one.get("path_sha256") or _digest_of_path(saved["folder"], one["path"])
+                path = os.path.normpath(os.path.join(folder, one["path"]))
+                ledger.entries[path] = _Entry(one["sha256"], (size, modified, changed), digest)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DataError(f"the scaler's list of learned files is damaged ({error!r})") from None
         return ledger
@@ -70,54 +70,53 @@ class Ledger:
             "flags": self.flags,
             "schema": self.choice.schema.export(),
             "findings": self.choice.found.export(),
-            "folder": folder,
             "files": [
-                {"path": os.path.relpath(path, folder), "sha256": sha256, "stamp": stamp}
-                for path, (sha256, stamp) in self.entries.items()
+                {"path": os.path.relpath(path, folder), **entry._asdict()}
+                | {"stamp": list(entry.stamp)}
+                for path, entry in self.entries.items()
             ],
         }
 
-    def add(self, files: Sequence[DataFile], *, allows_change: bool = False) -> list[DataFile]:
+    def add(
+        self, files: Sequence[DataFile], options: Options, *, allows_change: bool
+    ) -> list[DataFile]:
         """Enter the files in the list, and return those that it did not have."""
-        by_content: dict[str, list[str]] = {}
-        for path, entry in self.entries.items():
-            by_content.setdefault(entry.sha256, []).append(path)
-        new: list[DataFile] = []
+        by_digest = {entry.path_sha256: path for path, entry in self.entries.items()}
+        gone = {path for path in self.entries if not _exists(path)}
+        twins = _Twins(self.entries, gone)
+        new: dict[str, DataFile] = {}
         for file in files:
-            path, stamp = _key_of(file), _stamp_of(file)
+            path, stamp = _key_of(file), stamp_of(file)
+            digest = _digest_of_path(path)
+            if path not in self.entries and by_digest.get(digest) in gone:
+                self._move(by_digest[digest], path, gone)
             if (old := self.entries.get(path)) is not None and old.stamp == stamp:
+                self.entries[path] = old._replace(path_sha256=digest)
                 continue
-            entry = _Entry(_digest_of(file), stamp)
-            twins = by_content.get(entry.sha256, [])
-            if old is not None:
-                if old.sha256 != entry.sha256 and not allows_change:
-                    raise self._changed_error(file, is_in_this_run=path in map(_key_of, new))
-            elif earlier := next((one for one in twins if self._is_same(one, path, entry)), None):
+            entry = _Entry(_digest_of(file), stamp, digest)
+            if old is not None and old.sha256 != entry.sha256:
+                if not allows_change or path in new:
+                    raise self._changed_error(file, is_in_this_run=path in new)
+                new[path] = file
+            elif old is None and (earlier := twins.same_file(path, entry)):
                 log.info("%s was already learned, as %r", file, os.path.relpath(earlier))
-                if not _exists(earlier):
-                    twins.remove(earlier)
-                    del self.entries[earlier]
-            else:
-                new.append(file)
-                if twins:
-                    twin = os.path.relpath(twins[0])
-                    log.warning("%s is learned, though it has the same content as %r", file, twin)
+                if earlier in gone:
+                    self._move(earlier, path, gone)
+            elif old is None:
+                twin = twins.same_rows(path, entry)
+                if twin and not options.as_data and has_rows(file, options):
+                    raise DataError(
+                        f"{file} has the same content as {os.path.relpath(twin)!r}; remove it if "
+                        "it is a copy, or pass --as-data if its rows are new"
+                    )
+                new[path] = file
+                twins.add(path, entry)
             self.entries[path] = entry
-        return new
+        return list(new.values())
 
-    def _is_same(self, earlier: str, path: str, entry: _Entry) -> bool:
-        """Tell a learned file under a new path from a new day that has the same content.
-
-        Renaming keeps a file's time, and copying to another disk at least its name and partitions.
-        """
-        has_same_name = os.path.basename(earlier) == os.path.basename(path)
-        is_in_place = has_same_name and partitions_of(earlier) == partitions_of(path)
-        has_same_time = self.entries[earlier].modified == entry.modified
-        if not is_in_place and not has_same_time:
-            return False
-        # If both files exist, this is a copy only if it kept an mtime from before it was created.
-        is_copy = is_in_place and has_same_time and entry.modified < entry.changed
-        return is_copy or not _exists(earlier)
+    def _move(self, old_path: str, path: str, gone: set[str]) -> None:
+        self.entries[path] = self.entries.pop(old_path)
+        gone.remove(old_path)
 
     def _changed_error(self, file: DataFile, is_in_this_run: bool) -> DataError:
         if is_in_this_run:
@@ -131,15 +130,49 @@ class Ledger:
             "to learn all files afresh"
         )
 
-    def check_unchanged(self, files: Sequence[DataFile]) -> None:
-        """Raise if one of the files that were just learned was still being written."""
-        for file in files:
-            entry = self.entries[_key_of(file)]
-            if _stamp_of(file) != entry.stamp and _digest_of(file) != entry.sha256:
-                raise DataError(
-                    f"{file} changed while it was read, so nothing was saved; "
-                    "repeat the run once the file is complete"
-                )
+
+class _Twins:
+    """Finds the learned files that have the content of a new one, without a search through all."""
+
+    def __init__(self, entries: dict[str, _Entry], gone: set[str]) -> None:
+        self._gone = gone
+        self._by_key: dict[tuple[object, ...], str] = {}
+        self._gone_by_key: dict[tuple[object, ...], list[str]] = {}
+        for path, entry in entries.items():
+            self.add(path, entry)
+            if path in gone:
+                for key in _key_by_name(path, entry), (entry.sha256, entry.modified):
+                    self._gone_by_key.setdefault(key, []).append(path)
+
+    def add(self, path: str, entry: _Entry) -> None:
+        self._by_key.setdefault(_key_by_rows(path, entry), path)
+        self._by_key.setdefault((*_key_by_name(path, entry), entry.modified), path)
+
+    def same_file(self, path: str, entry: _Entry) -> str | None:
+        """Return the earlier path of a file that was moved, renamed, or copied with its folder.
+
+        Renaming keeps a file's time, and copying to another disk at least its name and partitions.
+        """
+        for key in _key_by_name(path, entry), (entry.sha256, entry.modified):
+            candidates = self._gone_by_key.get(key, [])
+            while candidates:
+                if (earlier := candidates.pop()) in self._gone:
+                    return earlier
+        # Only a copy can have a time from before it was created.
+        is_copy = entry.modified < entry.changed
+        return self._by_key.get((*_key_by_name(path, entry), entry.modified)) if is_copy else None
+
+    def same_rows(self, path: str, entry: _Entry) -> str | None:
+        """Return a file with the same content and partitions. Another partition has other rows."""
+        return self._by_key.get(_key_by_rows(path, entry))
+
+
+def _key_by_rows(path: str, entry: _Entry) -> tuple[object, ...]:
+    return entry.sha256, tuple(partitions_of(path).items())
+
+
+def _key_by_name(path: str, entry: _Entry) -> tuple[object, ...]:
+    return *_key_by_rows(path, entry), os.path.basename(path)
 
 
 def refuse_pipes(files: Sequence[DataFile]) -> None:
@@ -164,12 +197,8 @@ def _exists(key: str) -> bool:
     return any(os.path.exists(key + suffix) for suffix in ["", *COMPRESSION_BY_SUFFIX])
 
 
-def _stamp_of(file: DataFile) -> list[int]:
-    try:
-        status = os.stat(file)
-    except OSError as error:
-        raise file_error("read", file, error) from None
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+def _digest_of_path(*parts: str) -> str:
+    return hashlib.sha256(os.fsencode(os.path.normpath(os.path.join(*parts)))).hexdigest()
 
 
 def _digest_of(file: DataFile) -> str:

@@ -1,21 +1,30 @@
 """One scaler from several saved ones."""
 
+from pathlib import Path
 from typing import Any
 
-from streamscale.errors import DataError
+from streamscale.errors import DataError, SettingsError
+from streamscale.files.identity import identity_of
 from streamscale.files.paths import Paths, expand
-from streamscale.jobs import common
-from streamscale.saving import load
-from streamscale.storage import PathLike
+from streamscale.jobs.outputs import check_output
+from streamscale.saving import from_document
+from streamscale.storage import PathLike, read_document
 from streamscale.transformers.base import Transformer
 
 
 def merge_files(saved: Paths, output: PathLike) -> None:
     paths = [file.given for file in expand(saved, takes_folders=False)]
-    common.check_output(output, paths)
+    check_output(output, paths, "scaler")
     merged: Any = None
     for path in paths:
-        if not isinstance(scaler := load(path), Transformer):
+        scaler = from_document(document := read_document(path), path)
+        is_beside = identity_of(Path(path).parent) == identity_of(Path(output).parent)
+        if "position" in document and is_beside and output != "-":
+            raise SettingsError(
+                f"{output} would lie among the checkpoints, where the next merge would count its "
+                "records again; choose a path in another folder"
+            )
+        if not isinstance(scaler, Transformer):
             raise DataError(f"{path} is a {scaler}; only scalers can be merged")
         try:
             merged = scaler if merged is None else merged.merge(scaler)

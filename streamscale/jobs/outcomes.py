@@ -17,12 +17,12 @@ from streamscale.files.number_format import is_decorated
 from streamscale.files.part import Part
 from streamscale.files.wording import counted
 from streamscale.inputs.kinds import are_ids
-from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, warn_of_unknown
+from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, note_unknown
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.models.head import Head
 from streamscale.models.multiclass import Classes
 
-_MOST_LIKELY_FRACTIONS = 20  # Ratings in half steps have no more values than this.
+_MOST_FRACTIONS = 20  # Ratings in half steps have no more values than this.
 
 
 class Outcomes(abc.ABC):
@@ -102,10 +102,18 @@ class LabelOutcomes(Outcomes):
     _column: GrowingLabelColumn
 
     def __init__(
-        self, head: Head, target: str, weight: str | None, positive: Any, is_balanced: bool
+        self,
+        head: Head,
+        target: str,
+        weight: str | None,
+        positive: Any,
+        is_balanced: bool,
+        as_data: bool,
     ) -> None:
         known, is_binary = _classes_of(head), not head.has_class_outputs
-        super().__init__(head, GrowingLabelColumn(target, known, is_binary, positive), weight)
+        column = GrowingLabelColumn(target, known, is_binary, positive, as_data)
+        super().__init__(head, column, weight)
+        self._as_data = as_data
         self._is_balanced, self._counts = is_balanced, np.zeros(0)
         self._n_known = len(known)
         self._test: LabelColumn | None = None
@@ -146,15 +154,13 @@ class LabelOutcomes(Outcomes):
                 "which is too few rows for each label; if it is an id, choose another target, or "
                 "else predict a number with --task regression"
             )
-        if all(is_decorated(str(label)) for label in labels) and n_classes > _MOST_LIKELY_FRACTIONS:
-            log.warning("each value of column %r is a class of its own; %s", name, FOR_AMOUNTS)
+        has_units = all(is_decorated(str(label)) for label in labels)
         has_fractions = any(isinstance(label, float) and label % 1 for label in labels)
-        if has_fractions and n_classes > _MOST_LIKELY_FRACTIONS:
-            log.warning(
-                "each of the %s numbers in column %r is a class of its own; to predict a number, "
-                "pass --task regression",
-                f"{n_classes:,}",
-                name,
+        if (has_units or has_fractions) and n_classes > _MOST_FRACTIONS and not self._as_data:
+            remedy = FOR_AMOUNTS if has_units else "to predict a number, pass --task regression"
+            raise DataError(
+                f"each of the {n_classes:,} numbers in column {name!r} would be a class of its "
+                f"own; {remedy}, or pass --as-data if they are classes"
             )
 
     def _check_contrast(self, labels: list[Any]) -> None:
@@ -168,7 +174,8 @@ class LabelOutcomes(Outcomes):
         )
         if 2 * len(absent) > self._n_known:
             raise DataError(problem)
-        log.warning("%s", problem)
+        if not self._as_data:
+            raise DataError(f"{problem}, or pass --as-data to learn it from these rows alone")
 
     def finish(self, earlier_weight: float) -> None:
         """Lower the intercepts of new labels, because the earlier rows had none of them."""
@@ -198,7 +205,7 @@ class LabelOutcomes(Outcomes):
             self._test.report(n_unknown, n_rows)
         elif n_unknown:
             labels = zip(self._column.labels(), self._places, strict=False)
-            warn_of_unknown(listing(label for label, place in labels if place == NONE), n_unknown)
+            note_unknown(listing(label for label, place in labels if place == NONE), n_unknown)
 
 
 def _classes_of(head: Any) -> tuple[Any, ...]:

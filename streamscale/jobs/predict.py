@@ -25,7 +25,7 @@ def predict_file(
     data: Paths,
     output: PathLike,
     *,
-    infer_types: bool = False,
+    infer_types: bool = True,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> int:

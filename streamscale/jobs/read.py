@@ -35,7 +35,7 @@ def read_chunks(
         settings.whole("chunk_size", chunk_size, 1)
     schema = Schema(common.names_of(columns), passthrough=common.names_of(exclude) or ())
     choice = ColumnChoice(schema, is_new=True, keeps_names=False)
-    reader = Reader(expand(data), Options.of(reading), choice, keeps_cells=True)
+    reader = Reader(expand(data), Options.of(reading), choice, keeps_cells=True, learns=True)
     return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
 
 

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from streamscale.errors import log
+from streamscale.errors import DataError, log
 from streamscale.estimator import fitted_state, state_of
+from streamscale.files.missing import own_values
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.reader import Reader
 from streamscale.files.wording import with_value
 from streamscale.storage import Document
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.origin import Origin
+from streamscale.transformers.state import summary_of
 
 
 def origin_of(estimator: Any) -> Origin:
@@ -27,6 +30,24 @@ def as_learned(options: Options, estimator: Any) -> Options:
         log.info("Reading with %s, as when the scaler was fitted", " ".join(implied))
     new = tuple(word for word in options.na if word not in origin.na)
     return replace(options, na=new, learned_na=origin.na, units=origin.units)
+
+
+def check_new_na(scaler: Transformer, options: Options) -> None:
+    """Raise if a scaler may have learned, as a number, what `--na` is now to make missing."""
+    if not options.na or options.as_data:
+        return
+    for part in getattr(scaler, "steps_", [scaler]):
+        summary = summary_of(part)
+        ranges = summary.names, summary.fields.get("min", ()), summary.fields.get("max", ())
+        for name, low, high in zip(*ranges, strict=False):
+            words = options.na + own_values(options.na, str(name), ())
+            for value in NumberFormat(na=words).missing_values:
+                if low <= value <= high:
+                    raise DataError(
+                        f"the scaler may have learned {value:g} as a number in column {name!r}, "
+                        "and --na cannot take that out again; fit all files afresh, or pass "
+                        "--as-data to keep the earlier rows as they were read"
+                    )
 
 
 def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:

@@ -12,6 +12,7 @@ from streamscale.files.wording import counted
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fit
+from streamscale.jobs.outputs import check_output
 from streamscale.jobs.transform import transformation
 from streamscale.storage import PathLike
 from streamscale.transformers.base import Transformer
@@ -54,12 +55,15 @@ def scale(
         raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
     if destination.is_folder and fit.output and Path(fit.output).parent == Path(output):
         make_folder(output)
-    common.check_output(fit.output, files)
+    destination.refuse_stale_tables(files)
+    check_output(fit.output, files, "incremental scaler")  # A pipe is not to be read in vain.
     with (
         common.without_repeated_notes(),
         rereadable(files, spool_dir) as files,
         fit.running(files, scaler) as fitted,
     ):
+        for file in files:
+            file.check_unchanged()
         rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
         # A column may have joined the features only in a later file.
         rewrite = dataclasses.replace(rewrite, may_lack_features=True)

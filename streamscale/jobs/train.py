@@ -8,12 +8,15 @@ from typing import Any, Unpack
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.choice import ColumnChoice
+from streamscale.files.identity import identity_of
 from streamscale.files.options import Options, Reading
-from streamscale.files.paths import Paths, expand, named
+from streamscale.files.paths import DataFile, Paths, expand, named
 from streamscale.files.reader import Reader
+from streamscale.files.wording import counted
 from streamscale.jobs import common, tap
 from streamscale.jobs.evaluate import target_of
 from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
+from streamscale.jobs.outputs import check_output, identities_of
 from streamscale.jobs.remembering import as_learned, origin_of, remember
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import rows_for
@@ -84,7 +87,8 @@ def train_file(
     """
     paths, options = expand(data), Options.of(reading)
     test_paths = None if test is None else expand(test)
-    common.check_output(output, [*paths, *(test_paths or ()), scaler])
+    check_output(output, [*paths, *(test_paths or ()), scaler], "model")
+    paths = _without_test_files(paths, test_paths or [])
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
     if epochs is not None:
@@ -96,7 +100,10 @@ def train_file(
             )
         trainee = Trainee.continuing(task, update, positive=positive, threshold=threshold)
         if (saved := trainee.pipeline.target) and target not in (None, saved):
-            log.warning("the model has predicted %r so far, and now learns %r", saved, target)
+            raise SettingsError(
+                f"the model predicts {saved!r}, and would blend that with {target!r}; train a new "
+                f"model, or if it is the same column, rename it to {saved!r}"
+            )
         target = target_of(trainee.model, target)
         choice = ColumnChoice(replace(needs_of(trainee.model), target=target, weight=weight))
     elif target is None:
@@ -104,8 +111,8 @@ def train_file(
     else:
         trainee = Trainee.new(task, scaler, layer, positive=positive, threshold=threshold)
         choice = common.choice_for(trainee.pipeline.scaler, columns, exclude, target, weight)
-    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice)
-    outcomes = _outcomes_for(trainee, target, weight, class_weight)
+    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice, learns=True)
+    outcomes = _outcomes_for(trainee, target, weight, class_weight, options.as_data)
     with ExitStack() as stack:
         rows, held = (
             stack.enter_context(closing(rows_for(trainee.pipeline, spool_dir, width)))
@@ -144,15 +151,30 @@ def train_file(
     )
 
 
+def _without_test_files(files: list[DataFile], test_files: list[DataFile]) -> list[DataFile]:
+    """A folder or a pattern may hold the test files too, which the model must not see."""
+    tested = identities_of(file for file in test_files if not file.is_pipe)
+    kept = [file for file in files if file.is_pipe or identity_of(file) not in tested]
+    if not kept:
+        raise SettingsError(
+            "--test names the training files, so its score would mean nothing; give --holdout 0.2 "
+            "in its place, or other files"
+        )
+    if len(kept) < len(files):
+        log.info("Leaving %s out of training", counted(len(files) - len(kept), "test file"))
+    return kept
+
+
 def _outcomes_for(
-    trainee: Trainee, target: str, weight: str | None, class_weight: str | None
+    trainee: Trainee, target: str, weight: str | None, class_weight: str | None, as_data: bool
 ) -> Outcomes:
     if weight == target:
         raise SettingsError(f"{target!r} cannot be both the target and the weight")
     if class_weight is not None:
         settings.choice("class_weight", class_weight, ("balanced",))
     if isinstance(model := trainee.model, ScaledClassifier):
-        return LabelOutcomes(trainee.head, target, weight, model.positive, bool(class_weight))
+        is_balanced = class_weight is not None
+        return LabelOutcomes(trainee.head, target, weight, model.positive, is_balanced, as_data)
     if class_weight is not None:
         raise SettingsError("--class-weight is for labels; weigh a regression's rows with --weight")
     return NumberOutcomes(trainee.head, target, weight)

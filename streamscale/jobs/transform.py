@@ -29,15 +29,15 @@ def transform_file(
     *,
     columns: common.Columns = None,
     inverse: bool = False,
-    infer_types: bool = False,
+    infer_types: bool = True,
     progress: bool = True,
     **reading: Unpack[Reading],
 ) -> int:
     """Write the files with the scaler's columns scaled or encoded, and return the number of rows.
 
-    `columns` limits that to some of them. Every other cell keeps its text, unless `infer_types`
-    makes numbers, booleans and dates of CSV's text. The name of `output` chooses its format, and a
-    folder gets one file for each input.
+    `columns` limits that to some of them. Every other cell keeps its value and its type; without
+    `infer_types`, those of CSV are all text. The name of `output` chooses its format, and a folder
+    gets one file for each input.
     """
     choices = columns, inverse, infer_types, progress
     return transform(scaler, expand(data), output, reading, Workers(), *choices)
@@ -66,7 +66,7 @@ def transformation(
     columns: common.Columns = None,
     *,
     inverse: bool = False,
-    infer_types: bool = False,
+    infer_types: bool,
     has_learned_all: bool = False,
 ) -> Rewrite:
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these

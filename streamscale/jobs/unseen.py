@@ -1,4 +1,4 @@
-"""A warning when a file has categories that were never learned, as after a change of spelling."""
+"""A note when a file has categories that were never learned, as after a change of spelling."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -9,7 +9,7 @@ from streamscale.transformers.state import mapping_of
 
 
 class UnseenCategories:
-    """Warns of the first in each column. `estimator` is a transformer or a model."""
+    """Tells of the first in each column. `estimator` is a transformer or a model."""
 
     def __init__(self, estimator: Any) -> None:
         scaler = getattr(estimator, "scaler_", estimator)
@@ -24,7 +24,7 @@ class UnseenCategories:
         with part.locating_errors():
             found = self._mapping.first_unseen(table)
         for name, (row, label) in found.items():
-            log.warning(
+            log.info(
                 "%s, column %r: %s was never learned, so it is not encoded as any category; "
                 "`streamscale drift` tells how many rows are like that",
                 *(part.batch.place(row), name, brief.repr(label)),

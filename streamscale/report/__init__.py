@@ -1,14 +1,15 @@
 """`--report`: one self-contained page on a run of fit, train, evaluate or drift."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 
 import streamscale.plots  # noqa: F401 - first, since it explains a missing matplotlib
 from streamscale import storage
 from streamscale.errors import SettingsError
+from streamscale.files.identity import identity_of
 from streamscale.files.paths import Paths, expand
-from streamscale.jobs import common, tap
+from streamscale.jobs import tap
+from streamscale.jobs.outputs import check_output
 from streamscale.report.pages import Report
 
 
@@ -27,10 +28,10 @@ def reporting(
     """
     if path in ("", "-"):
         raise SettingsError("--report must name a file")
-    if os.path.realpath(path) in map(os.path.realpath, filter(None, outputs)):
+    if identity_of(path) in map(identity_of, filter(None, outputs)):
         raise SettingsError(f"--report and -o both name {path}; choose another path")
     paths, test_paths = expand(data), [] if test is None else expand(test)
-    common.check_output(path, [*paths, *test_paths, saved])
+    check_output(path, [*paths, *test_paths, saved], "report")
     report = Report(list(map(str, paths)), list(map(str, test_paths)), saved)
     # Opened first, so that a folder that cannot be written to stops the job before it starts.
     with (

@@ -14,7 +14,6 @@ __all__ = ["in_a_folder_with_notes", "small_blocks"]
 def command(capsys, monkeypatch):
     """Runs a command line in this process, and fails unless it has the expected status."""
     monkeypatch.setattr(threads, "_limit", None)
-    monkeypatch.setenv("POLARS_MAX_THREADS", "2")
 
     def call(line, status=0):
         actual = run(shlex.split(line))

@@ -29,7 +29,7 @@ JSON = "".join(json.dumps({"x": x, "y": y}) + "\n" for x, y in [(1, 10), (2, 20)
 TOWNS = "x,t\n1,Graz\n2,Linz\n3,Graz\n7,Graz\n"
 LATE_NUMBERS = "x,y\n" + "off,1\n" * 3000 + "1,2\n3,4\n" * 500
 LATE_PADDING = "x,y\n" + "120,1\n" * 3000 + "007,2\n"
-MANY_WORDS = HEAD + "".join(f"E{n},1\n" for n in range(6)) + TAIL * 3
+MANY_WORDS = HEAD + "".join(f"{word},1\n" for word in "abcdef") + TAIL * 3
 
 CASES = {
     "Latin-1": Case(
@@ -79,7 +79,41 @@ CASES = {
     "a word with an equals sign": Case(WITH_GAP.replace(",40", "e=5,40"), "--na x=e=5", WITH_GAP),
     "a comment in JSON Lines": Case("# about\n" + JSON, "--comment '#'", given="--format jsonl"),
     "an escaped line end": Case("x,t\n1,a\n2,b\\\nc\n3,d\n", r"--escape-char '\'", "x\n1\n2\n3\n"),
-    "units": Case("x,y\nkg,kg\n" + CLEAN[4:], "--skip-bad-rows"),
+    "units": Case("x,y\nkg,kg\n" + CLEAN[4:], "--skip-after-header 1"),
+    "a header of three rows": Case(
+        "t,x,y\nTS,RN,degC\n,,Avg\n" + "".join(f"2031-01-01,{row}\n" for row in CLEAN.split()[1:]),
+        "--skip-after-header 2",
+    ),
+    "a first row like units": Case(
+        "x,y\nlost,lost\n" + CLEAN[4:], "--na lost", "x,y\n,\n" + CLEAN[4:]
+    ),
+    "a point for missing": Case(
+        "day,x\n2031-01-01,2.1\n2031-01-02,.\n2031-01-03,2.3\n", "--na .", "x\n2.1\nNA\n2.3\n"
+    ),
+    "a second table": Case(
+        ",x\n203101,1\n203102,3\n\nYearly\n,x\n2031,40\n2032,60\n", "--skip-footer 4", "x\n1\n3\n"
+    ),
+    "a second table, when skipping": Case(
+        CLEAN + ",\nYearly,\nx,y\n40,60\n", "--skip-footer 3", given="--skip-bad-rows"
+    ),
+    "quotes that join rows": Case(
+        'name\tkg\na\t10\n"b\t20\nc\t30\nd 12"\t40\ne\t50\n',
+        "--quote-char none",
+        "kg\n10\n20\n30\n40\n50\n",
+    ),
+    "a cell that is like rows": Case(
+        'name\tkg\na\t10\n"b\t20\nc"\t30\n', "--quote-char '\"'", "kg\n10\n30\n"
+    ),
+    "a quote that is text": Case('t,x\n"Big" Jim,1\nAnn,3\n', "--quote-char none", "x\n1\n3\n"),
+    "a few codes": Case(
+        "x,y\n" + "".join(f"{'C' * (n % 20 == 9)}{n},1\n" for n in range(140)),
+        "--exclude x",
+        "y\n" + "1\n" * 140,
+    ),
+    "a real -999": Case("x\n1\n-999\n2\n3\n", "--as-data", "x\n1\n-999\n2\n3\n", both="--as-data"),
+    "a real row named Total": Case("t,x\na,1\nb,2\nTotal,4\n", "--as-data", "x\n1\n2\n4\n"),
+    "a real row with a hash": Case("t,x\na,1\n#b,9\nc,3\n", "--as-data", "x\n1\n9\n3\n"),
+    "named totals": Case("t,x\nA,10\nB,20\nC,30\nTotal,60\n", "--skip-footer 1", "x\n10\n20\n30\n"),
     "a repeated header": Case(HEAD + "x,y\n" + TAIL, "--skip-bad-rows"),
     "a short row": Case(HEAD + "7\n" + TAIL, "--skip-bad-rows"),
     "an open quote": Case(HEAD + '7,"8\n' + TAIL, "--skip-bad-rows"),
@@ -87,13 +121,11 @@ CASES = {
     "many words": Case(MANY_WORDS, "--skip-bad-rows", HEAD + TAIL * 3),
     "a short footer": Case(CLEAN + "\nSource\nNotes\n", "--skip-footer 2"),
     "a footer of cells": Case(CLEAN + "Total,110\n", "--skip-footer 1"),
-    "totals": Case(CLEAN + "12,110\n", "--skip-footer 1", status=0),
+    "totals": Case(CLEAN + "12,110\n", "--skip-footer 1"),
     "a short comment": Case(HEAD + "# restart\n" + TAIL, "--comment '#'"),
     "a comment with a comma": Case(HEAD + "// so, again\n" + TAIL, "--comment //"),
     "a comment below NumPy's header": Case("# " + HEAD + "# pause\n" + TAIL, "--comment '#'"),
-    "a row that is commented out": Case(
-        "t,x\na,1\n#b,9\nc,3\n", "--comment '#'", "x\n1\n3\n", status=0
-    ),
+    "a row that is commented out": Case("t,x\na,1\n#b,9\nc,3\n", "--comment '#'", "x\n1\n3\n"),
     "an escaped quote": Case(
         't,x\n"pipe 3\\", steel",4\n"bolt",1\n', r"--escape-char '\'", "x\n4\n1\n"
     ),
@@ -109,11 +141,9 @@ CASES = {
     "a word before numbers, to leave": Case(
         LATE_NUMBERS, "--exclude x", LATE_NUMBERS, both="--columns y"
     ),
-    "a mark for missing": Case(
-        WITH_GAP.replace(",40", "-999,40"), "--na x=-999", WITH_GAP, status=0
-    ),
+    "a mark for missing": Case(WITH_GAP.replace(",40", "-999,40"), "--na -999", WITH_GAP),
     "a mark for missing in two columns": Case(
-        CLEAN + "-200,5\n4,-200\n", "--na -200", CLEAN + ",5\n4,\n", status=0
+        CLEAN + "-200,5\n4,-200\n", "--na -200", CLEAN + ",5\n4,\n"
     ),
     "thousands": Case('x\n"1,395"\n5\n', "--thousands ','", "x\n1395\n5\n"),
     "decimals": Case("x;y\n1.395;1\n5;1\n", "--decimal '.'", "x,y\n1.395,1\n5,1\n"),
@@ -186,6 +216,14 @@ TWO, NUMBERS = ["a", "b"] * 5, [n / 4 for n in range(30)]
 REGRESSION = "--task regression"
 TRAINING = {
     "a missing label": Case(labelled([*TWO, ""]), "--skip-bad-rows", labelled(TWO)),
+    "labels in two letter cases": Case(
+        labelled("aAbaAb"),
+        "--as-data",
+        labelled("aAbaAb"),
+        "--task multiclass",
+        1,
+        "--task multiclass --as-data",
+    ),
     "a third label": Case(
         labelled("abcabc"), "--task multiclass", labelled("abcabc"), both="--task multiclass"
     ),
@@ -193,7 +231,7 @@ TRAINING = {
         labelled(NUMBERS), REGRESSION, labelled(NUMBERS), both=REGRESSION
     ),
     "numbers as classes": Case(
-        labelled(NUMBERS * 3), REGRESSION, labelled(NUMBERS * 3), "--task multiclass", 0, REGRESSION
+        labelled(NUMBERS * 3), REGRESSION, labelled(NUMBERS * 3), "--task multiclass", 1, REGRESSION
     ),
     "numbers as too many classes": Case(
         labelled(range(1200)), REGRESSION, labelled(range(1200)), "--task multiclass", 1, REGRESSION
@@ -259,7 +297,7 @@ NOT_TO_SKIP = {
     "units above a placeholder": ("x,y\nkg,kg\n" + GOOD + "***,1\n" + GOOD, ""),
     "names below made-up ones": (",X1,X2\nID,limit,age\n1,200,30\n2,400,50\n", ""),
     "faults of two kinds": (
-        "x,y\n" + GOOD * 6 + SHORT * 8 + "".join(f"w{n},1\n" for n in range(8)),
+        "x,y\n" + GOOD * 6 + SHORT * 8 + "".join(f"{word},1\n" for word in "abcdefgh"),
         "",
     ),
     "a column of text": ("x,y\n" + "".join(f"w{n},1\n" for n in range(20)), "--columns x"),

@@ -182,13 +182,14 @@ def test_layer_flags_reach_the_saved_model(command, trained):
 def test_bad_data_gives_one_message_and_leaves_files_alone(command, fitted, trained, line, message):
     start = "a,b,c,label\n1,2,3,yes\n4,5,6,no\n"
     write(start + "oops,8,9,no\n", "bad.csv"), write(start + "7,8,9,maybe\n", "third.csv")
-    write("earlier", "old")
+    kind = {"fit": "s.json", "train": "m.json"}.get(line.split()[0], "data.csv")
+    write(earlier := Path(kind).read_text(), "old")
     before = sorted(os.listdir())
     for output in ("old", "new"):
         result = command(f"{line} -o {output}", 1)
         assert message in result.err.splitlines()[-1]
         assert (result.out, result.err.count("Error: ")) == ("", 1)
-    assert (sorted(os.listdir()), Path("old").read_text()) == (before, "earlier")
+    assert (sorted(os.listdir()), Path("old").read_text()) == (before, earlier)
 
 
 @pytest.mark.parametrize(

@@ -223,10 +223,11 @@ def test_a_new_label_needs_old_ones_beside_it_and_stays_as_rare_as_it_is(train, 
     assert ss.load("m.json").predict_proba(old)[:, -1].mean() == pytest.approx(5 / 620, rel=0.5)
 
 
-def test_an_update_takes_new_settings_for_the_layer_and_warns_of_another_target(train, command):
+def test_an_update_takes_new_settings_for_the_layer_and_refuses_another_target(train, command):
     train("regression")
-    line = "train old.csv --update m.json --target share --learning-rate 0.1 --epochs 1 -o m.json"
-    assert "has predicted 'price' so far, and now learns 'share'" in command(line).err
+    line = "train old.csv --update m.json --learning-rate 0.1 --epochs 1 -o m.json"
+    assert "predicts 'price', and would blend" in command(f"{line} --target share", 2).err
+    command(line)
     assert ss.load("m.json").layer_.learning_rate == 0.1
 
 
@@ -246,7 +247,7 @@ def test_a_target_with_a_unit_is_not_silently_taken_for_classes(command, old):
         "without its unit, and pass --task regr",
     )
     assert advice in command(line, 1).err
-    assert advice in command(f"{line} --task multiclass").err
+    assert advice in command(f"{line} --task multiclass", 1).err
 
 
 def test_an_update_learns_a_new_label_and_leaves_the_given_model_alone(train, new):
@@ -340,13 +341,13 @@ def test_evaluate_says_what_it_lacks(train, command, old):
         "train old.csv --target status --method onehot --epochs 1 --test new.csv",
     ],
 )
-def test_a_category_in_a_new_spelling_gets_one_warning(line, command, old, new, small_blocks):
+def test_a_category_in_a_new_spelling_gets_one_note(line, command, old, new, small_blocks):
     command("train old.csv --target status --method onehot --epochs 1 -o m.json")
-    assert "Warning" not in command(line).err
+    assert "never learned" not in command(line).err
     new.loc[300:, "plan"] = "PRO"
     new.to_csv("new.csv", index=False)
-    (warning,) = [line for line in command(line).err.splitlines() if "Warning" in line]
-    assert "new.csv, line 302 (row 301), column 'plan': 'PRO' was never learned" in warning
+    (note,) = [line for line in command(line).err.splitlines() if "never learned" in line]
+    assert "new.csv, line 302 (row 301), column 'plan': 'PRO' was never learned" in note
 
 
 @pytest.mark.parametrize("flags", ["", "--method onehot"])

@@ -78,7 +78,7 @@ def test_drift_names_the_group_and_the_category_that_changed(command):
     assert found == {("m2", "heat"), ("(all)", "plan")}
 
 
-@pytest.mark.parametrize("line", ["fit a.csv", "train y.csv --target y --test y.csv"])
+@pytest.mark.parametrize("line", ["fit a.csv", "train y.csv --target y --holdout 0.2"])
 def test_a_command_that_leaves_text_out_names_the_flag_that_takes_it(command, line):
     said = command(f"{line} -o s.json").err
     assert "'town', 'machine', 'plan' as categories, add --method onehot" in said

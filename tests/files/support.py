@@ -29,7 +29,7 @@ def write(content, name="data.csv"):
 
 
 def cells(name, delimiter=","):
-    with open(name, newline="", encoding="utf-8") as file:
+    with open(name, newline="", encoding="utf-8-sig") as file:
         return list(csv.reader(file, delimiter=delimiter))
 
 

@@ -24,11 +24,11 @@ def test_a_decorated_number_among_plain_ones_is_an_error(cell):
     assert "write it as a plain number" in refusal(write(f"x,y\n1,1\n2,2\n{cell},3\n"))
 
 
-def test_a_column_of_amounts_is_text_with_a_warning(caplog):
+def test_a_column_of_amounts_is_text_with_a_note(caplog):
     assert list(numbers(write("price,n,street\n$1.50,1,12 High Street\n$2,2,3 Low Road\n"))) == [
         "n"
     ]
-    assert [r.args[1] for r in caplog.records if r.levelname == "WARNING"] == ["price"]
+    assert [r.args[1] for r in caplog.records if "is read as text" in r.msg] == ["price"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import bz2
 import datetime
 import io
 import lzma
+import re
 import sqlite3
 import sys
 import tarfile
@@ -130,7 +131,7 @@ def test_the_cells_of_a_workbook_keep_their_meaning():
 
 def test_an_error_in_a_workbook_names_its_row():
     workbook(Data=[["x", "y"], [1, 1], [], ["#DIV/0!", 2], [3, 3]])
-    assert "book.xlsx, line 4 (row 2), column 'x': '#DIV/0!'" in refusal("book.xlsx")
+    assert "book.xlsx, line 4 (row 3), column 'x': '#DIV/0!'" in refusal("book.xlsx")
 
 
 def test_a_workbook_needs_its_extra_and_must_be_whole(monkeypatch):
@@ -141,10 +142,56 @@ def test_a_workbook_needs_its_extra_and_must_be_whole(monkeypatch):
         ss.fit_file("book.xlsx")
 
 
-def test_a_formula_without_a_result_gets_a_warning(caplog):
+def with_part_changed(part, old, new):
+    with zipfile.ZipFile("book.xlsx") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members[part], count = re.subn(old, new, members[part])
+    assert count
+    return write(zipped(members), "book.xlsx")
+
+
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def test_a_formula_needs_a_result_that_was_worked_out():
     book = workbook(Data=[["x", "y"], [1, None], [2, 3]])
     book["Data"]["B2"].number_format = "0.0"
-    book.save("book.xlsx"), numbers("book.xlsx")
-    assert "formula" not in caplog.text
-    workbook(Data=[["x", "y"], [1, "=A2+1"], [2, 3]]), numbers("book.xlsx")
-    assert "the formula in B2 has no saved result" in caplog.text
+    book.save("book.xlsx")
+    assert numbers("book.xlsx")["y"] == [None, 3]
+    workbook(Data=[["x", "y"], [1, "=A2-1"], [2, 3]])
+    assert "the formula in B2 has no saved result; open the workbook" in refusal("book.xlsx")
+    # XlsxWriter stores 0, and asks for it to be worked out. A spreadsheet program does not ask.
+    assert "the formula in B2" in refusal(with_part_changed(SHEET, rb"<v ?/>|<v></v>", b"<v>0</v>"))
+    assert numbers(with_part_changed("xl/workbook.xml", b'fullCalcOnLoad="1"', b""))["y"] == [0, 3]
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows():
+    rows = [["Output"], ["plant", "x"], ["east", 1], [None, 3], ["west", 10], [None, 30]]
+    book = workbook(Data=rows)
+    for merged in "A1:B1", "A3:A4", "A5:A6":
+        book["Data"].merge_cells(merged)
+    book.save("book.xlsx")
+    ss.scale_file("book.xlsx", "out.csv", ss.GroupedScaler(by="plant"))
+    assert cells("out.csv")[1:] == [[p, x] for p in ("east", "west") for x in ("-1.0", "1.0")]
+
+
+def test_a_cell_far_from_the_table_is_refused():
+    workbook(Data=[["x"], [1], [2]])
+    assert "row beyond 1,048,576" in refusal(with_part_changed(SHEET, b'3"', b'2000000000"'))
+    book = workbook(Data=[["x"], [1], [2]])
+    book["Data"]["XFD100000"] = "stray"
+    book.save("book.xlsx")
+    assert "nearly all are empty" in refusal("book.xlsx")
+
+
+def test_a_workbook_that_expands_hugely_is_refused():
+    workbook(Data=[["x"], [1], [2]])
+    assert "200 times its size" in refusal(with_part_changed(SHEET, b"<v>2", b"<v>" + b"2" * 2**25))
+
+
+@pytest.mark.parametrize("padding", [0, 4, 100_000])
+def test_every_xz_stream_is_read_or_its_damage_is_told(padding):
+    start, last = lzma.compress(b"x\n1\n2\n") + bytes(padding), lzma.compress(b"5\n" * 2000)
+    assert len(numbers(write(start + last + bytes(padding)))["x"]) == 2002
+    for end in last[:-5], b"junk" * 5:
+        assert "damaged or cut off" in refusal(write(start + end))

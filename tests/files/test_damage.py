@@ -1,6 +1,7 @@
 """Bad rows, cut-off files and the limits."""
 
 import gzip
+import os
 import tracemalloc
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ GOOD = "1,a\n2,b\n" * 1500
 def test_a_bad_row_is_an_error_or_is_alone_skipped(
     row, problem, before, after, small_blocks, caplog
 ):
-    write("x,t\n" + GOOD[: 4 * before] + row + GOOD[: 4 * after])
+    write('x,"t"\n' + GOOD[: 4 * before] + row + GOOD[: 4 * after])
     message = refusal("data.csv")
     assert message.startswith(f"data.csv, line {before + 2}")
     assert problem in message
@@ -35,7 +36,7 @@ def test_a_bad_row_is_an_error_or_is_alone_skipped(
 
 
 def test_line_numbers_count_titles_blank_lines_and_quoted_newlines():
-    assert "line 7 (row 2)" in refusal(write('Title\nx,t\n1,"a\nb"\n\n,\n***,c\n2,d\n'))
+    assert "line 7 (row 3)" in refusal(write('Title\nx,t\n1,"a\nb"\n\n,\n***,c\n2,d\n'))
 
 
 @pytest.mark.parametrize("end", ["3", '3,"unfini'])
@@ -51,6 +52,20 @@ def test_skipping_reports_the_count_and_the_first_few(small_blocks, caplog):
     assert cells("out.csv")[1:] == [["1.0", "a"], ["2.0", "b"]] * 1000
     report = caplog.records[-1].getMessage().splitlines()
     assert (report[0], len(report)) == ("data.csv: skipped 200 bad rows:", 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [("a.csv", "1,a\n", "2\n"), ("a.csv", "1,a\n", "no,a\n"), ("a.jsonl", '{"x": 1}\n', "{\n")],
+)
+def test_skipping_most_rows_is_an_error_and_leaves_no_output(name, good, bad, small_blocks):
+    scaler, header = ss.fit_file(write("x\n0\n", "zero.csv")), "x,t\n" * (name == "a.csv")
+    write(header + bad * 50 + good * 50, name)
+    assert ss.transform_file(scaler, name, "half.csv", skip_bad_rows=True) == 50
+    write(header + bad * 51 + good * 49, name)
+    with pytest.raises(ss.DataError, match="51 of 100 rows are bad, which is too many to skip"):
+        ss.transform_file(scaler, name, "most.csv", skip_bad_rows=True)
+    assert not os.path.exists("most.csv")
 
 
 @pytest.mark.parametrize("kind", ["gzip", "zstd"])

@@ -27,7 +27,7 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces around quotes": CLEAN.replace("bob", ' "b,ob" ').replace("3000", ' "3000" '),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
-    "bare separators": CLEAN.replace("bob", ",,\nbob") + ",,\n,,\n",
+    "bare separators": ",,\n" + CLEAN + ",,\n,,\n",
     "unnamed columns": CLEAN.replace("\n", ",,\n"),
     "separator after the header only": CLEAN.replace("y\n", "y,\n", 1),
     "separator after the rows only": HEAD + BODY.replace("\n", ",\n"),
@@ -91,7 +91,41 @@ def test_other_separators_inside_cells_do_not_mislead(tags):
 
 def test_dropped_rows_of_separators_get_a_note(caplog):
     numbers(write(FORMS["bare separators"]))
-    assert "3 rows of bare separators" in caplog.text
+    assert "2 rows of bare separators" in caplog.text
+
+
+@pytest.mark.parametrize("count", [1, 5000])
+@pytest.mark.parametrize("comment", [None, "#"])
+def test_bare_separators_inside_the_table_are_rows(count, comment, small_blocks):
+    empty = ",\n" * count + "# a pause\n" * bool(comment)
+    write(f"x,y\n{empty}1,2\n{empty}3,5\n{empty}")
+    assert numbers("data.csv", comment=comment)["x"] == [*[None] * count, 1, *[None] * count, 3]
+    ss.scale_file("data.csv", "out.csv", comment=comment)
+    assert numbers("out.csv")["y"] == [*[None] * count, -1, *[None] * count, 1]
+    assert ss.train_file("data.csv", "y", comment=comment, epochs=1).train_rows == 2
+
+
+@pytest.mark.parametrize("text", ["a,b\n1,10,\n2,20\n3,30\n", "a,b\n1,10,\n2,20,\n3,30\n4,40,\n"])
+def test_a_delimiter_may_end_only_some_rows(text):
+    read = numbers(write(text))
+    assert (read["a"][:3], read["b"][:3]) == ([1, 2, 3], [10, 20, 30])
+
+
+def test_a_last_delimiter_is_not_dropped_where_a_cell_may_have_shifted():
+    assert "has 4 cells" in refusal(write("x,y,z\n1,2,3\n2,3,\n1,234,5,\n4,5,6\n"))
+
+
+def test_a_tab_among_aligned_columns_is_no_delimiter():
+    write('1.5   8   307.\t"big car"\n2.5   4    97.\t"van"\n')
+    frame = next(ss.read_chunks("data.csv", header=False))
+    assert frame.to_numpy().tolist() == [[1.5, 8, 307, "big car"], [2.5, 4, 97, "van"]]
+
+
+@pytest.mark.parametrize(
+    "text", ['x,t\n1,"one\ntwo, three"\n2,a\n', 't,x\n"one, two\nthree",1\na,2\n']
+)
+def test_an_ordinary_cell_of_several_lines_is_one_cell(text):
+    assert numbers(write(text)) == {"x": [1, 2]}
 
 
 @pytest.mark.parametrize("word", ["NA", "n/a", "NaN", "nUll", "None", "?", "#N/A", " na ", "\\N"])
@@ -128,7 +162,7 @@ def test_the_output_keeps_delimiter_decimal_separator_and_line_end():
         ("1,a\n5,b\n", "--no-header", {"header": False}, [1, 5]),
         ("1,***\n5,2\n", "--no-header", {"header": False, "na": "***"}, [1, 5]),
         ("2019,2020\n1,2\n5,3\n", "--header", {"header": True}, [1, 5]),
-        ("x,y\nkg,m/s\n1,2\n5,3\n", "units, --skip-bad-rows", {"skip_bad_rows": True}, [1, 5]),
+        ("x,y\nkg,m/s\n1,2\n5,3\n", "--skip-after-header 1", {"skip_after_header": 1}, [1, 5]),
         ("x,y\n1,2\n5,3\n\nSource: a survey\n", "--skip-footer 1", {"skip_footer": 1}, [1, 5]),
         ('{"x": 1}\n{"x": 5}\n', "--format jsonl", {"format": "jsonl"}, [1, 5]),
     ],
@@ -156,14 +190,20 @@ def test_late_text_in_another_encoding_gets_its_line():
         ss.transform_file(ss.fit_file("data.csv"), "data.csv", "out.csv")
 
 
-@pytest.mark.parametrize("last", ["Total,9,9", ",10,100", "Source: a survey,,"])
-def test_a_last_row_like_totals_gets_a_warning(last, caplog):
-    text = "name,x,y\na,1,10\nb,2,20\nc,3,30\nd,4,40\n"
-    ss.fit_file(write(text))
-    assert "looks like" not in caplog.text
-    ss.fit_file(write(text + last))
-    assert "line 6 (row 5): the last row looks like" in caplog.text
+@pytest.mark.parametrize("last", ["Total,9,9", ",10,100", "All,10,100", "mean,2.5,25"])
+def test_a_last_row_of_totals_stops_the_run(last):
+    write("name,x,y\na,1,10\nb,2,20\nc,3,30\nd,4,40\n" + last)
+    assert "line 6 (row 5) looks like totals" in refusal("data.csv")
     assert means(ss.fit_file("data.csv", skip_footer=1)) == {"x": 2.5, "y": 25}
+    assert ss.fit_file("data.csv", as_data=True).n_samples_seen_.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x\n1\n2\n0\n3\n", "x,y\n1,1\n2,0\n0,1\n3,2\n", "t,x\ngood,9\npoor,2\nfair,5\naverage,4\n"],
+)
+def test_a_last_row_that_is_like_totals_by_chance_is_data(text):
+    assert len(numbers(write(text))["x"]) == 4
 
 
 def test_ids_keep_their_text():
@@ -273,16 +313,14 @@ def test_the_error_for_a_footer_counts_its_rows(footer, count):
     ("footer", "reading", "count"),
     [
         ("All,10,100,0.5\n", {}, 1),
-        ("Source: a survey,,,\nNotes,,,\n", {}, 2),
         ("Total,10,100,\nSource: a survey,,,\n", {}, 2),
         ("Total,10,100,\nSource: a survey,,,\n", {"skip_footer": 1}, 2),
         ("Total,10,100,\nSource: a survey\n", {"skip_bad_rows": True}, 2),
     ],
 )
-def test_the_warning_of_totals_and_remarks_counts_their_rows(footer, reading, count, caplog):
+def test_the_advice_on_totals_counts_the_remarks_below_them(footer, reading, count):
     write("name,x,y,rate\na,1,10,.5\nb,2,20,.5\nc,3,30,.5\nd,4,40,.5\n" + footer)
-    ss.fit_file("data.csv", **reading)
-    assert f"--skip-footer {count} " in caplog.text
+    assert f"--skip-footer {count} " in refusal("data.csv", **reading)
     assert numbers("data.csv", skip_footer=count)["x"] == [1, 2, 3, 4]
 
 

@@ -84,8 +84,6 @@ def test_parquet_columns_keep_their_types():
     ss.transform_file(scaler, "t.parquet", "out.parquet")
     scaled = {"a.b": pa.array([0.5, 1], pa.float32()), "price": [0.5, 1.0]}
     assert pq.read_table("out.parquet").equals(pa.table(others | scaled))
-    with pytest.raises(ss.DataError, match=r"'tags' .* cannot be written as CSV"):
-        ss.transform_file(scaler, "t.parquet", "out.csv")
 
 
 def test_parquet_is_written_as_csv_and_json_lines_with_its_dates_and_categories():
@@ -143,6 +141,8 @@ def test_a_late_key_is_never_dropped(late):
     assert pd.concat(ss.read_chunks(late, columns="x")).u.dropna().tolist() == ["p", "q"]
     with pytest.raises(ss.DataError, match="'u' first occurs after the header was written"):
         ss.transform_file(ss.fit_file(late), late, "out.csv")
+    ss.transform_file(ss.fit_file(late), late, "out.parquet")
+    assert read("out.parquet").u.dropna().tolist() == ["p", "q"]
 
 
 @pytest.mark.parametrize("line", ['{"x": 1', "[1]", '{"x": "a"}', '{"x": 1e999}', '{"x": [1]}'])
@@ -161,9 +161,18 @@ def test_flags_for_commas_cannot_misread_json_numbers():
         ss.fit_file(lines([{"x": 1.395}]), thousands=".")
 
 
-def test_a_json_array_is_named_as_such():
-    assert "one JSON array" in refusal(write('[{"x": 1}]', "data.json"))
-    assert "one JSON array" in refusal(write('[\n  {"x": 1}\n]', "data.json"))
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_read_like_lines(indent, small_blocks):
+    records = [{"x": n, "t": 'a"],\\', "in": [{"k": [n]}, {}]} for n in range(500)]
+    text = json.dumps(records, indent=indent)
+    ss.scale_file(write(text, "data.json"), "out.jsonl", ss.MinMaxScaler(feature_range=(0, 499)))
+    assert records_of("out.jsonl") == [one | {"x": pytest.approx(one["x"])} for one in records]
+    assert "is cut off" in refusal(write(text[:-1], "data.json"))
+    assert "goes on after its end" in refusal(write(text * 2, "data.json"))
+    assert "record 2, column 'x'" in refusal(write('[{"x": 1}, {"x": "a"}]', "data.json"))
+
+
+def test_a_line_that_starts_with_a_bracket_is_no_array():
     log = write('[INFO] started\n{"x": 1}\n', "log.jsonl")
     assert "line 1: '[INFO] started' is not a JSON record" in refusal(log)
     assert numbers(log, skip_bad_rows=True) == {"x": [1]}
@@ -185,20 +194,34 @@ def test_a_parquet_column_that_is_empty_in_the_first_file_is_learned():
     assert means(ss.fit_file("*.pq")) == {"x": 2, "y": 1}
 
 
-def test_flags_that_parquet_ignores_get_a_warning(caplog):
+@pytest.mark.parametrize("flag", ["skip_rows", "skip_footer", "skip_after_header"])
+def test_flags_that_parquet_would_ignore_are_refused(flag):
     pq.write_table(pa.table({"x": [1, 3]}), "t.pq")
-    ss.fit_file("t.pq", skip_footer=1)
-    assert "do not apply to Parquet" in caplog.text
+    with pytest.raises(ss.SettingsError, match="does not apply"):
+        ss.fit_file("t.pq", **{flag: 1})
 
 
-@pytest.mark.parametrize("output", ["out.csv", "out.jsonl"])
-@pytest.mark.parametrize(
-    "column", [pa.array([b"a"]), pa.array([b"a"], pa.binary(1)), pa.array([[{"k": b"a"}]])]
-)
-def test_bytes_are_refused_as_text(column, output):
-    pq.write_table(pa.table({"x": [1], "raw": column}), "t.pq")
-    with pytest.raises(ss.DataError, match=r"'raw' .* write Parquet instead"):
-        ss.transform_file(ss.fit_file("t.pq"), "t.pq", output)
+def test_a_flipped_bit_in_a_page_with_a_checksum_is_an_error():
+    table = pa.table({"x": [float(index) for index in range(1000)]})
+    plain = {"compression": "none", "use_dictionary": False}
+    pq.write_table(table, "t.pq", write_page_checksum=True, **plain)
+    data = bytearray(Path("t.pq").read_bytes())
+    data[4000] ^= 1
+    assert "the file is damaged" in refusal(write(bytes(data), "t.pq"))
+
+
+@pytest.mark.parametrize("lacking", ["a.jsonl", "b.jsonl"])
+@pytest.mark.parametrize("columns", [None, ["x", "y"]])
+def test_json_lines_files_count_as_joined(lacking, columns):
+    for name in "a.jsonl", "b.jsonl":
+        lines([{"x": 1}] if name == lacking else [{"x": 3, "y": 4, "t": "u"}], name)
+    scaler = ss.fit_file("?.jsonl", columns=columns)
+    assert means(scaler) == {"x": 2, "y": 4}
+    for output in "out.csv", "out.parquet", "out.jsonl":
+        ss.transform_file(scaler, "?.jsonl", output)
+        written = read(output).sort_values("x").fillna(9).to_dict("list")
+        assert written == {"x": [-1, 1], "y": [9, 0], "t": [9, "u"]}
+    assert "none of a.jsonl, b.jsonl has a column 'z'" in refusal("?.jsonl", columns="z")
 
 
 def test_long_decimals_keep_their_digits():
@@ -214,7 +237,7 @@ def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
     assert numbers(lines([{"x": 1, "X": 3}]), columns="x") == {"x": [1]}
 
 
-@pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "out.npy", "OUT.H5", "out.tar.gz"])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "OUT.H5", "o.parqet", "o.parquet.gz"])
 def test_no_output_has_a_name_that_lies(name):
     with pytest.raises(ss.SettingsError, match="cannot write the format of"):
         ss.transform_file(ss.fit_file(write("x\n1\n")), "data.csv", name)
@@ -224,7 +247,7 @@ def test_no_output_has_a_name_that_lies(name):
 def test_parquet_files_that_differ_in_type_are_refused_by_column():
     pq.write_table(pa.table({"x": [1], "t": ["a"]}), "a.pq")
     pq.write_table(pa.table({"x": [3], "t": [True]}), "b.pq")
-    with pytest.raises(ss.DataError, match="the type of 't' differs"):
+    with pytest.raises(ss.DataError, match="column 't' has the types 'string', 'bool'"):
         ss.transform_file(ss.fit_file("?.pq"), "?.pq", "out.parquet")
 
 

@@ -1,5 +1,6 @@
 """Missing values by column, units, booleans, and what a saved scaler remembers of them."""
 
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -30,15 +31,14 @@ def test_a_word_can_be_missing_in_one_column_of_categories_or_labels():
     assert result.train_rows == 2
 
 
-def test_a_column_of_na_that_does_not_exist_is_not_passed_over(caplog):
-    assert "no column 'glucos'" in refusal(write(VISITS), na="glucos=0")
-    assert numbers(write("x\n1\n<=0.5\nn=a\n"), na=["<=0.5", "n=a", "m=a"]) == {
-        "x": [1, None, None]
-    }
-    assert "only the whole text 'm=a'" in caplog.text
-    assert numbers(write("x\n1\nerr=5\n"), na="err=5") == {"x": [1, None]}
-    numbers(write(VISITS), na="glucose=0,999")
-    assert "is read as one number" in caplog.text
+def test_a_column_of_na_that_does_not_exist_is_not_passed_over():
+    write(VISITS), write('{"glucose": 1}\n', "a.jsonl"), write('{"glucose": 2}\n', "b.jsonl")
+    for data, word in itertools.product(["data.csv", "a.jsonl", "?.jsonl"], ["0", "x"]):
+        with pytest.raises(ss.SettingsError, match="no column 'glucos'"):
+            ss.fit_file(data, na=f"glucos={word}")
+    with pytest.raises(ss.SettingsError, match="two values or one"):
+        ss.fit_file("data.csv", na="glucose=0,999")
+    assert numbers(write("x\n1\n<=0.5\nn=a\n"), na=["<=0.5", "n=a"]) == {"x": [1, None, None]}
 
 
 @pytest.mark.parametrize(
@@ -116,13 +116,16 @@ def test_units_are_never_mixed(text, problem):
     assert problem in refusal(write(text), columns="x")
 
 
-def test_a_unit_that_comes_or_goes_between_files_is_noticed(caplog):
+def test_a_unit_that_comes_or_goes_between_files_is_noticed():
     write("x\n8.9%\n12.1%\n", "percent.csv"), write("x\n0.089\n0.121\n", "share.csv")
     assert "has a unit" in refusal(["share.csv", "percent.csv"], columns="x")
     with pytest.raises(ss.DataError, match="has a unit"):
         ss.transform_file(ss.fit_file("share.csv"), "percent.csv", "out.csv")
-    ss.transform_file(ss.fit_file("percent.csv", columns="x"), "share.csv", "out.csv")
-    assert "was learned with '%', which it lacks here" in caplog.text
+    scaler = ss.fit_file("percent.csv", columns="x")
+    with pytest.raises(ss.DataError, match="learned with '%', which its numbers lack here"):
+        ss.transform_file(scaler, "share.csv", "out.csv")
+    ss.transform_file(scaler, write("x\n8.9\n12.1\n"), "out.csv", as_data=True)
+    assert numbers("out.csv")["x"] == pytest.approx([-1, 1])
 
 
 @pytest.mark.parametrize("values", [[0, 0, 120, 130, 125], [-99, 5, -50, 80], [-200, 0, 300, 9]])
@@ -152,10 +155,41 @@ def test_digits_that_a_name_keeps_apart_are_not_run_together(caplog):
 
 
 @pytest.mark.parametrize("others", [[0, 1, 1], [0, 2000, 700]])
-def test_a_mark_for_missing_is_noticed_in_any_file(others, caplog):
+def test_a_mark_for_missing_is_noticed_in_any_file(others):
     write("x\n1\n2\n", "1.csv"), write("x\n-999\n" + "\n".join(map(str, others)), "2.csv")
-    ss.fit_file("?.csv")
-    assert "2.csv: -999 is read as a number" in caplog.text
+    assert "2.csv: -999 lies far from the other values" in refusal("?.csv")
+    with pytest.raises(ss.DataError, match="-999 lies far"):
+        ss.fit_file("2.csv", ss.fit_file("1.csv"))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [4.99, 99.99, 12.99, 7.5],
+        [-2, -9, 1, 0],
+        [19, 49, 999, 25],
+        [-500, -999, 700, 20],
+        [5, -100, 3, 1],
+    ],
+)
+def test_a_number_that_may_well_be_real_is_read_in_silence(values, caplog):
+    assert numbers(write("x\n" + "\n".join(map(str, values)))) == {"x": values}
+    assert not caplog.text
+
+
+def test_a_mark_is_judged_by_all_rows_and_not_by_its_block(small_blocks):
+    values = [-200, -200, *[1, 2, 3] * 2000, *range(-190, 0)]
+    assert numbers(write("x\n" + "\n".join(map(str, values)))) == {"x": values}
+
+
+def test_numbers_among_codes_are_text():
+    tickets = [f"PC {1000 + n}" if n % 4 == 3 else 2000 + 7 * n for n in range(40)]
+    assert list(numbers(write("ticket,x\n" + "".join(f"{t},1\n" for t in tickets)))) == ["x"]
+
+
+def test_a_flag_after_a_number_gets_a_plain_sentence():
+    message = refusal(write("geo\t2030\nAA\t10 p\nBB\t20\n"))
+    assert "'10 p' has a unit, a currency or another sign; write it as a plain number" in message
 
 
 @pytest.mark.parametrize(

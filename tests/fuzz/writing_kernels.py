@@ -1,5 +1,5 @@
-"""Compares the kernels that write text with polars, `repr` and `json`. The arguments are the
-rounds and the seed."""
+"""Compares the kernels that write text with their twins in Python, `repr` and `json`. The arguments
+are the rounds and the seed."""
 
 import json
 import math
@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamscale.files import csv_text, rendering
+from streamscale.files import row_text
 from streamscale.files.json import kernel
 from streamscale.files.json.scanning import scan_block
 from streamscale.files.json.splicing import Splice
-from streamscale.files.rendering import CsvStyle, Rows
+from streamscale.files.row_text import Style
+from streamscale.files.rows import Rows
+from streamscale.files.shortest import text_of, with_short_digits
 from streamscale.inputs.outputs import Indicators
 from tests.fuzz import common
 
@@ -25,7 +27,7 @@ PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
 class Case(NamedTuple):
     floats: list[float]
     rows: Rows
-    style: CsvStyle
+    style: Style
     records: bytes
 
 
@@ -43,7 +45,7 @@ def any_float(chance):
 
 
 def any_text(chance):
-    return "".join(chance.choices('ab é",;:\\\t\r\n', k=chance.randint(0, 9)))
+    return "".join(chance.choices('ab é",;:\\\t\r\n\x00\x1f', k=chance.randint(0, 9)))
 
 
 def any_column(chance, n_rows):
@@ -74,9 +76,9 @@ def generate(chance):
     n_rows = chance.randint(1, 5)
     columns = [any_column(chance, n_rows) for _ in range(chance.randint(1, 5))]
     header = ["name"] * len(Rows([], columns).arrays())
-    delimiter, decimal = chance.choice([",.", ";,", ";.", "\t."])
-    style = CsvStyle(delimiter, chance.choice(["\n", "\r\n"]), decimal, False)
-    records = style.newline.join(any_record(chance) for _ in range(n_rows)).encode()
+    delimiter, decimal = chance.choice([",.", ",,", ";,", ";.", "\t.", " ."])
+    style = Style(delimiter, chance.choice(["\n", "\r\n"]), decimal, delimiter == " ")
+    records = style.line_end.join(any_record(chance) for _ in range(n_rows)).encode()
     return Case([any_float(chance) for _ in range(50)], Rows(header, columns), style, records)
 
 
@@ -85,17 +87,27 @@ def mutate(chance, case):
 
 
 def check_floats(floats):
-    text = csv_text.as_csv(Rows(["x"], [np.array(floats)]), CsvStyle(",", "\n", ".", False))
+    text = row_text.written_by_kernel([np.array(floats)], [""], Style(",", "\n", "."), len(floats))
     for cell, x in zip(bytes(text).decode().split(), floats, strict=True):
         assert Decimal(cell) == Decimal(repr(x)), (cell, x)
         assert repr(float(cell)) == repr(x), (cell, x)  # repr tells -0.0 from 0.0.
+        assert cell == text_of(x)
+    narrow = np.array([x for x in floats if 1e-12 < abs(x) < 1e9], np.float32)
+    wide = with_short_digits(narrow)
+    assert (wide.astype(np.float32) == narrow).all()
+    assert [len(f"{x:.9e}".partition("e")[0].rstrip("0")) for x in wide] == [
+        len(np.format_float_scientific(x).partition("e")[0]) for x in narrow
+    ]
 
 
-def check_csv(case):
-    if (text := csv_text.as_csv(case.rows, case.style)) is None:
-        return False
-    assert bytes(text) == bytes(rendering.as_csv(case.rows, case.style))
-    return True
+def check_rows(rows, style):
+    width = len(rows.header)
+    as_json = Style(",", "]\n", ".", is_json=True)
+    for own, starts in (style, ["", *style.delimiter * width]), (as_json, ["[", *"," * width]):
+        text = bytes(row_text.written_by_kernel(rows.columns, starts[:-1], own, rows.n_rows))
+        assert text == row_text.written_in_python(rows.columns, starts[:-1], own)
+    columns = [[x if x == x else None for x in column.tolist()] for column in rows.arrays()]
+    assert list(map(json.loads, text.splitlines())) == list(map(list, zip(*columns, strict=True)))
 
 
 def check_records(case):
@@ -114,7 +126,8 @@ def check_records(case):
 
 def check(case):
     check_floats(case.floats)
-    return check_csv(case) & check_records(case)
+    check_rows(case.rows, case.style)
+    return check_records(case)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def test_markers_and_hidden_files_are_skipped(caplog):
     ss.StandardScaler().fit([{"x": 1}]).save("t/scaler.json")
     os.symlink("..", "t/day=1/loop")
     assert means(ss.fit_file("t")) == {"x": 2}
-    assert "skipped 1 file without an ending such as .csv or .parquet: 't/README.md'" in caplog.text
+    assert "Skipped 3 files that cannot hold a table: 't/README.md'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -247,10 +247,10 @@ def test_pandas_reads_new_names_beside_integer_ones():
     assert list(pd.read_parquet("out.parquet")) == ["0", "1", "prediction", "probability"]
 
 
-def test_an_index_that_is_a_range_is_kept_or_its_loss_is_told(caplog):
-    frame = pd.DataFrame({"x": [1, 3]}, pd.RangeIndex(100, 102, name="id"))
-    frame.to_parquet("a.parquet"), ss.scale_file("a.parquet", "out.parquet")
-    pd.testing.assert_index_equal(pd.read_parquet("out.parquet").index, frame.index)
-    assert "as a range" not in caplog.text
-    ss.scale_file("a.parquet", "out.csv")
-    assert "its index 'id' as a range" in caplog.text
+def test_an_index_that_is_a_range_is_a_column():
+    frame = pd.DataFrame({"x": [1, 3], "t": ["a", "b"]}, pd.RangeIndex(100, 110, 5, name="id"))
+    frame.to_parquet("a.parquet", row_group_size=1), frame.to_parquet("b.parquet")
+    ss.scale_file("?.parquet", "out.parquet"), ss.scale_file("a.parquet", "out.csv")
+    index = pd.read_parquet("out.parquet").index
+    assert (index.name, index.tolist()) == ("id", [100, 105] * 2)
+    assert cells("out.csv") == [["x", "t", "id"], ["-1.0", "a", "100"], ["1.0", "b", "105"]]

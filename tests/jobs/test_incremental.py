@@ -99,12 +99,49 @@ def test_another_spelling_or_place_is_no_new_file(two_days):
     assert count("elsewhere/s.json") == 2
 
 
-@pytest.mark.parametrize("name", ["t/3.csv", "t/day=3/1.csv", "t/03/1.csv"])
-def test_a_new_day_may_repeat_an_earlier_one(two_days, name, caplog):
+@pytest.mark.parametrize("name", ["t/1 (1).csv", "t/03/1.csv"])
+@pytest.mark.parametrize("is_first_run", [False, True])
+def test_a_copy_is_refused_unless_its_rows_are_said_to_be_new(two_days, name, is_first_run):
     write_tree({name: "x\n1\n"})
-    learn(name), learn()
+    os.utime(name, (2e9, 2e9))
+    if is_first_run:
+        os.remove("s.json")
+    with pytest.raises(ss.DataError, match=r"has the same content as .* --as-data"):
+        learn()
+    learn(as_data=True), learn()
     assert count() == 3
-    assert "has the same content as" in caplog.text
+
+
+def test_another_partition_or_a_file_without_rows_is_no_copy(two_days):
+    write_tree({"t/day=3/1.csv": "x\n1\n", "t/none.csv": "x\n", "t/nothing.csv": "x\n"})
+    assert learn().n_samples_seen_.tolist() == [3]
+
+
+def test_the_work_on_files_that_are_alike_grows_only_with_their_number():
+    def calls_for(number):
+        for run in "ab":
+            write_tree({f"{number}/{run}{n}.csv": "x\n" for n in range(number)})
+            write("x\n1\n", f"{number}/0.csv")
+            calls = itertools.count()
+            sys.setprofile(lambda *_, calls=calls: next(calls))
+            try:
+                learn(str(number), output=f"{number}.json")
+            finally:
+                sys.setprofile(None)
+        return next(calls)
+
+    few = min(calls_for(19), calls_for(20))  # The first run also imports.
+    assert calls_for(200) < 11 * few
+
+
+def test_the_list_has_no_path_of_this_machine_and_no_cell_of_another_column(tmp_path):
+    write_tree({"t/1.csv": "x,note\n1,secret\n2,secret\n"})
+    learn(tmp_path / "t", output=tmp_path / "s.json")
+    assert tmp_path.name not in Path("s.json").read_text()
+    assert "secret" not in Path("s.json").read_text()
+    write_tree({"t/2.csv": "x,note\n1,5\n2,6\n"})
+    with pytest.raises(ss.DataError, match="'note' has numbers, but had a word in an earlier file"):
+        learn()
 
 
 @pytest.mark.parametrize("text", ["x\n1\n5\n", "x\n2\n"])
@@ -145,11 +182,11 @@ def test_a_scaler_without_a_list_of_files_is_not_trusted():
     assert count() == 2
 
 
-def test_an_update_keeps_up_the_list(two_days, caplog):
+def test_an_update_keeps_up_the_list(two_days):
     ss.fit_file(write("x\n5\n", "t/3.csv"), "s.json", output="s.json")
     assert means(learn()) == {"x": 3}
     ss.fit_file("t/3.csv", "s.json", output="s.json")
-    assert "learning 1 file a second time" in caplog.text
+    assert count() == 3
 
 
 @pytest.mark.parametrize(
@@ -253,6 +290,9 @@ def test_a_file_that_has_grown_is_known_though_more_has_changed(two_days, change
         learn(data, output=output)
 
 
-def test_a_later_mark_for_missing_is_said_not_to_reach_back(two_days, caplog):
-    learn(na=1)
-    assert "--na 1 applies from now on" in caplog.text
+def test_a_later_mark_for_missing_is_refused_if_it_may_have_been_learned(two_days):
+    learn(na=-1), learn(na="lost")
+    with pytest.raises(ss.DataError, match=r"may have learned 1 as a number in column 'x'"):
+        learn(na=1)
+    write("x\n1\n5\n", "t/3.csv")
+    assert means(learn(na=1, as_data=True)) == {"x": 3}

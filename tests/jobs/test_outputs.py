@@ -16,10 +16,9 @@ from tests.files.support import cells, numbers, write
 
 DAY = datetime.date(2024, 1, 31)
 TYPED = {
-    "integers": (["1", " -20 ", "", "NA"], [1, -20, None, None]),
+    "integers": (["1", " -20 ", ""], [1, -20, None]),
     "long integers": (["9007199254740993"], [9007199254740993]),
-    "floats": (["1", "-.5", "0.30000000000000004", "1e-05"], [1, -0.5, 0.1 + 0.2, 1e-5]),
-    "prices": (["1.50", "2.00", "3"], [1.5, 2, 3]),
+    "floats": (["1", "-0.5", "0.30000000000000004", "1e-05"], [1, -0.5, 0.1 + 0.2, 1e-5]),
     "booleans": (["True", "false", ""], [True, False, None]),
     "dates": (["2024-01-31", ""], [DAY, None]),
     "times": (["2024-01-31 10:30:00.5"], [datetime.datetime(2024, 1, 31, 10, 30, 0, 500_000)]),
@@ -33,7 +32,8 @@ KEPT = {
     "telephone": ["+4312345"],
     "too long": ["123456789012345678901"],
     "too exact": ["0.12345678901234567891"],
-    "versions": ["1.9", "1.10"],
+    "a version": ["1.10"],
+    "words for missing": ["1", "NA", "?"],
     "codes": ["12E3", "5"],
     "no such day": ["2024-02-31"],
     "day or month first": ["01/02/2024"],
@@ -77,11 +77,29 @@ def test_types_follow_the_decimal_mark_all_files_and_only_the_rows_that_are_kept
     assert caplog.text.count("skipped 1 bad row") == 1
 
 
-def test_only_scale_infers_types_by_default():
-    scaler = ss.fit_file(write("x,id\n1,7\n"), columns="x")
-    for arguments, expected in ({}, "7"), ({"infer_types": True}, 7):
-        ss.transform_file(scaler, "data.csv", "out.parquet", **arguments)
-        assert pq.read_table("out.parquet")["id"].to_pylist() == [expected]
+def test_every_job_infers_types_by_default():
+    write("x,id,y\n1,7,a\n2,8,b\n")
+    scaler = ss.scale_file("data.csv", "scale.parquet", columns="x")
+    ss.transform_file(scaler, "data.csv", "transform.parquet")
+    model = ss.train_file("data.csv", "y", columns="x", epochs=1).model
+    ss.predict_file(model, "data.csv", "predict.parquet")
+    for job in "scale", "transform", "predict":
+        assert pq.read_table(f"{job}.parquet")["id"].to_pylist() == [7, 8]
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "output", "expected"),
+    [
+        ("a.csv", "x,t\n1,a b\n", "o.tsv", "x\tt\n0.0\ta b\n"),
+        ("a.tsv", "x\tt\n1\ta,b\n", "o.csv", 'x,t\n0.0,"a,b"\n'),
+        ("a.csv", "x;t\n1,5;a\n", "o.csv", "x;t\n0,0;a\n"),
+        ("a.csv", 'x,t\n"1,5",a\n', "o.txt", 'x,t\n"0,0",a\n'),
+        ("a.log", "\ufeffx,t\n1,é\n", "o.log", "\ufeffx,t\n0.0,é\n"),
+    ],
+)
+def test_text_has_the_form_that_its_name_or_else_its_input_has(source, text, output, expected):
+    ss.scale_file(write(text, source), output)
+    assert Path(output).read_text(encoding="utf-8") == expected
 
 
 @pytest.mark.parametrize(

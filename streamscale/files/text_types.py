@@ -1,4 +1,4 @@
-"""Finds the type that a column of text can take without any cell changing its meaning."""
+"""Finds the type that a column of text can take without any cell changing its spelling."""
 
 from decimal import Decimal
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamscale.files.number_format import AMBIGUOUS, NumberFormat, is_number
+from streamscale.files.number_format import AMBIGUOUS, NumberFormat
 
 _WHOLE = "-?(0|[1-9][0-9]*)"  # A leading zero or plus marks a code or a telephone number.
 _DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
@@ -14,7 +14,8 @@ _TIME = r"[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?"
 _PATTERNS = {
     pa.bool_(): "(?i:true|false)",
     pa.int64(): "0|-?[1-9][0-9]*",
-    pa.float64(): rf"{_WHOLE}(\.[0-9]+)?([eE][-+][0-9][0-9]?)?|-?\.[0-9]+",  # 12E3 may be a code.
+    # A float would lose the last zero of the version 1.10, and 12E3 may be a code.
+    pa.float64(): rf"{_WHOLE}(\.(0|[0-9]*[1-9]))?([eE][-+][0-9][0-9]?)?",
     pa.date32(): _DAY,
     pa.timestamp("us"): f"{_DAY}({_TIME})?",
     # Another offset would be lost, since a column has only one time zone.
@@ -23,24 +24,28 @@ _PATTERNS = {
 _EXACT_DIGITS = 15  # A float keeps every number of this many digits.
 
 
-class ColumnType:
+class TextType:
     """Sees all cells of a column, and then converts them. For JSON, dates stay text."""
 
-    def __init__(self, *, for_json: bool, has_missing_words: bool = True) -> None:
-        self._for_json, self._has_missing_words = for_json, has_missing_words
+    def __init__(self, *, for_json: bool) -> None:
+        self._for_json = for_json
         self._candidates = [
             kind for kind in _PATTERNS if not (for_json and pa.types.is_temporal(kind))
         ]
-        self._has_values = self._has_fraction = self._has_padding = False
-        self._decimals: set[int] = set()
+        self._has_values = self._has_fraction = False
 
     @property
     def is_text(self) -> bool:
         """Whether the cells so far rule out every other type."""
         return not self._candidates
 
+    @property
+    def type(self) -> Any:
+        kinds = [one for one in self._candidates if one != pa.float64() or self._has_fraction]
+        return kinds[0] if kinds and self._has_values else pa.string()
+
     def add(self, cells: Any, number_format: NumberFormat) -> None:
-        if self._candidates and len(values := self._trimmed(cells, number_format).drop_null()):
+        if self._candidates and len(values := _trimmed(cells).drop_null()):
             self._has_values = True
             self._candidates = [
                 one for one in self._candidates if self._fits(one, values, number_format)
@@ -68,34 +73,22 @@ class ColumnType:
         return kind != pa.float64() or self._are_kept_as_floats(cells, values)
 
     def _are_kept_as_floats(self, cells: Any, values: Any) -> bool:
-        point, lengths = pc.find_substring(cells, "."), pc.binary_length(cells)
-        is_plain = pc.and_not(
-            pc.greater_equal(point, 0), pc.match_substring(cells, "e", ignore_case=True)
-        )
-        self._decimals.update(pc.subtract(lengths, point).filter(is_plain).unique().to_pylist())
         self._has_fraction = self._has_fraction or _any_matches(cells, "[.eE]")
-        self._has_padding = self._has_padding or _any_matches(cells, r"\.[0-9]+0$")
-        if self._has_padding and len(self._decimals) > 1:  # 1.10 beside 1.9 is a version.
-            return False
-        is_long = pc.greater(lengths, _EXACT_DIGITS)
+        is_long = pc.greater(pc.binary_length(cells), _EXACT_DIGITS)
         cells, values = cells.filter(is_long), values.filter(is_long)
         odd = cells.filter(pc.not_equal(cells, values.cast(pa.string())))
         return all(Decimal(cell) == Decimal(repr(float(cell))) for cell in odd.to_pylist())
 
     def converted(self, cells: Any, number_format: NumberFormat) -> Any:
-        kinds = [one for one in self._candidates if one != pa.float64() or self._has_fraction]
-        if not kinds or not self._has_values:
+        if self.type == pa.string():
             return cells
-        return _with_points(self._trimmed(cells, number_format), number_format).cast(kinds[0])
+        return _with_points(_trimmed(cells), number_format).cast(self.type)
 
-    def _trimmed(self, cells: Any, number_format: NumberFormat) -> Any:
-        """Return the cells without spaces around them, and with null for a missing value."""
-        cells, missing = (
-            pc.utf8_trim_whitespace(cells),
-            number_format.missing if self._has_missing_words else (),
-        )
-        words = pa.array([word for word in missing if not is_number(word)], pa.string())
-        return pc.if_else(pc.is_in(pc.utf8_lower(cells), words), None, cells)
+
+def _trimmed(cells: Any) -> Any:
+    """Return the cells without spaces around them, and with null for an empty one."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
 def _with_points(cells: Any, number_format: NumberFormat) -> Any:

@@ -1,0 +1,113 @@
+"""Stops at CSV that can be read, but would probably give a wrong result.
+
+Each error names the flag for either reading, since only the user knows which is meant.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamscale.arrays import Floats
+from streamscale.errors import DataError, brief
+from streamscale.files import footers, records, row_advice
+from streamscale.files.batch import Batch
+from streamscale.files.csv_rows import CsvRows, text_of
+from streamscale.files.number_format import is_number
+from streamscale.files.options import Options
+from streamscale.files.records import BLANK
+from streamscale.files.wording import with_value
+
+_MOST_TITLES = 3  # Between an empty line and the header of a second table.
+
+
+class Doubts:
+    """Looks at the blocks of one file. `place` names the line at an offset in a block."""
+
+    def __init__(self, rows: CsvRows, options: Options) -> None:
+        self._rows, self._options = rows, options
+        self._may_have_comments = not options.comment and not options.as_data
+
+    def check_quotes(self, data: bytes, place: Callable[[int], str]) -> None:
+        """A stray quote, as in `12"`, takes all lines up to the next one into a single cell."""
+        if self._options.quote_char is not None or self._options.as_data:
+            return
+        rows, text = self._rows.sorted(data).good, np.frombuffer(data, np.uint8)
+        bounds = [rows["start"], rows["end"] - 1]
+        n_breaks = np.diff(np.searchsorted(np.flatnonzero(text == ord("\n")), bounds), axis=0)[0]
+        marks = np.flatnonzero(text == ord(self._rows.separator))
+        n_marks = np.diff(np.searchsorted(marks, bounds), axis=0)[0]
+        is_alike = (n_breaks > 0) & (n_marks >= (n_breaks + 1) * (self._rows.width - 1) - 1)
+        for row in rows[is_alike][: footers.MOST_ROWS] if self._rows.width > 1 else ():
+            if self._rows.fits_without_quotes(lines := text_of(data, row, trims=False)):
+                raise DataError(
+                    f"{place(row['start'])}: a quote joins {len(lines.splitlines())} lines into "
+                    "one row, though each looks like a row; pass --quote-char none if quotes are "
+                    "plain text, or --quote-char '\"' if this is one row"
+                )
+
+    def check_second_table(self, data: bytes, is_last: bool, place: Callable[[int], str]) -> None:
+        """Skipping the bad rows between two tables would pool them."""
+        rows = records.split(data, self._rows.separator)
+        is_blank = rows["flags"] & BLANK > 0
+        filled = np.flatnonzero(~is_blank)
+        for at in np.flatnonzero(is_blank[filled - 1] & (filled > 0))[: footers.MOST_ROWS].tolist():
+            below = rows[filled[at : at + _MOST_TITLES + 2]]
+            if self._starts_table([self._rows.cells_of(data, row) for row in below]):
+                count = self._options.skip_footer + len(filled) - at
+                remedy = "move it to a file of its own"
+                if is_last and count <= 1000:
+                    remedy = f"pass --skip-footer {count} to read only the first, or {remedy}"
+                start, shown = below[0]["start"], brief.repr(text_of(data, below[0]))
+                raise DataError(f"{place(start)}: a second table starts at {shown}; {remedy}")
+
+    def _starts_table(self, rows: list[list[str]]) -> bool:
+        """Tell whether rows are any titles, a header, and numbers."""
+        count = next((at for at, row in enumerate(rows) if any(map(is_number, row))), 0)
+        if not count or len(names := rows[count - 1]) != len(rows[count]) or len(names) < 2:
+            return False
+        has_title = count > 1 and sum(map(bool, rows[0])) == 1
+        first = [name.strip() for name in self._rows.header]
+        is_other = len(names) != len(first) or (names != first and not {*first}.isdisjoint(names))
+        return row_advice.may_be_names(names) and (has_title or is_other)
+
+    def check_comments(self, data: bytes, batch: Batch) -> None:
+        """A row that was commented out has the form of data, so no other error would tell of it."""
+        if not (self._may_have_comments and (b"\n#" in data or data.startswith(b"#"))):
+            return
+        rows = self._rows.sorted(data).good
+        marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()
+        self._may_have_comments = 2 * len(marked) <= len(rows)  # Or else they are ids, like #17.
+        is_bad = batch.has_bad_cell()
+        for row in marked[: footers.MOST_ROWS] if self._may_have_comments else ():
+            text = text_of(data, rows[row])
+            if not is_bad[row] and row_advice.comment_mark(text, self._rows.separator):
+                raise DataError(
+                    f"{batch.place(row)} starts with '#'; pass {with_value('--comment', '#')} if "
+                    "such lines are comments, or --as-data if they are rows"
+                )
+
+    def check_totals(self, data: bytes, batch: Batch, sums: Floats, n_rows: int) -> None:
+        """`sums` are those of all `n_rows` rows of the file, which ends with this batch."""
+        if self._options.as_data:
+            return
+        # Remarks may follow the totals, and have no numbers.
+        n_last = min(batch.n_rows, footers.MOST_ROWS)
+        with_numbers = np.flatnonzero(~np.isnan(batch.numbers[:, -n_last:]).all(axis=0))
+        if not len(with_numbers):
+            return
+        row = batch.n_rows - n_last + int(with_numbers[-1])
+        last, values = self._rows.sorted(data).good[row], batch.numbers[:, row]
+        cells, n_above = self._rows.cells_of(data, last), n_rows - batch.n_rows + row
+        is_kept = not batch.has_bad_cell()[row]
+        if is_kept and footers.holds_totals(
+            cells, values, sums - values, n_above, self._rows.sample
+        ):
+            raise DataError(
+                f"{batch.place(row)} looks like totals; pass --skip-footer "
+                f"{self.footer_from(data, last['start'])} if it is, or --as-data if it is data"
+            )
+
+    def footer_from(self, data: bytes, start: int) -> int:
+        """Return the `--skip-footer` that drops the last block from an offset on."""
+        rows = records.split(data[start:], self._rows.separator)
+        return self._options.skip_footer + int((rows["flags"] & BLANK == 0).sum())

@@ -1,0 +1,179 @@
+"""No row is counted twice, and no output replaces what it must not, under whatever name."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import streamscale as ss
+from streamscale.cli.run import run
+from streamscale.jobs.merge import merge_files
+from streamscale.jobs.workers import Workers
+from streamscale.kafka import Processor, Record
+from tests.files.support import cells, labelled, means, refusal, tree, write, write_tree
+
+TABLE = {"t/a.csv": "x\n1\n", "t/b.csv": "x\n3\n"}
+
+
+@pytest.fixture
+def alias(monkeypatch):
+    """A second name of the folder `t` that `realpath` does not see through, as a bind mount is."""
+    write_tree(TABLE), os.symlink("t", "alias")
+    monkeypatch.setattr(os.path, "realpath", os.path.abspath)
+
+
+@pytest.mark.parametrize(
+    ("data", "output"),
+    [("t", "alias/"), ("t", "alias/new/"), ("t/*.csv", "alias/"), ("t/a.csv", "alias/a.csv")],
+)
+def test_an_input_is_not_replaced_under_another_name(alias, data, output):
+    with pytest.raises(ss.SettingsError, match=r"input"):
+        ss.scale_file(data, output)
+    assert tree("t") == {"a.csv": "x\n1\n", "b.csv": "x\n3\n"}
+
+
+def test_a_file_is_read_once_under_all_its_names(alias):
+    os.link("t/a.csv", "hard.csv")
+    data = ["t/a.csv", "t/a.csv", "hard.csv", "alias/a.csv", "t"]
+    assert ss.scale_file(data, "out.csv").n_samples_seen_.tolist() == [2]
+    assert cells("out.csv") == [["x"], ["-1.0"], ["1.0"]]
+    ss.fit_file("t", output="s.json"), merge_files(["s.json", "./s.json"], "merged.json")
+    assert ss.load("merged.json").n_samples_seen_.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit -o a.csv b.csv",
+        "fit -o c.data b.csv",
+        "train -o a.csv b.csv --target label",
+        "merge scaler.json -o a.csv",
+        "export scaler.json --to python -o a.csv",
+        "fit b.csv -o new.json --report a.csv",
+        "predict other.json b.csv -o model.json",
+        "scale b.csv -o scaler.json",
+        "export scaler.json --to python -o model.json",
+        "fit b.csv -o model.json",
+        "train b.csv --target label -o scaler.json",
+        "fit b.csv -o daily.json",
+        "scale b.csv -o new.csv --save daily.json",
+        "fit b.csv --update scaler.json -o daily.json",
+        "merge scaler.json -o daily.json",
+        "fit b.csv -o state/partition-0.json",
+        "merge state/partition-0.json -o state/all.json",
+    ],
+)
+def test_an_output_replaces_only_its_own_kind(line, capsys):
+    for seed, name in enumerate(["a.csv", "b.csv", "c.data"]):
+        labelled(20, seed).to_csv(name, index=False)
+    ss.train_file("a.csv", "label", epochs=1, output="model.json")
+    shutil.copy("model.json", "other.json")
+    ss.fit_file("a.csv", output="scaler.json")
+    ss.fit_file("a.csv", output="daily.json", incremental=True)
+    with Processor(ss.StandardScaler(), "state") as processor:
+        processor.add(Record(0, 0, json.dumps({"a": 1})))
+    before = tree(".")
+    assert run(line.split()) == 2
+    assert "choose a" in capsys.readouterr().err
+    assert tree(".") == before
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev")
+@pytest.mark.parametrize("output", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_a_stream_that_the_shell_opened_is_appended_to(output):
+    write("x\n1\n3\n"), write("earlier\n", "log.txt"), os.symlink("/dev/stdout", "link")
+    with open("log.txt", "ab") as log:
+        line = [sys.executable, "-m", "streamscale", "scale", "data.csv", "-o", output]
+        subprocess.run(line, stdout=log, check=True)
+    assert Path("log.txt").read_text() == "earlier\nx\n-1.0\n1.0\n"
+
+
+@pytest.mark.parametrize("url", ["s3://b/o/", Path("gs://b/o.csv")])
+def test_a_url_is_refused(url):
+    write("x\n1\n")
+    for arguments in ("data.csv", url), (url, "out.csv"):
+        with pytest.raises(ss.SettingsError, match="is a URL"):
+            ss.scale_file(*arguments)
+    with pytest.raises(ss.SettingsError, match="is a URL"):
+        ss.fit_file("data.csv", output=url)
+    assert os.listdir() == ["data.csv"]
+
+
+@pytest.mark.parametrize("data", ["t", "t/*.csv"])
+def test_the_test_file_is_not_trained_on(data):
+    os.mkdir("t")
+    (
+        labelled(30).to_csv("t/train.csv", index=False),
+        labelled(20, 1).to_csv("t/test.csv", index=False),
+    )
+    training = ss.train_file(data, "label", test="./t/test.csv", epochs=1)
+    assert (training.train_rows, training.test_rows) == (30, 20)
+    with pytest.raises(ss.SettingsError, match="--test names the training files"):
+        ss.train_file(data, "label", test="t")
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize(
+    "data", ["t", "t/data", "t/data/d=1", "t/**/*.parquet", "t/data/d=1/a.parquet"]
+)
+def test_no_part_of_a_table_with_a_log_is_read(log, data):
+    write_tree({f"t/{log}": "{}"}), os.makedirs("t/data/d=1")
+    pd.DataFrame({"x": [1]}).to_parquet("t/data/d=1/a.parquet")
+    assert "may hold rows that were deleted" in refusal(data)
+
+
+@pytest.mark.parametrize("data", ["t/**/*.csv", "t/**", [*TABLE, "t/_temporary/0/c.csv"]])
+def test_unfinished_files_are_not_read(data):
+    write_tree(TABLE | {"t/_temporary/0/c.csv": "x\n99\n"})
+    assert means(ss.fit_file(data)) == {"x": 2}
+
+
+def test_all_tables_of_a_folder_are_read_or_a_doubtful_one_is_named():
+    write_tree({"t/a.csv": "x\n1\n", "t/b.txt": "x\n2\n", "t/part-0001": "x\n6\n"})
+    assert means(ss.fit_file("t")) == {"x": 3}
+    write("x\n1\n", "t/a.csv.bak")
+    assert "'t/a.csv.bak' does not show" in (message := refusal("t"))
+    assert "'t/**/*.csv'" in message
+    assert means(ss.fit_file("t/**/*.csv")) == {"x": 1}
+
+
+@pytest.mark.parametrize("text", ["x\n3\n5\n", "x\n", "x\n4\n"])
+@pytest.mark.parametrize("output", ["out.csv", "out/"])
+def test_a_file_that_changes_between_the_passes_gives_no_output(text, output, monkeypatch):
+    write_tree(TABLE), os.utime("t/b.csv", (0, 0))
+    own = Workers.learn
+    monkeypatch.setattr(Workers, "learn", lambda *a: [own(*a), write(text, "t/b.csv")][0])
+    with pytest.raises(ss.DataError, match=r"b\.csv changed while it was read"):
+        ss.scale_file("t", output, save="s.json")
+    assert set(tree(".")) == set(TABLE)
+
+
+def test_a_file_that_grows_while_it_is_written_gives_no_output(monkeypatch):
+    write_tree(TABLE)
+    advance = "streamscale.jobs.progress.Bar.advance"
+    own = Workers.learn
+
+    def learn(*arguments):
+        scaler = own(*arguments)
+        monkeypatch.setattr(advance, lambda *_: write("x\n1\n7\n", "t/a.csv"))
+        return scaler
+
+    monkeypatch.setattr(Workers, "learn", learn)
+    with pytest.raises(ss.DataError, match=r"a\.csv changed while it was read"):
+        ss.scale_file("t/a.csv", "out.csv")
+    assert set(tree(".")) == set(TABLE)
+
+
+def test_the_output_of_a_renamed_input_is_not_left_under_the_earlier_scaling():
+    write_tree(TABLE), ss.scale_file("t", "out/", save="out/s.json")
+    os.rename("t/b.csv", "t/c.csv")
+    with pytest.raises(ss.SettingsError, match=r"holds 'out/b\.csv'"):
+        ss.scale_file("t", "out/")
+    os.remove("out/b.csv"), ss.scale_file("t", "out/")
+    assert set(tree("out")) == {"a.csv", "c.csv", "s.json"}
