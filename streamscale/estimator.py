@@ -99,6 +99,8 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             return None
         plans = state.plans
         if plans is None:
+            if state.features.requires_order:  # A plan would take the keys in any order.
+                return None
             plans = state.plans = RowPlans()
         plan = plans.last[learns]
         if plan is not None and plan.read(x):

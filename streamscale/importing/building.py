@@ -68,6 +68,7 @@ def frozen(
 ) -> _Scaler:
     """Give a new scaler its source's mapping, and any moments from which it could learn on."""
     features, recipe = GrowingFeatures(names, len(source.has_values)), settings_of(scaler).recipe
+    features.requires_order = names is None
     state = TransformerState(ImportedStatistic(source, recipe, moments), features)
     if moments is not None:
         # As a rule our own formula gives the same, and then this is a scaler like any other.

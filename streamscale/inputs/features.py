@@ -30,6 +30,10 @@ class Features:
     `names` is None if the features were learned by position.
     """
 
+    # scikit-learn forgets the labels of a frame's columns if they are integers. In a scaler that
+    # was imported from it, a label therefore says nothing about the position.
+    requires_order = False
+
     def __init__(self, names: Names | None = (), width: int = 0) -> None:
         self.names = None if names is None else list(names)
         self.width = width
@@ -53,7 +57,7 @@ class Features:
         return Schema(names, by_position=True)
 
     def match(self, block: Chunk, owner: object) -> Match:
-        if block.names is not None:
+        if block.names is not None and not self._goes_by_order(block):
             if self.names is not None or all(map(self._is_position, block.names)):
                 return self.match_names(block.names, owner)
             if block.width != self.width or not block.is_ordered:
@@ -76,6 +80,12 @@ class Features:
         if self.names is None:
             if not all(map(self._is_position, names)):
                 raise self._unnamed_error(names, owner)
+            if self.requires_order and list(names) != list(range(self.width)):
+                raise DataError(
+                    f"{owner} came from scikit-learn, which kept only the order of its columns, so "
+                    f"it cannot match the keys {listing(names)}; pass a frame or an array that "
+                    f"has all {self.width} columns in the order of training"
+                )
             return Match(np.array(names, dtype=np.int64), (), self.width)
         if names == self.names:
             return Match(np.arange(self.width), (), self.width)
@@ -84,6 +94,10 @@ class Features:
         new = {name: slot for slot, name in enumerate(unknown, self.width)}
         slots = [known[name] if name in known else new[name] for name in names]
         return Match(np.array(slots, dtype=np.int64), list(new), self.width + len(new))
+
+    def _goes_by_order(self, block: Chunk) -> bool:
+        is_numbered = (isinstance(name, int | np.integer) for name in block.names or ())
+        return self.requires_order and block.is_ordered and all(is_numbered)
 
     def _is_position(self, name: object) -> bool:
         return isinstance(name, int | np.integer) and 0 <= int(name) < self.width
@@ -96,10 +110,13 @@ class Features:
 
     def copy(self) -> "Features":
         """Return the features as they are now, without a way to add more."""
-        return Features(self.names, self.width)
+        features = Features(self.names, self.width)
+        features.requires_order = self.requires_order
+        return features
 
     def export(self) -> Document:
-        return {"n_features": self.width, "names": self.names and list(self.names)}
+        order = {"requires_order": True} if self.requires_order else {}
+        return {"n_features": self.width, "names": self.names and list(self.names)} | order
 
 
 class GrowingFeatures(Features):
@@ -113,7 +130,9 @@ class GrowingFeatures(Features):
         if names is not None:
             require(isinstance(names, list), "names is not a list")
             require(len(set(names)) == len(names) == width, "names repeat, or some are lost")
-        return cls(names, width)
+        features = cls(names, width)
+        features.requires_order = names is None and saved.get("requires_order") is True
+        return features
 
     def add(self, match: Match) -> None:
         """Add the new columns of a match."""
