@@ -28,7 +28,7 @@ def to_sql(
     Parameters
     ----------
     table : The table or view that holds the raw rows. A dot in it is a part of its name.
-    dialect : "duckdb", "sqlite" or "postgres". sqlglot's other dialects work too, but are untested.
+    dialect : "duckdb", "sqlite" or "postgres".
     schema : The database schema that holds the table.
     keep : Columns to put before the results as they are, such as an id.
     """

@@ -5,7 +5,7 @@ comparison with it holds.
 """
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -25,6 +25,7 @@ _MOST_CANCELLING = 1e4  # Subtracting a mean of this many standard deviations lo
 _LEAST_EXPONENT = -700.0  # PostgreSQL raises an error where exp would round to 0.
 
 NOT_POSITIVE = "Box-Cox takes only values above 0"
+INFINITE = "has an infinite value; replace it with a number, or mark it as missing"
 
 
 class Target(abc.ABC):
@@ -107,6 +108,17 @@ def exp(x: Term) -> Term:
 
 def sigmoid(z: Term) -> Term:
     return where(z < _LEAST_EXPONENT, 0.0, 1.0 / (exp(-z) + 1.0))
+
+
+def only_missing(x: Term, name: Hashable) -> Term:
+    problem = f"no value of column {name} was learned; fit again on rows that have some"
+    return x.target.refusing(x, x > -np.inf, problem)
+
+
+def finite_score(score: Term) -> Term:
+    """A score that has overflowed would give a probability of 1, or a label by chance."""
+    is_wrong = abs(score.target.filled(score, np.inf)).apply("GreaterOrEqual", np.inf)
+    return score.target.refusing(score, is_wrong, "a score overflows; check the row's numbers")
 
 
 def refuse_inexpressible(part: Numbers, target: str) -> None:

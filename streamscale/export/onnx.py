@@ -10,7 +10,7 @@ from onnx import helper
 
 import streamscale
 from streamscale.arrays import NONE
-from streamscale.errors import DataError
+from streamscale.errors import DataError, listing
 from streamscale.export import formulas, spellings
 from streamscale.export.formulas import Term, where
 from streamscale.export.onnx_graph import DOUBLE, OPERATOR_SETS, STRING, Graph
@@ -31,8 +31,10 @@ from streamscale.models.decision import Decision
 # be taken for an unseen category.
 _BLANK = f"[{spellings.WHITESPACE}]"
 _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
-# onnxruntime turns any object in an array of strings into its text, a missing value too.
-_MISSING_IN_PYTHON = "nan", "None", "<NA>", "NaT"
+# onnxruntime turns any object in an array of strings into its text, a missing value too. Files
+# write the first two texts for a missing value as well, but the other two may be categories.
+_NOT_A_VALUE, _AMBIGUOUS = ("nan", "<NA>"), ("None", "NaT")
+_REFUSED = -2  # This is no category's place.
 _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
 
 
@@ -46,7 +48,8 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
     elif (decision := plan.model.decision) is None:
         graph.add_output("prediction", _first_column(writer.scores(plan.model)), DOUBLE)
     else:
-        facts["classes"] = _add_decision(graph, writer.scores(plan.model), decision)
+        scores = formulas.finite_score(writer.scores(plan.model))
+        facts["classes"] = _add_decision(graph, scores, decision)
     if sum(part.ByteSize() for part in (*graph.constants, *graph.nodes)) > 0.99 * 2**31:
         raise DataError("an ONNX model holds at most 2 GB; fit fewer columns or groups at a time")
     versions = [helper.make_opsetid(*pair) for pair in OPERATOR_SETS.items()]
@@ -122,15 +125,18 @@ class _Writer:
             x = self.graph.apply("Concat", *(_as_column(self._inputs[n]) for n in names), axis=1)
         else:
             x = self._columns_of(self._matrix, self.columns, names)
-        sentinels = [self._plan.sentinels.get(name, []) for name in names]
+        sentinels = [self._plan.sentinels[name].in_float64 for name in names]
         for index in range(max(map(len, sentinels))):
             values = [own[index] if index < len(own) else np.nan for own in sentinels]
             x = where(self.graph.apply("Equal", x, values), np.nan, x)
-        return x
+        problem = f"one of the columns {listing(names)} {formulas.INFINITE}"
+        return self.graph.refusing(x, x.apply("IsInf"), problem)
 
     def _numbers(self, part: Numbers) -> Term:
         formulas.refuse_inexpressible(part, "ONNX")
         graph, x, function = self.graph, self._raw_numbers(part.names), part.function
+        if part.refuses_values:
+            x = formulas.only_missing(x, listing(part.names))
         groups = None if part.grouping is None else self._groups(part.grouping)
         if groups is not None and part.grouping is not None and part.grouping.refuses_unseen:
             is_unseen = _as_column(graph.apply("Equal", groups, NONE))
@@ -167,8 +173,10 @@ class _Writer:
         table = {label or spellings.MISSING: place for label, place in places.items()}
         for alias, label in spellings.aliases_of(column, "ONNX").items():
             table[alias] = table.get(label, default)
-        for text in _MISSING_IN_PYTHON:
-            table.setdefault(text, table.get(spellings.MISSING, default))
+        missing = table.get(spellings.MISSING, default)
+        table = {text: missing for text in _NOT_A_VALUE if text not in column.plain_words} | table
+        if missing != default and not column.has_rare:  # No such category was ever learned.
+            table = dict.fromkeys(_AMBIGUOUS, _REFUSED) | table
         numbers = list(filter(spellings.is_number, table))
         table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
         for text in table:
@@ -179,7 +187,9 @@ class _Writer:
             "in zeros; trim them"
         )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
-        return graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
+        found = graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
+        problem = f"column {column.name!r} has None or NaT; pass a missing value as an empty text"
+        return graph.refusing(found, found.apply("Equal", _REFUSED), problem, zero=0)
 
 
 def _rank(graph: Graph, x: Term, ranks: Ranks, pick: Any) -> Term:

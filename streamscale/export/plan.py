@@ -1,7 +1,7 @@
 """A fitted estimator as plain numbers and tables, from which every target is written."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,30 @@ class TextColumn(NamedTuple):
     name: Hashable
     labels: list[str]  # Those that mean something to the estimator.
     missing_words: frozenset[str]  # These labels stand for a missing value.
+    plain_words: frozenset[str]  # These look like such words, but were learned as categories.
+    has_rare: bool = False  # Some categories were learned and not kept.
+
+
+class Sentinels(NamedTuple):
+    """The numbers that mean a missing value in one column."""
+
+    exact: list[float]
+
+    @property
+    def in_float32(self) -> list[float]:
+        """What a float32 column holds in their place, where that is another number."""
+        with np.errstate(over="ignore"):
+            rounded = np.array(self.exact, np.float32).tolist()
+        return [value for value in rounded if value not in self.exact and np.isfinite(value)]
+
+    @property
+    def in_float64(self) -> list[float]:
+        """Those to look for where a float32 may have been widened.
+
+        -999.9000244140625 can only be a widened -999.9. But 999999999 becomes 1000000000, and a
+        whole number like that may well be a real value.
+        """
+        return self.exact + [x for x in self.in_float32 if x % 1 or abs(x) > 2**53]
 
 
 class Grouping(NamedTuple):
@@ -55,6 +79,7 @@ class Numbers:
     grouping: Grouping | None = None
     is_normal: bool = False  # If so, a rank goes on to its normal score.
     margin: float = 0.0  # A value this close to the first or the last knot counts as that knot.
+    refuses_values: bool = False  # If so, these columns had no value to learn from.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +116,9 @@ class Plan(NamedTuple):
     inputs: list[Hashable]  # The columns that become features, in order. Keys need not be here.
     has_names: bool  # If not, the names are positions.
     parts: list[Numbers | Encoded]
-    sentinels: dict[Hashable, list[float]]  # In each column, these numbers mean a missing value.
+    sentinels: dict[Hashable, Sentinels]  # For each input.
     model: Linear | None
+    requires_order: bool  # If so, a row must have all the positions, in order.
 
     @property
     def outputs(self) -> list[Hashable]:
@@ -144,8 +170,19 @@ def plan_of(given: Any) -> Plan:
     inputs = list(filter((mapped | raw).__contains__, columns))
     if not inputs:
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
-    sentinels = {name: NumberFormat(na=_na_of(name, na)).missing_values for name in inputs if na}
-    return Plan(describe(estimator), inputs, features.names is not None, parts, sentinels, model)
+    sentinels = {n: Sentinels(NumberFormat(na=_na_of(n, na)).missing_values) for n in inputs}
+    has_names, source = features.names is not None, describe(estimator)
+    requires_order = bool(mapping and mapping.inputs.features.requires_order and not has_names)
+    parts = parts if model is None else list(map(_in_a_model, parts))
+    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order)
+
+
+def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
+    """Unlike a transformer, a model takes any value in a column that had none in training."""
+    if isinstance(part, Numbers) and part.refuses_values:
+        log.info("No value of %s was learned, so predictions ignore it", listing(part.names))
+        return replace(part, refuses_values=False)
+    return part
 
 
 def _parts_of(
@@ -156,8 +193,9 @@ def _parts_of(
             yield from _parts_of(part, inputs, na)
     elif isinstance(mapping, Encoding):
         for name in filter(mapping.codes.__contains__, inputs):
-            code, words = mapping.codes[name], mapping.vocabularies[name].words
-            column = _text_column(name, code.places, words, na)
+            code, vocabulary = mapping.codes[name], mapping.vocabularies[name]
+            column = _text_column(name, code.places, vocabulary.words, na)
+            column = column._replace(has_rare=vocabulary.has_other)
             yield Encoded(column, code, isinstance(mapping, OneHot), mapping.is_sparse)
     elif isinstance(mapping, GroupedMapping):
         yield from _numbers_of(mapping.pooled, inputs, mapping, na)
@@ -171,12 +209,14 @@ def _numbers_of(
     mapping: NumericMapping, inputs: Names, grouped: GroupedMapping | None, na: tuple[str, ...]
 ) -> Iterator[Numbers]:
     features, has_values = mapping.inputs.features, mapping.inputs.has_values
-    learned = {name: at for at, name in enumerate(features.labels()) if has_values[at]}
-    inputs = list(filter(mapping.inputs.schema.is_numeric, inputs))
+    inputs, labels = list(filter(mapping.inputs.schema.is_numeric, inputs)), features.labels()
+    if features.names is None and (features.requires_order or not set(inputs) <= set(labels)):
+        labels = inputs  # A model has given the scaler the columns of a frame in their order.
+    learned = {name: at for at, name in enumerate(labels) if has_values[at]}
     if empty := [name for name in inputs if name not in learned]:
-        log.warning("No value of %s was learned, so the export gives 0 for any", listing(empty))
         fill = 0.0 if mapping.imputes else np.nan
-        yield _constant(empty, IDENTITY._replace(floor=0.0, ceiling=0.0, fill=fill))
+        zero = _constant(empty, IDENTITY._replace(floor=0.0, ceiling=0.0, fill=fill))
+        yield replace(zero, refuses_values=True)
     if not (names := list(filter(learned.__contains__, inputs))):
         return
     function, slots = mapping.function, np.array([[learned[name] for name in names]])
@@ -191,6 +231,8 @@ def _numbers_of(
         # As a rule this correction is lost in the result's own rounding, and would only be clutter.
         matters = abs(function.center_low) > 1e-15 * function.scale
         function = function._replace(center_low=np.where(matters, function.center_low, 0.0))
+    elif isinstance(function, Ranks):
+        function = _with_knots_of(function, slots)
     ranks = (mapping.is_normal, mapping.margin) if isinstance(mapping, RankMapping) else ()
     yield Numbers(names, function, slots, grouping, *ranks)
 
@@ -198,6 +240,13 @@ def _numbers_of(
 def _constant(names: list[Hashable], coefficients: Coefficients) -> Numbers:
     function = Coefficients(*np.array(coefficients)[:, None])
     return Numbers(names, function, np.zeros((1, len(names)), np.int64))
+
+
+def _with_knots_of(ranks: Ranks, slots: Ints) -> Ranks:
+    """Drop the knots of all other slots, since they are values of columns that are not used."""
+    sizes, is_used = np.diff(ranks.starts), np.isin(np.arange(len(ranks.fill)), slots)
+    values, low, high = (array[is_used.repeat(sizes)] for array in ranks[1:4])
+    return Ranks(np.append(0, (sizes * is_used).cumsum()), values, low, high, ranks.fill)
 
 
 def _joined(first: Any, second: Any) -> Any:
@@ -216,7 +265,9 @@ def _grouping_of(mapping: GroupedMapping, na: tuple[str, ...]) -> Grouping:
 
 
 def _na_of(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
-    return na + own_values(na, str(name), ())
+    """Return the values of `--na` for a column. A COLUMN=VALUE of another column is left out."""
+    general = (word for word in na if not any(map(str.isalnum, word.rpartition("=")[0])))
+    return (*general, *own_values(na, str(name), ()))
 
 
 def _text_column(
@@ -225,7 +276,7 @@ def _text_column(
     remembered = spellings_of(filter(None, map(label_of, _na_of(name, na))))
     missing = remembered.union(word for word, is_missing in words.items() if is_missing)
     kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
-    return TextColumn(name, kept, missing)
+    return TextColumn(name, kept, missing, frozenset(words) - missing)
 
 
 def _linear_of(model: AnyModel) -> Linear:

@@ -26,6 +26,8 @@ class Call(NamedTuple):
 
 def python_of(plan: Plan) -> str:
     columns = {name: call for part in plan.parts for name, call in _columns_of(part, plan)}
+    if plan.requires_order:
+        columns[0] = Call("in_order", (columns[0],), {})
     constants = {"COLUMNS": {name: columns[name] for name in plan.inputs}}
     functions = {"transform": "transform"}
     if plan.model is not None:
@@ -51,7 +53,8 @@ def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable,
         yield part.column.name, _encoder_of(part, is_sparse=part.is_sparse or bool(plan.model))
         return
     for name, slots in zip(part.names, part.slots.T.tolist(), strict=True):
-        missing = {"missing": tuple(plan.sentinels[name])} if plan.sentinels.get(name) else {}
+        sentinels = tuple(plan.sentinels[name].in_float64)
+        missing = {"missing": sentinels} if sentinels else {}
         *own, pooled = (Call("number", (_function_of(part, slot),), missing) for slot in slots)
         if (grouping := part.grouping) is not None:
             keywords = {
@@ -66,6 +69,8 @@ def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable,
 def _function_of(part: Numbers, slot: int) -> Call:
     function = part.function
     fill = {} if np.isnan(function.fill[slot]) else {"fill": function.fill[slot]}
+    if part.refuses_values:
+        return Call("unlearned", (), fill)
     if isinstance(function, Coefficients):
         pairs = zip(function._fields[:-1], function, IDENTITY, strict=False)
         changed = {key: values[slot] for key, values, usual in pairs if values[slot] != usual}

@@ -104,6 +104,15 @@ def normal_score(rank_of: Function, least_rank: float) -> Function:
     return function
 
 
+def unlearned(fill: float = math.nan) -> Function:
+    def function(x: float) -> float:
+        if not math.isnan(x):
+            raise ValueError("no value of it was learned; fit again on rows that have some")
+        return fill
+
+    return function
+
+
 def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
     """Make a feature of a numeric column. The numbers in `missing` stand for a missing value."""
 
@@ -112,12 +121,24 @@ def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
         if type(value) is not float:
             if isinstance(value, str | bytes):
                 raise TypeError(f"{value!r} is not a number")
-            value = math.nan if is_missing(value) else float(value)  # type: ignore[arg-type]
+            # NumPy compares a float32 in its own precision, so this comes before it is widened.
+            value = math.nan if is_missing(value) or value in missing else float(value)  # type: ignore[arg-type]
         x = math.nan if value in missing else value
         y = function(x)
         if math.isinf(x) or math.isinf(y):
             raise ValueError(f"{x} is infinite, or gives an infinite result")
         return {} if math.isnan(y) else {name: y}
+
+    return column
+
+
+def in_order(first: Column) -> Column:
+    """Have the first column check the row's keys, as scikit-learn knew only the columns' order."""
+
+    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+        if list(row) != list(COLUMNS):
+            raise ValueError(f"the keys must be 0 to {len(COLUMNS) - 1}, in the order of training")
+        return first(name, row)
 
     return column
 
@@ -199,6 +220,8 @@ def scores(row: Row) -> list[float]:
         for feature, value in features_of(name, row).items():
             for index, weight in enumerate(WEIGHTS.get(feature, ())):
                 totals[index] += weight * value
+    if not all(map(math.isfinite, totals)):
+        raise ValueError("a score overflows; check the row's numbers")
     return totals
 
 

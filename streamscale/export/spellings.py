@@ -34,7 +34,7 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
     if set(column.labels) <= {"true", "false"}:  # SQLite has no other booleans.
         aliases |= {"1": "true", "0": "false"}
     if all(map(is_number, column.labels)):  # Databases write NaN in these ways.
-        aliases |= dict.fromkeys(["nan", "-nan", "NaN"], MISSING)
+        aliases |= dict.fromkeys(sorted({"nan", "-nan", "NaN"} - column.plain_words), MISSING)
     return aliases
 
 

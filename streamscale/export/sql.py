@@ -41,8 +41,8 @@ def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Seque
     for name in (table, *keep, *([] if schema is None else [schema])):
         if not isinstance(name, str) or not name:
             raise SettingsError(f"table, schema and keep take names, got {name!r}")
-    _refuse_too_large(plan)
     engine = engine_for(dialect)
+    _refuse_too_large(plan)
     inputs = list(map(plan.text_of, plan.columns))
     engine.refuse_confusable([*inputs, *(name for name in keep if name not in inputs)])
     source = exp.Table(this=engine.identifier(table), db=schema and engine.identifier(schema))
@@ -98,10 +98,17 @@ class _Writer:
         return label_in(self._query, column, self._plan.text_of(column.name))
 
     def _number(self, name: Hashable) -> Term:
-        text = self._plan.text_of(name)
-        node = self._engine.as_float(self._query.input(text), text)
-        for sentinel in filter(np.isfinite, self._plan.sentinels.get(name, ())):
-            node = exp.Nullif(this=node, expression=self._engine.number(sentinel))
+        engine, text, sentinels = self._engine, self._plan.text_of(name), self._plan.sentinels[name]
+        column = self._query.input(text)
+        node, is_float32 = engine.as_float(column, text), engine.is_float32(column)
+        for value in sentinels.in_float64 if is_float32 is None else sentinels.exact:
+            node = exp.Nullif(this=node, expression=engine.number(value))
+        for value in [] if is_float32 is None else sentinels.in_float32:
+            node = exp.Nullif(this=node, expression=case((is_float32, engine.number(value))))
+        if wrong := [engine.number(x) for x in (np.inf, -np.inf) if x not in sentinels.exact]:
+            is_infinite = exp.In(this=cast(column, "DOUBLE"), expressions=wrong)
+            error = engine.error(f"column {text} {formulas.INFINITE}", column)
+            node = case((is_infinite, error), default=node)
         return Term(self._query, node)
 
     def _numbers(self, part: Numbers) -> dict[Hashable, Term]:
@@ -110,6 +117,8 @@ class _Writer:
         results = {}
         for name, slots in zip(part.names, part.slots.T, strict=True):
             x, function = check(self._number(name)), part.function
+            if part.refuses_values:
+                x = formulas.only_missing(x, name)
 
             def pick(values: Floats, slots: Ints = slots) -> Term | float:
                 return by_group(values[slots])
@@ -185,7 +194,8 @@ class _Writer:
         query, scores, decision = self._query, self._scores(model), model.decision
         if decision is None:
             return [("prediction", scores[0].node)]
-        labels, scores = self._classes(decision), list(map(query.shared, scores))
+        labels = self._classes(decision)
+        scores = [query.shared(formulas.finite_score(query.shared(score))) for score in scores]
         if decision.is_binary:
             z = scores[0] if decision.positive == len(labels) - 1 else -scores[0]
             positive, negative = (

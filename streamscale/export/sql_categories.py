@@ -9,7 +9,7 @@ from streamscale.arrays import Floats
 from streamscale.errors import DataError
 from streamscale.export.formulas import Term
 from streamscale.export.plan import TextColumn
-from streamscale.export.spellings import MISSING, WHITESPACE, aliases_of, is_number
+from streamscale.export.spellings import MISSING, aliases_of, is_number
 from streamscale.export.sql_engines import Engine, Node, case, cast
 from streamscale.export.sql_query import Join, Query
 
@@ -19,19 +19,11 @@ _MOST_BRANCHES = 100  # An engine tries the branches of a CASE in turn, so more 
 def label_in(query: Query, column: TextColumn, name: str) -> Node:
     """Return the label of each cell, as `label_of` would give it. A missing one is empty."""
     engine = query.engine
-    text: Node = exp.Replace(
-        this=engine.as_text(query.input(name)),
-        expression=engine.characters("\N{NO-BREAK SPACE}"),
-        replacement=engine.text(" "),
-    )
-    text = exp.Trim(this=text, expression=query.constant("spaces", engine.characters(WHITESPACE)))
+    text = engine.trimmed(engine.as_text(query.input(name)), query.spaces)
     label = _shared(query, exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
     if any(map(is_number, [*column.labels, *column.missing_words])):
         _refuse_long_fractions(column, engine)
-        short = label
-        for character in "0.":
-            short = exp.Trim(this=short, expression=engine.text(character), position="TRAILING")
-        label = _shared(query, case((engine.is_decimal(label), short), default=label))
+        label = _shared(query, engine.shortened(label))
     if aliases := aliases_of(column, engine.name):
         branches = [(engine.text(alias), engine.text(own)) for alias, own in aliases.items()]
         label = _shared(query, case(*branches, default=label, of=label))

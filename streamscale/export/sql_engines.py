@@ -1,21 +1,28 @@
 """What sets the SQL engines apart: their limits, their numbers, and how they raise an error."""
 
+import abc
 import functools
 import math
+import re
 import string
+from collections.abc import Callable
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.dialects import Dialect, Dialects
+from sqlglot.dialects import Dialect
 
 from streamscale.errors import DataError, SettingsError, brief, listing
-from streamscale.export.spellings import refuse_confusable, refuse_unwritable
+from streamscale.export.spellings import WHITESPACE, refuse_confusable, refuse_unwritable
 
 Node = Any  # An expression of sqlglot, whose base class has another name in each major version.
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _DECIMAL = r"^-?(0|[1-9][0-9]*)[.][0-9]+$"
+_SCIENTIFIC = r"^-?[1-9]([.][0-9]+)?e[-+][0-9]{2}$"
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+
+Constant = Callable[[Node], Node]  # It has the query write a long value only once.
 
 
 def cast(node: Node, kind: str) -> Node:
@@ -31,8 +38,8 @@ def case(*branches: tuple[Node, Node], default: Node = None, of: Node = None) ->
     return exp.Case(this=of, ifs=ifs, default=default)
 
 
-class Engine:
-    """Standard SQL. It serves for the dialects that are not tested."""
+class Engine(abc.ABC):
+    """What the engines have in common. The tests run the queries of every subclass."""
 
     most_columns = math.inf  # In one SELECT.
     most_joins = 200  # With more, planning the query takes too long.
@@ -47,9 +54,14 @@ class Engine:
 
     def number(self, value: float) -> Node:
         """With an exponent, a literal is a float. Without, it may be an integer or a decimal."""
+        if math.isinf(value):
+            return self._infinity(value)
         text = self._digits(abs(float(value)))
         literal = exp.Literal(this=text if "e" in text else f"{text}e0", is_string=False)
         return exp.Neg(this=literal) if value < 0 else literal
+
+    def _infinity(self, value: float) -> Node:
+        return cast(self.text(str(value)), "DOUBLE")
 
     def _digits(self, value: float) -> str:
         return repr(value).removesuffix(".0")
@@ -86,57 +98,97 @@ class Engine:
 
     def as_float(self, column: Node, name: str) -> Node:
         """Return a column of any numeric type as floats, with NULL for a missing value."""
-        return cast(column, "DOUBLE")
+        return exp.Nullif(this=cast(column, "DOUBLE"), expression=self.text("NaN"))
+
+    def is_float32(self, column: Node) -> Node | None:
+        """Return a test of a column's type, or None if the engine widens every float."""
+        return None
 
     def as_text(self, column: Node) -> Node:
         return cast(column, "TEXT")
 
-    def characters(self, text: str) -> Node:
+    def trimmed(self, text: Node, constant: Constant) -> Node:
+        """Return a text without the spaces around it, and with plain spaces for no-break ones."""
+        no_break, space = self._characters(_NO_BREAK), self.text(" ")
+        text = exp.Replace(this=text, expression=no_break, replacement=space)
+        return exp.Trim(this=text, expression=constant(self._characters(WHITESPACE)))
+
+    def _characters(self, text: str) -> Node:
         """Write characters by their numbers, since an editor may drop those that nobody can see."""
-        nodes = [self._character(exp.Literal.number(ord(one))) for one in text]
+        nodes = [call("CHR", exp.Literal.number(ord(one))) for one in text]
         return functools.reduce(lambda left, right: exp.DPipe(this=left, expression=right), nodes)
 
-    def _character(self, code: Node) -> Node:
-        return exp.Chr(expressions=[code])
+    def shortened(self, text: Node) -> Node:
+        """Return a text as it is, but a number without the zeros at the end of its fraction."""
+        short = text
+        for character in "0.":
+            short = exp.Trim(this=short, expression=self.text(character), position="TRAILING")
+        return case((self._is_decimal(text), short), default=text)
 
-    def is_decimal(self, text: Node) -> Node:
+    def _is_decimal(self, text: Node) -> Node:
         return exp.RegexpLike(this=text, expression=self.text(_DECIMAL))
 
+    @abc.abstractmethod
     def error(self, problem: str, value: Node) -> Node:
         """Return a float whose evaluation stops the query, with a message that shows a value."""
-        raise DataError(
-            f"the query would have to stop with an error ({problem}), and that is known to work "
-            f"only in {listing(ENGINES)}. Choose one of those, or export to Python"
-        )
 
     def _message(self, problem: str, value: Node) -> Node:
         shown = exp.Coalesce(this=cast(value, "TEXT"), expressions=[self.text("NULL")])
         return exp.DPipe(this=self.text(f"{problem}: "), expression=shown)
 
 
-class _EngineWithNaN(Engine):
-    def _character(self, code: Node) -> Node:
-        return call("CHR", code)
+class DuckDB(Engine):
+    def is_float32(self, column: Node) -> Node:
+        return exp.EQ(this=call("TYPEOF", column), expression=self.text("FLOAT"))
 
-    def as_float(self, column: Node, name: str) -> Node:
-        return exp.Nullif(this=cast(column, "DOUBLE"), expression=self.text("NaN"))
+    def trimmed(self, text: Node, constant: Constant) -> Node:
+        # Under the collation of a column or of the database, "a" may equal "A".
+        text = exp.Collate(this=text, expression=self.identifier("binary"))
+        return super().trimmed(text, constant)
 
-
-class DuckDB(_EngineWithNaN):
     def error(self, problem: str, value: Node) -> Node:
         return call("ERROR", self._message(problem, value))
 
 
-class PostgreSQL(_EngineWithNaN):
+class PostgreSQL(Engine):
     most_columns, longest_name, ignores_case, merges_steps = 1664, 63, False, True
+
+    def is_float32(self, column: Node) -> Node:
+        return exp.EQ(this=cast(call("PG_TYPEOF", column), "TEXT"), expression=self.text("real"))
+
+    def trimmed(self, text: Node, constant: Constant) -> Node:
+        # The database's encoding may lack some of the spaces, and then a query cannot name them.
+        # So we trim the text's UTF-8, spelled in ASCII. That also sheds the column's collation.
+        utf8, escape, space = map(self.text, ("UTF8", "escape", " "))
+        spaces = "|".join(re.escape(_escaped(one)) for one in WHITESPACE if not one.isascii())
+        spaces = rf"(?:[\t-\r\x1c-\x20]|{spaces})+"
+        text = call("ENCODE", call("CONVERT_TO", text, utf8), escape)
+        text = call("REPLACE", text, self.text(_escaped(_NO_BREAK)), space)
+        pattern = constant(self.text(f"^{spaces}|{spaces}$"))
+        text = call("REGEXP_REPLACE", text, pattern, self.text(""), self.text("g"))
+        return call("CONVERT_FROM", call("DECODE", text, escape), utf8)
+
+    def shortened(self, text: Node) -> Node:
+        # It writes a `real` with an exponent from 1e+06 on.
+        has_exponent = exp.RegexpLike(this=text, expression=self.text(_SCIENTIFIC))
+        plain = cast(cast(text, "DECIMAL"), "TEXT")
+        return case((has_exponent, plain), default=super().shortened(text))
 
     def error(self, problem: str, value: Node) -> Node:
         # Plain SQL cannot raise an error, but a cast that fails shows its text.
         return cast(self._message(problem, value), "DOUBLE")
 
 
+def _escaped(character: str) -> str:
+    """Return a character beyond ASCII as PostgreSQL's ENCODE spells its UTF-8."""
+    return "".join(f"\\{byte:o}" for byte in character.encode())
+
+
 class SQLite(Engine):
     most_columns, most_joins, most_digits, merges_steps = 2000, 63, 15, True
+
+    def _infinity(self, value: float) -> Node:
+        return exp.Literal(this="9e999" if value > 0 else "-9e999", is_string=False)
 
     def _digits(self, value: float) -> str:
         # It rounds twice while it reads a number, so the shortest digits can give a neighbour.
@@ -161,10 +213,10 @@ class SQLite(Engine):
         is_whole = exp.And(this=is_float, expression=exp.EQ(this=whole, expression=column))
         return cast(case((is_whole, whole), default=column), "TEXT")
 
-    def characters(self, text: str) -> Node:
+    def _characters(self, text: str) -> Node:
         return call("CHAR", *(exp.Literal.number(ord(one)) for one in text))
 
-    def is_decimal(self, text: Node) -> Node:
+    def _is_decimal(self, text: Node) -> Node:
         def glob(pattern: str) -> Node:
             return exp.Glob(this=text, expression=self.text(pattern))
 
@@ -181,10 +233,9 @@ ENGINES: dict[str, type[Engine]] = {"duckdb": DuckDB, "sqlite": SQLite, "postgre
 
 def engine_for(dialect: Any) -> Engine:
     name = {"postgresql": "postgres"}.get(name := str(dialect).lower(), name)
-    if name not in (known := [each.value for each in Dialects if each.value]):
-        others = [each for each in known if each not in ENGINES]
+    if name not in ENGINES:
         raise SettingsError(
-            f"dialect must be {listing(ENGINES)} or, untested, one of "
-            f"{', '.join(others)}; got {dialect!r}"
+            f"dialect must be one of {listing(ENGINES)}, got {dialect!r}. For another database, "
+            "export to ONNX or Python"
         )
-    return ENGINES.get(name, Engine)(name)
+    return ENGINES[name](name)

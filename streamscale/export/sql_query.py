@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlglot import ErrorLevel, UnsupportedError, exp
+from sqlglot import exp
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError
@@ -50,7 +50,7 @@ class Query(Target):
         self._steps: list[dict[str, Node]] = []  # The values that each computes, by name.
         self._step_of: dict[str, int] = {}
         self._joins: dict[str, Join] = {}
-        self._constants: dict[str, Node] = {}
+        self._spaces: list[Node] = []  # It gets one table when a text is first trimmed.
         self._columns: dict[str, Node] = {}
 
     def node(self, operator: str, *operands: Term | float) -> Node:
@@ -96,13 +96,12 @@ class Query(Target):
             self._columns[name] = exp.column(self.engine.identifier(name), table=_ROWS)
         return self._columns[name]
 
-    def constant(self, stem: str, value: Node) -> Node:
-        """Return a value that is written out only once, at the top of the query."""
-        if stem not in self._constants:
-            self._constants[stem] = _named(
-                exp.select(exp.alias_(value, "value")), self._new_name(stem), []
-            )
-        return exp.select("*").from_(exp.table_(self._constants[stem].alias)).subquery()
+    def spaces(self, value: Node) -> Node:
+        """Return the engine's long spelling of all spaces, which is written only once."""
+        if not self._spaces:
+            table = exp.select(exp.alias_(value, "value"))
+            self._spaces.append(_named(table, self._new_name("spaces"), []))
+        return exp.select("*").from_(exp.table_(self._spaces[0].alias)).subquery()
 
     def join(self) -> Join:
         """Return a new table, to which the caller adds columns and conditions."""
@@ -155,16 +154,9 @@ class Query(Target):
             select = select.offset(0, copy=False) if self.engine.merges_steps else select
             steps.insert(0, _named(select, name, []))
         lookups = map(self._lookup_table, self._joins.values())
-        if tables := [*self._constants.values(), *lookups, *steps]:
+        if tables := [*self._spaces, *lookups, *steps]:
             query.set("with_", exp.With(expressions=tables))
-        try:
-            style = {"pretty": True, "unsupported_level": ErrorLevel.RAISE}
-            return str(query.sql(self.engine.dialect, copy=False, **style)) + "\n"
-        except UnsupportedError as error:
-            raise DataError(
-                f"sqlglot cannot write this query for {self.engine.name} "
-                f"({str(error).splitlines()[0]}); export to Python or ONNX instead"
-            ) from None
+        return str(query.sql(self.engine.dialect, copy=False, pretty=True)) + "\n"
 
     def _select(
         self, values: list[Node], source: Node, order: list[Node]

@@ -120,6 +120,69 @@ def test_normal_scores_of_large_values_that_are_tied_at_the_ends():
         assert_close(results, source.transform(times))
 
 
+NUMBERED = [sklearn.StandardScaler, sklearn.MinMaxScaler, sklearn.PowerTransformer]
+
+
+def numbered(labels):
+    return pd.DataFrame(frame(gaps=0).to_numpy())[labels]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", NUMBERED)
+@pytest.mark.parametrize("labels", [[1, 0], [2, 0], [0, 1]], ids=str)
+def test_numbered_columns_go_by_their_order_as_in_scikit_learn(kind, labels):
+    rows = numbered(labels)
+    source = kind().fit(rows)
+    expected = source.transform(rows)
+    for scaler in copies_of(ss.from_sklearn(source)):
+        assert list(scaler.transform(rows)) == labels
+        for result in scaler.transform(rows), scaler.transform_many(rows):
+            assert_close(result, expected)
+        assert_close(scaler.transform(rows.to_numpy()), expected)
+        back = scaler.inverse_transform(pd.DataFrame(expected, columns=labels))
+        np.testing.assert_allclose(back, rows, rtol=1e-9)
+        with pytest.raises(ss.DataError, match="expecting 2 features"):
+            scaler.transform(rows[[0]])
+
+
+@pytest.mark.parametrize("kind", NUMBERED)
+def test_a_dict_of_numbered_columns_is_refused_unless_its_keys_are_in_order(kind):
+    source, module = kind().fit(numbered([1, 0])), {}
+    scaler = ss.from_sklearn(source)
+    exec(to_python(scaler), module)
+    for transform in scaler.transform_one, module["transform"]:
+        assert_close([*transform({0: 9.0, 1: 2.0}).values()], source.transform([[9.0, 2.0]])[0])
+        for row in {1: 9.0, 0: 2.0}, {1: 9.0}:
+            with pytest.raises(ValueError, match="in the order of training"):
+                transform(row)
+
+
+def test_numbered_columns_learn_on_by_their_order():
+    rows = numbered([1, 0])
+    scaler = from_sklearn(rows[:100]).unfreeze().partial_fit(rows[100:])
+    assert_close(scaler.mean_, rows.mean())
+    assert_close(scaler.transform(rows), (rows - rows.mean()) / rows.std(ddof=0))
+
+
+@pytest.mark.parametrize("kind", NUMBERED)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_model_scales_numbered_columns_as_the_source_does(kind, method):
+    rows = numbered([1, 0])
+    source, labels = kind().fit(rows), rows[0] > 1
+    model = getattr(ss.ScaledClassifier(ss.from_sklearn(source)), method)(rows, labels)
+    layer = getattr(ss.SingleLayer(), method)(source.transform(rows), labels)
+    expected = layer.predict_proba(source.transform(rows))
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
+    module = {}
+    exec(to_python(model), module)
+    predict, row = module["predict_proba"], rows.iloc[0].to_dict()
+    if hasattr(model, "feature_names_in_"):  # The model has learned the labels itself.
+        assert predict(row)[True] == pytest.approx(expected[0, 1], abs=1e-9)
+    else:
+        with pytest.raises(ValueError, match="in the order of training"):
+            predict(row)
+
+
 def from_river(rows, **settings):
     source = river.StandardScaler(**settings)
     for row in rows.to_dict("records"):

@@ -54,7 +54,7 @@ class Database:
     def fill(self, table, frame):
         """The rows are bound as parameters, so that they owe nothing to the quoting under test."""
         types = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN"}
-        kinds = [types.get(dtype.kind, "TEXT") for dtype in frame.dtypes]
+        kinds = ["REAL" if t == np.float32 else types.get(t.kind, "TEXT") for t in frame.dtypes]
         columns = [f"c{index} {kind}" for index, kind in enumerate(kinds)]
         self.query(f"CREATE TABLE filling ({', '.join(columns)})")
         if self.dialect == "duckdb":
@@ -93,7 +93,9 @@ class Onnx:
             if len(each.shape) == 2:
                 feed[each.name] = frame[facts["inputs"]].to_numpy(np.float64)
             elif each.type == "tensor(string)":
-                feed[each.name] = frame[each.name].to_numpy(object)
+                feed[each.name] = np.array(
+                    ["" if c is None else c for c in cells(frame[each.name])], object
+                )
             else:
                 feed[each.name] = frame[each.name].to_numpy(np.float64)
         try:
@@ -145,7 +147,7 @@ class Python:
 
 
 @contextlib.contextmanager
-def postgres():
+def postgres(encoding="UTF8"):
     """Start a server that listens only on a socket file in a temporary folder."""
     initdb = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
@@ -161,8 +163,8 @@ def postgres():
             command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        run("initdb", "-U", "tests", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        settings = f"-k {folder} -c listen_addresses= -c fsync=off"
+        run("initdb", "-U", "tests", "-A", "trust", "-E", encoding, "--no-locale", "--no-sync")
+        settings = f"-k {folder} -c listen_addresses= -c fsync=off -c client_encoding=UTF8"
         run("pg_ctl", "-o", settings, "-l", f"{folder}/log", "-w", "start")
         try:
             connection = pg8000.dbapi.connect(

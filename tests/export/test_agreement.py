@@ -196,6 +196,14 @@ def test_imported_scalers(engine):
         assert_agrees(engine, scaler, rows[list(learned)])
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_a_model_of_a_frame_whose_scaler_learned_an_array(engine):
+    learned = numbers()[["signed", "tied"]]
+    scaler = ss.QuantileTransformer().fit(learned.to_numpy()).freeze()
+    model = ss.ScaledRegressor(scaler).fit(learned, learned["tied"].fillna(0))
+    assert_agrees(engine, model, learned)
+
+
 def test_a_model_that_has_met_one_label(engine):
     rows = pd.DataFrame({"x": [1.0, 2.0, 4.0]})
     assert_agrees(engine, ss.ScaledClassifier().partial_fit(rows, ["a"] * 3), rows)

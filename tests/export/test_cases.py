@@ -16,6 +16,7 @@ from sklearn import preprocessing
 import streamscale as ss
 from streamscale import export
 from tests.cli.conftest import command, in_a_folder_with_notes
+from tests.export.conftest import DATABASES
 from tests.export.engines import EngineError, Onnx, Python, assert_agrees
 from tests.tables.kinds import table
 
@@ -107,12 +108,6 @@ def test_what_the_files_called_missing_stays_missing(engine):
     result = engine.run(scaler, rows)
     assert result[["x", "y"]].isna().to_numpy().tolist() == [[True, True], [False, False]]
     assert result["town=(missing)"].tolist() == [1, 1]
-
-
-def test_a_column_that_had_no_value_gives_zero_with_a_warning(engine, caplog):
-    scaler = ss.PowerTransformer().fit(pd.DataFrame({"x": [1, 2, 9], "y": np.nan}))
-    assert_agrees(engine, scaler, pd.DataFrame({"x": [1.0, 2.0], "y": [5.0, np.nan]}))
-    assert "No value of 'y' was learned" in caplog.text
 
 
 def test_columns_without_names():
@@ -214,7 +209,6 @@ def wide(width):
         (lambda: one_hot("2024-01-31T10:00:00Z"), "onnx", "time zones"),
         (lambda: one_hot(pd.Timedelta("2h")), "duckdb", "durations"),
         (lambda: one_hot(b"\xff"), "duckdb", "bytes"),
-        (lambda: ss.QuantileTransformer().fit([[1], [3]]), "bigquery", "cannot write this query"),
         (lambda: one_hot("a\0b"), "postgres", "NUL"),
         (lambda: one_hot("__SQLGLOT__LB__"), "duckdb", "cannot be quoted"),
         (lambda: one_hot(0.1 + 0.2), "sqlite", "only 15 digits"),
@@ -228,11 +222,6 @@ def wide(width):
             lambda: ss.QuantileTransformer().fit(np.arange(3e5).reshape(2000, 150)),
             "duckdb",
             "250,000 quantiles",
-        ),
-        (
-            lambda: ss.PowerTransformer(method="box-cox").fit([[1], [3]]),
-            "mysql",
-            "stop with an error",
         ),
     ],
 )
@@ -248,11 +237,11 @@ def test_python_takes_the_categories_that_the_others_refuse(label):
     assert Python().call(encoder, [{"c": label}]) == [{"transform": {"c": 2}}]
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "mysql", "snowflake", "spark"])
-def test_another_dialect_gives_a_query_that_sqlglot_reads_back(dialect):
-    model = ss.ScaledClassifier(ss.Preprocessor()).fit(table(), table()["plan"] == "gold")
-    query = sqlglot.parse_one(export.to_sql(model, dialect=dialect), dialect)
-    assert query.named_selects == ["prediction", "probability"]
+@pytest.mark.parametrize("dialect", ["spark", "clickhouse", "mysql", "bigquery", "", None])
+def test_just_the_dialects_that_these_tests_run_are_offered(dialect):
+    offered = ", ".join(map(repr, DATABASES))
+    with pytest.raises(ss.SettingsError, match=f"must be one of {offered}, got {dialect!r}"):
+        export.to_sql(wide(1), dialect=dialect)
 
 
 @pytest.mark.parametrize("function", [export.to_sql, export.to_onnx, export.to_python])
@@ -289,7 +278,7 @@ def test_the_command_writes_what_the_functions_return(command):
     ("flags", "status", "message"),
     [
         ("--to sql", 1, "normal scores"),
-        ("--to sql --dialect oracel", 2, "dialect must be 'duckdb', 'sqlite', 'postgres' or"),
+        ("--to sql --dialect oracel", 2, "must be one of 'duckdb', 'sqlite', 'postgres'"),
         ("--to python --table raw", 2, "--table goes only with --to sql"),
     ],
 )
