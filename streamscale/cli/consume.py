@@ -138,7 +138,8 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     "--timeout",
     type=float,
     metavar="SECONDS",
-    help="Wait this long for the broker when starting and when stopping. [default: 10]",
+    help="Wait this long for the broker when starting and when stopping, and with --until-end for "
+    "open transactions. [default: 10]",
 )
 @_record_option(
     "--skip-bad-records",
@@ -150,9 +151,14 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     "--dead-letter-topic", metavar="NAME", help="Skip such records, and send them to this topic."
 )
 @_record_option(
+    "--accept-mostly-bad",
+    is_flag=True,
+    help="Skip such records even where most records are bad, which otherwise stops the run.",
+)
+@_record_option(
     "--accept-loss",
     is_flag=True,
-    help="Continue even if the topic's retention deleted records before they were read.",
+    help="Continue even if retention deleted unread records, or would delete served ones.",
 )
 @_timing_option(
     "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 5000]"

@@ -1,5 +1,6 @@
 """Applies a batch of records to a checkpoint, so that a bad record does not spoil the others."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,20 +13,24 @@ from streamscale.errors import CellError, DataError, listing
 from streamscale.files.json.values import Number
 from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
-from streamscale.kafka.folder import Checkpoint
+from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import (
     Decoder,
-    FramedValueError,
     Record,
     UnpublishedError,
+    WrongFormatError,
     decoded,
     from_json,
     place_of,
 )
+from streamscale.kafka.review import FieldReview
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
+_MOST_DEFICIT = 1_000
+# A run may have this many more bad records than good ones, if earlier runs make up for them.
+_FEW = 10
 
 
 class BadRecordError(DataError):
@@ -41,7 +46,10 @@ class Batches:
     mode: Mode
     decoder: Decoder
     progress: ProgressLog
+    folder: Folder
+    review: FieldReview
     skips: bool
+    accepts_mostly_bad: bool
     on_bad_record: Callable[[Record, str], None] | None
 
     def use(self, checkpoint: Checkpoint, records: list[Record]) -> None:
@@ -56,6 +64,16 @@ class Batches:
             self._use_one_by_one(checkpoint, records)
         else:
             self._apply(checkpoint, batch, records)
+
+    def settle(self, ending: list[Checkpoint], held: list[Checkpoint], run: Counter[str]) -> None:
+        """Let checkpoints pass their last bad records, unless most records of the run were bad."""
+        excess = run["bad"] - run["records"]
+        was_sound = sum(each.counts["bad"] - each.counts["records"] for each in held) <= 0
+        for checkpoint in ending:
+            if checkpoint.deficit and excess > (_FEW if was_sound else 0):
+                share = f"{run['bad']:,} of this run's {run['bad'] + run['records']:,} records"
+                raise self._mostly_bad(f"{share} are bad", checkpoint)
+            checkpoint.deficit = 0
 
     def _awaits_keys(self, checkpoint: Checkpoint) -> bool:
         """Tell whether no record has been learned yet, and there are keys to group by. The first
@@ -90,21 +108,21 @@ class Batches:
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
                 apply_waiting(fields.features)
-                self._refuse(
-                    checkpoint, record, str(error), not isinstance(error, FramedValueError)
-                )
+                self._refuse(checkpoint, record, error)
                 continue
             if not numeric and not other and not is_first:
                 waiting.append(entry)
                 continue
             # It goes alone, so that a record that is refused leaves no new field behind.
             apply_waiting(fields.features)
-            if not self.skips:
-                _refuse_change_of_kind(record, numeric, fields.ignored)
+            place = place_of(record)
+            if problem := self.review.conflict(numeric, dict.fromkeys(other, place), place):
+                raise _stop_at(record, problem)
             waiting.append(entry)
             if apply_waiting(names, other):
-                fields.add(numeric, other, place_of(record))
-                self.progress.new_fields(fields, numeric, other, f"from {place_of(record)}")
+                fields.add(numeric, other, place)
+                checkpoint.empty.difference_update(other)
+                self.review.add(numeric, dict.fromkeys(other, place), place)
         apply_waiting(fields.features)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
@@ -113,18 +131,21 @@ class Batches:
             self.mode.apply(checkpoint.estimator, batch, records)
         except UnpublishedError as error:
             done = next(at for at, record in enumerate(records) if record is error.record)
-            checkpoint.counts["records"] += done
-            self._refuse(checkpoint, records[done], str(error))
+            _count_good(checkpoint, done)
+            self._refuse(checkpoint, records[done], error)
             if rest := records[done + 1 :]:
                 self._apply(checkpoint, batch.part(slice(done + 1, None)), rest)
             return False
         except DataError as error:
-            problem = str(error)
+            problem = error
             if isinstance(error, CellError):
                 name = self.mode.schema.target if error.column is None else error.column
-                problem = error.problem if name is None else f"field {name!r}: {error.problem}"
+                field = "" if name is None else f"field {name!r}: "
+                problem = DataError(field + error.problem)
         else:
-            checkpoint.counts["records"] += len(records)
+            _count_good(checkpoint, len(records))
+            if checkpoint.empty:
+                checkpoint.empty -= batch.filled()
             return True
         if len(records) == 1:
             self._refuse(checkpoint, records[0], problem)
@@ -134,17 +155,35 @@ class Batches:
             self._apply(checkpoint, batch.part(slice(half, None)), records[half:])
         return False
 
-    def _refuse(
-        self, checkpoint: Checkpoint, record: Record, problem: str, advises_skipping: bool = True
-    ) -> None:
-        if not self.skips:
-            raise _stop_at(
-                record, f"{problem.rstrip('.')}; {_SKIP}" if advises_skipping else problem
-            ) from None
+    def _refuse(self, checkpoint: Checkpoint, record: Record, error: DataError) -> None:
+        problem = str(error)
+        if not self.skips and not self.accepts_mostly_bad:
+            advice = "" if isinstance(error, WrongFormatError) else f"; {_SKIP}"
+            raise _stop_at(record, problem.rstrip(".") + advice) from None
         if self.on_bad_record is not None:
             self.on_bad_record(record, problem)
         self.progress.skipped(record, problem)
         checkpoint.counts["bad"] += 1
+        if not self.accepts_mostly_bad:
+            if not checkpoint.deficit:
+                checkpoint.first_skipped = f"{place_of(record)}: {problem.rstrip('.')}"
+            checkpoint.deficit += 1
+            if checkpoint.deficit >= _MOST_DEFICIT:
+                raise self._mostly_bad(f"most records up to {place_of(record)} are bad", checkpoint)
+
+    def _mostly_bad(self, finding: str, checkpoint: Checkpoint) -> DataError:
+        passed = sum(each.counts["bad"] for each in self.folder.read_all())
+        earlier = f", with a new --state-dir if you also want the {passed:,} skipped earlier"
+        return DataError(
+            f"{finding}, starting at {checkpoint.first_skipped}. The checkpoint is still before "
+            f"that record, so correct the cause and run again{earlier if passed else ''}. If so "
+            "many are bad indeed, pass --accept-mostly-bad to skip them"
+        )
+
+
+def _count_good(checkpoint: Checkpoint, count: int) -> None:
+    checkpoint.counts["records"] += count
+    checkpoint.deficit = max(checkpoint.deficit - count, 0)
 
 
 def _plain(cell: Any) -> Any:
@@ -157,17 +196,6 @@ def _plain(cell: Any) -> Any:
 def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:
     if absent := [key for key in keys if key not in row]:
         raise DataError(f"it has no key {listing(absent)} to group by, only {listing(row)}")
-
-
-def _refuse_change_of_kind(record: Record, numeric: list[str], ignored: dict[str, str]) -> None:
-    for name in numeric:
-        if name in ignored:
-            raise _stop_at(
-                record,
-                f"field {name!r} is a number here, but was not at {ignored[name]}; pass "
-                "--skip-bad-records to count the earlier values as missing, or start a new "
-                "--state-dir with --columns or --exclude",
-            )
 
 
 def _stop_at(record: Record, problem: str) -> BadRecordError:

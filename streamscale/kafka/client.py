@@ -75,7 +75,10 @@ class Clients:
         self._fixed = _FIXED | {"group.id": group}
         for key, value in self._fixed.items():
             if str(self._config.pop(key, value)).lower() != value.lower():
-                log.warning(f"the client setting {key} is ignored; it is always {value} here")
+                raise SettingsError(
+                    f"the client setting {key} must be {value!r} here, because --group and the "
+                    "checkpoints decide what is read; leave it out"
+                )
         for key in sorted(self._config.keys() & _CALLBACKS):
             raise SettingsError(f"the client setting {key} cannot be given; use Python's logging")
         secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]

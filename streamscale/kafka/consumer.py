@@ -12,6 +12,7 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
+from streamscale.jobs.remembering import origin_of
 from streamscale.kafka.client import Clients
 from streamscale.kafka.folder import ANY_ID
 from streamscale.kafka.member import Member
@@ -36,7 +37,8 @@ class Consumer:
     topic, group : What to read, and the consumer group that shares the work.
     state_dir : The folder of the checkpoints, which all consumers of the group must share.
     dead_letter_topic : Where bad records go.
-    accept_loss : Go on, with a warning, past records that retention has deleted.
+    accept_loss : Go on, with a warning, if retention has deleted records before they were
+        read, or would delete served ones at once.
     config : More settings for librdkafka, such as SASL and TLS.
     schema_registry : The URL of a Schema Registry, to read Avro and JSON Schema values. Its
         settings go in `config`, each after `schema.registry.`.
@@ -58,6 +60,7 @@ class Consumer:
         output_topic: str | None = None,
         skip_bad_records: bool = False,
         dead_letter_topic: str | None = None,
+        accept_mostly_bad: bool = False,
         accept_loss: bool = False,
         config: Mapping[str, Any] | None = None,
         schema_registry: str | None = None,
@@ -80,17 +83,20 @@ class Consumer:
             raise SettingsError(f"timeout must be at most {_LONGEST_TIMEOUT} s, got {timeout!r}")
         config, for_registry = split_config(config or {})
         self._clients = Clients(bootstrap_servers, group, config, self._timeout)
-        self._registry = None
+        self._registry, estimator = None, loaded(estimator)
         if url := schema_registry or for_registry.get("url"):
             if decoder is not None:
                 raise SettingsError("give a schema_registry or a decoder, not both")
             plain = from_json if output_topic is None or encoder else from_json_verbatim
-            decoder = self._registry = Registry(for_registry | {"url": url}, plain, self._timeout)
+            has_na = bool(origin_of(estimator).na)
+            decoder = self._registry = Registry(
+                for_registry | {"url": url}, topic, plain, has_na, self._timeout
+            )
         self._publisher: Any = None
         self._stopped_at = math.inf
         self._new_processor = functools.partial(
             GroupProcessor,
-            loaded(estimator),
+            estimator,
             state_dir,
             topic=topic,
             topic_id=ANY_ID,
@@ -99,6 +105,7 @@ class Consumer:
             publish=None if output_topic is None else self._publish,
             skip_bad_records=skip_bad_records,
             on_bad_record=None if dead_letter_topic is None else self._send_dead_letter,
+            accept_mostly_bad=accept_mostly_bad,
             decoder=decoder,
             encoder=encoder,
             batch_size=batch_size,
@@ -148,7 +155,7 @@ class Consumer:
             self._confirmed = self.counts
             processor.prepare(topic.partitions, self._output)
             if outputs := [name for name in (self._output, self._dead_letters) if name]:
-                self._publisher = Publisher(self._clients, topic, self._gives_up)
+                self._publisher = Publisher(self._clients, topic, self._gives_up, self._accept_loss)
                 stack.callback(self._publisher.close)
                 for name in outputs:
                     self._publisher.require(name)

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ from streamscale.inputs.categories import label_of, spellings_of
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.inputs.table import Table
+from streamscale.kafka.connect import refuse_encoded_decimal
+from streamscale.kafka.records import Float32
 from streamscale.schema import Schema
 from streamscale.transformers.origin import Origin
 
@@ -59,6 +62,12 @@ class DecodedBatch(NamedTuple):
         table.is_ordered = False
         return table
 
+    def filled(self) -> set[Hashable]:
+        """Return the fields that have a value in some record."""
+        texts = [name for name, cells in self.cells.items() if not all(map(is_missing, cells))]
+        counts = np.count_nonzero(~np.isnan(self.numbers), axis=0)
+        return {*compress(self.names, counts), *texts}
+
     def part(self, rows: slice) -> "DecodedBatch":
         cells = {name: values[rows] for name, values in self.cells.items()}
         return DecodedBatch(self.names, self.numbers[rows], cells, self.rows[rows])
@@ -81,6 +90,7 @@ class Fields:
         self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}
         self._settled.update(self.texts())
         self._numeric = set(self.features)
+        self._blank: set[str] = set()  # These have held only words such as "NA" so far.
         self.nesting, self._formats = nesting_of(self.schema), dict[str, NumberFormat]()
 
     def texts(self, more: Sequence[str] = ()) -> list[str]:
@@ -104,11 +114,13 @@ class Fields:
                 raise DataError(f"the name of a field must be text, got {brief.repr(name)}")
             if self.schema.numeric is None and self._shows_number(value, name):
                 numeric.append(name)
+            elif name not in self.ignored and self._is_blank(value, name):
+                self._blank.add(name)
             elif name not in self.ignored and not (
                 self.schema.takes_text and values.is_nested(value)
             ):
                 other.append(name)
-        if len(self.features) + len(self.ignored) + len(numeric) + len(other) > MOST_FIELDS:
+        if sum(map(len, [self.features, self.ignored, self._blank, numeric, other])) > MOST_FIELDS:
             raise SettingsError(
                 f"the records have more than {MOST_FIELDS:,} different fields; "
                 "name the features with --columns"
@@ -121,6 +133,12 @@ class Fields:
             return values.is_number(value)
         number = values.number_of(value, self._format_of(name), self._is_named(name))
         return number is not None and number == number and not _ZERO_PADDED(str(value))
+
+    def _is_blank(self, value: Any, name: str) -> bool:
+        """A word that a feature would take as missing does not show what its field is for."""
+        if self.schema.takes_text or not isinstance(value, str):
+            return value is None
+        return value.strip().lower() in self._format_of(name).missing
 
     def _is_named(self, name: str) -> bool:
         """Only in a field that is named as a number are true and false numbers."""
@@ -137,9 +155,8 @@ class Fields:
     def add(self, numeric: list[str], other: list[str], place: str) -> None:
         self.features += numeric
         self._numeric.update(numeric)
+        self._blank.difference_update(numeric, other)
         self._settled.update(numeric, self.texts(other))
-        for name in numeric:
-            self.ignored.pop(name, None)
         self.ignored |= dict.fromkeys(other, place)
 
     def numbers(self, row: Row, names: list[str]) -> list[float]:
@@ -150,18 +167,28 @@ class Fields:
                 for name, value in zip(names, found, strict=True)
             ]
         if any(map(math.isinf, found)):
-            name = next(n for n, value in zip(names, found, strict=True) if math.isinf(value))
-            is_finite = isinstance(row[name], int | str) and "inf" not in str(row[name]).lower()
-            problem = "the value is too large for float64" if is_finite else INFINITE
-            raise DataError(f"field {name!r}: {problem}")
+            for name, value in zip(names, found, strict=True):
+                if math.isinf(value) and value not in self._format_of(name).missing_values:
+                    cell = row[name]
+                    is_finite = isinstance(cell, int | str) and "inf" not in str(cell).lower()
+                    problem = "the value is too large for float64" if is_finite else INFINITE
+                    raise DataError(f"field {name!r}: {problem}")
         return found
 
     def _as_float(self, value: Any, name: str) -> float:
-        if value is None:
+        if value is None or self._is_rounded_na(value, name):
             return math.nan
         if (number := values.number_of(value, self._format_of(name), self._is_named(name))) is None:
+            refuse_encoded_decimal(value, name)
             raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
         return number
+
+    def _is_rounded_na(self, value: Any, name: str) -> bool:
+        """Tell whether a value is what a field of 32 bits makes of a number that means missing."""
+        if not isinstance(value, Float32 | np.float32):
+            return False
+        with np.errstate(over="ignore"):
+            return value in np.array(self._format_of(name).missing_values, np.float32)
 
     def _format_of(self, name: str) -> NumberFormat:
         if name not in self._formats:
@@ -180,10 +207,12 @@ class Fields:
                 numbers.drop_sentinels(column, self._format_of(name))
             for name, column in cells.items():
                 words = spellings_of(filter(None, map(label_of, self._format_of(name).na)))
-                cells[name] = [
-                    None if not values.is_nested(cell) and label_of(cell) in words else cell
-                    for cell in column
-                ]
+                for index, cell in enumerate(column):
+                    is_listed = not values.is_nested(cell) and label_of(cell) in words
+                    if is_listed or self._is_rounded_na(cell, name):
+                        column[index] = None
+                    elif type(cell) is Float32:
+                        column[index] = float(cell)
         return DecodedBatch(names, matrix, cells, rows)
 
     def read_json(self, texts: list[Any]) -> DecodedBatch | None:
@@ -198,7 +227,7 @@ class Fields:
         unknown = Allowed.MISSING_OR_NESTED if schema.takes_text else Allowed.MISSING
         plan = kernel.Plan(
             tuple(self.features),
-            verbatim,
+            (*verbatim, *sorted(self._blank)),
             self.nesting.opened,
             tuple(known.items()),
             Allowed.ANYTHING if self.is_named else unknown,
@@ -206,6 +235,9 @@ class Fields:
         )
         if (found := kernel.read(texts, plan, values.parse)) is None:
             return None
+        for name in self._blank:
+            if not all(self._is_blank(cell, name) for cell in found.cells.pop(name)):
+                return None
         batch = self.batch(list(self.features), found.numbers, found.cells, [])
         targets = batch.cells.get(schema.target, ())
         return batch if all(type(x) in _PLAIN and x == x for x in targets) else None

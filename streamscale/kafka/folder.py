@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from streamscale import storage
-from streamscale.errors import DataError, SettingsError, brief, file_error, listing, log
+from streamscale.errors import DataError, SettingsError, brief, file_error, listing
 from streamscale.kafka.fields import Fields
 from streamscale.kafka.modes import Mode, learned_schema
 from streamscale.kafka.records import LAST_OFFSET
@@ -31,6 +31,11 @@ class Checkpoint:
     fields: Fields
     offsets: dict[int, int] = field(default_factory=dict)  # The next one to read, by partition.
     counts: Counter[str] = field(default_factory=Counter)
+    empty: set[str] = field(default_factory=set)  # Named features that have had no value so far.
+    # Each skipped record adds one to this, and each good one takes one away, down to 0. While it is
+    # above 0, the latest records are mostly bad, and the checkpoint is not written.
+    deficit: int = 0
+    first_skipped: str = ""  # The place and the problem of the record that began the deficit.
 
     def is_ahead_of(self, other: "Checkpoint") -> bool:
         return any(offset > other.offsets.get(p, -1) for p, offset in self.offsets.items())
@@ -44,10 +49,13 @@ class Folder:
     def read_all(self) -> list[Checkpoint]:
         return [self._read(path) for path in self._paths() if _OURS.fullmatch(path.stem)]
 
-    def warn_of_other_files(self) -> None:
+    def refuse_other_files(self) -> None:
         for path in self._paths():
             if not _OURS.fullmatch(path.stem):
-                log.warning(f"{path} is not a checkpoint; leave it out when you merge the folder")
+                raise DataError(
+                    f"{path} is not a checkpoint, but a merge of the folder would count it. "
+                    "Move it elsewhere"
+                )
 
     def lock_for_training(self) -> BinaryIO:
         """Return an open file whose lock ends with the process, however that ends."""
@@ -84,7 +92,8 @@ class Folder:
         path = Path(self._path, name)
         if not path.exists():
             estimator = self._mode.estimator if self._mode.learns else None
-            self.save(Checkpoint(name, estimator, Fields(self._mode.schema, [])))
+            fields = Fields(self._mode.schema, [])
+            self.save(Checkpoint(name, estimator, fields, empty=self._mode.awaited()))
         return self._read(path)
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -105,6 +114,7 @@ class Folder:
             "counts": {key: checkpoint.counts[key] for key in COUNTS},
             "settings": self._mode.settings,
             "ignored": checkpoint.fields.ignored,
+            "empty": sorted(checkpoint.empty),
         }
         saved = {} if checkpoint.estimator is None else verified_document(checkpoint.estimator)
         storage.write_document(path, saved | {"position": position})
@@ -125,6 +135,7 @@ class Folder:
             require(type(version) is int and version >= 1, "its position has no version")
             topic, topic_id = position["topic"], position["topic_id"]
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
+            empty = set(map(str, position.get("empty", ())))  # Older checkpoints lack this.
             saved_offsets, most = position["offsets"], LAST_OFFSET + 1
             offsets = {int(p): saved_count(saved_offsets, p, most) for p in saved_offsets}
             counts = Counter({key: saved_count(position["counts"], key, most) for key in COUNTS})
@@ -134,6 +145,15 @@ class Folder:
         except (TypeError, ValueError) as error:
             raise DataError(f"{path} is damaged: {error}") from None
         _require_same(path, {"topic": topic}, {"topic": self._topic})
+        schema, learned = self._mode.schema, learned_schema(estimator)
+        features: Any = schema.numeric or (
+            *schema.always_numeric,
+            *((learned and learned.numeric) or ()),
+        )
+        if not schema.takes_text:  # Excluding a field that is not used changes nothing so far.
+            for name in set(self._mode.settings.get("exclude", ())).difference(features):
+                if ignored.pop(name, None) or "." not in name:  # A new dot would open an object.
+                    settings["exclude"] = sorted({*settings.get("exclude", ()), name})
         _require_same(path, settings, self._mode.settings)
         if estimator is not None:
             describe = self._mode.describe
@@ -147,13 +167,8 @@ class Folder:
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
-        schema, learned = self._mode.schema, learned_schema(estimator)
-        features: Any = schema.numeric or (
-            *schema.always_numeric,
-            *((learned and learned.numeric) or ()),
-        )
         fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.origin)
-        return Checkpoint(path.name, estimator, fields, offsets, counts)
+        return Checkpoint(path.name, estimator, fields, offsets, counts, empty)
 
 
 def is_another_topic(old_id: object, new_id: object) -> bool:

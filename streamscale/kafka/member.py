@@ -1,7 +1,6 @@
 """One run as a member of a consumer group: rebalances, polling, and the end of the log."""
 
 import contextlib
-import functools
 import math
 import threading
 import time
@@ -154,26 +153,6 @@ class Member:
         self._processor.skip_to(partition, min(offset, self._stop_offsets.get(partition, offset)))
         self._ended.add(partition)
 
-    def _find_ends(self, partitions: list[int]) -> None:
-        """Note where the partitions end at present, unless the run is stopped first.
-
-        The client tells of an end only after an empty fetch, which a live topic never gives.
-        """
-        ask = functools.partial(self._topic.ends, partitions, self._is_stopped)
-        # In this order, a transaction that ends in between cannot look like an open one.
-        last = ask(committed=False)
-        stable = last if self._clients.reads_uncommitted or last is None else ask(committed=True)
-        if last is None or stable is None:
-            return
-        for partition, end in sorted(stable.items()):
-            self._stop_offsets[partition] = end
-            if end < last[partition]:
-                log.warning(
-                    f"partition {partition} has an open transaction at offset {end:,}, so this "
-                    f"run stops there, {last[partition] - end:,} offsets short of the end; run "
-                    "again once it is committed or aborted"
-                )
-
     def _at(self, partition: int, offset: int | None) -> Any:
         kafka = self._clients.kafka
         offset = kafka.OFFSET_BEGINNING if offset is None else offset
@@ -184,8 +163,9 @@ class Member:
             return
         self._hand_over()
         new = [each.partition for each in given if each.partition not in self._stop_offsets]
+        # The client tells of an end only after an empty fetch, which a live topic never gives.
         if self._until_end and new:
-            self._find_ends(new)
+            self._stop_offsets |= self._topic.settled_ends(new, self._is_stopped)
         starts = {each.partition: self._processor.start(each.partition) for each in given}
         places = [self._at(partition, offset) for partition, offset in starts.items()]
         (client.incremental_assign if self._clients.is_cooperative else client.assign)(places)
@@ -210,7 +190,8 @@ class Member:
         partitions = self._forget(taken)
         if not self._is_leaving:
             self._hand_over()
-            self._processor.release(partitions)
+            self._processor.checkpoint()  # What it holds back, the next owner reads again.
+            self._processor.discard(partitions)
 
     def _lose(self, client: Any, taken: list[Any]) -> None:
         if self._trains:  # Its lock keeps all others from the checkpoint.

@@ -18,6 +18,7 @@ from streamscale.files.number_format import NumberFormat
 from streamscale.inputs.numbers import is_missing
 from streamscale.inputs.rows import Row
 from streamscale.jobs.remembering import origin_of
+from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.binary import BinaryModel
@@ -65,6 +66,12 @@ class Mode(abc.ABC):
             "columns": None if columns is None else sorted(columns),
             "exclude": sorted(map(str, set(exclude))),
         }
+
+    def awaited(self) -> set[str]:
+        """Return the named features that nothing is known of until a record has them."""
+        listed = filter(self.schema.is_candidate, self.schema.among or ())
+        names = [*self.schema.named_features, *listed]
+        return set() if is_fitted(self.estimator) else set(map(str, names))
 
     def file_for(self, partition: int) -> str:
         return f"partition-{partition}{self.suffix}"
@@ -175,12 +182,13 @@ class Train(Mode):
         if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(
             row[target]
         ):
+            refuse_encoded_decimal(row[target], str(target))
             raise DataError(f"field {target!r}: {brief.repr(row[target])} is not a valid {noun}")
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         targets = batch.cells[self.schema.target]
         if isinstance(estimator, ScaledRegressor):
-            targets = list(map(_as_amount, targets))
+            targets = [_as_amount(target, str(self.schema.target)) for target in targets]
         labels = np.array(targets, dtype=object)
         _check_positive(estimator, labels)
         estimator.partial_fit(batch.chunk(self.schema), labels)
@@ -192,9 +200,12 @@ class Train(Mode):
         return f"; running accuracy {accuracy:.4f}, log loss {loss:.4f}"
 
 
-def _as_amount(target: Any) -> Any:
+def _as_amount(target: Any, name: str) -> Any:
     """Return a target as a number, as a file would give it. Otherwise the model refuses it."""
-    return target if (number := number_of(target, _PLAIN_NUMBERS, False)) is None else number
+    if (number := number_of(target, _PLAIN_NUMBERS, False)) is None:
+        refuse_encoded_decimal(target, name)
+        return target
+    return number
 
 
 def _check_positive(model: Any, labels: Iterable[Any]) -> None:

@@ -17,6 +17,7 @@ from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import LAST_OFFSET, Decoder, Encoder, Record
+from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.storage import PathLike
 from streamscale.transformers.merging import merge
@@ -40,6 +41,7 @@ class Processor:
     flush : Called before each checkpoint, to wait until all that was published is safe.
     skip_bad_records : Skip and count bad records. Otherwise the first raises `DataError`.
     on_bad_record : Called with each bad record and its problem. It is then skipped.
+    accept_mostly_bad : Skip bad records even where most are bad, which otherwise is an error.
     decoder : Turns a value into a dict, or raises `ValueError`. The default reads JSON.
     encoder : Turns a dict into a value to publish. The default writes JSON.
     batch_size, batch_seconds : A batch ends at this many records, or at this age.
@@ -59,6 +61,7 @@ class Processor:
         flush: Callable[[], None] | None = None,
         skip_bad_records: bool = False,
         on_bad_record: Callable[[Record, str], None] | None = None,
+        accept_mostly_bad: bool = False,
         decoder: Decoder | None = None,
         encoder: Encoder | None = None,
         batch_size: int = 5_000,
@@ -82,12 +85,15 @@ class Processor:
         self._batch_seconds = settings.non_negative("batch_seconds", batch_seconds)
         self._checkpoint_seconds = settings.non_negative("checkpoint_seconds", checkpoint_seconds)
         skips = settings.flag("skip_bad_records", skip_bad_records) or on_bad_record is not None
+        accepts = settings.flag("accept_mostly_bad", accept_mostly_bad)
         if decoder is None:
             rewrites = publish is not None and encoder is None
             decoder = formats.from_json_verbatim if rewrites else formats.from_json
         self._progress = ProgressLog(self._mode)
-        self._batches = Batches(self._mode, decoder, self._progress, skips, on_bad_record)
         self._folder, self._flush = Folder(state_dir, self._mode, topic, topic_id), flush
+        self._review = FieldReview(self._mode.schema, self._folder)
+        parts = self._mode, decoder, self._progress, self._folder, self._review
+        self._batches = Batches(*parts, skips, accepts, on_bad_record)
         self._files: set[str] | None = None  # The folder's checkpoints. None outside `with`.
         self._open: dict[int, Checkpoint] = {}
         self._next: dict[int, int] = {}  # The offset after the waiting records, or else -1.
@@ -100,12 +106,13 @@ class Processor:
 
     def __enter__(self) -> Self:
         found = self._folder.read_all()
+        if isinstance(self._mode, Learn):
+            self._folder.refuse_other_files()
+        for checkpoint in found:
+            self._review.opened(checkpoint)
         self._lock = self._folder.lock_for_training() if self._mode.is_exclusive else None
-        self._folder.warn_of_other_files()
         self._files = {checkpoint.name for checkpoint in found}
         self._mode.on_start()
-        for checkpoint in found:
-            self._progress.opened(checkpoint)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
         self._has_failed = False
         return self
@@ -113,7 +120,7 @@ class Processor:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
             if error is None:
-                self._use_waiting()
+                self._settle(self._open)
         finally:
             try:
                 self._save(is_last=True)
@@ -122,6 +129,8 @@ class Processor:
                 self._files = None
                 if self._lock is not None:
                     self._lock.close()
+        if error is None and self._mode.learns:
+            self._review.check_folder(is_last=True)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -140,10 +149,10 @@ class Processor:
             self._mode.check_partitions(len(self._files | {name}))
             shared = [checkpoint for checkpoint in self._open.values() if checkpoint.name == name]
             checkpoint = shared[0] if shared else self._folder.open(name)
+            self._review.opened(checkpoint)
             self._files.add(name)
             self._open[partition] = checkpoint
             self._next[partition] = checkpoint.offsets.get(partition, -1)
-            self._progress.opened(checkpoint)
         return None if self._next[partition] < 0 else self._next[partition]
 
     def add(self, record: Record) -> None:
@@ -179,7 +188,9 @@ class Processor:
 
     def release(self, partitions: Iterable[int]) -> None:
         """Write the checkpoints, and give up these partitions to another reader."""
-        self.checkpoint()
+        partitions = self._open.keys() & partitions
+        self._settle(partitions)
+        self._save()
         self._discard(partitions)
 
     def result(self) -> Any:
@@ -188,6 +199,14 @@ class Processor:
         if not learned or not self._mode.learns:
             return copy.deepcopy(self._mode.estimator)
         return learned[0] if len(learned) == 1 else merge(learned)
+
+    def _held(self) -> list[Checkpoint]:
+        return list({each.name: each for each in self._open.values()}.values())
+
+    def _settle(self, partitions: Iterable[int]) -> None:
+        self._use_waiting()
+        with self._discarding_on_error():
+            self._batches.settle([self._open[p] for p in partitions], self._held(), self._counts)
 
     def _discard(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
@@ -242,17 +261,19 @@ class Processor:
         return contextlib.nullcontext()
 
     def _save(self, is_last: bool = False) -> None:
-        checkpoints = list({each.name: each for each in self._open.values()}.values())
+        checkpoints = self._held()
         if checkpoints and self._flush is not None:
             with self._discarding_on_error():
                 self._flush()
+        self._saved = {}
         for checkpoint in checkpoints:
-            self._folder.save(checkpoint)
-        self._saved = {p: each.offsets[p] for p, each in self._open.items() if p in each.offsets}
+            if not checkpoint.deficit:
+                self._folder.save(checkpoint)
+                self._saved |= {p: at for p, at in checkpoint.offsets.items() if p in self._open}
         self._mode.on_checkpoint()
         self._progress.progress(self.counts, checkpoints, is_last)
-        if self._mode.learns and self._counts["records"]:
-            self._progress.warn_of_empty_features(self._folder)
+        if self._mode.learns and self._counts["records"] and not is_last:
+            self._review.check_folder(is_last=False)
         self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
 
 

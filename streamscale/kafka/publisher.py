@@ -8,25 +8,27 @@ from typing import Any
 from streamscale.errors import log
 from streamscale.kafka import client
 from streamscale.kafka.client import BrokerError, Clients
-from streamscale.kafka.records import UnpublishedError
-from streamscale.kafka.topic import Topic
+from streamscale.kafka.records import UnpublishedError, place_of
+from streamscale.kafka.topic import DEFAULT_RETENTION_MS, Topic
 
 _CREATION_SECONDS = 3.0  # A broker that creates topics on demand knows a new one within this time.
 _REFRESH_SECONDS = 30.0
 _TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
-_FRESH_MS = 600_000  # Younger records are taken to be within any topic's retention.
+_FRESH_MS = 600_000.0  # Younger records are taken to be within any topic's retention.
 
 
 class Publisher:
     """Sends records on with their keys and headers. `flush` returns once all are safe."""
 
-    def __init__(self, clients: Clients, source: Topic, gives_up: Callable[[], bool]) -> None:
+    def __init__(
+        self, clients: Clients, source: Topic, gives_up: Callable[[], bool], accept_loss: bool
+    ) -> None:
         self._clients, self._source, self._gives_up = clients, source, gives_up
         self._producer, self._failure = clients.producer(), ""
         self._partitions: dict[str, int] = {}
         self._refresh_due = 0.0
         self._largest: dict[str, int] = {}  # The size of the largest record that a topic has taken.
-        self._retention_ms: float | None = None
+        self._accept_loss, self._safe_age_ms = accept_loss, _FRESH_MS
 
     def require(self, topic: str) -> None:
         deadline = time.monotonic() + min(_CREATION_SECONDS, self._clients.timeout)
@@ -51,8 +53,8 @@ class Publisher:
     def serve(self, topic: str, record: Any, value: Any) -> None:
         """Send a record's new value, which keeps the record's time."""
         timestamp = max(record.message.timestamp()[1], 0)
-        if 0 < timestamp < time.time() * 1000 - (self._retention_ms or _FRESH_MS):
-            self._warn_of_expiry(topic, timestamp)
+        if timestamp and (age_ms := time.time() * 1000 - timestamp) > self._safe_age_ms:
+            self._refuse_expired(topic, record, age_ms)
         self._send(topic, record, value, {}, timestamp)
 
     def send_dead_letter(self, topic: str, record: Any, problem: str) -> None:
@@ -115,16 +117,22 @@ class Publisher:
         if error is not None and not self._failure:
             self._failure = f"cannot publish to {message.topic()!r}: {self._clients.text(error)}"
 
-    def _warn_of_expiry(self, topic: str, timestamp: int) -> None:
-        if self._retention_ms is None:
-            self._retention_ms = self._source.retention_ms_of(topic)
-        if (age := time.time() * 1000 - timestamp) > self._retention_ms:
-            log.warning(
-                f"served records keep their timestamps, and some are {age / 3.6e6:,.1f} hours old, "
-                f"so they may expire from {topic!r} at once; raise its retention.ms, or set its "
-                "message.timestamp.type to LogAppendTime"
-            )
-            self._retention_ms = math.inf
+    def _refuse_expired(self, topic: str, record: Any, age_ms: float) -> None:
+        known = self._source.retention_ms_of(topic)
+        self._safe_age_ms = DEFAULT_RETENTION_MS if known is None else known
+        if age_ms <= self._safe_age_ms:
+            return
+        problem = (
+            f"{place_of(record)} is {age_ms / 3.6e6:,.1f} hours old and keeps its timestamp, so "
+            f"the retention of {topic!r} may delete it at once"
+        )
+        if not self._accept_loss:
+            remedy = "raise that topic's retention.ms"
+            if known is None:
+                remedy = "allow this client DescribeConfigs on that topic, to read its retention.ms"
+            raise BrokerError(f"{problem}; {remedy}, or pass --accept-loss to publish it anyway")
+        log.warning(problem)
+        self._safe_age_ms = math.inf
 
     def flush(self) -> None:
         started = time.monotonic()

@@ -31,8 +31,14 @@ class UnpublishedError(DataError):
     record: Record
 
 
-class FramedValueError(DataError):
-    """A value needs Schema Registry. The others probably do too, so do not advise skipping it."""
+class WrongFormatError(DataError):
+    """A value is in a format that the others probably share, so do not advise skipping it."""
+
+
+class Float32(float):
+    """A number that was stored in 32 bits, in which -999.9 is -999.9000244140625."""
+
+    __slots__ = ()
 
 
 def _json_decoder(parse: values.Parser) -> Decoder:
@@ -47,7 +53,7 @@ def _json_decoder(parse: values.Parser) -> Decoder:
         except (UnicodeDecodeError, values.NotJsonError) as error:
             problem = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
         if schema_id_of(value) is not None:
-            raise FramedValueError(
+            raise WrongFormatError(
                 f"{brief.repr(value)} is not JSON, but looks like a value that was written "
                 "with Schema Registry; pass --schema-registry URL"
             )

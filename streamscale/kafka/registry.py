@@ -1,12 +1,10 @@
 """Decodes Avro and JSON Schema values with the schemas of a Schema Registry."""
 
-import contextlib
 import functools
 import logging
 import re
-import struct
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, log, missing_extra
@@ -16,18 +14,8 @@ from streamscale.kafka.records import Decoder, schema_id_of
 _PREFIX = "schema.registry."
 _UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Config files often omit the prefix on these.
 _SECRET = re.compile(r"user\.info|password|secret|token|proxy")
-_UNKNOWN_SCHEMA = 40403
+_NO_SUBJECT, _NO_SCHEMA = 40401, 40403
 _LAST_ID = 2**31 - 1
-# fastavro raises these for bytes that are cut off or belong to another schema.
-_MISFITS = (
-    ArithmeticError,
-    EOFError,
-    LookupError,
-    MemoryError,
-    StopIteration,
-    ValueError,
-    struct.error,
-)
 _RETRY_SECONDS = 0.5
 _QUIET_SECONDS = 30
 
@@ -41,11 +29,21 @@ def split_config(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 
 class Registry:
     """A `Decoder`. It needs the registry only in `wait_for_schema`, so an outage cannot make a
-    record look bad. `plain` decodes JSON, whether or not that was framed."""
+    record look bad. `plain` decodes JSON, whether or not that was framed. With `marks_floats`, an
+    Avro float is a `Float32`, which takes longer."""
 
-    def __init__(self, config: Mapping[str, Any], plain: Decoder, timeout: float) -> None:
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        topic: str,
+        plain: Decoder,
+        marks_floats: bool,
+        timeout: float,
+    ) -> None:
         try:
-            from confluent_kafka.schema_registry import SchemaRegistryClient, avro, json_schema
+            from confluent_kafka.schema_registry import SchemaRegistryClient
+
+            from streamscale.kafka.avro import AvroReader
         except ImportError:
             raise missing_extra("confluent-kafka's Schema Registry client", "registry") from None
         url = str(config["url"])
@@ -66,16 +64,9 @@ class Registry:
             ) from None
         for name in "httpx", "httpx2":  # At this level they log each URL, with any password in it.
             logging.getLogger(name).setLevel(logging.WARNING)
-        self._plain = plain
-        # Without a subject, a deserializer asks the registry for nothing but the writer's schema.
-        by_id: dict[str, Any] = {"subject.name.strategy": lambda context, name: None}
-        # The features are checked later, and validating could follow a schema's link to any host.
-        from_json = json_schema.JSONDeserializer(
-            None, None, self._client, by_id | {"validate": False}, json_decode=plain
-        )
-        from_avro = avro.AvroDeserializer(self._client, conf=by_id)
-        self._by_type = {"AVRO": functools.partial(self._decode_avro, from_avro), "JSON": from_json}
-        self._by_id: dict[int, Any] = {}
+        self._plain, self._subject = plain, f"{topic}-value"
+        self._avro_reader = functools.partial(AvroReader, marks_floats=marks_floats)
+        self._by_id: dict[int, Decoder] = {}
         self._unknown: dict[int, float] = {}  # When to ask again for an id that it did not have.
 
     def knows(self, value: Any) -> bool:
@@ -105,15 +96,21 @@ class Registry:
         schema_id = schema_id_of(value)
         assert schema_id is not None
         try:
-            schema = self._client.get_schema(schema_id)
-            self._fetch_references(schema)
+            try:  # An id is unique only within a context, which the subject selects.
+                schema = self._client.get_schema(schema_id, self._subject)
+            except SchemaRegistryError as error:
+                if error.error_code not in (_NO_SUBJECT, _NO_SCHEMA):
+                    raise
+                schema = self._client.get_schema(schema_id)  # Its subject has another name.
+            kind = schema.schema_type or "AVRO"
+            texts = self._with_references(schema) if kind == "AVRO" else []
         except SchemaRegistryError as error:
             if error.http_status_code in (401, 403):
                 raise BrokerError(
                     f"{self._name} has refused access (HTTP {error.http_status_code}); set "
                     "schema.registry.basic.auth.user.info=USER:PASSWORD in the file of --config"
                 ) from None
-            if error.error_code == _UNKNOWN_SCHEMA:
+            if error.error_code == _NO_SCHEMA:
                 self._unknown[schema_id] = time.monotonic() + _RETRY_SECONDS
                 return None
             # Once it has answered, a 404 is likelier to come from a proxy during an outage.
@@ -122,65 +119,34 @@ class Registry:
             return f"HTTP {error.http_status_code}"
         except Exception as error:  # The network can fail in many ways, and a proxy can garble.
             return self._text(error) or type(error).__name__
-        if (kind := schema.schema_type or "AVRO") not in self._by_type:
+        if kind not in ("AVRO", "JSON"):
             raise SettingsError(
                 f"schema {schema_id} is {kind.title()}, and --schema-registry reads only Avro and "
                 "JSON Schema; in Python, give Consumer a decoder= that returns a dict"
             )
-        self._by_id[schema_id] = self._by_type[kind]
+        try:
+            self._by_id[schema_id] = self._avro_reader(schema_id, texts) if texts else self._plain
+        except Exception as error:  # The record may well be good, so it must not be skipped.
+            raise BrokerError(f"cannot use Avro schema {schema_id} ({self._text(error)})") from None
         return None
 
-    def _fetch_references(self, schema: Any) -> None:
-        """Fill the client's cache with all that a deserializer will ask of it."""
+    def _with_references(self, schema: Any) -> list[str]:
+        """Return the text of each schema that this one needs, once, and then its own."""
+        texts = []
         for reference in schema.references or ():
-            self._fetch_references(
-                self._client.get_version(reference.subject, reference.version, True).schema
-            )
+            found = self._client.get_version(reference.subject, reference.version, True)
+            texts += self._with_references(found.schema)
+        return [*dict.fromkeys(texts), schema.schema_str]
 
     def __call__(self, value: Any) -> Any:
         if (schema_id := schema_id_of(value)) is None:
             return self._plain(value)
         if schema_id not in self._by_id:
             raise DataError(f"{self._name} has no schema {schema_id}; check --schema-registry")
-        return self._by_id[schema_id](value)
-
-    def _decode_avro(self, deserializer: Decoder, value: bytes) -> Any:
-        from fastavro.schema import UnknownType
-
-        try:
-            with contextlib.suppress(OverflowError, ValueError):
-                return deserializer(value)
-            with _lenient_logical_types():
-                return deserializer(value)
-        except Exception as error:
-            schema_id, reason = schema_id_of(value), self._text(error) or type(error).__name__
-            if isinstance(error, _MISFITS) and not isinstance(error, UnknownType):
-                raise DataError(f"it does not fit its schema, {schema_id} ({reason})") from None
-            # The record may well be good, so it must not be skipped.
-            raise BrokerError(f"cannot use Avro schema {schema_id} ({reason})") from None
+        return self._by_id[schema_id](value[5:])
 
     def _text(self, error: object) -> str:
         text = str(error)
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text
-
-
-@contextlib.contextmanager
-def _lenient_logical_types() -> Iterator[None]:
-    """Have fastavro give text for a valid value that Python cannot hold, such as the largest
-    timestamp, which often means "never". It has no other place for this than its global table."""
-    from fastavro.read import LOGICAL_READERS
-
-    def read(usual: Any, stored: Any, *schemas: Any) -> Any:
-        try:
-            return usual(stored, *schemas)
-        except (OverflowError, ValueError):
-            return str(stored)
-
-    usual = dict(LOGICAL_READERS)
-    LOGICAL_READERS.update({name: functools.partial(read, one) for name, one in usual.items()})
-    try:
-        yield
-    finally:
-        LOGICAL_READERS.update(usual)

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
-from streamscale.files.json.nesting import has_key
+from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
 from streamscale.inputs.block import Chunk
-from streamscale.inputs.outputs import refuse_collisions
+from streamscale.inputs.outputs import Column, refuse_collisions
 from streamscale.inputs.rows import Row, with_outputs
 from streamscale.kafka.client import BrokerError
+from streamscale.kafka.connect import Changes, described, is_wrapped
 from streamscale.kafka.fields import DecodedBatch, nesting_of
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
@@ -55,15 +56,21 @@ class Serve(Mode):
         # In a change event for a deletion, the object that holds the features is null.
         if self._names.isdisjoint(row) and not self._nesting.has_null_object(row):
             raise DataError(f"it has none of the features, {listing(self.schema.named_features)}")
-        if taken := [name for name in self._added if has_key(row, name)]:
+        holder = (cast(FlatRecord, row).original["payload"] or {}) if is_wrapped(row) else row
+        if taken := [name for name in self._added if has_key(holder, name)]:
             raise DataError(f"it already has a field {listing(taken)}")
         if self._added and self.estimator.strict:
             refuse_incomplete(self.estimator, row, None)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         chunk = batch.chunk(self.schema)
-        rows = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
+        rows, changes = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
         rows = list(map(self._nesting.nested, rows, batch.rows))
+        if "payload" in self._nesting.opened:
+            opened = Nesting(changes).opened
+            for new, old in zip(rows, batch.rows, strict=True):
+                if is_wrapped(old) and (schema := new["schema"]):
+                    new["schema"] = described(schema, new["payload"], "payload", changes, opened)
         for record, value in zip(records, list(map(self._encode, rows)), strict=True):
             if self._tombstones:
                 self.forward_tombstones(record.offset)
@@ -86,19 +93,27 @@ class Serve(Mode):
                     f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
                 ) from None
 
-    def _scaled(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
+    def _scaled(self, chunk: Chunk, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
         mapping = mapping_of(self.estimator)
         outputs = mapping.outputs(mapping.table_of(chunk))
         if self.schema.categorical:
             refuse_collisions(set().union(*rows), outputs)
-        return with_outputs(rows, outputs, for_json=True)
+        changes = {
+            name: dict.fromkeys(new.names, type(new.values.item(0)) if type(new) is Column else int)
+            for name, new in outputs.items()
+        }
+        return with_outputs(rows, outputs, for_json=True), changes
 
-    def _predicted(self, chunk: Chunk, rows: list[Row]) -> list[dict[str, Any]]:
+    def _predicted(self, chunk: Chunk, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
         columns = [column.tolist() for column in predictions_of(self.estimator, chunk).values()]
-        return [
-            {**row, **dict(zip(self._added, added, strict=True))}
+        # Kafka Connect refuses a value that has anything beside its schema and its payload.
+        inside = [f"payload.{name}" for name in self._added]
+        served = [
+            {**row, **dict(zip(inside if is_wrapped(row) else self._added, added, strict=True))}
             for row, *added in zip(rows, *columns, strict=True)
         ]
+        pairs = zip(inside, columns, strict=True)
+        return served, {name: {name: type(column[0])} for name, column in pairs}
 
     def on_checkpoint(self) -> None:
         if self._monitor is not None:

@@ -18,7 +18,7 @@ from streamscale.kafka.folder import is_another_topic, recreated_error
 _WATCH_SECONDS = 5.0
 _CONFIRM_SECONDS = 2.0
 _RETRY_SECONDS = 0.2
-_DEFAULT_RETENTION_MS = 7 * 86_400_000
+DEFAULT_RETENTION_MS = 7 * 86_400_000
 
 
 class Topic:
@@ -42,10 +42,28 @@ class Topic:
             self._ask()
         return False
 
+    def settled_ends(self, partitions: list[int], is_stopped: Callable[[], bool]) -> dict[int, int]:
+        """Return where the partitions end now, once no open transaction hides a record before
+        that. Return nothing if the run is stopped first."""
+        last = self.ends(partitions, is_stopped, committed=False)
+        deadline = time.monotonic() + self._timeout
+        while last and not self._clients.reads_uncommitted:
+            stable = self.ends(partitions, is_stopped, committed=True)
+            if not (held := [p for p, end in sorted(stable.items()) if end < last[p]]):
+                break
+            if time.monotonic() >= deadline:
+                raise BrokerError(
+                    f"partition {held[0]} has an open transaction at offset {stable[held[0]]:,}, "
+                    f"which still hides its end after {self._timeout:g} s; raise --timeout, or run "
+                    "again once the transaction is committed or aborted"
+                )
+            time.sleep(_RETRY_SECONDS)
+        return last
+
     def ends(
         self, partitions: Iterable[int], is_stopped: Callable[[], bool], *, committed: bool
-    ) -> dict[int, int] | None:
-        """Return the offset after each partition's last record, or None if the run is stopped
+    ) -> dict[int, int]:
+        """Return the offset after each partition's last record, or nothing if the run is stopped
         first. With `committed`, a partition ends where its first open transaction begins."""
         kafka, latest = self._clients.kafka, self._clients.kafka.admin.OffsetSpec.latest()
         levels = kafka.IsolationLevel
@@ -56,7 +74,7 @@ class Topic:
                 wanted, isolation_level=level, request_timeout=self._timeout
             )
             if not self._wait_for(answers.values(), is_stopped):
-                return None
+                return {}
             if not (failures := [e.args[0] for one in answers.values() if (e := one.exception())]):
                 return {place.partition: one.result().offset for place, one in answers.items()}
             if failures[0].name() in UNKNOWN_TOPIC:
@@ -66,16 +84,16 @@ class Topic:
             self._clients.retry(failures[0])
             time.sleep(_RETRY_SECONDS)
 
-    def retention_ms_of(self, topic: str) -> float:
-        """Return the age at which another topic drops a record that brings its own time."""
+    def retention_ms_of(self, topic: str) -> float | None:
+        """Return the age at which another topic drops a record with its own time, if known."""
         resource = self._clients.kafka.admin.ConfigResource("topic", topic)
         (answer,) = self._admin.describe_configs(
             [resource], request_timeout=_CONFIRM_SECONDS
         ).values()
         if answer.exception() is not None:  # The user may lack the right to ask.
-            return _DEFAULT_RETENTION_MS
+            return None
         found = {name: entry.value for name, entry in answer.result().items()}
-        retention = float(found.get("retention.ms") or _DEFAULT_RETENTION_MS)
+        retention = float(found.get("retention.ms") or DEFAULT_RETENTION_MS)
         deletes = "delete" in (found.get("cleanup.policy") or "delete") and retention >= 0
         return (
             retention

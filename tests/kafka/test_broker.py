@@ -45,7 +45,7 @@ def test_the_checkpoints_decide_where_to_read_and_not_the_groups_offsets(
     rows, X = events(200)
     cluster.send(topic, rows)
     consume("--group", topic)
-    consume("--group", topic, "--state-dir", tmp_path / "other", "-X", "auto.offset.reset=latest")
+    consume("--group", topic, "--state-dir", tmp_path / "other")
     assert_matches(merged(tmp_path / "other"), X)
 
 

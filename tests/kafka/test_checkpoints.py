@@ -1,5 +1,6 @@
 """When checkpoints are written, and which are refused, with no broker."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,13 @@ import pytest
 import streamscale as ss
 from streamscale.kafka import Processor, Record
 from tests.kafka.support import (
+    NAMES,
     assert_matches,
     events,
     labelled,
     merged,
     offsets,
+    position,
     process,
     records,
 )
@@ -138,10 +141,31 @@ def test_a_damaged_checkpoint_is_an_error_and_is_left_alone(state, damage):
 
 
 @pytest.mark.parametrize("name", ["all.json", "partition-0.old.json", "partition-00.json"])
-def test_a_file_that_a_merge_would_count_again_is_reported(state, caplog, name):
+def test_a_file_that_a_merge_would_count_again_is_refused(state, tmp_path, name):
     process(state, records(events(4)[0])).result().save(state / name)
-    assert process(state, []).result().n_samples_seen_[0] == 4
-    assert f"{name} is not a checkpoint" in caplog.text
+    with pytest.raises(ss.DataError, match=f"{name} is not a checkpoint.* Move it elsewhere"):
+        process(state, [])
+    shutil.move(state / name, tmp_path)
+    assert process(state, []).result().n_samples_seen_[0] == merged(state).n_samples_seen_[0] == 4
+
+
+@pytest.mark.parametrize("mode", ["learn", "categories", "train", "serve"])
+def test_a_position_holds_no_value_and_no_path(state, tmp_path, mode):
+    unused = {"email": "marked@example.org", "user": 987654321, "in": {"x": ["marked"]}}
+    rows = [row | unused for row in labelled(30)[0]]
+    log = records([*rows[:9], b"marked", rows[9] | {"a": ["marked"]}, *rows[9:]], partitions=2)
+    start = ss.ScaledClassifier().fit([dict.fromkeys(NAMES, x) for x in (0, 1)], ["no", "yes"])
+    start.save(path := tmp_path / "start.json")
+    estimator, options = {
+        "learn": (ss.StandardScaler(), {"exclude": "user"}),
+        "categories": (ss.Preprocessor(), {"exclude": "user"}),
+        "train": (path, {"target": "label"}),
+        "serve": (path, {"publish": lambda *_: None}),
+    }[mode]
+    assert process(state, log, estimator, skip_bad_records=True, **options).counts["bad"] == 2
+    saved = json.dumps([position(path) for path in state.glob("[!.]*")], ensure_ascii=False)
+    assert '"offsets"' in saved
+    assert [part for part in ("marked", "987654321", "event-", "/") if part in saved] == []
 
 
 def test_a_checkpoint_copied_to_another_partition_is_refused(state):
@@ -153,7 +177,7 @@ def test_a_checkpoint_copied_to_another_partition_is_refused(state):
 
 def test_long_lists_of_columns_are_told_apart(state):
     names = list("abcdefghij")
-    process(state, [Record(0, 0, b"{}")], ss.StandardScaler(columns=names))
+    process(state, records([dict.fromkeys(names, 1)]), ss.StandardScaler(columns=names))
     with pytest.raises(ss.SettingsError, match="which differs in 'j', 'k'"):
         process(state, [], ss.StandardScaler(columns=[*names[:-1], "k"]))
 

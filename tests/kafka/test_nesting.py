@@ -184,7 +184,8 @@ def as_number(value):
     st.lists(objects, max_size=12), st.sampled_from([1, 3, 100]), st.sampled_from([2, 100, 10_000])
 )
 def test_a_topic_and_its_dump_give_the_same_scaler(rows, batch_size, block_bytes):
-    rows, table = [dict.fromkeys(NAMES, 1.0) | {"é": 0}, *rows], []
+    good_rows = [dict.fromkeys(NAMES, 1.0) | {"é": 0}] * (len(rows) + 1)  # Most must be good.
+    rows, table = [*good_rows, *rows], []
     for row in rows:
         with contextlib.suppress(TypeError, ValueError):
             table.append([as_number([*found_in(row, name), None][0]) for name in NAMES])

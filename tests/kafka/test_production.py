@@ -42,17 +42,19 @@ def test_a_run_to_the_end_stops_at_the_offsets_of_its_assignment(
     `_PARTITION_EOF`. The mock answers at once, so here those events are withheld."""
     rows, X = events(400)
     cluster.send(topic, rows[:300], partitions=3)
-    stops, find_ends, handle = threading.Event(), Member._find_ends, Member._handle
+    stops, find_ends, handle = threading.Event(), Topic.settled_ends, Member._handle
 
     def produce():
         while not stops.wait(0.1):
             cluster.send(topic, rows[300:304])
 
     def start_producing(*arguments):
-        find_ends(*arguments), cluster.send(topic, rows[300:304]), producer.start()
+        ends = find_ends(*arguments)
+        cluster.send(topic, rows[300:304]), producer.start()
+        return ends
 
     producer = threading.Thread(target=produce)
-    monkeypatch.setattr(Member, "_find_ends", start_producing)
+    monkeypatch.setattr(Topic, "settled_ends", start_producing)
     monkeypatch.setattr(Member, "_handle", lambda *a: a[1].name() == "_PARTITION_EOF" or handle(*a))
     try:
         consume()
@@ -62,18 +64,24 @@ def test_a_run_to_the_end_stops_at_the_offsets_of_its_assignment(
     assert offsets(state) == {0: 100, 1: 100, 2: 100, 3: 0}
 
 
-def test_a_run_to_the_end_tells_of_an_open_transaction(cluster, topic, state, consume, monkeypatch):
-    """The mock hides no uncommitted record, so here the committed end is put back to offset 2."""
-    cluster.send(topic, events(5)[0], partition=0)
-    ends = Topic.ends
-    monkeypatch.setattr(
-        Topic,
-        "ends",
-        lambda *a, committed: ends(*a, committed=committed) | ({0: 2} if committed else {}),
-    )
-    said = consume()
-    assert "Warning: partition 0 has an open transaction at offset 2" in said
-    assert "Learned 2 records" in said
+def test_a_run_to_the_end_waits_for_an_open_transaction(
+    cluster, topic, state, consume, monkeypatch
+):
+    """The mock hides no uncommitted record, so here the committed end is put back to offset 2,
+    for the first 12 times that a run asks. That takes more than 2 seconds."""
+    rows, X = events(5)
+    cluster.send(topic, rows, partition=0)
+    ends, asked = Topic.ends, []
+
+    def hiding(*arguments, committed):
+        asked.append(asked[-1] + 1 if committed else 0)
+        return ends(*arguments, committed=committed) | ({0: 2} if 0 < asked[-1] <= 12 else {})
+
+    monkeypatch.setattr(Topic, "ends", hiding)
+    said = consume("--timeout", 2, status=1)
+    assert re.search("partition 0 has an open transaction at offset 2.*; raise --timeout", said)
+    assert "Warning" not in consume("--timeout", 60)
+    assert_matches(merged(state), X)
 
 
 @only_on_the_mock
@@ -148,11 +156,31 @@ def test_a_record_that_the_broker_finds_too_large_is_a_bad_record(
 def test_an_old_dead_letter_gets_the_present_time(cluster, topic, consume, saved):
     output, letters, now = cluster.topic(), cluster.topic(), int(time.time() * 1000)
     cluster.send(topic, [b"?", *events(2)[0]], partition=0, timestamp=[now - 30 * DAY_MS] * 3)
-    said = consume("--model", saved, "--output-topic", output, "--dead-letter-topic", letters)
+    flags = "--model", saved, "--output-topic", output, "--dead-letter-topic", letters
+    said = consume(*flags, "--accept-loss")
     (letter,) = cluster.read(letters)
     assert letter.timestamp()[1] >= now
     assert dict(letter.headers())["streamscale.timestamp"] == b"%d" % (now - 30 * DAY_MS)
-    assert said.count("720.0 hours old, so they may expire") == 1
+    assert said.count("720.0 hours old") == 1
+    assert len(cluster.read(output)) == 2
+
+
+@pytest.mark.parametrize(
+    ("days", "remedy"), [(7, "raise that topic's retention.ms"), (None, "allow this client")]
+)
+def test_a_record_that_retention_would_drop_is_not_served(
+    days, remedy, cluster, topic, state, consume, saved, monkeypatch
+):
+    """The mock has no topic settings, so here the retention is given, or is withheld."""
+    output, old = cluster.topic(), int(time.time() * 1000) - 30 * DAY_MS
+    cluster.send(topic, events(2)[0], partition=0, timestamp=[old] * 2)
+    monkeypatch.setattr(Topic, "retention_ms_of", lambda *_: days and days * DAY_MS)
+    flags = "--model", saved, "--output-topic", output, "--skip-bad-records"
+    assert f"may delete it at once; {remedy}" in consume(*flags, status=1)
+    assert (offsets(state), cluster.read(output)) == ({}, [])
+    days = 31
+    assert "Warning" not in consume(*flags)
+    assert [message.timestamp()[1] for message in cluster.read(output)] == [old] * 2
 
 
 @pytest.mark.parametrize(
@@ -183,7 +211,7 @@ def test_a_topic_that_is_being_created_on_demand_is_waited_for():
         list_topics=lambda *_: SimpleNamespace(topics={"out": answers.pop()})
     )
     Publisher(
-        SimpleNamespace(kafka=kafka, timeout=10, producer=lambda: producer), None, bool
+        SimpleNamespace(kafka=kafka, timeout=10, producer=lambda: producer), None, bool, False
     ).require("out")
     assert not answers
 

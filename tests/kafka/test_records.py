@@ -85,31 +85,65 @@ def test_the_features_depend_on_neither_batches_nor_restarts(tmp_path, batch_siz
 
 
 @each_batch_size
-def test_a_field_that_turns_from_text_to_numbers_is_never_silent(state, batch_size, caplog):
-    log = records([{"a": "1", "b": 0}] * 100 + [{"a": 2, "b": 0}] * 100)
-    process(state, log[:100])
-    with pytest.raises(ss.DataError, match=r"offset 100: field 'a' .* at partition 0, offset 0"):
-        process(state, log, batch_size=batch_size)
-    summary = process(state, log, batch_size=batch_size, skip_bad_records=True).result().summary()
-    assert summary.loc["a", ["count", "missing"]].tolist() == [100, 100]
-    assert "'a': some records have a number here and some do not" in caplog.text
+@pytest.mark.parametrize("skips", [False, True])
+def test_a_field_that_turns_from_text_to_numbers_stops_the_run(state, batch_size, skips):
+    log = records([{"a": "1", "b": 0}] * 100 + [{"a": 2, "b": 1}] * 100)
+    options = {"batch_size": batch_size, "skip_bad_records": skips}
+    process(state, log[:50], **options)
+    with pytest.raises(ss.DataError, match=r"'a' .* offset 100, but not in partition 0, offset 0"):
+        process(state, log, **options)
+    assert offsets(state) == {0: 100}
+    scaler = process(state, log, exclude="a", **options).result()
+    assert scaler.summary()[["count", "mean"]].T.to_dict("list") == {"b": [200, 0.5]}
+    with pytest.raises(ss.SettingsError, match="was made with exclude"):
+        process(state, log, **options)
 
 
-def test_a_field_that_is_text_in_only_one_partition_is_never_silent(state, caplog):
-    process(state, records([{"a": "1"}, {"a": 2}] * 3, partitions=2))
-    assert "'a': some records have a number here and some do not" in caplog.text
+@pytest.mark.parametrize("values", [("1", 2), (2, "1")])
+def test_a_field_that_is_text_in_only_one_partition_stops_the_run(tmp_path, values):
+    log = records([{"a": value, "b": 0} for value in values] * 3, partitions=2)
+    problem = r"field 'a' is a number in partition.*, but not in partition"
+    for _ in range(2):
+        with pytest.raises(ss.DataError, match=problem):
+            process(tmp_path / "alone", log)
+
+    def share_with_another_reader():
+        with Processor(ss.StandardScaler(), tmp_path / "shared") as first:
+            first.add(log[0])
+            process(tmp_path / "shared", log[1:2])
+
+    with pytest.raises(ss.DataError, match=problem):
+        share_with_another_reader()
 
 
-def test_named_features_take_booleans_and_an_absent_one_is_reported(state, caplog):
+@each_batch_size
+def test_a_word_for_missing_does_not_make_a_field_text(tmp_path, batch_size):
+    blank = [{"a": word, "b": 0} for word in ("NA", "", None, "null") * 5]
+    log = records([*blank, {"a": 1, "b": 0}, {"a": "NA"}, {"a": 3}])
+    summary = process(tmp_path / "a", log, batch_size=batch_size).result().summary()
+    assert summary.loc["a", ["count", "missing", "mean"]].tolist() == [2, 21, 2]
+    with pytest.raises(ss.DataError, match="but not in partition 0, offset 20"):
+        process(tmp_path / "b", records([*blank, {"a": "x"}, {"a": 1}]), batch_size=batch_size)
+
+
+def test_named_features_take_booleans(state):
     log = records([{"ok": True, "n": 1}, {"ok": False, "n": "x"}])
-    scaler = process(state, log, ss.StandardScaler(columns=["ok", "typo"])).result()
-    assert scaler.mean_[0] == 0.5
-    assert "no record has had a number in 'typo'" in caplog.text
+    assert process(state, log, ss.StandardScaler(columns=["ok"])).result().mean_.tolist() == [0.5]
 
 
-def test_records_without_numbers_are_reported(state, caplog):
-    assert process(state, records([{"data": {"a": 1}}, {}])).counts["records"] == 2
-    assert "no record has had a number in a top-level field; name nested" in caplog.text
+@pytest.mark.parametrize("kind", [ss.StandardScaler, ss.Preprocessor])
+def test_a_named_feature_that_no_record_has_is_an_error_until_one_has_it(state, kind):
+    log = records([{"a": 1}, {"a": 3}, {"late": 5}])
+    for _ in range(2):
+        with pytest.raises(ss.DataError, match=r"no record has had a \w+ in 'late'"):
+            process(state, log[:2], kind(columns=["a", "late"]))
+    assert process(state, log, kind(columns=["a", "late"])).counts["records"] == 1
+
+
+def test_a_feature_that_has_left_the_window_is_no_misspelled_one(state):
+    log = records([{"a": 1, "b": 1}] + [{"a": 2}] * 5)
+    scaler = ss.StandardScaler(columns=["a", "b"], window_size=3)
+    assert process(state, log, scaler).result().mean_[0] == 2
 
 
 def test_endless_new_fields_are_refused_even_when_skipping(state, monkeypatch):
@@ -153,10 +187,11 @@ def test_a_field_whose_name_is_not_text_is_a_bad_record(state, odd):
     assert merged(state).mean_.tolist() == [1]
 
 
-def test_a_feature_that_no_record_has_is_reported_at_the_first_checkpoint(state, caplog):
-    with Processor(ss.StandardScaler(columns=["a", "b", "typo"]), state) as processor:
+def test_a_run_that_may_never_end_is_told_early_of_a_feature_that_no_record_has(state, caplog):
+    with Processor(ss.StandardScaler(columns=["a", "b", "late"]), state) as processor:
         for record in records([{"a": 1}, {"b": 1}], partitions=2):
             processor.add(record)
         processor.checkpoint()
-        assert "so far, no record has had a number in 'typo'" in caplog.messages
+        assert "this run will fail: no record has had a number in 'late';" in caplog.text
+        processor.add(Record(0, 1, b'{"late": 1}'))
     assert caplog.text.count("no record has had") == 1

@@ -3,6 +3,7 @@
 import datetime
 import json
 import signal
+import struct
 from contextlib import closing
 from decimal import Decimal
 
@@ -87,9 +88,10 @@ def test_bad_values_are_bad_records_but_protobuf_is_refused(registry, cluster, t
     (good,) = registry.serialized("avro", schema_of("avro", "a"), [{"id": "x", "a": 1}])
     registry.schemas.append({"schema": "message E {}", "schemaType": "PROTOBUF"})
     flags = "--schema-registry", registry.url, "--skip-bad-records"
-    cluster.send(topic, [good, good[:-3], b"\0\0\0\0\x09abc", b"?", good], partition=0)
+    cluster.send(topic, [good[:-3], b"\0\0\0\0\x09abc", b"?", good + b"ab", *[good] * 4], 0)
     said = consume(*flags)
-    assert "Learned 2 records in this run; bad: 3" in said
+    assert "Learned 4 records in this run; bad: 4" in said
+    assert "2 of its 13 bytes are left over" in said
     assert "does not fit its schema, 1" in said
     assert "has no schema 9" in said
     cluster.send(topic, [b"\0\0\0\0\x02\0abc"], partition=0)
@@ -160,6 +162,77 @@ def test_avro_is_served_as_json(registry, cluster, topic, consume, tmp_path):
     served = [json.loads(message.value(), parse_float=str) for message in cluster.read(output)]
     expected = {"total": "2.0", "fee": "1.10", "raw": "/w==", "x": None, "at": moment.isoformat()}
     assert served == [{"after": expected}, {"after": None}]
+
+
+def record_of(name="E", **types):
+    fields = [{"name": field, "type": kind} for field, kind in types.items()]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+def framed(schema_id, layout, *values):
+    return b"\0" + schema_id.to_bytes(4) + struct.pack(layout, *values)
+
+
+@pytest.fixture
+def serve(registry, cluster, topic, consume, tmp_path):
+    def call(scaler, values):
+        scaler.save(path := tmp_path / "scaler.json")
+        cluster.send(topic, values, 0)
+        output = cluster.topic()
+        consume("--schema-registry", registry.url, "--model", path, "--output-topic", output)
+        return [json.loads(message.value()) for message in cluster.read(output)]
+
+    return call
+
+
+@pytest.mark.parametrize("has_context", [True, False])
+def test_a_schema_is_that_of_the_topics_context_or_else_the_default_one(
+    has_context, registry, cluster, topic, state, consume
+):
+    registry.schemas.append({"schema": json.dumps(record_of(qty="double"))})
+    registry.is_strict = True
+    if has_context:
+        registry.contexts[f"{topic}-value"] = [{"schema": json.dumps(record_of(price="double"))}]
+    cluster.send(topic, [framed(1, "<d", 2.5)])
+    consume("--schema-registry", registry.url)
+    assert merged(state).summary()["mean"].to_dict() == {"price" if has_context else "qty": 2.5}
+
+
+def test_a_schema_may_refer_to_others_that_share_one(registry, cluster, topic, state, consume):
+    def add(schema, *ids):
+        references = [{"name": str(i), "subject": str(i), "version": i} for i in ids]
+        registry.schemas.append({"schema": json.dumps(schema), "references": references})
+
+    add(record_of("shop.Money", x="double"))
+    add(record_of("shop.Sale", paid="Money"), 1)
+    add(record_of("shop.Refund", paid="shop.Money", fee="Money"), 1)
+    add(["shop.Sale", "shop.Refund"], 2, 3)
+    cluster.send(topic, [framed(4, "<bd", 0, 1), framed(4, "<bdd", 2, 3, 7)])
+    consume("--schema-registry", registry.url, "--columns", "paid.x,fee.x")
+    assert merged(state).summary()["mean"].to_dict() == {"paid.x": 2, "fee.x": 7}
+
+
+def test_a_duration_is_served_with_its_months(registry, serve):
+    duration = {"type": "fixed", "name": "Span", "size": 12, "logicalType": "duration"}
+    registry.schemas.append({"schema": json.dumps(record_of(x="double", span=duration))})
+    most = 2**32 - 1
+    values = [framed(1, "<dIII", 2, 14, 3, 4500), framed(1, "<dIII", 4, 0, most, most)]
+    assert serve(ss.MaxAbsScaler().fit([{"x": 4}]), values) == [
+        {"x": 0.5, "span": "P14M3DT4.500S"},
+        {"x": 1, "span": "P0M4294967295DT4294967.295S"},
+    ]
+
+
+@pytest.mark.parametrize("kind", ["float", ["null", "float"], {"type": "float"}], ids=str)
+def test_a_remembered_na_is_missing_as_a_float_stores_it(kind, registry, serve, tmp_path):
+    """A float rounds 99999999 to 1e8, which is a real value in a double."""
+    (path := tmp_path / "rows.csv").write_text("x,wide,c\n1,1,5\n4,4,5\n")
+    scaler = ss.Preprocessor([ss.OrdinalEncoder(columns=["c"])], numeric=ss.MaxAbsScaler())
+    scaler = ss.fit_file(path, scaler, na=["-999.9", "99999999"])
+    rows = [{"x": x, "wide": 1e8, "c": x} for x in (-999.9, 99999999, 5)]
+    values = registry.serialized("avro", record_of(x=kind, wide="double", c=kind), rows)
+    missing = {"x": None, "wide": 2.5e7, "c": 0}
+    assert serve(scaler, values) == [missing, missing, {"x": 1.25, "wide": 2.5e7, "c": 2}]
 
 
 @pytest.mark.parametrize(

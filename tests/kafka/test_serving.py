@@ -61,6 +61,13 @@ def test_other_values_than_jsons_need_an_encoder(state):
     assert serve(state, [b""], scaler, encoder=dict, **options) == [{"a": 0.25, "day": day}]
 
 
+@pytest.mark.parametrize("value", [np.float32(-999.9), float("inf"), "-999.90"], ids=repr)
+def test_a_remembered_na_is_missing_however_a_decoder_gives_it(state, tmp_path, value):
+    (path := tmp_path / "rows.csv").write_text("x\n1\n3\n")
+    scaler = ss.fit_file(path, na=["-999.9", "inf"])
+    assert serve(state, [b""], scaler, decoder=lambda _: {"x": value}) == [b'{"x": null}']
+
+
 def test_no_position_is_saved_until_its_output_is_safe(state):
     def flush():
         raise ConnectionError

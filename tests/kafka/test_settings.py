@@ -52,6 +52,8 @@ def test_secrets_reach_neither_logs_nor_checkpoints(cluster, topic, state, consu
         ("-X sasl.password=two hunter2", "belongs to no flag"),
         ("--config sasl.password=hunter2", "--config takes a file"),
         ("-X logger=x", "logger cannot be given"),
+        ("-X auto.offset.reset=latest", "auto.offset.reset must be 'error' here"),
+        ("-X group.id=other", "--group and the checkpoints decide what is read; leave it out"),
         ("--timeout 3601", "at most 3600 s"),
         ("--dead-letter-topic dead -X acks=0", "could be lost unnoticed"),
         ("--halflife 100", "cannot be spread over 4 partitions"),

@@ -112,9 +112,9 @@ def test_a_positive_label_that_is_none_stops_the_training(state):
 
 @each_batch_size
 def test_a_target_that_is_no_number_is_a_bad_record(state, batch_size):
-    rows, problems = [{"a": 1, "y": y} for y in (1, "two", None, [1], 1e200, "2.5")], []
+    rows, problems = [{"a": 1, "y": y} for y in (1, "two", None, [1], 1e200, "2.5", 3, 4)], []
     options = {"target": "y", "on_bad_record": lambda _, problem: problems.append(problem)}
     processor = process(
         state, records(rows), ss.ScaledRegressor(), batch_size=batch_size, **options
     )
-    assert (processor.counts["records"], ["target" in one for one in problems]) == (2, [True] * 4)
+    assert (processor.counts["records"], ["target" in one for one in problems]) == (4, [True] * 4)
