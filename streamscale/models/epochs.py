@@ -85,7 +85,7 @@ class Epochs:
         self._earlier_sums = self._head.history.open_sums()
 
     def finish(self, *, may_diverge: bool = False) -> None:
-        """Average the weights. With `may_diverge`, a bad end is a warning and not an error."""
+        """Average the weights. With `may_diverge`, a bad end gets a note and not an error."""
         head, pauses = self._head, self._pauses
         if pauses is not None and (counted := pauses.averaging["counted"][0]):
             average = pauses.center + pauses.sums / counted

@@ -63,7 +63,9 @@ class Layer(Model[LayerSettings, Head]):
         head, block = empty_head(self), as_chunk(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         self._has_rows_to_learn(block, weights, is_fit=True)
-        fit_in_epochs(self, head, block, y, weights, epochs)
+        # Constant steps on raw features are the textbook's case for scaling, so they run as asked.
+        is_textbook = isinstance(self, SingleLayer) and not self._settings().optimizer.adagrad
+        fit_in_epochs(self, head, block, y, weights, epochs, may_diverge=is_textbook)
         return self
 
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
@@ -201,7 +203,14 @@ def empty_head(layer: Layer, *, scales_target: bool = False) -> Head:
 
 
 def fit_in_epochs(
-    layer: Layer, head: Head, block: Block, y: Any, weights: Floats | None, epochs: Any
+    layer: Layer,
+    head: Head,
+    block: Block,
+    y: Any,
+    weights: Floats | None,
+    epochs: Any,
+    *,
+    may_diverge: bool = False,
 ) -> None:
     """Train an empty head on rows in memory, and give it to the layer."""
     settings, y = settings_of(layer), as_labels(y, block.n_rows, layer)
@@ -219,8 +228,7 @@ def fit_in_epochs(
     for _ in range(count):
         run.train(batch, random.permutation(block.n_rows).astype(np.int64))
         run.end_epoch()
-    # A `SingleLayer` only warns, because callers may train it on unscaled features on purpose.
-    run.finish(may_diverge=isinstance(layer, SingleLayer))
+    run.finish(may_diverge=may_diverge)
     set_state(layer, head)
 
 

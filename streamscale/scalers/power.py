@@ -1,6 +1,5 @@
 """`PowerTransformer`: the power of a column that makes it most like a normal one."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats, read_only
+from streamscale.errors import DataError
 from streamscale.inputs.block import Names
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.power import PowerMapping, Powers
@@ -56,11 +56,12 @@ def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:
         offset, factor = np.where(origin < 0, -1, 1) * boxcox(base, own_power), base**own_power
         fill = relative.fill + offset + factor * relative.mean
         is_flat = factor * relative.std < _LEAST_SPREAD * abs(offset)
-    if (is_flat & (relative.min < relative.max)).any() and not inputs.lags:
-        warnings.warn(
-            "without standardizing, the power leaves a column's results so close that float64 "
-            "can hardly tell them apart, nor turn them back; leave standardize on",
-            stacklevel=2,
+    if len(slots := np.flatnonzero(is_flat & (relative.min < relative.max))) and not inputs.lags:
+        names = inputs.features.names
+        where = "a column" if names is None else f"column {names[slots[0]]!r}"
+        raise DataError(
+            f"without standardizing, the power leaves the results of {where} so close that float64 "
+            "can hardly tell them apart, nor turn them back; set standardize=True"
         )
     zeros = np.zeros(len(power))
     origin, mean, std, fill = map(read_only, (zeros + 1 - shift, zeros, zeros + 1, fill))

@@ -158,7 +158,9 @@ def test_a_bad_setting_is_named(make, setting):
         make(**{setting: "gauss"}).fit([[1.0]])
 
 
-def test_results_too_close_for_float64_get_a_warning():
+def test_results_too_close_for_float64_are_refused():
     years = np.array([[1950, 1951, 1952, 1955, 1959, 1966, 1982, 2021]]).T
-    with pytest.warns(UserWarning, match="leave standardize on"):
-        ss.PowerTransformer(standardize=False).fit_transform(years)
+    power = ss.PowerTransformer(standardize=False).fit([{"year": year} for (year,) in years])
+    with pytest.raises(ss.DataError, match=r"column 'year' so close.*standardize=True"):
+        power.transform(years)
+    assert (np.diff(power.set_params(standardize=True).transform(years)[:, 0]) > 0.01).all()
