@@ -1,20 +1,49 @@
 """Estimators as documents of the saved format, which JSON files and pickles both hold."""
 
 import abc
+import copy
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, StreamscaleError
-from streamscale.estimator import Estimator, State, defaults_of, extras_of, settings_of
+from streamscale.estimator import (
+    Estimator,
+    State,
+    defaults_of,
+    extras_of,
+    fitted_state,
+    settings_of,
+    unfitted_copy,
+)
 from streamscale.storage import Document, PathLike, require
 
 _Settings = TypeVar("_Settings")
 _State = TypeVar("_State", bound=State)
+_Saveable = TypeVar("_Saveable", bound="Saveable[Any, Any]")
+
+# Version 1 left out these settings if they had these values.
+_OMITTED_IN_1: dict[str, Document] = {
+    "SingleLayer": {"average": False, "strict": False},
+    "SoftmaxRegression": {"average": True, "strict": False},
+    "LinearRegression": {"average": True, "strict": False},
+    "ScaledClassifier": {"positive": None, "threshold": 0.5, "strict": False},
+    "ScaledRegressor": {"strict": False},
+}
+
+
+def _from_version_1(document: Document) -> Document:
+    state = document["state"]
+    if state is not None and "renewal" in state:
+        # Such a model's layer could still have weights for categories that were no longer in use.
+        state = state | {"has_stale_categories": True}
+    settings = _OMITTED_IN_1.get(document["class"], {}) | document["settings"]
+    return document | {"settings": settings, "state": state}
+
 
 # The function at index n - 1 turns a document of version n into one of version n + 1.
-MIGRATIONS: list[Callable[[Document], Document]] = []
+MIGRATIONS: list[Callable[[Document], Document]] = [_from_version_1]
 
 
 class _NewerFormatError(DataError):
@@ -22,9 +51,13 @@ class _NewerFormatError(DataError):
 
 
 class Saveable(Estimator[_Settings, _State]):
-    # These are saved only if they were changed, so that a release from before they existed can
-    # still open the file.
-    _later_settings: frozenset[str] = frozenset()
+    """Files and pickles leave out the values that are not in use. Copies in memory are whole."""
+
+    _pickles_whole = False
+
+    def _export(self, *, is_whole: bool) -> Document:
+        """Return the state, which exists, as the saved format has it."""
+        return fitted_state(self).export()
 
     @abc.abstractmethod
     def _restore(self, saved: Document) -> _State:
@@ -41,17 +74,26 @@ class Saveable(Estimator[_Settings, _State]):
 
     def __getstate__(self) -> Document:
         # A pickle holds the saved format, so it outlives changes to the classes behind `_state`.
+        return self._document(is_whole=self._pickles_whole)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self._document(is_whole=True))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self._document(is_whole=True), memo))
+        return twin
+
+    def _document(self, *, is_whole: bool) -> Document:
         return {
             "format": storage.FORMAT,
             "version": storage.VERSION,
             "class": type(self).__name__,
-            "settings": {
-                name: value
-                for name, value in self.get_params(deep=False).items()
-                if name not in self._later_settings or value != defaults_of(type(self))[name]
-            },
+            "settings": self.get_params(deep=False),
             "frozen": self._frozen,
-            "state": None if self._state is None else self._state.export(),
+            "state": None if self._state is None else self._export(is_whole=is_whole),
             "extras": extras_of(self),
         }
 
@@ -61,6 +103,17 @@ class Saveable(Estimator[_Settings, _State]):
         require(isinstance(document["frozen"], bool), "frozen is not true or false")
         self._frozen, self._checked = document["frozen"], None
         self._set_state(None if document["state"] is None else self._restore(document["state"]))
+
+
+def copy_for_workers(estimator: _Saveable) -> _Saveable:
+    """Return an unfitted copy whose pickles are whole, as are those of its clones and merges.
+
+    A column can look like ids to each worker, and yet repeat over all of them. Do not hand the copy
+    to the user: take its state, or merge it into an estimator of theirs.
+    """
+    twin = unfitted_copy(estimator)
+    vars(twin)["_pickles_whole"] = True
+    return twin
 
 
 def _class_named(name: str) -> Any:
@@ -132,6 +185,8 @@ def from_document(document: Any, origin: str) -> Any:
     except RecursionError:
         problem = "it is nested too deeply"
     except (StreamscaleError, AttributeError, ArithmeticError, TypeError, ValueError) as error:
+        if isinstance(error.__context__, MemoryError):  # The file may well be sound.
+            raise MemoryError(f"{origin} does not fit in memory: {error}") from None
         problem = str(error)
     raise DataError(f"{origin} is damaged: {problem}")
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamscale.errors import DataError, SettingsError, StreamscaleError, brief, file_error
 
 FORMAT = "streamscale"
-VERSION = 1
+VERSION = 2
 MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
 
 _MOST_LINKS = 40  # Links may form a circle.

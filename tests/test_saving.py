@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import streamscale as ss
@@ -11,6 +12,8 @@ from streamscale import saving, storage
 from streamscale.estimator import fitted_state
 from streamscale.kafka import Processor
 from tests.ecosystem.estimators import for_estimators
+from tests.golden.cases import HERE
+from tests.tables.kinds import NUMBERS, table
 
 ROWS, LABELS = [[1.0, 5.0], [3.0, 4.0]], [0, 1]
 
@@ -114,3 +117,92 @@ def test_a_deeply_nested_file_is_refused(depth, brackets, tmp_path):
     (tmp_path / "saved.json").write_text(json.dumps(document).replace('"nested"', nested))
     with pytest.raises(ss.DataError, match="damaged"):
         ss.load(tmp_path / "saved.json")
+
+
+def lists_of_names(document, trail=()):
+    """Yield the place of each list that repeats what another part of the document says."""
+    for key, value in document.items() if isinstance(document, dict) else enumerate(document):
+        if key in ("names", "kinds") and value:
+            yield (*trail, key)
+        elif isinstance(value, dict | list) and key != "settings":
+            yield from lists_of_names(value, (*trail, key))
+
+
+def renamed(items):
+    items[-1] = ["misspelt", items[-1][1]] if isinstance(items[-1], list) else "misspelt"
+
+
+def trained(scaler, columns=slice(None), method="fit"):
+    frame = table(40)[columns]
+    model = ss.ScaledClassifier(scaler, ss.SingleLayer(epochs=1))
+    return getattr(model, method)(frame, np.arange(40) % 2)
+
+
+COMPOSITES = {
+    "model": lambda: trained(None, NUMBERS),
+    "frozen-scaler": lambda: trained(ss.MinMaxScaler().fit(table()[NUMBERS]).freeze(), NUMBERS),
+    "quantile-model": lambda: trained(ss.QuantileTransformer(), NUMBERS),
+    "table": lambda: ss.Preprocessor([ss.OrdinalEncoder(columns=["plan"])]).fit(table()),
+    "table-model": lambda: trained(ss.Preprocessor()),
+    "streaming-model": lambda: trained(ss.Preprocessor(), method="partial_fit"),
+    "groups": lambda: ss.GroupedScaler(by="machine").fit(table()[["machine", *NUMBERS]]),
+}
+
+
+@pytest.mark.parametrize("make", COMPOSITES.values(), ids=COMPOSITES)
+@pytest.mark.parametrize("change", [renamed, list.pop, lambda items: items.append(items[0])])
+def test_parts_that_disagree_on_their_columns_are_refused(make, change):
+    document = make().to_dict()
+    places = list(lists_of_names(document))
+    assert len(places) > 1
+    for place in places:
+        damaged = items = copy.deepcopy(document)
+        for key in place:
+            items = items[key]
+        change(items)
+        with pytest.raises(ss.DataError, match="damaged"):
+            ss.from_dict(damaged)
+
+
+@pytest.mark.parametrize("name", ["file-binary", "file-regression"])
+def test_so_is_a_name_changed_in_the_layer_of_a_version_1_file(name):
+    document = json.loads((HERE / "modes-v1" / f"{name}.json").read_bytes())
+    renamed(document["state"]["layer"]["state"]["names"])
+    with pytest.raises(ss.DataError, match=r"damaged: .* 'misspelt'"):
+        ss.from_dict(document)
+
+
+def test_a_version_1_layer_may_have_a_category_that_its_scaler_no_longer_keeps():
+    document = json.loads((HERE / "modes-v1" / "online-binary.json").read_bytes())
+    document["state"]["scaler"]["frozen"] = True
+    document["state"]["scaler"]["settings"]["categorical"] = ss.OneHotEncoder(
+        min_frequency=2
+    ).to_dict()
+    assert "town=Steyr" in ss.from_dict(document).layer_.feature_names_in_
+    assert "Steyr" not in json.dumps(ss.from_dict(document).to_dict())
+
+
+def test_a_group_listed_twice_and_a_category_that_is_lost_are_refused():
+    groups = COMPOSITES["groups"]().to_dict()
+    groups["state"]["keys"][0]["labels"].append("m1")
+    encoder = ss.OneHotEncoder().fit([["a"], ["b"]]).to_dict()
+    encoder["state"]["categories"][0] |= {"labels": ["a"], "counts": [1.0]}
+    for document, problem in (
+        (groups, "a group is listed twice"),
+        (encoder, "less than their total"),
+    ):
+        with pytest.raises(ss.DataError, match=problem):
+            ss.from_dict(document)
+
+
+def test_a_sound_file_is_not_called_damaged_when_memory_runs_out(monkeypatch):
+    document = fitted(ss.StandardScaler(window_size=1000)).to_dict()
+
+    def zeros(shape, *rest, allocate=np.zeros):
+        if np.prod(shape) >= 1000:
+            raise MemoryError
+        return allocate(shape, *rest)
+
+    monkeypatch.setattr(np, "zeros", zeros)
+    with pytest.raises(MemoryError, match="the dict does not fit in memory"):
+        ss.from_dict(document)

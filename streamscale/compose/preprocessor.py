@@ -96,11 +96,13 @@ def table_recipe(preprocessor: "Preprocessor") -> TableRecipe:
     scaled = [name for step in steps for name in step.settings.schema.numeric or ()]
     if both := [name for name in scaled if name in statistic.keys]:
         raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
-    identity = [
-        (step.settings.recipe, step.frozen and json.dumps(storage.encode(step.frozen.export())))
-        for step in steps
-    ]
-    return TableRecipe(statistic, exclude, tuple(identity))
+    return TableRecipe(statistic, exclude, tuple(map(_identity, steps)))
+
+
+def _identity(step: Step) -> tuple[Any, str | None]:
+    """A frozen step counts as it is saved, so that it equals its loaded copy."""
+    saved = step.frozen and step.frozen.in_use(step.settings.recipe, True).export()
+    return step.settings.recipe, None if saved is None else json.dumps(storage.encode(saved))
 
 
 class Preprocessor(Transformer, recipe=table_recipe):

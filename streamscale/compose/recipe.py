@@ -1,5 +1,6 @@
 """How the parts of a `Preprocessor` make one mapping, one summary and one measure of drift."""
 
+import copy
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -88,6 +89,16 @@ class TableRecipe(Recipe):
         for settings, state, *_ in self.parts(statistic):
             settings.recipe.check(state.statistic, state.features)
 
+    def check_merged(self, statistic: TableStatistic, features: Features) -> None:
+        for settings, state, _, is_frozen in self.parts(statistic):
+            if not is_frozen:
+                settings.recipe.check_merged(state.statistic, state.features)
+
+    def in_use(self, statistic: TableStatistic, is_frozen: bool) -> TableStatistic:
+        view = copy.copy(statistic)
+        view.states = [p.state.in_use(p.settings.recipe, is_frozen) for p in self.parts(statistic)]
+        return view
+
     def summary(self, statistic: TableStatistic, inputs: Inputs) -> Overview:
         mapping = self.mapping(statistic, inputs)
         parts = {name: p for p in self.parts(statistic) for name in p.settings.columns or ()}
@@ -131,10 +142,14 @@ def _reason(
         return "it is a key to group by"
     if name not in statistic.kinds and not schema.is_candidate(name):
         return "it is excluded"
-    if part is not None and not is_mapped and name in part.state.features.slots:
-        counts = part.state.statistic.columns[part.state.features.slots[name]]  # type: ignore[attr-defined]
+    if part is None or statistic.kinds.get(name) is not Kind.TEXT:
+        return _REASONS[statistic.kinds.get(name)]
+    counts = part.state.statistic.columns[part.state.features.slots[name]]  # type: ignore[attr-defined]
+    if not is_mapped:
         first_labels = islice(counts.of, 20)
         if any(isinstance(values_of([label])[0], float) for label in first_labels):
             return "it holds numbers that are written as text; convert it to scale it"
         return "it holds text that hardly repeats, like ids"
-    return _REASONS[statistic.kinds.get(name)]
+    if counts.uncounted:
+        return "it holds text; the rows that were saved while it looked like ids are not counted"
+    return _REASONS[Kind.TEXT]

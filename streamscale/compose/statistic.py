@@ -169,6 +169,7 @@ class TableStatistic(Statistic):
     def restore(self, saved: Document, width: int) -> None:
         self._rows = saved_count(saved, "rows")
         self.kinds = {name: Kind(kind) for name, kind in saved["kinds"]}
+        require(len(self.kinds) == len(saved["kinds"]), "a column has two kinds")
         require(len(saved["parts"]) == len(list(self.learning())), "a step lacks its state")
         parts = iter(saved["parts"])
         self.states = [
@@ -177,6 +178,15 @@ class TableStatistic(Statistic):
         ]
         rows = {state.statistic.rows for _, state in self.learning()}
         require(rows <= {self._rows}, "a step has learned other rows than the table")
+
+    def check_columns(self, features: Features) -> None:
+        require(set(self.kinds) <= set(features.labels()), "a kind belongs to no column")
+        for step, state in self.learning():
+            learned = set(state.statistic.schema(state.features).named_features)
+            given = set(self.settings_for(step).columns or ())
+            # A step that names a column may not have met it yet.
+            agree = learned <= given if step.kind is None else learned == given
+            require(agree, f"its {step.settings.owner} has other columns than the table gave it")
 
 
 def _learn_alike(first: Step, second: Step) -> bool:

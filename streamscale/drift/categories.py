@@ -20,7 +20,7 @@ from streamscale.stats.categories import CategoryCounts, Counts
 # Each of the most frequent categories has a bin of its own. The rarer ones are dealt out to some
 # shared bins: in a single bin, nobody would see all of them turn into one.
 _OWN_BINS, _SHARED_BINS = 100, 20
-# The last three bins are for what the bounded counts dropped, what is new, and what is missing.
+# The last three bins are for what the counts dropped, what is new, and what is missing.
 _DROPPED, _UNSEEN, _MISSING = range(_OWN_BINS + _SHARED_BINS, _OWN_BINS + _SHARED_BINS + 3)
 _MOST_DRAWN = 8
 
@@ -29,21 +29,34 @@ class _Column:
     """The old and the new rows of one column, counted in the same bins."""
 
     def __init__(self, counts: Counts, rows: int) -> None:
-        self.words = counts.words
+        self.counts, self.rows, self.words = counts, rows, counts.words
         by_frequency = sorted(counts.of, key=lambda label: (-counts.of[label], label))
         places = chain(range(_OWN_BINS), cycle(range(_OWN_BINS, _DROPPED)))
         self.bins: dict[Any, int] = dict(zip(by_frequency, places, strict=False)) | {None: _MISSING}
         self.old, self.new = self.binned(counts, rows), np.zeros(_MISSING + 1)
         in_rows = counts.array() * counts.present / (counts.weight or 1)
         # Good and Turing: new values are as frequent as those that were met only once.
-        self.n_singles = counts.present - in_rows[in_rows > 1.5].sum()
+        self.n_rare = self.old[:_MISSING].sum() - in_rows[in_rows > 1.5].sum()
+        # Of the categories that a frozen encoder dropped, each can have been met once at most.
+        self.n_dropped = counts.dropped * counts.present / (counts.weight or 1)
+        repeats = self.n_dropped - (counts.n_distinct - len(counts.of))
+        self.n_singles = self.n_rare - max(repeats, 0)
+
+    def sides(self) -> Floats:
+        """Return the old and the new bins. Unknown values count as categories that were dropped,
+        up to the share that those had."""
+        old, new = self.old, self.new.copy()
+        expected = self.n_dropped / max(old[:_MISSING].sum(), 1) * new[:_MISSING].sum()
+        moved = np.clip(expected - new[_DROPPED], 0, new[_UNSEEN])
+        new[[_DROPPED, _UNSEEN]] += moved, -moved
+        return np.array([old, new])
 
     def binned(self, counts: Counts, rows: int) -> Floats:
         places = np.fromiter(map(self.bins.get, counts.of, repeat(_UNSEEN)), np.int64)
         sums = np.bincount(places, counts.array(), _MISSING + 1).astype(np.float64)
-        sums[_DROPPED] = max(counts.weight - sums.sum(), 0.0)
+        sums[_DROPPED] = max(counts.counted - sums.sum(), 0.0)
         sums *= counts.present / (counts.weight or 1)
-        sums[_MISSING] = rows - counts.present
+        sums[_MISSING] = (rows - counts.present) * (1 - counts.uncounted / (counts.weight or 1))
         return sums
 
 
@@ -76,12 +89,23 @@ class CategoryComparison(Comparison):
             found |= {
                 name: (statistic.columns[slot], statistic.rows) for name, slot in slots if slot >= 0
             }
-        for name, column in self._columns.items():
-            column.new = column.binned(*found[name])
+        for name in self.names:
+            column = self._columns[name]
+            counts, rows = found[name]
+            if counts.uncounted and not counts.counted:
+                raise DataError(
+                    f"cannot compare column {name!r}: it looked like ids to the other transformer, "
+                    "which was therefore saved without its values; compare with its data instead"
+                )
+            if counts.dropped:  # What the other did not keep can be compared only as a total.
+                column = self._columns[name] = _Column(
+                    column.counts.keeping(counts.of), column.rows
+                )
+            column.new = column.binned(counts, rows)
 
     def distributions(self, name: Hashable, group: Hashable) -> CategoryShares:
         column = self._columns[name]
-        shares = np.array([side / max(side.sum(), 1) for side in (column.old, column.new)])
+        shares = np.array([side / max(side.sum(), 1) for side in column.sides()])
         labels = [label for label, place in column.bins.items() if place < _OWN_BINS]
         # A category that was rare may be frequent now, so either side can earn it a row.
         sizes = shares[:, : len(labels)].max(axis=0)
@@ -93,9 +117,8 @@ class CategoryComparison(Comparison):
         return CategoryShares(list(names), *np.transpose(pairs))
 
     def measures(self, limits: Thresholds) -> Overview:
-        columns, shape = self._columns.values(), (len(self._columns), _MISSING + 1)
-        old = np.reshape([column.old for column in columns], shape)
-        new = np.reshape([column.new for column in columns], shape)
+        columns, shape = self._columns.values(), (len(self._columns), 2, _MISSING + 1)
+        old, new = np.reshape([column.sides() for column in columns], shape).swapaxes(0, 1)
         (old_size, old_shares), (new_size, new_shares) = _shares(old), _shares(new)
         noise = base.noise_of(old_size, new_size, limits)
 
@@ -104,12 +127,14 @@ class CategoryComparison(Comparison):
         errors = np.sqrt(np.maximum(old_shares, new_shares).T * (1 / old_size + 1 / new_size))
         # A category got its own bin partly by luck, so its share will fall. The best of n normal
         # values lies about sqrt(2 ln n) standard errors out.
-        luck = np.sqrt(2 * np.log(np.maximum([len(c.bins) / _OWN_BINS for c in columns], 1)))
+        n_bins = np.array([column.counts.n_distinct + 1 for column in columns])
+        luck = np.sqrt(2 * np.log(np.maximum(n_bins / _OWN_BINS, 1)))
         unseen, n_singles = new_shares[:, _UNSEEN], np.array([c.n_singles for c in columns])
         chance = errors.sum(axis=0) / 2 + errors[:_OWN_BINS].sum(axis=0) * luck
         chance += n_singles / old_size + noise / 2
         used = [share_used(variation, limits.max_total_variation, chance)]
-        used.append(unseen_severity(unseen, n_singles, old_size, new_size, limits))
+        n_rare = np.array([column.n_rare for column in columns])
+        used.append(unseen_severity(unseen, n_rare, old_size, new_size, limits))
 
         sides = [(side.sum(axis=1), side[:, _MISSING] / side.sum(axis=1)) for side in (old, new)]
         used.append(base.missing_severity(sides[0], sides[1], limits))

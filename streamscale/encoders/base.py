@@ -1,5 +1,6 @@
 """What the encoders share: which categories they keep, and their attributes."""
 
+import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import compress
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamscale import settings
 from streamscale.drift.base import Comparison
-from streamscale.errors import SettingsError
+from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import features_of
 from streamscale.inputs.categories import in_order, values_of
 from streamscale.inputs.features import Features
@@ -42,20 +43,22 @@ class EncoderRecipe(Recipe):
         """Return the categories to keep. Any others are to share "(other)"."""
         sizes = counts.array() + counts.error  # No true count is higher.
         is_kept = sizes >= self._least_count(counts)
-        has_other, room = bool(counts.error) or not is_kept.all(), len(sizes)
+        has_other = bool(counts.error or counts.distinct) or not is_kept.all()
+        room = len(sizes)
         if self.max_categories is not None and is_kept.sum() + has_other > self.max_categories:
             has_other, room = True, self.max_categories - 1
             # Leaving out what cannot be among the most frequent spares sorting all labels.
             last_place = -max(room, 1)
             is_kept &= sizes >= np.partition(sizes, last_place)[last_place]
-        labels = in_order(compress(counts.of, is_kept.tolist()))
+        candidates = compress(counts.of, is_kept.tolist())
+        labels = sorted(candidates) if counts.sorts_as_text else in_order(candidates)
         labels.sort(key=counts.of.__getitem__, reverse=True)  # Ties stay in their order.
         return Vocabulary(labels[:room], has_other, counts.present < rows, counts.words)
 
     def _least_count(self, counts: Counts) -> float:
         least = self.min_frequency
         if least < 1:
-            least *= counts.weight
+            least *= counts.counted
         elif least == 1:
             least = 0  # With small sample weights, a category that was seen can count less than 1.
         return max(least, _SURE_SHARE * counts.weight) if counts.error else least
@@ -69,18 +72,43 @@ class EncoderRecipe(Recipe):
         encoded = self.encoded(statistic, features).items()
         return {name: self.vocabulary(counts, statistic.rows) for name, counts in encoded}
 
+    def in_use(self, statistic: CategoryCounts, is_frozen: bool) -> CategoryCounts:
+        view = copy.copy(statistic)
+        view.columns = [self._in_use(one, statistic.rows, is_frozen) for one in statistic.columns]
+        return view
+
+    def _in_use(self, counts: Counts, rows: int, is_frozen: bool) -> Counts:
+        if self.skips_ids and hardly_repeats(counts):
+            return counts.without_values()
+        if not is_frozen:  # A rare category may yet become frequent.
+            return counts
+        labels = self.vocabulary(counts, rows).labels
+        kept = counts.keeping(set(labels))
+        is_reordered = self.vocabulary(kept, rows).labels != labels
+        return kept._replace(sorts_as_text=True) if is_reordered else kept
+
+    def check_merged(self, statistic: CategoryCounts, features: Features) -> None:
+        for name, counts in self.encoded(statistic, features).items():
+            if counts.uncounted > counts.counted and counts.n_distinct > 2 * len(counts.of):
+                raise DataError(
+                    f"cannot merge: column {name!r} repeats over all the parts, but looked like "
+                    "ids in single parts, so its values were not saved. Learn the parts again with "
+                    f"the column named in an encoder (--method onehot:{name}) if it holds "
+                    "categories, or excluded (--exclude) if it does not"
+                )
+
     def summary(self, statistic: CategoryCounts, inputs: Inputs) -> Overview:
         columns = statistic.columns[: inputs.features.width]
         kept = [self.vocabulary(counts, statistic.rows).labels for counts in columns]
         tops = [values_of(labels)[0] if labels else None for labels in kept]
         shares = [
-            counts.of[labels[0]] / counts.weight if labels else np.nan
+            counts.of[labels[0]] / counts.counted if labels else np.nan
             for counts, labels in zip(columns, kept, strict=True)
         ]
         fields = {
             "count": np.array([counts.weight for counts in columns]),
             "missing": np.array([statistic.rows - counts.present for counts in columns], np.int64),
-            "distinct": np.array([np.nan if c.error else len(c.of) for c in columns], np.float64),
+            "distinct": np.array([np.nan if c.error else c.n_distinct for c in columns], float),
             "kept": np.array(list(map(len, kept)), np.int64),
             "top": np.fromiter(tops, dtype=object),
             "top_share": np.array(shares),
@@ -97,11 +125,12 @@ class EncoderRecipe(Recipe):
 def hardly_repeats(counts: Counts) -> bool:
     """Tell whether a column holds ids or free text, in which most values are new."""
     if not counts.error:
-        return are_ids(len(counts.of), counts.present)
+        return are_ids(counts.n_distinct, counts.present)
     # Nobody knows how many distinct values there were, so ask if most rows hold a rare one.
     sizes = counts.array() + counts.error
     of_frequent_values = sizes[sizes >= _SURE_SHARE * counts.weight].sum()
-    return bool(of_frequent_values < counts.weight / 2)
+    # Only a column that was encoded drops categories, and those may have been frequent too.
+    return bool(of_frequent_values < counts.weight / 2 and not counts.dropped)
 
 
 def checked_limits(encoder: "Encoder") -> tuple[int | None, float]:

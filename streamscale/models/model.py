@@ -41,7 +41,6 @@ class Model(Saveable[_Settings, _State]):
     """A subclass gives the scores z = w.x + b of chunks, and a `ModelPlan` for dict rows."""
 
     strict: bool
-    _later_settings = frozenset(["average", "positive", "strict", "threshold"])
 
     @abc.abstractmethod
     def _layer(self) -> Estimator[LayerSettings, Head]:

@@ -1,17 +1,21 @@
 """What the states of all scaled models share: a transformer, a layer, and the counts so far."""
 
 import abc
+from itertools import compress
 
 import numpy as np
 
 from streamscale.arrays import Floats
+from streamscale.errors import listing
 from streamscale.estimator import State, fitted_state
+from streamscale.inputs.block import Names
 from streamscale.models import streaming
 from streamscale.models.head import Head
 from streamscale.models.layer import Layer, LinearRegression
 from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count, saved_floats
 from streamscale.transformers.base import Transformer
+from streamscale.transformers.state import current_state
 
 
 class Parts(State):
@@ -48,6 +52,22 @@ class Parts(State):
         self.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
         self.target = saved.get("target")
         require(isinstance(self.target, str | None), "its target is not a column name")
+
+    def check_parts(self, wider: Names) -> None:
+        """Refuse a loaded model whose parts differ in their features. The scaler may have learned
+        the features in `wider` before the model began."""
+        ours, scaler = self.features, current_state(self.scaler)
+        if ours.names is None or scaler.features.names is None:
+            is_named = ours.names is not None or scaler.features.names is not None
+            require(is_named or ours.width == scaler.features.width, "its parts differ in width")
+            return
+        # The scaler lacks a column that passes through, or that came after the freeze.
+        extra = [name for name in ours.names if name not in scaler.features.slots]
+        learned = compress(
+            scaler.features.names, scaler.statistic.has_values(scaler.features.width)
+        )
+        lost = set(learned).difference(ours.names, wider)
+        require(not (extra and lost), f"it takes {listing(extra)} in place of {listing(lost)}")
 
 
 def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:

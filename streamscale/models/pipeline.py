@@ -1,11 +1,12 @@
 """The state of a scaled model: an affine scaler and a layer that learn together, row by row."""
 
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, read_only
-from streamscale.errors import CellError, DataError
+from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.estimator import settings_of
 from streamscale.inputs.block import Block, Names
 from streamscale.inputs.features import Features
@@ -23,6 +24,10 @@ from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.transformers.state import current_state, mapping_of
 
+# After this many rows that came as dicts, refuse features that have only been 1 or absent.
+ROWS_TO_JUDGE = 100
+_FEWEST_ONES = 20  # With fewer, they may be rare counts that will yet have other values.
+
 
 class Pipeline(Parts):
     scaler: Scaler
@@ -34,6 +39,22 @@ class Pipeline(Parts):
     @property
     def needs(self) -> Schema:
         return self.features.schema
+
+    def refuse_indicators(self) -> None:
+        """River's one-hot encoder can leave out the zeros, so that each key is constant."""
+        mapping, statistic = mapping_of(self.scaler), statistic_of(self.scaler)
+        features = mapping.inputs.features
+        fields = statistic.describe(features.width).summary()
+        is_indicator = (fields["min"] == 1) & (fields["max"] == 1) & (fields["missing"] > 0)
+        ones = Block.of_matrix(features.names, np.ones((1, features.width)))
+        is_lost = is_indicator & (mapping.transform(ones, strict=False).matrix()[0] == 0)
+        if (statistic.rows - fields["missing"])[is_lost].sum() >= _FEWEST_ONES:
+            raise SettingsError(
+                f"{listing(compress(features.labels(), is_lost))} has only been 1 or absent, so it "
+                "would be scaled to 0, and its weight could not learn. If absent means 0, pass "
+                "scaler=MaxAbsScaler() (--method maxabs), or write the zeros (drop_zeros=False in "
+                "river); if the feature is constant, leave it out (--exclude)"
+            )
 
     def aligned(self, block: Block, layer: Features, *, imputes: bool = True) -> Block:
         """Give a block the names that the parts know, and any absent columns that are imputed."""
@@ -75,11 +96,18 @@ class Pipeline(Parts):
         return cast(Affine, mapping_of(self.scaler)).apply(block.as_float64(), slots)
 
     def learn(
-        self, block: Block, y: Any, classes: Any, weights: Floats | None, freeze_after: int
+        self,
+        block: Block,
+        y: Any,
+        classes: Any,
+        weights: Floats | None,
+        freeze_after: int,
+        *,
+        are_dicts: bool,
     ) -> None:
         """Learn an aligned chunk, each row as `learn_one` would: all, or after an error none."""
         model, scaler = self.model, current_state(self.scaler)
-        match = model.features.match(block, self.owner)
+        match, before = model.features.match(block, self.owner), self.rows
         undo: list[Undo] = [model.snapshot(match.slots), restoring(self.tally)]
         if learns_scaler := not self.scaler.frozen:
             if block.sparse is not None and (problem := settings_of(self.scaler).sparse_error):
@@ -102,6 +130,8 @@ class Pipeline(Parts):
                     self.scaler.freeze()
                     batch = batch._replace(first=stop)
                 self._learn_in_turn(batch)
+            if are_dicts and before < ROWS_TO_JUDGE <= self.rows:
+                self.refuse_indicators()
             model.end_call()
 
     def _learn_in_turn(self, batch: Batch) -> None:

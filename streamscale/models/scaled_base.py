@@ -8,7 +8,7 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.errors import SettingsError, listing
+from streamscale.errors import SettingsError
 from streamscale.estimator import (
     Estimator,
     features_of,
@@ -27,12 +27,11 @@ from streamscale.mappings.base import ColumnMapping
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
 from streamscale.models.parts import rows_until_count
-from streamscale.models.pipeline import Pipeline
+from streamscale.models.pipeline import ROWS_TO_JUDGE, Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.settings import AUTO
 from streamscale.models.tables import TablePipeline
 from streamscale.scalers.base import Scaler, is_imported
-from streamscale.scalers.numeric import statistic_of
 from streamscale.scalers.standard import StandardScaler
 from streamscale.schema import EVERY_COLUMN
 from streamscale.storage import Document, require
@@ -40,9 +39,6 @@ from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state, mapping_of
 
 AnyPipeline = Pipeline | TablePipeline
-
-# After this many rows, warn of any feature that has only been 1 or absent.
-_ROWS_TO_JUDGE = 100
 
 
 class ScaledModel(Model[int, AnyPipeline]):
@@ -115,12 +111,12 @@ class ScaledModel(Model[int, AnyPipeline]):
             pipeline.scaler.freeze()
         else:
             pipeline.scaler.fit(chunk, sample_weight=weights)
+        if isinstance(pipeline, Pipeline) and not chunk.is_ordered:
+            pipeline.refuse_indicators()
         block, head = pipeline.scaled(rows), empty_head(layer, scales_target=True)
         self._has_rows_to_learn(block, weights, is_fit=True)  # The scaler may output no feature.
         fit_in_epochs(pipeline.layer, head, block, y, weights, epochs)
         self._check_fit(pipeline)
-        if isinstance(pipeline, Pipeline) and not chunk.is_ordered:
-            _warn_of_indicators(pipeline)
         self._set_state(pipeline)
         return self
 
@@ -137,10 +133,8 @@ class ScaledModel(Model[int, AnyPipeline]):
         if isinstance(pipeline, TablePipeline):
             pipeline.learn(self._checked_table(pipeline, chunk), y, classes, weights, freeze_after)
         else:
-            before = pipeline.rows
-            pipeline.learn(self._checked_block(pipeline, chunk), y, classes, weights, freeze_after)
-            if before < _ROWS_TO_JUDGE <= pipeline.rows and not chunk.is_ordered:
-                _warn_of_indicators(pipeline)
+            block = self._checked_block(pipeline, chunk)
+            pipeline.learn(block, y, classes, weights, freeze_after, are_dicts=not chunk.is_ordered)
         self._set_state(pipeline)
         return self
 
@@ -149,7 +143,7 @@ class ScaledModel(Model[int, AnyPipeline]):
             self._refuse_unlearned(pipeline.scaler, Table.of(chunk))
         elif pipeline.scaler.frozen:
             columns, table = getattr(self.scaler, "columns", None), pipeline.table_of(chunk)
-            _warn_of_late_features(pipeline, table, columns)
+            _note_late_features(pipeline, table, columns)
             if columns is None and pipeline.scaler.columns:  # As for a block, below.
                 return table.with_only(pipeline.features.among(list(table)))
         return chunk
@@ -159,7 +153,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         if self._refuses_unlearned(pipeline):
             self._refuse_unlearned(pipeline.scaler, block)
         elif pipeline.scaler.frozen:
-            _warn_of_late_features(pipeline, block, getattr(self.scaler, "columns", None))
+            _note_late_features(pipeline, block, getattr(self.scaler, "columns", None))
             if getattr(self.scaler, "columns", None) is None and pipeline.scaler.columns:
                 # `train_file` set these columns. The user never asked for others to pass unscaled.
                 block = block.select(pipeline.features.schema)
@@ -173,7 +167,7 @@ class ScaledModel(Model[int, AnyPipeline]):
 
     def _refuses_unlearned(self, pipeline: AnyPipeline) -> bool:
         """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
-        That is an error if it was given frozen, and a warning if it was frozen later."""
+        That is an error if it was given frozen, and only a note if it was frozen on the way."""
         return pipeline.scaler.frozen and self.scaler is not None and self.scaler.frozen
 
     def _refuse_unlearned(self, scaler: Transformer, rows: Chunk) -> None:
@@ -199,8 +193,8 @@ class ScaledModel(Model[int, AnyPipeline]):
         names: Names = [*keys, *pipeline.imputed(keys)]
         if not learns:
             names = pipeline.features.among(names)
-        # At these row counts the path for chunks takes over, to freeze the scaler or to warn.
-        stops = {self._settings(), _ROWS_TO_JUDGE}
+        # At these row counts the path for chunks takes over, to freeze or to check the scaler.
+        stops = {self._settings(), ROWS_TO_JUDGE}
         return pipeline.plan(keys, names, learns, stops, self._refuses_unlearned(pipeline))
 
     def _restore(self, saved: Document) -> AnyPipeline:
@@ -211,6 +205,11 @@ class ScaledModel(Model[int, AnyPipeline]):
         make = TablePipeline if "renewal" in saved else pipeline_of
         pipeline = make(saved["scaler"], saved["layer"])
         pipeline.restore(saved)
+        given = self.scaler or StandardScaler()
+        # A plain frozen scaler without `columns` lets no other feature reach the layer.
+        is_closed = isinstance(pipeline, Pipeline) and given.frozen and given.columns is None
+        state = None if is_closed else state_of(given)
+        pipeline.check_parts(state.features.labels() if state else ())
         return pipeline
 
     def __sklearn_tags__(self) -> Any:
@@ -249,30 +248,13 @@ def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:
     return kind()
 
 
-def _warn_of_indicators(pipeline: Pipeline) -> None:
-    """River's one-hot encoder can leave out the zeros, and then each of its keys is constant."""
-    mapping, statistic = mapping_of(pipeline.scaler), statistic_of(pipeline.scaler)
-    features = mapping.inputs.features
-    fields = statistic.describe(features.width).summary()
-    is_indicator = (fields["min"] == 1) & (fields["max"] == 1) & (fields["missing"] > 0)
-    ones = Block.of_matrix(features.names, np.ones((1, features.width)))
-    is_lost = is_indicator & (mapping.transform(ones, strict=False).matrix()[0] == 0)
-    if (is_lost & (fields["count"] > 1)).any():
-        names = listing(name for name, lost in zip(features.labels(), is_lost, strict=True) if lost)
-        warnings.warn(
-            f"{names} has only been 1 or absent, so it is scaled to 0 and its weight cannot learn; "
-            "write 0 where it is absent (drop_zeros=False in river), or pass scaler=MaxAbsScaler()",
-            stacklevel=4,
-        )
-
-
-def _warn_of_late_features(pipeline: AnyPipeline, block: Chunk, columns: Names | None) -> None:
+def _note_late_features(pipeline: AnyPipeline, block: Chunk, columns: Names | None) -> None:
     new = pipeline.features.match(block, pipeline.owner).new or ()
     learned = features_of(pipeline.scaler).slots
     if any(name not in learned and (columns is None or name in columns) for name in new):
         # Without the features' names, Python shows this only once however many of them come.
         warnings.warn(
-            "a feature first appeared after the scaler was frozen, so it is scaled to 0 and its "
-            "weight cannot learn; raise freeze_after, unfreeze scaler_, or leave the feature out",
+            "the model ignores a feature that first appeared after the scaler was frozen; to learn "
+            "it too, raise freeze_after or unfreeze scaler_",
             stacklevel=4,
         )

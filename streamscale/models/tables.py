@@ -16,7 +16,7 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing
-from streamscale.estimator import set_state, settings_of, unfitted_copy
+from streamscale.estimator import fitted_state, set_state, settings_of, unfitted_copy
 from streamscale.inputs.block import Block, Chunk, Names
 from streamscale.inputs.features import GrowingFeatures
 from streamscale.inputs.outputs import FeatureRows
@@ -31,7 +31,7 @@ from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import current_state, mapping_of
+from streamscale.transformers.state import current_state, mapping_of, schema_of
 
 _MOST_LAG = 10_000  # In rows.
 
@@ -55,7 +55,14 @@ class TablePipeline(Parts):
         self.renewal = 0  # The row count at which `earlier` is replaced.
 
     def export(self) -> Document:
-        own = {"renewal": self.renewal, "earlier_scaler": self.earlier}
+        """The snapshot of a frozen scaler, and the weights of categories that have gone since the
+        last step, are left out: they are of no use, and name values of the data."""
+        earlier, layer = None if self.scaler.frozen else self.earlier, self.layer
+        if stale := set(self._stale_features()):
+            layer = copy.deepcopy(layer)
+            names = [name for name in self.model.features.labels() if name not in stale]
+            fitted_state(layer).rearrange(names, 0.0)
+        own = {"layer": layer, "renewal": self.renewal, "earlier_scaler": earlier}
         return self.features.export() | super().export() | own
 
     def restore(self, saved: Document) -> None:
@@ -65,6 +72,20 @@ class TablePipeline(Parts):
         require(
             self.earlier is None or type(self.earlier) is type(self.scaler), "its scalers differ"
         )
+        stale = self._stale_features()
+        if saved.get("has_stale_categories"):
+            texts = schema_of(self.scaler).categorical
+            stale = [name for name in stale if "=" not in str(name) and name not in texts]
+        require(not stale, f"its layer has {listing(stale)}, which its scaler does not make")
+
+    def _stale_features(self) -> Names:
+        """Return the layer's features that the mapping does not make."""
+        source = self.scaler if self.earlier is None or self.scaler.frozen else self.earlier
+        # A mapping that lags refuses less, and only its names matter here.
+        mapping = current_state(source).mapping(settings_of(self.scaler), lags=True)
+        used = mapping.model_columns(self.features.labels())
+        made = {output for name in used for output in mapping.output_names(name)}
+        return [name for name in self.model.features.labels() if name not in made]
 
     @property
     def mapping(self) -> ColumnMapping:

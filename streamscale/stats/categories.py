@@ -3,9 +3,12 @@
 Counts are exact up to `MOST_CATEGORIES` distinct values. Beyond that, the same amount is taken off
 every count, so that half of them vanish (the method of Misra and Gries). Those amounts add up to
 at most a 50,000th of the rows, also across merges, and so no frequent value is lost.
+
+Saving leaves out the values that are not in use, so counts that were loaded may lack those too.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
 from itertools import compress, repeat
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +22,7 @@ from streamscale.inputs.features import Features, Match
 from streamscale.inputs.table import Table, numbering_rows
 from streamscale.rollback import Rollback, Undo, restoring_attributes
 from streamscale.schema import Schema
+from streamscale.stats.distinct import Distinct, sketch_of
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 
@@ -36,6 +40,11 @@ class Counts(NamedTuple):
     weight: float  # Their total weight.
     error: float  # A count may be too low by this much.
     words: dict[str, bool]  # For each word such as "NA", whether it means a missing value.
+    # The rest is set only once some values were left out.
+    distinct: Distinct | None = None  # It covers those values too.
+    dropped: float = 0.0  # The weight of the rare categories that a frozen encoder did not keep.
+    uncounted: float = 0.0  # The weight of the rows that were saved as ids, whatever their values.
+    sorts_as_text: bool = False  # Ties do, because a dropped category was no number.
 
     @classmethod
     def empty(cls) -> "Counts":
@@ -44,12 +53,40 @@ class Counts(NamedTuple):
     def array(self) -> Floats:
         return np.fromiter(self.of.values(), np.float64, len(self.of))
 
+    @property
+    def n_distinct(self) -> int:
+        return len(self.of) if self.distinct is None else round(self.distinct.number)
+
+    @property
+    def counted(self) -> float:
+        """The weight of which a category's count is a share."""
+        return self.weight - self.uncounted
+
+    def keeping(self, labels: Container[str]) -> "Counts":
+        """Return the counts of these categories, and only the total of the others."""
+        of = {label: count for label, count in self.of.items() if label in labels}
+        if len(of) == len(self.of):
+            return self
+        dropped = self.dropped + math.fsum(n for label, n in self.of.items() if label not in of)
+        return self._replace(of=of, distinct=self.estimate(), dropped=dropped)
+
+    def without_values(self) -> "Counts":
+        return self._replace(of={}, distinct=self.estimate(), dropped=0.0, uncounted=self.weight)
+
+    def estimate(self) -> Distinct:
+        return self.distinct or Distinct(float(len(self.of)), sketch_of(self.of))
+
     def absorb(self, other: "Counts") -> "Counts":
         """Add the other's counts to this one's dict, in place. Return it with the new totals."""
+        if distinct := max(filter(None, (self.distinct, other.distinct)), default=None):
+            distinct = distinct.including(*(one.estimate().sketch for one in (self, other)))
         old = np.fromiter(map(self.of.get, other.of, repeat(0.0)), np.float64, len(other.of))
         self.of.update(zip(other.of, (old + other.array()).tolist(), strict=True))
         sums = self.present + other.present, self.weight + other.weight, self.error + other.error
-        return Counts(self.of, *sums, merged_words(self.words, other.words))
+        unsaved = self.dropped + other.dropped, self.uncounted + other.uncounted
+        words = merged_words(self.words, other.words)
+        sorts_as_text = self.sorts_as_text or other.sorts_as_text
+        return Counts(self.of, *sums, words, distinct, *unsaved, sorts_as_text)
 
     def bounded(self) -> "Counts":
         if len(self.of) <= MOST_CATEGORIES:
@@ -191,13 +228,18 @@ def _texts(saved: Any, what: str) -> Sequence[str]:
 
 def _exported(column: Counts) -> Document:
     labels = sorted(column.of)
-    return {
+    saved = {
         "labels": labels,
         "counts": np.fromiter(map(column.of.__getitem__, labels), np.float64, len(labels)),
         "present": column.present,
         "weight": column.weight,
         "error": column.error,
     } | exported_words(column.words)
+    if column.distinct is not None:
+        totals = {"dropped": column.dropped, "uncounted": column.uncounted}
+        order = {"sorts_as_text": column.sorts_as_text}
+        saved["left_out"] = column.distinct.export() | totals | order
+    return saved
 
 
 def _restored(saved: Document, rows: int) -> Counts:
@@ -205,7 +247,21 @@ def _restored(saved: Document, rows: int) -> Counts:
     counts = saved_floats(saved, "counts", len(labels))
     weight, error = checked_floats([saved["weight"], saved["error"]], "a total", 2).tolist()
     require(len(labels) <= min(present, MOST_CATEGORIES), "a column has too many categories")
-    require((counts > 0).all() and min(weight, error) >= 0, "a count is negative")
-    require(counts.sum() <= weight * (1 + 1e-9), "counts add up to more than their total")
     of = dict(zip(labels, counts.tolist(), strict=True))
-    return Counts(of, present, weight, error, restored_words(saved))
+    column = Counts(of, present, weight, error, restored_words(saved))
+    if (rest := saved.get("left_out")) is not None:
+        dropped, uncounted = checked_floats([rest["dropped"], rest["uncounted"]], "a total", 2)
+        require(isinstance(rest["sorts_as_text"], bool), "sorts_as_text is not true or false")
+        column = column._replace(
+            distinct=Distinct.restored(rest),
+            dropped=float(dropped),
+            uncounted=float(uncounted),
+            sorts_as_text=rest["sorts_as_text"],
+        )
+    totals = [error, column.dropped, column.uncounted]
+    require((counts > 0).all() and min(weight, *totals) >= 0, "a count is negative")
+    total = counts.sum() + column.dropped + column.uncounted
+    require(total <= weight * (1 + 1e-9), "counts add up to more than their total")
+    # Only bounded counts lose rows. Otherwise a category has gone from the file.
+    require(error or total >= weight * (1 - 1e-6), "counts add up to less than their total")
+    return column

@@ -173,6 +173,7 @@ class GroupStatistic(Statistic):
         )
         require(all(are_labels), "a group's label is not text")
         self.groups = dict(zip(zip(*labels, strict=True), count()))
+        require(len(self.groups) == len(labels[0]), "a group is listed twice")
         self.group_rows = saved_floats(saved, "group_rows", len(self.groups)).astype(np.int64)
         are_rows = (self.group_rows > 0).all() and self.group_rows.sum() == self.rows == saved[
             "rows"
@@ -180,3 +181,7 @@ class GroupStatistic(Statistic):
         require(are_rows, "the groups and the rows disagree")
         self._check_size(len(self.groups), self.columns.width)
         self.cells.restore(saved["cells"], self.n_cells)
+
+    def check_columns(self, features: Features) -> None:
+        are_known = set(self.columns.labels()) <= set(features.labels())
+        require(are_known, "its groups have a column that it lacks")

@@ -81,3 +81,7 @@ class Statistic(Protocol):
 
     def restore(self, saved: Document, width: int) -> None:
         """Fill an empty statistic from what `export` gave, refusing what is impossible."""
+
+    def check_columns(self, features: Features) -> None:
+        """Refuse a restored statistic that names other columns than its transformer does."""
+        return  # Most statistics name no columns.

@@ -215,10 +215,9 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         """
         return output.names_out(self, input_features)
 
-    def __getstate__(self) -> Document:
-        if self._state is not None:
-            current_state(self)  # A state that these settings did not learn would not load.
-        return super().__getstate__()
+    def _export(self, *, is_whole: bool) -> Document:
+        state = current_state(self)  # A state that these settings did not learn would not load.
+        return (state if is_whole else state.in_use(self._settings().recipe, self._frozen)).export()
 
     def _restore(self, saved: Document) -> TransformerState:
         return TransformerState.restored(self._settings().recipe, saved)

@@ -32,6 +32,8 @@ def merge(scalers: Iterable[_Transformer]) -> _Transformer:
         has_columns, is_frozen = has_columns or named is not None, is_frozen and part.frozen
     if merged is None:
         raise SettingsError("merge needs at least one scaler")
+    if (state := state_of(merged)) is not None:
+        settings_of(merged).recipe.check_merged(state.statistic, state.features)
     if has_columns and tuple(columns) != settings_of(merged).columns:
         merged.columns = list(columns)
     return merged.freeze() if is_frozen else merged  # type: ignore[no-any-return]

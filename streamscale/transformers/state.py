@@ -51,6 +51,13 @@ class Recipe(abc.ABC):
     def check(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most have no limit
         """Raise an error if the mapping would be too large."""
 
+    def check_merged(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most merge exactly
+        """Raise an error if the merged parts were saved without values that are now needed."""
+
+    def in_use(self, statistic: Any, is_frozen: bool) -> Statistic:
+        """Return a view of the statistic without the values that the mapping has no use for."""
+        return statistic  # type: ignore[no-any-return]
+
     def learned(self, statistic: Any, features: Features) -> list[Learned]:
         """Return what the comparisons of other transformers can use."""
         return [Learned(statistic, features)]
@@ -92,6 +99,7 @@ class TransformerState(State):
         features = GrowingFeatures.restored(saved, of_table=recipe.statistic.takes_whole_table)
         state = cls(recipe.statistic.empty_copy(), features)
         state.statistic.restore(saved, state.features.width)
+        state.statistic.check_columns(features)
         state.layout = list(saved["layout"]) if "layout" in saved else None
         state.origin = Origin.restored(saved)
         return state
@@ -100,6 +108,12 @@ class TransformerState(State):
         layout = {} if self.layout is None else {"layout": list(self.layout)}
         statistic = self.statistic.export(self.features.width)
         return self.features.export() | layout | statistic | self.origin.export()
+
+    def in_use(self, recipe: Recipe, is_frozen: bool) -> "TransformerState":
+        """Return a view of what may be saved."""
+        view = copy.copy(self)
+        view.statistic = recipe.in_use(self.statistic, is_frozen)
+        return view
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TransformerState":
         twin = TransformerState(*copy.deepcopy((self.statistic, self.features), memo))

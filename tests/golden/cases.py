@@ -47,6 +47,11 @@ def taught(make, n_rows=20):
     return lambda: teach(make(), 0, n_rows)
 
 
+def with_ids():
+    X = [row | {"email": f"user{i}@example.org"} for i, row in enumerate(rows(0, 40))]
+    return ss.Preprocessor(exclude=[("é", 1)]).fit(X)
+
+
 def imported(name, **settings):
     def make():
         from sklearn import preprocessing
@@ -83,6 +88,10 @@ CASES = {
     "grouped-robust": taught(lambda: ss.GroupedScaler(ss.RobustScaler(), by=[7, ("é", 1)])),
     "grouped-window": taught(lambda: ss.GroupedScaler(ss.MinMaxScaler(window_size=2), by=7), 40),
     "table": taught(lambda: ss.Preprocessor([ss.OneHotEncoder(columns=[7])], exclude=[("é", 1)])),
+    "table-ids": with_ids,
+    "ordinal-frozen": lambda: teach(
+        ss.OrdinalEncoder(max_categories=4, columns=[7]), 0, 20
+    ).freeze(),
     "model-table": taught(
         lambda: ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=[7])]))
     ),

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import streamscale as ss
 from tests.golden.corners import CASES, FOLDER, KAFKA_CASES, answers, consume, table
+from tests.golden.test_golden import assert_holds
 
 EXPECTED = json.loads((FOLDER / "answers.txt").read_text())
 
@@ -22,7 +23,7 @@ def unpickled(name):
 def test_a_file_and_a_pickle_open_whole_and_learn_on(name):
     path = FOLDER / f"{name}.json"
     for estimator in (ss.load(path), unpickled(name)):
-        assert estimator.to_dict() == json.loads(path.read_bytes())
+        assert_holds(estimator.to_dict(), json.loads(path.read_bytes()))
         assert_allclose(answers(estimator), EXPECTED[name], rtol=1e-12)
 
 

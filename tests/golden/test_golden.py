@@ -14,6 +14,19 @@ FILES = sorted(HERE.glob("v*/*.json"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
+def assert_holds(new, old, key=None):
+    """Check that a document has all that an old one has. Only settings may have been added."""
+    if isinstance(old, dict):
+        assert new.keys() >= old.keys() if key == "settings" else new.keys() == old.keys()
+        for name in old.keys() - {"version"}:
+            assert_holds(new[name], old[name], name)
+    elif isinstance(old, list) and old and isinstance(old[0], dict):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
 def test_every_version_has_files_and_the_newest_has_every_class():
     assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(VERSION)}
     saved = {type(ss.load(path)).__name__ for path in HERE.glob(f"v{VERSION}/*.json")}
@@ -38,6 +51,11 @@ def test_a_pickle_holds_what_the_file_does(path):
     own = path.with_suffix(".pickle")
     pickled = pickle.loads((own if own.exists() else own.with_stem("all")).read_bytes())[path.stem]
     assert pickled.to_dict() == ss.load(path).to_dict()
+
+
+@each_file
+def test_a_file_opens_whole(path):
+    assert_holds(ss.load(path).to_dict(), json.loads(path.read_bytes()))
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob(f"v{VERSION}/*.json")), ids=lambda p: p.stem)

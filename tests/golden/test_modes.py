@@ -24,6 +24,15 @@ def test_a_file_and_a_pickle_give_their_answers_also_when_saved_again(name):
         assert_allclose(answers(ss.from_dict(estimator.to_dict())), EXPECTED[name], rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["ids", "ids-frozen", "online-binary", "file-binary"])
+def test_values_that_are_not_in_use_go_when_it_is_saved_again(name):
+    assert b"@example.org" in (FOLDER / f"{name}.json").read_bytes()
+    for estimator in (ss.load(FOLDER / f"{name}.json"), unpickled(name)):
+        for saved in (json.dumps(estimator.to_dict()).encode(), pickle.dumps(estimator)):
+            assert b"@example.org" not in saved
+            assert (b"Steyr" in saved) == (name != "ids-frozen")
+
+
 @pytest.mark.parametrize("name", KAFKA_CASES)
 def test_a_checkpoint_resumes(name, tmp_path):
     processor = consume(name, shutil.copytree(FOLDER / "kafka" / name, tmp_path / name), 80)

@@ -39,7 +39,7 @@ def test_rows_that_leave_such_a_feature_missing_take_the_fast_path(monkeypatch):
 
 
 @pytest.mark.parametrize("freeze_after", [2, None])
-def test_after_a_later_freeze_a_new_feature_is_a_warning_and_the_stream_goes_on(freeze_after):
+def test_after_a_later_freeze_a_new_feature_gets_a_note_and_the_stream_goes_on(freeze_after):
     model = ss.ScaledClassifier(freeze_after=freeze_after).partial_fit(FRAME, LABELS)
     model.scaler_.freeze()
     with pytest.warns(UserWarning, match="after the scaler was frozen"):

@@ -133,20 +133,36 @@ def test_averaging_loses_no_digits_of_a_large_bias():
     assert_allclose(far.predict(x) - 1.7e15, plain.predict(x), atol=15)
 
 
-def test_only_a_single_layers_fit_may_diverge_with_just_a_warning(caplog):
-    ss.SingleLayer(optimizer="sgd", learning_rate=1000).fit(*problem(), epochs=2)
+def test_only_the_textbooks_plain_layer_may_diverge(caplog):
+    (X, y), plain = problem(), ss.SingleLayer(optimizer="sgd", learning_rate=1000)
+    for model, rows in (ss.SingleLayer(), 1e4 * X), (ss.ScaledClassifier(layer=plain), X):
+        with pytest.raises(ss.DataError, match=r"diverged.*scale the data"):
+            model.fit(rows, y, epochs=2)
+    ss.SingleLayer().fit(ss.StandardScaler().fit_transform(1e4 * X), y, epochs=2)
+    assert not caplog.text
+    plain.fit(X, y, epochs=2)
     assert "training has diverged" in caplog.text
 
 
-def test_keys_that_are_always_1_or_absent_get_a_warning():
-    pipeline = preprocessing.OneHotEncoder(drop_zeros=True) | ss.ScaledClassifier()
-
-    def learn():
-        for index in range(100):
+def test_keys_that_are_always_1_or_absent_are_refused_and_each_remedy_works():
+    def learn(model, drop_zeros):
+        pipeline = preprocessing.OneHotEncoder(drop_zeros=drop_zeros) | model
+        for index in range(120):
             pipeline.learn_one({"town": "abc"[index % 3]}, index % 3 == 0)
+        return [pipeline.predict_one({"town": town}) for town in "abc"]
 
-    with pytest.warns(UserWarning, match="has only been 1 or absent, so it is scaled to 0"):
-        learn()
+    with pytest.raises(ss.SettingsError, match=r"'town_a'.* only been 1 or absent.*MaxAbsScaler"):
+        learn(model := ss.ScaledClassifier(), drop_zeros=True)
+    assert model.to_dict()["state"]["rows"] == model.scaler_.to_dict()["state"]["rows"] == 99
+    with pytest.raises(ss.SettingsError, match="only been 1 or absent"):
+        ss.ScaledClassifier().fit([{"a": 1}, {"b": 1}] * 10, [0, 1] * 10)
+    assert learn(ss.ScaledClassifier(ss.MaxAbsScaler()), drop_zeros=True) == [True, False, False]
+    assert learn(ss.ScaledClassifier(), drop_zeros=False) == [True, False, False]
+
+
+def test_a_rare_count_that_has_only_been_1_so_far_is_no_indicator():
+    rows = [{"x": i} | ({"returns": 1} if i % 20 == 0 else {}) for i in range(120)]
+    assert len(ss.ScaledClassifier().partial_fit(rows, np.arange(120) % 2).w) == 2
 
 
 def test_a_constant_target_whose_mean_is_rounded_scores_0():

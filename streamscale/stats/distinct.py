@@ -1,0 +1,58 @@
+"""An estimate of how many distinct values a column has, which holds none of them.
+
+It is a HyperLogLog sketch with Ertl's estimator. Each value is hashed to one register, which keeps
+only the most leading zeros that a hash has had. There are few registers on purpose: the estimate is
+within about 10%, and a great many values agree with any one sketch.
+"""
+
+import zlib
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from streamscale.storage import Document, checked_floats, require, saved_floats
+
+_REGISTERS, _BITS = 128, 32
+
+
+def sketch_of(labels: Collection[str]) -> bytes:
+    sums = (zlib.crc32(label.encode(errors="surrogatepass")) for label in labels)
+    hashes = np.fromiter(sums, np.uint64, len(labels))
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # Similar texts have related sums.
+        hashes *= np.uint64(factor)
+        hashes ^= hashes >> np.uint64(31)
+    _, lengths = np.frexp((hashes >> np.uint64(64 - _BITS)).astype(np.float64))
+    registers = np.zeros(_REGISTERS, np.uint8)
+    np.maximum.at(registers, hashes % _REGISTERS, (_BITS + 1 - lengths).astype(np.uint8))
+    return registers.tobytes()
+
+
+class Distinct(NamedTuple):
+    """The number starts out exact, and then grows in proportion to the sketch's own estimate."""
+
+    number: float
+    sketch: bytes
+
+    def including(self, *sketches: bytes) -> "Distinct":
+        union = bytes(map(max, self.sketch, *sketches))
+        return Distinct(self.number * (_size_of(union) / _size_of(self.sketch)), union)
+
+    def export(self) -> Document:
+        return {"distinct": self.number, "sketch": list(self.sketch)}
+
+    @classmethod
+    def restored(cls, saved: Document) -> "Distinct":
+        (number,) = checked_floats([saved["distinct"]], "distinct", 1).tolist()
+        registers = saved_floats(saved, "sketch", _REGISTERS)
+        require(
+            number >= 0 and np.isin(registers, range(_BITS + 2)).all(), "a sketch is impossible"
+        )
+        return cls(number, registers.astype(np.uint8).tobytes())
+
+
+def _size_of(sketch: bytes) -> float:
+    """Return the estimate, but for a constant factor."""
+    empty = sketch.count(0) / _REGISTERS
+    for_empty = empty + sum(empty ** (2 << k) * 2**k for k in range(12))
+    return 1 / float(_REGISTERS * for_empty + sum(0.5**zeros for zeros in sketch if zeros))
