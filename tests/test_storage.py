@@ -32,7 +32,7 @@ def path(tmp_path):
 def test_a_file_is_strict_json_with_a_format_and_a_version(model, path):
     model.save(path)
     document = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert (document["format"], document["version"]) == ("streamscale", 1)
+    assert (document["format"], document["version"]) == ("streamscale", 2)
     assert document == model.to_dict()
 
 
@@ -91,7 +91,8 @@ def test_a_field_of_the_wrong_type_is_refused(model):
         parent[key] = "junk"
 
     document = model.to_dict()
-    assert [place for place in places(document) if loads_after(spoil, document, place)] == []
+    loading = [place for place in places(document) if loads_after(spoil, document, place)]
+    assert loading == [("settings", "positive")]  # Any text may be a label.
 
 
 def test_lost_state_is_refused(model):
@@ -247,7 +248,7 @@ def test_a_pipe_is_written_directly(scaler, path):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("version", 2, "has format version 2, .* upgrade"),
+        ("version", 3, "has format version 3, .* upgrade"),
         ("version", None, "damaged: it has no format version"),
         ("format", "other", "damaged: a part has another format"),
     ],

@@ -14,11 +14,11 @@ from typing import Any
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Learned, Outcome, learn, run
 from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
-from streamscale.estimator import unfitted_copy
 from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
 from streamscale.jobs.progress import Bar
 from streamscale.jobs.workers import Workers
+from streamscale.saving import copy_for_workers
 from streamscale.transformers.base import Transformer
 
 CONNECT_SECONDS = 20.0
@@ -111,7 +111,7 @@ async def _greet(address: str) -> None:
 def _learned(client: Any, start: Reader, scaler: Transformer) -> Generator[Learned]:
     """Yield what was learned of each file, in order, after logging its notes."""
     files = start.files
-    unfitted, start = unfitted_copy(scaler), start.continued_on([])  # Each task gets both.
+    unfitted, start = copy_for_workers(scaler), start.continued_on([])  # Each task gets both.
 
     def submit(reader: Reader, index: int, peeks: bool = False) -> Any:
         arguments = learn, reader, files[index], unfitted, peeks

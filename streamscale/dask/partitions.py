@@ -8,9 +8,10 @@ import dask
 import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError
-from streamscale.estimator import set_state, settings_of, state_of, unfitted_copy
+from streamscale.estimator import set_state, settings_of, state_of
 from streamscale.inputs.block import Chunk
 from streamscale.mappings.base import ColumnMapping
+from streamscale.saving import copy_for_workers
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.merging import merge
 from streamscale.transformers.state import forgets, layout_of, mapping_of
@@ -44,7 +45,7 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
         Chunk.refuse_repeated(used)
         if 0 < len(used) < len(names) and not settings.recipe.statistic.takes_whole_table:
             data = data[used]  # So Dask need not read the other columns.
-    unfitted = _shared(unfitted_copy(scaler))
+    unfitted = _shared(copy_for_workers(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
         parts = data.to_delayed().ravel() if _is_array(data) else data.to_delayed()
     level = [dask.delayed(_fit_part)(unfitted, part, index) for index, part in enumerate(parts)]

@@ -67,7 +67,7 @@ def _has_width(dialect: Dialect, line: bytes, width: int) -> bool:
 def may_be_names(cells: Sequence[str]) -> bool:
     """Tell whether a row has words, and no value such as a number, an amount or a date."""
     filled = list(filter(None, cells))
-    return any(char.isalpha() or char == "%" for char in "".join(filled)) and not any(
+    return any(char.isalpha() or char in "%°$€£¥₹" for char in "".join(filled)) and not any(
         is_number(cell)
         or is_decorated(cell)
         or kinds.kind_of([cell], frozenset()) is kinds.Kind.DATE

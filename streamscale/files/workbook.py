@@ -106,7 +106,7 @@ class SheetText:
     def _copy(self, sheet: Any, merges: _Merges) -> None:
         sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
         merged: dict[int, tuple[int, str]] = {}  # By the column, the last row and the text.
-        n_cells = n_rows = 0
+        n_cells, n_rows, waiting = 0, 0, bytearray()  # Empty rows wait for one with a value.
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MOST_ROWS:
                 raise DataError(f"{self.name} has a row beyond {_MOST_ROWS:,}, which is the limit")
@@ -120,10 +120,11 @@ class SheetText:
                 cells[at] = text
             while cells and not cells[-1]:
                 cells.pop()
+            # A row that is stored is one of missing values, and any other is an empty line.
+            waiting += json.dumps(cells or [""]).encode() + b"\n" if row else b"[]\n"
             if cells:
-                self._rows.write(
-                    b"[]\n" * (number - n_rows - 1) + json.dumps(cells).encode() + b"\n"
-                )
+                self._rows.write(waiting)
+                waiting.clear()
                 self._width, n_rows = max(self._width, len(cells)), number
                 n_cells += len(cells)
         if n_rows * self._width > _MOST_PADDING + 10 * n_cells:
@@ -147,7 +148,7 @@ class SheetText:
         writer = csv.writer(text, lineterminator="\r\n")
         while text.tell() < size and (line := self._rows.readline()):
             cells = json.loads(line)
-            writer.writerow(cells + [""] * (self._width - len(cells)))
+            writer.writerow(cells and cells + [""] * (self._width - len(cells)))
         return text.getvalue().encode()
 
     def close(self) -> None:

@@ -177,7 +177,8 @@ class Pipeline(Parts):
         It declines the row that would bring the count to one of `stops`.
         """
         model, scaler, is_frozen = self.model, current_state(self.scaler), self.scaler.frozen
-        if (match := model.features.match_names(names, self.owner)).new:
+        match = model.features.match_names(names, self.owner)
+        if match.new or scaler.features.requires_order:  # The path for chunks checks the order.
             return None
         plan = ModelPlan(keys, names, match.slots, model)
         row_scaler, statistic = self._row_scaler(plan.names), statistic_of(self.scaler)

@@ -1,6 +1,8 @@
 """Each message that names a flag is followed here, and must lead to the clean file's result."""
 
+import ast
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +10,10 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
+from tests.conftest import ROOT
 from tests.files.support import write
+
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
 
 
 class Case(NamedTuple):
@@ -80,6 +85,7 @@ CASES = {
     "a comment in JSON Lines": Case("# about\n" + JSON, "--comment '#'", given="--format jsonl"),
     "an escaped line end": Case("x,t\n1,a\n2,b\\\nc\n3,d\n", r"--escape-char '\'", "x\n1\n2\n3\n"),
     "units": Case("x,y\nkg,kg\n" + CLEAN[4:], "--skip-after-header 1"),
+    "a currency as a unit": Case("x,y\n$,\n" + CLEAN[4:], "--skip-after-header 1"),
     "a header of three rows": Case(
         "t,x,y\nTS,RN,degC\n,,Avg\n" + "".join(f"2031-01-01,{row}\n" for row in CLEAN.split()[1:]),
         "--skip-after-header 2",
@@ -363,6 +369,97 @@ def test_advice_on_an_infinite_label_gives_the_clean_result(command):
     for name in "data", "clean":
         command(line.format(name, "--na inf --skip-bad-rows"))
     assert Path("data.json").read_text() == Path("clean.json").read_text()
+
+
+TRAIN = "train data.csv --target y --epochs 3"
+# Each has a command whose advice is followed, a command that then fails, and that advice.
+LINES = [
+    (f"{TRAIN} --spool-dir nowhere", "", "--spool-dir ."),
+    (f"{TRAIN} --holdout 0.0001", "", "--holdout 0.2"),
+    (f"{TRAIN} --test none.csv", "", "--test new.csv"),
+    ("train data.csv --target gaps --epochs 3", "", "--target y"),
+    (f"{TRAIN} --task regression --optimizer sgd --learning-rate 1e6", "", "--learning-rate 0.01"),
+    ("fit data.csv -o s.json --by t --unseen error", "transform s.json new.csv", "--unseen pooled"),
+    ("scale data.csv --method onehot:id --max-categories 20000", "", "--max-categories 5"),
+    (
+        "fit data.csv -o s.json --columns y --method quantile --output-distribution normal",
+        "export s.json --to sql",
+        "--output-distribution uniform",
+    ),
+]
+
+
+@pytest.mark.parametrize(("first", "second", "advice"), LINES, ids=[line[2] for line in LINES])
+def test_advice_on_a_setting_lets_the_command_succeed(first, second, advice, command):
+    count = 10_001 if "onehot" in first else 40
+    rows = (f"{n % 7},{n % 2},{'ab'[n % 2]},{'' if n % 5 else n % 2},k{n}\n" for n in range(count))
+    write("x,y,t,gaps,id\n" + "".join(rows))
+    write(header := "x,y,t,gaps,id\n", "none.csv"), write(header + "1,1,c,1,k\n", "new.csv")
+    if second:
+        command(first)
+    assert advice.split()[0] in command(second or first, 1).err
+    command(f"{first} {advice}")
+    if second:
+        command(second)
+
+
+# These need more than one file and a command, so the tests in the files that are named follow them.
+FOLLOWED_ELSEWHERE = {
+    "cli/test_advice.py": ["--sheet", "--unfreeze", "--update"],
+    "kafka/test_advice.py": ["--state-dir"],
+    "kafka/test_production.py": ["--timeout"],
+    "kafka/test_records.py": ["--skip-bad-records"],
+    "kafka/test_broker.py": ["--accept-loss", "--dead-letter-topic"],
+    "kafka/test_mostly_bad.py": ["--accept-mostly-bad"],
+    "kafka/test_registry.py": ["--config", "--schema-registry"],
+}
+# A message names these to say which flag was given, or is to be checked. It advises no value.
+ONLY_MENTIONED = {
+    "--bootstrap-servers",
+    "--class-weight",
+    "--incremental",
+    "--model",
+    "--scheduler",
+}
+
+
+def flags_in_messages():
+    """Return the flags that the source's messages name, except in errors of the command line."""
+    found = {}
+    for path in (ROOT / "streamscale").rglob("*.py"):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        skipped = {
+            inner
+            for node in ast.walk(tree)
+            if is_docstring(node) or is_about_usage(node)
+            for inner in ast.walk(node)
+        }
+        for node in set(ast.walk(tree)) - skipped if path.parent.name != "cli" else ():
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                found |= dict.fromkeys(FLAG.findall(node.value), f"{path.name}:{node.lineno}")
+    return found
+
+
+def is_docstring(node):
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def is_about_usage(node):
+    called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+    return called == "SettingsError" or called.startswith("settings.")
+
+
+def test_a_test_follows_every_flag_that_a_message_names():
+    cases = [*CASES.values(), *TRAINING.values()]
+    followed = {flag for case in cases for flag in FLAG.findall(case.advice)}
+    followed |= ONLY_MENTIONED | {flag for *_, advice in LINES for flag in FLAG.findall(advice)}
+    for name, flags in FOLLOWED_ELSEWHERE.items():
+        text = (ROOT / "tests" / name).read_text(encoding="utf-8")
+        text = re.sub(r"(?s)\nFOLLOWED_ELSEWHERE = .*?}", "", text)
+        followed |= {
+            flag for flag in flags if flag in text or f"{flag[2:]}=".replace("-", "_") in text
+        }
+    assert {flag: at for flag, at in flags_in_messages().items() if flag not in followed} == {}
 
 
 def test_advice_on_json_with_too_many_keys(command):

@@ -181,6 +181,8 @@ def test_a_model_scales_numbered_columns_as_the_source_does(kind, method):
     else:
         with pytest.raises(ValueError, match="in the order of training"):
             predict(row)
+        with pytest.raises(ss.DataError, match="order"):
+            model.predict_one(row)
 
 
 def from_river(rows, **settings):

@@ -131,7 +131,7 @@ def test_the_cells_of_a_workbook_keep_their_meaning():
 
 def test_an_error_in_a_workbook_names_its_row():
     workbook(Data=[["x", "y"], [1, 1], [], ["#DIV/0!", 2], [3, 3]])
-    assert "book.xlsx, line 4 (row 3), column 'x': '#DIV/0!'" in refusal("book.xlsx")
+    assert "book.xlsx, line 4 (row 2), column 'x': '#DIV/0!'" in refusal("book.xlsx")
 
 
 def test_a_workbook_needs_its_extra_and_must_be_whole(monkeypatch):

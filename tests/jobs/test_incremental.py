@@ -42,7 +42,7 @@ def day(number):
         {"x": rng.normal(1e6, 3, 40), "id": range(40), "m": rng.choice([1, 2], 40)}
     )
     frame["late"] = rng.normal(size=40) if number > 2 else None
-    frame["town"] = [f"t{n}" for n in range(40)]  # On the first day these look like ids.
+    frame["town"] = [f"t{n % 8}" for n in range(40)]
     frame["state"] = "on" if number < 3 else rng.choice(["on", "off"], 40)
     frame.loc[number, "x"] = -200
     return frame.assign(**{"new": 5.5} if number > 3 else {}).to_csv(index=False)

@@ -41,7 +41,9 @@ def tables(draw):
     )
     # Text drops empty rows above and below its table, so a full one stands at either end.
     full = {"x": 1} | {kind: KINDS[kind][0] for kind in kinds}
-    return [full, *draw(st.lists(row, max_size=12)), full]
+    return [
+        {key: one[key] for key in full} for one in [full, *draw(st.lists(row, max_size=12)), full]
+    ]
 
 
 def as_cell(value):
@@ -58,7 +60,8 @@ def save(rows, name):
     elif name.endswith("xlsx"):
         book = openpyxl.Workbook()
         for row in [list(rows[0]), *(row.values() for row in rows)]:
-            book.active.append([as_cell(v) if isinstance(v, list | dict) else v for v in row])
+            values = [as_cell(v) if isinstance(v, list | dict) else v for v in row]
+            book.active.append(["" if v is None else v for v in values])  # As pandas writes NaN.
         book.save(name)
     else:
         with open(name, "w", newline="", encoding="utf-8") as file:
