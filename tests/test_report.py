@@ -376,7 +376,7 @@ def test_training_and_evaluation_draw_what_suits_the_task(task, pictures, comman
 
 def test_a_report_on_many_labels_draws_the_commonest(command):
     pd.DataFrame({"a": range(600), "y": np.arange(600) % 30}).to_csv("d.csv", index=False)
-    command("train d.csv --target y --task multiclass --epochs 1 --test d.csv --report r.html")
+    command("train d.csv --target y --task multiclass --epochs 1 --holdout 0.5 --report r.html")
     assert "the 24 commonest of 30 labels" in Page().text
     assert "ROC curve" not in Page().pictures
 

@@ -96,12 +96,10 @@ class Doubts:
         if not len(with_numbers):
             return
         row = batch.n_rows - n_last + int(with_numbers[-1])
-        last, values = self._rows.sorted(data).good[row], batch.numbers[:, row]
-        cells, n_above = self._rows.cells_of(data, last), n_rows - batch.n_rows + row
+        last, numbers = self._rows.sorted(data).good[row], batch.numbers[:, : row + 1]
+        cells, n_rows = self._rows.cells_of(data, last), n_rows - (batch.n_rows - row - 1)
         is_kept = not batch.has_bad_cell()[row]
-        if is_kept and footers.holds_totals(
-            cells, values, sums - values, n_above, self._rows.sample
-        ):
+        if is_kept and footers.holds_totals(cells, numbers, sums, n_rows, self._rows.sample):
             raise DataError(
                 f"{batch.place(row)} looks like totals; pass --skip-footer "
                 f"{self.footer_from(data, last['start'])} if it is, or --as-data if it is data"

@@ -23,24 +23,27 @@ def too_long(name: str) -> DataError:
 
 
 def holds_totals(
-    cells: Sequence[str], values: Floats, sums: Floats, n_rows: int, sample: Sequence[Sequence[str]]
+    cells: Sequence[str], rows: Floats, sums: Floats, n_rows: int, sample: Sequence[Sequence[str]]
 ) -> bool:
-    """Tell whether the last row surely holds totals, given its cells and its numbers.
+    """Tell whether a file's last row, which has these `cells`, surely holds totals.
 
-    `sums` has each column's sum over the `n_rows` above, and `sample` has its first cells.
+    `rows` has the numbers of the last rows, by column. `sums` has each column's sum over all
+    `n_rows` of the file, and `sample` has its first cells.
     """
-    known = ~np.isnan(values) & (values != 0)
-    values, sums = values[known], sums[known]
+    is_term = ~np.isnan(rows) & (rows != 0)
+    known = is_term[:, -1]
+    values, above = rows[known, -1], (sums - rows[:, -1])[known]
     labels = [cell for cell, column in zip(cells, sample, strict=False) if column.count(cell) < 2]
-    if n_rows < 2 or not len(values):
+    if n_rows < 3 or not len(values):
         return False
     if any(map(_is_total, labels)):
         return True
     if any(map(_is_statistic, labels)):
-        return bool(np.isclose(values, [sums, sums / n_rows], 0.01, 0).any())
-    # Most columns must add up, but not all, because a row of totals may also hold a mean.
-    totals = values[np.isclose(values, sums, 1e-6, 0)]
+        return bool(np.isclose(values, [above, above / (n_rows - 1)], 0.01, 0).any())
+    # A number that only repeats the one above it, or two, is no sign of a sum.
+    totals = values[np.isclose(values, above, 1e-6, 0) & (is_term[known].sum(axis=1) > 3)]
     # Small whole numbers often add up by chance. A row without its label is a further sign.
-    odds = np.where(totals % 1, 100 + abs(totals), abs(totals)).clip(0, _LEAST_ODDS)
+    odds = np.where(totals % 1, 100 + abs(totals), abs(totals))
     log_odds = np.log(odds).sum() + np.log(100) * ("" in labels)
-    return bool(n_rows > 2 and 2 * len(totals) > len(values) and log_odds >= np.log(_LEAST_ODDS))
+    # Most columns must add up, but not all, because a row of totals may also hold a mean.
+    return bool(2 * len(totals) > len(values) and log_odds >= np.log(_LEAST_ODDS))

@@ -92,6 +92,14 @@ def test_a_full_standard_output_is_one_error(line):
     assert (status, len(err.splitlines()), "No space left" in err) == (1, 1, True)
 
 
+def earlier_output(line, name):
+    """Write a file that the command may replace, and return its text."""
+    write("earlier", name)
+    if line.startswith("train"):
+        ss.SingleLayer().fit([[0], [1]], [0, 1], epochs=1).save(name)
+    return Path(name).read_text()
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -101,14 +109,14 @@ def test_a_full_standard_output_is_one_error(line):
     ],
 )
 def test_a_full_disk_leaves_the_earlier_file(line):
-    output = write("earlier", line.split()[-1])
+    earlier = earlier_output(line, output := line.split()[-1])
     # Warm the kernels' cache, which is a file too.
     ss.transform_file("s.json", "data.csv", os.devnull)
     ss.train_file("data.csv", "y", epochs=1)
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
     status, _, err = finished(line, setup=limit)
     assert (status, len(err.splitlines()), "File too large" in err) == (1, 1, True), err
-    assert Path(output).read_text() == "earlier"
+    assert Path(output).read_text() == earlier
     assert set(os.listdir()) == {"data.csv", "s.json", output}
 
 
@@ -121,7 +129,7 @@ def test_a_full_disk_leaves_the_earlier_file(line):
     ],
 )
 def test_a_signal_leaves_the_earlier_file_and_no_other(number, line, pack):
-    write("earlier", "old")
+    earlier = earlier_output(line, "old")
     heed = f"import signal; signal.signal({int(number)}, signal.SIG_DFL)"
     with started(f"{line} -o old", setup=heed) as process:
         # This returns only once the command is well into its work. The pipe stays open.
@@ -130,7 +138,7 @@ def test_a_signal_leaves_the_earlier_file_and_no_other(number, line, pack):
         assert "train" in line or any(name.endswith(".tmp") for name in os.listdir())
         process.send_signal(number)
         assert (process.wait(60), process.stderr.read()) == (128 + number, b"")
-    assert Path("old").read_text() == "earlier"
+    assert Path("old").read_text() == earlier
     assert set(os.listdir()) == {"data.csv", "s.json", "old"}
 
 

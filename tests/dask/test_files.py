@@ -135,8 +135,8 @@ def test_an_overflow_between_files_names_the_later_one(address):
 
 
 def test_each_note_is_told_once_and_in_order_though_a_file_is_read_again(both, caplog):
-    texts = ["a,b\n1,\n2,\n3\n", "a,b\n4,5\nx,6\n", "A report\n\na,b\n7,x\n8,y\n9,1\n"]
-    assert both(written(texts), skip_bad_rows=True).n_samples_seen_.tolist() == [4, 2]
+    texts = ["a,b\n1,\n2,\n3\n", "a,b\n4,5\nx,6\n", "A report\n\na,b\n7,x\n8,y\n9,1\n2,3\n"]
+    assert both(written(texts), skip_bad_rows=True).n_samples_seen_.tolist() == [5, 3]
     for note in ("0.csv: skipped 1 bad", "2.csv: skipped 2 bad", "above the table"):
         assert caplog.text.count(note) == 1
 

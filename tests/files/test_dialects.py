@@ -200,7 +200,12 @@ def test_a_last_row_of_totals_stops_the_run(last):
 
 @pytest.mark.parametrize(
     "text",
-    ["x\n1\n2\n0\n3\n", "x,y\n1,1\n2,0\n0,1\n3,2\n", "t,x\ngood,9\npoor,2\nfair,5\naverage,4\n"],
+    [
+        "x\n1\n2\n0\n3\n",
+        "x\n0\n5000\n0\n5000\n",
+        "x,y\n1,1\n2,0\n0,1\n3,2\n",
+        "t,x\ngood,9\npoor,2\nfair,5\naverage,4\n",
+    ],
 )
 def test_a_last_row_that_is_like_totals_by_chance_is_data(text):
     assert len(numbers(write(text))["x"]) == 4

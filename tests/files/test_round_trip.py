@@ -45,6 +45,7 @@ def test_no_row_or_cell_changes(table, block_bytes, names_the_delimiter):
     names, rows, text, delimiter, decimal = table
     features = [name for name in names if name in "xy"]
     reading = {"decimal": decimal, "delimiter": delimiter if names_the_delimiter else None}
+    reading["as_data"] = True  # Random rows may look like totals, or like comments.
     identity = ss.StandardScaler(with_mean=False, with_std=False)
     identity.fit(pd.DataFrame(dict.fromkeys(features, (0.0,))))
     with mock.patch.object(blocks, "BLOCK_BYTES", block_bytes):

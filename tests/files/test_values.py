@@ -188,7 +188,7 @@ def test_numbers_among_codes_are_text():
 
 
 def test_a_flag_after_a_number_gets_a_plain_sentence():
-    message = refusal(write("geo\t2030\nAA\t10 p\nBB\t20\n"))
+    message = refusal(write("geo\t2030\nAA\t10 p\nBB\t20\n"), header=True)
     assert "'10 p' has a unit, a currency or another sign; write it as a plain number" in message
 
 

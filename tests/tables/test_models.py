@@ -1,6 +1,7 @@
 """`ScaledClassifier` on mixed tables: in memory, row by row, and from files."""
 
 import pickle
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -110,7 +111,8 @@ def test_ids_and_dates_never_reach_the_layer():
 def test_training_on_a_file_predicts_as_the_saved_model_does(make, names, suffix, tmp_path):
     (frame, y), path = labelled(400), tmp_path / f"a.{suffix}"
     getattr(frame[names].assign(y=y), f"to_{suffix}")(path, index=False)
-    result = ss.train_file(path, "y", scaler=make(), test=path, output=tmp_path / "m.json")
+    test = shutil.copy(path, path.with_stem("test"))
+    result = ss.train_file(path, "y", scaler=make(), test=test, output=tmp_path / "m.json")
     ss.predict_file(tmp_path / "m.json", path, tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv")["probability"]
     assert_allclose(found, result.model.predict_proba(frame[names])[:, 1], rtol=1e-12)
@@ -129,6 +131,9 @@ def test_the_spool_keeps_one_hot_features_sparse(tmp_path, monkeypatch):
     codes = np.arange(900) % 90
     pd.DataFrame({"x": [f"v{c}" for c in codes], "y": codes % 2}).to_csv(tmp_path / "a.csv")
     result = ss.train_file(
-        tmp_path / "a.csv", "y", scaler=ss.Preprocessor(), test=tmp_path / "a.csv"
+        tmp_path / "a.csv",
+        "y",
+        scaler=ss.Preprocessor(),
+        test=shutil.copy(tmp_path / "a.csv", tmp_path / "b.csv"),
     )
     assert (len(result.model.w), result.accuracy, widths) == (90, 1, {3})
