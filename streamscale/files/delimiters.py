@@ -86,6 +86,8 @@ def _is_aligned(lines: list[str], delimiter: str) -> bool:
         return True
     is_header_apart = len(header.split()) == width and delimiter not in header
     if delimiter == "\t":
+        if any('"' in row for row in rows):  # A quoted cell spans lines, so these are no rows.
+            return False
         # Tabs that align differ in number from row to row, and still every row has all its cells.
         are_cells_words = all(len(cell.split()) < 2 for row in rows for cell in row.split("\t"))
         do_tabs_vary = count == len(rows) and len({row.count("\t") for row in rows}) > 1
