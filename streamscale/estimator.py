@@ -18,10 +18,10 @@ from river import base
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features
-from streamscale.inputs.rows import Row, RowPlan, RowPlans
 from streamscale.storage import Document
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features
+from streamscale.table.rows import Row, RowPlan, RowPlans
 
 
 class State(abc.ABC):

@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
-from streamscale.inputs.block import Block
 from streamscale.report.pages import Report
+from streamscale.table.block import Block
 from tests.cli.conftest import command, in_a_folder_with_notes
 from tests.conftest import ROOT
 from tests.tables.kinds import table

@@ -6,13 +6,13 @@ import pickle
 import pandas as pd
 import pytest
 
+from streamscale.containers.dispatch import as_chunk
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options
 from streamscale.files.paths import expand
 from streamscale.files.reader import Reader
-from streamscale.inputs.dispatch import as_chunk
 from streamscale.kafka.fields import Fields
-from streamscale.schema import Schema
+from streamscale.table.schema import Schema
 
 FRAME = pd.DataFrame(
     {"id": [7, 8], "x": [1.5, 2.5], "town": ["Graz", "Linz"], "machine": [3, 4], "y": [0, 1]}

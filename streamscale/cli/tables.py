@@ -9,7 +9,7 @@ import click
 from streamscale.files.wording import printable, width_of
 
 if TYPE_CHECKING:
-    from streamscale.inputs.overview import Overview
+    from streamscale.table.overview import Overview
 
 _WIDEST_NAME = 60
 _MOST_CALM_GROUPS = 40

@@ -14,12 +14,12 @@ from streamscale.encoders.base import Encoder
 from streamscale.encoders.onehot import OneHotEncoder
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, fitted_state, set_state, settings_of, unfitted_copy
-from streamscale.inputs.block import Names
-from streamscale.inputs.features import GrowingFeatures
-from streamscale.inputs.kinds import Kind
 from streamscale.mappings.combined import CombinedMapping
 from streamscale.scalers.standard import StandardScaler
 from streamscale.stats.categories import CategoryCounts
+from streamscale.table.block import Names
+from streamscale.table.features import GrowingFeatures
+from streamscale.table.kinds import Kind
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import (
     TransformerState,

@@ -11,13 +11,13 @@ import numpy as np
 from streamscale.compose.statistic import TableStatistic
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
-from streamscale.inputs.categories import values_of
-from streamscale.inputs.features import Features
-from streamscale.inputs.kinds import Kind
-from streamscale.inputs.overview import Overview
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.combined import CombinedMapping
-from streamscale.schema import Schema
+from streamscale.table.categories import values_of
+from streamscale.table.features import Features
+from streamscale.table.kinds import Kind
+from streamscale.table.overview import Overview
+from streamscale.table.schema import Schema
 from streamscale.transformers.state import Columns, Recipe, TransformerSettings, TransformerState
 
 PASSTHROUGH = "passthrough"

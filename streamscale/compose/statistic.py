@@ -8,15 +8,15 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, NotNumberError, listing
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features, Match
-from streamscale.inputs.kinds import Kind, kind_of
-from streamscale.inputs.numbers import WORDS_FOR_SKLEARN
-from streamscale.inputs.table import Table
 from streamscale.rollback import Rollback, restoring_attributes
-from streamscale.schema import Schema
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, require, saved_count
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features, Match
+from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.numbers import WORDS_FOR_SKLEARN
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 from streamscale.transformers.state import TransformerSettings, TransformerState
 
 

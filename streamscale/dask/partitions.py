@@ -9,9 +9,9 @@ import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.estimator import set_state, settings_of, state_of
-from streamscale.inputs.block import Chunk
 from streamscale.mappings.base import ColumnMapping
 from streamscale.saving import copy_for_workers
+from streamscale.table.block import Chunk
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.merging import merge
 from streamscale.transformers.state import forgets, layout_of, mapping_of

@@ -11,9 +11,9 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.drift.distributions import Distributions
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features
-from streamscale.inputs.overview import Overview
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features
+from streamscale.table.overview import Overview
 
 # The fields that a table of drift may have, in their order.
 _FIELDS = (

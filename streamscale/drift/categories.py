@@ -11,11 +11,11 @@ from streamscale.drift import base
 from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
 from streamscale.drift.distributions import CategoryShares
 from streamscale.errors import DataError
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.features import Features
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.table import Table
 from streamscale.stats.categories import CategoryCounts, Counts
+from streamscale.table.block import Chunk
+from streamscale.table.features import Features
+from streamscale.table.overview import Overview
+from streamscale.table.table import Table
 
 # Each of the most frequent categories has a bin of its own. The rarer ones are dealt out to some
 # shared bins: in a single bin, nobody would see all of them turn into one.

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 
 from streamscale.drift.base import Comparison, Learned, Thresholds
 from streamscale.drift.distributions import Distributions
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.features import Features
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.table import Table
+from streamscale.table.block import Chunk
+from streamscale.table.features import Features
+from streamscale.table.overview import Overview
+from streamscale.table.table import Table
 
 
 class CombinedComparison(Comparison):

@@ -14,13 +14,13 @@ from streamscale.drift.categories import unseen_severity
 from streamscale.drift.distributions import Spread, Spreads
 from streamscale.drift.numeric import Sample
 from streamscale.errors import DataError, listing
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.features import Features, Match
-from streamscale.inputs.keys import numbers_of, sorted_groups
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.table import Table
-from streamscale.schema import Schema
 from streamscale.stats.groups import GroupStatistic
+from streamscale.table.block import Chunk
+from streamscale.table.features import Features, Match
+from streamscale.table.keys import numbers_of, sorted_groups
+from streamscale.table.overview import Overview
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 NEW_GROUPS = "(new)"
 

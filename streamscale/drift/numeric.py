@@ -10,11 +10,11 @@ from streamscale.drift import base
 from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
 from streamscale.drift.distributions import Spread, Spreads
 from streamscale.errors import DataError
-from streamscale.inputs.block import Block, Chunk
-from streamscale.inputs.features import Features, Match
-from streamscale.inputs.overview import Overview
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.table.block import Block, Chunk
+from streamscale.table.features import Features, Match
+from streamscale.table.overview import Overview
 
 _MOST_NEW_REACH = 20
 # A Kolmogorov-Smirnov distance of this share of the noise is as unlikely as 4 standard errors.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from streamscale.inputs.overview import ALL_GROUPS
+from streamscale.table.overview import ALL_GROUPS
 
 
 def row_name(row: dict[str, Any]) -> Hashable:

@@ -14,14 +14,14 @@ from streamscale import settings
 from streamscale.drift.base import Comparison
 from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import features_of
-from streamscale.inputs.categories import in_order, values_of
-from streamscale.inputs.features import Features
-from streamscale.inputs.kinds import are_ids
-from streamscale.inputs.overview import Overview
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.encoding import Encoding, Vocabulary
-from streamscale.schema import Schema
 from streamscale.stats.categories import CategoryCounts, Counts
+from streamscale.table.categories import in_order, values_of
+from streamscale.table.features import Features
+from streamscale.table.kinds import are_ids
+from streamscale.table.overview import Overview
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import Columns, Recipe, mapping_of
 

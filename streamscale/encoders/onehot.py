@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from streamscale import settings
 from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
 from streamscale.errors import DataError
-from streamscale.inputs.block import Names
-from streamscale.inputs.categories import in_order
-from streamscale.inputs.features import Features
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.encoding import OneHot
 from streamscale.stats.categories import CategoryCounts
+from streamscale.table.block import Names
+from streamscale.table.categories import in_order
+from streamscale.table.features import Features
 
 MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
 

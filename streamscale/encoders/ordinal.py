@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
-from streamscale.inputs.block import Names
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.encoding import Ordinal
 from streamscale.stats.categories import CategoryCounts
+from streamscale.table.block import Names
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from streamscale.export.plan import (
     TextColumn,
     weights_by_place,
 )
-from streamscale.inputs.categories import Label
 from streamscale.mappings.affine import Coefficients
 from streamscale.mappings.ranks import Ranks
 from streamscale.models.decision import Decision
+from streamscale.table.categories import Label
 
 # ONNX cannot trim a string. One that needs trimming must raise an error, because it would otherwise
 # be taken for an unseen category.

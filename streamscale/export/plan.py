@@ -11,9 +11,6 @@ from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator, describe, features_of
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.block import Names
-from streamscale.inputs.categories import Label, label_of, spellings_of
-from streamscale.inputs.keys import Group
 from streamscale.jobs.common import loaded
 from streamscale.jobs.remembering import origin_of
 from streamscale.mappings.affine import IDENTITY, Coefficients
@@ -28,6 +25,9 @@ from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model, head_of
 from streamscale.models.scaled_base import mapping_in
 from streamscale.scalers.imported import Function
+from streamscale.table.block import Names
+from streamscale.table.categories import Label, label_of, spellings_of
+from streamscale.table.keys import Group
 from streamscale.transformers.state import mapping_of
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Mapping
 from datetime import timedelta
 from statistics import NormalDist
 
-from streamscale.inputs.text_labels import label_of_text
 from streamscale.mappings.power import transformed
+from streamscale.table.text_labels import label_of_text
 
 COLUMNS: dict[Hashable, "Column"] = {}
 WEIGHTS: dict[Hashable, list[float]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from streamscale.errors import DataError, brief, listing
 from streamscale.export.plan import TextColumn
-from streamscale.inputs.text_labels import LONGEST_LABEL
+from streamscale.table.text_labels import LONGEST_LABEL
 
 MISSING = ""  # No label is empty, so this can stand for a missing one.
 # These are the characters that `str.strip` removes.

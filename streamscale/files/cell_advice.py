@@ -14,7 +14,7 @@ from streamscale.files import numbers
 from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import Kind, NumberFormat
 from streamscale.files.wording import with_value
-from streamscale.inputs import kinds
+from streamscale.table import kinds
 
 _MOST_WORDS = 5  # Nobody would list more words than these with --na.
 

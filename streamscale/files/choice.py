@@ -13,8 +13,8 @@ from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind
 from streamscale.files.opening import find_columns
 from streamscale.files.wording import counted, with_value
-from streamscale.schema import Schema
 from streamscale.storage import Document
+from streamscale.table.schema import Schema
 
 _NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
 

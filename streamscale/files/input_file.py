@@ -22,7 +22,7 @@ from streamscale.files.number_format import Kind, NumberFormat, is_number, unit_
 from streamscale.files.options import Options
 from streamscale.files.paths import partitions_of
 from streamscale.files.source import Source
-from streamscale.inputs.categories import MISSING_WORDS, label_of, spellings_of
+from streamscale.table.categories import MISSING_WORDS, label_of, spellings_of
 
 _BITS = re.compile(r"[01]([.,]0*)?").fullmatch
 

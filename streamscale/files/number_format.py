@@ -11,7 +11,7 @@ from typing import Self
 
 from streamscale.errors import SettingsError
 from streamscale.files.options import Options
-from streamscale.inputs.categories import MISSING_WORDS
+from streamscale.table.categories import MISSING_WORDS
 
 MISSING = MISSING_WORDS | {"", "none"}  # "none" is missing among numbers, not among categories.
 MINUS = "\N{MINUS SIGN}"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import Floats
 from streamscale.files import number_format as syntax
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.categories import categories_of, label_of, spellings_of
+from streamscale.table.categories import categories_of, label_of, spellings_of
 
 Mask = NDArray[np.bool_]
 

@@ -12,6 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale import threads
+from streamscale.containers.pandas_metadata import (
+    categorical_columns,
+    index_columns,
+    with_range_index,
+)
 from streamscale.errors import DataError
 from streamscale.files import blocks
 from streamscale.files.batch import Batch
@@ -22,7 +27,6 @@ from streamscale.files.options import Options
 from streamscale.files.parquet_pages import pages_of
 from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Source
-from streamscale.inputs.pandas_metadata import categorical_columns, index_columns, with_range_index
 
 _BATCH_BYTES = 8 << 20
 _SAMPLE_ROWS = 64

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale import threads
+from streamscale.containers.pandas_metadata import mended_metadata
 from streamscale.files.numbers import arrow_column
 from streamscale.files.rows import Rows
-from streamscale.inputs.pandas_metadata import mended_metadata
 
 _ROW_GROUP_BYTES = 32 << 20
 _VALUES_A_STEP = 8192  # Arrow checks the size of a page after so many.

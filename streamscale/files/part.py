@@ -8,8 +8,8 @@ from streamscale.errors import CellError, DataError
 from streamscale.files import numbers
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
-from streamscale.inputs.block import Block
-from streamscale.inputs.table import Table
+from streamscale.table.block import Block
+from streamscale.table.table import Table
 
 
 class Part(NamedTuple):

@@ -2,7 +2,7 @@
 
 from streamscale.files.input_file import InputFile
 from streamscale.files.number_format import Kind
-from streamscale.inputs import kinds
+from streamscale.table import kinds
 
 EXCLUDED = "it is excluded"
 NOT_CHOSEN = "it is not among the chosen columns"

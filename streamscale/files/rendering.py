@@ -15,7 +15,7 @@ from streamscale.files.numbers import copy_floats, text_column
 from streamscale.files.row_text import Literal, Style
 from streamscale.files.rows import Rows
 from streamscale.files.shortest import with_short_digits
-from streamscale.inputs.outputs import Indicators
+from streamscale.table.outputs import Indicators
 
 _JSON = Style(",", "}\n", ".", is_json=True)
 _JSON_VALUE = _JSON._replace(line_end="\n")

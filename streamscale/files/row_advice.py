@@ -9,7 +9,7 @@ from streamscale.files.number_format import is_decorated, is_number, is_placehol
 from streamscale.files.options import WHITESPACE
 from streamscale.files.sample import COMMENT_MARKS
 from streamscale.files.wording import with_value
-from streamscale.inputs import kinds
+from streamscale.table import kinds
 
 
 def comment_mark(line: str, delimiter: str) -> str | None:

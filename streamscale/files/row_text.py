@@ -16,9 +16,9 @@ from numpy import uint64
 from streamscale.arrays import Flags, Floats, Ints, Records
 from streamscale.files import shortest
 from streamscale.files.words import byte_at, put_byte, put_word, word_at
-from streamscale.inputs.outputs import Indicators
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
+from streamscale.table.outputs import Indicators
 
 _FLOAT, _WHOLE, _ONE_HOT, _TEXT, _LITERAL = range(5)
 # `index` is a column's place among those of its array. What comes before each of its cells lies

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamscale.errors import DataError
 from streamscale.files.json.splicing import Splice
-from streamscale.inputs.outputs import Indicators
+from streamscale.table.outputs import Indicators
 
 
 class Rows(NamedTuple):

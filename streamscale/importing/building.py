@@ -8,13 +8,13 @@ import numpy as np
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import set_state, settings_of
-from streamscale.inputs.block import Names
-from streamscale.inputs.features import GrowingFeatures
 from streamscale.mappings.affine import IDENTITY, Coefficients
 from streamscale.scalers.imported import ImportedStatistic, Source
 from streamscale.scalers.numeric import NumericTransformer
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import NumericStatistic
+from streamscale.table.block import Names
+from streamscale.table.features import GrowingFeatures
 from streamscale.transformers.state import TransformerState
 
 _Scaler = TypeVar("_Scaler", bound=NumericTransformer)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamscale.containers.dicts import with_outputs
 from streamscale.errors import DataError, listing
 from streamscale.files.bad_cells import good_batches
 from streamscale.files.batch import Batch
@@ -20,10 +21,9 @@ from streamscale.files.part import Part
 from streamscale.files.paths import partitions_of
 from streamscale.files.rows import Rows
 from streamscale.files.separators import DecimalMarks
-from streamscale.inputs.outputs import Column, Indicators, Output, Outputs
-from streamscale.inputs.rows import with_outputs
 from streamscale.jobs.passing import Survey
-from streamscale.schema import Schema
+from streamscale.table.outputs import Column, Indicators, Output, Outputs
+from streamscale.table.schema import Schema
 
 _ABSENT = -1
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.

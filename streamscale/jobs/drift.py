@@ -11,10 +11,10 @@ from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.inputs.overview import Overview
 from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
 from streamscale.jobs.remembering import as_learned
+from streamscale.table.overview import Overview
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import comparison_of, learned_by, mapping_of
 

@@ -10,7 +10,6 @@ from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.inputs.block import Chunk
 from streamscale.jobs import tap
 from streamscale.jobs.labels import LabelColumn
 from streamscale.jobs.predict import model_of
@@ -26,6 +25,7 @@ from streamscale.models.model import AnyModel, head_of, needs_of
 from streamscale.models.predictions import scores_in_pieces
 from streamscale.models.regression import RegressionModel
 from streamscale.storage import PathLike
+from streamscale.table.block import Chunk
 
 
 def evaluate_file(

@@ -12,11 +12,11 @@ from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import MINUS, NumberFormat, is_decorated
 from streamscale.files.part import Part
 from streamscale.files.wording import counted
-from streamscale.inputs.categories import label_of
-from streamscale.inputs.numbers import is_missing
 from streamscale.jobs.targets import TargetColumn, without_rows
 from streamscale.models.decision import index_of_positive
 from streamscale.models.multiclass import MOST_CLASSES, too_many_classes
+from streamscale.table.categories import label_of
+from streamscale.table.numbers import is_missing
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch

@@ -18,8 +18,8 @@ from streamscale.files.opening import has_rows
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile, partitions_of
 from streamscale.files.source import Source
-from streamscale.schema import Schema
 from streamscale.storage import Document, PathLike
+from streamscale.table.schema import Schema
 
 
 class _Entry(NamedTuple):

@@ -16,11 +16,11 @@ from streamscale.errors import DataError, listing, log
 from streamscale.files.number_format import is_decorated
 from streamscale.files.part import Part
 from streamscale.files.wording import counted
-from streamscale.inputs.kinds import are_ids
 from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, note_unknown
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.models.head import Head
 from streamscale.models.multiclass import Classes
+from streamscale.table.kinds import are_ids
 
 _MOST_FRACTIONS = 20  # Ratings in half steps have no more values than this.
 

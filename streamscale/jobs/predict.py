@@ -8,7 +8,6 @@ from streamscale.errors import DataError, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.part import Part
 from streamscale.files.paths import Paths, expand
-from streamscale.inputs.outputs import Column, Outputs
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination
 from streamscale.jobs.remembering import as_learned
@@ -18,6 +17,7 @@ from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, Model, needs_of
 from streamscale.models.predictions import added_by, predictions_of
 from streamscale.storage import PathLike
+from streamscale.table.outputs import Column, Outputs
 
 
 def predict_file(

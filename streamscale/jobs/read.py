@@ -15,7 +15,7 @@ from streamscale.files.paths import Paths, expand
 from streamscale.files.reader import Reader
 from streamscale.jobs import common
 from streamscale.jobs.progress import tracked
-from streamscale.schema import Schema
+from streamscale.table.schema import Schema
 
 
 def read_chunks(

@@ -15,12 +15,12 @@ from streamscale.files.options import Options
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, rereadable, total_size
 from streamscale.files.rows import Rows
-from streamscale.inputs.outputs import Outputs
 from streamscale.jobs import common
 from streamscale.jobs.copying import FileCopy
 from streamscale.jobs.passing import Survey
-from streamscale.schema import Schema
 from streamscale.storage import PathLike
+from streamscale.table.outputs import Outputs
+from streamscale.table.schema import Schema
 
 
 @dataclass(frozen=True)

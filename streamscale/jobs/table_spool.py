@@ -9,11 +9,11 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import without_row_number
-from streamscale.inputs.block import Block
-from streamscale.inputs.outputs import FeatureRows
-from streamscale.inputs.table import Table
 from streamscale.jobs.spool import Spool, SpoolFile
 from streamscale.models.tables import TablePipeline, block_of
+from streamscale.table.block import Block
+from streamscale.table.outputs import FeatureRows
+from streamscale.table.table import Table
 
 
 class TableSpool(SpoolFile):

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Chunk
+from streamscale.table.block import Chunk
 
 if TYPE_CHECKING:  # Fitting a scaler must not wait for the models to load.
     from streamscale.models.decision import Decision

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import fitted_state, set_state, settings_of
-from streamscale.inputs.block import Block
 from streamscale.jobs import common
 from streamscale.jobs.predict import model_of
 from streamscale.models.classifier import decision_of
@@ -15,6 +14,7 @@ from streamscale.models.scaled import ScaledClassifier
 from streamscale.models.scaled_base import AnyPipeline, ScaledModel, parts_of, pipeline_of
 from streamscale.models.tables import TablePipeline
 from streamscale.models.tasks import model_for, task_of, with_decision
+from streamscale.table.block import Block
 
 
 class Trainee(NamedTuple):

@@ -11,13 +11,13 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.files.part import Part
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.table import Table
 from streamscale.jobs.spool import Spool
 from streamscale.jobs.table_spool import TableSpool, mapped_block
 from streamscale.models.pipeline import Pipeline
 from streamscale.models.tables import TablePipeline
 from streamscale.storage import PathLike
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.table import Table
 
 
 class NumericRows:

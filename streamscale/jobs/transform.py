@@ -8,7 +8,6 @@ from streamscale.files.names import name_key
 from streamscale.files.options import Options, Reading
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, Paths, expand
-from streamscale.inputs.outputs import Outputs
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination
 from streamscale.jobs.remembering import as_learned
@@ -16,8 +15,9 @@ from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.jobs.workers import Workers
 from streamscale.mappings.numeric import NumericMapping, columns_of
-from streamscale.schema import Schema
 from streamscale.storage import PathLike
+from streamscale.table.outputs import Outputs
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from streamscale.errors import CellError, DataError, listing
 from streamscale.files.json.values import Number
-from streamscale.inputs.rows import Row
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
@@ -26,6 +25,7 @@ from streamscale.kafka.records import (
     place_of,
 )
 from streamscale.kafka.review import FieldReview
+from streamscale.table.rows import Row
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
 _MOST_DEFICIT = 1_000

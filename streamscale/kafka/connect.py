@@ -6,8 +6,8 @@ from typing import Any
 
 from streamscale.errors import brief
 from streamscale.files.json.nesting import FlatRecord
-from streamscale.inputs.rows import Row
 from streamscale.kafka.records import WrongFormatError
+from streamscale.table.rows import Row
 
 # For each field that serving replaces or adds, the fields that stand in its place, and their types.
 Changes = Mapping[Hashable, Mapping[Hashable, type]]

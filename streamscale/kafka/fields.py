@@ -21,14 +21,14 @@ from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.block import Block
-from streamscale.inputs.categories import label_of, spellings_of
-from streamscale.inputs.numbers import is_missing
-from streamscale.inputs.rows import Row
-from streamscale.inputs.table import Table
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.records import Float32
-from streamscale.schema import Schema
+from streamscale.table.block import Block
+from streamscale.table.categories import label_of, spellings_of
+from streamscale.table.numbers import is_missing
+from streamscale.table.rows import Row
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 from streamscale.transformers.origin import Origin
 
 MOST_FIELDS = 10_000

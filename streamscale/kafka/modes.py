@@ -15,8 +15,6 @@ from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.estimator import features_of, is_fitted, settings_of
 from streamscale.files.json.values import is_number, number_of
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.numbers import is_missing
-from streamscale.inputs.rows import Row
 from streamscale.jobs.remembering import origin_of
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.fields import DecodedBatch
@@ -29,8 +27,10 @@ from streamscale.models.scaled_base import ScaledModel, parts_of
 from streamscale.models.tasks import task_of
 from streamscale.saving import from_dict
 from streamscale.scalers.base import Scaler
-from streamscale.schema import Schema
 from streamscale.storage import Document
+from streamscale.table.numbers import is_missing
+from streamscale.table.rows import Row
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import forgets, schema_of
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files.json import values
-from streamscale.inputs.rows import Row
+from streamscale.table.rows import Row
 
 Decoder = Callable[[Any], Row]
 Encoder = Callable[[dict[str, Any]], Any]

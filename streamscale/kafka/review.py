@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from streamscale.errors import DataError, listing, log
 from streamscale.kafka.folder import Checkpoint, Folder
-from streamscale.schema import Schema
+from streamscale.table.schema import Schema
 
 _REVIEW_SECONDS = 60
 

@@ -4,12 +4,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, cast
 
+from streamscale.containers.dicts import with_outputs
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.outputs import Column, refuse_collisions
-from streamscale.inputs.rows import Row, with_outputs
 from streamscale.kafka.client import BrokerError
 from streamscale.kafka.connect import Changes, described, is_wrapped
 from streamscale.kafka.fields import DecodedBatch, nesting_of
@@ -18,6 +16,9 @@ from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_o
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import Model, needs_of, refuse_incomplete
 from streamscale.models.predictions import added_by, predictions_of
+from streamscale.table.block import Chunk
+from streamscale.table.outputs import Column, refuse_collisions
+from streamscale.table.rows import Row
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import comparison_of, mapping_of
 

@@ -11,11 +11,11 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, overflow_error
-from streamscale.inputs.block import Block
-from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 from streamscale.mappings.numeric import TOO_LARGE, NumericMapping
 from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.native.dicts import write_dict
+from streamscale.table.block import Block
+from streamscale.table.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 
 
 class Coefficients(NamedTuple):

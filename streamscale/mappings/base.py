@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
+from streamscale.containers.dicts import with_outputs
+from streamscale.containers.dispatch import as_chunk, as_rows
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
-from streamscale.inputs.block import Chunk, Names, Piece
-from streamscale.inputs.dispatch import as_chunk, as_rows
-from streamscale.inputs.features import Features
-from streamscale.inputs.outputs import Column, FeatureRows, Outputs, refuse_collisions
-from streamscale.inputs.rows import Row, keys_of, with_outputs
-from streamscale.inputs.table import Table
-from streamscale.schema import Schema
+from streamscale.table.block import Chunk, Names, Piece
+from streamscale.table.features import Features
+from streamscale.table.outputs import Column, FeatureRows, Outputs, refuse_collisions
+from streamscale.table.rows import Row, keys_of
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 
 class Inputs(NamedTuple):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamscale.errors import DataError, listing
-from streamscale.inputs.block import Names
-from streamscale.inputs.kinds import Kind, kind_of
-from streamscale.inputs.outputs import Column, Outputs, dropped
-from streamscale.inputs.table import Table
 from streamscale.mappings.base import ColumnMapping
-from streamscale.schema import Schema
+from streamscale.table.block import Names
+from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.outputs import Column, Outputs, dropped
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,12 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import CellError
-from streamscale.inputs.block import Names
-from streamscale.inputs.categories import MISSING, OTHER, Label, in_order, values_of
-from streamscale.inputs.outputs import Column, Indicators, Output, Outputs, dropped
-from streamscale.inputs.table import Table
 from streamscale.mappings.base import ColumnMapping, unlearned_error
-from streamscale.schema import Schema
+from streamscale.table.block import Names
+from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
+from streamscale.table.outputs import Column, Indicators, Output, Outputs, dropped
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 _ROWS_WORTH_THREADS = 20_000
 

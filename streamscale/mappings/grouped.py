@@ -8,13 +8,13 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import CellError
-from streamscale.inputs.block import Block
-from streamscale.inputs.keys import Group, Keys, described, numbers_of
-from streamscale.inputs.outputs import Outputs
-from streamscale.inputs.table import Table, numbering_rows
 from streamscale.mappings.base import ColumnMapping
 from streamscale.mappings.numeric import NumericMapping, clipped, column_by_column, columns_of
-from streamscale.schema import Schema
+from streamscale.table.block import Block
+from streamscale.table.keys import Group, Keys, described, numbers_of
+from streamscale.table.outputs import Outputs
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table, numbering_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,16 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.containers.dispatch import as_chunk, as_rows
 from streamscale.errors import CellError, DataError, listing, overflow_error, without_row_number
-from streamscale.inputs.block import Block, Chunk
-from streamscale.inputs.dispatch import as_chunk, as_rows
-from streamscale.inputs.outputs import Column, Outputs
-from streamscale.inputs.panels import is_large
-from streamscale.inputs.rows import Row, keys_of
-from streamscale.inputs.table import Table
 from streamscale.mappings.base import ColumnMapping, unlearned_error
 from streamscale.native.compiler import kernel, method
-from streamscale.schema import Schema
+from streamscale.table.block import Block, Chunk
+from streamscale.table.outputs import Column, Outputs
+from streamscale.table.panels import is_large
+from streamscale.table.rows import Row, keys_of
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 PASS_THROUGH = -1  # In place of a slot: the column stays as it is.
 TOO_LARGE = "gives a result that is too large for its float type"

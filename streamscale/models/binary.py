@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Flags, Floats, Ints
-from streamscale.inputs.block import Block
 from streamscale.models import losses
 from streamscale.models.head import Head
 from streamscale.models.labels import Labels, as_labels, equals
@@ -22,6 +21,7 @@ from streamscale.models.linear import Batch
 from streamscale.models.losses import Logistic, RowLoss
 from streamscale.models.sgd import Optimizer, Weights
 from streamscale.storage import Document, require
+from streamscale.table.block import Block
 
 
 class Mirrored(NamedTuple):

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from river.base import MiniBatchClassifier
 
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.results import frame_like, series_like
 from streamscale.errors import DataError
 from streamscale.estimator import State, settings_of
-from streamscale.inputs.categories import label_of
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.results import frame_like, series_like
-from streamscale.inputs.rows import Row
 from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import Decision
 from streamscale.models.labels import as_labels, checked_label
 from streamscale.models.model import Model, head_of
 from streamscale.models.multiclass import Classes, MulticlassModel
+from streamscale.table.categories import label_of
+from streamscale.table.numbers import as_weight, as_weights
+from streamscale.table.rows import Row
 
 _Settings = TypeVar("_Settings")
 _State = TypeVar("_State", bound=State)

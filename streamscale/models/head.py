@@ -7,12 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import GrowingFeatures, Match
 from streamscale.models.history import History
 from streamscale.models.linear import Batch, LinearModel, zero_weights
 from streamscale.models.sgd import Learner, Optimizer
 from streamscale.storage import Document, checked_floats, require, saved_floats
+from streamscale.table.block import Block, Names
+from streamscale.table.features import GrowingFeatures, Match
 
 
 class Head(LinearModel):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Flags
 from streamscale.errors import CellError, DataError, brief, listing
-from streamscale.inputs.numbers import as_array, is_missing
+from streamscale.table.numbers import as_array, is_missing
 
 _TIMES = np.datetime64 | np.timedelta64  # As Python objects, some would be integers.
 

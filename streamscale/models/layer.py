@@ -5,12 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk
 from streamscale.errors import CellError, brief
 from streamscale.estimator import set_state, settings_of
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.numbers import as_weights
-from streamscale.inputs.rows import RowPlan
 from streamscale.models.binary import BinaryModel
 from streamscale.models.classifier import Classifier
 from streamscale.models.epochs import Epochs
@@ -24,8 +21,11 @@ from streamscale.models.regressor import Regressor
 from streamscale.models.rows import ModelPlan
 from streamscale.models.settings import LayerSettings, checked_epochs
 from streamscale.rollback import Rollback
-from streamscale.schema import EVERY_COLUMN
 from streamscale.storage import Document
+from streamscale.table.block import Block, Names
+from streamscale.table.numbers import as_weights
+from streamscale.table.rows import RowPlan
+from streamscale.table.schema import EVERY_COLUMN
 
 
 class Layer(Model[LayerSettings, Head]):

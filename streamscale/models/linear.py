@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from streamscale.arrays import NONE, Floats, Ints, copied_into
 from streamscale.errors import CellError, overflow_error
 from streamscale.estimator import State
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import GrowingFeatures, Match
 from streamscale.models import sgd
 from streamscale.models.history import History
 from streamscale.models.sgd import DenseRows, Learner, Optimizer, SparseRows, Weights
 from streamscale.native.simd import LANES
 from streamscale.rollback import Undo, in_turn, restoring
+from streamscale.table.block import Block, Names
+from streamscale.table.features import GrowingFeatures, Match
 
 STEP_OVERFLOWS = (
     "would take a weight past float64, so training has diverged; "

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk
 from streamscale.errors import CellError, DataError, listing, without_row_number
 from streamscale.estimator import (
     Estimator,
@@ -18,14 +19,13 @@ from streamscale.estimator import (
     fitted_state,
     settings_of,
 )
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.rows import Row, keys_of
 from streamscale.models.head import Head
 from streamscale.models.settings import LayerSettings
 from streamscale.saving import Saveable
-from streamscale.schema import Schema
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.overview import Overview
+from streamscale.table.rows import Row, keys_of
+from streamscale.table.schema import Schema
 from streamscale.transformers.state import mapping_of
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats, Ints, copied_into
 from streamscale.errors import CellError, brief
-from streamscale.inputs.block import Block
 from streamscale.models.head import Head
 from streamscale.models.labels import as_array_of_labels, as_labels, checked_label, in_order
 from streamscale.models.linear import Batch, zero_weights
 from streamscale.models.losses import Softmax
 from streamscale.models.sgd import Optimizer, Weights
 from streamscale.storage import Document, require
+from streamscale.table.block import Block
 
 MOST_CLASSES = 1000
 

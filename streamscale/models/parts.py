@@ -8,12 +8,12 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.errors import listing
 from streamscale.estimator import State, fitted_state
-from streamscale.inputs.block import Names
 from streamscale.models import streaming
 from streamscale.models.head import Head
 from streamscale.models.layer import Layer, LinearRegression
-from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count, saved_floats
+from streamscale.table.block import Names
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state
 

@@ -8,8 +8,6 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.errors import CellError, DataError, SettingsError, listing
 from streamscale.estimator import settings_of
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import Features
 from streamscale.mappings.affine import Affine
 from streamscale.mappings.numeric import PASS_THROUGH
 from streamscale.models import sgd, streaming
@@ -19,9 +17,11 @@ from streamscale.models.rows import ModelPlan
 from streamscale.rollback import Rollback, Undo, restoring
 from streamscale.scalers.base import Scaler, recipe_of
 from streamscale.scalers.numeric import statistic_of
-from streamscale.schema import Schema
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
+from streamscale.table.block import Block, Names
+from streamscale.table.features import Features
+from streamscale.table.schema import Schema
 from streamscale.transformers.state import current_state, mapping_of
 
 # After this many rows that came as dicts, refuse features that have only been 1 or absent.

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.table import numbering_rows, rows_between
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, head_of
+from streamscale.table.block import Chunk
+from streamscale.table.table import numbering_rows, rows_between
 
 _MOST_SCORES = 1 << 20
 

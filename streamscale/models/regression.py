@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError, NotNumberError, brief
-from streamscale.inputs.block import Block
-from streamscale.inputs.numbers import as_floats
 from streamscale.models.head import Head
 from streamscale.models.labels import as_labels
 from streamscale.models.linear import Batch
@@ -21,6 +19,8 @@ from streamscale.models.losses import TARGET, Squared
 from streamscale.models.sgd import Optimizer
 from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.storage import Document, checked_floats, require
+from streamscale.table.block import Block
+from streamscale.table.numbers import as_floats
 
 LARGEST_TARGET = 1e140  # Sums of squared errors must stay within float64.
 

@@ -6,15 +6,15 @@ import numpy as np
 from river.base import MiniBatchRegressor
 
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.results import series_like
 from streamscale.errors import DataError
 from streamscale.estimator import State
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.results import series_like
-from streamscale.inputs.rows import Row
 from streamscale.models.labels import as_labels
 from streamscale.models.model import Model
 from streamscale.models.regression import LARGEST_TARGET, as_targets
+from streamscale.table.numbers import as_weight, as_weights
+from streamscale.table.rows import Row
 
 _Settings = TypeVar("_Settings")
 _State = TypeVar("_State", bound=State)

@@ -3,13 +3,13 @@
 from typing import Any
 
 from streamscale.arrays import Floats, Ints
-from streamscale.inputs.block import Names
-from streamscale.inputs.rows import RowPlan
 from streamscale.models import sgd
 from streamscale.models.head import Head
 from streamscale.models.history import has_room_for_call
 from streamscale.models.linear import zero_weights
 from streamscale.native.compiler import row_kernel
+from streamscale.table.block import Names
+from streamscale.table.rows import RowPlan
 
 
 class ModelPlan(RowPlan):

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk
 from streamscale.errors import SettingsError
 from streamscale.estimator import (
     Estimator,
@@ -17,12 +18,6 @@ from streamscale.estimator import (
     settings_of,
     state_of,
 )
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dispatch import as_chunk
-from streamscale.inputs.features import Features
-from streamscale.inputs.numbers import as_weights
-from streamscale.inputs.rows import RowPlan
-from streamscale.inputs.table import Table, rows_between
 from streamscale.mappings.base import ColumnMapping
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
@@ -33,8 +28,13 @@ from streamscale.models.settings import AUTO
 from streamscale.models.tables import TablePipeline
 from streamscale.scalers.base import Scaler, is_imported
 from streamscale.scalers.standard import StandardScaler
-from streamscale.schema import EVERY_COLUMN
 from streamscale.storage import Document, require
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.features import Features
+from streamscale.table.numbers import as_weights
+from streamscale.table.rows import RowPlan
+from streamscale.table.schema import EVERY_COLUMN
+from streamscale.table.table import Table, rows_between
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state, mapping_of
 

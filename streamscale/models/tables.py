@@ -17,10 +17,6 @@ import numpy as np
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing
 from streamscale.estimator import fitted_state, set_state, settings_of, unfitted_copy
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.features import GrowingFeatures
-from streamscale.inputs.outputs import FeatureRows
-from streamscale.inputs.table import Table, numbering_rows
 from streamscale.mappings.base import ColumnMapping
 from streamscale.models import streaming
 from streamscale.models.labels import as_labels
@@ -28,8 +24,12 @@ from streamscale.models.layer import Layer
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, pieces
 from streamscale.models.parts import Parts, rows_until_count
 from streamscale.rollback import Rollback, restoring, restoring_attributes
-from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.features import GrowingFeatures
+from streamscale.table.outputs import FeatureRows
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table, numbering_rows
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state, mapping_of, schema_of
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import is_fitted
-from streamscale.inputs.block import Names
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.robust import RobustScaler, quantiles_of
+from streamscale.table.block import Names
 from streamscale.transformers.base import Transformer
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)

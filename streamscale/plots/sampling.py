@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from streamscale.arrays import Floats
+from streamscale.containers.dispatch import as_chunk, chunks_of
 from streamscale.errors import DataError, listing
 from streamscale.estimator import features_of
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.dispatch import as_chunk, chunks_of
-from streamscale.inputs.features import Features, GrowingFeatures
 from streamscale.jobs.common import loaded, scaler_of
 from streamscale.mappings.base import ColumnMapping
 from streamscale.mappings.numeric import NumericMapping
-from streamscale.schema import Schema
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.features import Features, GrowingFeatures
+from streamscale.table.schema import Schema
 from streamscale.transformers.state import checked_columns, mapping_of
 
 SAMPLE_ROWS = 1000

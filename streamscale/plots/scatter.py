@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.inputs.block import Names
 from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, ORANGE
+from streamscale.table.block import Names
 
 
 def train_test_scatter(

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from streamscale.errors import DataError, SettingsError
-from streamscale.inputs.block import Names
 from streamscale.jobs.common import loaded
 from streamscale.models.model import Model, head_of
 from streamscale.plots import sampling, style
 from streamscale.plots.scatter import pair
 from streamscale.plots.style import ORANGE
+from streamscale.table.block import Names
 
 
 def weight_path(

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from streamscale.estimator import describe
-from streamscale.inputs.block import Names
-from streamscale.inputs.overview import Overview
 from streamscale.plots.sampling import names_in, positions
 from streamscale.report import markup
 from streamscale.report.markup import Html, number, section
 from streamscale.scalers.robust import RobustScaler, quantiles_of
+from streamscale.table.block import Names
+from streamscale.table.overview import Overview
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import summary_of
 

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
-from streamscale.inputs.overview import Overview
 from streamscale.models.classifier import decision_of
 from streamscale.models.model import weights_of
 from streamscale.plots.evaluation import draw_weights
@@ -15,6 +14,7 @@ from streamscale.plots.style import size_for
 from streamscale.report import markup
 from streamscale.report.markup import Html, number, picture, section
 from streamscale.report.watching import WIDTH
+from streamscale.table.overview import Overview
 
 _MOST_BARS = 15
 _MOST_CLASS_ROWS = 200

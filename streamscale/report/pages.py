@@ -13,7 +13,6 @@ from streamscale.drift.groups import NEW_GROUPS
 from streamscale.drift.wording import row_name
 from streamscale.estimator import describe
 from streamscale.files.wording import counted
-from streamscale.inputs.overview import ALL_GROUPS, Overview
 from streamscale.jobs.evaluate import target_of
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.metrics.wording import lines_of
@@ -31,6 +30,7 @@ from streamscale.report.model import (
 )
 from streamscale.report.scores import WatchedScores
 from streamscale.report.watching import WIDTH, WatchedRows, needs_whole_rows
+from streamscale.table.overview import ALL_GROUPS, Overview
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import forgets, mapping_of, summary_of
 

@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from streamscale import plots
 from streamscale.drift.distributions import Spread
 from streamscale.estimator import features_of
-from streamscale.inputs.block import Block, Chunk
-from streamscale.inputs.categories import python_values
-from streamscale.inputs.table import Table
 from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots.sampling import SAMPLE_ROWS, Sample
 from streamscale.plots.scatter import draw_samples
 from streamscale.plots.style import size_for
 from streamscale.scalers.numeric import statistic_of
 from streamscale.scalers.robust import RobustScaler
+from streamscale.table.block import Block, Chunk
+from streamscale.table.categories import python_values
+from streamscale.table.table import Table
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of
 

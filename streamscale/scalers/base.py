@@ -6,11 +6,11 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.estimator import settings_of, state_of
-from streamscale.inputs.block import Names
-from streamscale.inputs.rows import Row, RowPlan
 from streamscale.mappings.affine import Affine
 from streamscale.scalers.formula import AffineRecipe, scale_into_dict
 from streamscale.scalers.numeric import NumericTransformer, statistic_of
+from streamscale.table.block import Names
+from streamscale.table.rows import Row, RowPlan
 from streamscale.transformers.state import current_state, mapping_of
 
 

@@ -10,16 +10,16 @@ from streamscale import settings
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, settings_of
-from streamscale.inputs.block import Names
-from streamscale.inputs.features import Features
-from streamscale.inputs.keys import numbers_of, sorted_groups
-from streamscale.inputs.overview import Overview
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.grouped import GroupedMapping
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.scalers.standard import StandardScaler
-from streamscale.schema import Schema
 from streamscale.stats.groups import GroupStatistic
+from streamscale.table.block import Names
+from streamscale.table.features import Features
+from streamscale.table.keys import numbers_of, sorted_groups
+from streamscale.table.overview import Overview
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import Columns, Recipe, checked_columns, described_by
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineRecipe, moments_of_last
 from streamscale.scalers.numeric import description_of
 from streamscale.stats.rowwise import Summary
+from streamscale.table.block import Names
 
 
 class MaxAbsFormula(NamedTuple):

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineRecipe, moments_of_last
 from streamscale.stats.rowwise import Summary
+from streamscale.table.block import Names
 
 
 class MeanFormula(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler, divisors_of, recipe_of
 from streamscale.scalers.formula import UNCLIPPED, AffineRecipe, moments_of_last
 from streamscale.stats.rowwise import Summary
+from streamscale.table.block import Names
 
 
 class MinMaxFormula(NamedTuple):

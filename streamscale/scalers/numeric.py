@@ -10,17 +10,17 @@ from streamscale import settings
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.drift.base import Comparison, Learned
 from streamscale.estimator import fitted_state
-from streamscale.inputs.block import Names
-from streamscale.inputs.features import Features, GrowingFeatures
-from streamscale.inputs.numbers import as_weight
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.rows import Row, RowPlan
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.numeric import NumericMapping
 from streamscale.stats import rowwise
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.welford import empty_table
 from streamscale.storage import Document, require
+from streamscale.table.block import Names
+from streamscale.table.features import Features, GrowingFeatures
+from streamscale.table.numbers import as_weight
+from streamscale.table.overview import Overview
+from streamscale.table.rows import Row, RowPlan
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import Recipe, TransformerState, current_state
 

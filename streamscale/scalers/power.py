@@ -8,13 +8,13 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats, read_only
 from streamscale.errors import DataError
-from streamscale.inputs.block import Names
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.power import PowerMapping, Powers
 from streamscale.scalers.likelihood import fit_powers
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.stats.numeric import Description
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+from streamscale.table.block import Names
 from streamscale.transformers.state import mapping_of
 
 # If the spread of the results is below this share of their size, few of their digits differ.

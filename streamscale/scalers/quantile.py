@@ -6,11 +6,11 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import read_only
-from streamscale.inputs.block import Names
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.ranks import RankMapping, Ranks
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+from streamscale.table.block import Names
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import NamedTuple, cast
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
-from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler, divisors_of
 from streamscale.scalers.formula import AffineRecipe, symmetric_clip
 from streamscale.scalers.numeric import description_of, statistic_of
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.stats.rowwise import Summary
+from streamscale.table.block import Names
 
 
 class RobustFormula(NamedTuple):

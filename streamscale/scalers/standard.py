@@ -6,12 +6,12 @@ from typing import NamedTuple
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
-from streamscale.inputs.block import Names
 from streamscale.scalers.base import Scaler, divisors_of, recipe_of
 from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
 from streamscale.scalers.numeric import description_of
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
+from streamscale.table.block import Names
 
 
 class StandardFormula(NamedTuple):

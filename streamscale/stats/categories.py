@@ -17,14 +17,14 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import CellError
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features, Match
-from streamscale.inputs.table import Table, numbering_rows
 from streamscale.rollback import Rollback, Undo, restoring_attributes
-from streamscale.schema import Schema
 from streamscale.stats.distinct import Distinct, sketch_of
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features, Match
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table, numbering_rows
 
 MOST_CATEGORIES = 100_000
 

@@ -10,9 +10,6 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
-from streamscale.inputs.block import Block
-from streamscale.inputs.features import Match
-from streamscale.inputs.panels import is_large
 from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
@@ -23,6 +20,9 @@ from streamscale.stats.sketch import MOST_KNOTS
 from streamscale.stats.welford import empty_table, including, is_finite, read, write
 from streamscale.stats.window import Ring, WindowMoments
 from streamscale.storage import Document, require, saved_count
+from streamscale.table.block import Block
+from streamscale.table.features import Match
+from streamscale.table.panels import is_large
 
 _MOST_CELLS = 10_000_000
 _KNOTS_OF_ALL_CELLS = 1 << 23  # They take 200 MB.

@@ -9,17 +9,17 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats, copied_into
 from streamscale.errors import DataError, listing
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features, GrowingFeatures, Match
-from streamscale.inputs.keys import Group, Keys, numbers_of
-from streamscale.inputs.table import Table
 from streamscale.rollback import Rollback, restoring, restoring_attributes
-from streamscale.schema import Schema
 from streamscale.stats.categories import exported_words, merged_words, restored_words
 from streamscale.stats.cells import GroupedRows, cells_for, learn_cells
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, require, saved_floats
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features, GrowingFeatures, Match
+from streamscale.table.keys import Group, Keys, numbers_of
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 MOST_GROUPS = 1_000_000
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import Match
 from streamscale.native.compiler import kernel
 from streamscale.stats.numeric import NumericStatistic, variance_error
 from streamscale.stats.rowwise import commit_moments
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import combine, empty_table, is_finite, read, write
 from streamscale.storage import MOST_ROWS, require
+from streamscale.table.block import Block, Names
+from streamscale.table.features import Match
 
 
 class MomentArrays(NamedTuple):

@@ -7,13 +7,13 @@ import numpy as np
 
 from streamscale.arrays import NONE, Flags, Floats, Ints, copied_into
 from streamscale.errors import CellError, DataError, overflow_error
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import Match
 from streamscale.rollback import Rollback, Undo, in_turn, restoring, restoring_attributes
 from streamscale.stats import rowwise
 from streamscale.stats.statistic import Statistic
 from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, empty_table, fields_of
 from streamscale.storage import Document, require, saved_count, saved_floats
+from streamscale.table.block import Block, Names
+from streamscale.table.features import Match
 
 
 class Description(NamedTuple):

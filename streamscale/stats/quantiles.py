@@ -9,8 +9,6 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, Records, copied_into
 from streamscale.errors import CellError, not_positive
-from streamscale.inputs.block import Block, Names
-from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel, method
 from streamscale.native.search import SEARCHES_AT_ONCE
 from streamscale.stats import sketch as sketches
@@ -27,6 +25,8 @@ from streamscale.stats.rowwise import (
 from streamscale.stats.sketch import HEADER, MOST_KNOTS, Resolution, Sketch
 from streamscale.stats.welford import empty_table, fields_of, read
 from streamscale.storage import Document, require, saved_floats
+from streamscale.table.block import Block, Names
+from streamscale.table.features import Match
 
 _VALUES_WORTH_THREADS = 20_000
 _FIRST_ROOM = 128

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamscale.arrays import Floats, Ints, Records
-from streamscale.inputs.block import Block
 from streamscale.native.compiler import kernel
 from streamscale.stats.welford import Moments, add, combine, empty_table, including, read, write
+from streamscale.table.block import Block
 
 # The rows in which a column has a stored cell: their weight, as two floats, and their count.
 _STORED = np.dtype([("weight", np.float64), ("weight_low", np.float64), ("rows", np.float64)])

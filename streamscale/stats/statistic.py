@@ -3,11 +3,11 @@
 from typing import Any, Protocol, Self
 
 from streamscale.arrays import Flags, Floats
-from streamscale.inputs.block import Chunk, Names
-from streamscale.inputs.features import Features, Match
 from streamscale.rollback import Rollback
-from streamscale.schema import Schema
 from streamscale.storage import Document
+from streamscale.table.block import Chunk, Names
+from streamscale.table.features import Features, Match
+from streamscale.table.schema import Schema
 
 
 class Statistic(Protocol):

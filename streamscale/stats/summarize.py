@@ -12,13 +12,13 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import Floats
-from streamscale.inputs.block import Block
-from streamscale.inputs.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.stats import welford
 from streamscale.stats.sparse import summarize_sparse
 from streamscale.stats.welford import EMPTY, Moments, combine, empty_table, including, read, write
+from streamscale.table.block import Block
+from streamscale.table.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 
 # A lane sums at most this many values. That bounds the rounding error at 256 * 2**-53 = 3e-14.
 _DEPTH = 256

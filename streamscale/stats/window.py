@@ -16,8 +16,6 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import SettingsError
-from streamscale.inputs.block import Block
-from streamscale.inputs.features import Match
 from streamscale.native.compiler import helper, kernel
 from streamscale.rollback import Rollback, Undo, in_turn, restoring
 from streamscale.stats import welford
@@ -26,6 +24,8 @@ from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import EMPTY, Moments, fields_of, including, is_finite, read, write
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
+from streamscale.table.block import Block
+from streamscale.table.features import Match
 
 # If max - min is below this, no subset of the values has a variance past float64. So once a row is
 # in, it cannot make a later window overflow.

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from river.base import MiniBatchTransformer
 
 from streamscale import settings
+from streamscale.containers.dispatch import as_chunk, as_rows, chunks_of
 from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError, SettingsError, listing, without_row_number
 from streamscale.estimator import describe, settings_of
-from streamscale.inputs.block import Names
-from streamscale.inputs.dispatch import as_chunk, as_rows, chunks_of
-from streamscale.inputs.numbers import as_weight, as_weights
-from streamscale.inputs.rows import Row, keys_of
-from streamscale.inputs.table import Table
 from streamscale.saving import Saveable
 from streamscale.storage import Document
+from streamscale.table.block import Names
+from streamscale.table.numbers import as_weight, as_weights
+from streamscale.table.rows import Row, keys_of
+from streamscale.table.table import Table
 from streamscale.transformers import output
 from streamscale.transformers.merging import merge
 from streamscale.transformers.state import (

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamscale.containers.dispatch import as_chunk
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import features_of, settings_of
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.dispatch import as_chunk
+from streamscale.table.block import Chunk
 from streamscale.transformers.state import AnyTransformer, mapping_of
 
 

@@ -11,15 +11,15 @@ from streamscale.arrays import Floats, Ints, read_only
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import Estimator, State, fitted_state, settings_of, state_of
-from streamscale.inputs.block import Names
-from streamscale.inputs.features import Features, GrowingFeatures, Match
-from streamscale.inputs.overview import Overview
-from streamscale.inputs.table import Table
 from streamscale.mappings.base import ColumnMapping, Inputs
 from streamscale.rollback import Rollback, Undo, in_turn, restoring_attributes
-from streamscale.schema import Schema
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document
+from streamscale.table.block import Names
+from streamscale.table.features import Features, GrowingFeatures, Match
+from streamscale.table.overview import Overview
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 from streamscale.transformers.origin import Origin
 
 Columns = tuple[Hashable, ...] | None

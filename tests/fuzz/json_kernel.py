@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from streamscale.kafka.fields import Fields
-from streamscale.schema import Schema
+from streamscale.table.schema import Schema
 from tests.fuzz import common
 
 FEATURES, IGNORED, TARGET = ["a", "bb", "é", 'q"'], ["id", "geo"], "y"

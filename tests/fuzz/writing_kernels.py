@@ -17,7 +17,7 @@ from streamscale.files.json.splicing import Splice
 from streamscale.files.row_text import Style
 from streamscale.files.rows import Rows
 from streamscale.files.shortest import text_of, with_short_digits
-from streamscale.inputs.outputs import Indicators
+from streamscale.table.outputs import Indicators
 from tests.fuzz import common
 
 PLAN = kernel.Plan(("x", "y"), (), frozenset(), (), kernel.Allowed.ANYTHING, False)

@@ -17,7 +17,7 @@ from streamscale.files import blocks
 from streamscale.files.json import kernel
 from streamscale.kafka import modes
 from streamscale.kafka.fields import Fields
-from streamscale.schema import Schema
+from streamscale.table.schema import Schema
 from tests.kafka.support import each_batch_size, process, records
 from tests.kafka.test_serving import serve
 

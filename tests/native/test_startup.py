@@ -12,9 +12,9 @@ from hypothesis.extra.numpy import arrays
 import streamscale as ss
 from streamscale.files import plain, records
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.block import Block
 from streamscale.native import startup
 from streamscale.stats.summarize import summarize
+from streamscale.table.block import Block
 
 
 def in_python():

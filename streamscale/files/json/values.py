@@ -14,7 +14,7 @@ import numpy as np
 
 from streamscale.errors import DataError
 from streamscale.files.number_format import NumberFormat
-from streamscale.inputs.numbers import is_missing
+from streamscale.table.numbers import is_missing
 
 _MOST_DEPTH = 400  # Deeper values could be parsed, but Python could not walk them.
 

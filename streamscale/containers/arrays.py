@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.inputs.block import NOT_SPARSE, Block, Chunk, Piece
-from streamscale.inputs.numbers import as_array, as_floats
+from streamscale.table.block import NOT_SPARSE, Block, Chunk, Piece
+from streamscale.table.numbers import as_array, as_floats
 
 
 def _check_matrix(shape: tuple[int, ...]) -> None:

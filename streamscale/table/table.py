@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Ints
 from streamscale.errors import CellError, DataError
-from streamscale.inputs.block import Block, Chunk, Names
-from streamscale.inputs.categories import Categories, Cells, categories_of
-from streamscale.inputs.features import Features
-from streamscale.inputs.numbers import as_floats
-from streamscale.schema import EVERY_COLUMN, Schema
+from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.categories import Categories, Cells, categories_of
+from streamscale.table.features import Features
+from streamscale.table.numbers import as_floats
+from streamscale.table.schema import EVERY_COLUMN, Schema
 
 
 class Table(Chunk):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.inputs.categories import Cells, python_values
-from streamscale.inputs.numbers import is_missing
+from streamscale.table.categories import Cells, python_values
+from streamscale.table.numbers import is_missing
 
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from streamscale.containers.arrays import ArrayChunk, SparseChunk
+from streamscale.containers.dicts import RowsChunk
 from streamscale.errors import DataError, brief
-from streamscale.inputs.arrays import ArrayChunk, SparseChunk
-from streamscale.inputs.block import Chunk
-from streamscale.inputs.rows import RowsChunk
+from streamscale.table.block import Chunk
 
 
 def as_chunk(data: Any) -> Chunk:
@@ -25,7 +25,7 @@ def as_chunk(data: Any) -> Chunk:
     if isinstance(data, list | tuple):
         return RowsChunk(data) if not data or isinstance(data[0], Mapping) else ArrayChunk(data)
     if hasattr(type(data), "columns"):
-        from streamscale.inputs.frames import NarwhalsChunk, PandasChunk
+        from streamscale.containers.frames import NarwhalsChunk, PandasChunk
 
         pandas = sys.modules.get("pandas")
         is_pandas = pandas is not None and isinstance(data, pandas.DataFrame)

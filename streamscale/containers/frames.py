@@ -7,12 +7,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from streamscale.containers.pandas_metadata import index_columns, mended_metadata
 from streamscale.errors import DataError
-from streamscale.inputs.block import Block, Chunk, Names, Piece
-from streamscale.inputs.categories import OTHER, label_of
-from streamscale.inputs.numbers import as_floats
-from streamscale.inputs.outputs import Column
-from streamscale.inputs.pandas_metadata import index_columns, mended_metadata
+from streamscale.table.block import Block, Chunk, Names, Piece
+from streamscale.table.categories import OTHER, label_of
+from streamscale.table.numbers import as_floats
+from streamscale.table.outputs import Column
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints, read_only
 from streamscale.errors import DataError, listing
-from streamscale.inputs.outputs import Output
-from streamscale.schema import Schema
+from streamscale.table.outputs import Output
+from streamscale.table.schema import Schema
 
 Names = Sequence[Hashable]
 # An input column's position, or None if the data lacks it; and its output, or None if it stays.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import DataError, brief, listing
-from streamscale.inputs.categories import MISSING, Label, values_of
-from streamscale.inputs.table import Table
+from streamscale.table.categories import MISSING, Label, values_of
+from streamscale.table.table import Table
 
 Group = tuple[Label, ...]  # It has a label for each key column.
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Ints
 from streamscale.errors import CellError, CellTypeError, brief
-from streamscale.inputs.numbers import is_missing
-from streamscale.inputs.text_labels import LONGEST_LABEL, label_of_text
+from streamscale.table.numbers import is_missing
+from streamscale.table.text_labels import LONGEST_LABEL, label_of_text
 
 # A column as a container has it: a NumPy array, an Arrow array, a list, or a pandas categorical.
 Cells = Any

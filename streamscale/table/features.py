@@ -8,10 +8,10 @@ import numpy as np
 
 from streamscale.arrays import Ints
 from streamscale.errors import DataError, listing
-from streamscale.inputs.block import Chunk, Names
 from streamscale.rollback import Undo
-from streamscale.schema import Schema
 from streamscale.storage import Document, require, saved_count
+from streamscale.table.block import Chunk, Names
+from streamscale.table.schema import Schema
 
 _MOST_UNNAMED = 10_000_000
 

@@ -1,0 +1,1 @@
+"""The users' containers as tables: arrays, frames and dicts."""
