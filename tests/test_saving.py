@@ -164,8 +164,17 @@ def test_parts_that_disagree_on_their_columns_are_refused(make, change):
             ss.from_dict(damaged)
 
 
+def test_parts_that_learned_different_features_are_not_called_damaged():
+    model = ss.ScaledClassifier(freeze_after=2).partial_fit([{"a": 1}, {"a": 2}], [0, 1])
+    with pytest.warns(UserWarning, match="after the scaler was frozen"):
+        model.learn_one({"a": 3, "c": 1}, 1)
+    model.scaler_.unfreeze().learn_one({"b": 5})
+    row = {"a": 1, "c": 2}
+    assert ss.from_dict(model.to_dict()).predict_proba_one(row) == model.predict_proba_one(row)
+
+
 @pytest.mark.parametrize("name", ["file-binary", "file-regression"])
-def test_so_is_a_name_changed_in_the_layer_of_a_version_1_file(name):
+def test_a_name_changed_in_the_layer_of_a_version_1_file_is_refused(name):
     document = json.loads((HERE / "modes-v1" / f"{name}.json").read_bytes())
     renamed(document["state"]["layer"]["state"]["names"])
     with pytest.raises(ss.DataError, match=r"damaged: .* 'misspelt'"):

@@ -89,10 +89,10 @@ class TableRecipe(Recipe):
         for settings, state, *_ in self.parts(statistic):
             settings.recipe.check(state.statistic, state.features)
 
-    def check_merged(self, statistic: TableStatistic, features: Features) -> None:
+    def check_merged(self, statistic: TableStatistic, features: Features, any_frozen: bool) -> None:
         for settings, state, _, is_frozen in self.parts(statistic):
             if not is_frozen:
-                settings.recipe.check_merged(state.statistic, state.features)
+                settings.recipe.check_merged(state.statistic, state.features, any_frozen)
 
     def in_use(self, statistic: TableStatistic, is_frozen: bool) -> TableStatistic:
         view = copy.copy(statistic)

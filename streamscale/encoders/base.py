@@ -27,6 +27,8 @@ from streamscale.transformers.state import Columns, Recipe, mapping_of
 
 # Once the counts are not exact, only a category with this share of the rows is sure to be kept.
 _SURE_SHARE = 1e-4
+# Nearly every stream is saved once while it is short, so this share of its rows may be uncounted.
+_MOST_UNCOUNTED = 0.01
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,15 @@ class EncoderRecipe(Recipe):
         is_reordered = self.vocabulary(kept, rows).labels != labels
         return kept._replace(sorts_as_text=True) if is_reordered else kept
 
-    def check_merged(self, statistic: CategoryCounts, features: Features) -> None:
+    def check_merged(self, statistic: CategoryCounts, features: Features, any_frozen: bool) -> None:
         for name, counts in self.encoded(statistic, features).items():
-            if counts.uncounted > counts.counted and counts.n_distinct > 2 * len(counts.of):
+            if any_frozen and counts.dropped:
+                raise DataError(
+                    "cannot merge: a part was saved frozen, so without the rare categories of "
+                    f"column {name!r}, which may be frequent over all the parts. Learn the parts "
+                    "again, save them unfrozen, and freeze the merged one"
+                )
+            if counts.uncounted > _MOST_UNCOUNTED * counts.weight and counts.lacks_values():
                 raise DataError(
                     f"cannot merge: column {name!r} repeats over all the parts, but looked like "
                     "ids in single parts, so its values were not saved. Learn the parts again with "

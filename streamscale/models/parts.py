@@ -12,7 +12,6 @@ from streamscale.models import streaming
 from streamscale.models.head import Head
 from streamscale.models.layer import Layer, LinearRegression
 from streamscale.storage import Document, require, saved_count, saved_floats
-from streamscale.table.block import Names
 from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import current_state
@@ -53,20 +52,21 @@ class Parts(State):
         self.target = saved.get("target")
         require(isinstance(self.target, str | None), "its target is not a column name")
 
-    def check_parts(self, wider: Names) -> None:
-        """Refuse a loaded model whose parts differ in their features. The scaler may have learned
-        the features in `wider` before the model began."""
+    def check_parts(self, *, compares_names: bool) -> None:
+        """Refuse a loaded model whose parts differ in their features."""
         ours, scaler = self.features, current_state(self.scaler)
         if ours.names is None or scaler.features.names is None:
             is_named = ours.names is not None or scaler.features.names is not None
             require(is_named or ours.width == scaler.features.width, "its parts differ in width")
             return
-        # The scaler lacks a column that passes through, or that came after the freeze.
+        if not compares_names:
+            return
+        # The scaler lacks a column that passes through, so only a swap of names is a sure fault.
         extra = [name for name in ours.names if name not in scaler.features.slots]
         learned = compress(
             scaler.features.names, scaler.statistic.has_values(scaler.features.width)
         )
-        lost = set(learned).difference(ours.names, wider)
+        lost = set(learned).difference(ours.names)
         require(not (extra and lost), f"it takes {listing(extra)} in place of {listing(lost)}")
 
 

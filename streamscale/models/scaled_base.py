@@ -205,12 +205,16 @@ class ScaledModel(Model[int, AnyPipeline]):
         make = TablePipeline if "renewal" in saved else pipeline_of
         pipeline = make(saved["scaler"], saved["layer"])
         pipeline.restore(saved)
-        given = self.scaler or StandardScaler()
-        # A plain frozen scaler without `columns` lets no other feature reach the layer.
-        is_closed = isinstance(pipeline, Pipeline) and given.frozen and given.columns is None
-        state = None if is_closed else state_of(given)
-        pipeline.check_parts(state.features.labels() if state else ())
+        pipeline.check_parts(compares_names=self._has_one_set_of_features(pipeline))
         return pipeline
+
+    def _has_one_set_of_features(self, pipeline: AnyPipeline) -> bool:
+        """Tell whether the parts must agree on their features. A scaler that sat out some rows, or
+        learned others by itself, may rightly know other features than the layer."""
+        if self._refuses_unlearned(pipeline):
+            return isinstance(pipeline, Pipeline) and getattr(self.scaler, "columns", None) is None
+        scaler_rows = current_state(pipeline.scaler).statistic.rows
+        return self.freeze_after is None and scaler_rows == pipeline.rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -73,6 +73,10 @@ class Counts(NamedTuple):
     def without_values(self) -> "Counts":
         return self._replace(of={}, distinct=self.estimate(), dropped=0.0, uncounted=self.weight)
 
+    def lacks_values(self) -> bool:
+        """Tell whether the sketch proves that some value which occurred has no count."""
+        return self.estimate().sketch != sketch_of(self.of)
+
     def estimate(self) -> Distinct:
         return self.distinct or Distinct(float(len(self.of)), sketch_of(self.of))
 

@@ -52,7 +52,12 @@ class Distinct(NamedTuple):
 
 
 def _size_of(sketch: bytes) -> float:
-    """Return the estimate, but for a constant factor."""
+    """Return the estimate, but for a constant factor.
+
+    This is the improved raw estimator of Ertl, "New cardinality estimation algorithms for
+    HyperLogLog sketches" (2017): one over the sum of 2 ** -zeros, in which the empty registers
+    count as the series that he calls sigma.
+    """
     empty = sketch.count(0) / _REGISTERS
     for_empty = empty + sum(empty ** (2 << k) * 2**k for k in range(12))
     return 1 / float(_REGISTERS * for_empty + sum(0.5**zeros for zeros in sketch if zeros))

@@ -21,6 +21,7 @@ def merge(scalers: Iterable[_Transformer]) -> _Transformer:
     merged: Any = None
     columns: dict[Hashable, None] = {}
     has_columns, is_frozen = False, True
+    frozen_flags: list[bool] = []  # One for each part that has learned something.
     for part in scalers:
         if not isinstance(part, Estimator) or not hasattr(part, "frozen"):
             raise SettingsError(f"only scalers can be merged, got {type(part).__name__}")
@@ -30,10 +31,13 @@ def merge(scalers: Iterable[_Transformer]) -> _Transformer:
         named, learned = settings_of(part).columns, schema_of(part)
         columns |= dict.fromkeys(named or (() if learned.by_position else learned.named_features))
         has_columns, is_frozen = has_columns or named is not None, is_frozen and part.frozen
+        if state_of(part) is not None:
+            frozen_flags.append(part.frozen)
     if merged is None:
         raise SettingsError("merge needs at least one scaler")
-    if (state := state_of(merged)) is not None:
-        settings_of(merged).recipe.check_merged(state.statistic, state.features)
+    if len(frozen_flags) > 1:
+        state = current_state(merged)
+        settings_of(merged).recipe.check_merged(state.statistic, state.features, any(frozen_flags))
     if has_columns and tuple(columns) != settings_of(merged).columns:
         merged.columns = list(columns)
     return merged.freeze() if is_frozen else merged  # type: ignore[no-any-return]

@@ -51,7 +51,7 @@ class Recipe(abc.ABC):
     def check(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most have no limit
         """Raise an error if the mapping would be too large."""
 
-    def check_merged(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most merge exactly
+    def check_merged(self, statistic: Any, features: Features, any_frozen: bool) -> None:  # noqa: B027 - most merge exactly
         """Raise an error if the merged parts were saved without values that are now needed."""
 
     def in_use(self, statistic: Any, is_frozen: bool) -> Statistic:

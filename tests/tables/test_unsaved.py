@@ -105,6 +105,23 @@ def test_saved_parts_whose_values_are_needed_do_not_merge_and_the_remedies_work(
     assert outputs(merged(ss.Preprocessor, SHOPS * 2)) == [*outputs(named), "x=(other)"]
 
 
+def test_one_saved_part_cannot_lose_its_categories_among_larger_ones():
+    towns = column(["Linz", "Graz"] * 200)
+    small, large = (reloaded(ss.Preprocessor().fit(part)) for part in (column(SHOPS), towns))
+    with pytest.raises(ss.DataError, match="'x' repeats over all"):
+        ss.merge([small, large])
+
+
+def test_parts_that_were_saved_frozen_do_not_merge_to_the_wrong_categories():
+    # "c" is second in each part, and first over both.
+    parts = [ss.OneHotEncoder(max_categories=2).fit(column(one)) for one in ("aaaccx", "bbbccx")]
+    assert outputs(ss.merge(map(reloaded, parts)).freeze()) == ["x=c", "x=(other)"]
+    assert outputs(ss.merge(part.freeze() for part in parts)) == ["x=c", "x=(other)"]
+    with pytest.raises(ss.DataError, match=r"saved frozen.*'x'.*save them unfrozen"):
+        ss.merge(map(reloaded, parts))
+    assert outputs(ss.merge([reloaded(parts[0])])) == ["x=a", "x=(other)"]
+
+
 def test_saved_parts_of_real_ids_merge():
     parts = [reloaded(ss.Preprocessor().fit(emails(n, n + 30))) for n in range(0, 900, 30)]
     assert outputs(ss.merge(parts)) == ["x"]
