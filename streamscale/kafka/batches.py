@@ -28,9 +28,10 @@ from streamscale.kafka.review import FieldReview
 from streamscale.table.rows import Row
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
-_MOST_DEFICIT = 1_000
-# A run may have this many more bad records than good ones, if earlier runs make up for them.
-_FEW = 10
+_MOST_BAD_LEAD = 1_000
+# A short run may meet just a few bad records by chance. So it may have this many more bad records
+# than good ones, if its checkpoints have at least as many good records as bad ones in all.
+_TOLERATED_BAD_LEAD = 10
 
 
 class BadRecordError(DataError):
@@ -67,13 +68,14 @@ class Batches:
 
     def settle(self, ending: list[Checkpoint], held: list[Checkpoint], run: Counter[str]) -> None:
         """Let checkpoints pass their last bad records, unless most records of the run were bad."""
-        excess = run["bad"] - run["records"]
-        was_sound = sum(each.counts["bad"] - each.counts["records"] for each in held) <= 0
+        all_runs = sum((each.counts for each in held), Counter[str]())
+        tolerated = _TOLERATED_BAD_LEAD if all_runs["records"] >= all_runs["bad"] else 0
+        is_mostly_bad = run["bad"] > run["records"] + tolerated
         for checkpoint in ending:
-            if checkpoint.deficit and excess > (_FEW if was_sound else 0):
+            if checkpoint.bad_lead and is_mostly_bad:
                 share = f"{run['bad']:,} of this run's {run['bad'] + run['records']:,} records"
                 raise self._mostly_bad(f"{share} are bad", checkpoint)
-            checkpoint.deficit = 0
+            checkpoint.bad_lead = 0
 
     def _awaits_keys(self, checkpoint: Checkpoint) -> bool:
         """Tell whether no record has been learned yet, and there are keys to group by. The first
@@ -99,7 +101,7 @@ class Batches:
         for record in records:
             try:
                 row = fields.nesting.flat(decoded(record, self.decoder))
-                numeric, other = fields.new_in(row)
+                numeric, other = fields.new_in(row, self.review.numeric)
                 names = fields.names_with(row, numeric) if numeric or other else fields.features
                 entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
@@ -116,7 +118,7 @@ class Batches:
             # It goes alone, so that a record that is refused leaves no new field behind.
             apply_waiting(fields.features)
             place = place_of(record)
-            if problem := self.review.conflict(numeric, dict.fromkeys(other, place), place):
+            if problem := self.review.conflict(numeric, {}, place):
                 raise _stop_at(record, problem)
             waiting.append(entry)
             if apply_waiting(names, other):
@@ -165,10 +167,10 @@ class Batches:
         self.progress.skipped(record, problem)
         checkpoint.counts["bad"] += 1
         if not self.accepts_mostly_bad:
-            if not checkpoint.deficit:
+            if not checkpoint.bad_lead:
                 checkpoint.first_skipped = f"{place_of(record)}: {problem.rstrip('.')}"
-            checkpoint.deficit += 1
-            if checkpoint.deficit >= _MOST_DEFICIT:
+            checkpoint.bad_lead += 1
+            if checkpoint.bad_lead >= _MOST_BAD_LEAD:
                 raise self._mostly_bad(f"most records up to {place_of(record)} are bad", checkpoint)
 
     def _mostly_bad(self, finding: str, checkpoint: Checkpoint) -> DataError:
@@ -183,7 +185,7 @@ class Batches:
 
 def _count_good(checkpoint: Checkpoint, count: int) -> None:
     checkpoint.counts["records"] += count
-    checkpoint.deficit = max(checkpoint.deficit - count, 0)
+    checkpoint.bad_lead = max(checkpoint.bad_lead - count, 0)
 
 
 def _plain(cell: Any) -> Any:

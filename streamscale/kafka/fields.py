@@ -6,7 +6,7 @@ record and kept in the checkpoint, so neither batch borders nor restarts can cha
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
@@ -90,7 +90,7 @@ class Fields:
         self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}
         self._settled.update(self.texts())
         self._numeric = set(self.features)
-        self._blank: set[str] = set()  # These have held only words such as "NA" so far.
+        self._blank: set[str] = set()  # These have held only "", "NA" and the like so far.
         self.nesting, self._formats = nesting_of(self.schema), dict[str, NumberFormat]()
 
     def texts(self, more: Sequence[str] = ()) -> list[str]:
@@ -101,8 +101,12 @@ class Fields:
         """Return all fields that are delivered as they were written, given `more` new ones."""
         return (*self.schema.verbatim, *self.texts(more))
 
-    def new_in(self, row: Row) -> tuple[list[str], list[str]]:
-        """Return the fields that the row would add to the features, and to the ignored."""
+    def new_in(self, row: Row, numeric_elsewhere: Container[str]) -> tuple[list[str], list[str]]:
+        """Return the fields that the row would add to the features, and to the ignored.
+
+        A field that another partition has shown to be numeric is a feature whatever it holds, so
+        that a partition's first record is judged like its later ones.
+        """
         numeric: list[str] = []
         other: list[str] = []
         if self.is_named or self._settled.issuperset(row):
@@ -119,7 +123,7 @@ class Fields:
             elif name not in self.ignored and not (
                 self.schema.takes_text and values.is_nested(value)
             ):
-                other.append(name)
+                (numeric if name in numeric_elsewhere else other).append(name)
         if sum(map(len, [self.features, self.ignored, self._blank, numeric, other])) > MOST_FIELDS:
             raise SettingsError(
                 f"the records have more than {MOST_FIELDS:,} different fields; "
@@ -135,10 +139,16 @@ class Fields:
         return number is not None and number == number and not _ZERO_PADDED(str(value))
 
     def _is_blank(self, value: Any, name: str) -> bool:
-        """A word that a feature would take as missing does not show what its field is for."""
-        if self.schema.takes_text or not isinstance(value, str):
+        """A value that is missing in a field of any kind does not show what its field is for."""
+        if not isinstance(value, str):
             return value is None
+        if self.schema.takes_text:  # "NA" may be a category.
+            return not value.strip() or label_of(value) in self._listed_labels(name)
         return value.strip().lower() in self._format_of(name).missing
+
+    def _listed_labels(self, name: str) -> frozenset[str]:
+        """Return the categories that `--na` makes missing in a field."""
+        return spellings_of(filter(None, map(label_of, self._format_of(name).na)))
 
     def _is_named(self, name: str) -> bool:
         """Only in a field that is named as a number are true and false numbers."""
@@ -206,7 +216,7 @@ class Fields:
             for name, column in zip(names, matrix.T, strict=True):
                 numbers.drop_sentinels(column, self._format_of(name))
             for name, column in cells.items():
-                words = spellings_of(filter(None, map(label_of, self._format_of(name).na)))
+                words = self._listed_labels(name)
                 for index, cell in enumerate(column):
                     is_listed = not values.is_nested(cell) and label_of(cell) in words
                     if is_listed or self._is_rounded_na(cell, name):

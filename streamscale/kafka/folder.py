@@ -32,10 +32,10 @@ class Checkpoint:
     offsets: dict[int, int] = field(default_factory=dict)  # The next one to read, by partition.
     counts: Counter[str] = field(default_factory=Counter)
     empty: set[str] = field(default_factory=set)  # Named features that have had no value so far.
-    # Each skipped record adds one to this, and each good one takes one away, down to 0. While it is
-    # above 0, the latest records are mostly bad, and the checkpoint is not written.
-    deficit: int = 0
-    first_skipped: str = ""  # The place and the problem of the record that began the deficit.
+    # By how many the bad records lead the good ones of late: each skipped record adds one, and each
+    # good one takes one away, down to 0. While it is above 0, the checkpoint is not written.
+    bad_lead: int = 0
+    first_skipped: str = ""  # The place and the problem of the record that began that lead.
 
     def is_ahead_of(self, other: "Checkpoint") -> bool:
         return any(offset > other.offsets.get(p, -1) for p, offset in self.offsets.items())
@@ -135,7 +135,7 @@ class Folder:
             require(type(version) is int and version >= 1, "its position has no version")
             topic, topic_id = position["topic"], position["topic_id"]
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
-            empty = set(map(str, position.get("empty", ())))  # Older checkpoints lack this.
+            empty = set(map(str, position.get("empty", ())))  # Release 0.1 did not write this.
             saved_offsets, most = position["offsets"], LAST_OFFSET + 1
             offsets = {int(p): saved_count(saved_offsets, p, most) for p in saved_offsets}
             counts = Counter({key: saved_count(position["counts"], key, most) for key in COUNTS})
@@ -150,10 +150,19 @@ class Folder:
             *schema.always_numeric,
             *((learned and learned.numeric) or ()),
         )
-        if not schema.takes_text:  # Excluding a field that is not used changes nothing so far.
-            for name in set(self._mode.settings.get("exclude", ())).difference(features):
-                if ignored.pop(name, None) or "." not in name:  # A new dot would open an object.
-                    settings["exclude"] = sorted({*settings.get("exclude", ()), name})
+        if not schema.takes_text:
+            # A run may exclude more fields than the checkpoint did, if they were never used. But a
+            # dotted name that was never met may open an object, whose fields would become features.
+            unused = set(self._mode.settings.get("exclude", ())).difference(features)
+            if harmless := {name for name in unused if name in ignored or "." not in name}:
+                settings["exclude"] = sorted(harmless.union(settings.get("exclude", ())))
+            # An excluded field is no longer watched, so a number in it is no conflict.
+            ignored = {name: place for name, place in ignored.items() if name not in unused}
+        if "empty" not in position:
+            # Release 0.1 also listed fields that had held only "" or "NA", and did not say which.
+            # So each field that was not learned as a category is judged anew by its next value.
+            categories = learned.categorical if learned else ()
+            ignored = {name: place for name, place in ignored.items() if name in categories}
         _require_same(path, settings, self._mode.settings)
         if estimator is not None:
             describe = self._mode.describe

@@ -267,7 +267,7 @@ class Processor:
                 self._flush()
         self._saved = {}
         for checkpoint in checkpoints:
-            if not checkpoint.deficit:
+            if not checkpoint.bad_lead:
                 self._folder.save(checkpoint)
                 self._saved |= {p: at for p, at in checkpoint.offsets.items() if p in self._open}
         self._mode.on_checkpoint()

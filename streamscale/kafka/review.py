@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from streamscale.errors import DataError, listing, log
 from streamscale.kafka.folder import Checkpoint, Folder
@@ -18,6 +18,11 @@ class FieldReview:
         self._numbers: dict[str, str] = {}
         self._others: dict[str, str] = {}
         self._due = -math.inf
+
+    @property
+    def numeric(self) -> Container[str]:
+        """The fields that have held a number in some partition."""
+        return self._numbers
 
     def opened(self, checkpoint: Checkpoint) -> None:
         if not (fields := checkpoint.fields).is_named:

@@ -1,6 +1,6 @@
 """State folders as each version of the position wrote them. Those files must never change.
 
-Each was left after the first six records of `LOG`.
+Each was left after the first six records of `LOG`, or of `blank_log` if its name starts so.
 """
 
 import json
@@ -20,6 +20,20 @@ LOG = records([*ROWS[:2], None, b"?", *ROWS[2:]], partitions=2)
 OPTIONS = {"topic": "events", "topic_id": "LXbtrFelS9en1iwC4RM2MQ", "skip_bad_records": True}
 XS, YS = [{"x": row["x"]} for row in ROWS], [row["y"] for row in ROWS]
 
+# In these folders, "a" has had only a missing word in partition 0, numbers in partition 1, and
+# that word and then a number in partition 2.
+AS = [None, 1, None, None, 4, 5, None, 7, 8, 9, 10, 11]
+BLANK_CASES = {
+    "blank-na": (ss.StandardScaler, "NA"),
+    "blank-empty": (ss.StandardScaler, ""),
+    "blank-table": (ss.Preprocessor, ""),
+}
+
+
+def blank_log(word):
+    rows = [{"a": word if a is None else a, "b": b, "c": "x"} for b, a in enumerate(AS)]
+    return records(rows, partitions=3)
+
 
 @pytest.fixture(params=["v1"])
 def folders(request, tmp_path):
@@ -35,7 +49,19 @@ def test_learning_goes_on(folders):
     assert scaler.var_[0] == pytest.approx(statistics.pvariance(xs), rel=1e-13)
     after = position(folders / "learn" / "partition-1.json")
     assert after["counts"] == {"records": 5, "bad": 1, "tombstones": 0, "lost": 0}
-    assert after["ignored"]["page"] == "partition 1, offset 0"
+    assert after["ignored"]["page"] == "partition 1, offset 3"
+
+
+@pytest.mark.parametrize("name", BLANK_CASES)
+def test_a_field_that_began_with_a_missing_word_goes_on_as_a_number(folders, name):
+    kind, word = BLANK_CASES[name]
+    log = blank_log(word)
+    for stop in (6, 10, None):  # The later runs read what the earlier ones have written.
+        scaler = process(folders / name, log[:stop], kind()).result()
+    expected = kind().fit([{"a": a, "b": b} for a, b in zip(AS, range(12), strict=True)])
+    row = {"a": 20, "b": 30}
+    found = scaler.transform_one(row)
+    assert {key: found[key] for key in row} == pytest.approx(expected.transform_one(row), 1e-13)
 
 
 def test_training_goes_on(folders):

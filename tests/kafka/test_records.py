@@ -99,13 +99,55 @@ def test_a_field_that_turns_from_text_to_numbers_stops_the_run(state, batch_size
         process(state, log, **options)
 
 
+@pytest.mark.parametrize("kind", [ss.StandardScaler, ss.Preprocessor])
+@pytest.mark.parametrize("value", ["oops", True, "3.5", "NA", ""])
+@pytest.mark.parametrize("restart", [0, 1, 2])
+def test_the_first_record_of_a_partition_is_judged_like_any_other(tmp_path, kind, value, restart):
+    rows = [{"a": a, "b": b} for b, a in enumerate([1, value, 2, 4, 8, 16])]
+    found = []
+    for partitions in 1, 2:
+        log, problems = records(rows, partitions), []
+        options = {"on_bad_record": lambda _, why, kept=problems: kept.append(why)}
+        for stop in (restart, None):
+            processor = process(tmp_path / str(partitions), log[:stop], kind(), **options)
+        found.append((problems, processor.result().transform_one({"a": 20, "b": 30})))
+    assert found[1] == (found[0][0], pytest.approx(found[0][1], rel=1e-13))
+    assert len(problems) == (value in ("oops", True))
+
+
+@each_batch_size
+@pytest.mark.parametrize("later", [[1, 3], ["x", "y"]])
+def test_an_empty_text_decides_no_kind_where_text_is_encoded(state, batch_size, later):
+    rows = [{"b": b, "a": a} for b, a in enumerate(["", " ", "", *later, ""])]
+    for stop in (2, None):
+        processor = process(state, records(rows)[:stop], ss.Preprocessor(), batch_size=batch_size)
+    expected = ss.Preprocessor().fit(
+        [row | {"a": row["a"] if row["a"] in later else None} for row in rows]
+    )
+    assert processor.result().transform_one(rows[3]) == pytest.approx(
+        expected.transform_one(rows[3]), rel=1e-13
+    )
+
+
+def test_text_before_the_first_number_is_a_bad_record_once_the_features_are_named(tmp_path):
+    log = records([{"a": "oops", "b": 0}, {"a": 1, "b": 5}, {"a": 3, "b": 7}])
+    with pytest.raises(ss.DataError, match="new --state-dir and name the features in --columns"):
+        process(tmp_path / "open", log, skip_bad_records=True)
+    named = ss.StandardScaler(columns=["a", "b"])
+    assert process(tmp_path / "new", log, named, skip_bad_records=True).result().mean_.tolist() == [
+        2,
+        6,
+    ]
+
+
 @pytest.mark.parametrize("values", [("1", 2), (2, "1")])
-def test_a_field_that_is_text_in_only_one_partition_stops_the_run(tmp_path, values):
+def test_a_field_that_was_learned_as_text_in_only_one_partition_stops_the_run(tmp_path, values):
     log = records([{"a": value, "b": 0} for value in values] * 3, partitions=2)
     problem = r"field 'a' is a number in partition.*, but not in partition"
+    text_first = sorted(log, key=lambda record: values[record.partition] == 2)
     for _ in range(2):
         with pytest.raises(ss.DataError, match=problem):
-            process(tmp_path / "alone", log)
+            process(tmp_path / "alone", text_first)
 
     def share_with_another_reader():
         with Processor(ss.StandardScaler(), tmp_path / "shared") as first:
