@@ -116,9 +116,15 @@ def only_missing(x: Term, name: Hashable) -> Term:
 
 
 def finite_score(score: Term) -> Term:
-    """A score that has overflowed would give a probability of 1, or a label by chance."""
+    """A score that has overflowed would give infinity, a probability of 1, or a label by chance."""
     is_wrong = abs(score.target.filled(score, np.inf)).apply("GreaterOrEqual", np.inf)
     return score.target.refusing(score, is_wrong, "a score overflows; check the row's numbers")
+
+
+def finite_feature(y: Term, name: Hashable) -> Term:
+    y = y.target.shared(y)
+    problem = f"the result for column {name} overflows; check the row's numbers"
+    return y.target.refusing(y, abs(y).apply("GreaterOrEqual", np.inf), problem)
 
 
 def refuse_inexpressible(part: Numbers, target: str) -> None:

@@ -31,9 +31,9 @@ from streamscale.table.categories import Label
 # be taken for an unseen category.
 _BLANK = f"[{spellings.WHITESPACE}]"
 _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
-# onnxruntime turns any object in an array of strings into its text, a missing value too. Files
-# write the first two texts for a missing value as well, but the other two may be categories.
-_NOT_A_VALUE, _AMBIGUOUS = ("nan", "<NA>"), ("None", "NaT")
+# onnxruntime turns any object in an array of strings into its text. So each of these may be a
+# missing value or a category, and is refused unless training has shown which.
+_AMBIGUOUS = ("None", "nan", "<NA>", "NaT")
 _REFUSED = -2  # This is no category's place.
 _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
 
@@ -48,8 +48,7 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
     elif (decision := plan.model.decision) is None:
         graph.add_output("prediction", _first_column(writer.scores(plan.model)), DOUBLE)
     else:
-        scores = formulas.finite_score(writer.scores(plan.model))
-        facts["classes"] = _add_decision(graph, scores, decision)
+        facts["classes"] = _add_decision(graph, writer.scores(plan.model), decision)
     if sum(part.ByteSize() for part in (*graph.constants, *graph.nodes)) > 0.99 * 2**31:
         raise DataError("an ONNX model holds at most 2 GB; fit fewer columns or groups at a time")
     versions = [helper.make_opsetid(*pair) for pair in OPERATOR_SETS.items()]
@@ -86,7 +85,7 @@ class _Writer:
         graph, blocks, names = self.graph, [], []
         for part in self._plan.parts:
             if isinstance(part, Numbers):
-                blocks.append(self._numbers(part))
+                blocks.append(formulas.finite_feature(self._numbers(part), listing(part.names)))
                 names += part.names
                 continue
             places = _as_column(self._places(part.column, part.places, part.code.default))
@@ -107,7 +106,7 @@ class _Writer:
                 places = np.array([*range(len(part.code.meanings)), NONE])
                 found = self._places(part.column, part.places, part.code.default)
                 total += graph.apply("Gather", weights_by_place(model, part, places), found)
-        return total
+        return formulas.finite_score(total)
 
     def _columns_of(self, matrix: Term, names: list[Hashable], wanted: list[Hashable]) -> Term:
         if names == wanted:
@@ -173,10 +172,9 @@ class _Writer:
         table = {label or spellings.MISSING: place for label, place in places.items()}
         for alias, label in spellings.aliases_of(column, "ONNX").items():
             table[alias] = table.get(label, default)
-        missing = table.get(spellings.MISSING, default)
-        table = {text: missing for text in _NOT_A_VALUE if text not in column.plain_words} | table
-        if missing != default and not column.has_rare:  # No such category was ever learned.
-            table = dict.fromkeys(_AMBIGUOUS, _REFUSED) | table
+        if table.setdefault(spellings.MISSING, default) != default:  # Or both readings agree.
+            seen = self._plan.seen.get(column.name, ())
+            table = {text: _REFUSED for text in _AMBIGUOUS if text not in seen} | table
         numbers = list(filter(spellings.is_number, table))
         table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
         for text in table:
@@ -188,7 +186,10 @@ class _Writer:
         )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
         found = graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
-        problem = f"column {column.name!r} has None or NaT; pass a missing value as an empty text"
+        problem = (
+            f"column {column.name!r} has None, nan, <NA> or NaT, which may be a missing value or a "
+            "new category; pass a missing value as an empty text, or rename such a category"
+        )
         return graph.refusing(found, found.apply("Equal", _REFUSED), problem, zero=0)
 
 

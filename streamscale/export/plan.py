@@ -1,14 +1,15 @@
 """A fitted estimator as plain numbers and tables, from which every target is written."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
+from streamscale.compose.statistic import TableStatistic
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.estimator import Estimator, describe, features_of
+from streamscale.estimator import Estimator, describe, features_of, state_of
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.jobs.common import loaded
@@ -25,10 +26,11 @@ from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model, head_of
 from streamscale.models.scaled_base import mapping_in
 from streamscale.scalers.imported import Function
+from streamscale.stats.categories import CategoryCounts
 from streamscale.table.block import Names
 from streamscale.table.categories import Label, label_of, spellings_of
 from streamscale.table.keys import Group
-from streamscale.transformers.state import mapping_of
+from streamscale.transformers.state import TransformerState, mapping_of
 
 
 class TextColumn(NamedTuple):
@@ -38,7 +40,6 @@ class TextColumn(NamedTuple):
     labels: list[str]  # Those that mean something to the estimator.
     missing_words: frozenset[str]  # These labels stand for a missing value.
     plain_words: frozenset[str]  # These look like such words, but were learned as categories.
-    has_rare: bool = False  # Some categories were learned and not kept.
 
 
 class Sentinels(NamedTuple):
@@ -119,6 +120,7 @@ class Plan(NamedTuple):
     sentinels: dict[Hashable, Sentinels]  # For each input.
     model: Linear | None
     requires_order: bool  # If so, a row must have all the positions, in order.
+    seen: dict[Hashable, Collection[str]]  # The labels that encoders counted, also the rare ones.
 
     @property
     def outputs(self) -> list[Hashable]:
@@ -170,11 +172,25 @@ def plan_of(given: Any) -> Plan:
     inputs = list(filter((mapped | raw).__contains__, columns))
     if not inputs:
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
-    sentinels = {n: Sentinels(NumberFormat(na=_na_of(n, na)).missing_values) for n in inputs}
+    sentinels = {
+        n: Sentinels(NumberFormat(na=_missing_in_column(n, na)).missing_values) for n in inputs
+    }
     has_names, source = features.names is not None, describe(estimator)
     requires_order = bool(mapping and mapping.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
-    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order)
+    seen = dict(_counted_labels(state_of(getattr(estimator, "scaler_", estimator))))
+    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen)
+
+
+def _counted_labels(state: object) -> Iterator[tuple[Hashable, Collection[str]]]:
+    if not isinstance(state, TransformerState):
+        return
+    if isinstance(statistic := state.statistic, TableStatistic):
+        for part in statistic.states:
+            yield from _counted_labels(part)
+    elif isinstance(statistic, CategoryCounts):
+        for name, counts in zip(state.features.labels(), statistic.columns, strict=False):
+            yield name, counts.of
 
 
 def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
@@ -195,7 +211,6 @@ def _parts_of(
         for name in filter(mapping.codes.__contains__, inputs):
             code, vocabulary = mapping.codes[name], mapping.vocabularies[name]
             column = _text_column(name, code.places, vocabulary.words, na)
-            column = column._replace(has_rare=vocabulary.has_other)
             yield Encoded(column, code, isinstance(mapping, OneHot), mapping.is_sparse)
     elif isinstance(mapping, GroupedMapping):
         yield from _numbers_of(mapping.pooled, inputs, mapping, na)
@@ -264,16 +279,25 @@ def _grouping_of(mapping: GroupedMapping, na: tuple[str, ...]) -> Grouping:
     return Grouping(keys, groups, mapping.refuses_unseen)
 
 
-def _na_of(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the values of `--na` for a column. A COLUMN=VALUE of another column is left out."""
-    general = (word for word in na if not any(map(str.isalnum, word.rpartition("=")[0])))
-    return (*general, *own_values(na, str(name), ()))
+def _missing_in_column(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the values of `--na` that hold in a column: "-1" holds in all, "age=0" only in age.
+
+    An export must not show a value that is meant for a column which it does not use.
+    """
+    for_all_columns = [word for word in na if not _names_a_column(word)]
+    return (*for_all_columns, *own_values(na, str(name), ()))
+
+
+def _names_a_column(word: str) -> bool:
+    """Tell COLUMN=VALUE from a plain value. In one such as "<=0", no name stands before the "="."""
+    before_equals = word.rpartition("=")[0]
+    return any(map(str.isalnum, before_equals))
 
 
 def _text_column(
     name: Hashable, labels: Any, words: dict[str, bool], na: tuple[str, ...]
 ) -> TextColumn:
-    remembered = spellings_of(filter(None, map(label_of, _na_of(name, na))))
+    remembered = spellings_of(filter(None, map(label_of, _missing_in_column(name, na))))
     missing = remembered.union(word for word, is_missing in words.items() if is_missing)
     kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
     return TextColumn(name, kept, missing, frozenset(words) - missing)

@@ -33,8 +33,6 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
         aliases |= dict.fromkeys([word, *_other_spellings(word)], MISSING)
     if set(column.labels) <= {"true", "false"}:  # SQLite has no other booleans.
         aliases |= {"1": "true", "0": "false"}
-    if all(map(is_number, column.labels)):  # Databases write NaN in these ways.
-        aliases |= dict.fromkeys(sorted({"nan", "-nan", "NaN"} - column.plain_words), MISSING)
     return aliases
 
 

@@ -83,7 +83,9 @@ class _Writer:
         nodes: dict[Hashable, Node] = {}
         for part in self._plan.parts:
             if isinstance(part, Numbers):
-                nodes |= {name: term.node for name, term in self._numbers(part).items()}
+                can_overflow = not isinstance(part.function, Ranks)
+                for name, y in self._numbers(part).items():
+                    nodes[name] = (formulas.finite_feature(y, name) if can_overflow else y).node
             elif part.is_one_hot:
                 nodes |= self._one_hot(part)
             else:
@@ -191,11 +193,12 @@ class _Writer:
         ]
 
     def predictions(self, model: Linear) -> list[tuple[str, Node]]:
-        query, scores, decision = self._query, self._scores(model), model.decision
+        query, decision = self._query, model.decision
+        scores = [formulas.finite_score(query.shared(score)) for score in self._scores(model)]
         if decision is None:
             return [("prediction", scores[0].node)]
         labels = self._classes(decision)
-        scores = [query.shared(formulas.finite_score(query.shared(score))) for score in scores]
+        scores = list(map(query.shared, scores))
         if decision.is_binary:
             z = scores[0] if decision.positive == len(labels) - 1 else -scores[0]
             positive, negative = (

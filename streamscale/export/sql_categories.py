@@ -24,7 +24,10 @@ def label_in(query: Query, column: TextColumn, name: str) -> Node:
     if any(map(is_number, [*column.labels, *column.missing_words])):
         _refuse_long_fractions(column, engine)
         label = _shared(query, engine.shortened(label))
-    if aliases := aliases_of(column, engine.name):
+    aliases = aliases_of(column, engine.name)
+    if all(map(is_number, column.labels)):  # Databases write NaN in these ways.
+        aliases |= dict.fromkeys(sorted({"nan", "-nan", "NaN"} - column.plain_words), MISSING)
+    if aliases:
         branches = [(engine.text(alias), engine.text(own)) for alias, own in aliases.items()]
         label = _shared(query, case(*branches, default=label, of=label))
     return label

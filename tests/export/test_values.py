@@ -4,12 +4,14 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import streamscale as ss
 from tests.cli.conftest import in_a_folder_with_notes
-from tests.export.engines import EngineError, Onnx, Python, postgres, started
+from tests.export.engines import EngineError, Onnx, assert_agrees, our_output, postgres, started
 
 __all__ = ["in_a_folder_with_notes"]
 
@@ -76,6 +78,27 @@ def test_a_score_that_overflows_gives_no_label(engine, labels, sign):
         engine.run(model, pd.DataFrame({"x": [1e308], "y": [sign * 1e308]}))
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ss.StandardScaler(),
+        ss.MinMaxScaler(impute=True),
+        ss.GroupedScaler(by="g"),
+        ss.PowerTransformer(),
+        ss.ScaledRegressor(),
+    ],
+    ids=str,
+)
+def test_a_result_that_overflows_is_an_error(engine, estimator):
+    rows = pd.DataFrame({"x": [0.001, 0.007, 0.008, 0.009]})
+    rows = rows.assign(g="a") if isinstance(estimator, ss.GroupedScaler) else rows
+    estimator.fit(rows, [0, 1, 2, 3])
+    with pytest.raises(ss.DataError):
+        our_output(estimator, rows.assign(x=1e308))
+    with pytest.raises(EngineError, match=r"overflow|infinite result|out of range|range error"):
+        engine.run(estimator, rows.assign(x=1e308))
+
+
 @pytest.mark.parametrize("impute", [False, True])
 def test_a_column_that_had_no_value_takes_none(engine, impute):
     scaler = ss.StandardScaler(impute=impute).fit(pd.DataFrame({"x": [1, 3], "y": np.nan}))
@@ -102,12 +125,29 @@ def test_a_rare_category_may_look_like_a_missing_value(engine, word, common):
     assert found[["c=(other)", "c=(missing)"]].to_numpy().tolist() == [[1, 0], [0, 1]]
 
 
-def test_onnx_does_not_guess_what_an_unseen_none_is():
-    encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"c": ["a", None]}))
-    assert results(Onnx(), encoder, ["a", "", "nan", "b"], "c").tolist() == [2, 0, 0, 1]
-    with pytest.raises(EngineError, match="pass a missing value as an empty text"):
-        results(Onnx(), encoder, ["None"], "c")
-    assert Python().call(encoder, [{"c": "None"}]) == [{"transform": {"c": 1}}]
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT], ids=str)
+@pytest.mark.parametrize("min_frequency", [1, 2])
+@pytest.mark.parametrize("common", ["a", "7"])
+def test_onnx_does_not_guess_between_a_missing_value_and_its_text(missing, min_frequency, common):
+    learned = pd.DataFrame({"c": [common, common, "8", None]})
+    encoder = ss.OrdinalEncoder(min_frequency=min_frequency).fit(learned)
+    session = onnxruntime.InferenceSession(Onnx.export(encoder).SerializeToString())
+    for cell in missing, str(missing):
+        with pytest.raises(InvalidArgument, match="pass a missing value as an empty text"):
+            session.run(None, {"c": np.array([common, cell], object)})
+    assert results(Onnx(), encoder, [common, "", "b"], "c").tolist() == [2, 0, 1]
+
+
+def test_onnx_takes_a_word_that_was_missing_in_training_as_missing():
+    Path("a.csv").write_text("c\na\na\nb\nb\nnan\n<NA>\n")
+    encoder = ss.fit_file("a.csv", ss.OrdinalEncoder())
+    assert results(Onnx(), encoder, ["a", "nan", "<NA>"], "c").tolist() == [2, 0, 0]
+
+
+def test_onnx_finds_a_rare_none_inside_a_model():
+    rows = pd.DataFrame({"c": ["a"] * 5 + ["None", "rare", None]})
+    scaler = ss.Preprocessor([ss.OneHotEncoder(columns=["c"], min_frequency=2)])
+    assert_agrees(Onnx(), ss.ScaledRegressor(scaler).fit(rows, range(8)), rows)
 
 
 def test_a_float32_is_the_category_of_its_number(database):
