@@ -64,6 +64,18 @@ def _stop(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
+def _refuse_pattern_as_output(arguments: list[str]) -> None:
+    """The shell turns `-o *.csv` into `-o a.csv b.csv`, so a.csv would be taken for the output."""
+    for flag, output, after in zip(arguments, arguments[1:], arguments[2:], strict=False):
+        is_alike = os.path.splitext(output)[1] == os.path.splitext(after)[1]
+        if flag in ("-o", "--output") and is_alike and all(map(os.path.isfile, [output, after])):
+            raise SettingsError(
+                f"the output {output} exists and is followed by {after}, as if a pattern had "
+                "matched both; choose another path, or to replace that file, put -o and its name "
+                "last"
+            )
+
+
 def main() -> None:
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # Closed, so the next file opened would take its number.
@@ -94,6 +106,7 @@ def run(arguments: list[str]) -> int:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
+        _refuse_pattern_as_output(arguments)
         with commands.make_context("streamscale", with_clip_settled(arguments)) as context:
             commands.invoke(context)
         sys.stdout.flush()

@@ -119,6 +119,20 @@ class ColumnChoice:
                     found.codes += [own_name] * (kind is Kind.CODE)
         found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
+    def refuse_unrelated(self, file: InputFile) -> None:
+        """Raise at a later file of JSON that is about something else, as metadata is.
+
+        Each key may be absent from JSON, so no other error would tell of it.
+        """
+        own = {name_key(file.name_of(position)) for position in range(len(file.header))}
+        features = set(map(name_key, self.features))
+        known = features | set(map(name_key, self.found.others))
+        if own.isdisjoint(features or known) and not own <= known:
+            raise DataError(
+                f"{file.name} has no feature in common with {self.found.first_file}; leave out the "
+                "file that is no part of the table, or pass --as-data if both are"
+            )
+
     def _join(self, file: InputFile, position: int, name: Hashable, kind: Kind) -> bool:
         """Take a column of this kind among the features, if the schema wants such a one."""
         found, schema = self.found, self.schema

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, brief
 from streamscale.files import footers, records, row_advice
 from streamscale.files.batch import Batch
@@ -45,29 +45,49 @@ class Doubts:
                     "plain text, or --quote-char '\"' if this is one row"
                 )
 
-    def check_second_table(self, data: bytes, is_last: bool, place: Callable[[int], str]) -> None:
-        """Skipping the bad rows between two tables would pool them."""
+    def check_second_table(self, data: bytes, batch: Batch, place: Callable[[int], str]) -> None:
+        """Skipping the bad rows between two tables would pool them.
+
+        A second table starts after an empty line, or with names in place of several numbers.
+        """
         rows = records.split(data, self._rows.separator)
         is_blank = rows["flags"] & BLANK > 0
         filled = np.flatnonzero(~is_blank)
-        for at in np.flatnonzero(is_blank[filled - 1] & (filled > 0))[: footers.MOST_ROWS].tolist():
+        is_after_gap = is_blank[filled - 1] & (filled > 0)
+        has_names = np.isin(rows[filled]["start"], self._rows_of_words(data, batch))
+        # In a file with an empty line after each row, such a line sets nothing apart.
+        is_apart = has_names | (2 * is_after_gap.sum() < len(filled) - 1)
+        for at in np.flatnonzero(is_after_gap | has_names)[: footers.MOST_ROWS].tolist():
             below = rows[filled[at : at + _MOST_TITLES + 2]]
-            if self._starts_table([self._rows.cells_of(data, row) for row in below]):
+            if self._starts_table([self._rows.cells_of(data, row) for row in below], is_apart[at]):
                 count = self._options.skip_footer + len(filled) - at
-                remedy = "move it to a file of its own"
-                if is_last and count <= 1000:
+                remedy = "move it to a file of its own. If this is only a bad row, delete it"
+                if batch.is_last and count <= 1000:
                     remedy = f"pass --skip-footer {count} to read only the first, or {remedy}"
                 start, shown = below[0]["start"], brief.repr(text_of(data, below[0]))
                 raise DataError(f"{place(start)}: a second table starts at {shown}; {remedy}")
 
-    def _starts_table(self, rows: list[list[str]]) -> bool:
-        """Tell whether rows are any titles, a header, and numbers."""
+    def _rows_of_words(self, data: bytes, batch: Batch) -> Ints:
+        """Return the offsets of the rows that have several bad cells, below a row with none."""
+        n_bad = sum((bad for bad, _ in batch.bad_cells.values()), np.zeros(batch.n_rows, int))
+        starts: Ints = self._rows.sorted(data).good["start"]
+        return starts[np.flatnonzero((n_bad[1:] > 1) & (n_bad[:-1] == 0)) + 1]
+
+    def _starts_table(self, rows: list[list[str]], is_apart: bool) -> bool:
+        """Tell whether rows are any titles, a header, and numbers.
+
+        Unless they stand apart from the rows above, a header of all new names may be a bad row.
+        """
         count = next((at for at, row in enumerate(rows) if any(map(is_number, row))), 0)
         if not count or len(names := rows[count - 1]) != len(rows[count]) or len(names) < 2:
             return False
         has_title = count > 1 and sum(map(bool, rows[0])) == 1
         first = [name.strip() for name in self._rows.header]
-        is_other = len(names) != len(first) or (names != first and not {*first}.isdisjoint(names))
+        are_new = len({*names}) == len(names) and not any(map(row_advice.says_missing, names))
+        are_new &= not row_advice.comment_mark(names[0], self._rows.separator)
+        is_other = len(names) != len(first) or (
+            names != first and ((is_apart and are_new) or not {*first}.isdisjoint(names))
+        )
         return row_advice.may_be_names(names) and (has_title or is_other)
 
     def check_comments(self, data: bytes, batch: Batch) -> None:
@@ -95,14 +115,21 @@ class Doubts:
         with_numbers = np.flatnonzero(~np.isnan(batch.numbers[:, -n_last:]).all(axis=0))
         if not len(with_numbers):
             return
-        row = batch.n_rows - n_last + int(with_numbers[-1])
-        last, numbers = self._rows.sorted(data).good[row], batch.numbers[:, : row + 1]
-        cells, n_rows = self._rows.cells_of(data, last), n_rows - (batch.n_rows - row - 1)
-        is_kept = not batch.has_bad_cell()[row]
-        if is_kept and footers.holds_totals(cells, numbers, sums, n_rows, self._rows.sample):
+        good, is_bad, first = self._rows.sorted(data).good, batch.has_bad_cell(), None
+        # A mean may stand below the totals or above them, so each such row is judged in turn.
+        for row in (batch.n_rows - n_last + with_numbers[::-1]).tolist():
+            cells, numbers = self._rows.cells_of(data, good[row]), batch.numbers[:, : row + 1]
+            count, sample = n_rows - (batch.n_rows - row - 1), self._rows.sample
+            if not is_bad[row] and footers.holds_totals(cells, numbers, sums, count, sample):
+                first = row
+            if not footers.may_be_summary(cells):
+                break
+            sums = sums - np.nan_to_num(numbers[:, -1])
+        if first is not None:
+            count = self.footer_from(data, good[first]["start"])
             raise DataError(
-                f"{batch.place(row)} looks like totals; pass --skip-footer "
-                f"{self.footer_from(data, last['start'])} if it is, or --as-data if it is data"
+                f"{batch.place(first)} looks like totals; pass --skip-footer {count} if it is, or "
+                "--as-data if it is data"
             )
 
     def footer_from(self, data: bytes, start: int) -> int:

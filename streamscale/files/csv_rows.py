@@ -29,7 +29,10 @@ class CsvRows:
     def sorted(self, data: bytes) -> SortedRows:
         rows = records.split(data, self.separator)
         is_blank, fits = rows["flags"] & BLANK > 0, rows["n_cells"] == self.width
-        is_comment = np.frombuffer(data, np.uint8)[rows["start"]] == COMMENT
+        first_bytes = np.frombuffer(data, np.uint8)[rows["start"]]
+        is_comment = first_bytes == COMMENT
+        if self.width == 1:  # There pandas writes NaN as "", to tell it from an empty line.
+            is_blank &= first_bytes != ord('"')
         is_bad = ~fits | (rows["flags"] & BAD_QUOTE > 0)
         is_bad |= rows["end"] - rows["start"] > records.MOST_ROW_BYTES
         # A row of bare separators is how pandas writes a row of NaN.

@@ -143,7 +143,7 @@ class CsvFile(InputFile):
         if batch.n_rows < n_lines and b'"' in block.data:
             self._doubts.check_quotes(block.data, place)
         if len(bad) or batch.bad_cells:
-            self._doubts.check_second_table(block.data, block.is_last, place)
+            self._doubts.check_second_table(block.data, batch, place)
         if len(bad):
             n_last = int((bad["start"] > good()["start"].max(initial=-1)).sum())
             goes_on = not block.is_last and n_last > footers.MOST_ROWS

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamscale import storage
 from streamscale.errors import DataError, file_error, listing, log
-from streamscale.files.formats import format_and_compression, may_be_text_table
+from streamscale.files.formats import format_and_compression, is_parquet, suffix_of
 from streamscale.files.identity import Identity, identity_of
 from streamscale.files.wording import counted, printable
 
@@ -17,7 +17,7 @@ _MARKER = re.compile(
     r"\..*|_[^=]*|manifest(\.json)?|~\$.*|Thumbs\.db|desktop\.ini|.*_\$folder\$", re.DOTALL
 )
 _is_document = re.compile(
-    r"(readme|licen[cs]e|notes)(\.txt)?|.*\.(md|rst|html?|pdf|docx?|png|jpe?g|svg|py|ipynb|sh|sql"
+    r"(readme|licen[cs]e)(\.txt)?|.*\.(md|rst|html?|pdf|docx?|png|jpe?g|svg|py|ipynb|sh|sql"
     r"|ya?ml|toml|crc|md5|sha256)",
     re.IGNORECASE | re.DOTALL,
 ).fullmatch
@@ -43,15 +43,13 @@ def tables_in(folder: str) -> list[str]:
     if not (tables := list(filter(may_be_table, paths))):
         raise DataError(f"the folder {printable(folder)} holds no table")
     named = [path for path in tables if any(format_and_compression(path))]
-    # A name such as `a.csv.bak` or `b.csv.part` may be an old copy, or half of a download.
-    if named and (
-        odd := [path for path in set(tables) - set(named) if not may_be_text_table(path)]
-    ):
-        pattern = os.path.join(folder, "**", "*" + Path(named[0]).suffix)
+    # Beside other tables, `a.csv.bak` may be an old copy, and a .txt or .json may describe them.
+    named = [path for path in named if suffix_of(path) != ".json"] or named
+    if named and (odd := sorted(set(tables) - set(named))):
         raise DataError(
-            f"the name of {listing(sorted(odd), 3)} does not show whether it is a table like "
-            f"{named[0]!r}; to leave it out, give the pattern {pattern!r} in place of the folder, "
-            "and to read it too, rename it"
+            f"the name of {listing(odd, 3)} does not show whether it is a table like "
+            f"{named[0]!r}; to leave it out, start its name with '_', and to read it too, end its "
+            "name in .csv, .jsonl or .parquet. Or list the tables in place of the folder"
         )
     return tables
 
@@ -85,10 +83,20 @@ def _files_below(folder: str, seen: set[Identity]) -> Iterator[str]:
 
 def refuse_parts_of_tables_with_logs(paths: Iterable[str]) -> None:
     """Raise if a file belongs to a Delta Lake, Iceberg or Hudi table, however it was named."""
-    parquet = (path for path in paths if format_and_compression(path)[0] == "parquet")
-    folders = {Path(os.path.realpath(path)).parent for path in parquet}
+    folders = {Path(os.path.realpath(path)).parent for path in paths if _is_parquet_file(path)}
     for folder in {above for one in folders for above in (one, *one.parents)}:
         _refuse_table_with_log(str(folder))
+
+
+def _is_parquet_file(path: str) -> bool:
+    """Looking at the start of a pipe would use it up, so only its name can tell."""
+    if (kind := format_and_compression(path)[0]) or not os.path.isfile(path):
+        return kind == "parquet"
+    try:
+        with open(path, "rb") as file:
+            return is_parquet(file.read(8))
+    except OSError as error:
+        raise file_error("read", printable(path), error) from None
 
 
 def _refuse_table_with_log(folder: str) -> None:

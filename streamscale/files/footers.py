@@ -11,8 +11,11 @@ from streamscale.errors import DataError
 MOST_ROWS = 30  # A longer run of odd rows is not taken for a footer.
 
 _is_total = re.compile(r"(grand |sub)?(totals?|summe|gesamt|totale):?", re.I).fullmatch
-_is_statistic = re.compile(r"(sum|average|mean):?", re.I).fullmatch  # These may be categories.
-_LEAST_ODDS = 1_000  # Against a row that adds up by chance.
+# These labels may also be categories or names, so the row's numbers must bear them out.
+_may_be_sum = re.compile(r"\b(sum|(sub)?totals?)\b", re.I).search
+_may_be_mean = re.compile(r"(average|avg|mean):?", re.I).fullmatch
+_is_statistic = re.compile(r"(average|avg|mean|median|min(imum)?|max(imum)?|count)\b", re.I).match
+_LEAST_RARITY = 1_000  # At most one in so many rows of data may add up as well by chance.
 
 
 def too_long(name: str) -> DataError:
@@ -20,6 +23,11 @@ def too_long(name: str) -> DataError:
         f"{name}: --skip-footer reaches back more than 1 MB, which is the limit; "
         "cut those rows off first"
     )
+
+
+def may_be_summary(cells: Sequence[str]) -> bool:
+    """Tell whether a row has a label that may stand below a row of totals, such as "Average"."""
+    return any(_is_total(cell) or _may_be_sum(cell) or _is_statistic(cell) for cell in cells)
 
 
 def holds_totals(
@@ -38,12 +46,15 @@ def holds_totals(
         return False
     if any(map(_is_total, labels)):
         return True
-    if any(map(_is_statistic, labels)):
-        return bool(np.isclose(values, [above, above / (n_rows - 1)], 0.01, 0).any())
+    if any(map(_may_be_sum, labels)):
+        return bool(np.isclose(values, above, 0.01, 0).any())
+    if any(map(_may_be_mean, labels)):
+        return bool(np.isclose(values, above / (n_rows - 1), 0.01, 0).any())
     # A number that only repeats the one above it, or two, is no sign of a sum.
     totals = values[np.isclose(values, above, 1e-6, 0) & (is_term[known].sum(axis=1) > 3)]
-    # Small whole numbers often add up by chance. A row without its label is a further sign.
-    odds = np.where(totals % 1, 100 + abs(totals), abs(totals))
-    log_odds = np.log(odds).sum() + np.log(100) * ("" in labels)
+    # A whole number n equals the sum above it by chance about once in n times, and a fraction
+    # less often. A row without its label counts as a hundred times rarer.
+    rarities = np.where(totals % 1, 100 + abs(totals), abs(totals))
+    log_rarity = np.log(rarities).sum() + np.log(100) * ("" in labels)
     # Most columns must add up, but not all, because a row of totals may also hold a mean.
-    return bool(2 * len(totals) > len(values) and log_odds >= np.log(_LEAST_ODDS))
+    return bool(2 * len(totals) > len(values) and log_rarity >= np.log(_LEAST_RARITY))

@@ -8,7 +8,7 @@ from streamscale.files import footers, records
 from streamscale.files.csv_rows import are_mostly_numbers
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
-from streamscale.files.row_advice import may_be_names
+from streamscale.files.row_advice import may_be_names, says_missing
 from streamscale.files.sample import Row, is_comment
 from streamscale.files.wording import counted, with_value
 
@@ -41,8 +41,11 @@ def refuse_rows_of_units(
         are_made_up = 2 * sum(bool(_MADE_UP_NAME(one.strip())) for one in header) > len(header)
         for_names = f"--skip-rows {n_above} if line {n_above + 1} is the real header"
         advice.insert(0 if are_made_up else 1, for_names)
-    if len(set(words)) == 1:
-        advice.append(f"{with_value('--na', words[0])} if that means missing")
+    flags = " ".join(with_value("--na", word) for word in dict.fromkeys(words))
+    if all(map(says_missing, words)):
+        advice.insert(0, f"{flags} if that means missing")
+    elif len(set(words)) == 1:
+        advice.append(f"{flags} if that means missing")
     raise DataError(
         f"{name}: below the header, a column of numbers starts with {brief.repr(words[0])}, in "
         f"{counted(count, 'row')} without any number; pass {', or '.join(advice)}, or --as-data "

@@ -14,7 +14,7 @@ from streamscale.files.missing import names_no_column, unknown_column_error
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
-from streamscale.files.paths import DataFile, named
+from streamscale.files.paths import DataFile, digests_of, named, partitions_of
 from streamscale.files.source import Source
 from streamscale.files.workbook import SheetText
 
@@ -59,6 +59,47 @@ def _refuse_lines_to_skip(source: Source, options: Options) -> None:
         raise SettingsError(
             f"{given[0]} does not apply to the format of {source.name}; leave it out"
         )
+
+
+def refuse_idle_flags(files: Sequence[DataFile], options: Options) -> None:
+    """Raise if a flag applies to none of the files. A pipe cannot be looked at beforehand."""
+    text = {"csv", "jsonl"}
+    flags = {
+        "--sheet": (options.sheet, {"excel"}),
+        "--delimiter": (options.delimiter, {"csv"}),
+        "--quote-char": (options.quote_char, {"csv"}),
+        "--escape-char": (options.escape_char, {"csv"}),
+        "--encoding": (options.encoding, text),
+        "--comment": (options.comment, {*text, "excel"}),
+        "--header" if options.header else "--no-header": (options.header, {"csv", "excel"}),
+        "--row-names": (options.row_names or None, {"csv", "excel"}),
+    }
+    idle = {flag: formats for flag, (value, formats) in flags.items() if value is not None}
+    for file in files:
+        if not idle or file.is_pipe:
+            return
+        with contextlib.closing(Source(file, options)) as source:
+            idle = {flag: formats for flag, formats in idle.items() if source.format not in formats}
+    if idle:
+        raise SettingsError(
+            f"{next(iter(idle))} does not apply to the format of {named(files)}; leave it out"
+        )
+
+
+def refuse_copies(files: Sequence[DataFile], options: Options) -> None:
+    """Raise if the rows of a file would be learned twice. Another partition has other rows."""
+    seen: dict[Hashable, DataFile] = {}
+    for file, digest in zip(files, digests_of(files), strict=True) if not options.as_data else ():
+        first = seen.setdefault((digest, *partitions_of(file.path).items()), file)
+        if digest and first is not file and has_rows(file, options):
+            raise copy_error(file, first.given)
+
+
+def copy_error(file: DataFile, original: str) -> DataError:
+    return DataError(
+        f"{file} has the same content as {original!r}; remove it if it is a copy, or pass "
+        "--as-data if its rows are new"
+    )
 
 
 def has_rows(data_file: DataFile, options: Options) -> bool:
@@ -129,7 +170,7 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
                 f"{file.name}: {found[matches[0]]!r} and {name!r} both match the one column "
                 f"{file.name_of(matches[0])!r}"
             )
-        elif str(name).strip() not in exact and name not in file.noted_names:
+        elif str(name).strip() != file.name_of(matches[0]) and name not in file.noted_names:
             file.noted_names.add(name)
             inexact.append(f"{file.name_of(matches[0])!r} in place of {name!r}")
         positions.append(matches[0] if matches else -1)

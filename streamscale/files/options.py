@@ -1,7 +1,7 @@
 """The options for reading a file. The commands that read data offer them as flags."""
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
@@ -59,8 +59,9 @@ class Options:
     as_data: bool = False
     # This is no flag. Among several JSON Lines files, each may lack a key that another one has.
     may_lack_keys: bool = False
-    # Nor are these two. A scaler remembers them from the files that it was fitted on.
+    # Nor are these three. A scaler remembers them from the files that it was fitted on.
     learned_na: tuple[str, ...] = ()
+    learned_ranges: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.
 
     @classmethod

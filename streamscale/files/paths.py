@@ -2,11 +2,13 @@
 
 import contextlib
 import glob
+import hashlib
 import os
 import re
 import stat
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
@@ -193,6 +195,21 @@ def total_size(files: Iterable[DataFile]) -> int | None:
     """Return the size of all the files in bytes, or None if one of them is a pipe."""
     sizes = [file.size for file in files]
     return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+def digests_of(files: Sequence[DataFile]) -> Iterator[bytes | None]:
+    """Yield each file's digest, or None if it is a pipe or its size shows that it is no copy."""
+    sizes = [None if file.is_pipe else file.size for file in files]
+    counts = Counter(sizes)
+    for file, size in zip(files, sizes, strict=True):
+        digest = None
+        if size is not None and counts[size] > 1:
+            try:
+                with open(file, "rb") as stream:
+                    digest = hashlib.file_digest(stream, "sha256").digest()
+            except OSError as error:
+                raise file_error("read", file, error) from None
+        yield digest
 
 
 @contextlib.contextmanager

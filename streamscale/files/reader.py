@@ -25,7 +25,7 @@ from streamscale.files.wording import with_value
 class Reader:
     """Reads the columns that a `ColumnChoice` picks. With `keeps_cells`, it reads the rest too.
 
-    If something `learns` from the rows, a number such as -999 among them is an error.
+    If it `seeks_sentinels`, a number such as -999 among the features is an error.
     """
 
     def __init__(
@@ -35,14 +35,14 @@ class Reader:
         choice: ColumnChoice,
         *,
         keeps_cells: bool = False,
-        learns: bool = False,
+        seeks_sentinels: bool = True,
     ) -> None:
         self.files, self.choice = files, choice
         if choice.found.first_file is None:
             self.options = with_joined_keys(files, options, choice.schema.named_columns)
         else:  # The earlier files have shown the keys.
             self.options = replace(options, may_lack_keys=True)
-        self._keeps_cells, self._learns = keeps_cells, learns
+        self._keeps_cells, self._seeks_sentinels = keeps_cells, seeks_sentinels
         self.position = 0  # The bytes that have been read.
         self.is_empty = True
 
@@ -52,7 +52,8 @@ class Reader:
 
     def continued_on(self, files: Sequence[DataFile]) -> "Reader":
         """Return a reader of other files, which goes on from what this one has found out."""
-        return Reader(files, self.options, copy.deepcopy(self.choice), learns=self._learns)
+        choice = copy.deepcopy(self.choice)
+        return Reader(files, self.options, choice, seeks_sentinels=self._seeks_sentinels)
 
     def take_over(self, other: "Reader") -> None:
         """Go on from where a reader that was continued from this one has ended."""
@@ -66,21 +67,22 @@ class Reader:
         choices = (
             Choices(True, schema.numeric is None, schema.takes_text) if choice.is_new else Choices()
         )
-        sentinels = SentinelWatch() if self._learns and not self.options.as_data else None
+        sentinels = SentinelWatch(self.options.learned_ranges)
         for data_file in self.files:
             with open_file(data_file, self.options, [*named, *found.names, *found.texts]) as file:
                 file.choices = choices
                 if found.first_file is None:
                     file.check_na()
                     choice.choose(file)
+                elif file.source.format == "jsonl" and not self.options.as_data:
+                    choice.refuse_unrelated(file)
                 file.units |= found.units
                 with closing(self._parts(file, self.position)) as parts:
                     for part in parts:
-                        if sentinels is not None:
-                            sentinels.add(part)
+                        if self._seeks_sentinels:
+                            sentinels.add(file, part.names, part.batch.numbers)
                         yield part
-        if sentinels is not None:
-            sentinels.check()
+        sentinels.check()
 
     def _parts(self, file: InputFile, offset: int) -> Generator[Part]:
         found = self.choice.found

@@ -121,6 +121,12 @@ def _iso_text(column: Any) -> Any:
         text = pc.binary_join_element_wise(local.cast(pa.string()), zone, "")
     else:
         text = column.cast(pa.string())
+        if zone not in ("", "UTC"):
+            # Before standard time, offsets had seconds. ISO 8601 has none, so there UTC is written.
+            in_utc = column.cast(pa.timestamp(kind.unit, "UTC"))
+            is_odd = pc.not_equal(pc.second(pc.local_timestamp(column)), pc.second(in_utc))
+            if pc.any(is_odd).as_py():
+                text = pc.if_else(is_odd, in_utc.cast(pa.string()), text)
     return pc.utf8_replace_slice(text, 10, 11, "T") if pa.types.is_timestamp(kind) else text
 
 

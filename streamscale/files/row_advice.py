@@ -1,5 +1,6 @@
 """Says why a line of CSV is no row of the table, and which flag would read it."""
 
+import re
 from collections.abc import Sequence
 
 from streamscale.files import records
@@ -10,6 +11,11 @@ from streamscale.files.options import WHITESPACE
 from streamscale.files.sample import COMMENT_MARKS
 from streamscale.files.wording import with_value
 from streamscale.table import kinds
+
+# These words are not surely missing values, but are likelier to be such than names or units.
+says_missing = re.compile(
+    r"(?i)n[./ ]? ?[ad]\.?|missing|unknown|nil|no data|not (available|applicable)"
+).fullmatch
 
 
 def comment_mark(line: str, delimiter: str) -> str | None:

@@ -9,6 +9,7 @@ import re
 import tempfile
 import warnings
 import zipfile
+from collections import deque
 from contextlib import closing
 from typing import Any
 
@@ -38,7 +39,8 @@ class SheetText:
     def __init__(self, source: Source, options: Options) -> None:
         self.name, self._decimal = source.name, options.decimal or "."
         self._rows = tempfile.TemporaryFile("w+b")  # noqa: SIM115
-        self._width = 0
+        self._width, self._n_footer_rows = 0, options.skip_footer
+        self._unworked: dict[int, str] = {}  # By the row, a formula's cell that has no result.
         try:
             import openpyxl
         except ImportError:
@@ -80,7 +82,7 @@ class SheetText:
                 )
 
     def _survey(self, archive: zipfile.ZipFile, path: str) -> _Merges:
-        """Refuse formulas without results, and return the cells that are merged downwards."""
+        """Note the formulas without results, and return the cells that are merged downwards."""
         from openpyxl.utils import column_index_from_string
 
         # XlsxWriter stores 0 for every formula, and asks for all to be worked out on opening.
@@ -97,16 +99,22 @@ class SheetText:
                     is_text = re.search(rb" t=.str", attributes)  # Its result may be empty.
                     if (not result and not is_text) or (result == b"0" and is_stale):
                         cell = b"".join(re.findall(rb" r=.(\w+)", attributes)).decode() or "a cell"
-                        raise DataError(
-                            f"{self.name}: the formula in {cell} has no saved result; open the "
-                            "workbook in a spreadsheet program, and save it"
-                        )
+                        self._unworked.setdefault(int(re.sub(r"\D", "", cell) or 0), cell)
+                        self._refuse_unworked(n_allowed=self._n_footer_rows)
         return merges
+
+    def _refuse_unworked(self, n_allowed: int) -> None:
+        if len(self._unworked) > n_allowed:
+            raise DataError(
+                f"{self.name}: the formula in {next(iter(self._unworked.values()))} has no saved "
+                "result; open the workbook in a spreadsheet program, and save it"
+            )
 
     def _copy(self, sheet: Any, merges: _Merges) -> None:
         sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
         merged: dict[int, tuple[int, str]] = {}  # By the column, the last row and the text.
         n_cells, n_rows, waiting = 0, 0, bytearray()  # Empty rows wait for one with a value.
+        footer = deque[int](maxlen=self._n_footer_rows)
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MOST_ROWS:
                 raise DataError(f"{self.name} has a row beyond {_MOST_ROWS:,}, which is the limit")
@@ -120,6 +128,10 @@ class SheetText:
                 cells[at] = text
             while cells and not cells[-1]:
                 cells.pop()
+            if number in self._unworked and not "".join(cells).strip():
+                cells = ["="]  # The user sees this row, so --skip-footer must count it.
+            if "".join(cells).strip():
+                footer.append(number)
             # A row that is stored is one of missing values, and any other is an empty line.
             waiting += json.dumps(cells or [""]).encode() + b"\n" if row else b"[]\n"
             if cells:
@@ -127,6 +139,8 @@ class SheetText:
                 waiting.clear()
                 self._width, n_rows = max(self._width, len(cells)), number
                 n_cells += len(cells)
+        self._unworked = {row: cell for row, cell in self._unworked.items() if row not in footer}
+        self._refuse_unworked(n_allowed=0)
         if n_rows * self._width > _MOST_PADDING + 10 * n_cells:
             raise DataError(
                 f"{self.name} has {n_rows:,} rows and {self._width:,} columns, but nearly all are "

@@ -11,6 +11,9 @@ from typing import Any
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import is_fitted, settings_of
 from streamscale.files.choice import ColumnChoice
+from streamscale.files.opening import refuse_idle_flags
+from streamscale.files.options import Options, Reading
+from streamscale.files.paths import DataFile
 from streamscale.saving import load
 from streamscale.transformers.base import Transformer
 from streamscale.transformers.state import mapping_of, schema_of
@@ -20,6 +23,12 @@ Columns = Sequence[Hashable] | str | None
 
 def names_of(columns: Columns) -> tuple[Hashable, ...] | None:
     return None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def options_for(files: Sequence[DataFile], reading: Reading) -> Options:
+    """Return the options by which to read all the files of a job."""
+    refuse_idle_flags(files, options := Options.of(reading))
+    return options
 
 
 def loaded(given: Any) -> Any:

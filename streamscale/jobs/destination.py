@@ -64,16 +64,15 @@ class Destination:
 
     def refuse_stale_tables(self, files: Sequence[DataFile]) -> None:
         """Raise if a folder would hold rows of an earlier scaling beside those of a new one."""
-        is_one_file = len(files) == 1 and files[0].folder is None
-        if is_one_file or not self.is_folder or not os.path.isdir(self.path):
+        if not self.is_folder or not os.path.isdir(self.path):
             return
         own = identities_of([*files, *(_target_of(file, self.path) for file in files)])
         others = [path for path in files_in(os.fspath(self.path)) if identity_of(path) not in own]
         if stale := list(filter(may_be_table, others)):
             raise SettingsError(
                 f"the output folder holds {listing(stale, 3)}, which this run would not write "
-                "again, so its rows would stay under another scaling; delete it, or choose "
-                "another folder"
+                "again, so its rows would stay under another scaling; delete it, or give -o "
+                "another folder or a file's name"
             )
 
     def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:

@@ -8,7 +8,7 @@ from streamscale import storage
 from streamscale.drift.base import Comparison, Thresholds
 from streamscale.errors import DataError
 from streamscale.files.choice import ColumnChoice
-from streamscale.files.options import Options, Reading
+from streamscale.files.options import Reading
 from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
 from streamscale.jobs import common, tap
@@ -27,8 +27,10 @@ def drift_file(
     if len(paths) == 1 and storage.is_saved(paths[0].path):
         comparison.add_learned(learned_by(common.scaler_of(paths[0].given)))
     else:
-        options = as_learned(Options.of(reading), scaler)
-        reader = Reader(paths, options, ColumnChoice(mapping_of(scaler).needs))
+        options = as_learned(common.options_for(paths, reading), scaler)
+        # A new code such as -999 is drift, and is reported as that.
+        choice = ColumnChoice(mapping_of(scaler).needs)
+        reader = Reader(paths, options, choice, seeks_sentinels=False)
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:
                 with part.locating_errors():

@@ -7,10 +7,10 @@ from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import fitted_state
 from streamscale.files.choice import ColumnChoice
-from streamscale.files.options import Options, Reading
+from streamscale.files.options import Reading
 from streamscale.files.paths import Paths, expand, named
 from streamscale.files.reader import Reader
-from streamscale.jobs import tap
+from streamscale.jobs import common, tap
 from streamscale.jobs.labels import LabelColumn
 from streamscale.jobs.predict import model_of
 from streamscale.jobs.progress import tracked
@@ -41,7 +41,8 @@ def evaluate_file(
     By default that is the column which `train_file` was given. The result has the metrics as
     attributes, such as `accuracy`, `auc` or `rmse`, each beside its baseline.
     """
-    paths, options, trained = expand(data), Options.of(reading), model_of(model)
+    paths, trained = expand(data), model_of(model)
+    options = common.options_for(paths, reading)
     name = target_of(trained, target)
     scorer, column = Scorer(trained), column_for(trained, name)
     choice = ColumnChoice(replace(needs_of(trained), target=name))
@@ -55,6 +56,7 @@ def evaluate_file(
                 scorer.add(trained, part.chunk, truth)
     if not scorer.n_rows:
         raise DataError(f"{named(paths)}: there are no rows to evaluate on")
+    column.check()
     column.report(scorer.n_unknown, scorer.n_rows)
     return scorer.result()
 

@@ -11,6 +11,7 @@ from streamscale import locks, storage
 from streamscale.errors import DataError, SettingsError, log
 from streamscale.estimator import describe, is_fitted, settings_of
 from streamscale.files.choice import ColumnChoice
+from streamscale.files.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile, Paths, expand, named
 from streamscale.files.reader import Reader
@@ -77,6 +78,7 @@ class Fit:
     ) -> Iterator[Transformer]:
         """Learn the files and yield the scaler, which is saved only if the block ends well."""
         check_output(self.output, files, "incremental scaler")
+        refuse_idle_flags(files, self.options)
         # A saved scaler is loaded under the lock, or else another run's rows could be lost.
         with locks.exclusive(self.output):
             learner = self._start(None if scaler is None else common.scaler_of(scaler))
@@ -85,9 +87,10 @@ class Fit:
             ledger = self._ledger_of(learner, files)
             choice = self._new_choice(learner) if ledger is None else ledger.choice
             new = files if ledger is None else self._unlearned(ledger, files)
-            reader = Reader(new, as_learned(self.options, learner), choice, learns=True)
-            if is_fitted(learner):
-                check_new_na(learner, reader.options)
+            if ledger is None:  # A ledger looks for copies itself.
+                refuse_copies(files, self.options)
+            reader = Reader(new, as_learned(self.options, learner), choice)
+            check_new_na(reader.options)
             if new:
                 learner = self._learn(learner, reader)
             for file in new:

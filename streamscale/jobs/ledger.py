@@ -14,7 +14,7 @@ from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.choice import ColumnChoice, Findings
 from streamscale.files.formats import COMPRESSION_BY_SUFFIX, format_and_compression
 from streamscale.files.identity import Stamp, stamp_of
-from streamscale.files.opening import has_rows
+from streamscale.files.opening import copy_error, has_rows
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile, partitions_of
 from streamscale.files.source import Source
@@ -105,10 +105,7 @@ class Ledger:
             elif old is None:
                 twin = twins.same_rows(path, entry)
                 if twin and not options.as_data and has_rows(file, options):
-                    raise DataError(
-                        f"{file} has the same content as {os.path.relpath(twin)!r}; remove it if "
-                        "it is a copy, or pass --as-data if its rows are new"
-                    )
+                    raise copy_error(file, os.path.relpath(twin))
                 new[path] = file
                 twins.add(path, entry)
             self.entries[path] = entry

@@ -58,8 +58,9 @@ class Outcomes(abc.ABC):
     @abc.abstractmethod
     def _add(self, targets: Floats, weights: Floats | None) -> None: ...
 
-    def settle(self) -> None:  # noqa: B027 - a numeric target needs nothing more
+    def settle(self) -> None:
         """Tell the head what the training rows had, or fail if that cannot be learned."""
+        self._column.check()
 
     def for_training(self, values: Floats) -> tuple[NDArray[Any], Floats | None]:
         """Return the targets and the weights as the head takes them. Any thread may call this."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from streamscale import storage
 from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
-from streamscale.files.formats import format_and_compression
+from streamscale.files.formats import suffix_of
 from streamscale.files.identity import Identity, identity_of
 from streamscale.files.paths import refuse_url
 from streamscale.storage import PathLike
@@ -14,7 +14,8 @@ from streamscale.storage import PathLike
 # A file is replaced only by another of its kind. An incremental scaler has a list of its files.
 Content = Literal["table", "scaler", "incremental scaler", "model", "report", "export"]
 
-_SAVED = ("scaler", "incremental scaler", "model")
+# A table may have any ending, so only these show that a file is an earlier report or export.
+_SUFFIXES = {"report": (".html", ".htm"), "export": (".sql", ".py", ".onnx")}
 
 
 def identities_of(inputs: Iterable[object]) -> set[Identity]:
@@ -53,8 +54,8 @@ def check_replacement(output: PathLike, inputs: set[Identity], content: Content)
 
 def _what_is_lost(path: str, content: Content) -> str | None:
     if not storage.is_saved(path):
-        is_table = any(format_and_compression(path)) and content != "table"
-        return "other data" if is_table or content in _SAVED else None
+        is_same_kind = content == "table" or suffix_of(path) in _SUFFIXES.get(content, ())
+        return None if is_same_kind else "other data"
     try:
         saved = storage.read_document(path)
     except DataError:
@@ -64,5 +65,6 @@ def _what_is_lost(path: str, content: Content) -> str | None:
         return "a Kafka checkpoint"
     if "ledger" in state and content != "incremental scaler":
         return "a scaler with the list of files that --incremental goes on from"
-    kind = "model" if {"layer", "steps"} & state.keys() else "scaler"
-    return None if content.endswith(kind) else f"a saved {kind}"
+    if {"layer", "steps"} & state.keys():
+        return None if content == "model" else "a saved model"
+    return None if content in ("scaler", "incremental scaler") else "a saved scaler"

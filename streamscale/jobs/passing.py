@@ -5,6 +5,7 @@ are surveyed first: the cells of CSV, the values of JSON, the schemas of Parquet
 partitions. Each column then gets the one type that holds what all the inputs have in it.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -40,7 +41,12 @@ class ColumnType:
         stored = list(self.stored)
         plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in stored]
         as_guessed = [pa.string() if kind is None else kind for kind in guessed]
-        for kinds in stored + as_guessed, plain + as_guessed, plain + [pa.string()] * len(guessed):
+        attempts = (
+            stored + as_guessed,
+            plain + as_guessed,  # A dictionary does not unite with the plain type of its values.
+            plain + [pa.string()] * len(guessed),  # Any cell of CSV or JSON can stay text.
+        )
+        for kinds in attempts:
             schemas = [pa.schema({"": kind}) for kind in kinds or [pa.string()]]
             try:
                 return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -58,17 +64,25 @@ class ColumnType:
             cells = self.json.converted(cells)
         if not is_parquet or cells.type == self.common:
             return cells
-        try:
-            return cells.cast(self.common)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            problem = f"has values in {file.name} that the other inputs' {self.common} cannot hold"
-            raise self._clash(problem) from None
+        # Arrow refuses a cast that changes a value, except that it rounds decimals to floats.
+        if _count_decimals(cells.type) <= _count_decimals(self.common):
+            with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return cells.cast(self.common)
+        raise self._clash(
+            f"has values in {file.name} that the other inputs' {self.common} cannot hold"
+        )
 
     def _clash(self, problem: str) -> DataError:
         return DataError(
             f"column {self._name!r} {problem}, so they cannot go into one Parquet file; give -o a "
             "folder, to write them one by one"
         )
+
+
+def _count_decimals(kind: Any) -> int:
+    """Return how many decimal types a type is or contains."""
+    inner = (_count_decimals(kind.field(at).type) for at in range(kind.num_fields))
+    return 1 if pa.types.is_decimal(kind) else sum(inner)
 
 
 class Survey:

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamscale.errors import DataError, log
-from streamscale.files.options import Options, Reading
+from streamscale.files.options import Reading
 from streamscale.files.part import Part
 from streamscale.files.paths import Paths, expand
 from streamscale.jobs import common
@@ -34,7 +34,8 @@ def predict_file(
     That is the probability of the positive label or, among more than two, of the predicted one.
     `output` and `infer_types` are as for `transform_file`. Return the number of rows.
     """
-    paths, options, trained = expand(data), Options.of(reading), model_of(model)
+    paths, trained = expand(data), model_of(model)
+    options = common.options_for(paths, reading)
     destination = Destination.checked(output, paths, [model])
     unseen = UnseenCategories(trained)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from streamscale import settings
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import find_columns
-from streamscale.files.options import Options, Reading
+from streamscale.files.options import Reading
 from streamscale.files.part import Part
 from streamscale.files.paths import Paths, expand
 from streamscale.files.reader import Reader
@@ -35,7 +35,8 @@ def read_chunks(
         settings.whole("chunk_size", chunk_size, 1)
     schema = Schema(common.names_of(columns), passthrough=common.names_of(exclude) or ())
     choice = ColumnChoice(schema, is_new=True, keeps_names=False)
-    reader = Reader(expand(data), Options.of(reading), choice, keeps_cells=True, learns=True)
+    files = expand(data)
+    reader = Reader(files, common.options_for(files, reading), choice, keeps_cells=True)
     return _frames(reader) if chunk_size is None else _resized(_frames(reader), chunk_size)
 
 

@@ -1,10 +1,13 @@
 """A scaler remembers the `--na` values and units of its files, so later files are read alike."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from streamscale.errors import DataError, log
-from streamscale.estimator import fitted_state, state_of
+from streamscale.estimator import fitted_state, is_fitted, state_of
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
@@ -29,25 +32,39 @@ def as_learned(options: Options, estimator: Any) -> Options:
     if implied := [with_value("--na", word) for word in origin.na if word not in options.na]:
         log.info("Reading with %s, as when the scaler was fitted", " ".join(implied))
     new = tuple(word for word in options.na if word not in origin.na)
-    return replace(options, na=new, learned_na=origin.na, units=origin.units)
+    ranges = learned_ranges(estimator)
+    return replace(options, na=new, learned_na=origin.na, units=origin.units, learned_ranges=ranges)
 
 
-def check_new_na(scaler: Transformer, options: Options) -> None:
+def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
+    """Return the least and the greatest number that a transformer or a model saw, by column."""
+    scaler = getattr(estimator, "scaler_", estimator)
+    if not isinstance(scaler, Transformer) or not is_fitted(scaler):
+        return {}
+    ranges: dict[Hashable, tuple[float, float]] = {}
+    for part in getattr(scaler, "steps_", [scaler]):
+        summary = summary_of(part)
+        if (names := dict.fromkeys(summary.names)) and "min" in summary.fields:
+            # A grouped scaler lists all columns once for each group.
+            lows, highs = (summary.fields[end].reshape(-1, len(names)) for end in ("min", "max"))
+            ends = zip(np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True)
+            ranges |= dict(zip(names, ends, strict=True))
+    return ranges
+
+
+def check_new_na(options: Options) -> None:
     """Raise if a scaler may have learned, as a number, what `--na` is now to make missing."""
     if not options.na or options.as_data:
         return
-    for part in getattr(scaler, "steps_", [scaler]):
-        summary = summary_of(part)
-        ranges = summary.names, summary.fields.get("min", ()), summary.fields.get("max", ())
-        for name, low, high in zip(*ranges, strict=False):
-            words = options.na + own_values(options.na, str(name), ())
-            for value in NumberFormat(na=words).missing_values:
-                if low <= value <= high:
-                    raise DataError(
-                        f"the scaler may have learned {value:g} as a number in column {name!r}, "
-                        "and --na cannot take that out again; fit all files afresh, or pass "
-                        "--as-data to keep the earlier rows as they were read"
-                    )
+    for name, (low, high) in options.learned_ranges.items():
+        words = options.na + own_values(options.na, str(name), ())
+        for value in NumberFormat(na=words).missing_values:
+            if low <= value <= high:
+                raise DataError(
+                    f"the scaler may have learned {value:g} as a number in column {name!r}, and "
+                    "--na cannot take that out again; fit all files afresh, or pass --as-data to "
+                    "keep the earlier rows as they were read"
+                )
 
 
 def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:

@@ -15,6 +15,7 @@ from streamscale.files.options import Options
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, rereadable, total_size
 from streamscale.files.rows import Rows
+from streamscale.files.sentinels import SentinelWatch
 from streamscale.jobs import common
 from streamscale.jobs.copying import FileCopy
 from streamscale.jobs.passing import Survey
@@ -33,6 +34,7 @@ class Rewrite:
     added: Sequence[str] = ()
     infers_types: bool = False
     may_lack_features: bool = False  # If set, a file gets just those features that it has.
+    seeks_sentinels: bool = True  # If set, a number such as -999 among the features is an error.
 
     @property
     def _needed(self) -> list[Hashable]:
@@ -60,14 +62,18 @@ class Rewrite:
 
         def parts(first: InputFile, to: str, survey: Survey) -> Generator[Rows]:
             nonlocal n_rows
+            sentinels = SentinelWatch(self.options.learned_ranges)
             for copy, offset in self._copies(files, first, to, keeps_folders, survey):
                 for batch in copy.batches():
                     with (part := copy.part_of(batch)).locating_errors():
                         results = self.compute(part)
+                    if self.seeks_sentinels:
+                        sentinels.add(part.file, part.names, batch.numbers)
                     copy.convert_kept_cells(batch)
                     yield from copy.rows(batch, results)
                     n_rows += batch.n_rows
                     advance(batch.n_rows, offset + copy.file.position())
+            sentinels.check()
 
         with ExitStack() as stack:
             stack.enter_context(common.without_repeated_notes())

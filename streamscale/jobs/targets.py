@@ -12,6 +12,7 @@ from streamscale.files.cell_advice import Choices
 from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.part import Part
+from streamscale.files.sentinels import SentinelWatch
 from streamscale.models.regression import LARGEST_TARGET
 
 
@@ -22,6 +23,9 @@ class TargetColumn(abc.ABC):
     def read(self, part: Part) -> tuple[Part, Floats]:
         """Return the part without the rows that are skipped, and a number for each that is left."""
 
+    def check(self) -> None:  # noqa: B027 - any label may be a real one
+        """Raise if, among the rows so far, a number such as -999 seems to mean missing."""
+
     def report(self, n_unknown: int, n_rows: int) -> None:  # noqa: B027 - only labels can be unknown
         """Say what was odd about the rows that were scored."""
 
@@ -31,6 +35,10 @@ class NumberColumn(TargetColumn):
 
     def __init__(self, name: str, role: str) -> None:
         self.name, self._role = name, role
+        self._sentinels = SentinelWatch({}, is_target=True)
+
+    def check(self) -> None:
+        self._sentinels.check()
 
     def read(self, part: Part) -> tuple[Part, Floats]:
         file, position, cells = part.file, part.places[self.name], part.cells[self.name]
@@ -56,7 +64,10 @@ class NumberColumn(TargetColumn):
 
         if bad_cells and (row := first_ambiguous(file, position, cells, is_unreadable)) is not None:
             raise describe(row).at(f"{part.batch.place(row)}, column {self.name!r}").error()
-        return without_rows(part, self.name, values, is_bad, describe)
+        part, values = without_rows(part, self.name, values, is_bad, describe)
+        if self._role == "target":
+            self._sentinels.add(file, [self.name], values[None])
+        return part, values
 
     def _for_number(self, value: float) -> Fault:
         if np.isnan(value):

@@ -8,16 +8,16 @@ from typing import Any, Unpack
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.choice import ColumnChoice
-from streamscale.files.identity import identity_of
-from streamscale.files.options import Options, Reading
-from streamscale.files.paths import DataFile, Paths, expand, named
+from streamscale.files.opening import refuse_copies
+from streamscale.files.options import Reading
+from streamscale.files.paths import DataFile, Paths, digests_of, expand, named
 from streamscale.files.reader import Reader
 from streamscale.files.wording import counted
 from streamscale.jobs import common, tap
 from streamscale.jobs.evaluate import target_of
 from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
 from streamscale.jobs.outputs import check_output, identities_of
-from streamscale.jobs.remembering import as_learned, origin_of, remember
+from streamscale.jobs.remembering import as_learned, learned_ranges, origin_of, remember
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import rows_for
 from streamscale.jobs.training_run import TrainingRun
@@ -85,10 +85,11 @@ def train_file(
     class_weight : With "balanced", all labels count alike, however few rows one has.
     weight : The column that says how much each training row counts.
     """
-    paths, options = expand(data), Options.of(reading)
-    test_paths = None if test is None else expand(test)
+    paths, test_paths = expand(data), None if test is None else expand(test)
+    options = common.options_for([*paths, *(test_paths or ())], reading)
     check_output(output, [*paths, *(test_paths or ()), scaler], "model")
-    paths = _without_test_files(paths, test_paths or [])
+    paths = _without_test_files(paths, test_paths) if test_paths else paths
+    refuse_copies(paths, options)
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
     if epochs is not None:
@@ -111,7 +112,7 @@ def train_file(
     else:
         trainee = Trainee.new(task, scaler, layer, positive=positive, threshold=threshold)
         choice = common.choice_for(trainee.pipeline.scaler, columns, exclude, target, weight)
-    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice, learns=True)
+    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice)
     outcomes = _outcomes_for(trainee, target, weight, class_weight, options.as_data)
     with ExitStack() as stack:
         rows, held = (
@@ -128,7 +129,8 @@ def train_file(
         if test_paths is not None:
             scaler = trainee.pipeline.scaler
             needs = mapping_of(scaler).needs if update is None else needs_of(trainee.model)
-            options = replace(reader.options, units=origin_of(scaler).units)
+            units, ranges = origin_of(scaler).units, learned_ranges(scaler)
+            options = replace(reader.options, units=units, learned_ranges=ranges)
             run.read_test_rows(
                 Reader(test_paths, options, ColumnChoice(replace(needs, target=target)))
             )
@@ -152,9 +154,14 @@ def train_file(
 
 
 def _without_test_files(files: list[DataFile], test_files: list[DataFile]) -> list[DataFile]:
-    """A folder or a pattern may hold the test files too, which the model must not see."""
-    tested = identities_of(file for file in test_files if not file.is_pipe)
-    kept = [file for file in files if file.is_pipe or identity_of(file) not in tested]
+    """A folder or a pattern may hold the test files or their copies, which must not be learned."""
+    digests, tested = list(digests_of([*files, *test_files])), identities_of(test_files)
+    tested_digests = set(filter(None, digests[len(files) :]))
+    kept = [
+        file
+        for file, digest in zip(files, digests, strict=False)
+        if digest not in tested_digests and tested.isdisjoint(identities_of([file]))
+    ]
     if not kept:
         raise SettingsError(
             "--test names the training files, so its score would mean nothing; give --holdout 0.2 "

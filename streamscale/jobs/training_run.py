@@ -98,6 +98,7 @@ class TrainingRun:
                 part, targets = column.read(part)
                 unseen.check(part)
                 self._held.append(part, targets[:, None], None)
+        column.check()
 
     def train(self, count: int | None) -> list[float]:
         """Run `count` epochs, or as many as suit the rows. Return the mean loss of each."""

@@ -54,7 +54,7 @@ def transform(
     infer_types: bool,
     progress: bool = True,
 ) -> int:
-    options, fitted = Options.of(reading), common.scaler_of(scaler)
+    options, fitted = common.options_for(files, reading), common.scaler_of(scaler)
     destination = Destination.checked(output, files, [scaler], workers)
     rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
     return destination.write(files, rewrite, "Scaling", progress)
@@ -79,9 +79,9 @@ def transformation(
         schema = Schema(tuple(names), keys=keys)
     # Scaled data has no units, and there a value such as 0 no longer means missing.
     options = options if inverse else as_learned(options, scaler)
-    return Rewrite(
-        options, schema, _Apply(scaler, schema, inverse, has_learned_all), infers_types=infer_types
-    )
+    apply = _Apply(scaler, schema, inverse, has_learned_all)
+    is_new = not inverse and not has_learned_all
+    return Rewrite(options, schema, apply, infers_types=infer_types, seeks_sentinels=is_new)
 
 
 def _narrowed(schema: Schema, columns: common.Columns) -> Schema:

@@ -120,6 +120,19 @@ CASES = {
     "a real row named Total": Case("t,x\na,1\nb,2\nTotal,4\n", "--as-data", "x\n1\n2\n4\n"),
     "a real row with a hash": Case("t,x\na,1\n#b,9\nc,3\n", "--as-data", "x\n1\n9\n3\n"),
     "named totals": Case("t,x\nA,10\nB,20\nC,30\nTotal,60\n", "--skip-footer 1", "x\n10\n20\n30\n"),
+    "totals above a mean": Case(
+        "t,x\nA,10\nB,20\nC,30\nTotal,60\nAverage,20\n", "--skip-footer 2", "x\n10\n20\n30\n"
+    ),
+    "a mean above totals": Case(
+        "t,x\nA,10\nB,20\nC,30\nMean,20\nTotal,60\n", "--skip-footer 2", "x\n10\n20\n30\n"
+    ),
+    "a second table with other names": Case(CLEAN + "\nu,v\n7,8\n", "--skip-footer 2"),
+    "a second table right below, when skipping": Case(
+        CLEAN + "u,v\n7,8\n9,9\n", "--skip-footer 3", given="--skip-bad-rows"
+    ),
+    "a second table with one column of numbers": Case(
+        "t,x\na,1\nb,2\n\ntown,size\nGraz,300\n", "--skip-footer 2", "x\n1\n2\n"
+    ),
     "a repeated header": Case(HEAD + "x,y\n" + TAIL, "--skip-bad-rows"),
     "a short row": Case(HEAD + "7\n" + TAIL, "--skip-bad-rows"),
     "an open quote": Case(HEAD + '7,"8\n' + TAIL, "--skip-bad-rows"),
@@ -214,6 +227,20 @@ def test_advice_on_reading_gives_the_clean_result(name, command, small_blocks):
         assert ours.summary().equals(clean.summary())
 
 
+@pytest.mark.parametrize(
+    ("row", "first"),
+    [
+        ("a,n.a.,n.a.", "--na n.a. if"),
+        ("a,missing,", "--na missing if"),
+        ("a,Unknown,n.d.", "--na Unknown --na n.d. if"),
+        ("name,kg,kg", "--skip-after-header 1"),
+    ],
+)
+def test_the_likelier_reading_of_a_first_row_without_numbers_comes_first(row, first, command):
+    write(f"t,x,y\n{row}\nb,1,2\nc,3,4\n")
+    assert f"; pass {first}" in command("fit data.csv -o s.json", 1).err
+
+
 def labelled(labels):
     return "x,y\n" + "".join(f"{index % 7},{label}\n" for index, label in enumerate(labels))
 
@@ -247,6 +274,14 @@ TRAINING = {
     ),
     "a word among numbers": Case(
         labelled([*NUMBERS, "x"]), "--skip-bad-rows", labelled(NUMBERS), REGRESSION, 1, REGRESSION
+    ),
+    "a mark for a missing target": Case(
+        labelled([*NUMBERS, -999]),
+        "--na y=-999 --skip-bad-rows",
+        labelled(NUMBERS),
+        REGRESSION,
+        1,
+        f"{REGRESSION} --na y=-999",
     ),
     "an infinite target": Case(
         labelled([*NUMBERS, "inf"]), "--skip-bad-rows", labelled(NUMBERS), REGRESSION, 1, REGRESSION

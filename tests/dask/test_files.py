@@ -144,7 +144,7 @@ def test_each_note_is_told_once_and_in_order_though_a_file_is_read_again(both, c
 def test_files_that_change_no_column_are_read_once(client, address):
     # A task that an earlier test read ahead and then dropped may still be running.
     wait_for(lambda: is_idle(client), "the workers to be idle", seconds=60)
-    paths, before = written(["a,region,blank\n1,EU,\n"] * 6), tasks_run(client)
+    paths, before = written([f"a,region,blank\n{n},EU,\n" for n in range(6)]), tasks_run(client)
     fit_on_cluster(paths, scheduler=address)
     assert tasks_run(client) - before == 7  # With the glance at the first.
 

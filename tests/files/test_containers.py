@@ -165,6 +165,13 @@ def test_a_formula_needs_a_result_that_was_worked_out():
     assert numbers(with_part_changed("xl/workbook.xml", b'fullCalcOnLoad="1"', b""))["y"] == [0, 3]
 
 
+@pytest.mark.parametrize("label", ["Total", None])
+def test_a_formula_in_a_skipped_footer_needs_no_result(label):
+    workbook(Data=[["t", "y"], ["a", 1], ["b", 3], [label, "=B2+B3"], [], ["Source"]])
+    assert numbers("book.xlsx", skip_footer=2) == {"y": [1, 3]}
+    assert "the formula in B4" in refusal("book.xlsx", skip_footer=1)
+
+
 def test_a_merged_cell_counts_in_each_of_its_rows():
     rows = [["Output"], ["plant", "x"], ["east", 1], [None, 3], ["west", 10], [None, 30]]
     book = workbook(Data=rows)

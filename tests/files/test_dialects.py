@@ -190,7 +190,10 @@ def test_late_text_in_another_encoding_gets_its_line():
         ss.transform_file(ss.fit_file("data.csv"), "data.csv", "out.csv")
 
 
-@pytest.mark.parametrize("last", ["Total,9,9", ",10,100", "All,10,100", "mean,2.5,25"])
+@pytest.mark.parametrize(
+    "last",
+    ["Total,9,9", ",10,100", "All,10,100", "mean,2.5,25", "Total sales,10,7", "Total (all),1,100"],
+)
 def test_a_last_row_of_totals_stops_the_run(last):
     write("name,x,y\na,1,10\nb,2,20\nc,3,30\nd,4,40\n" + last)
     assert "line 6 (row 5) looks like totals" in refusal("data.csv")
@@ -204,6 +207,8 @@ def test_a_last_row_of_totals_stops_the_run(last):
         "x\n1\n2\n0\n3\n",
         "x\n0\n5000\n0\n5000\n",
         "x,y\n1,1\n2,0\n0,1\n3,2\n",
+        "t,x\nUp,2009\nJaws,1975\nAlien,1979\nTotal Recall,1990\n",
+        "t,x\na,1\nb,2\nTotal,3\nc,5\n",
         "t,x\ngood,9\npoor,2\nfair,5\naverage,4\n",
     ],
 )

@@ -201,6 +201,20 @@ def test_flags_that_parquet_would_ignore_are_refused(flag):
         ss.fit_file("t.pq", **{flag: 1})
 
 
+@pytest.mark.parametrize(
+    ("data", "reading"),
+    [("t.csv", {"sheet": "A"}), ("t.pq", {"delimiter": ";"}), ("t.jsonl", {"no_header": True})],
+)
+def test_a_flag_that_applies_to_none_of_the_files_is_refused(data, reading):
+    pq.write_table(pa.table({"x": [1]}), "t.pq")
+    write("x\n2\n", "t.csv"), write('{"x": 6}\n', "t.jsonl")
+    scaler = ss.fit_file("t.*", delimiter=";")
+    with pytest.raises(ss.SettingsError, match="does not apply"):
+        ss.fit_file(data, **reading)
+    with pytest.raises(ss.SettingsError, match="does not apply"):
+        ss.transform_file(scaler, data, "out.csv", **reading)
+
+
 def test_a_flipped_bit_in_a_page_with_a_checksum_is_an_error():
     table = pa.table({"x": [float(index) for index in range(1000)]})
     plain = {"compression": "none", "use_dictionary": False}

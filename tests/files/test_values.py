@@ -166,6 +166,7 @@ def test_a_mark_for_missing_is_noticed_in_any_file(others):
     "values",
     [
         [4.99, 99.99, 12.99, 7.5],
+        [4.99, -99.99, 1250, 30],
         [-2, -9, 1, 0],
         [19, 49, 999, 25],
         [-500, -999, 700, 20],
@@ -175,6 +176,25 @@ def test_a_mark_for_missing_is_noticed_in_any_file(others):
 def test_a_number_that_may_well_be_real_is_read_in_silence(values, caplog):
     assert numbers(write("x\n" + "\n".join(map(str, values)))) == {"x": values}
     assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "kind", [ss.StandardScaler, ss.Preprocessor, lambda: ss.GroupedScaler(by="g")]
+)
+def test_a_mark_for_missing_is_judged_by_what_a_saved_model_learned(kind):
+    rows = "x,g,y\n" + "1,a,1\n2,a,2\n4,a,3\n"
+    model = ss.train_file(write(rows), "y", task="regression", scaler=kind()).model
+    write("x,g,y\n-999,a,2\n", "new.csv")
+    for job in ss.transform_file, ss.predict_file:
+        with pytest.raises(ss.DataError, match="-999 lies far"):
+            job(model, "new.csv", "out.csv")
+        assert not Path("out.csv").exists()
+    for last in "-999,a,2\n", "2,a,-999\n":
+        with pytest.raises(ss.DataError, match="-999 lies far"):
+            ss.evaluate_file(model, write(rows + last))
+    assert ss.predict_file(model, "new.csv", "out.csv", na=-999) == 1
+    scaler = ss.fit_file(write(rows + "-999,a,2\n"), kind(), as_data=True)
+    assert ss.transform_file(scaler, "data.csv", "out.csv") == 4
 
 
 def test_a_mark_is_judged_by_all_rows_and_not_by_its_block(small_blocks):

@@ -1,5 +1,6 @@
 """No row is counted twice, and no output replaces what it must not, under whatever name."""
 
+import gzip
 import json
 import os
 import shutil
@@ -54,7 +55,9 @@ def test_a_file_is_read_once_under_all_its_names(alias):
         "train -o a.csv b.csv --target label",
         "merge scaler.json -o a.csv",
         "export scaler.json --to python -o a.csv",
+        "export scaler.json --to sql -o c.data",
         "fit b.csv -o new.json --report a.csv",
+        "fit b.csv -o new.json --report c.data",
         "predict other.json b.csv -o model.json",
         "scale b.csv -o scaler.json",
         "export scaler.json --to python -o model.json",
@@ -135,12 +138,36 @@ def test_unfinished_files_are_not_read(data):
 
 
 def test_all_tables_of_a_folder_are_read_or_a_doubtful_one_is_named():
-    write_tree({"t/a.csv": "x\n1\n", "t/b.txt": "x\n2\n", "t/part-0001": "x\n6\n"})
+    write_tree({"t/notes.txt": "x\n2\n", "t/part-0001": "x\n6\n"})
+    assert means(ss.fit_file("t")) == {"x": 4}
+    write("x\n1\n", "t/a.csv")
+    assert "'t/notes.txt', 't/part-0001' does not show" in refusal("t")
+    os.rename("t/notes.txt", "t/notes.csv"), os.rename("t/part-0001", "t/part-0001.csv")
     assert means(ss.fit_file("t")) == {"x": 3}
-    write("x\n1\n", "t/a.csv.bak")
-    assert "'t/a.csv.bak' does not show" in (message := refusal("t"))
-    assert "'t/**/*.csv'" in message
-    assert means(ss.fit_file("t/**/*.csv")) == {"x": 1}
+
+
+@pytest.mark.parametrize("name", ["a.csv.bak", "description.txt", "metadata.json", "0.json"])
+def test_the_advice_on_a_doubtful_file_keeps_all_tables(name):
+    write_tree({"t/a.csv": "x\n1\n", "t/b.csv.gz": gzip.compress(b"x\n3\n")})
+    write('{"x": 9, "rows": 2}', f"t/{name}")
+    assert f"'t/{name}' does not show" in (message := refusal("t"))
+    assert "start its name with '_'" in message
+    os.rename(f"t/{name}", f"t/_{name}")
+    assert means(ss.fit_file("t")) == {"x": 2}
+
+
+@pytest.mark.parametrize("names", [["a.json", "meta.json"], ["meta.json", "a.json"]])
+@pytest.mark.parametrize("about", ['{"id": "sales", "rows": 2}', '{"title": "Sales"}'])
+def test_json_that_shares_no_feature_with_the_other_files_is_refused(names, about):
+    write('{"id": "a", "x": 1}\n{"id": "b", "x": 3}\n', "a.json"), write(about, "meta.json")
+    assert "leave out the file that is no part of the table" in refusal(names)
+    assert means(ss.fit_file(names, as_data=True))["x"] == 2
+
+
+def test_json_that_only_lacks_the_features_is_read_in_silence(caplog):
+    write('{"id": "a", "x": 1}\n', "a.jsonl"), write('{"id": "b"}\n', "b.jsonl")
+    assert means(ss.fit_file("?.jsonl")) == {"x": 1}
+    assert "in place of" not in caplog.text
 
 
 @pytest.mark.parametrize("text", ["x\n3\n5\n", "x\n", "x\n4\n"])
@@ -170,6 +197,13 @@ def test_a_file_that_grows_while_it_is_written_gives_no_output(monkeypatch):
     assert set(tree(".")) == set(TABLE)
 
 
+@pytest.mark.parametrize("data", ["t/*.csv", "t/a.csv"])
+def test_one_file_is_not_scaled_into_a_folder_of_an_earlier_scaling(data):
+    write_tree(TABLE), ss.scale_file("t", "out/"), os.remove("t/b.csv")
+    with pytest.raises(ss.SettingsError, match=r"holds 'out/b\.csv'"):
+        ss.scale_file(data, "out/")
+
+
 def test_the_output_of_a_renamed_input_is_not_left_under_the_earlier_scaling():
     write_tree(TABLE), ss.scale_file("t", "out/", save="out/s.json")
     os.rename("t/b.csv", "t/c.csv")
@@ -177,3 +211,55 @@ def test_the_output_of_a_renamed_input_is_not_left_under_the_earlier_scaling():
         ss.scale_file("t", "out/")
     os.remove("out/b.csv"), ss.scale_file("t", "out/")
     assert set(tree("out")) == {"a.csv", "c.csv", "s.json"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "scale -o t/a.csv t/b.csv",
+        "scale data.csv --output t/a.csv t/b.csv",
+        "transform s.json data.csv -o t/a.csv t/b.csv",
+        "merge -o r.json s.json",
+    ],
+)
+def test_a_pattern_that_the_shell_expanded_after_the_output_flag_is_refused(line, capsys):
+    write_tree(TABLE), ss.fit_file(write("x\n2\n"), output="s.json").save("r.json")
+    before = tree(".")
+    assert run(line.split()) == 2
+    assert "put -o" in capsys.readouterr().err
+    assert tree(".") == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["scale data.csv -o o.csv", "fit -o o.json data.csv", "export s.json --to python -o o.py"],
+)
+def test_a_command_replaces_its_own_output(line):
+    ss.fit_file(write("x\n1\n2\n"), output="s.json")
+    assert [run(line.split()), run(line.split())] == [0, 0]
+
+
+def test_the_test_file_is_not_trained_on_as_a_copy_or_from_standard_input():
+    labelled(30).to_csv("a.csv", index=False), labelled(20, 1).to_csv("b.csv", index=False)
+    shutil.copy("b.csv", "test.csv")
+    assert ss.train_file("?.csv", "label", test="test.csv", epochs=1).train_rows == 30
+    line = [sys.executable, "-m", "streamscale", "train", "-", "--target", "label"]
+    with open("b.csv") as file:
+        done = subprocess.run([*line, "--test", "b.csv"], stdin=file, capture_output=True)
+    assert (done.returncode, b"--test names the training files" in done.stderr) == (2, True)
+
+
+def test_a_copy_is_not_learned_twice():
+    labelled(30).to_csv("a.csv", index=False), shutil.copy("a.csv", "b.csv")
+    assert "b.csv has the same content as 'a.csv'" in refusal("?.csv")
+    with pytest.raises(ss.DataError, match="same content"):
+        ss.train_file("?.csv", "label")
+    assert ss.fit_file("?.csv", as_data=True).n_samples_seen_[0] == 60
+    write_tree({f"t/d={day}/a.csv": "x\n1\n" for day in (1, 2)})
+    write_tree({"t/d=1/b.csv": "x\n", "t/d=1/c.csv": "x\n"})
+    assert ss.fit_file("t").n_samples_seen_.tolist() == [2]
+
+
+def test_a_part_of_a_table_with_a_log_is_known_by_its_content():
+    write_tree({"t/_delta_log/0.json": "{}"}), pd.DataFrame({"x": [1]}).to_parquet("t/part-0")
+    assert "may hold rows that were deleted" in refusal("t/part-0")

@@ -100,7 +100,7 @@ def test_every_row_and_cell_reaches_the_output(source, output, rows, block_bytes
     save(rows, source)
     identity = ss.StandardScaler(with_mean=False, with_std=False).fit([{"x": 0}])
     with mock.patch.object(blocks, "BLOCK_BYTES", block_bytes):
-        assert ss.transform_file(identity, source, output, quote_char='"') == len(rows)
+        assert ss.transform_file(identity, source, output, as_data=True) == len(rows)
     written = read(output, source)
     assert written == rows
     for kind in {"integer", "boolean"} & rows[0].keys():
@@ -221,3 +221,23 @@ def test_json_values_that_fit_no_one_type_keep_their_text(values, small_blocks):
     write("".join(f'{{"x": 1, "c": {value}}}\n' * 200 for value in values), "a.jsonl")
     ss.scale_file("a.jsonl", "o.parquet", columns="x")
     assert pq.read_table("o.parquet")["c"].to_pylist()[::200] == [v.strip('"') for v in values]
+
+
+@pytest.mark.parametrize("wrap", [lambda cell: cell, lambda cell: [{"p": cell}]])
+def test_decimals_do_not_become_floats(wrap):
+    with pytest.raises(ss.DataError, match=r"column 'c' has values in 0\.pq.* give -o a folder"):
+        passed_through("o.parquet", *(pa.array([wrap(n)]) for n in (decimal.Decimal("19.99"), 0.5)))
+
+
+def test_a_time_keeps_its_instant_where_the_zones_offset_has_seconds():
+    moments = [datetime.datetime(year, 1, 1, tzinfo=datetime.UTC) for year in (1874, 2024)]
+    written = passed_through("o.csv", pa.array(moments, pa.timestamp("us", "Europe/Berlin")))
+    assert list(map(datetime.datetime.fromisoformat, written)) == moments
+    assert written[1].startswith("2024-01-01T01:00")
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+def test_a_quoted_empty_cell_is_a_row_of_a_single_column(count, small_blocks):
+    write("x\n" + '1.0\n""\n3.0\n""\n' * count + '""\n' * count + "\n")
+    ss.scale_file("data.csv", "o.jsonl")
+    assert [row["x"] for row in records("o.jsonl")] == [-1, None, 1, None] * count + [None] * count
