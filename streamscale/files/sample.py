@@ -10,8 +10,9 @@ from streamscale.files.number_format import is_number
 MOST_COLUMNS = 100_000
 COMMENT_MARKS = ("#", "//")
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
-# This matches the leading comment lines except the last, which may be the header.
-_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*+")
+# This matches the leading comment lines except the last, which may be the header. The group
+# is not possessive, since Python before 3.11.5 gets that wrong around a lookahead.
+_PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*")
 
 
 class Row(NamedTuple):

@@ -233,7 +233,7 @@ def test_json_lines_files_count_as_joined(lacking, columns):
     assert means(scaler) == {"x": 2, "y": 4}
     for output in "out.csv", "out.parquet", "out.jsonl":
         ss.transform_file(scaler, "?.jsonl", output)
-        written = read(output).sort_values("x").fillna(9).to_dict("list")
+        written = read(output).sort_values("x").astype(object).fillna(9).to_dict("list")
         assert written == {"x": [-1, 1], "y": [9, 0], "t": [9, "u"]}
     assert "none of a.jsonl, b.jsonl has a column 'z'" in refusal("?.jsonl", columns="z")
 

@@ -62,7 +62,8 @@ def mutate(chance, case):
 def without_padding(case):
     """Remove the spaces before opening quotes, which pyarrow would take for a cell's text."""
     delimiter = re.escape(case.delimiter).encode()
-    cell = rb'(?:(?!%s)[ \t])*+("(?:[^"]|"")*+")|([^%s\r\n]++)' % (delimiter, delimiter)
+    padding = " \t".replace(case.delimiter, "").encode()
+    cell = rb'[%s]*("(?:[^"]|"")*"(?!"))|([^%s\r\n]+)' % (padding, delimiter)
     return re.sub(cell, rb"\1\2", case.text)
 
 

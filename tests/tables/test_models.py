@@ -1,7 +1,6 @@
 """`ScaledClassifier` on mixed tables: in memory, row by row, and from files."""
 
 import pickle
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -111,7 +110,8 @@ def test_ids_and_dates_never_reach_the_layer():
 def test_training_on_a_file_predicts_as_the_saved_model_does(make, names, suffix, tmp_path):
     (frame, y), path = labelled(400), tmp_path / f"a.{suffix}"
     getattr(frame[names].assign(y=y), f"to_{suffix}")(path, index=False)
-    test = shutil.copy(path, path.with_stem("test"))
+    test = path.with_stem("test")
+    getattr(frame[names].assign(y=y)[::-1], f"to_{suffix}")(test, index=False)
     result = ss.train_file(path, "y", scaler=make(), test=test, output=tmp_path / "m.json")
     ss.predict_file(tmp_path / "m.json", path, tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv")["probability"]
@@ -129,11 +129,10 @@ def test_the_spool_keeps_one_hot_features_sparse(tmp_path, monkeypatch):
         Spool, "append", lambda s, rows: widths.add(rows.shape[1]) or append(s, rows)
     )
     codes = np.arange(900) % 90
-    pd.DataFrame({"x": [f"v{c}" for c in codes], "y": codes % 2}).to_csv(tmp_path / "a.csv")
+    frame = pd.DataFrame({"x": [f"v{c}" for c in codes], "y": codes % 2})
+    frame.to_csv(tmp_path / "a.csv")
+    frame[:90].to_csv(tmp_path / "b.csv")
     result = ss.train_file(
-        tmp_path / "a.csv",
-        "y",
-        scaler=ss.Preprocessor(),
-        test=shutil.copy(tmp_path / "a.csv", tmp_path / "b.csv"),
+        tmp_path / "a.csv", "y", scaler=ss.Preprocessor(), test=tmp_path / "b.csv"
     )
     assert (len(result.model.w), result.accuracy, widths) == (90, 1, {3})
