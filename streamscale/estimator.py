@@ -9,7 +9,7 @@ import copy
 import functools
 import inspect
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.storage import Document
 from streamscale.table.block import Chunk, Names
 from streamscale.table.features import Features
-from streamscale.table.rows import Row, RowPlan, RowPlans
+from streamscale.table.rows import Row, RowPlan, RowPlans, as_dict
 
 
 class State(abc.ABC):
@@ -36,6 +36,16 @@ class State(abc.ABC):
         for dependent in self._dependents:
             dependent.invalidate()
         self.plans = None
+
+    def without_plans(self) -> Self:
+        """Return a shallow copy, whose changes outdate no plan."""
+        twin = copy.copy(self)
+        vars(twin).update(plans=None, _dependents=())
+        return twin
+
+    def kept_plans(self) -> RowPlans:
+        plans = self.plans = self.plans or RowPlans()
+        return plans
 
     def add_dependent(self, dependent: "State") -> None:
         """Note that the plans of another state use this one's arrays."""
@@ -63,6 +73,7 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
     _state: _State | None = None
     _checked: _Settings | None = None
     _frozen = False
+    _dependents: Collection[State] = ()  # Their plans follow this estimator's settings.
 
     @abc.abstractmethod
     def _check_settings(self) -> _Settings:
@@ -80,6 +91,8 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         return self._checked
 
     def _invalidate(self) -> None:
+        for dependent in self._dependents:
+            dependent.invalidate()
         if self._state is not None:
             self._state.invalidate()
 
@@ -87,6 +100,10 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         if state is not self._state:
             self._invalidate()  # A model may have plans that use the old one.
             self._state = state
+
+    def _parts(self) -> Sequence[Any]:
+        """Return the settings that may be estimators themselves."""
+        return ()
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         """Return a plan for rows with these keys, or None if they must be taken as chunks."""
@@ -101,11 +118,12 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         if plans is None:
             if state.features.requires_order:  # A plan would take the keys in any order.
                 return None
-            plans = state.plans = RowPlans()
+            watch_parts(self, state)
+            plans = state.kept_plans()
         plan = plans.last[learns]
         if plan is not None and plan.read(x):
             return plan
-        return plans.find(x, learns, self._make_plan)
+        return plans.find(as_dict(x), learns, self._make_plan)
 
     def _has_rows_to_learn(self, block: Chunk, weights: Floats | None, *, is_fit: bool) -> bool:
         """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored."""
@@ -206,6 +224,14 @@ def set_state(estimator: Estimator[Any, _State], state: _State | None) -> None:
     estimator._set_state(state)  # noqa: SLF001 - as a public method, it would be released.
 
 
+def watch_parts(estimator: Estimator[Any, Any], state: State) -> None:
+    """Have a state's plans dropped when a setting of any nested estimator changes."""
+    for part in estimator._parts():  # noqa: SLF001
+        if isinstance(part, Estimator):
+            part._dependents = weakref.WeakSet([*part._dependents, state])  # noqa: SLF001
+            watch_parts(part, state)
+
+
 def fitted_state(estimator: Estimator[Any, _State]) -> _State:
     if (state := state_of(estimator)) is None:
         raise not_fitted(
@@ -225,7 +251,7 @@ def features_of(estimator: Estimator[Any, Any]) -> Features:
 
 def extras_of(estimator: Estimator[Any, Any]) -> dict[str, Any]:
     """Return the attributes that are neither settings nor state, such as `set_output`'s."""
-    own = {"_state", "_frozen", "_checked", *defaults_of(type(estimator))}
+    own = {"_state", "_frozen", "_checked", "_dependents", *defaults_of(type(estimator))}
     return {name: value for name, value in vars(estimator).items() if name not in own}
 
 

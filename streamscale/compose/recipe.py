@@ -4,19 +4,23 @@ import copy
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from streamscale.compose.rows import TableLearner
 from streamscale.compose.statistic import TableStatistic
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.combined import CombinedMapping
+from streamscale.mappings.combined import CombinedMapping, unsettled_parts
+from streamscale.mappings.rows import RowParts, RowRequest
+from streamscale.table.block import Names
 from streamscale.table.categories import values_of
 from streamscale.table.features import Features
 from streamscale.table.kinds import Kind
 from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Schema
 from streamscale.transformers.state import Columns, Recipe, TransformerSettings, TransformerState
 
@@ -82,8 +86,42 @@ class TableRecipe(Recipe):
         )
         scales_numbers = self._takes(Kind.NUMBER)
         unscaled = () if scales_numbers else statistic.names_of(Kind.NUMBER)
-        settled = frozenset([*statistic.kinds, *statistic.named, *statistic.keys])
-        return CombinedMapping(inputs, mappings, unscaled, scales_numbers, settled)
+        return CombinedMapping(inputs, mappings, unscaled, scales_numbers, statistic.settled)
+
+    def row_learner(
+        self, state: TransformerState, schema: Schema, keys: Names
+    ) -> RowLearner | None:
+        statistic = cast(TableStatistic, state.statistic)
+        learners = [
+            settings.recipe.row_learner(own, settings.schema, keys)
+            for settings, own, _, is_frozen in self.parts(statistic)
+            if not is_frozen
+        ]
+        if not all(learners):
+            return None
+        unsettled = statistic.unsettled(keys, schema)
+        return TableLearner(keys, statistic, list(filter(None, learners)), unsettled)
+
+    def live_parts(
+        self, state: TransformerState, settings: TransformerSettings, request: RowRequest
+    ) -> RowParts | None:
+        statistic = cast(TableStatistic, state.statistic)
+        if any(name in statistic.kinds for name in self.exclude):
+            return None
+        parts = [part for part in self.parts(statistic) if part.settings.columns]
+        request = request._replace(drops_zeros=any(p.settings.recipe.is_sparse for p in parts))
+
+        def row_parts(part: Part) -> RowParts | None:
+            recipe = part.settings.recipe
+            if not part.is_frozen:
+                return recipe.live_parts(part.state, part.settings, request)
+            inputs = part.inputs(state.inputs(settings))
+            mapping = request.kept(part.state, lambda: recipe.mapping(part.state.statistic, inputs))
+            return mapping.row_parts(request)
+
+        scales_numbers = self._takes(Kind.NUMBER)
+        unsettled = unsettled_parts(request, settings.schema, statistic.settled, scales_numbers)
+        return RowParts.side_by_side([unsettled, *map(row_parts, parts)])
 
     def check(self, statistic: TableStatistic, features: Features) -> None:
         for settings, state, *_ in self.parts(statistic):

@@ -1,7 +1,7 @@
 """What a `Preprocessor` learns: the kind of each column, and the states of its parts."""
 
 import copy
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -38,6 +38,7 @@ class TableStatistic(Statistic):
     such as `max_categories`, may have changed since, so the mapping takes those from the recipe.
     """
 
+    rows = 0
     takes_whole_table = True
     settings_in_words = "list of steps, or another setting that shapes what a step learns"
 
@@ -49,11 +50,6 @@ class TableStatistic(Statistic):
         self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
         self.keys = tuple(dict.fromkeys(key for s in steps for key in s.settings.schema.keys))
         self.named = [name for s in steps if s.kind is None for name in s.settings.columns or ()]
-        self._rows = 0
-
-    @property
-    def rows(self) -> int:
-        return self._rows
 
     def is_like(self, other: Statistic) -> bool:
         if not isinstance(other, TableStatistic) or len(self.steps) != len(other.steps):
@@ -97,12 +93,12 @@ class TableStatistic(Statistic):
         self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
     ) -> None:
         # A misspelt name would otherwise leave its column to another step, and nobody would know.
-        if block.is_ordered and not self._rows and (absent := set(self.named) - set(block)):
+        if block.is_ordered and not self.rows and (absent := set(self.named) - set(block)):
             raise DataError(
                 f"a step names {listing(filter(absent.__contains__, self.named))}, which the data "
                 f"does not have; its columns are {listing(block, 12)}"
             )
-        rollback.add(restoring_attributes(self, "kinds", "_rows"))
+        rollback.add(restoring_attributes(self, "kinds", "rows"))
         self.kinds = self.kinds | self._new_kinds(block)
         self._refuse_what_frozen_steps_lack()
         for step, state in self.learning():
@@ -120,7 +116,7 @@ class TableStatistic(Statistic):
                     "in an encoder among the steps"
                 )
                 raise NotNumberError(problem, error.column, error.row) from None
-        self._rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+        self.rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
 
     def _refuse_what_frozen_steps_lack(self) -> None:
         for settings, kind, frozen in self.steps:
@@ -132,9 +128,18 @@ class TableStatistic(Statistic):
                     "columns in exclude=[...], or put the frozen transformer among the steps"
                 )
 
+    @property
+    def settled(self) -> frozenset[Hashable]:
+        """The columns whose use is known, even if that is none."""
+        return frozenset([*self.kinds, *self.named, *self.keys])
+
+    def unsettled(self, names: Iterable[Hashable], schema: Schema) -> Names:
+        """Return those of some columns that will be features once they have had a value."""
+        settled = self.settled
+        return [name for name in names if name not in settled and schema.is_candidate(name)]
+
     def _new_kinds(self, table: Table) -> dict[Hashable, Kind]:
-        settled = {*self.kinds, *self.named, *self.keys}
-        names = [name for name in table if name not in settled and table.schema.is_candidate(name)]
+        names = self.unsettled(table, table.schema)
         kinds = {name: kind_of(table[name], table.missing_words) for name in names}
         return {name: kind for name, kind in kinds.items() if kind is not None}
 
@@ -157,17 +162,17 @@ class TableStatistic(Statistic):
                 )
         for (_, state), (_, theirs) in zip(self.learning(), other.learning(), strict=True):
             state.merge(theirs)
-        self._rows += other.rows
+        self.rows += other.rows
 
     def export(self, width: int) -> Document:
         return {
-            "rows": self._rows,
+            "rows": self.rows,
             "kinds": [[name, kind.value] for name, kind in self.kinds.items()],
             "parts": [state.export() for _, state in self.learning()],
         }
 
     def restore(self, saved: Document, width: int) -> None:
-        self._rows = saved_count(saved, "rows")
+        self.rows = saved_count(saved, "rows")
         self.kinds = {name: Kind(kind) for name, kind in saved["kinds"]}
         require(len(self.kinds) == len(saved["kinds"]), "a column has two kinds")
         require(len(saved["parts"]) == len(list(self.learning())), "a step lacks its state")
@@ -177,7 +182,7 @@ class TableStatistic(Statistic):
             for step in self.steps
         ]
         rows = {state.statistic.rows for _, state in self.learning()}
-        require(rows <= {self._rows}, "a step has learned other rows than the table")
+        require(rows <= {self.rows}, "a step has learned other rows than the table")
 
     def check_columns(self, features: Features) -> None:
         require(set(self.kinds) <= set(features.labels()), "a kind belongs to no column")

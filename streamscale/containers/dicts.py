@@ -10,7 +10,7 @@ from streamscale.native.dicts import DictReader
 from streamscale.table.block import Block, Chunk, Names, Piece
 from streamscale.table.numbers import as_float
 from streamscale.table.outputs import Column, Outputs
-from streamscale.table.rows import Row, keys_of
+from streamscale.table.rows import Row, as_dict
 
 
 class RowsChunk(Chunk):
@@ -21,10 +21,8 @@ class RowsChunk(Chunk):
 
     def __init__(self, data: Row | Sequence[Row]) -> None:
         self._is_single = isinstance(data, Mapping)
-        self._rows: list[Row] = [data] if isinstance(data, Mapping) else list(data)
-        for row in self._rows:
-            if type(row) is not dict:
-                keys_of(row)
+        rows = [data] if isinstance(data, Mapping) else data
+        self._rows = [row if type(row) is dict else as_dict(row) for row in rows]
         self.names = list(dict.fromkeys(chain.from_iterable(self._rows)))
         self.n_rows, self.width = len(self._rows), len(self.names)
 

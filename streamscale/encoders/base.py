@@ -1,8 +1,8 @@
 """What the encoders share: which categories they keep, and their attributes."""
 
 import copy
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from numbers import Integral
 from typing import Any, cast
@@ -11,19 +11,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale import settings
+from streamscale.arrays import NONE
 from streamscale.drift.base import Comparison
+from streamscale.encoders.ranking import Ranking
+from streamscale.encoders.rows import CategoryLearner, ColumnStart, LiveColumn, LiveEncoding
 from streamscale.errors import DataError, SettingsError
 from streamscale.estimator import features_of
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.encoding import Encoding, Vocabulary
+from streamscale.mappings.encoding import Encoding, Vocabulary, encoded_parts, may_collide
+from streamscale.mappings.rows import RowParts, RowRequest
 from streamscale.stats.categories import CategoryCounts, Counts
+from streamscale.table.block import Names
 from streamscale.table.categories import in_order, values_of
 from streamscale.table.features import Features
 from streamscale.table.kinds import are_ids
 from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import Columns, Recipe, mapping_of
+from streamscale.transformers.state import (
+    Columns,
+    Recipe,
+    TransformerSettings,
+    TransformerState,
+    mapping_of,
+)
 
 # Once the counts are not exact, only a category with this share of the rows is sure to be kept.
 _SURE_SHARE = 1e-4
@@ -73,6 +85,51 @@ class EncoderRecipe(Recipe):
     def vocabularies(self, statistic: CategoryCounts, features: Features) -> dict[Hashable, Any]:
         encoded = self.encoded(statistic, features).items()
         return {name: self.vocabulary(counts, statistic.rows) for name, counts in encoded}
+
+    def has_room(self, statistic: CategoryCounts) -> bool:
+        """Tell whether `check` is sure to pass with one more category in each column."""
+        return True
+
+    def row_learner(
+        self, state: TransformerState, schema: Schema, keys: Names
+    ) -> RowLearner | None:
+        statistic, features = cast(CategoryCounts, state.statistic), state.features
+        is_new = NONE in features.slots_of(list(filter(schema.is_feature, keys)))
+        if is_new or not self.has_room(statistic):
+            return None
+        return CategoryLearner(keys, features.labels(), statistic, self.has_room)
+
+    def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn | None:
+        """Return the outputs of a column that is still learning, if the encoder can follow it."""
+        return None
+
+    def live_parts(
+        self, state: TransformerState, settings: TransformerSettings, request: RowRequest
+    ) -> RowParts | None:
+        if may_collide([*request.keys, *request.learned.labels(), *(state.layout or ())]):
+            return None
+        if (live := request.kept(state, lambda: self._live_encoding(state, request))) is None:
+            return None
+        outputs = {column.name: column.outputs for column in live.columns.values()}
+        parts = encoded_parts(request, settings.schema, state.features, outputs)
+        return parts and replace(parts, refreshes=[live.refresh])
+
+    def _live_encoding(self, state: TransformerState, request: RowRequest) -> LiveEncoding | None:
+        statistic, columns = cast(CategoryCounts, state.statistic), {}
+        self.check(statistic, state.features)
+        encoded = self.encoded(statistic, state.features)
+        for slot, (name, counts) in zip(
+            state.features.slots_of(list(encoded)), encoded.items(), strict=True
+        ):
+            vocabulary = self.vocabulary(counts, statistic.rows)
+            ranking = Ranking(vocabulary, counts, self.max_categories, self._least_count)
+            if (
+                column := self.live_column(ColumnStart(name, vocabulary, ranking), request)
+            ) is None:
+                return None
+            columns[int(slot)] = column
+        checks = dict(enumerate(map(_same_verdict, statistic.columns))) if self.skips_ids else {}
+        return LiveEncoding(statistic, columns, checks, is_steady=self.min_frequency >= 1)
 
     def in_use(self, statistic: CategoryCounts, is_frozen: bool) -> CategoryCounts:
         view = copy.copy(statistic)
@@ -135,10 +192,33 @@ def hardly_repeats(counts: Counts) -> bool:
     if not counts.error:
         return are_ids(counts.n_distinct, counts.present)
     # Nobody knows how many distinct values there were, so ask if most rows hold a rare one.
-    sizes = counts.array() + counts.error
-    of_frequent_values = sizes[sizes >= _SURE_SHARE * counts.weight].sum()
     # Only a column that was encoded drops categories, and those may have been frequent too.
-    return bool(of_frequent_values < counts.weight / 2 and not counts.dropped)
+    return _frequent_weight(counts, _SURE_SHARE) < counts.weight / 2 and not counts.dropped
+
+
+def _frequent_weight(counts: Counts, share: float) -> float:
+    """Return the weight of the values that may each have this share of the rows."""
+    sizes = counts.array() + counts.error
+    return float(sizes[sizes >= share * counts.weight].sum())
+
+
+def _same_verdict(then: Counts) -> Callable[[Counts], bool]:
+    """Return a quick test of whether `hardly_repeats` is sure to say of later counts what it says
+    of these. Between the two, rows were only added."""
+    are_ids_then = hardly_repeats(then)
+    if not then.error or then.dropped:
+        return lambda now: bool(now.error) or hardly_repeats(now) == are_ids_then
+    if not are_ids_then:  # These values stay frequent until the weight has doubled.
+        least = _frequent_weight(then, 2 * _SURE_SHARE)
+        return lambda now: now.weight <= 2 * min(least, then.weight)
+    before = _frequent_weight(then, _SURE_SHARE)
+
+    def is_same(now: Counts) -> bool:
+        # Each row can at most have made its own value frequent.
+        made_frequent = (now.present - then.present) * _SURE_SHARE * now.weight
+        return before + made_frequent + (now.weight - then.weight) < now.weight / 2
+
+    return is_same
 
 
 def checked_limits(encoder: "Encoder") -> tuple[int | None, float]:

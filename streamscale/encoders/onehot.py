@@ -1,12 +1,23 @@
 """`OneHotEncoder`: a column of 0 and 1 for each category."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from streamscale import settings
 from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
+from streamscale.encoders.ranking import Changes
+from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.errors import DataError
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.encoding import OneHot
+from streamscale.mappings.encoding import (
+    Code,
+    OneHot,
+    one_hot_code,
+    one_hot_names,
+    one_hot_outputs,
+    room_for,
+)
+from streamscale.mappings.rows import ByCell, RowRequest
 from streamscale.stats.categories import CategoryCounts
 from streamscale.table.block import Names
 from streamscale.table.categories import in_order
@@ -23,19 +34,56 @@ class OneHotRecipe(EncoderRecipe):
         self.check(statistic, inputs.features)  # A setting may have changed since it learned.
         return OneHot(inputs, self.vocabularies(statistic, inputs.features), self.sparse_output)
 
+    @property
+    def is_sparse(self) -> bool:  # type: ignore[override]
+        return self.sparse_output
+
+    @property
+    def _limit(self) -> int:
+        return MOST_SPARSE_OUTPUTS if self.sparse_output else MOST_DENSE_OUTPUTS
+
+    def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
+        return _LiveOneHot(start, self.sparse_output or request.drops_zeros)
+
+    def has_room(self, statistic: CategoryCounts) -> bool:
+        each = self.max_categories or self._limit
+        return sum(min(len(c.of) + 1, each) + 2 for c in statistic.columns) <= self._limit
+
     def check(self, statistic: CategoryCounts, features: Features) -> None:
-        limit = MOST_SPARSE_OUTPUTS if self.sparse_output else MOST_DENSE_OUTPUTS
-        each = self.max_categories or limit
-        if sum(min(len(counts.of), each) + 2 for counts in statistic.columns) <= limit:
-            return  # This bound spares each update a look at every category.
+        if self.has_room(statistic):  # This spares each update a look at every category.
+            return
         widths = {name: one.width for name, one in self.vocabularies(statistic, features).items()}
-        if (total := sum(widths.values())) > limit:
+        if (total := sum(widths.values())) > self._limit:
             widest = max(widths, key=widths.__getitem__)
             raise DataError(
                 f"one-hot encoding would make {total:,} columns, {widths[widest]:,} of them from "
-                f"{widest!r}, and the limit is {limit:,}; lower max_categories (--max-categories), "
-                "or encode that column as ordinal"
+                f"{widest!r}, and the limit is {self._limit:,}; lower max_categories "
+                "(--max-categories), or encode that column as ordinal"
             )
+
+
+class _LiveOneHot(LiveColumn):
+    is_exact = False
+
+    def __init__(self, start: ColumnStart, drops_zeros: bool) -> None:
+        super().__init__(start)
+        self._drops_zeros = drops_zeros
+        self.outputs = ByCell(lambda label: self._outputs_of(label), self.words, 0)
+        self.follow(None)
+
+    def follow(self, changes: Changes | None) -> None:
+        # Without the zeros, the order of the outputs does not show, so new ones can be appended.
+        # With few labels, the column may be boolean; and with many that have left, it is renewed.
+        if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking):
+            places, _, names, _ = self._code
+            for label in changes.left:
+                del places[label]
+            places.update(zip(changes.entered, count(len(names))))
+            names += one_hot_names(self.name, changes.entered)
+        else:
+            self._code: Code = one_hot_code(self.name, self.vocabulary, set())
+            self._outputs_of = one_hot_outputs(self._code, self._drops_zeros)
+        self.outputs.forget(room_for(self._code, self._drops_zeros))
 
 
 def one_hot_recipe(encoder: "OneHotEncoder") -> OneHotRecipe:

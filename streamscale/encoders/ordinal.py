@@ -3,16 +3,39 @@
 from dataclasses import dataclass
 
 from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
+from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.encoding import Ordinal
+from streamscale.mappings.encoding import Ordinal, ordinal_code
+from streamscale.mappings.rows import ByCell, RowRequest
 from streamscale.stats.categories import CategoryCounts
 from streamscale.table.block import Names
+from streamscale.table.categories import Label
 
 
 @dataclass(frozen=True)
 class OrdinalRecipe(EncoderRecipe):
     def mapping(self, statistic: CategoryCounts, inputs: Inputs) -> Ordinal:
         return Ordinal(inputs, self.vocabularies(statistic, inputs.features))
+
+    def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
+        return _LiveOrdinal(start)
+
+
+class _LiveOrdinal(LiveColumn):
+    is_exact = True
+
+    def __init__(self, start: ColumnStart) -> None:
+        super().__init__(start)
+        self.outputs = ByCell(lambda label: {self.name: self._number_of(label)}, self.words, 0)
+
+    def _number_of(self, label: Label) -> int:
+        if label is None:
+            return 0
+        if label in self.ranking:
+            return 2 + self.ranking.rank(label)
+        if len(self.ranking) > 2:
+            return 1
+        return ordinal_code(self.name, self.vocabulary).number_of(label)  # It may be boolean.
 
 
 def ordinal_recipe(encoder: "OrdinalEncoder") -> OrdinalRecipe:

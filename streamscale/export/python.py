@@ -11,7 +11,8 @@ from streamscale.errors import DataError, brief
 from streamscale.export.plan import Encoded, Linear, Numbers, Plan
 from streamscale.export.source import source_of
 from streamscale.mappings.affine import IDENTITY, Coefficients
-from streamscale.mappings.ranks import LEAST_RANK, Ranks
+from streamscale.mappings.ranks import Ranks
+from streamscale.mappings.rows import LEAST_RANK
 
 _WIDTH = 100
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,8 +12,7 @@ from streamscale import threads
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, overflow_error
 from streamscale.mappings.numeric import TOO_LARGE, NumericMapping
-from streamscale.native.compiler import helper, kernel, row_kernel
-from streamscale.native.dicts import write_dict
+from streamscale.native.compiler import helper, kernel
 from streamscale.table.block import Block
 from streamscale.table.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 
@@ -30,20 +29,9 @@ class Coefficients(NamedTuple):
     ceiling: Any  # No result is higher.
     fill: Any  # The result for a missing value.
 
-    def mapped(self, slot: int, x: float) -> float:
-        return forward(x, _of_slot(self, slot))
-
-    def unmapped(self, slot: int, y: float) -> float:
-        return _backward(y, _of_slot(self, slot))
-
 
 IDENTITY = Coefficients(0.0, 0.0, 1.0, 0.0, 1.0, -math.inf, math.inf, math.nan)
 _FIELDS = len(IDENTITY)
-
-
-@helper
-def _of_slot(k: Coefficients, i: int) -> Coefficients:
-    return Coefficients(k[0][i], k[1][i], k[2][i], k[3][i], k[4][i], k[5][i], k[6][i], k[7][i])
 
 
 @helper
@@ -73,6 +61,18 @@ def _backward(y: float, k: Coefficients) -> float:
     return float(((y - k.low) / (k.high - k.low) * k.scale + k.center_low) + k.center)
 
 
+class _CoefficientTable(NamedTuple):
+    """A row for each field of `Coefficients`. Each further array would slow a kernel's call."""
+
+    table: Floats
+
+    def mapped(self, slot: int, x: float) -> float:
+        return forward(x, _column(self.table, slot))
+
+    def unmapped(self, slot: int, y: float) -> float:
+        return _backward(y, _column(self.table, slot))
+
+
 @dataclass(frozen=True, eq=False)
 class Affine(NumericMapping):
     coefficients: Coefficients
@@ -97,10 +97,9 @@ class Affine(NumericMapping):
         the last column, which is where the slot PASS_THROUGH points."""
         return np.column_stack([np.array(self.coefficients), self.unlearned, IDENTITY])
 
-    def row_function(self, slots: Ints, values: Floats, keys: Ints) -> Callable[[int], bool]:
-        """Return a call that maps a `RowPlan`'s values into the dict at an address."""
-        table = self._table.take(np.minimum(slots, self.inputs.features.width), axis=1)
-        return _map_into_dict.bind(table, values, keys, examples=(0,))
+    @property
+    def compiled(self) -> _CoefficientTable:
+        return _CoefficientTable(self._table)
 
     def apply(self, block: Block, slots: Ints, *, inverse: bool = False) -> Block:
         table = self._table.take(np.minimum(slots, self.inputs.features.width), axis=1)
@@ -191,17 +190,6 @@ def _map_groups(
                     ys[i] = _backward(x, _column(lanes, i))
                 infinite |= (abs(x) == math.inf) | (abs(ys[i]) == math.inf)
     return infinite == 0
-
-
-@row_kernel
-def _map_into_dict(table: Floats, values: Floats, keys: Ints, row: int) -> bool:
-    for i in range(len(values)):
-        x = values[i]
-        values[i] = forward(x, _column(table, i))
-        if math.isinf(x) or math.isinf(values[i]):
-            return False
-    write_dict(keys, values, row)
-    return True
 
 
 def _apply_sparse(block: Block, table: Floats, inverse: bool) -> Block:

@@ -12,10 +12,10 @@ from streamscale.arrays import Flags, Floats
 from streamscale.containers.dicts import with_outputs
 from streamscale.containers.dispatch import as_chunk, as_rows
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
+from streamscale.mappings.rows import Dict, RowParts, RowRequest
 from streamscale.table.block import Chunk, Names, Piece
 from streamscale.table.features import Features
 from streamscale.table.outputs import Column, FeatureRows, Outputs, refuse_collisions
-from streamscale.table.rows import Row, keys_of
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 
@@ -56,6 +56,10 @@ class ColumnMapping(abc.ABC):
     @abc.abstractmethod
     def inverted(self, table: Table) -> Outputs:
         """Return what becomes of each column of an earlier output, on the way back."""
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        """Return what maps dicts directly, or None if they must be taken as tables."""
+        return None
 
     def within_range(self, table: Table) -> Table:
         """If this mapping lags, move each number into the range that it has learned."""
@@ -138,9 +142,8 @@ class ColumnMapping(abc.ABC):
         pieces += [(None, output) for name, output in outputs.items() if name not in table]
         return in_own_form(chunk.assembled(pieces))
 
-    def transform_one(self, x: Row) -> dict[Any, Any]:
+    def transform_one(self, x: Dict) -> Dict:
         """Return one row mapped. A missing number is left out, as is 0 from a sparse output."""
-        keys_of(x)
         with without_row_number():
             outputs = self.outputs(self.table_of(as_chunk(x)), strict=False)
         refuse_collisions(x, outputs)

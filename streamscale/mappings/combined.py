@@ -1,15 +1,18 @@
 """Several mappings side by side, each on columns of its own."""
 
 import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from streamscale.errors import DataError, listing
 from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.rows import Dict, RowParts, RowRequest
 from streamscale.table.block import Names
 from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.numbers import as_float
 from streamscale.table.outputs import Column, Outputs, dropped
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
@@ -50,6 +53,11 @@ class CombinedMapping(ColumnMapping):
             outputs |= part.outputs(table, strict=strict)
         return outputs
 
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        request = request._replace(drops_zeros=self.is_sparse)
+        unsettled = unsettled_parts(request, self.inputs.schema, self.settled, self.scales_numbers)
+        return RowParts.side_by_side([unsettled, *(part.row_parts(request) for part in self.parts)])
+
     def slopes(self) -> dict[Hashable, float]:
         return {name: slope for part in self.parts for name, slope in part.slopes().items()}
 
@@ -87,3 +95,26 @@ class CombinedMapping(ColumnMapping):
             keys = {name: keys[name] for name in part.needs.keys if name in keys}
             outputs |= part.inverted(table.with_columns(keys) if keys else table)
         return outputs
+
+
+def unsettled_parts(
+    request: RowRequest, schema: Schema, settled: Container[Hashable], scales_numbers: bool
+) -> RowParts | None:
+    """Do for dicts what `CombinedMapping._unlearned` does for tables."""
+    names = [name for name in request.columns if name not in settled and schema.is_feature(name)]
+    if names and request.strict:
+        return None
+    return RowParts(outputs={n: _Unsettled(n, scales_numbers, schema.takes_text) for n in names})
+
+
+@dataclass(frozen=True)
+class _Unsettled:
+    name: Hashable
+    scales_numbers: bool
+    takes_text: bool
+
+    def __getitem__(self, cell: Any) -> Dict:
+        kind = kind_of([cell], frozenset())
+        if kind is Kind.NUMBER and self.scales_numbers:
+            return {} if np.isnan(as_float(cell, self.name, None)) else {self.name: 0.0}
+        return {} if kind is Kind.TEXT and self.takes_text else {self.name: cell}

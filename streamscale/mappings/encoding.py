@@ -3,8 +3,9 @@
 import abc
 import functools
 import json
-from collections.abc import Container, Hashable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,16 @@ from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import CellError
 from streamscale.mappings.base import ColumnMapping, unlearned_error
+from streamscale.mappings.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.block import Names
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
+from streamscale.table.features import Features
 from streamscale.table.outputs import Column, Indicators, Output, Outputs, dropped
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 
 _ROWS_WORTH_THREADS = 20_000
+_REMEMBERED_OUTPUTS = 1 << 14
 
 
 class Vocabulary(NamedTuple):
@@ -48,6 +52,9 @@ class Code(NamedTuple):
     names: list[Hashable]  # Of the output columns.
     meanings: list[Any]  # What each number stands for.
 
+    def number_of(self, label: Label) -> int:
+        return self.places.get(label, self.default)
+
 
 @dataclass(frozen=True, eq=False)
 class Encoding(ColumnMapping):
@@ -59,6 +66,10 @@ class Encoding(ColumnMapping):
 
     @abc.abstractmethod
     def _output(self, name: Hashable, numbers: Ints) -> Output: ...
+
+    @abc.abstractmethod
+    def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
+        """Return the function from a label to what `RowParts.outputs` gives for it."""
 
     @property
     def needs(self) -> Schema:
@@ -91,6 +102,14 @@ class Encoding(ColumnMapping):
             outputs[name] = result
         return outputs
 
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        def by_cell(name: Hashable, code: Code) -> ByCell:
+            outputs_of, words = self._outputs_of(code, request), self.vocabularies[name].words
+            return ByCell(outputs_of, words, room_for(code, self.is_sparse or request.for_model))
+
+        outputs = request.kept(self, lambda: {n: by_cell(n, c) for n, c in self.codes.items()})
+        return encoded_parts(request, self.inputs.schema, self.inputs.features, outputs)
+
     def first_unseen(self, table: Table) -> dict[Hashable, tuple[int, str]]:
         found = {}
         for name, vocabulary in self.vocabularies.items():
@@ -118,12 +137,12 @@ class Ordinal(Encoding):
 
     @functools.cached_property
     def codes(self) -> dict[Hashable, Code]:
-        codes = {}
-        for name, (labels, *_) in self.vocabularies.items():
-            places: dict[Label, int] = dict(zip(labels, range(2, len(labels) + 2), strict=True))
-            places = _with_ones_and_zeros(places, self.vocabularies[name]) | {None: 0}
-            codes[name] = Code(places, 1, [name], [None, OTHER, *values_of(labels)])
-        return codes
+        return {name: ordinal_code(name, one) for name, one in self.vocabularies.items()}
+
+    def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
+        if request.for_model:
+            return lambda label: (float(code.number_of(label)), 0)
+        return lambda label: {code.names[0]: code.number_of(label)}
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
         return Column(name, numbers)
@@ -150,24 +169,18 @@ class OneHot(Encoding):
 
     @functools.cached_property
     def codes(self) -> dict[Hashable, Code]:
-        codes, taken = {}, {*self.inputs.all_names, *self.inputs.features.labels()}
-        for name, vocabulary in self.vocabularies.items():
-            labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
-            extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
-            names: list[Hashable] = [name] if vocabulary.is_boolean else []
-            suffixes = [] if vocabulary.is_boolean else list(map(_quoted_label, labels))
-            for suffix in suffixes + extras:
-                text = f"{_quoted_column(name)}={suffix}"
-                while text in taken:  # A column of the data itself may be called that.
-                    text += "_"
-                names.append(text)
-                taken.add(text)
-            places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
-            places[None] = len(names) - 1 if vocabulary.has_missing else NONE
-            default = len(labels) if vocabulary.has_other else NONE
-            meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
-            codes[name] = Code(_with_ones_and_zeros(places, vocabulary), default, names, meanings)
-        return codes
+        taken = {*self.inputs.all_names, *self.inputs.features.labels()}
+        return {name: one_hot_code(name, one, taken) for name, one in self.vocabularies.items()}
+
+    def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
+        if request.for_model:
+            return lambda label: (0.0, 0) if (at := code.number_of(label)) == NONE else (1.0, at)
+        return one_hot_outputs(code, self.sparse_output or request.drops_zeros)
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        if not request.for_model and may_collide(request.keys):
+            return None
+        return super().row_parts(request)
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
         return Indicators(self.codes[name].names, numbers)
@@ -196,6 +209,68 @@ class OneHot(Encoding):
             outputs |= dict.fromkeys(present, dropped(table.n_rows))
             outputs[min(present, key=table.positions.__getitem__, default=name)] = column
         return outputs
+
+
+def ordinal_code(name: Hashable, vocabulary: Vocabulary) -> Code:
+    places: dict[Label, int] = {label: place for place, label in enumerate(vocabulary.labels, 2)}
+    places = _with_ones_and_zeros(places, vocabulary) | {None: 0}
+    return Code(places, 1, [name], [None, OTHER, *values_of(vocabulary.labels)])
+
+
+def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable]) -> Code:
+    """The outputs get names that are not `taken`, and add them to it."""
+    labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
+    extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
+    names: list[Hashable] = [name] if vocabulary.is_boolean else []
+    texts = [] if vocabulary.is_boolean else one_hot_names(name, labels)
+    for text in texts + [f"{_quoted_column(name)}={extra}" for extra in extras]:
+        while text in taken:  # A column of the data itself may be called that.
+            text += "_"
+        names.append(text)
+        taken.add(text)
+    places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
+    places[None] = len(names) - 1 if vocabulary.has_missing else NONE
+    default = len(labels) if vocabulary.has_other else NONE
+    meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
+    return Code(_with_ones_and_zeros(places, vocabulary), default, names, meanings)
+
+
+def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
+    column = _quoted_column(name)
+    return [f"{column}={_quoted_label(label)}" for label in labels]
+
+
+def may_collide(names: Iterable[Hashable]) -> bool:
+    """Tell whether any of these input columns could have the name of a one-hot column."""
+    return any("=" in str(name) for name in names)
+
+
+def one_hot_outputs(code: Code, drops_zeros: bool) -> Callable[[Label], Dict]:
+    zeros = {} if drops_zeros else dict.fromkeys(code.names, 0.0)
+
+    def outputs_of(label: Label) -> Dict:
+        place = code.number_of(label)
+        return zeros if place == NONE else zeros | {code.names[place]: 1.0}
+
+    return outputs_of
+
+
+def room_for(code: Code, is_sparse: bool) -> int:
+    """Return for how many cells of a column to remember the outputs."""
+    return _REMEMBERED_OUTPUTS // (1 if is_sparse else len(code.names) or 1)
+
+
+def encoded_parts(
+    request: RowRequest, schema: Schema, features: Features, outputs: dict[Hashable, ByCell]
+) -> RowParts | None:
+    """Return the parts of an encoder. A feature that it never learned is dropped."""
+    names = list(filter(schema.is_feature, request.columns))
+    unknown = list(compress(names, features.slots_of(names) == NONE))
+    if unknown and request.for_model:
+        return None
+    nothing = ByCell(lambda label: {}, {}, 0)
+    absent = [name for name in outputs if name not in request.keys]
+    return RowParts(outputs=outputs | dict.fromkeys(unknown, nothing), absent=absent)
 
 
 def _with_ones_and_zeros(places: dict[Label, int], vocabulary: Vocabulary) -> dict[Label, int]:

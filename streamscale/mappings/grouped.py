@@ -1,6 +1,6 @@
 """Any numeric mapping by group: each row is mapped by the numbers of its own group."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,14 @@ import numpy as np
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import CellError
 from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.numeric import NumericMapping, clipped, column_by_column, columns_of
+from streamscale.mappings.numeric import (
+    NumericMapping,
+    clipped,
+    column_by_column,
+    columns_of,
+    numeric_parts,
+)
+from streamscale.mappings.rows import Dict, RowGroups, RowParts, RowRequest
 from streamscale.table.block import Block
 from streamscale.table.keys import Group, Keys, described, numbers_of
 from streamscale.table.outputs import Outputs
@@ -34,6 +41,15 @@ class GroupedMapping(ColumnMapping):
 
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table, True, True))
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        pooled, cells = request.kept(
+            self, lambda: [one.row_function(request.clips) for one in (self.pooled, self.cells)]
+        )
+        columns = self.pooled.inputs.features
+        offset_of = offset_finder(self.keys, self.groups, columns.width, self.refuses_unseen)
+        groups = RowGroups(cells, offset_of) if self.groups else None
+        return numeric_parts(request, self.inputs.schema, columns, pooled, groups)
 
     def slopes(self) -> dict[Hashable, float]:
         return dict.fromkeys(self.pooled.inputs.features.labels(), np.nan)
@@ -86,3 +102,17 @@ class GroupedMapping(ColumnMapping):
             return results
 
         return column_by_column(block, work)
+
+
+def offset_finder(
+    keys: Keys, groups: dict[Group, int], width: int, refuses_unseen: bool
+) -> Callable[[Dict], int | None]:
+    """Return the `offset_of` of `RowGroups`."""
+    number_of = keys.finder(groups)
+
+    def offset_of(row: Dict) -> int | None:
+        if (number := number_of(row)) is None or (number == NONE and refuses_unseen):
+            return None
+        return NONE if number == NONE else number * width
+
+    return offset_of

@@ -12,22 +12,25 @@ from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.containers.dispatch import as_chunk, as_rows
 from streamscale.errors import CellError, DataError, listing, overflow_error, without_row_number
 from streamscale.mappings.base import ColumnMapping, unlearned_error
+from streamscale.mappings.rows import (
+    Dict,
+    RowFunction,
+    RowGroups,
+    RowNumbers,
+    RowParts,
+    RowRequest,
+    mapped,
+)
 from streamscale.native.compiler import kernel, method
 from streamscale.table.block import Block, Chunk
+from streamscale.table.features import Features
 from streamscale.table.outputs import Column, Outputs
 from streamscale.table.panels import is_large
-from streamscale.table.rows import Row, keys_of
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 
 PASS_THROUGH = -1  # In place of a slot: the column stays as it is.
 TOO_LARGE = "gives a result that is too large for its float type"
-
-
-@method
-def mapped(function: Any, slot: int, x: float) -> float:
-    """Return the result for a value of a slot, or NaN if the value is outside its domain."""
-    raise NotImplementedError
 
 
 @method
@@ -48,6 +51,11 @@ class NumericMapping(ColumnMapping):
     def imputes(self) -> bool:
         """Whether a missing value gets a result."""
 
+    @property
+    def compiled(self) -> Any:
+        """The function that kernels call."""
+        return self.function
+
     def outside_domain(self, value: float, inverse: bool) -> str:
         """Say why the function gave NaN for a value."""
         return f"{value:.6g} {TOO_LARGE}"
@@ -57,7 +65,7 @@ class NumericMapping(ColumnMapping):
         results = np.empty(len(values))
         values = read_only(np.ascontiguousarray(values, np.float64))
         direction = True if inverse else None  # numba compiles just the branch for this type.
-        if (row := _map_column(self.function, values, slot, offsets, direction, results)) == NONE:
+        if (row := _map_column(self.compiled, values, slot, offsets, direction, results)) == NONE:
             return results
         if np.isnan(results[row]) and np.isfinite(values[row]):
             raise CellError(self.outside_domain(values[row], inverse), None, row)
@@ -90,6 +98,14 @@ class NumericMapping(ColumnMapping):
     def inverted(self, table: Table) -> Outputs:
         return columns_of(self._applied(table.select(self.inputs.schema), True, True))
 
+    def row_function(self, clips: bool) -> RowFunction:
+        weights, ranges = self.inputs.has_values.astype(np.float64), self.inputs.ranges
+        return RowFunction(self.compiled, weights, self.imputes, ranges=ranges if clips else None)
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        function = request.kept(self, lambda: self.row_function(request.clips))
+        return numeric_parts(request, self.inputs.schema, self.inputs.features, function)
+
     def slopes(self) -> dict[Hashable, float]:
         return dict.fromkeys(self.inputs.features.labels(), np.nan)
 
@@ -115,9 +131,8 @@ class NumericMapping(ColumnMapping):
             self._refuse_unlearned(block, slots)
         return self.apply(block, slots, inverse=inverse)
 
-    def transform_one(self, x: Row) -> dict[Any, Any]:
+    def transform_one(self, x: Dict) -> Dict:
         """Return one row mapped. A missing value is left out, and an unlearned feature is 0."""
-        keys_of(x)
         with without_row_number():
             row = self.transform(x, strict=False)
         is_numeric = self.inputs.schema.is_numeric
@@ -135,6 +150,20 @@ class NumericMapping(ColumnMapping):
         if len(empty) and (found := block.first_value(empty)):
             problem = f"{owner} learned no value in this column, so it cannot scale it"
             raise CellError(problem, block.name_at(found[0]), found[1])
+
+
+def numeric_parts(
+    request: RowRequest,
+    schema: Schema,
+    features: Features,
+    function: RowFunction,
+    groups: RowGroups | None = None,
+) -> RowParts | None:
+    names = list(filter(schema.is_numeric, request.columns))
+    slots = features.slots_of(names)
+    if request.strict and (NONE in slots or not function.weights[slots].all()):
+        return None
+    return RowParts([RowNumbers(request.keys, names, slots, function, groups)] if names else [])
 
 
 def clipped(values: Floats, ends: Floats) -> Floats:

@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats, Ints, read_only
-from streamscale.mappings.numeric import NumericMapping
+from streamscale.mappings.numeric import NumericMapping, unmapped
+from streamscale.mappings.rows import LEAST_RANK, RowFunction, mapped, to_normal_scores
 from streamscale.native.compiler import helper, kernel
 from streamscale.native.search import SEARCHES_AT_ONCE, count_below, count_below_each
-
-# No normal score is farther out than that of this rank, which is scikit-learn's bound too.
-LEAST_RANK = 1e-7 - float(np.spacing(1))
 
 
 class Ranks(NamedTuple):
@@ -43,6 +41,28 @@ class Ranks(NamedTuple):
         return float(self.values[i - 1] + (self.values[i] - self.values[i - 1]) * share)
 
 
+class _RanksWithMargin(NamedTuple):
+    """For normal scores, scikit-learn gives a value within `margin` of an end that end's rank."""
+
+    ranks: Ranks
+    margin: float
+
+    def mapped(self, slot: int, x: float) -> float:
+        starts, knots, low, high, _ = self.ranks
+        first, last = starts[slot], starts[slot + 1] - 1
+        if x - self.margin < knots[first]:
+            return 0.0
+        if x + self.margin > knots[last]:
+            return 1.0
+        if x == knots[first] or x == knots[last]:  # Rounding has lost the margin.
+            end = last if x == knots[last] else first
+            return float((low[end] + high[end]) / 2)
+        return mapped(self.ranks, slot, x)
+
+    def unmapped(self, slot: int, y: float) -> float:
+        return unmapped(self.ranks, slot, y)
+
+
 @helper
 def _rank(ranks: Ranks, slot: int, x: float, n_below: int) -> float:
     """Return the rank of a value that has at least `n_below` of its slot's knots below it."""
@@ -59,10 +79,18 @@ def _rank(ranks: Ranks, slot: int, x: float, n_below: int) -> float:
     i += ranks.values[i] < x  # A search for many values at once may stop one knot short.
     if ranks.values[i] < x:  # A value that was imputed has not been searched for at all.
         i = first + count_below(ranks.values[first:], last - first, x)
-    if x == ranks.values[i]:
-        return float(0.5 * (ranks.low[i] + ranks.high[i]))
-    share = (x - ranks.values[i - 1]) / (ranks.values[i] - ranks.values[i - 1])
-    return float(ranks.high[i - 1] + (ranks.low[i] - ranks.high[i - 1]) * share)
+    _, values, low, high, _ = ranks
+    return rank_between(x, values[i - 1], high[i - 1], values[i], low[i], high[i])
+
+
+@helper
+def rank_between(
+    x: float, below: float, rank_below: float, knot: float, low: float, high: float
+) -> float:
+    """Return the rank of a value above the knot `below`, and up to one with these ranks."""
+    if x == knot:
+        return 0.5 * (low + high)
+    return rank_below + (low - rank_below) * ((x - below) / (knot - below))
 
 
 @kernel
@@ -83,42 +111,37 @@ class RankMapping(NumericMapping):
     ranks: Ranks
     is_normal: bool
     impute: bool
-    # For normal scores, scikit-learn gives a value this close to either end the score of that end.
-    margin: float = 0.0
+    margin: float = 0.0  # It is above 0 only for normal scores that came from scikit-learn.
 
     @property
     def function(self) -> Ranks:
         return self.ranks
 
     @property
+    def compiled(self) -> Ranks | _RanksWithMargin:
+        return _RanksWithMargin(self.ranks, self.margin) if self.margin else self.ranks
+
+    @property
     def imputes(self) -> bool:
         return self.impute
 
     def _uniform(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
-        if offsets is None and not inverse:
+        if offsets is None and not (inverse or self.margin):
             xs, ranks = read_only(np.ascontiguousarray(values, np.float64)), np.empty(len(values))
             if _rank_column(self.ranks, slot, xs, np.empty(SEARCHES_AT_ONCE, np.int64), ranks):
                 return ranks
         return super().map_column(values, slot, offsets, inverse)  # It also names an infinity.
 
-    def _apply_margin(self, values: Floats, slot: int, ranks: Floats) -> None:
-        starts, knots, low, high, _ = self.ranks
-        first, last = starts[slot], starts[slot + 1] - 1
-        for end in first, last:  # The next lines overwrite this, unless rounding loses the margin.
-            ranks[values == knots[end]] = (low[end] + high[end]) / 2
-        ranks[values + self.margin > knots[last]] = 1.0
-        ranks[values - self.margin < knots[first]] = 0.0
+    def row_function(self, clips: bool) -> RowFunction:
+        return super().row_function(clips)._replace(is_normal=self.is_normal)
 
     def map_column(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
         if not self.is_normal:
             return self._uniform(values, slot, offsets, inverse)
-        from scipy.special import ndtr, ndtri
+        from scipy.special import ndtr
 
         if not inverse:
-            ranks = self._uniform(values, slot, offsets, False)
-            if self.margin:
-                self._apply_margin(values, slot, ranks)
-            return np.asarray(ndtri(ranks.clip(LEAST_RANK, 1 - LEAST_RANK, out=ranks), out=ranks))
+            return to_normal_scores(self._uniform(values, slot, offsets, False))
         ranks = ndtr(values.astype(np.float64))
         # The farthest scores stand for the very ends, and an infinite one is still to be refused.
         ranks[ranks < 1.001 * LEAST_RANK], ranks[ranks > 1 - 1.001 * LEAST_RANK] = 0.0, 1.0

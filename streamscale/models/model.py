@@ -24,7 +24,7 @@ from streamscale.models.settings import LayerSettings
 from streamscale.saving import Saveable
 from streamscale.table.block import Block, Chunk, Names
 from streamscale.table.overview import Overview
-from streamscale.table.rows import Row, keys_of
+from streamscale.table.rows import Row, as_dict
 from streamscale.table.schema import Schema
 from streamscale.transformers.state import mapping_of
 
@@ -61,9 +61,8 @@ class Model(Saveable[_Settings, _State]):
     def _learn_as_chunk(self, x: Row, y: Any, w: float) -> None:
         """Learn a row that the fast path declined. The path for chunks can add features and labels,
         and raises the exact error for a bad row."""
-        keys_of(x)
         with without_row_number():
-            self._learn_once([x], np.fromiter([y], dtype=object), None, w)
+            self._learn_once([as_dict(x)], np.fromiter([y], dtype=object), None, w)
 
     def _scores_of(self, X: Any, *, needs_all: bool) -> Floats:
         """A learned column that is absent is missing, or with `needs_all` an error."""
@@ -91,9 +90,8 @@ class Model(Saveable[_Settings, _State]):
         return plan if plan is not None and plan.run() else None
 
     def _scores_as_chunk(self, x: Row) -> Floats:
-        keys_of(x)
         with without_row_number():
-            return self._decide(as_chunk([x]), needs_all=False)
+            return self._decide(as_chunk([as_dict(x)]), needs_all=False)
 
     @property
     def w(self) -> Floats:
@@ -185,7 +183,7 @@ def needs_of(model: AnyModel) -> Schema:
 
 def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
     """Raise an error if a dict lacks a key that the model uses."""
-    needs, present = needs_of(model), set(keys_of(row))
+    needs, present = needs_of(model), as_dict(row)
     used: Names = (*needs.named_features, *needs.keys)
     used = features_of(model).labels() if needs.by_position else used
     if absent := [name for name in used if name not in present]:

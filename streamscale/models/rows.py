@@ -1,15 +1,23 @@
 """The fast paths by which a model learns or scores one dict row."""
 
+import math
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
-from streamscale.arrays import Floats, Ints
+import numpy as np
+
+from streamscale.arrays import Floats, Ints, Records
+from streamscale.errors import CellError
+from streamscale.mappings.rows import Dict, RowParts
 from streamscale.models import sgd
 from streamscale.models.head import Head
 from streamscale.models.history import has_room_for_call
 from streamscale.models.linear import zero_weights
+from streamscale.models.streaming import add_to_tally
 from streamscale.native.compiler import row_kernel
 from streamscale.table.block import Names
-from streamscale.table.rows import RowPlan
+from streamscale.table.rows import RowLearner, RowPlan, commit
 
 
 class ModelPlan(RowPlan):
@@ -35,12 +43,111 @@ class ModelPlan(RowPlan):
             self.run = _score.bind(model.weights, self.values, self.slots, self.work)
 
 
+class MappedRow:
+    """A dict as the layer gets it from any mapping: a value and a slot for each column used."""
+
+    def __init__(self, keys: Names, parts: RowParts, first_slots: dict[Hashable, int]) -> None:
+        """`first_slots` has the layer's slot for the first output of each column."""
+        position_of = {name: position for position, name in enumerate(first_slots)}
+        self.values = np.zeros(len(first_slots))
+        self.slots = np.array(list(first_slots.values()), np.int64)
+        mapped = {*parts.outputs, *(name for numbers in parts.numbers for name in numbers.names)}
+        self._plain = RowPlan(keys, [name for name in first_slots if name not in mapped])
+        self._numbers = [(one, [position_of[n] for n in one.names]) for one in parts.numbers]
+        self._plain_positions = [position_of[name] for name in self._plain.names]
+        self._categories = [
+            (name, parts.outputs[name], position_of[name], first_slots[name])
+            for name in first_slots
+            if name in parts.outputs
+        ]
+
+    def fill(self, row: Dict) -> bool:
+        """Set `values` and `slots`, or return False if the row must be taken as a table."""
+        values, slots = self.values, self.slots
+        if self._plain_positions:
+            if not self._plain.read(row):
+                return False
+            values.put(self._plain_positions, self._plain.values)
+        for numbers, positions in self._numbers:
+            if not (numbers.read(row) and numbers.map_into(row, None)):
+                return False
+            values.put(positions, numbers.values)
+        try:
+            for name, outputs, position, first_slot in self._categories:
+                values[position], place = outputs[row.get(name)]
+                slots[position] = first_slot + place
+        except (TypeError, CellError):  # The cell is no category, such as a list.
+            return False
+        return True
+
+
+class MappedPlan(RowPlan):
+    """Like a `ModelPlan`, for a layer behind any mapping. `is_due` tells when a row must go as a
+    chunk, because the mapping has changed or is about to."""
+
+    decision: Any = None
+
+    def __init__(
+        self, keys: Names, row: MappedRow, model: Head, is_due: Callable[[], bool]
+    ) -> None:
+        super().__init__(keys, [])
+        self._mapped, self.model, self._is_due = row, model, is_due
+        self.work = model.workspace()
+
+    def read(self, row: Any) -> bool:
+        self._row = row
+        return super().read(row)
+
+    def bind_scoring(self) -> None:
+        mapped = self._mapped
+        score = _score.bind(self.model.weights, mapped.values, mapped.slots, self.work)
+        self.run = lambda: not self._is_due() and mapped.fill(self._row) and score()
+
+    def bind_learning(
+        self, optimizer: sgd.Optimizer, tally: Records, scaler: RowLearner | None
+    ) -> None:
+        mapped, learner = self._mapped, self.model.learner_of_rows(optimizer)
+        backup = zero_weights(len(self.model.coef), len(mapped.slots))
+        fixed = learner, tally, mapped.values, mapped.slots, backup
+        declines = _step_declines.bind(*fixed, examples=(0.0, 0.0))
+
+        def learn(target: float, weight: float) -> bool:
+            if self._is_due() or not mapped.fill(self._row):
+                return False
+            commits = [] if scaler is None else scaler.stage(self._row, weight)
+            return commits is not None and commit([partial(declines, target, weight), *commits])
+
+        self.run = learn
+
+
+@row_kernel
+def _step_declines(
+    learner: sgd.Learner,
+    tally: Records,
+    x: Floats,
+    slots: Ints,
+    backup: sgd.Weights,
+    target: float,
+    weight: float,
+) -> bool:
+    if not has_room_for_call(learner.history):
+        return True
+    loss = sgd.step_or_undo(learner, x, slots, target, weight, backup)
+    if math.isnan(loss):
+        return True
+    learner.history.counts[0].calls += 1
+    add_to_tally(tally, learner, target, weight, loss)
+    return False
+
+
 @row_kernel
 def _learn(
     learner: sgd.Learner, x: Floats, slots: Ints, backup: sgd.Weights, target: float, weight: float
 ) -> bool:
     has_room = has_room_for_call(learner.history)
-    is_learned = has_room and sgd.step_or_undo(learner, x, slots, target, weight, backup)
+    is_learned = has_room and not math.isnan(
+        sgd.step_or_undo(learner, x, slots, target, weight, backup)
+    )
     learner.history.counts[0].calls += is_learned
     return is_learned
 

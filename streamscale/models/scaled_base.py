@@ -189,7 +189,7 @@ class ScaledModel(Model[int, AnyPipeline]):
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         if isinstance(pipeline := fitted_state(self), TablePipeline):
-            return None
+            return pipeline.plan(keys, learns, self._settings(), self._refuses_unlearned(pipeline))
         names: Names = [*keys, *pipeline.imputed(keys)]
         if not learns:
             names = pipeline.features.among(names)

@@ -224,8 +224,9 @@ def train(
 @helper
 def step_or_undo(
     learner: Learner, values: Floats, slots: Ints, target: float, weight: float, backup: Weights
-) -> bool:
-    """Take a step and record it or, if it would overflow, return False and change nothing."""
+) -> float:
+    """Take a step, record it, and return the row's weighted loss. If it would overflow, change
+    nothing and return NaN."""
     coef, coef_squares, intercept, intercept_squares = learner.weights
     for output in range(len(coef)):
         backup.intercept[output] = intercept[output]
@@ -233,17 +234,18 @@ def step_or_undo(
         for i in range(len(slots)):
             backup.coef[output, i] = coef[output, slots[i]]
             backup.coef_squares[output, i] = coef_squares[output, slots[i]]
-    loss = step(learner, values, slots, target, weight)
-    if add_loss(learner.history, weight * (loss.value - math.log(loss.likelihood)), weight):
+    value, likelihood = step(learner, values, slots, target, weight)
+    loss = weight * (value - math.log(likelihood))
+    if add_loss(learner.history, loss, weight):
         finish_step(learner)
-        return True
+        return loss
     for output in range(len(coef)):
         intercept[output] = backup.intercept[output]
         intercept_squares[output] = backup.intercept_squares[output]
         for i in range(len(slots)):
             coef[output, slots[i]] = backup.coef[output, i]
             coef_squares[output, slots[i]] = backup.coef_squares[output, i]
-    return False
+    return math.nan
 
 
 @kernel

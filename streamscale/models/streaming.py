@@ -80,7 +80,7 @@ def predict_and_learn(
         own = rowwise.StagedRow(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
         if not scaler.is_frozen and not _rescale(scaler, own, values):
             return index
-        if not sgd.step_or_undo(learner, scaler.scaled, rows.slots, target, weight, backup):
+        if math.isnan(sgd.step_or_undo(learner, scaler.scaled, rows.slots, target, weight, backup)):
             return index
         if not scaler.is_frozen:
             rowwise.commit(scaler.arrays, own)
@@ -96,7 +96,6 @@ def predict_and_step(
     learner: sgd.Learner, tally: Records, rows: Any, targets: Floats, weights: Floats
 ) -> int:
     """Do the same for rows that are mapped already. Return a row that overflowed, or NONE."""
-    sums, scores = tally[0], learner.work.scores
     for index in range(len(targets)):
         target, weight = targets[index], weights[index]
         if weight == 0.0:
@@ -107,6 +106,15 @@ def predict_and_step(
         if not add_loss(learner.history, loss, weight):
             return index
         sgd.finish_step(learner)
-        sums.rows, sums.weight, sums.loss = sums.rows + 1, sums.weight + weight, sums.loss + loss
-        sums.metric += weight * losses.metric(learner.loss, scores, target)  # From before the step.
+        add_to_tally(tally, learner, target, weight, loss)
     return NONE
+
+
+@helper
+def add_to_tally(
+    tally: Records, learner: sgd.Learner, target: float, weight: float, loss: float
+) -> None:
+    """Count a row whose step has just been taken. Its scores are those from before that step."""
+    sums = tally[0]
+    sums.rows, sums.weight, sums.loss = sums.rows + 1, sums.weight + weight, sums.loss + loss
+    sums.metric += weight * losses.metric(learner.loss, learner.work.scores, target)

@@ -9,20 +9,23 @@ gradient would slow AdaGrad for good. So a step takes each value within the rang
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing
-from streamscale.estimator import fitted_state, set_state, settings_of, unfitted_copy
+from streamscale.estimator import fitted_state, set_state, settings_of, unfitted_copy, watch_parts
 from streamscale.mappings.base import ColumnMapping
+from streamscale.mappings.rows import RowRequest
 from streamscale.models import streaming
+from streamscale.models.head import Head
 from streamscale.models.labels import as_labels
 from streamscale.models.layer import Layer
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, pieces
 from streamscale.models.parts import Parts, rows_until_count
+from streamscale.models.rows import MappedPlan, MappedRow
 from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.block import Block, Chunk, Names
@@ -31,7 +34,7 @@ from streamscale.table.outputs import FeatureRows
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table, numbering_rows
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import current_state, mapping_of, schema_of
+from streamscale.transformers.state import current_state, mapping_of, row_learner_of, schema_of
 
 _MOST_LAG = 10_000  # In rows.
 
@@ -130,11 +133,61 @@ class TablePipeline(Parts):
         table = self.table_of(chunk)
         if needs_all and table.is_ordered and (absent := [n for n in self.used if n not in table]):
             raise DataError(f"{self.owner} learned {listing(absent)}, which the data does not have")
-        block, model = self.scaled(table), self.model
-        if block.names != model.features.names:  # The scaler was frozen since the last step.
-            model = copy.copy(model)
-            model.rearrange(block.names or (), 0.0)
-        return model.prediction_scores(block, np.arange(block.width))
+        block = self.scaled(table)
+        return self._model_for(block.names or []).prediction_scores(block, np.arange(block.width))
+
+    def _model_for(self, names: Names) -> Head:
+        """Return the weights for these features. They are others than the layer's if the scaler was
+        frozen since the last step."""
+        if names == self.model.features.names:
+            return self.model
+        model = self.model.without_plans()
+        model.rearrange(names, 0.0)
+        return model
+
+    def plan(
+        self, keys: Names, learns: bool, freeze_after: int, refuses_unlearned: bool
+    ) -> MappedPlan | None:
+        """Return a plan for dict rows that have these keys."""
+        if self.features.names is None or (learns and NONE in self.features.slots_of(keys)):
+            return None
+        scaler, mapping, used = current_state(self.scaler), self.mapping, self.used
+        for part in self.model, scaler:
+            part.add_dependent(self)
+        watch_parts(self.scaler, self)
+        is_strict = learns and refuses_unlearned
+        columns = list(dict.fromkeys([*used, *keys])) if is_strict else used
+        request = RowRequest(keys, columns, self.features, self.kept_plans().shared)
+        parts = mapping.row_parts(request._replace(for_model=True, clips=learns, strict=is_strict))
+        names: list[Hashable] = []
+        first_slots = {}
+        for name in filter(mapping.output_names, used):
+            first_slots[name] = len(names)
+            names += mapping.output_names(name)
+        model = self._model_for(names)
+        if parts is None or (learns and model is not self.model):
+            return None
+        is_due = self._due_test(learns, freeze_after)
+        plan = MappedPlan(keys, MappedRow(keys, parts, first_slots), model, is_due)
+        if not learns:
+            plan.bind_scoring()
+            return plan
+        learner = None if self.scaler.frozen else row_learner_of(self.scaler, keys)
+        if learner is None and not self.scaler.frozen:
+            return None
+        plan.bind_learning(settings_of(self.layer).optimizer, self.tally, learner)
+        return plan
+
+    def _due_test(self, learns: bool, freeze_after: int) -> Callable[[], bool]:
+        """Return a test of whether a plan's mapping is outdated, or the next row will make it."""
+        if self.scaler.frozen or (self.earlier is not None and not learns):
+            return lambda: False
+        if self.earlier is None:  # The scaler's own mapping serves, until it learns a row.
+            statistic = current_state(self.scaler).statistic
+            rows_then = statistic.rows
+            return lambda: learns or statistic.rows != rows_then
+        rows = self.tally["rows"]
+        return lambda: rows.item() >= self.renewal or rows.item() + 1 == freeze_after
 
     def learn(
         self, chunk: Chunk, y: Any, classes: Any, weights: Floats | None, freeze_after: int
@@ -145,6 +198,7 @@ class TablePipeline(Parts):
             self.model,
             current_state(self.scaler),
         )
+        self.invalidate()
         with Rollback() as rollback:
             rollback.add(model.snapshot(np.arange(model.features.width)), restoring(self.tally))
             rollback.add(self.features.snapshot(), restoring_attributes(self, "earlier", "renewal"))

@@ -1,7 +1,7 @@
 """The values of a dict row to an array and back, by CPython's stable API, with the GIL held.
 
 In Python, checking the type of each value and building the result cost more than all the arithmetic
-on a row. `RowPlan.load` and `ColumnMapping.transform_one` do the same in plain Python, and take the
+on a row. `RowPlan.load` and the path for chunks do the same in plain Python, and take the
 rows that are declined here. Kernels get each object by its `id`, which is its address.
 """
 

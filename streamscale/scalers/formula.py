@@ -19,8 +19,8 @@ from streamscale.errors import SettingsError
 from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
 from streamscale.mappings.base import Inputs
 from streamscale.mappings.numeric import PASS_THROUGH
+from streamscale.mappings.rows import RowFunction
 from streamscale.native.compiler import helper, method, row_kernel
-from streamscale.native.dicts import write_dict
 from streamscale.scalers.numeric import NumericRecipe
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
@@ -84,6 +84,18 @@ class AffineRecipe(NumericRecipe):
         _derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)
         return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
+
+    def live_function(self, statistic: NumericStatistic) -> RowFunction:
+        function = _LiveAffine(self.scaling, statistic.summary_arrays)
+        return RowFunction(function, statistic.weights, self.impute)
+
+
+class _LiveAffine(NamedTuple):
+    scaling: Scaling
+    arrays: Any
+
+    def mapped(self, slot: int, x: float) -> float:
+        return forward(x, derive(self.scaling, rowwise.summary(self.arrays, slot)))
 
 
 def moments_of_last(window_size: Any) -> NumericStatistic:
@@ -150,13 +162,3 @@ def scale_values(scaling: Scaling, arrays: Any, slots: Ints, values: Floats, out
         if math.isinf(x) or math.isinf(y):
             return False
     return True
-
-
-@row_kernel
-def scale_into_dict(
-    scaling: Scaling, arrays: Any, slots: Ints, values: Floats, keys: Ints, row: int
-) -> bool:
-    is_scaled = scale_values(scaling, arrays, slots, values, values)
-    if is_scaled:
-        write_dict(keys, values, row)
-    return is_scaled

@@ -7,21 +7,33 @@ from typing import Any, cast
 import numpy as np
 
 from streamscale import settings
+from streamscale.arrays import NONE
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, settings_of
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.grouped import GroupedMapping
+from streamscale.mappings.grouped import GroupedMapping, offset_finder
+from streamscale.mappings.numeric import numeric_parts
+from streamscale.mappings.rows import RowGroups, RowParts, RowRequest
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.scalers.rows import GroupLearner
 from streamscale.scalers.standard import StandardScaler
 from streamscale.stats.groups import GroupStatistic
 from streamscale.table.block import Names
 from streamscale.table.features import Features
 from streamscale.table.keys import numbers_of, sorted_groups
 from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import Columns, Recipe, checked_columns, described_by
+from streamscale.transformers.state import (
+    Columns,
+    Recipe,
+    TransformerSettings,
+    TransformerState,
+    checked_columns,
+    described_by,
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,26 @@ class GroupedRecipe(Recipe):
         return GroupedMapping(
             inputs, statistic.keys, statistic.groups.copy(), pooled, cells, refuses
         )
+
+    def row_learner(
+        self, state: TransformerState, schema: Schema, keys: Names
+    ) -> RowLearner | None:
+        statistic = cast(GroupStatistic, state.statistic)
+        names = statistic.learned_of(filter(schema.is_numeric, keys))
+        slots = statistic.columns.slots_of(names)
+        is_new = NONE in slots or NONE in state.features.slots_of([*filter(schema.is_used, keys)])
+        return None if is_new or not statistic.rows else GroupLearner(keys, names, slots, statistic)
+
+    def live_parts(
+        self, state: TransformerState, settings: TransformerSettings, request: RowRequest
+    ) -> RowParts | None:
+        statistic = cast(GroupStatistic, state.statistic)
+        pooled, cells = map(self.inner.live_function, (statistic.pooled, statistic.cells))
+        if pooled is None or cells is None or not statistic.groups:
+            return None
+        columns, keys = statistic.columns, statistic.keys
+        offset_of = offset_finder(keys, statistic.groups, columns.width, self.refuses_unseen)
+        return numeric_parts(request, settings.schema, columns, pooled, RowGroups(cells, offset_of))
 
     def summary(self, statistic: GroupStatistic, inputs: Inputs) -> Overview:
         cells, names = _of_cells(statistic, inputs), list(statistic.columns.labels())

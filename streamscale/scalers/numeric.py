@@ -1,4 +1,4 @@
-"""What the transformers of numeric columns share: their attributes, and learning a row quickly."""
+"""What the transformers of numeric columns share: a recipe, and their attributes."""
 
 import abc
 import dataclasses
@@ -7,22 +7,22 @@ from typing import Any, cast
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.arrays import NONE, Floats, Ints
 from streamscale.drift.base import Comparison, Learned
 from streamscale.estimator import fitted_state
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.numeric import NumericMapping
-from streamscale.stats import rowwise
+from streamscale.mappings.numeric import NumericMapping, numeric_parts
+from streamscale.mappings.rows import RowFunction, RowParts, RowRequest
+from streamscale.scalers.rows import NumericLearner
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.welford import empty_table
 from streamscale.storage import Document, require
 from streamscale.table.block import Names
 from streamscale.table.features import Features, GrowingFeatures
-from streamscale.table.numbers import as_weight
 from streamscale.table.overview import Overview
-from streamscale.table.rows import Row, RowPlan
+from streamscale.table.rows import RowLearner
+from streamscale.table.schema import Schema
 from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import Recipe, TransformerState, current_state
+from streamscale.transformers.state import Recipe, TransformerSettings, TransformerState
 
 
 class NumericRecipe(Recipe):
@@ -39,6 +39,23 @@ class NumericRecipe(Recipe):
         if statistic.is_imported:
             return cast(NumericMapping, statistic.mapping(self, inputs))
         return self.derive(statistic, inputs)
+
+    def live_function(self, statistic: Any) -> RowFunction | None:
+        """Return the mapping's function, as one that reads the statistic's arrays for each row."""
+        return None
+
+    def live_parts(
+        self, state: TransformerState, settings: TransformerSettings, request: RowRequest
+    ) -> RowParts | None:
+        function = self.live_function(state.statistic)
+        return function and numeric_parts(request, settings.schema, state.features, function)
+
+    def row_learner(
+        self, state: TransformerState, schema: Schema, keys: Names
+    ) -> RowLearner | None:
+        names = list(filter(schema.is_numeric, keys))
+        slots, statistic = state.features.slots_of(names), cast(NumericStatistic, state.statistic)
+        return None if NONE in slots else NumericLearner(keys, names, slots, statistic)
 
     def summary_fields(
         self, description: Description, statistic: Any, inputs: Inputs
@@ -84,25 +101,6 @@ class NumericTransformer(Transformer):
         features = GrowingFeatures.restored(saved)
         statistic = ImportedStatistic.restored(saved, features.width, self._settings().recipe)
         return TransformerState(statistic, features)
-
-    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
-        names = list(filter(self._settings().schema.is_numeric, keys))
-        match = current_state(self).features.match_names(names, self)
-        if match.new:
-            return None
-        plan, staged = RowPlan(keys, names), empty_table(len(names))
-        fixed = statistic_of(self).arrays, read_only(plan.values), match.slots, staged
-        plan.run = rowwise.learn_row.bind(*fixed, examples=(1.0,))
-        return plan
-
-    def learn_one(self, x: Row, *, w: float = 1.0) -> None:
-        """Learn one row with weight `w`. If that fails, the state is unchanged."""
-        if not self._frozen and (plan := self._plan_for(x, True)) is not None:
-            if type(w) is not float or w != 1.0:
-                statistic_of(self).check_weights(w := as_weight(w))
-            if plan.run(w) == NONE:
-                return
-        super().learn_one(x, w=w)
 
     @property
     def n_samples_seen_(self) -> Floats:

@@ -1,15 +1,20 @@
 """`QuantileTransformer`: each value becomes its rank, or the normal score of that rank."""
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import read_only
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.ranks import RankMapping, Ranks
+from streamscale.mappings.ranks import RankMapping, Ranks, rank_between
+from streamscale.mappings.rows import RowFunction
+from streamscale.native.search import count_below
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
-from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+from streamscale.stats.quantiles import QuantileSketches, SketchArrays, SketchSettings, sketch_at
+from streamscale.stats.sketch import count_before
 from streamscale.table.block import Names
 
 
@@ -32,6 +37,34 @@ class RankRecipe(NumericRecipe):
         fill = statistic.describe(width).others["median"] if self.impute else np.full(width, np.nan)
         arrays = starts, values, low / last_rank, high / last_rank, fill
         return RankMapping(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
+
+    def live_function(self, statistic: QuantileSketches) -> RowFunction:
+        function = _LiveRanks(statistic.arrays, self.impute)
+        return RowFunction(function, statistic.weights, self.impute, self.is_normal)
+
+
+class _LiveRanks(NamedTuple):
+    """It gives what `Ranks` would, but works out only the ranks of the two knots around a value."""
+
+    arrays: SketchArrays
+    impute: bool
+
+    def mapped(self, slot: int, x: float) -> float:
+        if math.isnan(x):
+            if not self.impute:
+                return x
+            x = self.arrays.tracked[slot].median
+        sketch = sketch_at(self.arrays, slot)
+        values, n_knots = sketch.values, sketch.header[0].knots
+        if x <= values[0]:
+            return 0.0
+        if x >= values[n_knots - 1]:
+            return 1.0
+        knot, last_rank = count_below(values, n_knots, x), sketch.header[0].total - 1
+        before = count_before(sketch, knot)
+        first_tie = before + sketch.between[knot]
+        low, high = first_tie / last_rank, (first_tie + sketch.at[knot] - 1) / last_rank
+        return rank_between(x, values[knot - 1], (before - 1) / last_rank, values[knot], low, high)
 
 
 def rank_recipe(transformer: "QuantileTransformer") -> RankRecipe:

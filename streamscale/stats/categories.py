@@ -8,8 +8,11 @@ Saving leaves out the values that are not in use, so counts that were loaded may
 """
 
 import math
+from collections import deque
 from collections.abc import Container, Sequence
+from functools import partial
 from itertools import compress, repeat
+from operator import setitem
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,12 +26,14 @@ from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 from streamscale.table.block import Chunk, Names
 from streamscale.table.features import Features, Match
+from streamscale.table.rows import Commits
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table, numbering_rows
 
 MOST_CATEGORIES = 100_000
 
 _PIECE_ROWS = 1 << 18  # A chunk of ids is counted in pieces, each of which takes about 50 MB.
+_RECENT_ROWS = 64
 _FEW_ROWS = 1024  # For so few, noting what changes is cheaper than copying all counts.
 
 
@@ -124,13 +129,12 @@ def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, 
 
 
 class CategoryCounts(Statistic):
+    rows = 0
+
     def __init__(self) -> None:
         self.columns: list[Counts] = []
-        self._rows = 0
-
-    @property
-    def rows(self) -> int:
-        return self._rows
+        # The labels of the last rows that were learned one by one. They are never saved.
+        self.recent: deque[Sequence[str | None]] = deque(maxlen=_RECENT_ROWS)
 
     def select(self, chunk: Chunk, schema: Schema) -> Table:
         table = Table.of(chunk, schema)
@@ -150,7 +154,7 @@ class CategoryCounts(Statistic):
     def update_within(
         self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
     ) -> None:
-        rollback.add(restoring_attributes(self, "columns", "_rows"))
+        rollback.add(restoring_attributes(self, "columns", "rows"))
         self.columns = list(self.columns)
         self.reserve(match, block.n_rows)
         is_short = block.n_rows <= _FEW_ROWS
@@ -180,21 +184,39 @@ class CategoryCounts(Statistic):
             if total.weight == np.inf:
                 raise CellError("the sample weights add up to more than float64 holds", name, None)
             self.columns[slot] = total
-        self._rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+        self.rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+
+    def stage_row(self, labels: Sequence[str | None], weight: float) -> Commits | None:
+        """Return the calls that count a label in each column, or None if only `update` can."""
+        columns, commits = self.columns.copy(), []
+        for slot, label in enumerate(labels):
+            if label is None:
+                continue
+            of, present, total, error, words, distinct, *rest = columns[slot]
+            if (count := of.get(label)) is None:
+                if len(of) == MOST_CATEGORIES:
+                    return None
+                count, distinct = 0.0, distinct and distinct.including(sketch_of([label]))
+            if (total := total + weight) == math.inf:
+                return None
+            columns[slot] = Counts._make((of, present + 1, total, error, words, distinct, *rest))
+            commits.append(partial(setitem, of, label, count + weight))
+        totals = partial(vars(self).update, columns=columns, rows=self.rows + 1)
+        return [*commits, totals, partial(self.recent.append, labels)]
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         self.reserve(match, 0)
         for theirs, slot in zip(other.columns, match.slots.tolist(), strict=False):
             self.columns[slot] = self.columns[slot].absorb(theirs).bounded()
-        self._rows += other.rows
+        self.rows += other.rows
 
     def export(self, width: int) -> Document:
         return {"rows": self.rows, "categories": list(map(_exported, self.columns[:width]))}
 
     def restore(self, saved: Document, width: int) -> None:
-        self._rows = saved_count(saved, "rows")
+        self.rows = saved_count(saved, "rows")
         require(len(saved["categories"]) == width, "a column lacks its categories")
-        self.columns = [_restored(column, self._rows) for column in saved["categories"]]
+        self.columns = [_restored(column, self.rows) for column in saved["categories"]]
 
 
 def _restoring_counts(counts: dict[str, float], labels: list[str]) -> Undo:

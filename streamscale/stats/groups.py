@@ -1,7 +1,7 @@
 """A numeric statistic for each group of rows, and for all rows together."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from itertools import compress, count, filterfalse
 from typing import Any, Self
 
@@ -65,13 +65,16 @@ class GroupStatistic(Statistic):
         rows = self.group_rows[: len(self.groups)].repeat(self.columns.width)
         return self.cells.describe(self.n_cells, rows)
 
+    def learned_of(self, names: Iterable[Hashable]) -> Names:
+        """Return the columns to update for rows with these numbers. If the statistic forgets, a
+        row moves its group on in every column."""
+        return list(dict.fromkeys([*self.columns.labels(), *names]) if self.forgets else names)
+
     def update_within(
         self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
     ) -> None:
         labels, codes, keys = self.keys.of(block, has_met_keys=self.rows > 0)
-        names = list(filter(block.schema.is_numeric, block))
-        if self.forgets:  # A row moves its group's windows on in every column.
-            names = list(dict.fromkeys([*self.columns.labels(), *names]))
+        names = self.learned_of(filter(block.schema.is_numeric, block))
         numbers, own = block.with_only(names).numbers(None), self.columns.match_names(names, "")
         self.pooled.update_within(rollback, numbers, own, weights)
 
@@ -118,6 +121,12 @@ class GroupStatistic(Statistic):
         self.groups.update(zip(new, count(n_groups)))
         if len(self.groups) > len(self.group_rows):
             self.group_rows = copied_into(np.zeros(2 * len(self.groups), np.int64), self.group_rows)
+
+    def has_room_for_group(self) -> bool:
+        """Tell whether one more group fits into the arrays as they are."""
+        n_groups, width = len(self.groups) + 1, self.columns.width
+        most = min(MOST_GROUPS, self._most_cells // max(width, 1), len(self.group_rows))
+        return n_groups <= most and self.cells.has_room(n_groups * width)
 
     def _check_size(self, n_groups: int, width: int) -> None:
         if n_groups > (most := min(MOST_GROUPS, self._most_cells // max(width, 1))):

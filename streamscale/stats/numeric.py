@@ -78,6 +78,11 @@ class NumericStatistic(Statistic):
         """The part of `arrays` that `rowwise.summary` reads. Fewer arrays make a faster call."""
         return SummaryArrays(self.arrays.table)
 
+    @property
+    def weights(self) -> Floats:
+        """A view of each slot's weight, which is 0 if it has no value."""
+        return fields_of(self.arrays.table)["weight"]
+
     def for_learning(self) -> "NumericStatistic":
         return self
 
@@ -88,6 +93,10 @@ class NumericStatistic(Statistic):
     def reserve(self, match: Match, n_rows: int) -> None:
         if match.width > len(self.arrays.table):
             self.arrays = self._copy(match.width)
+
+    def has_room(self, width: int) -> bool:
+        """Tell whether `arrays` can hold this many slots as it is."""
+        return width <= len(self.arrays.table)
 
     def _copy(self, width: int, *room: int) -> Any:
         """Return a copy of `arrays` with room for `width` slots."""
@@ -167,7 +176,7 @@ class NumericStatistic(Statistic):
         )
 
     def has_values(self, width: int) -> Flags:
-        return np.array(fields_of(self.arrays.table)["weight"][:width] > 0)
+        return np.array(self.weights[:width] > 0)
 
     def ranges(self, width: int) -> Floats:
         moments = self.describe(width).moments

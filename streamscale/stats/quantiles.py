@@ -84,7 +84,7 @@ class SketchArrays(NamedTuple):
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
             if not math.isnan(value):
-                sketches.insert(_sketch(self, slot), value, int(row.weight))
+                sketches.insert(sketch_at(self, slot), value, int(row.weight))
                 _track(self, slot)
 
     def summary(self, slot: int) -> Summary:
@@ -95,7 +95,7 @@ class SketchArrays(NamedTuple):
         if math.isnan(value):
             tracked = self.tracked[slot]
             return summary_of(moments, tracked.lower, tracked.median, tracked.upper)
-        sketch = _sketch(self, slot)
+        sketch = sketch_at(self, slot)
         will_thin = sketches.is_full(sketch)
         if will_thin:  # That cannot be undone, so it is done on a copy.
             sketches.copy(sketch, self.spare)
@@ -118,7 +118,7 @@ class TrackedArrays(NamedTuple):
         return summary_of(read(self.table, slot), tracked.lower, tracked.median, tracked.upper)
 
 
-_sketch = method(SketchArrays.sketch)  # This lets kernels call it too.
+sketch_at = method(SketchArrays.sketch)  # This lets kernels call it too.
 
 
 @helper
@@ -131,14 +131,14 @@ def _three_quantiles(arrays: SketchArrays, sketch: Sketch) -> tuple[float, float
 @helper
 def _track(arrays: SketchArrays, slot: int) -> None:
     tracked = arrays.tracked[slot]
-    tracked.lower, tracked.median, tracked.upper = _three_quantiles(arrays, _sketch(arrays, slot))
+    tracked.lower, tracked.median, tracked.upper = _three_quantiles(arrays, sketch_at(arrays, slot))
 
 
 @kernel
 def _learn_column(
     arrays: SketchArrays, slot: int, column: Floats, weights: Floats, found: Ints
 ) -> None:
-    sketch = _sketch(arrays, slot)
+    sketch = sketch_at(arrays, slot)
     sketches.insert_all(sketch, column, weights, found)
     if sketch.header[0].knots:
         _track(arrays, slot)
@@ -216,6 +216,10 @@ class QuantileSketches(NumericStatistic):
         (capacity, room), needed = self.arrays.values.shape, self._room_for(match, n_rows)
         if needed != (room, self.arrays.resolution.most_knots) or match.width > capacity:
             self.arrays = self._copy(match.width, *needed)
+
+    def has_room(self, width: int) -> bool:
+        is_as_fine = self._most_knots(width) == self.arrays.resolution.most_knots
+        return is_as_fine and super().has_room(width)
 
     def check_weights(self, weights: Any) -> None:
         if len(rows := np.flatnonzero((weights % 1 != 0) | (weights > _MOST_WEIGHT))):

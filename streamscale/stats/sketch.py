@@ -199,6 +199,21 @@ def _value_of_rank(sketch: Sketch, cursor: int, rank: int) -> float:
 
 
 @helper
+def count_before(sketch: Sketch, knot: int) -> int:
+    """Return how many values belong to the knots before this one. It counts from the nearest
+    cursor, and moves none."""
+    header, start, count = sketch.header[0], 0, 0
+    for cursor in range(CURSORS):
+        if abs(header.cursor_knot[cursor] - knot) < abs(start - knot):
+            start, count = header.cursor_knot[cursor], header.cursor_below[cursor]
+    between, at = sketch.between[min(start, knot) :], sketch.at[min(start, knot) :]
+    passed = 0
+    for i in range(abs(knot - start)):
+        passed += between[i] + at[i]
+    return int(count + passed if start < knot else count - passed)
+
+
+@helper
 def quantile(sketch: Sketch, cursor: int, share: float) -> float:
     """Return what NumPy's `quantile` would. The sketch must not be empty."""
     last = sketch.header[0].total - 1

@@ -36,12 +36,20 @@ def spellings_of(words: Iterable[str]) -> frozenset[str]:
     return frozenset(forms | ({"NaN", "-NaN"} if "nan" in forms else set()))
 
 
-_MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
+MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
 
 
 def label_of(value: Any) -> Label:
     """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
+    if type(value) is int and value.bit_length() <= 64:  # Device numbers and the like are common.
+        return str(value)
     return label_of_text(value if isinstance(value, str) else _as_text(value))
+
+
+def label_in(cell: Any, words: Mapping[str, bool]) -> Label:
+    """Return the label of a dict's value, in a column where `words` says which mean missing."""
+    label = None if cell is None else label_of(cell)
+    return None if label is None or words.get(label) else label
 
 
 def _as_text(value: Any) -> str:
@@ -98,7 +106,7 @@ class Categories(NamedTuple):
         writes for a missing value. `known` overrides them: a word keeps the meaning that it had
         when it was first learned.
         """
-        found: Any = _MISSING_SPELLINGS.union(words, known).intersection(self.labels)
+        found: Any = MISSING_SPELLINGS.union(words, known).intersection(self.labels)
         decided = {word: known.get(word, word in words) for word in found}
         if not (missing := dict.fromkeys(word for word in decided if decided[word])):
             return self, decided

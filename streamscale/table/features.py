@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Ints
+from streamscale.arrays import NONE, Ints
 from streamscale.errors import DataError, listing
 from streamscale.rollback import Undo
 from streamscale.storage import Document, require, saved_count
@@ -42,6 +42,17 @@ class Features:
     def labels(self) -> Names:
         """Return the names, or else the positions."""
         return range(self.width) if self.names is None else self.names
+
+    def slots_of(self, names: Names) -> Ints:
+        """Return the slot of each of a dict's keys, or NONE for one that is no feature."""
+        if self.names is None:
+            return np.array([n if self._is_position(n) else NONE for n in names], np.int64)
+        return np.array([self.slots.get(name, NONE) for name in names], np.int64)
+
+    def matches_keys(self, keys: Names) -> bool:
+        """Tell whether a dict's keys can be matched one by one, in any order."""
+        is_named = self.names is not None
+        return is_named or (not self.requires_order and all(map(self._is_position, keys)))
 
     def among(self, names: Names) -> Names:
         """Return those of some names that may be features."""

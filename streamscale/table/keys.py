@@ -1,6 +1,6 @@
 """The key columns of a table as groups."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Ints
-from streamscale.errors import DataError, brief, listing
-from streamscale.table.categories import MISSING, Label, values_of
+from streamscale.errors import CellError, DataError, brief, listing
+from streamscale.table.categories import MISSING, Label, label_in, values_of
 from streamscale.table.table import Table
 
 Group = tuple[Label, ...]  # It has a label for each key column.
@@ -47,6 +47,25 @@ class Keys(NamedTuple):
                 for pair in pairs.tolist()
             ]
         return groups, codes, Keys(self.names, tuple(words))
+
+    def of_row(self, row: Mapping[Any, Any]) -> Group:
+        return tuple(map(label_in, map(row.get, self.names), self.words))
+
+    def finder(self, groups: Mapping[Group, int]) -> Callable[[Mapping[Any, Any]], int | None]:
+        """Return a function that gives the number of a dict's group: NONE if it is not among
+        `groups`, and None if a key is no category."""
+        name = self.names[0]
+
+        def number_of(row: Mapping[Any, Any]) -> int | None:
+            # Most often there is one key, whose text is its own label.
+            if type(cell := row.get(name)) is str and (number := groups.get((cell,))) is not None:
+                return number
+            try:
+                return groups.get(self.of_row(row), NONE)
+            except CellError:
+                return None
+
+        return number_of
 
 
 def numbers_of(labels: Iterable[Group], groups: Mapping[Group, int]) -> Ints:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from operator import call
 from typing import Any
 
 from streamscale.errors import DataError
@@ -10,16 +11,18 @@ from streamscale.table.block import Names
 from streamscale.table.numbers import as_float
 
 Row = Mapping[Any, Any]
+# Calls that are written in C or compiled, and that return a true value only if they decline.
+Commits = list[Callable[[], object]]
 
 _MOST_PLANS = 128
 
 
 class RowPlan(DictReader):
-    """A kernel that is bound to an estimator's arrays, for dict rows that have the same keys.
+    """Work that is bound to an estimator's arrays, for dict rows that have the same keys.
 
-    `run` works on the `values` of the keys called `names`. It gives the same bits as a chunk of
-    that one row. If it declines, it has changed nothing, and the row must be taken as a chunk,
-    which makes room for it or says what is wrong with it.
+    `read` puts the numbers called `names` into `values`, and `run` then works on the row. It gives
+    the same bits as a chunk of that one row. If it declines, it has changed nothing, and the row
+    must be taken as a chunk, which makes room for it or says what is wrong with it.
     """
 
     run: Callable[..., Any]
@@ -28,11 +31,30 @@ class RowPlan(DictReader):
         super().__init__(keys, names)
         self.names = names
 
-    def load(self, row: Row) -> None:
-        """Read any row that has the plan's keys."""
-        plain = row if type(row) is dict else dict(row.items())
-        if not self.read(plain):
-            self.values[:] = [as_float(plain.get(name), name, None) for name in self.names]
+    def load(self, row: dict[Any, Any]) -> None:
+        """Read a row that has the plan's keys, whatever the types of its numbers."""
+        if not self.read(row):
+            self.values[:] = [as_float(row.get(name), name, None) for name in self.names]
+
+
+class RowLearner(RowPlan):
+    """A plan that learns in two steps, so that several can learn a row all or not at all."""
+
+    def stage(self, row: dict[Any, Any], weight: float) -> Commits | None:
+        """Return the calls that will learn the row, or None to decline. Nothing changes yet."""
+        raise NotImplementedError
+
+    def run(self, row: dict[Any, Any], weight: float) -> bool:
+        commits = self.stage(row, weight)
+        return commits is not None and commit(commits)
+
+
+def commit(commits: Commits) -> bool:
+    """Make the calls as one atomic update, unless the first one declines.
+
+    Python sees Ctrl-C only while it runs Python code, and none runs between these calls.
+    """
+    return not any(map(call, commits))
 
 
 class RowPlans(threading.local):
@@ -40,24 +62,24 @@ class RowPlans(threading.local):
 
     def __init__(self) -> None:
         self.last: dict[bool, RowPlan | None] = {False: None, True: None}  # By whether it learns.
+        self.shared: dict[Hashable, Any] = {}  # What the plans for all keys have in common.
         self._kept: dict[tuple[Hashable, ...], RowPlan | None] = {}
 
     def find(
-        self, row: Row, learns: bool, make: Callable[[Names, bool], RowPlan | None]
+        self, row: dict[Any, Any], learns: bool, make: Callable[[Names, bool], RowPlan | None]
     ) -> RowPlan | None:
         """Return the row's plan with its values loaded, or None if `make` has no plan for it."""
-        keys = keys_of(row)
-        if (key := (learns, *keys)) not in self._kept:
+        if (key := (learns, *row)) not in self._kept:
             if len(self._kept) >= _MOST_PLANS:
                 self._kept.clear()
-            self._kept[key] = make(keys, learns)
+            self._kept[key] = make(list(row), learns)
         plan = self.last[learns] = self._kept[key]
         if plan is not None:
             plan.load(row)
         return plan
 
 
-def keys_of(row: object) -> list[Hashable]:
-    if type(row) is not dict and not isinstance(row, Mapping):
+def as_dict(row: object) -> dict[Any, Any]:
+    if not isinstance(row, Mapping):
         raise DataError(f"a row must be a dict of features, got {type(row).__name__}")
-    return list(row)
+    return row if type(row) is dict else dict(row.items())

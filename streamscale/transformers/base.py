@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy.typing import NDArray
@@ -13,11 +13,12 @@ from streamscale.containers.dispatch import as_chunk, as_rows, chunks_of
 from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError, SettingsError, listing, without_row_number
 from streamscale.estimator import describe, settings_of
+from streamscale.mappings.rows import RowRequest
 from streamscale.saving import Saveable
 from streamscale.storage import Document
 from streamscale.table.block import Names
 from streamscale.table.numbers import as_weight, as_weights
-from streamscale.table.rows import Row, keys_of
+from streamscale.table.rows import Row, RowPlan, as_dict
 from streamscale.table.table import Table
 from streamscale.transformers import output
 from streamscale.transformers.merging import merge
@@ -31,6 +32,7 @@ from streamscale.transformers.state import (
     layout_of,
     learned_by,
     mapping_of,
+    row_learner_of,
     summary_of,
 )
 
@@ -53,10 +55,6 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def _recipe(self) -> Recipe:
         return self._make_recipe()
-
-    def _parts(self) -> Sequence[Any]:
-        """Return the settings that may be transformers themselves."""
-        return ()
 
     def _sources(self) -> tuple[Any, ...]:
         nested = [part for part in self._parts() if isinstance(part, Transformer)]
@@ -112,10 +110,28 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def learn_one(self, x: Row, *, w: float = 1.0) -> None:
         """Learn one row with weight `w`. If that fails, the state is unchanged."""
-        if not self._frozen:
-            keys_of(x)
+        if self._frozen:
+            return
+        row = x if type(x) is dict else as_dict(x)
+        plan = self._plan_for(row, True)
+        if type(w) is not float or w != 1.0:
+            w = as_weight(w)
+        if plan is None or w == 0.0 or not plan.run(row, w):
             with without_row_number():
-                self._learn(current_state(self), x, as_weight(w), "learn_one")
+                self._learn(current_state(self), row, w, "learn_one")
+
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        if learns:
+            return row_learner_of(self, keys)
+        state, checked = current_state(self), self._settings()
+        if not state.features.matches_keys(keys):
+            return None
+        request = RowRequest(keys, keys, state.features, state.kept_plans().shared)
+        if self._frozen:
+            parts = state.mapping(checked).row_parts(request)
+        else:
+            parts = checked.recipe.live_parts(state, checked, request)
+        return None if parts is None else parts.plan(keys)
 
     def _learn(self, state: TransformerState, X: Any, sample_weight: Any, call: str) -> None:
         checked, (rows, _) = self._settings(), as_rows(X, any_shape=self._takes_any_shape)
@@ -156,11 +172,16 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Transform one row. A missing number is left out, and one never learned is 0."""
-        keys_of(x)
+        row = x if type(x) is dict else as_dict(x)
+        if (plan := self._plan_for(row, False)) is not None:
+            if (result := plan.run(row)) is not None:
+                return result  # type: ignore[no-any-return]
+            if not self._frozen:
+                self._invalidate()  # The plan may have fallen behind what was learned.
         # While it learns, deriving the mapping of every group for each row would be slow.
-        row = None if self._frozen else Table.of(as_chunk(x))
+        table = None if self._frozen else Table.of(as_chunk(row))
         with without_row_number():
-            return current_state(self).mapping(self._settings(), row).transform_one(x)
+            return current_state(self).mapping(self._settings(), table).transform_one(row)
 
     def summary(self) -> "pd.DataFrame":
         """Return a frame of what was learned, with a row for each feature."""

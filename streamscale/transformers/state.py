@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats, Ints, read_only
+from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import Estimator, State, fitted_state, settings_of, state_of
 from streamscale.mappings.base import ColumnMapping, Inputs
+from streamscale.mappings.rows import RowParts, RowRequest
 from streamscale.rollback import Rollback, Undo, in_turn, restoring_attributes
 from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document
 from streamscale.table.block import Names
 from streamscale.table.features import Features, GrowingFeatures, Match
 from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 from streamscale.transformers.origin import Origin
@@ -32,6 +34,7 @@ class Recipe(abc.ABC):
     """
 
     statistic: Statistic  # It is empty, and only says what the transformer is to learn.
+    is_sparse = False  # Whether the mapping's output is.
     keeps_zeros = False  # Whether the mapping takes 0 to 0, so that a sparse matrix stays sparse.
 
     def schema(self, columns: Columns) -> Schema:
@@ -47,6 +50,19 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def comparison(self, statistic: Any, inputs: Inputs) -> Comparison:
         """Return an object that measures the drift of new rows."""
+
+    def row_learner(
+        self, state: "TransformerState", schema: Schema, keys: Names
+    ) -> RowLearner | None:
+        """Return what learns dicts with these keys, or None if they must be taken as tables."""
+        return None
+
+    def live_parts(
+        self, state: "TransformerState", settings: "TransformerSettings", request: RowRequest
+    ) -> RowParts | None:
+        """Return what maps dicts as the mapping would, and keeps up with a `row_learner`. With
+        None, the mapping is derived anew for each row."""
+        return None
 
     def check(self, statistic: Any, features: Features) -> None:  # noqa: B027 - most have no limit
         """Raise an error if the mapping would be too large."""
@@ -259,6 +275,15 @@ def mapping_of(transformer: AnyTransformer, *, or_empty: bool = False) -> Column
     if not or_empty:
         fitted_state(transformer)
     return current_state(transformer).mapping(settings_of(transformer))
+
+
+def row_learner_of(transformer: AnyTransformer, keys: Names) -> RowLearner | None:
+    """Return what learns dicts with these keys, or None if they must be taken as tables."""
+    state, settings = current_state(transformer), settings_of(transformer)
+    is_new = state.statistic.takes_whole_table and NONE in state.features.slots_of(keys)
+    if is_new or not state.features.matches_keys(keys):
+        return None
+    return settings.recipe.row_learner(state, settings.schema, keys)
 
 
 def _state_and_settings(
