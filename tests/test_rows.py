@@ -225,3 +225,24 @@ def test_ranks_of_a_thinned_sketch_agree_too(output):
     for row in rows[8800:]:
         transformer.learn_one(row)
         assert transformer.transform_one(row) == transformer.transform([row])[0]
+
+
+@pytest.mark.parametrize("kind", SCALERS, ids=repr)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_arrays_give_the_same_bits_as_the_general_path(kind, dtype):
+    chunks = np.random.default_rng(0).lognormal(size=(12, 40, 3)).astype(dtype) + 1000
+    chunks[:3, :, 1] = chunks[5, 0] = np.nan
+    chunks[7, 1, 2] = np.inf
+
+    def results():
+        scaler = kind.make()
+        for index, X in enumerate(chunks):
+            yield outcome(
+                lambda rows: scaler.partial_fit(rows).to_dict(), X[: [40, 1, 8][index % 3]]
+            )
+            yield outcome(lambda rows: scaler.transform(rows).tobytes(), chunks[(index + 2) % 12])
+
+    direct = list(results())
+    with mock.patch("streamscale.scalers.base.is_small_array", return_value=False):
+        assert direct == list(results())
+    assert "refused" in direct

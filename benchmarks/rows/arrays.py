@@ -148,3 +148,35 @@ def transform(setup: Setup) -> Race:
             Entry("X.copy()", X.copy, None, aim=1),
         ],
     )
+
+
+@row("fit-tiny-chunks")
+def fit_tiny_chunks(setup: Setup) -> Race:
+    """partial_fit and transform on 8 x 17 float32, as for the observations of a few simulators."""
+    chunks = list(data.raw(8 * setup.size(5_000, 200), 17)[0].astype(np.float32).reshape(-1, 8, 17))
+
+    def ours() -> Any:
+        scaler = ss.StandardScaler()
+        for X in chunks:
+            scaled = scaler.partial_fit(X).transform(X)
+        return scaled
+
+    def with_numpy() -> Any:
+        count, mean, var = 0, np.zeros(17), np.zeros(17)
+        for X in chunks:
+            count += len(X)
+            delta, share = X.mean(axis=0) - mean, len(X) / count
+            mean = mean + share * delta
+            var = (1 - share) * (var + share * delta**2) + share * X.var(axis=0)
+            scaled = ((X - mean) / np.sqrt(var)).astype(np.float32)
+        return scaled
+
+    def read(scaled: Any) -> Results:
+        return {"scaled": scaled}
+
+    return Race(
+        f"partial_fit and transform, {len(chunks):,} chunks of 8 x 17 float32",
+        Entry("streamscale", ours, read),
+        [Entry("a running mean and variance in NumPy", with_numpy, read, must=1, aim=2)],
+        tolerance=1e-5,
+    )

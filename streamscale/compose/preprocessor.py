@@ -180,5 +180,5 @@ class Preprocessor(Transformer, recipe=table_recipe):
 
 def _only(state: TransformerState, names: Names) -> TransformerState:
     counts, slots = cast(CategoryCounts, state.statistic), state.features.slots
-    counts.columns = [counts.columns[slots[name]] for name in names]
+    counts.columns = [counts.column(slots[name]) for name in names]
     return TransformerState(counts, GrowingFeatures(names, len(names)))

@@ -182,7 +182,7 @@ def _reason(
         return "it is excluded"
     if part is None or statistic.kinds.get(name) is not Kind.TEXT:
         return _REASONS[statistic.kinds.get(name)]
-    counts = part.state.statistic.columns[part.state.features.slots[name]]  # type: ignore[attr-defined]
+    counts = part.state.statistic.column(part.state.features.slots[name])  # type: ignore[attr-defined]
     if not is_mapped:
         first_labels = islice(counts.of, 20)
         if any(isinstance(values_of([label])[0], float) for label in first_labels):

@@ -86,8 +86,8 @@ class EncoderRecipe(Recipe):
         encoded = self.encoded(statistic, features).items()
         return {name: self.vocabulary(counts, statistic.rows) for name, counts in encoded}
 
-    def has_room(self, statistic: CategoryCounts) -> bool:
-        """Tell whether `check` is sure to pass with one more category in each column."""
+    def has_room(self, sizes: list[int]) -> bool:
+        """Tell whether `check` is sure to pass once columns of so many categories gain one each."""
         return True
 
     def row_learner(
@@ -95,7 +95,7 @@ class EncoderRecipe(Recipe):
     ) -> RowLearner | None:
         statistic, features = cast(CategoryCounts, state.statistic), state.features
         is_new = NONE in features.slots_of(list(filter(schema.is_feature, keys)))
-        if is_new or not self.has_room(statistic):
+        if is_new or not self.has_room(statistic.sizes):
             return None
         return CategoryLearner(keys, features.labels(), statistic, self.has_room)
 

@@ -45,13 +45,13 @@ class OneHotRecipe(EncoderRecipe):
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOneHot(start, self.sparse_output or request.drops_zeros)
 
-    def has_room(self, statistic: CategoryCounts) -> bool:
+    def has_room(self, sizes: list[int]) -> bool:
         each = self.max_categories or self._limit
-        return sum(min(len(c.of) + 1, each) + 2 for c in statistic.columns) <= self._limit
+        return sum(min(size + 1, each) + 2 for size in sizes) <= self._limit
 
     def check(self, statistic: CategoryCounts, features: Features) -> None:
-        if self.has_room(statistic):  # This spares each update a look at every category.
-            return
+        if self.has_room(statistic.sizes):
+            return  # This spares each update a look at every category.
         widths = {name: one.width for name, one in self.vocabularies(statistic, features).items()}
         if (total := sum(widths.values())) > self._limit:
             widest = max(widths, key=widths.__getitem__)
@@ -74,7 +74,7 @@ class _LiveOneHot(LiveColumn):
     def follow(self, changes: Changes | None) -> None:
         # Without the zeros, the order of the outputs does not show, so new ones can be appended.
         # With few labels, the column may be boolean; and with many that have left, it is renewed.
-        if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking):
+        if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking.kept):
             places, _, names, _ = self._code
             for label in changes.left:
                 del places[label]

@@ -31,9 +31,9 @@ class _LiveOrdinal(LiveColumn):
     def _number_of(self, label: Label) -> int:
         if label is None:
             return 0
-        if label in self.ranking:
+        if label in self.ranking.kept:
             return 2 + self.ranking.rank(label)
-        if len(self.ranking) > 2:
+        if len(self.ranking.kept) > 2:
             return 1
         return ordinal_code(self.name, self.vocabulary).number_of(label)  # It may be boolean.
 

@@ -39,17 +39,14 @@ class Ranking:
         last = counts.of[vocabulary.labels[-1]] if vocabulary.labels else math.inf
         running = compress(counts.of, (counts.array() >= last).tolist())
         self._type = str if counts.sorts_as_text else _type_of(running)
-        self._keys = {label: self._key(label, counts) for label in vocabulary.labels}
-        self._order = list(self._keys.values())
+        # The kept labels, each with the key by which it is sorted.
+        self.kept: dict[Label, Any] = {
+            label: self._key(label, counts) for label in vocabulary.labels
+        }
+        self._order = list(self.kept.values())
         # One text among the kept labels makes all ties sort as text.
-        self._texts = {label for label in self._keys if _type_of([label]) is str}
+        self._texts = {label for label in vocabulary.labels if _type_of([label]) is str}
         self.has_other = vocabulary.has_other
-
-    def __contains__(self, label: Label) -> bool:
-        return label in self._keys
-
-    def __len__(self) -> int:
-        return len(self._keys)
 
     @property
     def labels(self) -> list[str]:
@@ -57,7 +54,7 @@ class Ranking:
 
     def rank(self, label: str) -> int:
         """Return how many kept categories come before this one."""
-        return bisect_left(self._order, self._keys[label])
+        return bisect_left(self._order, self.kept[label])
 
     def update(self, labels: Iterable[Label], counts: Counts, *, is_exact: bool) -> Changes | None:
         """Take in the new counts of these labels. Return None if the choice must be made afresh.
@@ -70,7 +67,7 @@ class Ranking:
         for label in labels:
             if label is None:
                 continue
-            if label not in self._keys:
+            if label not in self.kept:
                 if not self._is_in_the_running(label, counts):
                     continue
                 if self._type is not str and not _is_of_type(label, self._type):
@@ -91,15 +88,15 @@ class Ranking:
         return count + counts.error >= self._least_of(counts) and not is_beaten
 
     def _knows_order_of_ties(self) -> bool:
-        return self._type is not str or self._sorts_as_text or bool(self._texts) or not self._keys
+        return self._type is not str or self._sorts_as_text or bool(self._texts) or not self.kept
 
     def _key(self, label: str, counts: Counts) -> tuple[float, Any, str]:
         return -counts.of[label], self._type(label), label
 
     def _place(self, label: str, counts: Counts) -> None:
-        if label in self._keys:
+        if label in self.kept:
             del self._order[self.rank(label)]
-        key = self._keys[label] = self._key(label, counts)
+        key = self.kept[label] = self._key(label, counts)
         insort(self._order, key)
 
     def _trim(self, counts: Counts, changes: Changes) -> None:
@@ -115,7 +112,7 @@ class Ranking:
             if count != counts.of[label]:
                 self._place(label, counts)
                 continue
-            del self._keys[order.pop()[-1]]
+            del self.kept[order.pop()[-1]]
             if label in changes.entered:
                 changes.entered.remove(label)
             else:

@@ -1,7 +1,8 @@
 """How an encoder that is still learning takes one dict."""
 
-from collections.abc import Callable, Hashable
-from itertools import islice
+from collections.abc import Callable, Container, Hashable, Sequence
+from itertools import compress, count, islice
+from operator import contains, not_
 from typing import NamedTuple
 
 from streamscale.encoders.ranking import Changes, Ranking
@@ -20,29 +21,36 @@ class CategoryLearner(RowLearner):
         keys: Names,
         names: Names,
         statistic: CategoryCounts,
-        has_room: Callable[[CategoryCounts], bool],
+        has_room: Callable[[list[int]], bool],
     ) -> None:
         """`names` has the name of each of the statistic's columns."""
         super().__init__(keys, [])
         self._features, self._statistic, self._has_room = names, statistic, has_room
+        self._columns, self._stage = statistic.columns, statistic.row_counter()
+        self._tables = [counts.of for counts in self._columns]
 
     def stage(self, row: Dict, weight: float) -> Commits | None:
-        statistic, labels = self._statistic, []
-        for name, counts in zip(self._features, statistic.columns, strict=False):
-            label = row.get(name)
-            if type(label) is not str or label not in counts.of:
-                try:
-                    label = label_in(label, counts.words)
-                except CellError:
-                    return None
-                if label is not None and label not in counts.of and not self._may_add(label):
-                    return None
-            labels.append(label)
-        return statistic.stage_row(labels, weight)
+        labels, commits = list(map(row.get, self._features)), []
+        try:  # Most cells are texts that have been counted before, and so are their own labels.
+            others = list(compress(count(), map(not_, map(contains, self._tables, labels))))
+            for slot in others:
+                counts = self._columns[slot]
+                label = labels[slot] = label_in(labels[slot], counts.words)
+                if label is not None and label not in counts.of:
+                    if (more := self._stage_label(slot, label)) is None:
+                        return None
+                    commits += more
+        except (TypeError, CellError):  # A cell is no category, such as a list.
+            return None
+        counting = self._stage(labels, weight)
+        return None if counting is None else commits + counting
 
-    def _may_add(self, label: str) -> bool:
+    def _stage_label(self, slot: int, label: str) -> Commits | None:
         # A word such as "NA" gets its meaning in the column when it is first learned.
-        return label not in MISSING_SPELLINGS and self._has_room(self._statistic)
+        is_word = label in MISSING_SPELLINGS
+        if is_word or not self._has_room(self._statistic.sizes):
+            return None
+        return self._statistic.stage_label(slot, label)
 
 
 class ColumnStart(NamedTuple):
@@ -85,8 +93,12 @@ class LiveEncoding:
         """Both dicts are by slot. A check tells whether a column is still encoded, or still passes
         through, as it did. With `is_steady`, a kept category never becomes too rare."""
         self._statistic, self.columns, self._checks = statistic, columns, checks
-        self._rows, self._is_steady = statistic.rows, is_steady
-        self._passing = [(slot, check) for slot, check in checks.items() if slot not in columns]
+        self._rows = statistic.rows
+        # For each slot, the labels whose further rows change no output.
+        self._harmless: list[Container[Label]] = [()] * len(statistic.columns)
+        for slot, column in columns.items():
+            if is_steady and not (column.is_exact or statistic.column(slot).error):
+                self._harmless[slot] = column.ranking.kept
 
     def refresh(self) -> bool:
         statistic = self._statistic
@@ -95,24 +107,24 @@ class LiveEncoding:
         if behind > len(statistic.recent):
             return False
         self._rows = -len(statistic.recent) - 1  # After Ctrl-C midway, it is too far behind.
-        by_slot = list(zip(*islice(reversed(statistic.recent), behind), strict=True))
-        for slot, column in self.columns.items():
-            counts, labels = statistic.columns[slot], by_slot[slot]
-            is_idle = self._is_steady and behind == 1 and not (column.is_exact or counts.error)
-            if is_idle and labels[0] in column.ranking:
-                continue
-            if not self._update(slot, column, labels):
+        news: dict[int, list[Label]] = {}
+        for labels in islice(reversed(statistic.recent), behind):
+            for slot in compress(count(), map(not_, map(contains, self._harmless, labels))):
+                news.setdefault(slot, []).append(labels[slot])
+        for slot, own in news.items():
+            if not self._update(slot, own):
                 return False
-        if not all(check(statistic.columns[slot]) for slot, check in self._passing):
-            return False
         self._rows = statistic.rows
         return True
 
-    def _update(self, slot: int, column: LiveColumn, labels: tuple[Label, ...]) -> bool:
-        counts, ranking = self._statistic.columns[slot], column.ranking
-        before = ranking.has_other, column.has_missing
+    def _update(self, slot: int, labels: Sequence[Label]) -> bool:
+        counts = self._statistic.column(slot)
         if slot in self._checks and not self._checks[slot](counts):
             return False
+        if (column := self.columns.get(slot)) is None:
+            return True
+        ranking = column.ranking
+        before = ranking.has_other, column.has_missing
         if (changes := ranking.update(labels, counts, is_exact=column.is_exact)) is None:
             return False
         column.has_missing = counts.present < self._statistic.rows

@@ -1,6 +1,6 @@
 """Any numeric mapping by group: each row is mapped by the numbers of its own group."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from streamscale.mappings.numeric import (
     columns_of,
     numeric_parts,
 )
-from streamscale.mappings.rows import Dict, RowGroups, RowParts, RowRequest
+from streamscale.mappings.rows import RowCells, RowGroups, RowParts, RowRequest
 from streamscale.table.block import Block
 from streamscale.table.keys import Group, Keys, described, numbers_of
 from streamscale.table.outputs import Outputs
@@ -47,8 +47,8 @@ class GroupedMapping(ColumnMapping):
             self, lambda: [one.row_function(request.clips) for one in (self.pooled, self.cells)]
         )
         columns = self.pooled.inputs.features
-        offset_of = offset_finder(self.keys, self.groups, columns.width, self.refuses_unseen)
-        groups = RowGroups(cells, offset_of) if self.groups else None
+        of_groups = RowCells(cells, columns.width, self.refuses_unseen)
+        groups = RowGroups(of_groups, self.keys.finder(self.groups)) if self.groups else None
         return numeric_parts(request, self.inputs.schema, columns, pooled, groups)
 
     def slopes(self) -> dict[Hashable, float]:
@@ -102,17 +102,3 @@ class GroupedMapping(ColumnMapping):
             return results
 
         return column_by_column(block, work)
-
-
-def offset_finder(
-    keys: Keys, groups: dict[Group, int], width: int, refuses_unseen: bool
-) -> Callable[[Dict], int | None]:
-    """Return the `offset_of` of `RowGroups`."""
-    number_of = keys.finder(groups)
-
-    def offset_of(row: Dict) -> int | None:
-        if (number := number_of(row)) is None or (number == NONE and refuses_unseen):
-            return None
-        return NONE if number == NONE else number * width
-
-    return offset_of

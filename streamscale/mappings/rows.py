@@ -19,6 +19,7 @@ from streamscale.native.dicts import write_dict
 from streamscale.table.block import Names
 from streamscale.table.categories import Label, label_in
 from streamscale.table.features import Features
+from streamscale.table.keys import NO_CATEGORY
 from streamscale.table.rows import RowPlan
 
 # No normal score is farther out than that of this rank, which is scikit-learn's bound too.
@@ -44,11 +45,17 @@ class RowFunction(NamedTuple):
     ranges: Floats | None = None  # If given, a value is first moved between its slot's two ends.
 
 
+class RowCells(NamedTuple):
+    """The function of all groups, in which a group's column has the slot group * width + column."""
+
+    function: RowFunction
+    width: int
+    refuses_unseen: bool
+
+
 class RowGroups(NamedTuple):
-    cells: RowFunction  # Its slot for a group's column is group * columns + column.
-    # It returns the first slot of a row's group, NONE if the row is to get the pooled function,
-    # and None if it is refused.
-    offset_of: Callable[[Dict], int | None]
+    cells: RowCells
+    number_of: Callable[[Dict], int]  # As `Keys.finder` gives it.
 
 
 class RowNumbers(RowPlan):
@@ -63,29 +70,26 @@ class RowNumbers(RowPlan):
         groups: RowGroups | None = None,
     ) -> None:
         super().__init__(keys, names)
-        cells = None if groups is None else groups.cells
-        self._offset_of = None if groups is None else groups.offset_of
-        self._is_normal = pooled.is_normal
-        fixed = pooled, cells, slots, self.values, self.addresses
-        self._map = _map_row.bind(*fixed, examples=(0, 0))
+        self._number_of = None if groups is None else groups.number_of
+        fixed = pooled, groups and groups.cells, slots, self.values, self.addresses
+        self._map = self._kernel = _map_row.bind(*fixed, examples=(0, 0))
+        if pooled.is_normal:
+            self._map = self._map_to_normal_scores
+
+    def _map_to_normal_scores(self, group: int, result: int) -> bool:
+        is_mapped = self._kernel(group, 0)
+        if is_mapped:
+            _write(self.addresses, to_normal_scores(self.values), result)
+        return is_mapped
 
     def map_into(self, row: Dict, result: Dict | None) -> bool:
         """Replace the values by their results, and put those into `result` if there is one."""
-        offset = NONE if self._offset_of is None else self._offset_of(row)
-        if offset is None:
-            return False
-        if not self._is_normal:
-            return self._map(offset, 0 if result is None else id(result))
-        if not self._map(offset, 0):
-            return False
-        to_normal_scores(self.values)
-        if result is not None:
-            _write(self.addresses, self.values, id(result))
-        return True
+        group = NONE if self._number_of is None else self._number_of(row)
+        return self._map(group, 0 if result is None else id(result))
 
     def run(self, row: Dict) -> Dict | None:
-        result = row.copy()
-        return result if self.map_into(row, result) else None
+        result, group = row.copy(), NONE if self._number_of is None else self._number_of(row)
+        return result if self._map(group, id(result)) else None
 
 
 def to_normal_scores(ranks: Floats) -> Floats:
@@ -105,12 +109,13 @@ def _within(ranges: Floats | None, slot: int, x: float) -> float:
 
 
 @helper
-def _result(pooled: RowFunction, cells: RowFunction | None, slot: int, at: int, x: float) -> float:
+def _result(pooled: RowFunction, cells: RowCells | None, slot: int, group: int, x: float) -> float:
     if slot != NONE:
         x = _within(pooled.ranges, slot, x)
-        if cells is not None:  # noqa: SIM102 - numba leaves the branch out only for this very test.
-            if at != NONE and cells.weights[at + slot] > 0.0:
-                return mapped(cells.function, at + slot, _within(cells.ranges, at + slot, x))
+        if cells is not None:
+            own, cell = cells.function, group * cells.width + slot
+            if group != NONE and own.weights[cell] > 0.0:
+                return mapped(own.function, cell, _within(own.ranges, cell, x))
         if pooled.weights[slot] > 0.0:
             return mapped(pooled.function, slot, x)
     if math.isnan(x) and not pooled.imputes:
@@ -121,16 +126,19 @@ def _result(pooled: RowFunction, cells: RowFunction | None, slot: int, at: int, 
 @row_kernel
 def _map_row(
     pooled: RowFunction,
-    cells: RowFunction | None,
+    cells: RowCells | None,
     slots: Ints,
     values: Floats,
     keys: Ints,
-    offset: int,
+    group: int,
     result: int,
 ) -> bool:
+    if cells is not None:  # noqa: SIM102 - numba leaves a branch out only for just this test.
+        if group == NO_CATEGORY or (group == NONE and cells.refuses_unseen):
+            return False
     for position in range(len(values)):
         x = values[position]
-        values[position] = y = _result(pooled, cells, slots[position], offset, x)
+        values[position] = y = _result(pooled, cells, slots[position], group, x)
         if math.isinf(x) or math.isinf(y) or (math.isnan(y) and not math.isnan(x)):
             return False
     if result:
@@ -140,7 +148,8 @@ def _map_row(
 
 @row_kernel
 def _write(keys: Ints, values: Floats, result: int) -> None:
-    write_dict(keys, values, result)
+    if result:
+        write_dict(keys, values, result)
 
 
 class ByCell(dict[Any, Any]):

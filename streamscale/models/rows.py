@@ -52,9 +52,10 @@ class MappedRow:
         self.values = np.zeros(len(first_slots))
         self.slots = np.array(list(first_slots.values()), np.int64)
         mapped = {*parts.outputs, *(name for numbers in parts.numbers for name in numbers.names)}
-        self._plain = RowPlan(keys, [name for name in first_slots if name not in mapped])
-        self._numbers = [(one, [position_of[n] for n in one.names]) for one in parts.numbers]
-        self._plain_positions = [position_of[name] for name in self._plain.names]
+        plain = RowPlan(keys, [name for name in first_slots if name not in mapped])
+        readers: list[Any] = [*parts.numbers, plain] if plain.names else parts.numbers
+        self._numbers = [(one, np.array([position_of[n] for n in one.names])) for one in readers]
+        self._plain, self._views = plain, (self.values.data, self.slots.data)
         self._categories = [
             (name, parts.outputs[name], position_of[name], first_slots[name])
             for name in first_slots
@@ -63,15 +64,11 @@ class MappedRow:
 
     def fill(self, row: Dict) -> bool:
         """Set `values` and `slots`, or return False if the row must be taken as a table."""
-        values, slots = self.values, self.slots
-        if self._plain_positions:
-            if not self._plain.read(row):
-                return False
-            values.put(self._plain_positions, self._plain.values)
         for numbers, positions in self._numbers:
-            if not (numbers.read(row) and numbers.map_into(row, None)):
+            if not (numbers.read(row) and (numbers is self._plain or numbers.map_into(row, None))):
                 return False
-            values.put(positions, numbers.values)
+            self.values[positions] = numbers.values
+        values, slots = self._views  # These take a single item sooner than an array does.
         try:
             for name, outputs, position, first_slot in self._categories:
                 values[position], place = outputs[row.get(name)]

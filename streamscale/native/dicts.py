@@ -45,6 +45,7 @@ _clear_error = _api("PyErr_Clear", types.void)
 _delete_item = _api("PyDict_DelItem", types.intc, _object, _object)
 _error = _api("PyErr_Occurred", _object)
 _get_item = _api("PyDict_GetItem", _object, _object, _object)
+list_item = _api("PyList_GetItem", _object, _object, types.intp)
 _new_float = _api("PyFloat_FromDouble", _object, types.float64)
 _release = _api("Py_DecRef", types.void, _object)
 _set_item = _api("PyDict_SetItem", types.intc, _object, _object, _object)
@@ -89,3 +90,14 @@ def write_dict(keys: Ints, values: Floats, row: int) -> None:
             _release(item)
         if failed:
             raise MemoryError
+
+
+@helper
+def add_to_item(counts: int, key: int, amount: float) -> None:
+    """Add to a float in a dict, in a `row_kernel`. One that is absent counts as 0."""
+    old = _get_item(counts, key)
+    item = _new_float((_as_double(old) if old else 0.0) + amount)
+    failed = _set_item(counts, key, item) if item else -1
+    _release(item)
+    if failed:
+        raise MemoryError

@@ -12,9 +12,9 @@ from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator, settings_of
 from streamscale.mappings.base import Inputs
-from streamscale.mappings.grouped import GroupedMapping, offset_finder
+from streamscale.mappings.grouped import GroupedMapping
 from streamscale.mappings.numeric import numeric_parts
-from streamscale.mappings.rows import RowGroups, RowParts, RowRequest
+from streamscale.mappings.rows import RowCells, RowGroups, RowParts, RowRequest
 from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
 from streamscale.scalers.rows import GroupLearner
 from streamscale.scalers.standard import StandardScaler
@@ -74,9 +74,9 @@ class GroupedRecipe(Recipe):
         pooled, cells = map(self.inner.live_function, (statistic.pooled, statistic.cells))
         if pooled is None or cells is None or not statistic.groups:
             return None
-        columns, keys = statistic.columns, statistic.keys
-        offset_of = offset_finder(keys, statistic.groups, columns.width, self.refuses_unseen)
-        return numeric_parts(request, settings.schema, columns, pooled, RowGroups(cells, offset_of))
+        of_groups = RowCells(cells, statistic.columns.width, self.refuses_unseen)
+        groups = RowGroups(of_groups, statistic.keys.finder(statistic.groups))
+        return numeric_parts(request, settings.schema, statistic.columns, pooled, groups)
 
     def summary(self, statistic: GroupStatistic, inputs: Inputs) -> Overview:
         cells, names = _of_cells(statistic, inputs), list(statistic.columns.labels())

@@ -13,6 +13,7 @@ from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.table.block import Names
 from streamscale.table.categories import MISSING_SPELLINGS
+from streamscale.table.keys import NO_CATEGORY
 from streamscale.table.rows import Commits, RowLearner, commit
 
 
@@ -76,13 +77,13 @@ class GroupLearner(RowLearner):
             if not MISSING_SPELLINGS.isdisjoint(group) or not statistic.has_room_for_group():
                 return None
             added.append(partial(statistic.groups.__setitem__, group, number))
-        if number is None or not self.read(row) or self._declines(number, weight, False):
+        if number == NO_CATEGORY or not self.read(row) or self._declines(number, weight, False):
             return None
         return [partial(self._declines, number, weight, True), *added]
 
     def run(self, row: Dict, weight: float) -> bool:
         number = self._number_of(row)
-        if number is not None and number != NONE and weight == 1.0:
+        if number >= 0 and weight == 1.0:
             return not self._declines(number, weight, True)
         commits = self.stage(row, weight)
         return commits is not None and commit(commits)

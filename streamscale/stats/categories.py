@@ -9,7 +9,7 @@ Saving leaves out the values that are not in use, so counts that were loaded may
 
 import math
 from collections import deque
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import compress, repeat
 from operator import setitem
@@ -18,8 +18,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Flags, Floats
+from streamscale.arrays import Flags, Floats, Ints, Records
 from streamscale.errors import CellError
+from streamscale.native.compiler import row_kernel
+from streamscale.native.dicts import add_to_item, list_item
 from streamscale.rollback import Rollback, Undo, restoring_attributes
 from streamscale.stats.distinct import Distinct, sketch_of
 from streamscale.stats.statistic import Statistic
@@ -34,6 +36,7 @@ MOST_CATEGORIES = 100_000
 
 _PIECE_ROWS = 1 << 18  # A chunk of ids is counted in pieces, each of which takes about 50 MB.
 _RECENT_ROWS = 64
+_TOTALS = np.dtype([("present", np.int64), ("weight", np.float64)])
 _FEW_ROWS = 1024  # For so few, noting what changes is cheaper than copying all counts.
 
 
@@ -130,11 +133,39 @@ def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, 
 
 class CategoryCounts(Statistic):
     rows = 0
+    _columns: list[Counts]
+    _totals: Records
 
     def __init__(self) -> None:
-        self.columns: list[Counts] = []
+        self.columns = []
         # The labels of the last rows that were learned one by one. They are never saved.
         self.recent: deque[Sequence[str | None]] = deque(maxlen=_RECENT_ROWS)
+
+    @property
+    def columns(self) -> list[Counts]:
+        """A new list of the counts of each slot. Their dicts are the statistic's own."""
+        return list(map(self.column, range(len(self._columns))))
+
+    @columns.setter
+    def columns(self, columns: list[Counts]) -> None:
+        # A kernel counts single rows, so the totals that they change are kept in an array.
+        totals = np.array([(one.present, one.weight) for one in columns], _TOTALS)
+        vars(self).update(_columns=list(columns), _totals=totals)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CategoryCounts":
+        twin = CategoryCounts()  # Labels and counts are immutable, so the dicts are all it takes.
+        twin.columns = [counts._replace(of=counts.of.copy()) for counts in self.columns]
+        twin.rows = self.rows
+        return twin
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of counted categories in each slot."""
+        return [len(counts.of) for counts in self._columns]
+
+    def column(self, slot: int) -> Counts:
+        of, _, _, *rest = self._columns[slot]
+        return Counts(of, *self._totals.item(slot), *rest)
 
     def select(self, chunk: Chunk, schema: Schema) -> Table:
         table = Table.of(chunk, schema)
@@ -149,18 +180,18 @@ class CategoryCounts(Statistic):
         return np.array([column.present > 0 for column in self.columns[:width]], bool)
 
     def reserve(self, match: Match, n_rows: int) -> None:
-        self.columns += [Counts.empty() for _ in range(match.width - len(self.columns))]
+        if (more := match.width - len(self._columns)) > 0:
+            self.columns += [Counts.empty() for _ in range(more)]
 
     def update_within(
         self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
     ) -> None:
-        rollback.add(restoring_attributes(self, "columns", "rows"))
-        self.columns = list(self.columns)
+        rollback.add(restoring_attributes(self, "_columns", "_totals", "rows"))
         self.reserve(match, block.n_rows)
-        is_short = block.n_rows <= _FEW_ROWS
+        columns, is_short = self.columns, block.n_rows <= _FEW_ROWS
 
         def count(task: tuple[Any, int]) -> Counts | CellError:
-            name, total = task[0], self.columns[task[1]]
+            name, total = task[0], columns[task[1]]
             total = total if is_short else total._replace(of=total.of.copy())
             for start in range(0, block.n_rows, _PIECE_ROWS):
                 piece = slice(start, start + _PIECE_ROWS)
@@ -183,31 +214,48 @@ class CategoryCounts(Statistic):
                 raise total
             if total.weight == np.inf:
                 raise CellError("the sample weights add up to more than float64 holds", name, None)
-            self.columns[slot] = total
+            columns[slot] = total
+        self.columns = columns
         self.rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
 
-    def stage_row(self, labels: Sequence[str | None], weight: float) -> Commits | None:
-        """Return the calls that count a label in each column, or None if only `update` can."""
-        columns, commits = self.columns.copy(), []
-        for slot, label in enumerate(labels):
-            if label is None:
-                continue
-            of, present, total, error, words, distinct, *rest = columns[slot]
-            if (count := of.get(label)) is None:
-                if len(of) == MOST_CATEGORIES:
-                    return None
-                count, distinct = 0.0, distinct and distinct.including(sketch_of([label]))
-            if (total := total + weight) == math.inf:
+    def row_counter(self) -> Callable[[list[str | None], float], Commits | None]:
+        """Return a function that stages a row with a label for each slot: it gives the calls that
+        count the row, or None if only `update` can. It serves until the next `update`."""
+        tables, weights = [counts.of for counts in self._columns], self._totals["weight"]
+        count = _count_row.bind(
+            np.array(list(map(id, tables)), np.int64), self._totals, id(None), examples=(0, 1.0)
+        )
+
+        def stage(labels: list[str | None], weight: float) -> Commits | None:
+            assert len(labels) == len(tables)  # The kernel trusts this, and that they are alive.
+            if weight != 1.0 and float(weights.max(initial=0)) + weight == math.inf:
                 return None
-            columns[slot] = Counts._make((of, present + 1, total, error, words, distinct, *rest))
-            commits.append(partial(setitem, of, label, count + weight))
-        totals = partial(vars(self).update, columns=columns, rows=self.rows + 1)
-        return [*commits, totals, partial(self.recent.append, labels)]
+            # The first call keeps the list alive, whose address the second one gets.
+            return [
+                partial(self.recent.append, labels),
+                partial(count, id(labels), weight),
+                partial(setattr, self, "rows", self.rows + 1),
+            ]
+
+        return stage
+
+    def stage_label(self, slot: int, label: str) -> Commits | None:
+        """Return the calls that a new label needs before it is counted, or None if it is one too
+        many for exact counts."""
+        counts = self._columns[slot]
+        if len(counts.of) == MOST_CATEGORIES:
+            return None
+        if counts.distinct is None:
+            return []
+        wider = counts._replace(distinct=counts.distinct.including(sketch_of([label])))
+        return [partial(setitem, self._columns, slot, wider)]
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         self.reserve(match, 0)
+        columns = self.columns
         for theirs, slot in zip(other.columns, match.slots.tolist(), strict=False):
-            self.columns[slot] = self.columns[slot].absorb(theirs).bounded()
+            columns[slot] = columns[slot].absorb(theirs).bounded()
+        self.columns = columns
         self.rows += other.rows
 
     def export(self, width: int) -> Document:
@@ -217,6 +265,17 @@ class CategoryCounts(Statistic):
         self.rows = saved_count(saved, "rows")
         require(len(saved["categories"]) == width, "a column lacks its categories")
         self.columns = [_restored(column, self.rows) for column in saved["categories"]]
+
+
+@row_kernel
+def _count_row(tables: Ints, totals: Records, none: int, labels: int, weight: float) -> None:
+    """All but `totals` and `weight` are addresses of Python's objects."""
+    for slot in range(len(tables)):
+        label = list_item(labels, slot)
+        if label != none:
+            add_to_item(tables[slot], label, weight)
+            totals[slot].present += 1
+            totals[slot].weight += weight
 
 
 def _restoring_counts(counts: dict[str, float], labels: list[str]) -> Undo:

@@ -45,18 +45,18 @@ class RunningMoments(NumericStatistic):
 def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) -> int:
     """Merge a chunk's moments in. Return the position of a column that would overflow, or NONE."""
     n_rows = block.n_rows if weights is None else int(np.count_nonzero(weights))
-    return _merge_in(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows)
+    return merge_in(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows)
 
 
 def add_statistic(arrays: Any, other: NumericStatistic, slots: Ints, names: Names) -> None:
     require(arrays.rows[0] + other.rows <= MOST_ROWS, "together they have too many rows to count")
     staged = other.arrays.table[: len(slots)].copy()
-    if (at := _merge_in(arrays.table, arrays.rows, slots, staged, other.rows)) != NONE:
+    if (at := merge_in(arrays.table, arrays.rows, slots, staged, other.rows)) != NONE:
         raise variance_error(other.describe(len(slots)).moments.mean[at], names[at], None)
 
 
 @kernel
-def _merge_in(table: Floats, rows: Ints, slots: Ints, staged: Floats, n_rows: int) -> int:
+def merge_in(table: Floats, rows: Ints, slots: Ints, staged: Floats, n_rows: int) -> int:
     """Return the position of a column that would overflow, and then change nothing; or NONE."""
     for position in range(len(slots)):
         moments = combine(read(table, slots[position]), read(staged, position))

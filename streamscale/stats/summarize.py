@@ -62,10 +62,10 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
     def work(task: Task) -> Floats:
         panel = block.panels[task.panel]
         part = empty_table(task.columns.stop - task.columns.start)
-        room = np.empty((_LANE_ARRAYS, lanes_for(panel.shape[2], task.stop - task.start)))
+        room = room_to_summarize(panel.shape[2], task.stop - task.start)
         seconds = 5e-6 * len(part) * (task.stop - task.start + 100)
-        is_small = startup.prefers_python(_summarize, seconds)
-        run = startup.interpreted(_summarize) if is_small else _summarize
+        is_small = startup.prefers_python(summarize_groups, seconds)
+        run = startup.interpreted(summarize_groups) if is_small else summarize_groups
         run(flat_groups(panel, task), weights, task.start, task.stop, room, part)
         return part
 
@@ -77,6 +77,10 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
     for task, part in zip(tasks, parts, strict=True):
         _combine_tables(table[task.columns], part)
     return table
+
+
+def room_to_summarize(width: int, n_rows: int) -> Floats:
+    return np.empty((_LANE_ARRAYS, lanes_for(width, n_rows)))
 
 
 @kernel
@@ -169,7 +173,7 @@ def _column_moments(lanes: _Lanes, weighted: bool, column: int, width: int) -> t
 
 
 @kernel
-def _summarize(
+def summarize_groups(
     groups: Panel, weights: Floats | None, first: int, last: int, room: Floats, table: Floats
 ) -> None:
     lanes = _Lanes(room[0], room[1], room[2], room[3], room[4], room[5], room[6], room[7:])

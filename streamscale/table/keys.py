@@ -13,6 +13,7 @@ from streamscale.table.categories import MISSING, Label, label_in, values_of
 from streamscale.table.table import Table
 
 Group = tuple[Label, ...]  # It has a label for each key column.
+NO_CATEGORY = -2  # In place of a group's number: a key is something else, such as a list.
 
 
 class Keys(NamedTuple):
@@ -51,19 +52,19 @@ class Keys(NamedTuple):
     def of_row(self, row: Mapping[Any, Any]) -> Group:
         return tuple(map(label_in, map(row.get, self.names), self.words))
 
-    def finder(self, groups: Mapping[Group, int]) -> Callable[[Mapping[Any, Any]], int | None]:
+    def finder(self, groups: Mapping[Group, int]) -> Callable[[Mapping[Any, Any]], int]:
         """Return a function that gives the number of a dict's group: NONE if it is not among
-        `groups`, and None if a key is no category."""
+        `groups`, and NO_CATEGORY if a key is none."""
         name = self.names[0]
 
-        def number_of(row: Mapping[Any, Any]) -> int | None:
+        def number_of(row: Mapping[Any, Any]) -> int:
             # Most often there is one key, whose text is its own label.
             if type(cell := row.get(name)) is str and (number := groups.get((cell,))) is not None:
                 return number
             try:
                 return groups.get(self.of_row(row), NONE)
             except CellError:
-                return None
+                return NO_CATEGORY
 
         return number_of
 

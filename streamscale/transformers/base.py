@@ -156,8 +156,11 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
-        result = mapping_of(self).transform(X)
-        return output.in_container(self, result, vars(self).get("_sklearn_output_config"))
+        chosen = vars(self).get("_sklearn_output_config")
+        return output.in_container(self, self._transformed(X), chosen)
+
+    def _transformed(self, X: Any) -> Any:
+        return mapping_of(self).transform(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, y, sample_weight).transform(X)
