@@ -6,13 +6,13 @@ The names listed here are the public API; the modules that define them are inter
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from streamscale.registry import METHODS as _METHODS
+
 __version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import streamscale` loads nothing heavy.
 _NAMES_BY_MODULE = {
     "compose.preprocessor": ["Preprocessor"],
-    "encoders.onehot": ["OneHotEncoder"],
-    "encoders.ordinal": ["OrdinalEncoder"],
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
     "importing.river": ["from_river"],
     "importing.sklearn": ["from_sklearn"],
@@ -27,15 +27,8 @@ _NAMES_BY_MODULE = {
     "models.scaled": ["ScaledClassifier", "ScaledRegressor"],
     "saving": ["from_dict", "load"],
     "scalers.grouped": ["GroupedScaler"],
-    "scalers.maxabs": ["MaxAbsScaler"],
-    "scalers.mean": ["MeanNormalizer"],
-    "scalers.minmax": ["MinMaxScaler"],
-    "scalers.power": ["PowerTransformer"],
-    "scalers.quantile": ["QuantileTransformer"],
-    "scalers.robust": ["RobustScaler"],
-    "scalers.standard": ["StandardScaler"],
     "threads": ["set_threads"],
-    "transformers.merging": ["merge"],
+    "steps.merging": ["merge"],
 }
 
 if _TYPE_CHECKING:
@@ -71,10 +64,11 @@ if _TYPE_CHECKING:
     from streamscale.scalers.quantile import QuantileTransformer as QuantileTransformer
     from streamscale.scalers.robust import RobustScaler as RobustScaler
     from streamscale.scalers.standard import StandardScaler as StandardScaler
+    from streamscale.steps.merging import merge as merge
     from streamscale.threads import set_threads as set_threads
-    from streamscale.transformers.merging import merge as merge
 else:
     _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+    _MODULE_OF |= {method.class_name: method.module for method in _METHODS.values()}
     __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:

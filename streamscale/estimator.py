@@ -1,7 +1,6 @@
 """What transformers and models share: settings, learned state and scikit-learn's protocol.
 
-Every public method of an estimator is a promise to users. So what only this package needs of one
-is offered by the functions at the end of this file instead.
+The public names are those of the manual. The few others here are how the package reaches inside.
 """
 
 import abc
@@ -19,9 +18,11 @@ from river import base
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.storage import Document
-from streamscale.table.block import Chunk, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Features
 from streamscale.table.rows import Row, RowPlan, RowPlans, as_dict
+from streamscale.table.schema import Names
+from streamscale.table.table import Table
 
 
 class State(abc.ABC):
@@ -85,10 +86,36 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             self._checked = None
         super().__setattr__(name, value)
 
-    def _settings(self) -> _Settings:
+    @property
+    def checked(self) -> _Settings:
+        """The settings in the form in which they are used."""
         if self._checked is None:
             self._checked = self._check_settings()
         return self._checked
+
+    def validate(self) -> None:
+        """Raise `SettingsError` now if a setting is wrong."""
+        self._checked = self.checked
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._state is not None
+
+    @property
+    def state(self) -> _State:
+        """What it has learned. Assigning gives it a state that has the same settings."""
+        return self._fitted_state()
+
+    @state.setter
+    def state(self, state: _State) -> None:
+        self._set_state(state)
+
+    def _fitted_state(self) -> _State:
+        if self._state is None:
+            raise not_fitted(
+                f"This {self} instance is not fitted yet: call fit, partial_fit or learn_one first"
+            )
+        return self._state
 
     def _invalidate(self) -> None:
         for dependent in self._dependents:
@@ -105,6 +132,14 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         """Return the settings that may be estimators themselves."""
         return ()
 
+    def keep_informed(self, state: State) -> None:
+        """Have a state's plans dropped whenever a setting changes, also of a nested estimator."""
+        if state is not self._state and state not in self._dependents:
+            self._dependents = weakref.WeakSet([*self._dependents, state])
+        for part in self._parts():
+            if isinstance(part, Estimator):
+                part.keep_informed(state)
+
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         """Return a plan for rows with these keys, or None if they must be taken as chunks."""
         return None
@@ -118,22 +153,25 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         if plans is None:
             if state.features.requires_order:  # A plan would take the keys in any order.
                 return None
-            watch_parts(self, state)
+            self.keep_informed(state)
             plans = state.kept_plans()
         plan = plans.last[learns]
         if plan is not None and plan.read(x):
             return plan
         return plans.find(as_dict(x), learns, self._make_plan)
 
-    def _has_rows_to_learn(self, block: Chunk, weights: Floats | None, *, is_fit: bool) -> bool:
-        """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored."""
+    def _has_rows_to_learn(
+        self, rows: Table | Block, weights: Floats | None, *, is_fit: bool, width: int | None = None
+    ) -> bool:
+        """A chunk that is empty or has no weight is an error in `fit`, and is otherwise ignored.
+        `width` is the number of its features, if not all of its columns are."""
         is_weightless = weights is not None and not weights.any()
-        shape = block.n_rows, block.width
-        if not is_fit and (is_weightless or not block.n_rows):
+        shape = n_rows, width = rows.n_rows, rows.width if width is None else width
+        if not is_fit and (is_weightless or not n_rows):
             return False
-        if not block.n_rows or (not block.width and (is_fit or block.names is None)):
+        if not n_rows or (not width and (is_fit or rows.names is None)):
             raise DataError(
-                f"Found array with 0 {'feature' if block.n_rows else 'sample'}(s) (shape={shape}) "
+                f"Found array with 0 {'feature' if n_rows else 'sample'}(s) (shape={shape}) "
                 f"while a minimum of 1 is required by {self}.fit"
             )
         if is_weightless:
@@ -143,12 +181,12 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
     @property
     def n_features_in_(self) -> int:
         """The number of features learned."""
-        return fitted_state(self).features.width
+        return self._fitted_state().features.width
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
         """The names of the features learned. It is absent if they came without names."""
-        names = fitted_state(self).features.names
+        names = self._fitted_state().features.names
         if names is None:
             raise AttributeError(f"{self} was fitted without feature names")
         return np.fromiter(names, dtype=object, count=len(names))
@@ -192,7 +230,7 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """Return an estimator with the same settings. It keeps its state only if frozen."""
-        clone = copy.deepcopy(self) if include_attributes or self._frozen else unfitted_copy(self)
+        clone = copy.deepcopy(self) if include_attributes or self._frozen else self.unfitted_copy()
         for name, value in (new_params or {}).items():
             # River writes a nested estimator as (class, settings).
             if isinstance(value, tuple) and value and inspect.isclass(value[0]):
@@ -202,84 +240,37 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             clone.set_params(**{name: copy.deepcopy(value)})
         return clone
 
+    def unfitted_copy(self) -> Self:
+        """Return an estimator with these settings that has learned nothing, and is not frozen."""
+        settings = {name: _cloned(value) for name, value in self.get_params(deep=False).items()}
+        unfitted = type(self)(**settings)
+        vars(unfitted).update(copy.deepcopy(self._extras()))
+        return unfitted
+
+    def _extras(self) -> dict[str, Any]:
+        """Return the attributes that are neither settings nor state, such as `set_output`'s."""
+        own = {"_state", "_frozen", "_checked", "_dependents", *defaults_of(type(self))}
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+    def _changed_settings(self) -> dict[str, Any]:
+        """Return the settings that differ from their defaults."""
+        defaults, given = defaults_of(type(self)), self.get_params(deep=False)
+        return {name: value for name, value in given.items() if repr(value) != repr(defaults[name])}
+
+    def describe(self, *, with_columns: bool = False) -> str:
+        """Name the class and its changed settings, without `columns` unless that is asked for."""
+        changed = [
+            f"{name}={value!r}"
+            for name, value in self._changed_settings().items()
+            if with_columns or name != "columns"
+        ]
+        return f"{self}({', '.join(changed)})"
+
     def __repr__(self) -> str:
-        return describe(self, with_columns=True)
-
-
-_Estimator = TypeVar("_Estimator", bound=Estimator[Any, Any])
-
-
-def settings_of(estimator: Estimator[_Settings, Any]) -> _Settings:
-    """Return an estimator's settings in checked form."""
-    return estimator._settings()  # noqa: SLF001 - as a public method, it would be released.
-
-
-def state_of(estimator: Estimator[Any, _State]) -> _State | None:
-    """Return what an estimator has learned, or None if that is nothing."""
-    return estimator._state  # noqa: SLF001 - as a public attribute, it would be released.
-
-
-def set_state(estimator: Estimator[Any, _State], state: _State | None) -> None:
-    """Give an estimator a state that was learned elsewhere, with the same settings."""
-    estimator._set_state(state)  # noqa: SLF001 - as a public method, it would be released.
-
-
-def watch_parts(estimator: Estimator[Any, Any], state: State) -> None:
-    """Have a state's plans dropped when a setting of any nested estimator changes."""
-    for part in estimator._parts():  # noqa: SLF001
-        if isinstance(part, Estimator):
-            part._dependents = weakref.WeakSet([*part._dependents, state])  # noqa: SLF001
-            watch_parts(part, state)
-
-
-def fitted_state(estimator: Estimator[Any, _State]) -> _State:
-    if (state := state_of(estimator)) is None:
-        raise not_fitted(
-            f"This {estimator} instance is not fitted yet: call fit, partial_fit or learn_one first"
-        )
-    return state
-
-
-def is_fitted(estimator: Estimator[Any, Any]) -> bool:
-    return state_of(estimator) is not None
-
-
-def features_of(estimator: Estimator[Any, Any]) -> Features:
-    features: Features = fitted_state(estimator).features
-    return features
-
-
-def extras_of(estimator: Estimator[Any, Any]) -> dict[str, Any]:
-    """Return the attributes that are neither settings nor state, such as `set_output`'s."""
-    own = {"_state", "_frozen", "_checked", "_dependents", *defaults_of(type(estimator))}
-    return {name: value for name, value in vars(estimator).items() if name not in own}
-
-
-def unfitted_copy(estimator: _Estimator) -> _Estimator:
-    """Return an estimator with the same settings that has learned nothing, and is not frozen."""
-    settings = {name: _cloned(value) for name, value in estimator.get_params(deep=False).items()}
-    unfitted = type(estimator)(**settings)
-    vars(unfitted).update(copy.deepcopy(extras_of(estimator)))
-    return unfitted
+        return self.describe(with_columns=True)
 
 
 def _cloned(setting: Any) -> Any:
     if type(setting) in (list, tuple):
         return type(setting)(map(_cloned, setting))
     return setting.clone() if isinstance(setting, Estimator) else copy.deepcopy(setting)
-
-
-def describe(estimator: Estimator[Any, Any], *, with_columns: bool = False) -> str:
-    """Name the class and its changed settings, without `columns` unless that is asked for."""
-    changed = [
-        f"{name}={value!r}"
-        for name, value in changed_settings(estimator).items()
-        if with_columns or name != "columns"
-    ]
-    return f"{estimator}({', '.join(changed)})"
-
-
-def changed_settings(estimator: Estimator[Any, Any]) -> dict[str, Any]:
-    """Return the settings that differ from their defaults."""
-    defaults, given = defaults_of(type(estimator)), estimator.get_params(deep=False)
-    return {name: value for name, value in given.items() if repr(value) != repr(defaults[name])}

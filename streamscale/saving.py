@@ -8,15 +8,7 @@ from typing import Any, Self, TypeVar
 
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, StreamscaleError
-from streamscale.estimator import (
-    Estimator,
-    State,
-    defaults_of,
-    extras_of,
-    fitted_state,
-    settings_of,
-    unfitted_copy,
-)
+from streamscale.estimator import Estimator, State, defaults_of
 from streamscale.storage import Document, PathLike, require
 
 _Settings = TypeVar("_Settings")
@@ -57,7 +49,7 @@ class Saveable(Estimator[_Settings, _State]):
 
     def _export(self, *, is_whole: bool) -> Document:
         """Return the state, which exists, as the saved format has it."""
-        return fitted_state(self).export()
+        return self.state.export()
 
     @abc.abstractmethod
     def _restore(self, saved: Document) -> _State:
@@ -94,7 +86,7 @@ class Saveable(Estimator[_Settings, _State]):
             "settings": self.get_params(deep=False),
             "frozen": self._frozen,
             "state": None if self._state is None else self._export(is_whole=is_whole),
-            "extras": extras_of(self),
+            "extras": self._extras(),
         }
 
     def __setstate__(self, state: Document) -> None:
@@ -111,7 +103,7 @@ def copy_for_workers(estimator: _Saveable) -> _Saveable:
     A column can look like ids to each worker, and yet repeat over all of them. Do not hand the copy
     to the user: take its state, or merge it into an estimator of theirs.
     """
-    twin = unfitted_copy(estimator)
+    twin = estimator.unfitted_copy()
     vars(twin)["_pickles_whole"] = True
     return twin
 
@@ -129,7 +121,7 @@ def _document_of(estimator: Saveable[Any, Any]) -> Document:
             f"cannot save this {name} as JSON, because loading runs no code but streamscale's own, "
             "and so could not rebuild your class; save it with pickle instead"
         )
-    settings_of(estimator)
+    estimator.validate()
     document = estimator.__getstate__()
     del document["extras"]
     for key, names in document["settings"].items():
@@ -216,5 +208,5 @@ def _build(document: Document, origin: str) -> Any:
     require(kind, f"{document['class']!r} is no streamscale class")
     estimator = kind(**document["settings"])
     estimator.__setstate__(document | {"extras": {}})
-    settings_of(estimator)
+    estimator.validate()
     return estimator

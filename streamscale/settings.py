@@ -1,7 +1,7 @@
 """Checks of single settings, with errors that say what is allowed."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from numbers import Integral, Real
 from typing import Any
 
@@ -55,3 +55,17 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     if len(ends) != 2 or not all(map(_is_number, ends)) or not 0 < ends[1] - ends[0] < math.inf:
         raise _refused(name, "two numbers, the smaller first", value)
     return float(ends[0]), float(ends[1])
+
+
+def checked_columns(columns: Any, setting: str = "columns") -> tuple[Hashable, ...] | None:
+    if columns is None:
+        return None
+    if isinstance(columns, str | bytes | set | frozenset) or not hasattr(columns, "__len__"):
+        raise SettingsError(f"{setting} must be a list of names, got {columns!r}")
+    names = [name.item() if isinstance(name, np.generic) else name for name in columns]
+    if not names or not all(isinstance(name, Hashable) for name in names):
+        raise SettingsError(f"{setting} must be a list of at least one name, got {columns!r}")
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise SettingsError(f"{setting} lists {listing(repeated)} more than once")
+    return tuple(names)

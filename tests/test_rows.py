@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.containers.dicts import RowsChunk
+from streamscale.containers.dicts import DictTable
 from streamscale.estimator import Estimator
 from streamscale.stats import categories
 from tests.scalers.kinds import KINDS as SCALERS
@@ -153,7 +153,7 @@ def test_ordinary_rows_are_never_made_into_tables(make):
     estimator.partial_fit(rows, [int(index % 3 == 0) for index in range(400)])
     if "Power" in repr(estimator) and not hasattr(estimator, "predict"):
         estimator.freeze()  # Its power is fitted anew after each row that it learns.
-    with mock.patch("streamscale.containers.dispatch.RowsChunk", wraps=RowsChunk) as chunks:
+    with mock.patch("streamscale.containers.dispatch.DictTable", wraps=DictTable) as chunks:
         history(estimator, rows[-40:], [1.0], 1)
     assert chunks.call_count <= 4  # A model renews its mapping, and makes room in its history.
 
@@ -207,7 +207,7 @@ def test_a_column_cannot_grow_past_the_limit_row_by_row():
 @pytest.mark.parametrize("share_of_ids", [1.0, 0.5, 0.2])
 def test_dicts_and_chunks_agree_past_the_limit_of_exact_counts(monkeypatch, share_of_ids):
     monkeypatch.setattr(categories, "MOST_CATEGORIES", 100)
-    monkeypatch.setattr("streamscale.encoders.base._SURE_SHARE", 0.03)
+    monkeypatch.setattr("streamscale.encoders.ids.SURE_SHARE", 0.03)
     random = np.random.default_rng(0)
     is_id = random.random(900) < np.repeat([share_of_ids, 0.1], [600, 300])
     rows = [{"x": f"u{index if is_id[index] else -(index % 3)}"} for index in range(900)]

@@ -9,7 +9,6 @@ import pytest
 
 import streamscale as ss
 from streamscale import saving, storage
-from streamscale.estimator import fitted_state
 from streamscale.kafka import Processor
 from tests.ecosystem.estimators import for_estimators
 from tests.golden.cases import HERE
@@ -79,7 +78,7 @@ def test_a_state_that_would_not_load_does_not_replace_a_good_file(tmp_path):
     scaler, path = fitted(ss.StandardScaler()), tmp_path / "saved.json"
     scaler.save(path)
     good = path.read_bytes()
-    fitted_state(scaler).statistic.arrays.rows[0] = 1  # That is fewer than a column's values.
+    scaler.state.statistic.arrays.rows[0] = 1  # That is fewer than a column's values.
     with pytest.raises(ss.DataError, match=r"nothing was saved.*more values than there are rows"):
         scaler.save(path)
     assert path.read_bytes() == good

@@ -6,7 +6,7 @@ import pickle
 import pandas as pd
 import pytest
 
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Options
 from streamscale.files.paths import expand
@@ -27,7 +27,7 @@ for_schemas = pytest.mark.parametrize(
 
 @for_schemas
 def test_a_frame(schema):
-    block = as_chunk(FRAME).select(schema)
+    block = as_table(FRAME).select(schema)
     assert (block.names, block.matrix().tolist()) == (["x"], [[1.5], [2.5]])
 
 

@@ -14,20 +14,9 @@ import click
 import streamscale
 from streamscale.cli.layout import Option
 from streamscale.errors import SettingsError, listing
+from streamscale.registry import METHODS
 
 Values = dict[str, Any]
-
-METHODS = {
-    "standard": "StandardScaler",
-    "minmax": "MinMaxScaler",
-    "mean": "MeanNormalizer",
-    "maxabs": "MaxAbsScaler",
-    "robust": "RobustScaler",
-    "quantile": "QuantileTransformer",
-    "power": "PowerTransformer",
-    "onehot": "OneHotEncoder",
-    "ordinal": "OrdinalEncoder",
-}
 
 _CLIP_VALUE = re.compile(r"true|false|[0-9.]+([eE][-+]?[0-9]+)?").fullmatch
 
@@ -119,6 +108,11 @@ def with_clip_settled(arguments: list[str]) -> list[str]:
         "--clip=true" if word == "--clip" and not _CLIP_VALUE(after) else word
         for word, after in pairs
     ]
+
+
+def _methods_that(*, encode: bool) -> str:
+    *others, last = (name for name, method in METHODS.items() if method.encodes == encode)
+    return f"{', '.join(others)} or {last}"
 
 
 def _threads(context: click.Context, option: click.Parameter, count: int | None) -> None:
@@ -299,8 +293,8 @@ scaling = Group(
         multiple=True,
         callback=_methods,
         metavar="METHOD[:A,B]",
-        help="Choose how numbers are scaled (standard, minmax, mean, maxabs, robust, quantile or "
-        "power) or how text is encoded (onehot or ordinal). Add :A,B to choose it for those "
+        help=f"Choose how numbers are scaled ({_methods_that(encode=False)}) or how text is "
+        f"encoded ({_methods_that(encode=True)}). Add :A,B to choose it for those "
         "columns only. The flag can be repeated. [default: standard, and text is not encoded]",
     ),
     _name_list(

@@ -4,10 +4,11 @@ import inspect
 from typing import Any
 
 import streamscale as ss
-from streamscale.cli.flags import METHODS, Values
+from streamscale.cli.flags import Values
 from streamscale.errors import SettingsError, listing
+from streamscale.registry import METHODS
 
-_ENCODERS = ("onehot", "ordinal")
+_ENCODERS = [name for name, method in METHODS.items() if method.encodes]
 _SETTING_OF_FLAG = {"power_method": "method"}
 
 
@@ -32,7 +33,7 @@ def scaler_from(given: Values) -> Any:
         own = {_SETTING_OF_FLAG.get(k, k): v for k, v in settings.items() if _takes(method, k)}
         if method == "minmax" and "clip" in own and len(used) > 1:
             own["clip"] = bool(own["clip"])  # The bound is for another method.
-        kind = getattr(ss, METHODS[method])
+        kind = getattr(ss, METHODS[method].class_name)
         if grouping and method not in _ENCODERS:
             return ss.GroupedScaler(kind(**own), **grouping, columns=columns)
         return kind(**own, columns=columns)
@@ -65,5 +66,5 @@ def _the_one(methods: list[str]) -> str | None:
 
 
 def _takes(method: str, flag: str) -> bool:
-    parameters = inspect.signature(getattr(ss, METHODS[method])).parameters
+    parameters = inspect.signature(getattr(ss, METHODS[method].class_name)).parameters
     return _SETTING_OF_FLAG.get(flag, flag) in parameters

@@ -76,10 +76,9 @@ def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
-    from streamscale.estimator import describe, is_fitted
 
     scaler = getattr(estimator, "scaler_", estimator)
-    is_model, has_learned = hasattr(type(estimator), "w"), is_fitted(estimator)
+    is_model, has_learned = hasattr(type(estimator), "w"), estimator.is_fitted
     is_frozen, layer = getattr(scaler, "frozen", False), getattr(estimator, "layer_", estimator)
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
     has_scaler = not (is_model and scaler is estimator)
@@ -97,10 +96,10 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
         return print_json(facts | ({"weights": _finite(weights)} if weights else {}))
     state = "frozen" if is_frozen else "not frozen" if has_learned else "nothing learned"
     if has_scaler or not has_learned:
-        click.echo(f"{describe(scaler)}, {state}")
+        click.echo(f"{scaler.describe()}, {state}")
     if "bias" in facts:
-        click.echo(f"{describe(layer)}, {_in_words(facts)}")
-    titled = [(f"\n{describe(step)}", own) for step, own in steps]
+        click.echo(f"{layer.describe()}, {_in_words(facts)}")
+    titled = [(f"\n{step.describe()}", own) for step, own in steps]
     for title, records in ("", rows), *titled, ("\nWeights", weights):
         if records:
             click.echo(title)
@@ -136,9 +135,7 @@ def _in_words(facts: dict[str, Any]) -> str:
 
 
 def _records_of(scaler: Any) -> list[dict[str, Any]]:
-    from streamscale.transformers.state import summary_of
-
-    return summary_of(scaler).records()
+    return list(scaler.state.summary().records())
 
 
 def _settings_of(estimator: Any) -> Any:

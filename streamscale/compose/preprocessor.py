@@ -2,32 +2,22 @@
 
 import copy
 import dataclasses
-import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
-from streamscale import storage
-from streamscale.compose.recipe import PASSTHROUGH, TableRecipe
-from streamscale.compose.statistic import Step, TableStatistic
+from streamscale.compose.function import SideBySideFunction
+from streamscale.compose.step import PASSTHROUGH, Member, SideBySide
 from streamscale.encoders.base import Encoder
 from streamscale.encoders.onehot import OneHotEncoder
+from streamscale.encoders.step import EncoderStep
 from streamscale.errors import SettingsError, listing
-from streamscale.estimator import Estimator, fitted_state, set_state, settings_of, unfitted_copy
-from streamscale.mappings.combined import CombinedMapping
+from streamscale.estimator import Estimator
 from streamscale.scalers.standard import StandardScaler
-from streamscale.stats.categories import CategoryCounts
-from streamscale.table.block import Names
-from streamscale.table.features import GrowingFeatures
+from streamscale.settings import checked_columns
+from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import (
-    TransformerState,
-    checked_columns,
-    current_state,
-    mapping_of,
-    schema_of,
-)
+from streamscale.table.schema import Names
 
 _DEFAULTS = {"numeric": StandardScaler, "categorical": OneHotEncoder}
 _KINDS = {"numeric": Kind.NUMBER, "categorical": Kind.TEXT}
@@ -56,7 +46,7 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Ki
             raise SettingsError(
                 f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
             )
-        if not given.frozen and not settings_of(given).schema.is_open:
+        if not given.frozen and not given.checked.schema.is_open:
             raise SettingsError(
                 f"{name} is for the columns that no step names, so it cannot have columns of its "
                 f"own; put {given!r} in steps"
@@ -65,47 +55,25 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Ki
     return found
 
 
-def _step_of(transformer: Transformer, kind: Kind | None) -> Step:
-    settings, frozen = settings_of(transformer), None
-    if transformer.frozen:
-        fitted_state(transformer)
-        frozen = copy.deepcopy(current_state(transformer))
-    if kind is Kind.TEXT and frozen is None:
-        recipe: Any = settings.recipe
-        settings = settings._replace(recipe=dataclasses.replace(recipe, skips_ids=True))
+def _member_of(transformer: Transformer, kind: Kind | None) -> Member:
+    step: Any = copy.deepcopy(transformer.state) if transformer.frozen else transformer.checked
     if kind is None:
-        schema = schema_of(transformer) if frozen else settings.schema
+        schema = transformer.schema if transformer.frozen else step.schema
         if schema.is_open or schema.by_position:
             raise SettingsError(
                 f"the step {transformer!r} names no columns; give it columns=[...], or pass it as "
                 "numeric= or categorical="
             )
-        settings = settings.with_columns(schema.named_features)
-    return Step(settings, kind, frozen)
+        if transformer.frozen:
+            step.set_columns(schema.named_features)
+        else:
+            step = dataclasses.replace(step, columns=schema.named_features)
+    elif kind is Kind.TEXT and not transformer.frozen:
+        step = dataclasses.replace(step, skips_ids=True)
+    return Member(step, kind, transformer.frozen)
 
 
-def table_recipe(preprocessor: "Preprocessor") -> TableRecipe:
-    steps = [_step_of(*pair) for pair in _transformers_of(preprocessor)]
-    statistic, exclude = TableStatistic(*steps), preprocessor.exclude
-    is_empty = isinstance(exclude, list | tuple) and not exclude
-    exclude = () if is_empty else checked_columns(exclude, "exclude") or ()
-    if twice := [name for name, count in Counter(statistic.named).items() if count > 1]:
-        raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
-    if both := [name for name in exclude if name in statistic.named]:
-        raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
-    scaled = [name for step in steps for name in step.settings.schema.numeric or ()]
-    if both := [name for name in scaled if name in statistic.keys]:
-        raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
-    return TableRecipe(statistic, exclude, tuple(map(_identity, steps)))
-
-
-def _identity(step: Step) -> tuple[Any, str | None]:
-    """A frozen step counts as it is saved, so that it equals its loaded copy."""
-    saved = step.frozen and step.frozen.in_use(step.settings.recipe, True).export()
-    return step.settings.recipe, None if saved is None else json.dumps(storage.encode(saved))
-
-
-class Preprocessor(Transformer, recipe=table_recipe):
+class Preprocessor(Transformer):
     """Learn a whole table in one pass: scale its numbers, and encode its categories.
 
     A column's first value decides whether it holds numbers or text. Dates, group keys, and text
@@ -145,6 +113,21 @@ class Preprocessor(Transformer, recipe=table_recipe):
         self.exclude = exclude
         self.columns = columns
 
+    def _step(self) -> SideBySide:
+        members = tuple(_member_of(*pair) for pair in _transformers_of(self))
+        is_empty = isinstance(self.exclude, list | tuple) and not self.exclude
+        step = SideBySide(
+            members, () if is_empty else checked_columns(self.exclude, "exclude") or ()
+        )
+        if twice := [name for name, count in Counter(step.named).items() if count > 1]:
+            raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
+        if both := [name for name in step.exclude if name in step.named]:
+            raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+        scaled = [name for member in members for name in member.step.schema.numeric or ()]
+        if both := [name for name in scaled if name in step.schema.keys]:
+            raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
+        return step
+
     def _parts(self) -> Sequence[Any]:
         steps = self.steps if isinstance(self.steps, list | tuple) else ()
         return [*steps, self.numeric, self.categorical]
@@ -159,16 +142,16 @@ class Preprocessor(Transformer, recipe=table_recipe):
     def steps_(self) -> list[Transformer]:
         """Frozen copies of the fitted transformers: the steps, then `numeric`, then `categorical`.
         One that was given no column is left out."""
-        fitted_state(self)
-        statistic: Any = current_state(self).statistic
-        parts, copies = cast(TableRecipe, self._settings().recipe).parts(statistic), []
-        mapped = cast(CombinedMapping, mapping_of(self)).part_of
-        for (transformer, _), part in zip(_transformers_of(self), parts, strict=True):
-            if columns := [name for name in part.settings.columns or () if name in mapped]:
-                twin, state = unfitted_copy(transformer), copy.deepcopy(part.state)
-                if isinstance(twin, Encoder):  # It has also counted the ids that pass through.
-                    state = _only(state, columns)
-                set_state(twin.set_params(columns=columns), state)
+        whole, copies = cast(SideBySide, self.state), []
+        mapped = cast(SideBySideFunction, whole.function()).part_of
+        for (transformer, _), (step, *_) in zip(_transformers_of(self), whole.members, strict=True):
+            if columns := [name for name in step.columns or () if name in mapped]:
+                twin = transformer.unfitted_copy().set_params(columns=columns)
+                # An encoder has also counted the ids that pass through.
+                is_encoder = isinstance(step, EncoderStep)
+                twin.state = (
+                    cast(EncoderStep, step).only(columns) if is_encoder else copy.deepcopy(step)
+                )
                 copies.append(twin.freeze())
         return copies
 
@@ -176,9 +159,3 @@ class Preprocessor(Transformer, recipe=table_recipe):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags
-
-
-def _only(state: TransformerState, names: Names) -> TransformerState:
-    counts, slots = cast(CategoryCounts, state.statistic), state.features.slots
-    counts.columns = [counts.column(slots[name]) for name in names]
-    return TransformerState(counts, GrowingFeatures(names, len(names)))

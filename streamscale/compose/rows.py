@@ -1,26 +1,26 @@
-"""How a `Preprocessor` learns one dict."""
+"""How steps side by side learn one dict."""
 
 from functools import partial
+from operator import setitem
 
-from streamscale.compose.statistic import TableStatistic
-from streamscale.mappings.rows import Dict
-from streamscale.table.block import Names
+from streamscale.arrays import Ints
+from streamscale.steps.rows import Dict
 from streamscale.table.kinds import kind_of
 from streamscale.table.rows import Commits, RowLearner
+from streamscale.table.schema import Names
 
 
 class TableLearner(RowLearner):
-    def __init__(
-        self, keys: Names, statistic: TableStatistic, parts: list[RowLearner], unsettled: Names
-    ) -> None:
-        """The `unsettled` columns have had no value. Their first one must go as a table."""
+    def __init__(self, keys: Names, rows: Ints, parts: list[RowLearner], unsettled: Names) -> None:
+        """`rows` holds the count of rows. The `unsettled` columns have had no value, and their
+        first one must go as a table."""
         super().__init__(keys, [])
-        self._statistic, self._parts, self._unsettled = statistic, parts, unsettled
+        self._rows, self._parts, self._unsettled = rows.data, parts, unsettled
 
     def stage(self, row: Dict, weight: float) -> Commits | None:
         if self._unsettled and kind_of([row[name] for name in self._unsettled], frozenset()):
             return None
-        commits: Commits = [partial(setattr, self._statistic, "rows", self._statistic.rows + 1)]
+        commits: Commits = [partial(setitem, self._rows, 0, self._rows[0] + 1)]
         for part in self._parts:
             if (own := part.stage(row, weight)) is None:
                 return None

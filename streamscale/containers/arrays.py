@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.table.block import NOT_SPARSE, Block, Chunk, Piece
+from streamscale.table.block import NOT_SPARSE, Block
 from streamscale.table.numbers import as_array, as_floats
+from streamscale.table.table import Piece, Table
 
 
 def _check_matrix(shape: tuple[int, ...]) -> None:
@@ -18,7 +19,7 @@ def _check_matrix(shape: tuple[int, ...]) -> None:
         )
 
 
-class ArrayChunk(Chunk):
+class ArrayTable(Table):
     names = None
 
     def __init__(self, data: Any) -> None:
@@ -42,7 +43,7 @@ class ArrayChunk(Chunk):
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         return block.matrix()
 
-    def cells(self, position: int) -> Any:
+    def _cells(self, position: int) -> Any:
         column = self._array[:, position]
         if column.dtype.kind == "c":
             as_floats(column, None)  # This raises the error.
@@ -54,7 +55,7 @@ class ArrayChunk(Chunk):
         return np.concatenate(parts, axis=1, dtype=object if has_text else None)
 
 
-class SparseChunk(Chunk):
+class SparseTable(Table):
     names = None
 
     def __init__(self, matrix: Any) -> None:
@@ -80,5 +81,5 @@ class SparseChunk(Chunk):
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         return block.sparse.asformat(self._matrix.format)
 
-    def cells(self, position: int) -> Any:
+    def _cells(self, position: int) -> Any:
         raise DataError(NOT_SPARSE)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from streamscale.native.dicts import DictReader
-from streamscale.table.block import Block, Chunk, Names, Piece
+from streamscale.table.block import Block
 from streamscale.table.numbers import as_float
 from streamscale.table.outputs import Column, Outputs
 from streamscale.table.rows import Row, as_dict
+from streamscale.table.schema import Names
+from streamscale.table.table import Piece, Table
 
 
-class RowsChunk(Chunk):
+class DictTable(Table):
     """A list of dicts, or one dict. An absent key is a missing value, and stays absent."""
 
     names: Names
-    is_ordered = False
+    requires_all_columns = False
 
     def __init__(self, data: Row | Sequence[Row]) -> None:
         self._is_single = isinstance(data, Mapping)
@@ -38,7 +40,7 @@ class RowsChunk(Chunk):
                 if name in position_of:
                     matrix[index, position_of[name]] = as_float(value, name, index)
         block = Block.of_matrix(names, matrix)
-        block.is_ordered = False
+        block.requires_all_columns = False
         return block
 
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
@@ -49,7 +51,7 @@ class RowsChunk(Chunk):
         ]
         return rows[0] if self._is_single else rows
 
-    def cells(self, position: int) -> list[Any]:
+    def _cells(self, position: int) -> list[Any]:
         name = self.names[position]
         return [row.get(name) for row in self._rows]
 

@@ -7,30 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.containers.arrays import ArrayChunk, SparseChunk
-from streamscale.containers.dicts import RowsChunk
+from streamscale.containers.arrays import ArrayTable, SparseTable
+from streamscale.containers.dicts import DictTable
 from streamscale.errors import DataError, brief
-from streamscale.table.block import Chunk
+from streamscale.table.block import Block
+from streamscale.table.table import Table
 
 
-def as_chunk(data: Any) -> Chunk:
+def as_table(data: Any) -> Table:
     if isinstance(data, np.ndarray):
-        return ArrayChunk(data)
-    if isinstance(data, Chunk):
+        return ArrayTable(data)
+    if isinstance(data, Table):
         return data
+    if isinstance(data, Block):
+        return Table.of_block(data)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
-        return SparseChunk(data)  # Before mappings, since a DOK matrix is one.
+        return SparseTable(data)  # Before mappings, since a DOK matrix is one.
     if isinstance(data, Mapping):
-        return RowsChunk(data)
+        return DictTable(data)
     if isinstance(data, list | tuple):
-        return RowsChunk(data) if not data or isinstance(data[0], Mapping) else ArrayChunk(data)
+        return DictTable(data) if not data or isinstance(data[0], Mapping) else ArrayTable(data)
     if hasattr(type(data), "columns"):
-        from streamscale.containers.frames import NarwhalsChunk, PandasChunk
+        from streamscale.containers.frames import NarwhalsTable, PandasTable
 
         pandas = sys.modules.get("pandas")
         is_pandas = pandas is not None and isinstance(data, pandas.DataFrame)
-        return PandasChunk(data) if is_pandas else NarwhalsChunk(data)
-    return ArrayChunk(data)
+        return PandasTable(data) if is_pandas else NarwhalsTable(data)
+    return ArrayTable(data)
 
 
 def as_rows(data: Any, *, any_shape: bool) -> tuple[Any, Callable[[Any], Any]]:
@@ -76,7 +79,7 @@ def chunks_of(data: Any) -> Iterator[Any]:
     is_one = (
         hasattr(data, "shape")
         or hasattr(type(data), "columns")
-        or isinstance(data, Mapping | Chunk)
+        or isinstance(data, Mapping | Table | Block)
     )
     if isinstance(data, list | tuple) and data:
         first, is_one = data[0], len(getattr(data[0], "shape", ())) < 2

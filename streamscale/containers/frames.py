@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from streamscale.containers.pandas_metadata import index_columns, mended_metadata
 from streamscale.errors import DataError
-from streamscale.table.block import Block, Chunk, Names, Piece
+from streamscale.table.block import Block
 from streamscale.table.categories import OTHER, label_of
 from streamscale.table.numbers import as_floats
 from streamscale.table.outputs import Column
+from streamscale.table.schema import Names
+from streamscale.table.table import Piece, Table
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
@@ -26,7 +28,7 @@ def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
     return as_floats(column[:, None], [name])[:, 0]
 
 
-class PandasChunk(Chunk):
+class PandasTable(Table):
     names: Names
 
     def __init__(self, frame: Any) -> None:
@@ -77,7 +79,7 @@ class PandasChunk(Chunk):
         result.attrs = frame.attrs
         return result
 
-    def cells(self, position: int) -> Any:
+    def _cells(self, position: int) -> Any:
         series = self._frame.iloc[:, position]
         if hasattr(series.dtype, "categories"):
             return series.array
@@ -114,7 +116,7 @@ def _is_one_array(frame: Any) -> bool:
     return bool(np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()))
 
 
-class NarwhalsChunk(Chunk):
+class NarwhalsTable(Table):
     names: Names
 
     def __init__(self, native: Any) -> None:
@@ -158,7 +160,7 @@ class NarwhalsChunk(Chunk):
         ]
         return self._native(self._frame.with_columns(series), names)
 
-    def cells(self, position: int) -> Any:
+    def _cells(self, position: int) -> Any:
         series = self._frame.get_column(str(self.names[position]))
         if series.dtype.is_float():
             return series.to_numpy()

@@ -19,7 +19,7 @@ from streamscale.files.reader import Reader
 from streamscale.jobs.progress import Bar
 from streamscale.jobs.workers import Workers
 from streamscale.saving import copy_for_workers
-from streamscale.transformers.base import Transformer
+from streamscale.steps.transformer import Transformer
 
 CONNECT_SECONDS = 20.0
 

@@ -8,13 +8,10 @@ import dask
 import numpy as np
 
 from streamscale.errors import CellError, DataError, SettingsError
-from streamscale.estimator import set_state, settings_of, state_of
-from streamscale.mappings.base import ColumnMapping
 from streamscale.saving import copy_for_workers
-from streamscale.table.block import Chunk
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.merging import merge
-from streamscale.transformers.state import forgets, layout_of, mapping_of
+from streamscale.steps.function import Function
+from streamscale.steps.merging import merge
+from streamscale.steps.transformer import Transformer
 
 _Transformer = TypeVar("_Transformer", bound=Transformer)
 
@@ -40,10 +37,10 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
     refuse_forgetting(scaler)
     layout = None
     if not _is_array(data):
-        settings, names = settings_of(scaler), list(data.columns)
-        layout, used = layout_of(names, settings), list(filter(settings.schema.is_used, names))
-        Chunk.refuse_repeated(used)
-        if 0 < len(used) < len(names) and not settings.recipe.statistic.takes_whole_table:
+        settings, names = scaler.checked, list(data.columns)
+        layout, used = settings.layout_for(names), list(filter(settings.schema.is_used, names))
+        settings.schema.refuse_repeated(used)
+        if 0 < len(used) < len(names) and not settings.takes_whole_table:
             data = data[used]  # So Dask need not read the other columns.
     unfitted = _shared(copy_for_workers(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
@@ -52,18 +49,18 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
     while len(level) > 1:
         starts = range(0, len(level), _FAN_IN)
         level = [dask.delayed(merge)(level[start : start + _FAN_IN]) for start in starts]
-    state = state_of(level[0].compute())
-    if state is None:
+    merged = level[0].compute()
+    if not merged.is_fitted:
         raise DataError("there are no rows to learn from: every partition is empty")
-    state.layout = layout
-    set_state(scaler, state)
+    merged.state.layout = layout
+    scaler.state = merged.state
     return scaler
 
 
 def transform(scaler: Transformer, data: Any) -> Any:
     """Return a Dask frame or array scaled, lazily, by the statistics that `scaler` has now."""
     data = _checked(scaler, data)
-    mapping = mapping_of(scaler)
+    mapping = scaler.state.function()
     # Scaling no rows gives the result's types, and refuses wrong columns before any work.
     if not _is_array(data):
         meta = mapping.transform(_meta_of(data), dense=True)
@@ -76,7 +73,7 @@ def transform(scaler: Transformer, data: Any) -> Any:
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
-    if forgets(scaler):
+    if scaler.checked.forgets:
         raise SettingsError(
             "a scaler that forgets (halflife or window_size) needs its rows in order, so Dask "
             "cannot spread them; fit it on one machine"
@@ -134,9 +131,7 @@ def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
         return unfitted.clone().fit(part) if all(part.shape[:-1]) else unfitted
 
 
-def _scale(
-    part: Any, mapping: ColumnMapping, partition_info: Any = None, block_id: Any = None
-) -> Any:
+def _scale(part: Any, mapping: Function, partition_info: Any = None, block_id: Any = None) -> Any:
     """Dask fills in `partition_info` for a frame, and `block_id` for an array."""
     with _locating_errors(part, block_id[0] if block_id else partition_info["number"]):
         return mapping.transform(part, dense=partition_info is not None)  # A frame stays one.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from streamscale.errors import FileError, StreamscaleError, log
 from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
-from streamscale.transformers.base import Transformer
+from streamscale.steps.transformer import Transformer
 
 _Notes = list[tuple[int, str]]
 

@@ -11,9 +11,10 @@ from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.drift.distributions import Distributions
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.table.block import Chunk, Names
 from streamscale.table.features import Features
 from streamscale.table.overview import Overview
+from streamscale.table.schema import Names
+from streamscale.table.table import Table
 
 # The fields that a table of drift may have, in their order.
 _FIELDS = (
@@ -62,7 +63,7 @@ class Comparison(abc.ABC):
     names: Names  # Of the columns that are compared.
 
     @abc.abstractmethod
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Table) -> None:
         """Take in some new rows, of which there is at least one."""
 
     @abc.abstractmethod

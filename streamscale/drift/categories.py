@@ -12,7 +12,6 @@ from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
 from streamscale.drift.distributions import CategoryShares
 from streamscale.errors import DataError
 from streamscale.stats.categories import CategoryCounts, Counts
-from streamscale.table.block import Chunk
 from streamscale.table.features import Features
 from streamscale.table.overview import Overview
 from streamscale.table.table import Table
@@ -68,8 +67,8 @@ class CategoryComparison(Comparison):
         counts = dict(zip(features.labels(), statistic.columns, strict=False))
         self._columns = {name: _Column(counts[name], statistic.rows) for name in names}
 
-    def add(self, chunk: Chunk) -> None:
-        table = Table.of(chunk).named_as(self._features, self._owner)
+    def add(self, chunk: Table) -> None:
+        table = chunk.named_as(self._features, self._owner)
         found = {name: table.categories(name) for name in self._columns}
         for name, column in self._columns.items():
             categories, _ = found[name].with_missing(table.missing_words, column.words)

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 
 from streamscale.drift.base import Comparison, Learned, Thresholds
 from streamscale.drift.distributions import Distributions
-from streamscale.table.block import Chunk
 from streamscale.table.features import Features
 from streamscale.table.overview import Overview
 from streamscale.table.table import Table
@@ -15,8 +14,8 @@ class CombinedComparison(Comparison):
         self._parts, self._features, self._owner = parts, features, owner
         self.names = [name for part in parts for name in part.names]
 
-    def add(self, chunk: Chunk) -> None:
-        table = Table.of(chunk, self._features.schema).named_as(self._features, self._owner)
+    def add(self, chunk: Table) -> None:
+        table = chunk.named_as(self._features, self._owner, self._features.schema)
         for part in self._parts:
             part.add(table)
 

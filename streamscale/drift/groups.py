@@ -14,9 +14,9 @@ from streamscale.drift.categories import unseen_severity
 from streamscale.drift.distributions import Spread, Spreads
 from streamscale.drift.numeric import Sample
 from streamscale.errors import DataError, listing
+from streamscale.rollback import Rollback
 from streamscale.stats.groups import GroupStatistic
-from streamscale.table.block import Chunk
-from streamscale.table.features import Features, Match
+from streamscale.table.features import Features
 from streamscale.table.keys import numbers_of, sorted_groups
 from streamscale.table.overview import Overview
 from streamscale.table.schema import Schema
@@ -34,18 +34,20 @@ class GroupComparison(Comparison):
         self._schema = Schema(tuple(self.names), keys=statistic.keys.names)
         self._old = Sample.of(statistic.describe())
         kind = numeric.statistic_for_new_rows(statistic.pooled)
-        self._new = GroupStatistic(statistic.keys.names, type(kind), kind.parameters)
+        self._new = GroupStatistic(statistic.keys.names, kind)
         self._new.keys = statistic.keys
         self._sources, self._rows = [self._new], 0
         self._outside = np.zeros((len(statistic.groups), len(self.names)))
 
-    def add(self, chunk: Chunk) -> None:
-        table = Table.of(chunk, self._schema).named_as(self._features, self._owner)
+    def add(self, chunk: Table) -> None:
+        table = chunk.named_as(self._features, self._owner, self._schema)
         labels, codes, _ = self._statistic.keys.of(table, has_met_keys=True)
         groups = numbers_of(labels, self._statistic.groups).take(codes)
         if (is_known := groups != NONE).any():
-            whole = table.with_only([*self.names, *self._schema.keys])
-            self._new.update(whole, Match(np.arange(0), (), 0), is_known.astype(np.float64))
+            grouping = self._new.keys.of(table, has_met_keys=True)
+            numbers = table.with_only(self.names).numbers(None)
+            with Rollback() as rollback:
+                self._new.update(grouping, numbers, is_known.astype(np.float64), rollback)
             ends = (end.reshape(self._outside.shape).T for end in (self._old.min, self._old.max))
             for name, low, high, counts in zip(self.names, *ends, self._outside.T, strict=True):
                 values = table.floats(name)

@@ -10,11 +10,13 @@ from streamscale.drift import base
 from streamscale.drift.base import Comparison, Learned, Thresholds, share_used
 from streamscale.drift.distributions import Spread, Spreads
 from streamscale.errors import DataError
+from streamscale.rollback import Rollback
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.table.block import Block, Chunk
-from streamscale.table.features import Features, Match
+from streamscale.table.block import Block
+from streamscale.table.features import Features
 from streamscale.table.overview import Overview
+from streamscale.table.table import Table
 
 _MOST_NEW_REACH = 20
 # A Kolmogorov-Smirnov distance of this share of the noise is as unlikely as 4 standard errors.
@@ -80,13 +82,14 @@ class NumericComparison(Comparison):
         self.names, width = features.labels(), features.width
         self._old, self._outside = Sample.of(statistic.describe(width)), np.zeros(width)
         self._new = statistic_for_new_rows(statistic)
-        self._new.reserve(Match(np.arange(width), (), width), 0)
+        self._new.widen(width)
         self._sources = [Learned(self._new, features)]
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Table) -> None:
         block = chunk.select(self._features.schema)
         match = self._features.match(block, self._owner)
-        self._new.update(block, match, None)
+        with Rollback() as rollback:
+            self._new.update(block, match, None, rollback)
         slots = match.slots
         self._outside[slots] += _count_outside(block, self._old.min[slots], self._old.max[slots])
 

@@ -1,41 +1,41 @@
 """`OneHotEncoder`: a column of 0 and 1 for each category."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import count
 
 from streamscale import settings
-from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
-from streamscale.encoders.ranking import Changes
-from streamscale.encoders.rows import ColumnStart, LiveColumn
-from streamscale.errors import DataError
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.encoding import (
+from streamscale.encoders.base import Encoder
+from streamscale.encoders.function import (
     Code,
     OneHot,
+    Vocabulary,
     one_hot_code,
     one_hot_names,
     one_hot_outputs,
     room_for,
 )
-from streamscale.mappings.rows import ByCell, RowRequest
-from streamscale.stats.categories import CategoryCounts
-from streamscale.table.block import Names
+from streamscale.encoders.ranking import Changes
+from streamscale.encoders.rows import ColumnStart, LiveColumn
+from streamscale.encoders.step import EncoderStep
+from streamscale.errors import DataError
+from streamscale.steps.function import Inputs
+from streamscale.steps.rows import ByCell, RowRequest
 from streamscale.table.categories import in_order
-from streamscale.table.features import Features
+from streamscale.table.schema import Names
 
 MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
 
 
-@dataclass(frozen=True)
-class OneHotRecipe(EncoderRecipe):
+@dataclass(eq=False, repr=False)
+class OneHotStep(EncoderStep):
     sparse_output: bool
 
-    def mapping(self, statistic: CategoryCounts, inputs: Inputs) -> OneHot:
-        self.check(statistic, inputs.features)  # A setting may have changed since it learned.
-        return OneHot(inputs, self.vocabularies(statistic, inputs.features), self.sparse_output)
+    def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> OneHot:
+        return OneHot(inputs, vocabularies, self.sparse_output)
 
     @property
-    def is_sparse(self) -> bool:  # type: ignore[override]
+    def is_sparse(self) -> bool:
         return self.sparse_output
 
     @property
@@ -49,10 +49,10 @@ class OneHotRecipe(EncoderRecipe):
         each = self.max_categories or self._limit
         return sum(min(size + 1, each) + 2 for size in sizes) <= self._limit
 
-    def check(self, statistic: CategoryCounts, features: Features) -> None:
-        if self.has_room(statistic.sizes):
+    def check(self) -> None:
+        if self.has_room(self.statistic.sizes):
             return  # This spares each update a look at every category.
-        widths = {name: one.width for name, one in self.vocabularies(statistic, features).items()}
+        widths = {name: one.width for name, one in self.vocabularies().items()}
         if (total := sum(widths.values())) > self._limit:
             widest = max(widths, key=widths.__getitem__)
             raise DataError(
@@ -86,12 +86,7 @@ class _LiveOneHot(LiveColumn):
         self.outputs.forget(room_for(self._code, self._drops_zeros))
 
 
-def one_hot_recipe(encoder: "OneHotEncoder") -> OneHotRecipe:
-    is_sparse = settings.flag("sparse_output", encoder.sparse_output)
-    return OneHotRecipe(*checked_limits(encoder), is_sparse)
-
-
-class OneHotEncoder(Encoder, recipe=one_hot_recipe):
+class OneHotEncoder(Encoder):
     """Give each category a column of 0 and 1, named like `town=Graz`, in sorted order.
 
     Rare categories share `town=(other)`. One that was never learned goes there too, or is all
@@ -125,6 +120,10 @@ class OneHotEncoder(Encoder, recipe=one_hot_recipe):
         self.min_frequency = min_frequency
         self.sparse_output = sparse_output
         self.columns = columns
+
+    def _step(self) -> OneHotStep:
+        is_sparse = settings.flag("sparse_output", self.sparse_output)
+        return OneHotStep(*self._limits(), is_sparse)
 
     def _kept(self, labels: list[str]) -> list[str]:
         return in_order(labels)

@@ -1,21 +1,22 @@
 """`OrdinalEncoder`: an integer for each category."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
-from streamscale.encoders.base import Encoder, EncoderRecipe, checked_limits
+from streamscale.encoders.base import Encoder
+from streamscale.encoders.function import Ordinal, Vocabulary, ordinal_code
 from streamscale.encoders.rows import ColumnStart, LiveColumn
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.encoding import Ordinal, ordinal_code
-from streamscale.mappings.rows import ByCell, RowRequest
-from streamscale.stats.categories import CategoryCounts
-from streamscale.table.block import Names
+from streamscale.encoders.step import EncoderStep
+from streamscale.steps.function import Inputs
+from streamscale.steps.rows import ByCell, RowRequest
 from streamscale.table.categories import Label
+from streamscale.table.schema import Names
 
 
-@dataclass(frozen=True)
-class OrdinalRecipe(EncoderRecipe):
-    def mapping(self, statistic: CategoryCounts, inputs: Inputs) -> Ordinal:
-        return Ordinal(inputs, self.vocabularies(statistic, inputs.features))
+@dataclass(eq=False, repr=False)
+class OrdinalStep(EncoderStep):
+    def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> Ordinal:
+        return Ordinal(inputs, vocabularies)
 
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOrdinal(start)
@@ -38,11 +39,7 @@ class _LiveOrdinal(LiveColumn):
         return ordinal_code(self.name, self.vocabulary).number_of(label)  # It may be boolean.
 
 
-def ordinal_recipe(encoder: "OrdinalEncoder") -> OrdinalRecipe:
-    return OrdinalRecipe(*checked_limits(encoder))
-
-
-class OrdinalEncoder(Encoder, recipe=ordinal_recipe):
+class OrdinalEncoder(Encoder):
     """Give each category an integer, for embeddings and trees.
 
     0 is a missing value, and 1 is a category that is rare or was never learned. The others follow
@@ -73,3 +70,6 @@ class OrdinalEncoder(Encoder, recipe=ordinal_recipe):
         self.max_categories = max_categories
         self.min_frequency = min_frequency
         self.columns = columns
+
+    def _step(self) -> OrdinalStep:
+        return OrdinalStep(*self._limits())

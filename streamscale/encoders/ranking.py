@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import Any, NamedTuple
 
-from streamscale.mappings.encoding import Vocabulary
+from streamscale.encoders.function import Vocabulary
 from streamscale.stats.categories import Counts
 from streamscale.table.categories import Label, values_of
 
@@ -23,7 +23,7 @@ class Changes(NamedTuple):
 
 
 class Ranking:
-    """Follows the choice that `EncoderRecipe.vocabulary` has made."""
+    """Follows the choice that `EncoderStep.vocabulary` has made."""
 
     def __init__(
         self,

@@ -5,14 +5,14 @@ from itertools import compress, count, islice
 from operator import contains, not_
 from typing import NamedTuple
 
+from streamscale.encoders.function import Vocabulary
 from streamscale.encoders.ranking import Changes, Ranking
 from streamscale.errors import CellError
-from streamscale.mappings.encoding import Vocabulary
-from streamscale.mappings.rows import ByCell, Dict
 from streamscale.stats.categories import CategoryCounts, Counts
-from streamscale.table.block import Names
+from streamscale.steps.rows import ByCell, Dict
 from streamscale.table.categories import MISSING_SPELLINGS, Label, label_in
 from streamscale.table.rows import Commits, RowLearner
+from streamscale.table.schema import Names
 
 
 class CategoryLearner(RowLearner):

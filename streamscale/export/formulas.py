@@ -15,8 +15,8 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.export.plan import Numbers
-from streamscale.mappings.affine import Coefficients
-from streamscale.mappings.power import Powers
+from streamscale.scalers.functions.affine import Coefficients
+from streamscale.scalers.functions.power import Powers
 
 # Neither target has log1p or expm1. Below this size their series take over, so that either side
 # keeps about 13 digits.

@@ -22,9 +22,9 @@ from streamscale.export.plan import (
     TextColumn,
     weights_by_place,
 )
-from streamscale.mappings.affine import Coefficients
-from streamscale.mappings.ranks import Ranks
 from streamscale.models.decision import Decision
+from streamscale.scalers.functions.affine import Coefficients
+from streamscale.scalers.functions.ranks import Ranks
 from streamscale.table.categories import Label
 
 # ONNX cannot trim a string. One that needs trimming must raise an error, because it would otherwise

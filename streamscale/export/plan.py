@@ -7,30 +7,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
-from streamscale.compose.statistic import TableStatistic
+from streamscale.compose.function import SideBySideFunction
+from streamscale.encoders.function import Code, Encoding, OneHot
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.estimator import Estimator, describe, features_of, state_of
+from streamscale.estimator import Estimator
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.jobs.common import loaded
 from streamscale.jobs.remembering import origin_of
-from streamscale.mappings.affine import IDENTITY, Coefficients
-from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.combined import CombinedMapping
-from streamscale.mappings.encoding import Code, Encoding, OneHot
-from streamscale.mappings.grouped import GroupedMapping
-from streamscale.mappings.numeric import NumericMapping
-from streamscale.mappings.ranks import RankMapping, Ranks
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model, head_of
 from streamscale.models.scaled_base import mapping_in
-from streamscale.scalers.imported import Function
-from streamscale.stats.categories import CategoryCounts
-from streamscale.table.block import Names
+from streamscale.scalers.functions.affine import IDENTITY, Coefficients
+from streamscale.scalers.functions.grouped import GroupedFunction
+from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.scalers.functions.ranks import RankFunction, Ranks
+from streamscale.scalers.imported import Parameters
+from streamscale.steps.function import Function
+from streamscale.steps.transformer import Transformer
 from streamscale.table.categories import Label, label_of, spellings_of
 from streamscale.table.keys import Group
-from streamscale.transformers.state import TransformerState, mapping_of
+from streamscale.table.schema import Names
 
 
 class TextColumn(NamedTuple):
@@ -75,7 +73,7 @@ class Numbers:
     """Numeric columns that go through one kind of function. Each output has its input's name."""
 
     names: list[Hashable]
-    function: Function
+    function: Parameters
     slots: Ints  # Indices into `function`, of shape (groups + 1, columns). The last row is pooled.
     grouping: Grouping | None = None
     is_normal: bool = False  # If so, a rank goes on to its normal score.
@@ -155,9 +153,9 @@ def plan_of(given: Any) -> Plan:
             f"only streamscale's transformers and models can be exported, not a "
             f"{type(estimator).__name__}; ss.from_sklearn and ss.from_river convert a scaler"
         )
-    features, na = features_of(estimator), origin_of(estimator).na
+    features, na = estimator.state.features, origin_of(estimator).na
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
-    mapping = mapping_of(estimator) if model is None else mapping_in(estimator)
+    mapping = estimator.state.function() if model is None else mapping_in(estimator)
     columns, parts = features.labels(), list[Numbers | Encoded]()
     if mapping is not None:
         columns = mapping.model_columns(columns)
@@ -165,7 +163,7 @@ def plan_of(given: Any) -> Plan:
     mapped = {name for part in parts for name in part.names}
     # Any other column is a feature as it is if a model has a weight for it, or a Preprocessor
     # has left its numbers unscaled.
-    unscaled = mapping.unscaled if isinstance(mapping, CombinedMapping) else ()
+    unscaled = mapping.unscaled if isinstance(mapping, SideBySideFunction) else ()
     raw = set(unscaled if model is None else model.weights) - mapped
     if names := list(filter(raw.__contains__, columns)):
         parts.append(_constant(names, IDENTITY))
@@ -175,22 +173,21 @@ def plan_of(given: Any) -> Plan:
     sentinels = {
         n: Sentinels(NumberFormat(na=_missing_in_column(n, na)).missing_values) for n in inputs
     }
-    has_names, source = features.names is not None, describe(estimator)
+    has_names, source = features.names is not None, estimator.describe()
     requires_order = bool(mapping and mapping.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
-    seen = dict(_counted_labels(state_of(getattr(estimator, "scaler_", estimator))))
+    seen = dict(_counted_labels(getattr(estimator, "scaler_", estimator)))
     return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen)
 
 
-def _counted_labels(state: object) -> Iterator[tuple[Hashable, Collection[str]]]:
-    if not isinstance(state, TransformerState):
+def _counted_labels(scaler: object) -> Iterator[tuple[Hashable, Collection[str]]]:
+    if not isinstance(scaler, Transformer) or not scaler.schema.categorical:
         return
-    if isinstance(statistic := state.statistic, TableStatistic):
-        for part in statistic.states:
-            yield from _counted_labels(part)
-    elif isinstance(statistic, CategoryCounts):
-        for name, counts in zip(state.features.labels(), statistic.columns, strict=False):
-            yield name, counts.of
+    for part in getattr(scaler, "steps_", [scaler]):
+        if part.schema.categorical:
+            ((statistic, features),) = part.state.statistics()
+            for name, counts in zip(features.labels(), statistic.columns, strict=True):
+                yield name, counts.of
 
 
 def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
@@ -201,10 +198,8 @@ def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
     return part
 
 
-def _parts_of(
-    mapping: ColumnMapping, inputs: Names, na: tuple[str, ...]
-) -> Iterator[Numbers | Encoded]:
-    if isinstance(mapping, CombinedMapping):
+def _parts_of(mapping: Function, inputs: Names, na: tuple[str, ...]) -> Iterator[Numbers | Encoded]:
+    if isinstance(mapping, SideBySideFunction):
         for part in mapping.parts:
             yield from _parts_of(part, inputs, na)
     elif isinstance(mapping, Encoding):
@@ -212,16 +207,16 @@ def _parts_of(
             code, vocabulary = mapping.codes[name], mapping.vocabularies[name]
             column = _text_column(name, code.places, vocabulary.words, na)
             yield Encoded(column, code, isinstance(mapping, OneHot), mapping.is_sparse)
-    elif isinstance(mapping, GroupedMapping):
+    elif isinstance(mapping, GroupedFunction):
         yield from _numbers_of(mapping.pooled, inputs, mapping, na)
-    elif isinstance(mapping, NumericMapping):
+    elif isinstance(mapping, NumericFunction):
         yield from _numbers_of(mapping, inputs, None, na)
     else:
         raise DataError(f"no export knows the {type(mapping).__name__} of {mapping.inputs.owner}")
 
 
 def _numbers_of(
-    mapping: NumericMapping, inputs: Names, grouped: GroupedMapping | None, na: tuple[str, ...]
+    mapping: NumericFunction, inputs: Names, grouped: GroupedFunction | None, na: tuple[str, ...]
 ) -> Iterator[Numbers]:
     features, has_values = mapping.inputs.features, mapping.inputs.has_values
     inputs, labels = list(filter(mapping.inputs.schema.is_numeric, inputs)), features.labels()
@@ -248,7 +243,7 @@ def _numbers_of(
         function = function._replace(center_low=np.where(matters, function.center_low, 0.0))
     elif isinstance(function, Ranks):
         function = _with_knots_of(function, slots)
-    ranks = (mapping.is_normal, mapping.margin) if isinstance(mapping, RankMapping) else ()
+    ranks = (mapping.is_normal, mapping.margin) if isinstance(mapping, RankFunction) else ()
     yield Numbers(names, function, slots, grouping, *ranks)
 
 
@@ -272,7 +267,7 @@ def _joined(first: Any, second: Any) -> Any:
     return type(first)(*(np.append(a, b) if isinstance(a, np.ndarray) else a for a, b in pairs))
 
 
-def _grouping_of(mapping: GroupedMapping, na: tuple[str, ...]) -> Grouping:
+def _grouping_of(mapping: GroupedFunction, na: tuple[str, ...]) -> Grouping:
     groups = list(mapping.groups)
     columns = zip(mapping.keys.names, zip(*groups, strict=True), mapping.keys.words, strict=True)
     keys = [_text_column(name, labels, words, na) for name, labels, words in columns]

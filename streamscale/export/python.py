@@ -10,9 +10,9 @@ from streamscale.arrays import NONE
 from streamscale.errors import DataError, brief
 from streamscale.export.plan import Encoded, Linear, Numbers, Plan
 from streamscale.export.source import source_of
-from streamscale.mappings.affine import IDENTITY, Coefficients
-from streamscale.mappings.ranks import Ranks
-from streamscale.mappings.rows import LEAST_RANK
+from streamscale.scalers.functions.affine import IDENTITY, Coefficients
+from streamscale.scalers.functions.ranks import Ranks
+from streamscale.steps.rows import LEAST_RANK
 
 _WIDTH = 100
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping
 from datetime import timedelta
 from statistics import NormalDist
 
-from streamscale.mappings.power import transformed
+from streamscale.scalers.functions.power import transformed
 from streamscale.table.text_labels import label_of_text
 
 COLUMNS: dict[Hashable, "Column"] = {}

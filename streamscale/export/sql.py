@@ -26,9 +26,9 @@ from streamscale.export.sql_categories import Lookup, label_in
 from streamscale.export.sql_engines import Node, case, cast, engine_for
 from streamscale.export.sql_query import Query
 from streamscale.export.sql_ranks import rank
-from streamscale.mappings.affine import Coefficients
-from streamscale.mappings.ranks import Ranks
 from streamscale.models.decision import Decision
+from streamscale.scalers.functions.affine import Coefficients
+from streamscale.scalers.functions.ranks import Ranks
 
 # Engines limit how deeply an expression nests, so long sums are trees this wide.
 _BRANCHES = 16

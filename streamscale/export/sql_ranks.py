@@ -10,7 +10,7 @@ from streamscale.arrays import Ints
 from streamscale.export.formulas import Pick, Term, where
 from streamscale.export.sql_engines import case, cast
 from streamscale.export.sql_query import Query
-from streamscale.mappings.ranks import Ranks
+from streamscale.scalers.functions.ranks import Ranks
 
 _SEGMENTS_IN_BUCKET = 32
 

@@ -29,10 +29,10 @@ class Part(NamedTuple):
         return {name: self.batch.cells[position] for name, position in self.places.items()}
 
     @property
-    def chunk(self) -> Block | Table:
+    def chunk(self) -> Table:
         """The features and the keys."""
         if self.table_names is None:
-            return self.block
+            return Table.of_block(self.block)
         texts = {name: self._categories(position) for name, position in self.places.items()}
         columns = dict(zip(self.names, self.batch.numbers, strict=True)) | texts
         table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)

@@ -1,21 +1,20 @@
 """A frozen scaler, from what its source knows."""
 
 import os
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.estimator import set_state, settings_of
-from streamscale.mappings.affine import IDENTITY, Coefficients
-from streamscale.scalers.imported import ImportedStatistic, Source
+from streamscale.scalers.functions.affine import IDENTITY, Coefficients
+from streamscale.scalers.imported import ImportedStep, Source
 from streamscale.scalers.numeric import NumericTransformer
+from streamscale.scalers.step import NumericStep
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import NumericStatistic
-from streamscale.table.block import Names
 from streamscale.table.features import GrowingFeatures
-from streamscale.transformers.state import TransformerState
+from streamscale.table.schema import Names
 
 _Scaler = TypeVar("_Scaler", bound=NumericTransformer)
 
@@ -67,21 +66,21 @@ def frozen(
     scaler: _Scaler, names: Names | None, source: Source, moments: NumericStatistic | None = None
 ) -> _Scaler:
     """Give a new scaler its source's mapping, and any moments from which it could learn on."""
-    features, recipe = GrowingFeatures(names, len(source.has_values)), settings_of(scaler).recipe
-    features.requires_order = names is None
-    state = TransformerState(ImportedStatistic(source, recipe, moments), features)
+    own = cast(NumericStep, scaler.checked).empty()
+    own.features = GrowingFeatures(names, len(source.has_values))
+    own.features.requires_order = names is None
+    scaler.state = ImportedStep(source, own, moments is not None)
     if moments is not None:
         # As a rule our own formula gives the same, and then this is a scaler like any other.
-        own = TransformerState(moments, features)
-        derived: Any = own.mapping(settings_of(scaler))
+        own.statistic = moments
+        derived: Any = own.function()
         fields: Any = zip(IDENTITY._fields, derived.function, source.function, strict=True)
         if all(
             np.allclose(ours, theirs, rtol=1e-15 * (field == "scale"), atol=0, equal_nan=True)
             for field, ours, theirs in fields
             if field != "center_low"
         ):
-            state = own
-    set_state(scaler, state)
+            scaler.state = own
     return scaler.freeze()
 
 

@@ -16,7 +16,6 @@ from streamscale.importing.building import (
     unknown_source,
 )
 from streamscale.scalers.imported import Source
-from streamscale.scalers.numeric import statistic_of
 from streamscale.stats.numeric import NumericStatistic
 
 _LIBRARY = "river"
@@ -79,7 +78,7 @@ def _window_of(windows: list[Any], size: int) -> NumericStatistic:
     rows = np.full((max(map(len, windows)), len(windows)), np.nan)
     for column, calls in zip(rows.T, windows, strict=True):
         column[len(rows) - len(calls) :] = [arguments[0] for arguments, _ in calls]
-    return statistic_of(ss.StandardScaler(window_size=size).fit(rows))
+    return next(ss.StandardScaler(window_size=size).fit(rows).state.statistics()).statistic  # type: ignore[no-any-return]
 
 
 def _min_max(fitted: Any) -> Any:

@@ -15,10 +15,10 @@ from streamscale.importing.building import (
     refuse_spoiled,
     unknown_source,
 )
-from streamscale.mappings.power import Powers
-from streamscale.mappings.ranks import Ranks
+from streamscale.scalers.functions.power import Powers
+from streamscale.scalers.functions.ranks import Ranks
 from streamscale.scalers.imported import Source
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 _LIBRARY = "scikit-learn"
 _MARGIN = 1e-7  # scikit-learn calls it BOUNDS_THRESHOLD.

@@ -9,14 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.estimator import is_fitted, settings_of
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_idle_flags
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile
 from streamscale.saving import load
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import mapping_of, schema_of
+from streamscale.steps.transformer import Transformer
 
 Columns = Sequence[Hashable] | str | None
 
@@ -52,10 +50,10 @@ def choice_for(
     weight: str | None = None,
 ) -> ColumnChoice:
     """Return the choice of features that the arguments, or else the scaler, call for."""
-    own, chosen = schema_of(scaler), names_of(columns)
+    own, chosen = scaler.schema, names_of(columns)
     left_out = names_of(exclude) or ()
     if not own.is_open and not own.named_features:  # It has learned rows, but no feature yet.
-        own = settings_of(scaler).schema
+        own = scaler.checked.schema
     if (not own.is_open or own.among) and (chosen is not None or left_out):
         raise SettingsError(
             "the scaler has its columns already, so --columns and --exclude do not apply"
@@ -73,20 +71,20 @@ def choice_for(
     narrowed, passthrough = own.narrowed(chosen or own.among), own.passthrough + left_out
     schema = replace(narrowed, passthrough=passthrough, target=target, weight=weight)
     # Names from the command line take the file's spelling, and a scaler's keep their own.
-    return ColumnChoice(schema, is_new=not is_fitted(scaler), keeps_names=columns is None)
+    return ColumnChoice(schema, is_new=not scaler.is_fitted, keeps_names=columns is None)
 
 
 def name_columns(scaler: Transformer) -> None:
     """Set a scaler's `columns` to those that it learned, so that a file's others pass through."""
-    if not (schema := schema_of(scaler)).by_position:
+    if not (schema := scaler.schema).by_position:
         scaler.columns = list(schema.named_features) or None
 
 
 def used_by(scaler: Transformer) -> list[Hashable] | None:
     """Return the columns that a transformer kept, if it chooses among those that it is given."""
-    if not is_fitted(scaler) or not schema_of(scaler).has_categories:
+    if not scaler.is_fitted or not scaler.schema.has_categories:
         return None
-    mapping = mapping_of(scaler)
+    mapping = scaler.state.function()
     return list(filter(mapping.needs.is_feature, mapping.input_names))
 
 

@@ -14,22 +14,21 @@ from streamscale.files.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.progress import tracked
 from streamscale.jobs.remembering import as_learned
+from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import Overview
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import comparison_of, learned_by, mapping_of
 
 
 def drift_file(
     scaler: Transformer, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
 ) -> tuple[Overview, Comparison]:
     """Return the rows of the transformer's `drift`, with the worst first, and their source."""
-    paths, comparison = expand(data), comparison_of(scaler)
+    paths, comparison = expand(data), scaler.state.comparison()
     if len(paths) == 1 and storage.is_saved(paths[0].path):
-        comparison.add_learned(learned_by(common.scaler_of(paths[0].given)))
+        comparison.add_learned(list(common.scaler_of(paths[0].given).state.statistics()))
     else:
         options = as_learned(common.options_for(paths, reading), scaler)
         # A new code such as -999 is drift, and is reported as that.
-        choice = ColumnChoice(mapping_of(scaler).needs)
+        choice = ColumnChoice(scaler.state.function().needs)
         reader = Reader(paths, options, choice, seeks_sentinels=False)
         with tracked(reader, "Comparing", True) as parts:
             for part in parts:

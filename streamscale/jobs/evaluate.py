@@ -5,7 +5,6 @@ from typing import Unpack, cast
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
-from streamscale.estimator import fitted_state
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.options import Reading
 from streamscale.files.paths import Paths, expand, named
@@ -25,7 +24,7 @@ from streamscale.models.model import AnyModel, head_of, needs_of
 from streamscale.models.predictions import scores_in_pieces
 from streamscale.models.regression import RegressionModel
 from streamscale.storage import PathLike
-from streamscale.table.block import Chunk
+from streamscale.table.table import Table
 
 
 def evaluate_file(
@@ -62,7 +61,7 @@ def evaluate_file(
 
 
 def target_of(model: AnyModel, given: str | None) -> str:
-    name = getattr(fitted_state(model), "target", None) if given is None else given
+    name = getattr(model.state, "target", None) if given is None else given
     if not isinstance(name, str):
         raise SettingsError(
             "the model does not know the name of its target; give that column with --target"
@@ -89,7 +88,7 @@ class Scorer:
         )
         self.n_rows = self.n_unknown = 0
 
-    def add(self, estimator: AnyModel, chunk: Chunk, truth: Floats) -> None:
+    def add(self, estimator: AnyModel, chunk: Table, truth: Floats) -> None:
         """`estimator` is the model or, for rows that are scaled already, its layer."""
         for rows, scores in scores_in_pieces(estimator, chunk):
             self._meter.add(truth[rows], scores)

@@ -9,7 +9,6 @@ from typing import Unpack
 
 from streamscale import locks, storage
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.estimator import describe, is_fitted, settings_of
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.options import Options, Reading
@@ -22,10 +21,9 @@ from streamscale.jobs.outputs import check_output
 from streamscale.jobs.remembering import as_learned, check_new_na, origin_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
+from streamscale.steps.merging import are_alike
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, PathLike
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.merging import are_alike
-from streamscale.transformers.state import current_state, schema_of
 
 
 def fit_file(
@@ -113,7 +111,7 @@ class Fit:
         if not isinstance(saved := common.loaded(self.output), Transformer):
             raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")
         if (ledger := origin_of(saved).ledger) is None:
-            if given is not None and is_fitted(given):  # With --update, all files count as new.
+            if given is not None and given.is_fitted:  # With --update, all files count as new.
                 return copy.deepcopy(given)
             raise SettingsError(
                 f"{self.output} was not made with --incremental, so it does not know which files "
@@ -122,7 +120,7 @@ class Fit:
             )
         if given is not None and not are_alike(given, saved):
             raise SettingsError(
-                f"{self.output} is a {describe(saved)}, not a {describe(given)}; leave out the "
+                f"{self.output} is a {saved.describe()}, not a {given.describe()}; leave out the "
                 "method and its settings, or delete the file to learn all files afresh"
             )
         self._check_flags(ledger, given)
@@ -130,7 +128,7 @@ class Fit:
 
     def _flags(self, scaler: Transformer | None) -> Document:
         """Return the --columns and --exclude that were given, or a new scaler's own columns."""
-        own = None if scaler is None or is_fitted(scaler) else settings_of(scaler).columns
+        own = None if scaler is None or scaler.is_fitted else scaler.checked.columns
         given = {
             "columns": common.names_of(self.columns) or own,
             "exclude": common.names_of(self.exclude),
@@ -170,16 +168,16 @@ class Fit:
 
     def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
         if learner.frozen and not self.unfreeze:
-            current_state(learner).for_learning()  # An imported scaler may say that it cannot.
+            learner.step.for_learning()  # An imported scaler may say that it cannot.
             raise DataError(
                 "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
             )
         learner.unfreeze().columns = None
         learner = self.workers.learn(learner, reader, self.progress)
         # A day without rows must not stop a daily job.
-        if reader.is_empty and not (self.incremental and is_fitted(learner)):
+        if reader.is_empty and not (self.incremental and learner.is_fitted):
             raise DataError(f"{named(reader.files)}: there are no rows to learn from")
-        verb = "Preparing" if schema_of(learner).categorical else "Scaling"
+        verb = "Preparing" if learner.schema.categorical else "Scaling"
         reader.choice.report(verb, "Passing through", common.used_by(learner))
         common.name_columns(learner)
         return learner

@@ -8,9 +8,9 @@ from streamscale.files.identity import identity_of
 from streamscale.files.paths import Paths, expand
 from streamscale.jobs.outputs import check_output
 from streamscale.saving import from_document
+from streamscale.steps.merging import merge
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike, read_document
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.merging import merge
 
 
 def merge_files(saved: Paths, output: PathLike) -> None:

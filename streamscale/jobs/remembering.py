@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError, log
-from streamscale.estimator import fitted_state, is_fitted, state_of
 from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.reader import Reader
 from streamscale.files.wording import with_value
+from streamscale.steps.origin import Origin
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.origin import Origin
-from streamscale.transformers.state import summary_of
 
 
 def origin_of(estimator: Any) -> Origin:
     """Return what a transformer, or a model's transformer, remembers of its files."""
     scaler = getattr(estimator, "scaler_", estimator)
-    state = state_of(scaler) if isinstance(scaler, Transformer) else None
-    return Origin() if state is None else state.origin
+    is_learned = isinstance(scaler, Transformer) and scaler.is_fitted
+    return scaler.state.origin if is_learned else Origin()
 
 
 def as_learned(options: Options, estimator: Any) -> Options:
@@ -39,11 +37,11 @@ def as_learned(options: Options, estimator: Any) -> Options:
 def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
     """Return the least and the greatest number that a transformer or a model saw, by column."""
     scaler = getattr(estimator, "scaler_", estimator)
-    if not isinstance(scaler, Transformer) or not is_fitted(scaler):
+    if not isinstance(scaler, Transformer) or not scaler.is_fitted:
         return {}
     ranges: dict[Hashable, tuple[float, float]] = {}
     for part in getattr(scaler, "steps_", [scaler]):
-        summary = summary_of(part)
+        summary = part.state.summary()
         if (names := dict.fromkeys(summary.names)) and "min" in summary.fields:
             # A grouped scaler lists all columns once for each group.
             lows, highs = (summary.fields[end].reshape(-1, len(names)) for end in ("min", "max"))
@@ -71,4 +69,4 @@ def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None
     """Have a fitted scaler remember how a reader has read its files."""
     options = reader.options
     na = tuple(dict.fromkeys(options.learned_na + options.na))
-    fitted_state(scaler).origin = Origin(na, {**options.units, **reader.choice.found.units}, ledger)
+    scaler.state.origin = Origin(na, {**options.units, **reader.choice.found.units}, ledger)

@@ -14,8 +14,8 @@ from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fit
 from streamscale.jobs.outputs import check_output
 from streamscale.jobs.transform import transformation
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.transformers.base import Transformer
 
 
 def scale_file(

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamscale.arrays import Floats
-from streamscale.table.block import Chunk
+from streamscale.table.table import Table
 
 if TYPE_CHECKING:  # Fitting a scaler must not wait for the models to load.
     from streamscale.models.decision import Decision
@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # Fitting a scaler must not wait for the models to load.
 
 class Listener(NamedTuple):
     # Sees some rows, and whether they are test rows or else the job's own.
-    watch: Callable[[Chunk, bool], None]
+    watch: Callable[[Table, bool], None]
     # Sees what a `Meter` is given, and how a classifier decides. A regression gives None.
     watch_scores: Callable[[Floats, Floats, "Decision | None"], None]
 
@@ -31,7 +31,7 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def offer(chunks: Iterable[Chunk], *, is_test: bool = False) -> None:
+def offer(chunks: Iterable[Table], *, is_test: bool = False) -> None:
     """Show the chunks to the listener. Without one, they are not even iterated."""
     if listener := _listener.get():
         for chunk in chunks:

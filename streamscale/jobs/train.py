@@ -25,9 +25,8 @@ from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.layer import Layer
 from streamscale.models.model import needs_of
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import mapping_of
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -128,7 +127,7 @@ def train_file(
         remember(trainee.pipeline.scaler, reader)
         if test_paths is not None:
             scaler = trainee.pipeline.scaler
-            needs = mapping_of(scaler).needs if update is None else needs_of(trainee.model)
+            needs = scaler.state.function().needs if update is None else needs_of(trainee.model)
             units, ranges = origin_of(scaler).units, learned_ranges(scaler)
             options = replace(reader.options, units=units, learned_ranges=ranges)
             run.read_test_rows(

@@ -4,7 +4,6 @@ import copy
 from typing import Any, NamedTuple
 
 from streamscale.errors import DataError, SettingsError
-from streamscale.estimator import fitted_state, set_state, settings_of
 from streamscale.jobs import common
 from streamscale.jobs.predict import model_of
 from streamscale.models.classifier import decision_of
@@ -40,7 +39,7 @@ class Trainee(NamedTuple):
                 f"a {model} without a scaler cannot be updated from a file; "
                 "give --update a model that train has saved"
             )
-        pipeline = fitted_state(with_decision(model, decision))
+        pipeline = with_decision(model, decision).state
         if task not in (None, own := task_of(pipeline.layer)):
             raise SettingsError(f"the model to update is for --task {own}; leave out --task")
         if isinstance(model, ScaledClassifier):
@@ -50,7 +49,7 @@ class Trainee(NamedTuple):
 
     def start(self, empty: Block) -> Any:
         """Give the head weights for the columns of a block with no rows, and return their slots."""
-        first_weight = settings_of(self.pipeline.layer).first_weight
+        first_weight = self.pipeline.layer.checked.first_weight
         if isinstance(self.pipeline, TablePipeline) and self.head.history.steps:
             # A streaming model's features lag behind its scaler until that is frozen.
             self.head.rearrange(empty.names or (), 0.0)
@@ -62,7 +61,7 @@ class Trainee(NamedTuple):
         model, pipeline = self.model, self.pipeline
         pipeline.tally["rows"] += n_rows
         pipeline.target = target
-        set_state(pipeline.layer, self.head)
-        set_state(model, pipeline)
+        pipeline.layer.state = self.head
+        model.state = pipeline
         if isinstance(model, ScaledClassifier) and model.positive is not None:
             model.positive = model.positive_  # The command line gave it as text.

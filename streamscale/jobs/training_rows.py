@@ -16,7 +16,8 @@ from streamscale.jobs.table_spool import TableSpool, mapped_block
 from streamscale.models.pipeline import Pipeline
 from streamscale.models.tables import TablePipeline
 from streamscale.storage import PathLike
-from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.block import Block
+from streamscale.table.schema import Names
 from streamscale.table.table import Table
 
 
@@ -52,8 +53,8 @@ class NumericRows:
         """Return spooled rows as the layer gets them, and their outcomes."""
         return self._pipeline.scaled(self._features(rows)), rows[:, : self._n_outcomes]
 
-    def raw(self) -> Iterator[Chunk]:
-        return map(self._features, self.spool.in_order())
+    def raw(self) -> Iterator[Table]:
+        return (Table.of_block(self._features(rows)) for rows in self.spool.in_order())
 
 
 class MixedRows:
@@ -86,7 +87,7 @@ class MixedRows:
         first = self._n_outcomes
         return mapped_block(rows[:, first:], self._empty), rows[:, :first]
 
-    def raw(self) -> Iterator[Chunk]:
+    def raw(self) -> Iterator[Table]:
         return (table for _, table in self._tables.in_order())
 
 

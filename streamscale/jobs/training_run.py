@@ -9,7 +9,6 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.errors import log, without_row_number
-from streamscale.estimator import settings_of
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.part import Part
 from streamscale.files.reader import Reader
@@ -26,7 +25,7 @@ from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.epochs import Epochs
 from streamscale.models.linear import Batch
 from streamscale.models.settings import FEWEST_EPOCHS
-from streamscale.transformers.state import mapping_of, summary_of
+from streamscale.table.table import Table
 
 # A layer that names its number of epochs is cut short on large files, at about so many steps.
 _MOST_STEPS = 5_000_000
@@ -45,7 +44,7 @@ class TrainingRun:
     ) -> None:
         self._trainee, self._outcomes, self._progress = trainee, outcomes, progress
         self._rows, self._held = rows, held
-        self._scaler, self._settings = trainee.pipeline.scaler, settings_of(trainee.pipeline.layer)
+        self._scaler, self._settings = trainee.pipeline.scaler, trainee.pipeline.layer.checked
         self._earlier_weight = trainee.pipeline.rows * trainee.head.history.mean_weight()
         self._is_update = self._earlier_weight > 0
         self._random = np.random.default_rng(self._settings.seed)
@@ -70,11 +69,11 @@ class TrainingRun:
     def _update_scaler(self, part: Part, values: Floats, is_trained: Flags | None) -> None:
         counted_as: Any = is_trained
         # Quantiles are found by counting rows, so there each row counts once.
-        if values.shape[1] > 1 and settings_of(self._scaler).recipe.statistic.takes_any_weight:
+        if values.shape[1] > 1 and self._scaler.checked.takes_any_weight:
             counted_as = values[:, 1] if is_trained is None else values[:, 1] * is_trained
         with part.locating_errors():
             if self._scaler.frozen:
-                mapping_of(self._scaler).refuse_unlearned(part.chunk)
+                self._scaler.state.function().refuse_unlearned(part.chunk)
             self._scaler.partial_fit(part.chunk, sample_weight=counted_as)
 
     def settle(self, choice: ColumnChoice) -> dict[Hashable, str]:
@@ -82,7 +81,7 @@ class TrainingRun:
         scaler, used = self._scaler, common.used_by(self._scaler)
         choice.report("Training on", "Ignoring", used)
         self._outcomes.settle()
-        summary = summary_of(scaler)  # A `Preprocessor` knows why it passed a column by.
+        summary = scaler.state.summary()  # A `Preprocessor` knows why it passed a column by.
         reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
         left_out = choice.left_out(used)
         if not scaler.frozen:
@@ -144,6 +143,6 @@ class TrainingRun:
         scorer = Scorer(model)
         with without_row_number():
             for block, values in map(held.split, held.spool.in_order()):
-                scorer.add(model.layer_, block, self._outcomes.truth(values))
+                scorer.add(model.layer_, Table.of_block(block), self._outcomes.truth(values))
         self._outcomes.report(scorer.n_unknown, scorer.n_rows)
         return scorer.result()

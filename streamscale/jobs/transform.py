@@ -14,12 +14,11 @@ from streamscale.jobs.remembering import as_learned
 from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.jobs.workers import Workers
-from streamscale.mappings.numeric import NumericMapping, columns_of
+from streamscale.scalers.functions.numeric import NumericFunction, columns_of
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 from streamscale.table.outputs import Outputs
 from streamscale.table.schema import Schema
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import mapping_of
 
 
 def transform_file(
@@ -71,7 +70,7 @@ def transformation(
 ) -> Rewrite:
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these
     very rows, which spares the search for new categories."""
-    mapping = mapping_of(scaler)
+    mapping = scaler.state.function()
     schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.
         names = [output for name in schema.named_features for output in mapping.output_names(name)]
@@ -107,7 +106,7 @@ class _Apply:
         self, scaler: Transformer, schema: Schema, inverse: bool, has_learned_all: bool
     ) -> None:
         self._scaler, self._inverse = scaler, inverse
-        self._mapping, self._unseen = mapping_of(scaler), UnseenCategories(scaler)
+        self._mapping, self._unseen = scaler.state.function(), UnseenCategories(scaler)
         self._schema, self._has_learned_all = schema, has_learned_all
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -115,7 +114,7 @@ class _Apply:
 
     def __call__(self, part: Part) -> Outputs:
         mapping = self._mapping
-        if isinstance(mapping, NumericMapping):
+        if isinstance(mapping, NumericFunction):
             block = mapping.transform(part.block, inverse=self._inverse)
             return columns_of(block.renamed(part.names))
         table = mapping.table_of(part.chunk)

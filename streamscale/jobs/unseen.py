@@ -5,7 +5,6 @@ from typing import Any
 
 from streamscale.errors import brief, log
 from streamscale.files.part import Part
-from streamscale.transformers.state import mapping_of
 
 
 class UnseenCategories:
@@ -13,7 +12,7 @@ class UnseenCategories:
 
     def __init__(self, estimator: Any) -> None:
         scaler = getattr(estimator, "scaler_", estimator)
-        self._mapping = mapping_of(scaler) if hasattr(scaler, "transform") else None
+        self._mapping = scaler.state.function() if hasattr(scaler, "transform") else None
         self._told: set[Hashable] = set()
 
     def check(self, part: Part) -> None:

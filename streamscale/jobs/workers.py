@@ -6,7 +6,7 @@ from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
 from streamscale.jobs import tap
 from streamscale.jobs.progress import tracked
-from streamscale.transformers.base import Transformer
+from streamscale.steps.transformer import Transformer
 
 
 class Workers:

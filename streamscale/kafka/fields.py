@@ -23,13 +23,13 @@ from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.records import Float32
+from streamscale.steps.origin import Origin
 from streamscale.table.block import Block
 from streamscale.table.categories import label_of, spellings_of
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
-from streamscale.transformers.origin import Origin
 
 MOST_FIELDS = 10_000
 _FEW_FEATURES = 64
@@ -49,17 +49,17 @@ class DecodedBatch(NamedTuple):
     def block(self) -> Block:
         # Adding 0 turns -0.0 into 0.0: the parsers differ on "-0". One layout gives the same bits.
         block = Block.of_matrix(self.names, np.add(self.numbers, 0.0, order="C"))
-        block.is_ordered = False  # A record may lack any field.
+        block.requires_all_columns = False  # A record may lack any field.
         return block
 
-    def chunk(self, schema: Schema) -> Block | Table:
+    def chunk(self, schema: Schema) -> Table:
         """Return the features and the keys."""
         if not schema.has_categories:
-            return self.block
+            return Table.of_block(self.block)
         columns: dict[Hashable, Any] = dict(zip(self.names, self.block.matrix().T, strict=True))
         columns |= {name: cells for name, cells in self.cells.items() if name != schema.target}
         table = Table.of_columns(columns, len(self.numbers))
-        table.is_ordered = False
+        table.requires_all_columns = False
         return table
 
     def filled(self) -> set[Hashable]:

@@ -12,7 +12,6 @@ from uuid import UUID
 import numpy as np
 
 from streamscale.errors import DataError, SettingsError, brief, listing
-from streamscale.estimator import features_of, is_fitted, settings_of
 from streamscale.files.json.values import is_number, number_of
 from streamscale.files.number_format import NumberFormat
 from streamscale.jobs.remembering import origin_of
@@ -27,12 +26,11 @@ from streamscale.models.scaled_base import ScaledModel, parts_of
 from streamscale.models.tasks import task_of
 from streamscale.saving import from_dict
 from streamscale.scalers.base import Scaler
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import forgets, schema_of
 
 Names = tuple[Hashable, ...]
 
@@ -71,7 +69,7 @@ class Mode(abc.ABC):
         """Return the named features that nothing is known of until a record has them."""
         listed = filter(self.schema.is_candidate, self.schema.among or ())
         names = [*self.schema.named_features, *listed]
-        return set() if is_fitted(self.estimator) else set(map(str, names))
+        return set() if self.estimator.is_fitted else set(map(str, names))
 
     def file_for(self, partition: int) -> str:
         return f"partition-{partition}{self.suffix}"
@@ -115,15 +113,15 @@ class Learn(Mode):
                 f"only a scaler learns without labels, and this is a {type(scaler).__name__}; "
                 "give --target to train a model, or --output-topic to serve it"
             )
-        if is_fitted(scaler) or scaler.frozen:
+        if scaler.is_fitted or scaler.frozen:
             raise SettingsError(
                 "each partition starts from the scaler, so it must be new and not frozen; "
                 "merge the result with what was learned before, or give --output-topic to serve"
             )
-        super().__init__(scaler, schema_of(scaler), exclude)
+        super().__init__(scaler, scaler.schema, exclude)
 
     def check_partitions(self, count: int) -> None:
-        if forgets(self.estimator) and count > 1:
+        if self.estimator.checked.forgets and count > 1:
             raise SettingsError(
                 f"a scaler that forgets cannot be spread over {count} partitions, because their "
                 "checkpoints could not be merged; leave out --halflife and --window-size, "
@@ -147,14 +145,14 @@ class Train(Mode):
         if not isinstance(target, str):
             raise SettingsError(f"target must be the name of a field, got {target!r}")
         scaler, layer = parts_of(model)
-        settings_of(layer)
-        schema = learned_schema(model) or learned_schema(scaler) or settings_of(scaler).schema
+        layer.validate()
+        schema = learned_schema(model) or learned_schema(scaler) or scaler.checked.schema
         if target in (*schema.named_features, *schema.keys):
             raise SettingsError(f"the target {target!r} cannot also be a feature")
         super().__init__(model, replace(schema, target=target), exclude)
         self._noun = "target" if isinstance(model, ScaledRegressor) else "label"
         start = None
-        if is_fitted(model):  # The weights identify the model, even if the file format changes.
+        if model.is_fitted:  # The weights identify the model, even if the file format changes.
             start = _digest(np.append(model.w, model.b).astype("<f8").tobytes())
         self.settings = {"target": target, "start": start} | self.settings
 
@@ -212,25 +210,25 @@ def _check_positive(model: Any, labels: Iterable[Any]) -> None:
     """Fail as soon as two labels are known and neither is the positive one, not at serving."""
     if getattr(model, "positive", None) is None:
         return
-    known = cast(BinaryModel, head_of(model)).labels.seen if is_fitted(model) else ()
+    known = cast(BinaryModel, head_of(model)).labels.seen if model.is_fitted else ()
     if len(known) < 2 and len(both := tuple(dict.fromkeys([*known, *labels]))[:2]) == 2:
         index_of_positive(both, model.positive)
 
 
 def learned_schema(estimator: Any) -> Schema | None:
     """Return the fields that an estimator has learned, or None if it has none."""
-    if estimator is None or not is_fitted(estimator):
+    if estimator is None or not estimator.is_fitted:
         return None
-    if features_of(estimator).names is None:
+    if estimator.state.features.names is None:
         raise SettingsError(
             f"this {estimator} learned columns without names, so it cannot find them in records; "
             "fit it on a frame or on dicts"
         )
-    schema = needs_of(estimator) if isinstance(estimator, Model) else schema_of(estimator)
+    schema = needs_of(estimator) if isinstance(estimator, Model) else estimator.schema
     scaler = getattr(estimator, "scaler_", None)
     if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
         # Its mapping may not yet have the newest fields, nor those that look like ids so far.
-        own = schema_of(scaler)
+        own = scaler.schema
         numeric = dict.fromkeys([*(own.numeric or ()), *(schema.numeric or ())])
         schema = replace(own, numeric=tuple(numeric))
     return schema if schema.named_features else None

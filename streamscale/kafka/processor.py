@@ -19,8 +19,8 @@ from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import LAST_OFFSET, Decoder, Encoder, Record
 from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Publish, Serve
+from streamscale.steps.merging import merge
 from streamscale.storage import PathLike
-from streamscale.transformers.merging import merge
 
 _BATCH_BYTES = 1 << 24
 

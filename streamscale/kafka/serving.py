@@ -16,11 +16,10 @@ from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_o
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import Model, needs_of, refuse_incomplete
 from streamscale.models.predictions import added_by, predictions_of
-from streamscale.table.block import Chunk
+from streamscale.steps.transformer import Transformer
 from streamscale.table.outputs import Column, refuse_collisions
 from streamscale.table.rows import Row
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import comparison_of, mapping_of
+from streamscale.table.table import Table
 
 Publish = Callable[[Record, Any], None]
 
@@ -40,7 +39,7 @@ class Serve(Mode):
         if isinstance(estimator, Model):
             schema, self._added = needs_of(estimator), added_by(estimator)
         else:
-            schema, self._added = mapping_of(estimator).needs, ()
+            schema, self._added = estimator.state.function().needs, ()
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
@@ -94,8 +93,8 @@ class Serve(Mode):
                     f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
                 ) from None
 
-    def _scaled(self, chunk: Chunk, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
-        mapping = mapping_of(self.estimator)
+    def _scaled(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
+        mapping = self.estimator.state.function()
         outputs = mapping.outputs(mapping.table_of(chunk))
         if self.schema.categorical:
             refuse_collisions(set().union(*rows), outputs)
@@ -105,7 +104,7 @@ class Serve(Mode):
         }
         return with_outputs(rows, outputs, for_json=True), changes
 
-    def _predicted(self, chunk: Chunk, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
+    def _predicted(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
         columns = [column.tolist() for column in predictions_of(self.estimator, chunk).values()]
         # Kafka Connect refuses a value that has anything beside its schema and its payload.
         inside = [f"payload.{name}" for name in self._added]
@@ -125,11 +124,11 @@ class DriftMonitor:
     """Compares recent records with what the scaler learned, and logs when drift starts or ends."""
 
     def __init__(self, scaler: Transformer) -> None:
-        self._scaler, self._window = scaler, comparison_of(scaler)
+        self._scaler, self._window = scaler, scaler.state.comparison()
         self._rows = self._compared_rows = 0
         self._drifted: set[Hashable] = set()
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Table) -> None:
         try:
             self._window.add(chunk)
         except CellError as error:
@@ -138,7 +137,7 @@ class DriftMonitor:
         self._rows += chunk.n_rows
         if self._rows >= DRIFT_WINDOW:
             self.compare()
-            self._window, self._rows, self._compared_rows = comparison_of(self._scaler), 0, 0
+            self._window, self._rows, self._compared_rows = self._scaler.state.comparison(), 0, 0
 
     def compare(self) -> None:
         if self._rows == self._compared_rows:

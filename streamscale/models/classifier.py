@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from river.base import MiniBatchClassifier
 
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.containers.results import frame_like, series_like
 from streamscale.errors import DataError
-from streamscale.estimator import State, settings_of
+from streamscale.estimator import State
 from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import Decision
 from streamscale.models.labels import as_labels, checked_label
@@ -81,14 +81,14 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         """Return a series of labels, or of None before any learning. An absent column counts as
         missing."""
         if self._state is None:
-            return series_like(X, np.full(as_chunk(X).n_rows, None))
+            return series_like(X, np.full(as_table(X).n_rows, None))
         decision, logits = self._logits(X, needs_all=False)
         return series_like(X, self.classes_[decision.chosen(logits)])
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a frame with a column for each class. An absent column counts as missing."""
         if self._state is None:
-            even, n_rows = self.predict_proba_one({}), as_chunk(X).n_rows
+            even, n_rows = self.predict_proba_one({}), as_table(X).n_rows
             return frame_like(X, {label: np.full(n_rows, p) for label, p in even.items()})
         decision, logits = self._logits(X, needs_all=False)
         columns = decision.probabilities(logits).T
@@ -162,7 +162,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
 
 def decision_of(model: Classifier[Any, Any]) -> Decision:
     """Return how a fitted classifier decides. Only a `ScaledClassifier` has settings for that."""
-    settings_of(model)
+    model.validate()
     head = cast(BinaryModel | MulticlassModel, head_of(model))
     classes = head.labels.classes
     is_binary = not head.has_class_outputs or len(classes) == 2

@@ -11,8 +11,9 @@ from streamscale.models.history import History
 from streamscale.models.linear import Batch, LinearModel, zero_weights
 from streamscale.models.sgd import Learner, Optimizer
 from streamscale.storage import Document, checked_floats, require, saved_floats
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import GrowingFeatures, Match
+from streamscale.table.schema import Names
 
 
 class Head(LinearModel):

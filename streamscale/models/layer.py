@@ -5,9 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.errors import CellError, brief
-from streamscale.estimator import set_state, settings_of
 from streamscale.models.binary import BinaryModel
 from streamscale.models.classifier import Classifier
 from streamscale.models.epochs import Epochs
@@ -22,10 +21,10 @@ from streamscale.models.rows import ModelPlan
 from streamscale.models.settings import LayerSettings, checked_epochs
 from streamscale.rollback import Rollback
 from streamscale.storage import Document
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.numbers import as_weights
 from streamscale.table.rows import RowPlan
-from streamscale.table.schema import EVERY_COLUMN
+from streamscale.table.schema import EVERY_COLUMN, Names
 
 
 class Layer(Model[LayerSettings, Head]):
@@ -60,17 +59,17 @@ class Layer(Model[LayerSettings, Head]):
         self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
     ) -> Self:
         """Forget what was learned, and visit the rows in a new random order in each epoch."""
-        head, block = empty_head(self), as_chunk(X).select(EVERY_COLUMN)
+        head, block = empty_head(self), as_table(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         self._has_rows_to_learn(block, weights, is_fit=True)
         # Constant steps on raw features are the textbook's case for scaling, so they run as asked.
-        is_textbook = isinstance(self, SingleLayer) and not self._settings().optimizer.adagrad
+        is_textbook = isinstance(self, SingleLayer) and not self.checked.optimizer.adagrad
         fit_in_epochs(self, head, block, y, weights, epochs, may_diverge=is_textbook)
         return self
 
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
-        optimizer, first_weight, *_ = self._settings()
-        block = as_chunk(X).select(EVERY_COLUMN)
+        optimizer, first_weight, *_ = self.checked
+        block = as_table(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         if self._has_rows_to_learn(block, weights, is_fit=False):
             head = self._state or empty_head(self)
@@ -93,7 +92,7 @@ class Layer(Model[LayerSettings, Head]):
         if (match := head.features.match_names(names, self)).new:
             return None
         plan = ModelPlan(keys, names, match.slots, head)
-        plan.bind_layer(self._settings().optimizer, learns)
+        plan.bind_layer(self.checked.optimizer, learns)
         return plan
 
     def __sklearn_tags__(self) -> Any:
@@ -194,7 +193,7 @@ class LinearRegression(Layer, Regressor[LayerSettings, Head]):
 
 def empty_head(layer: Layer, *, scales_target: bool = False) -> Head:
     """Return the state of a layer that has learned nothing."""
-    first_weight = settings_of(layer).first_weight
+    first_weight = layer.checked.first_weight
     if isinstance(layer, LinearRegression):
         return RegressionModel(always_centers=scales_target)
     if isinstance(layer, SoftmaxRegression):
@@ -213,7 +212,7 @@ def fit_in_epochs(
     may_diverge: bool = False,
 ) -> None:
     """Train an empty head on rows in memory, and give it to the layer."""
-    settings, y = settings_of(layer), as_labels(y, block.n_rows, layer)
+    settings, y = layer.checked, as_labels(y, block.n_rows, layer)
     if epochs is not None:
         settings = settings._replace(epochs=checked_epochs(epochs))
     if head.has_class_outputs:
@@ -229,7 +228,7 @@ def fit_in_epochs(
         run.train(batch, random.permutation(block.n_rows).astype(np.int64))
         run.end_epoch()
     run.finish(may_diverge=may_diverge)
-    set_state(layer, head)
+    layer.state = head
 
 
 def _refuse_fractions(y: Any) -> None:

@@ -14,8 +14,9 @@ from streamscale.models.history import History
 from streamscale.models.sgd import DenseRows, Learner, Optimizer, SparseRows, Weights
 from streamscale.native.simd import LANES
 from streamscale.rollback import Undo, in_turn, restoring
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import GrowingFeatures, Match
+from streamscale.table.schema import Names
 
 STEP_OVERFLOWS = (
     "would take a weight past float64, so training has diverged; "

@@ -8,25 +8,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.errors import CellError, DataError, listing, without_row_number
-from streamscale.estimator import (
-    Estimator,
-    State,
-    changed_settings,
-    describe,
-    features_of,
-    fitted_state,
-    settings_of,
-)
+from streamscale.estimator import Estimator, State
 from streamscale.models.head import Head
 from streamscale.models.settings import LayerSettings
 from streamscale.saving import Saveable
-from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.block import Block
 from streamscale.table.overview import Overview
 from streamscale.table.rows import Row, as_dict
-from streamscale.table.schema import Schema
-from streamscale.transformers.state import mapping_of
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,15 +58,15 @@ class Model(Saveable[_Settings, _State]):
 
     def _scores_of(self, X: Any, *, needs_all: bool) -> Floats:
         """A learned column that is absent is missing, or with `needs_all` an error."""
-        fitted_state(self)
-        chunk = as_chunk(X)
-        if self.strict and not chunk.is_ordered and not isinstance(X, Chunk):
+        self._fitted_state()
+        chunk = as_table(X)
+        if self.strict and not chunk.requires_all_columns and not isinstance(X, Table | Block):
             for index, row in enumerate([X] if isinstance(X, Mapping) else X):
                 refuse_incomplete(self, row, index)
         return self._decide(chunk, needs_all=needs_all or self.strict)
 
-    def _decide(self, chunk: Chunk, *, needs_all: bool) -> Floats:
-        features = features_of(self)
+    def _decide(self, chunk: Table, *, needs_all: bool) -> Floats:
+        features = self.state.features
         block, has_data = chunk.select(features.schema), chunk.n_rows or chunk.width
         if needs_all and has_data and block.names is not None and block.width < features.width:
             present = set(block.names)
@@ -91,7 +83,7 @@ class Model(Saveable[_Settings, _State]):
 
     def _scores_as_chunk(self, x: Row) -> Floats:
         with without_row_number():
-            return self._decide(as_chunk([as_dict(x)]), needs_all=False)
+            return self._decide(as_table([as_dict(x)]), needs_all=False)
 
     @property
     def w(self) -> Floats:
@@ -116,7 +108,7 @@ class Model(Saveable[_Settings, _State]):
     @property
     def w_history(self) -> Floats:
         """Snapshots of `w` at evenly spaced steps of training, ending with the current one."""
-        head, first_weight = head_of(self), settings_of(self._layer()).first_weight
+        head, first_weight = head_of(self), self._layer().checked.first_weight
         paths = [head.history.points(output) for output in range(head.n_outputs)]
         has_last = not head.history.steps % 2**head.history.path_halvings
         shape = len(paths[0]) + (not has_last), head.n_outputs, head.features.width
@@ -150,7 +142,7 @@ class Model(Saveable[_Settings, _State]):
         return tags
 
     def __repr__(self) -> str:
-        changed = (f"{name}={_briefly(value)}" for name, value in changed_settings(self).items())
+        changed = (f"{name}={_briefly(value)}" for name, value in self._changed_settings().items())
         call = f"{self}({', '.join(changed)})"
         if self._state is None:
             return call
@@ -163,20 +155,20 @@ class Model(Saveable[_Settings, _State]):
 def _briefly(setting: Any) -> str:
     if not isinstance(setting, Estimator):
         return repr(setting)
-    return textwrap.shorten(describe(setting), _LONGEST_PART, placeholder=" ...)")
+    return textwrap.shorten(setting.describe(), _LONGEST_PART, placeholder=" ...)")
 
 
 AnyModel = Model[Any, Any]
 
 
 def head_of(model: AnyModel) -> Head:
-    head: Head = fitted_state(getattr(model, "layer_", model))
+    head: Head = getattr(model, "layer_", model).state
     return head
 
 
 def needs_of(model: AnyModel) -> Schema:
     """Return the columns that a file or a topic must deliver to a model."""
-    state = fitted_state(model)
+    state = model.state
     schema: Schema = state.needs if hasattr(state, "needs") else state.features.schema
     return schema
 
@@ -185,7 +177,7 @@ def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
     """Raise an error if a dict lacks a key that the model uses."""
     needs, present = needs_of(model), as_dict(row)
     used: Names = (*needs.named_features, *needs.keys)
-    used = features_of(model).labels() if needs.by_position else used
+    used = model.state.features.labels() if needs.by_position else used
     if absent := [name for name in used if name not in present]:
         others = listing(name for name in row if name not in used)
         problem = f"the row lacks {listing(absent)}" + f", and has {others}" * bool(others)
@@ -197,7 +189,7 @@ def weights_of(model: AnyModel) -> Overview:
     head, scaler = head_of(model), getattr(model, "scaler_", None)
     names, slopes = list(head.features.labels()), {}
     if scaler is not None:
-        slopes = mapping_of(scaler, or_empty=True).slopes()
+        slopes = scaler.step.function().slopes()
     weights = head.coef[: head.n_outputs]
     per_unit = weights * [slopes.get(name, 1.0) for name in names]
     fields = {"weight": weights.flatten(), "weight_per_unit": per_unit.ravel()}

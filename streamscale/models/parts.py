@@ -7,14 +7,13 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import listing
-from streamscale.estimator import State, fitted_state
+from streamscale.estimator import State
 from streamscale.models import streaming
 from streamscale.models.head import Head
 from streamscale.models.layer import Layer, LinearRegression
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require, saved_count, saved_floats
 from streamscale.table.schema import Schema
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import current_state
 
 
 class Parts(State):
@@ -29,7 +28,7 @@ class Parts(State):
 
     @property
     def model(self) -> Head:
-        return fitted_state(self.layer)
+        return self.layer.state
 
     @property
     def rows(self) -> int:
@@ -54,7 +53,7 @@ class Parts(State):
 
     def check_parts(self, *, compares_names: bool) -> None:
         """Refuse a loaded model whose parts differ in their features."""
-        ours, scaler = self.features, current_state(self.scaler)
+        ours, scaler = self.features, self.scaler.step
         if ours.names is None or scaler.features.names is None:
             is_named = ours.names is not None or scaler.features.names is not None
             require(is_named or ours.width == scaler.features.width, "its parts differ in width")
@@ -63,9 +62,7 @@ class Parts(State):
             return
         # The scaler lacks a column that passes through, so only a swap of names is a sure fault.
         extra = [name for name in ours.names if name not in scaler.features.slots]
-        learned = compress(
-            scaler.features.names, scaler.statistic.has_values(scaler.features.width)
-        )
+        learned = compress(scaler.features.names, scaler.has_values())
         lost = set(learned).difference(ours.names)
         require(not (extra and lost), f"it takes {listing(extra)} in place of {listing(lost)}")
 

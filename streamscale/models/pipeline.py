@@ -7,22 +7,21 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.errors import CellError, DataError, SettingsError, listing
-from streamscale.estimator import settings_of
-from streamscale.mappings.affine import Affine
-from streamscale.mappings.numeric import PASS_THROUGH
 from streamscale.models import sgd, streaming
 from streamscale.models.linear import STEP_OVERFLOWS, Batch, dense_rows, error_in_row, zero_weights
 from streamscale.models.parts import Parts, rows_until_count
 from streamscale.models.rows import ModelPlan
 from streamscale.rollback import Rollback, Undo, restoring
-from streamscale.scalers.base import Scaler, recipe_of
-from streamscale.scalers.numeric import statistic_of
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import AffineStep
+from streamscale.scalers.functions.affine import Affine
+from streamscale.scalers.functions.numeric import PASS_THROUGH
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Features
-from streamscale.table.schema import Schema
-from streamscale.transformers.state import current_state, mapping_of
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
 
 # After this many rows that came as dicts, refuse features that have only been 1 or absent.
 ROWS_TO_JUDGE = 100
@@ -40,9 +39,13 @@ class Pipeline(Parts):
     def needs(self) -> Schema:
         return self.features.schema
 
+    @property
+    def _step(self) -> AffineStep:
+        return cast(AffineStep, self.scaler.step)
+
     def refuse_indicators(self) -> None:
         """River's one-hot encoder can leave out the zeros, so that each key is constant."""
-        mapping, statistic = mapping_of(self.scaler), statistic_of(self.scaler)
+        mapping, statistic = self.scaler.state.function(), self._step.statistic
         features = mapping.inputs.features
         fields = statistic.describe(features.width).summary()
         is_indicator = (fields["min"] == 1) & (fields["max"] == 1) & (fields["missing"] > 0)
@@ -58,7 +61,7 @@ class Pipeline(Parts):
 
     def aligned(self, block: Block, layer: Features, *, imputes: bool = True) -> Block:
         """Give a block the names that the parts know, and any absent columns that are imputed."""
-        scaler = current_state(self.scaler).features
+        scaler = self.scaler.step.features
         if block.names is None:
             features = layer if layer.width else scaler
             features.match(block, self.owner)
@@ -75,14 +78,14 @@ class Pipeline(Parts):
 
     def imputed(self, names: Names) -> Names:
         """Return the features that are not among `names` and yet get a value."""
-        if not recipe_of(self.scaler).impute:
+        if not self._step.impute:
             return []
-        present, features = set(names), current_state(self.scaler).features
+        present, features = set(names), self.scaler.step.features
         return [name for name in features.labels() if name not in present]
 
     def scaler_slots(self, names: Names) -> Ints:
         """Return the slot of each column in the scaler, or PASS_THROUGH if it leaves one alone."""
-        schema, features = settings_of(self.scaler).schema, current_state(self.scaler).features
+        schema, features = self.scaler.checked.schema, self.scaler.step.features
         if schema.takes_every_column:
             return features.match_names(names, self.scaler).slots
         slots = np.full(len(names), PASS_THROUGH)
@@ -93,7 +96,7 @@ class Pipeline(Parts):
     def scaled(self, block: Block) -> Block:
         """Return an aligned block as the layer gets it."""
         slots = np.arange(block.width) if block.names is None else self.scaler_slots(block.names)
-        return cast(Affine, mapping_of(self.scaler)).apply(block.as_float64(), slots)
+        return cast(Affine, self.scaler.state.function()).apply(block.as_float64(), slots)
 
     def learn(
         self,
@@ -106,22 +109,23 @@ class Pipeline(Parts):
         are_dicts: bool,
     ) -> None:
         """Learn an aligned chunk, each row as `learn_one` would: all, or after an error none."""
-        model, scaler = self.model, current_state(self.scaler)
+        model, scaler = self.model, self._step
         match, before = model.features.match(block, self.owner), self.rows
         undo: list[Undo] = [model.snapshot(match.slots), restoring(self.tally)]
         if learns_scaler := not self.scaler.frozen:
-            if block.sparse is not None and (problem := settings_of(self.scaler).sparse_error):
+            if block.sparse is not None and (problem := self.scaler.checked.sparse_error):
                 raise DataError(problem)
             if weights is not None:
-                statistic_of(self.scaler).check_weights(weights)
-            own = scaler.features.match(block.select(settings_of(self.scaler).schema), self.owner)
+                self._step.statistic.check_weights(weights)
+            own = scaler.features.match(block.select(self.scaler.checked.schema), self.owner)
             scaler.invalidate()
             scaler.statistic.reserve(own, block.n_rows)
-            undo += [scaler.snapshot(own.slots, block.n_rows), self.scaler.unfreeze]
+            undo += [scaler.statistic.snapshot(own.slots, block.n_rows), scaler.features.snapshot()]
+            undo.append(self.scaler.unfreeze)
         with Rollback(*undo):
             if learns_scaler:
                 scaler.features.add(own)
-            model.start(match, settings_of(self.layer).first_weight)
+            model.start(match, self.layer.checked.first_weight)
             for batch in model.batches(block, match.slots, y, classes, weights, self.owner):
                 model.make_room(batch.n_steps)
                 if 0 < (left := freeze_after - self.rows) <= batch.n_steps:
@@ -149,7 +153,8 @@ class Pipeline(Parts):
         block, (_, weights) = batch.block.rows(row, row + 1), batch.part(row, row + 1)
         try:
             self.model.scores(self.scaled(block), batch.slots)
-            self.scaler.partial_fit(block, sample_weight=weights)
+            if not self.scaler.frozen:  # The rollback around this call undoes it.
+                self._step.learn(Table.of_block(block), weights, Rollback())
             error = error_in_row(self.scaled(block), 0, STEP_OVERFLOWS)
         except CellError as refused:
             error = refused
@@ -159,13 +164,13 @@ class Pipeline(Parts):
         slots = self.scaler_slots(names)
         (own,) = (slots != PASS_THROUGH).nonzero()
         row = StagedRow(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
-        scaling, scaled = recipe_of(self.scaler).scaling, np.zeros(len(names))
-        arrays = statistic_of(self.scaler).arrays_for_peeking()
+        scaling, scaled = self._step.scaling, np.zeros(len(names))
+        arrays = self._step.statistic.arrays_for_peeking()
         return streaming.RowScaler(scaling, arrays, self.scaler.frozen, slots, scaled, own, row)
 
     def _kernel_arguments(self, scaler: streaming.RowScaler) -> tuple[Any, Any, Any, Any]:
         """Return the first arguments of `streaming.predict_and_learn`."""
-        learner = self.model.learner_of_rows(settings_of(self.layer).optimizer)
+        learner = self.model.learner_of_rows(self.layer.checked.optimizer)
         backup = zero_weights(len(self.model.weights.coef), len(scaler.slots))
         return scaler, learner, backup, self.tally
 
@@ -176,12 +181,12 @@ class Pipeline(Parts):
 
         It declines the row that would bring the count to one of `stops`.
         """
-        model, scaler, is_frozen = self.model, current_state(self.scaler), self.scaler.frozen
+        model, scaler, is_frozen = self.model, self.scaler.step, self.scaler.frozen
         match = model.features.match_names(names, self.owner)
         if match.new or scaler.features.requires_order:  # The path for chunks checks the order.
             return None
         plan = ModelPlan(keys, names, match.slots, model)
-        row_scaler, statistic = self._row_scaler(plan.names), statistic_of(self.scaler)
+        row_scaler, statistic = self._row_scaler(plan.names), self._step.statistic
         model.add_dependent(self)
         scaler.add_dependent(self)
         if not learns:

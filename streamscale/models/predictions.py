@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import Floats
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, head_of
-from streamscale.table.block import Chunk
-from streamscale.table.table import numbering_rows, rows_between
+from streamscale.table.table import Table, numbering_rows
 
 _MOST_SCORES = 1 << 20
 
@@ -19,7 +18,7 @@ def added_by(model: AnyModel) -> tuple[str, ...]:
     return ("prediction", "probability") if isinstance(model, Classifier) else ("prediction",)
 
 
-def predictions_of(model: AnyModel, chunk: Chunk) -> dict[str, NDArray[Any]]:
+def predictions_of(model: AnyModel, chunk: Table) -> dict[str, NDArray[Any]]:
     """Return the columns that `added_by` names."""
     pieces = (scores for _, scores in scores_in_pieces(model, chunk))
     if not isinstance(model, Classifier):
@@ -32,7 +31,7 @@ def predictions_of(model: AnyModel, chunk: Chunk) -> dict[str, NDArray[Any]]:
     return {"prediction": labels, "probability": np.concatenate(reported)}
 
 
-def scores_in_pieces(model: Any, chunk: Chunk) -> Iterator[tuple[slice, Floats]]:
+def scores_in_pieces(model: Any, chunk: Table) -> Iterator[tuple[slice, Floats]]:
     """Yield a regressor's predictions or a classifier's `decision_function`, for a few rows at a
     time. With many classes, those of a whole chunk could take gigabytes."""
     score = model.decision_function if isinstance(model, Classifier) else model.predict
@@ -43,5 +42,5 @@ def scores_in_pieces(model: Any, chunk: Chunk) -> Iterator[tuple[slice, Floats]]
     for start in range(0, chunk.n_rows, step):
         stop = min(start + step, chunk.n_rows)
         with numbering_rows(range(start, stop)):
-            scores = score(rows_between(chunk, start, stop))
+            scores = score(chunk.take(slice(start, stop)))
         yield slice(start, stop), scores

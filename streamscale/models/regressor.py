@@ -6,7 +6,7 @@ import numpy as np
 from river.base import MiniBatchRegressor
 
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.containers.results import series_like
 from streamscale.errors import DataError
 from streamscale.estimator import State
@@ -45,7 +45,7 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         """Return a series of predictions, which are 0 before any learning. An absent column counts
         as missing."""
         if self._state is None:
-            return series_like(X, np.zeros(as_chunk(X).n_rows))
+            return series_like(X, np.zeros(as_table(X).n_rows))
         return series_like(X, self._scores_of(X, needs_all=False)[:, 0])
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:

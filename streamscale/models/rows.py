@@ -9,15 +9,15 @@ import numpy as np
 
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.errors import CellError
-from streamscale.mappings.rows import Dict, RowParts
 from streamscale.models import sgd
 from streamscale.models.head import Head
 from streamscale.models.history import has_room_for_call
 from streamscale.models.linear import zero_weights
 from streamscale.models.streaming import add_to_tally
 from streamscale.native.compiler import row_kernel
-from streamscale.table.block import Names
+from streamscale.steps.rows import Dict, RowParts
 from streamscale.table.rows import RowLearner, RowPlan, commit
+from streamscale.table.schema import Names
 
 
 class ModelPlan(RowPlan):

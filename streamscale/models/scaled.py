@@ -10,7 +10,7 @@ from streamscale.models.decision import index_of_positive
 from streamscale.models.layer import LinearRegression, SingleLayer, SoftmaxRegression
 from streamscale.models.regressor import Regressor
 from streamscale.models.scaled_base import AnyPipeline, ScaledModel
-from streamscale.transformers.base import Transformer
+from streamscale.steps.transformer import Transformer
 
 
 class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):

@@ -8,17 +8,9 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.errors import SettingsError
-from streamscale.estimator import (
-    Estimator,
-    features_of,
-    fitted_state,
-    set_state,
-    settings_of,
-    state_of,
-)
-from streamscale.mappings.base import ColumnMapping
+from streamscale.estimator import Estimator
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
 from streamscale.models.parts import rows_until_count
@@ -26,17 +18,19 @@ from streamscale.models.pipeline import ROWS_TO_JUDGE, Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.settings import AUTO
 from streamscale.models.tables import TablePipeline
-from streamscale.scalers.base import Scaler, is_imported
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import AffineStep
+from streamscale.scalers.functions.affine import Affine
 from streamscale.scalers.standard import StandardScaler
+from streamscale.steps.function import Function
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
-from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Features
 from streamscale.table.numbers import as_weights
 from streamscale.table.rows import RowPlan
-from streamscale.table.schema import EVERY_COLUMN
-from streamscale.table.table import Table, rows_between
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import current_state, mapping_of
+from streamscale.table.schema import EVERY_COLUMN, Names
+from streamscale.table.table import Table
 
 AnyPipeline = Pipeline | TablePipeline
 
@@ -71,20 +65,20 @@ class ScaledModel(Model[int, AnyPipeline]):
         return part
 
     def _layer(self) -> Layer:
-        return fitted_state(self).layer
+        return self.state.layer
 
     @property
     def scaler_(self) -> Transformer:
         """The fitted copy of `scaler`."""
-        return fitted_state(self).scaler
+        return self.state.scaler
 
     @property
     def layer_(self) -> Any:
         """The trained copy of `layer`. It expects scaled rows."""
-        return fitted_state(self).layer
+        return self.state.layer
 
     def _running_mean(self, name: str) -> float:
-        sums = fitted_state(self).tally[0]
+        sums = self.state.tally[0]
         return float(sums[name] / sums["weight"]) if sums["weight"] else np.nan
 
     def fit(
@@ -92,7 +86,8 @@ class ScaledModel(Model[int, AnyPipeline]):
     ) -> Self:
         """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
         scaler, layer = parts_of(self)
-        pipeline, chunk = pipeline_of(scaler.clone(), layer.clone()), as_chunk(X)
+        pipeline = pipeline_of(scaler.clone(), layer.clone())
+        chunk: Any = as_table(X)
         rows: Any
         if isinstance(pipeline, TablePipeline):
             rows, chunk = pipeline.add_columns(chunk)
@@ -101,17 +96,17 @@ class ScaledModel(Model[int, AnyPipeline]):
         weights = as_weights(sample_weight, chunk.n_rows)
         self._has_rows_to_learn(chunk, weights, is_fit=True)
         n_rows = chunk.n_rows if weights is None else np.count_nonzero(weights)
-        pipeline.tally["rows"], freeze_after = n_rows, self._settings()
+        pipeline.tally["rows"], freeze_after = n_rows, self.checked
         if scaler.frozen:
             self._refuse_unlearned(scaler, rows)
         elif 0 < freeze_after <= n_rows:
             stop = rows_until_count(freeze_after, weights)
-            first = rows_between(chunk, 0, stop)
+            first = as_table(chunk).take(slice(stop))
             pipeline.scaler.fit(first, sample_weight=None if weights is None else weights[:stop])
             pipeline.scaler.freeze()
         else:
             pipeline.scaler.fit(chunk, sample_weight=weights)
-        if isinstance(pipeline, Pipeline) and not chunk.is_ordered:
+        if isinstance(pipeline, Pipeline) and not chunk.requires_all_columns:
             pipeline.refuse_indicators()
         block, head = pipeline.scaled(rows), empty_head(layer, scales_target=True)
         self._has_rows_to_learn(block, weights, is_fit=True)  # The scaler may output no feature.
@@ -125,7 +120,7 @@ class ScaledModel(Model[int, AnyPipeline]):
 
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """For each row in turn: predict it, update the scaler, and step the layer."""
-        freeze_after, chunk = self._settings(), as_chunk(X)
+        freeze_after, chunk = self.checked, as_table(X)
         weights = as_weights(sample_weight, chunk.n_rows)
         if not self._has_rows_to_learn(chunk, weights, is_fit=False):
             return self
@@ -134,13 +129,15 @@ class ScaledModel(Model[int, AnyPipeline]):
             pipeline.learn(self._checked_table(pipeline, chunk), y, classes, weights, freeze_after)
         else:
             block = self._checked_block(pipeline, chunk)
-            pipeline.learn(block, y, classes, weights, freeze_after, are_dicts=not chunk.is_ordered)
+            pipeline.learn(
+                block, y, classes, weights, freeze_after, are_dicts=not chunk.requires_all_columns
+            )
         self._set_state(pipeline)
         return self
 
-    def _checked_table(self, pipeline: TablePipeline, chunk: Chunk) -> Chunk:
+    def _checked_table(self, pipeline: TablePipeline, chunk: Table) -> Table:
         if self._refuses_unlearned(pipeline):
-            self._refuse_unlearned(pipeline.scaler, Table.of(chunk))
+            self._refuse_unlearned(pipeline.scaler, chunk)
         elif pipeline.scaler.frozen:
             columns, table = getattr(self.scaler, "columns", None), pipeline.table_of(chunk)
             _note_late_features(pipeline, table, columns)
@@ -148,7 +145,7 @@ class ScaledModel(Model[int, AnyPipeline]):
                 return table.with_only(pipeline.features.among(list(table)))
         return chunk
 
-    def _checked_block(self, pipeline: Pipeline, chunk: Chunk) -> Block:
+    def _checked_block(self, pipeline: Pipeline, chunk: Table) -> Block:
         block = pipeline.aligned(chunk.select(EVERY_COLUMN), pipeline.features)
         if self._refuses_unlearned(pipeline):
             self._refuse_unlearned(pipeline.scaler, block)
@@ -161,8 +158,8 @@ class ScaledModel(Model[int, AnyPipeline]):
 
     def _new_pipeline(self) -> AnyPipeline:
         scaler, layer = copy.deepcopy(parts_of(self))
-        set_state(scaler, fitted_state(scaler) if scaler.frozen else current_state(scaler))
-        set_state(layer, state_of(layer) or empty_head(layer, scales_target=True))
+        scaler.state = scaler.state if scaler.frozen else scaler.step
+        layer.state = layer.state if layer.is_fitted else empty_head(layer, scales_target=True)
         return pipeline_of(scaler, layer)
 
     def _refuses_unlearned(self, pipeline: AnyPipeline) -> bool:
@@ -170,36 +167,41 @@ class ScaledModel(Model[int, AnyPipeline]):
         That is an error if it was given frozen, and only a note if it was frozen on the way."""
         return pipeline.scaler.frozen and self.scaler is not None and self.scaler.frozen
 
-    def _refuse_unlearned(self, scaler: Transformer, rows: Chunk) -> None:
+    def _refuse_unlearned(self, scaler: Transformer, rows: Table | Block) -> None:
         # Unlearned columns may pass unscaled only if the user gave the scaler `columns`.
-        mapping, has_columns = mapping_of(scaler), getattr(self.scaler, "columns", None) is not None
-        is_chosen = has_columns and isinstance(rows, Block)
-        mapping.refuse_unlearned(rows.select(mapping.inputs.schema) if is_chosen else rows)
+        mapping, has_columns = (
+            scaler.state.function(),
+            getattr(self.scaler, "columns", None) is not None,
+        )
+        if not isinstance(rows, Block):
+            return mapping.refuse_unlearned(rows)
+        block = rows.select(mapping.inputs.schema) if has_columns else rows
+        cast(Affine, mapping).refuse_unlearned_in(block)
 
-    def _decide(self, chunk: Chunk, *, needs_all: bool) -> Floats:
-        if isinstance(pipeline := fitted_state(self), TablePipeline):
+    def _decide(self, chunk: Table, *, needs_all: bool) -> Floats:
+        if isinstance(pipeline := self.state, TablePipeline):
             return pipeline.scores(chunk, needs_all=needs_all)
         return super()._decide(chunk, needs_all=needs_all)
 
     def _scores(self, block: Block) -> Floats:
-        pipeline = cast(Pipeline, fitted_state(self))
+        pipeline = cast(Pipeline, self.state)
         features = pipeline.features
         block = pipeline.scaled(pipeline.aligned(block, features).select(features.schema))
         return pipeline.model.prediction_scores(block, features.match(block, self.layer_).slots)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
-        if isinstance(pipeline := fitted_state(self), TablePipeline):
-            return pipeline.plan(keys, learns, self._settings(), self._refuses_unlearned(pipeline))
+        if isinstance(pipeline := self.state, TablePipeline):
+            return pipeline.plan(keys, learns, self.checked, self._refuses_unlearned(pipeline))
         names: Names = [*keys, *pipeline.imputed(keys)]
         if not learns:
             names = pipeline.features.among(names)
         # At these row counts the path for chunks takes over, to freeze or to check the scaler.
-        stops = {self._settings(), ROWS_TO_JUDGE}
+        stops = {self.checked, ROWS_TO_JUDGE}
         return pipeline.plan(keys, names, learns, stops, self._refuses_unlearned(pipeline))
 
     def _restore(self, saved: Document) -> AnyPipeline:
         for name, kind in ("scaler", Transformer), ("layer", self._layer_kinds):
-            is_usable = isinstance(saved[name], kind) and state_of(saved[name])
+            is_usable = isinstance(saved[name], kind) and saved[name].is_fitted
             require(is_usable, f"its {name} has learned nothing")
         # An imported scaler may have been unfrozen since its model began.
         make = TablePipeline if "renewal" in saved else pipeline_of
@@ -213,7 +215,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         learned others by itself, may rightly know other features than the layer."""
         if self._refuses_unlearned(pipeline):
             return isinstance(pipeline, Pipeline) and getattr(self.scaler, "columns", None) is None
-        scaler_rows = current_state(pipeline.scaler).statistic.rows
+        scaler_rows = pipeline.scaler.step.rows
         return self.freeze_after is None and scaler_rows == pipeline.rows
 
     def __sklearn_tags__(self) -> Any:
@@ -224,21 +226,21 @@ class ScaledModel(Model[int, AnyPipeline]):
 
 
 def pipeline_of(scaler: Transformer, layer: Layer) -> AnyPipeline:
-    has_formula = isinstance(scaler, Scaler) and not is_imported(scaler)
+    has_formula = isinstance(scaler, Scaler) and isinstance(scaler.step, AffineStep)
     return Pipeline(scaler, layer) if has_formula else TablePipeline(scaler, layer)
 
 
-def mapping_in(model: Any) -> ColumnMapping | None:
+def mapping_in(model: Any) -> Function | None:
     """Return the mapping that a fitted model's weights are meant for. A bare layer has none."""
-    state = fitted_state(model)
+    state = model.state
     if isinstance(state, TablePipeline):
         return state.mapping
-    return mapping_of(state.scaler, or_empty=True) if isinstance(state, Pipeline) else None
+    return state.scaler.step.function() if isinstance(state, Pipeline) else None
 
 
 def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:
     """Return the scaler and the layer that a model starts from."""
-    settings_of(model)
+    model.validate()
     scaler = model.scaler or StandardScaler()
     kind = LinearRegression if isinstance(model, Regressor) else SingleLayer
     return scaler, model.layer or default_layer(kind, scaler)
@@ -246,15 +248,15 @@ def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:
 
 def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:
     """With categories, give `SingleLayer` a penalty, because a rare category would overfit."""
-    schema = settings_of(scaler).schema
+    schema = scaler.checked.schema
     if kind is SingleLayer and (schema.categorical or schema.takes_text):
         return SingleLayer(l2=AUTO, epochs=AUTO, average=True)
     return kind()
 
 
-def _note_late_features(pipeline: AnyPipeline, block: Chunk, columns: Names | None) -> None:
+def _note_late_features(pipeline: AnyPipeline, block: Table | Block, columns: Names | None) -> None:
     new = pipeline.features.match(block, pipeline.owner).new or ()
-    learned = features_of(pipeline.scaler).slots
+    learned = pipeline.scaler.state.features.slots
     if any(name not in learned and (columns is None or name in columns) for name in new):
         # Without the features' names, Python shows this only once however many of them come.
         warnings.warn(

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, Records
-from streamscale.mappings.affine import forward
 from streamscale.models import losses, sgd
 from streamscale.models.history import add_loss, has_room_for_call
 from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.scalers.formula import Scaling, derive, scale_values
+from streamscale.scalers.functions.affine import forward
 from streamscale.stats import rowwise
 
 # The rows learned; and for those learned in streaming, the sums of weight, metric and loss.

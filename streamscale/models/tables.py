@@ -10,15 +10,12 @@ gradient would slow AdaGrad for good. So a step takes each value within the rang
 
 import copy
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing
-from streamscale.estimator import fitted_state, set_state, settings_of, unfitted_copy, watch_parts
-from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.rows import RowRequest
 from streamscale.models import streaming
 from streamscale.models.head import Head
 from streamscale.models.labels import as_labels
@@ -27,14 +24,16 @@ from streamscale.models.linear import STEP_OVERFLOWS, Batch, error_in_row, piece
 from streamscale.models.parts import Parts, rows_until_count
 from streamscale.models.rows import MappedPlan, MappedRow
 from streamscale.rollback import Rollback, restoring, restoring_attributes
+from streamscale.steps.function import Function
+from streamscale.steps.rows import RowRequest
+from streamscale.steps.step import Step
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require, saved_count
-from streamscale.table.block import Block, Chunk, Names
+from streamscale.table.block import Block
 from streamscale.table.features import GrowingFeatures
 from streamscale.table.outputs import FeatureRows
-from streamscale.table.schema import Schema
+from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table, numbering_rows
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import current_state, mapping_of, row_learner_of, schema_of
 
 _MOST_LAG = 10_000  # In rows.
 
@@ -54,48 +53,57 @@ class TablePipeline(Parts):
     def __init__(self, scaler: Transformer, layer: Layer) -> None:
         super().__init__(scaler, layer)
         self.features = GrowingFeatures()
-        self.earlier: Transformer | None = None  # None while the scaler's own mapping serves.
+        self.earlier: Step | None = None  # None while the scaler's own mapping serves.
         self.renewal = 0  # The row count at which `earlier` is replaced.
 
     def export(self) -> Document:
         """The snapshot of a frozen scaler, and the weights of categories that have gone since the
         last step, are left out: they are of no use, and name values of the data."""
-        earlier, layer = None if self.scaler.frozen else self.earlier, self.layer
+        earlier, layer = None, self.layer
+        if (snapshot := self._snapshot()) is not None:
+            earlier = self.scaler.unfitted_copy()
+            earlier.state = copy.deepcopy(snapshot)
         if stale := set(self._stale_features()):
             layer = copy.deepcopy(layer)
             names = [name for name in self.model.features.labels() if name not in stale]
-            fitted_state(layer).rearrange(names, 0.0)
+            layer.state.rearrange(names, 0.0)
         own = {"layer": layer, "renewal": self.renewal, "earlier_scaler": earlier}
         return self.features.export() | super().export() | own
 
     def restore(self, saved: Document) -> None:
         super().restore(saved)
         self.features = GrowingFeatures.restored(saved, of_table=True)
-        self.earlier, self.renewal = saved["earlier_scaler"], saved_count(saved, "renewal")
-        require(
-            self.earlier is None or type(self.earlier) is type(self.scaler), "its scalers differ"
-        )
+        earlier, self.renewal = saved["earlier_scaler"], saved_count(saved, "renewal")
+        require(earlier is None or type(earlier) is type(self.scaler), "its scalers differ")
+        self.earlier = earlier and earlier.step
         stale = self._stale_features()
         if saved.get("has_stale_categories"):
-            texts = schema_of(self.scaler).categorical
+            texts = self.scaler.schema.categorical
             stale = [name for name in stale if "=" not in str(name) and name not in texts]
         require(not stale, f"its layer has {listing(stale)}, which its scaler does not make")
 
     def _stale_features(self) -> Names:
         """Return the layer's features that the mapping does not make."""
-        source = self.scaler if self.earlier is None or self.scaler.frozen else self.earlier
-        # A mapping that lags refuses less, and only its names matter here.
-        mapping = current_state(source).mapping(settings_of(self.scaler), lags=True)
+        # The function of a snapshot refuses less, and only its names matter here.
+        mapping = (self._snapshot() or self.scaler.step).function(is_snapshot=True)
         used = mapping.model_columns(self.features.labels())
         made = {output for name in used for output in mapping.output_names(name)}
         return [name for name in self.model.features.labels() if name not in made]
 
     @property
-    def mapping(self) -> ColumnMapping:
+    def mapping(self) -> Function:
         """The mapping that the layer's weights are meant for."""
+        if (snapshot := self._snapshot()) is None:
+            return self.scaler.step.function()
+        return snapshot.function(is_snapshot=True)
+
+    def _snapshot(self) -> Step | None:
+        """Return the earlier copy of the scaler's step, with the present settings, if it serves."""
         if self.earlier is None or self.scaler.frozen:
-            return mapping_of(self.scaler, or_empty=True)
-        return current_state(self.earlier).mapping(settings_of(self.scaler), lags=True)
+            return None
+        if self.earlier.template is not (template := self.scaler.step.template):
+            self.earlier.configure(cast(Step, template))
+        return self.earlier
 
     @property
     def used(self) -> Names:
@@ -108,15 +116,15 @@ class TablePipeline(Parts):
         numeric = tuple(name for name in used if name not in wanted.categorical)
         return Schema(numeric, wanted.categorical, wanted.keys)
 
-    def table_of(self, chunk: Chunk) -> Table:
+    def table_of(self, chunk: Table) -> Table:
         """Return a chunk with the names that the parts know."""
-        return Table.of(chunk).named_as(self.features, self.owner)
+        return chunk.named_as(self.features, self.owner)
 
-    def add_columns(self, chunk: Chunk) -> tuple[Table, Chunk]:
+    def add_columns(self, chunk: Table) -> tuple[Table, Table]:
         """Note a chunk's new columns. Return it for the layer, and as the scaler is to learn it."""
         # An array takes the names of earlier chunks or, at first, those of a fitted scaler.
-        known = self.features if self.features.width else current_state(self.scaler).features
-        table = Table.of(chunk)
+        known = self.features if self.features.width else self.scaler.step.features
+        table = chunk
         if chunk.names is None and known.names:
             chunk = table = table.named_as(known, self.owner)
         self.features.add(self.features.match(table, self.owner))
@@ -129,9 +137,13 @@ class TablePipeline(Parts):
         """Return a table as the layer gets it."""
         return block_of(self.rows_of(table))
 
-    def scores(self, chunk: Chunk, *, needs_all: bool) -> Floats:
+    def scores(self, chunk: Table, *, needs_all: bool) -> Floats:
         table = self.table_of(chunk)
-        if needs_all and table.is_ordered and (absent := [n for n in self.used if n not in table]):
+        if (
+            needs_all
+            and table.requires_all_columns
+            and (absent := [n for n in self.used if n not in table])
+        ):
             raise DataError(f"{self.owner} learned {listing(absent)}, which the data does not have")
         block = self.scaled(table)
         return self._model_for(block.names or []).prediction_scores(block, np.arange(block.width))
@@ -151,10 +163,10 @@ class TablePipeline(Parts):
         """Return a plan for dict rows that have these keys."""
         if self.features.names is None or (learns and NONE in self.features.slots_of(keys)):
             return None
-        scaler, mapping, used = current_state(self.scaler), self.mapping, self.used
+        scaler, mapping, used = self.scaler.step, self.mapping, self.used
         for part in self.model, scaler:
             part.add_dependent(self)
-        watch_parts(self.scaler, self)
+        self.scaler.keep_informed(self)
         is_strict = learns and refuses_unlearned
         columns = list(dict.fromkeys([*used, *keys])) if is_strict else used
         request = RowRequest(keys, columns, self.features, self.kept_plans().shared)
@@ -172,10 +184,10 @@ class TablePipeline(Parts):
         if not learns:
             plan.bind_scoring()
             return plan
-        learner = None if self.scaler.frozen else row_learner_of(self.scaler, keys)
+        learner = None if self.scaler.frozen else scaler.row_learner(keys)
         if learner is None and not self.scaler.frozen:
             return None
-        plan.bind_learning(settings_of(self.layer).optimizer, self.tally, learner)
+        plan.bind_learning(self.layer.checked.optimizer, self.tally, learner)
         return plan
 
     def _due_test(self, learns: bool, freeze_after: int) -> Callable[[], bool]:
@@ -183,27 +195,27 @@ class TablePipeline(Parts):
         if self.scaler.frozen or (self.earlier is not None and not learns):
             return lambda: False
         if self.earlier is None:  # The scaler's own mapping serves, until it learns a row.
-            statistic = current_state(self.scaler).statistic
-            rows_then = statistic.rows
-            return lambda: learns or statistic.rows != rows_then
+            step = self.scaler.step
+            rows_then = step.rows
+            return lambda: learns or step.rows != rows_then
         rows = self.tally["rows"]
         return lambda: rows.item() >= self.renewal or rows.item() + 1 == freeze_after
 
     def learn(
-        self, chunk: Chunk, y: Any, classes: Any, weights: Floats | None, freeze_after: int
+        self, chunk: Table, y: Any, classes: Any, weights: Floats | None, freeze_after: int
     ) -> None:
         """Learn a chunk, each row as `learn_one` would: all, or after an error none."""
         y, model, state = (
             as_labels(y, chunk.n_rows, self.owner),
             self.model,
-            current_state(self.scaler),
+            self.scaler.step,
         )
         self.invalidate()
         with Rollback() as rollback:
             rollback.add(model.snapshot(np.arange(model.features.width)), restoring(self.tally))
             rollback.add(self.features.snapshot(), restoring_attributes(self, "earlier", "renewal"))
             if not self.scaler.frozen:
-                rollback.add(self.scaler.unfreeze, lambda: set_state(self.scaler, state))
+                rollback.add(self.scaler.unfreeze, lambda: setattr(self.scaler, "state", state))
             table, raw = self.add_columns(chunk)
             for part in self._stretches(chunk.n_rows, weights, freeze_after):
                 own = None if weights is None else weights[part]
@@ -212,9 +224,9 @@ class TablePipeline(Parts):
                     if not self.scaler.frozen:
                         # After a renewal the scaler learns on a copy. An error just drops that
                         # copy, so only changes to the state from before this call need undoing.
-                        is_first = current_state(self.scaler) is state
+                        is_first = self.scaler.step is state
                         undo = rollback if is_first else Rollback()
-                        self._update_scaler(undo, Table.of(raw).take(part), own)
+                        self.scaler.step.learn(raw.take(part), own, undo)
                 if self.rows == freeze_after:
                     self.scaler.freeze()
                     self.earlier = None
@@ -237,20 +249,13 @@ class TablePipeline(Parts):
     def _renew(self, done: int) -> None:
         """Let the scaler go on with a copy of its state, and keep the original as `earlier`. This
         way round, the original stays as it is, for a rollback to return to."""
-        earlier, state = unfitted_copy(self.scaler), current_state(self.scaler)
-        set_state(self.scaler, copy.deepcopy(state))
-        set_state(earlier, state)
-        self.earlier, self.renewal = earlier, done + min(max(done // 8, 1), _MOST_LAG)
-
-    def _update_scaler(self, rollback: Rollback, table: Table, weights: Floats | None) -> None:
-        settings, state = settings_of(self.scaler), current_state(self.scaler)
-        selected = state.statistic.select(table, settings.schema)
-        state.update_within(rollback, settings, selected, weights)
-        settings.recipe.check(state.statistic, state.features)
+        step = self.scaler.step
+        self.scaler.state = copy.deepcopy(step)
+        self.earlier, self.renewal = step, done + min(max(done // 8, 1), _MOST_LAG)
 
     def _step(self, table: Table, y: Any, classes: Any, weights: Floats | None) -> None:
         block, model = self.scaled(self.mapping.within_range(table)), self.model
-        optimizer, first_weight, *_ = settings_of(self.layer)
+        optimizer, first_weight, *_ = self.layer.checked
         if block.names != model.features.names:
             model.rearrange(block.names or (), first_weight)
         slots = np.arange(block.width)

@@ -4,7 +4,6 @@ from typing import Any
 
 from streamscale import settings
 from streamscale.errors import SettingsError
-from streamscale.estimator import settings_of
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, SoftmaxRegression
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel
@@ -38,5 +37,5 @@ def with_decision(model: ScaledModel, decision: dict[str, Any]) -> ScaledModel:
     given = {name: value for name, value in decision.items() if value is not None}
     if given and isinstance(model, ScaledRegressor):
         raise SettingsError(f"--{next(iter(given))} is for two labels, and not for a regression")
-    settings_of(model.set_params(**given))
+    model.set_params(**given).validate()
     return model

@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.estimator import is_fitted
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.robust import RobustScaler, quantiles_of
-from streamscale.table.block import Names
-from streamscale.transformers.base import Transformer
+from streamscale.steps.transformer import Transformer
+from streamscale.table.schema import Names
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 _THINNEST_BOX = 1 / 150  # This is a share of the length of a linear axis.
@@ -48,7 +47,7 @@ def box_plot(
         seen = RobustScaler()
         for block in reader.blocks(data):
             seen.partial_fit(block)
-        if not is_fitted(seen) or not seen.n_features_in_:
+        if not seen.is_fitted or not seen.n_features_in_:
             lack = f"has no {listing(reader.names)}" if reader.names else "is empty"
             raise DataError(f"there is nothing to draw: the data {lack}")
     names, known = reader.names, sampling.names_in(seen)

@@ -9,7 +9,7 @@ from streamscale.drift.wording import changes, row_name
 from streamscale.errors import DataError, SettingsError
 from streamscale.plots import sampling, style
 from streamscale.plots.style import GREY, ORANGE, PALE_BLUE
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 if TYPE_CHECKING:
     import pandas as pd

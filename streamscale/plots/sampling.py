@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.containers.dispatch import as_chunk, chunks_of
+from streamscale.containers.dispatch import as_table, chunks_of
 from streamscale.errors import DataError, listing
-from streamscale.estimator import features_of
 from streamscale.jobs.common import loaded, scaler_of
-from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.numeric import NumericMapping
-from streamscale.table.block import Block, Chunk, Names
+from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.settings import checked_columns
+from streamscale.steps.function import Function
+from streamscale.table.block import Block
 from streamscale.table.features import Features, GrowingFeatures
-from streamscale.table.schema import Schema
-from streamscale.transformers.state import checked_columns, mapping_of
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
 
 SAMPLE_ROWS = 1000
 
 
 def names_in(estimator: Any) -> list[Hashable]:
-    return list(features_of(estimator).labels())
+    return list(estimator.state.features.labels())
 
 
 def chosen(columns: Any) -> list[Hashable] | None:
@@ -36,14 +36,14 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
     return [places[name] for name in names]
 
 
-def scaled_by(mapping: ColumnMapping) -> list[Hashable]:
+def scaled_by(mapping: Function) -> list[Hashable]:
     """Return the numeric columns that a mapping has learned."""
-    if isinstance(mapping, NumericMapping):
+    if isinstance(mapping, NumericFunction):
         return list(mapping.inputs.features.labels())
     return list(filter(mapping.needs.is_numeric, mapping.input_names))
 
 
-def _mapped(mapping: Any, chunk: Chunk, names: Names) -> Block:
+def _mapped(mapping: Any, chunk: Table, names: Names) -> Block:
     """Return some numeric columns as mapped, with NaN for a missing value even if it is imputed."""
     table = mapping.table_of(chunk)
     names = [name for name in names if name in table]
@@ -59,9 +59,9 @@ class ColumnReader:
         """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
         self._owner = owner = loaded(owner)
         scaler = None if owner is None else scaler_of(owner)
-        mapping = self.whole_mapping = None if scaler is None else mapping_of(scaler)
+        mapping = self.whole_mapping = None if scaler is None else scaler.state.function()
         # The blocks are still to be scaled by this. Any other mapping has been applied to them.
-        self.mapping = mapping if isinstance(mapping, NumericMapping) else None
+        self.mapping = mapping if isinstance(mapping, NumericFunction) else None
         self._is_open = columns is None and scaler is None
         self._most = most if columns is None else len(columns)
         self.candidates = dict.fromkeys(columns or ([] if mapping is None else scaled_by(mapping)))
@@ -74,7 +74,7 @@ class ColumnReader:
         return list(self.candidates)[: self._most]
 
     def blocks(self, data: Any) -> Iterator[Block]:
-        for chunk in map(as_chunk, chunks_of(data)):
+        for chunk in map(as_table, chunks_of(data)):
             if chunk.n_rows and self.whole_mapping is not self.mapping:
                 yield _mapped(self.whole_mapping, chunk, self.names)
             elif chunk.n_rows:
@@ -86,14 +86,15 @@ class ColumnReader:
                     block = Block.of_matrix(block.names, block.sparse.toarray())
                 yield block
 
-    def _named(self, chunk: Chunk) -> Chunk:
+    def _named(self, chunk: Table) -> Table:
         owner = self._owner
-        features = Features() if owner is None else features_of(owner)
+        features = Features() if owner is None else owner.state.features
         if chunk.names is not None and features.names is not None:
             return chunk
         block = chunk.numbers(None)
         slots = features.match(block, owner).slots.tolist()
-        return block.renamed([features.names[slot] for slot in slots] if features.names else slots)
+        names = [features.names[slot] for slot in slots] if features.names else slots
+        return Table.of_block(block.renamed(names))
 
 
 class Sample:
@@ -129,7 +130,7 @@ class Sample:
         return self._rows[:, positions(names, self.names, lack)]
 
 
-def scaled(mapping: NumericMapping, names: Names, rows: Floats) -> Floats:
+def scaled(mapping: NumericFunction, names: Names, rows: Floats) -> Floats:
     """Return the rows scaled, with NaN for a missing value and for a column that learned none."""
     slots = np.array(positions(names, mapping.inputs.features.labels(), "the scaler never learned"))
     result = mapping.apply(Block.of_matrix(names, rows), slots).matrix()

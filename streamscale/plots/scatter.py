@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, ORANGE
-from streamscale.table.block import Names
+from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.table.schema import Names
 
 
 def train_test_scatter(
@@ -50,7 +50,7 @@ def pair(columns: Any) -> list[Hashable] | None:
 def draw_samples(
     train: sampling.Sample,
     test: sampling.Sample,
-    mapping: NumericMapping | None,
+    mapping: NumericFunction | None,
     names: Names,
     ax: Axes | None,
 ) -> Axes:

@@ -12,7 +12,7 @@ from streamscale.models.model import Model, head_of
 from streamscale.plots import sampling, style
 from streamscale.plots.scatter import pair
 from streamscale.plots.style import ORANGE
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 def weight_path(

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.estimator import describe
 from streamscale.plots.sampling import names_in, positions
 from streamscale.report import markup
 from streamscale.report.markup import Html, number, section
 from streamscale.scalers.robust import RobustScaler, quantiles_of
-from streamscale.table.block import Names
+from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import Overview
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import summary_of
+from streamscale.table.schema import Names
 
 MOST_GROUP_ROWS = 200
 _DRIFT_FORMATS = {
@@ -34,7 +32,7 @@ def statistics(
 ) -> dict[str, list[str]]:
     """Return the cells of a scaler's summary, with quartiles if `seen` learned the same rows."""
     slots = positions(names, names_in(scaler), "the scaler never learned")
-    fields = summary_of(scaler).take(slots).fields
+    fields = scaler.state.summary().take(slots).fields
     if seen is not None:
         slots = positions(names, names_in(seen), "the data has no")
         first, median, third = quantiles_of(seen, (0.25, 0.5, 0.75))[:, slots]
@@ -79,10 +77,10 @@ def summaries(scaler: Transformer) -> list[Html]:
     steps = getattr(scaler, "steps_", ())
     remark = "What became of each column, and why." if steps else "What the scaler has learned."
     titled = [("Columns", remark, scaler)]
-    titled += [(str(step), f"What {describe(step)} has learned.", step) for step in steps]
+    titled += [(str(step), f"What {step.describe()} has learned.", step) for step in steps]
     sections = []
     for title, remark, part in titled:
-        overview, cut = _shortened(summary_of(part))
+        overview, cut = _shortened(part.state.summary())
         sections.append(section(title, remark + cut, _table(overview, _cells(overview.fields))))
     return sections
 

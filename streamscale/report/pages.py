@@ -11,7 +11,6 @@ from streamscale.drift.base import Comparison
 from streamscale.drift.distributions import Spreads
 from streamscale.drift.groups import NEW_GROUPS
 from streamscale.drift.wording import row_name
-from streamscale.estimator import describe
 from streamscale.files.wording import counted
 from streamscale.jobs.evaluate import target_of
 from streamscale.metrics.evaluation import Evaluation
@@ -30,9 +29,8 @@ from streamscale.report.model import (
 )
 from streamscale.report.scores import WatchedScores
 from streamscale.report.watching import WIDTH, WatchedRows, needs_whole_rows
+from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import ALL_GROUPS, Overview
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import forgets, mapping_of, summary_of
 
 if TYPE_CHECKING:
     from streamscale.jobs.train import Training
@@ -54,14 +52,14 @@ class Report:
 
     @markup.drawing()
     def of_fit(self, scaler: Transformer) -> None:
-        facts = {"Data": _listed(self._paths), "Scaler": describe(scaler)}
+        facts = {"Data": _listed(self._paths), "Scaler": scaler.describe()}
         if self._saved is not None:
             facts["Continues"] = self._saved
         parts = self._mixed_table(scaler) if needs_whole_rows(scaler) else self._numbers(scaler)
         self.page = markup.page("Scaling report", facts, *parts)
 
     def _numbers(self, scaler: Transformer) -> list[Html]:
-        names, learned = names_in(scaler), summary_of(scaler).fields
+        names, learned = names_in(scaler), scaler.state.summary().fields
         spans = learned["max"] - learned["min"]
         figures = {
             "rows read": f"{self.rows.count:,}",
@@ -70,7 +68,7 @@ class Report:
             "constant or empty": f"{np.count_nonzero(~(spans > 0)):,}",
         }
         remark = "What the scaler has learned."
-        has_same_rows = self._saved is None and not forgets(scaler)
+        has_same_rows = self._saved is None and not scaler.checked.forgets
         statistics = cells.statistics(scaler, names, self.rows.quantiles if has_same_rows else None)
         if not has_same_rows:
             remark += " The pictures instead show every row of this run, and no others."
@@ -84,7 +82,7 @@ class Report:
         ]
 
     def _mixed_table(self, scaler: Transformer) -> list[Html]:
-        mapping = mapping_of(scaler)
+        mapping = scaler.state.function()
         numeric, used = scaled_by(mapping), mapping.needs.named_features
         figures = {
             "rows read": f"{self.rows.count:,}",
@@ -112,10 +110,10 @@ class Report:
             "epochs": f"{training.epochs:,}",
         }
         weights, more = ranked_weights(model), {}
-        numeric = cells.among(weights.names, scaled_by(mapping_of(scaler)))
+        numeric = cells.among(weights.names, scaled_by(scaler.state.function()))
         # Only then does each row of the weights have one row of the scaler's summary.
         if is_one_to_one := not needs_whole_rows(scaler) and weights.groups is None:
-            has_same_rows = self._saved is None and not forgets(scaler)
+            has_same_rows = self._saved is None and not scaler.checked.forgets
             seen = self.rows.quantiles if has_same_rows else None
             more = cells.statistics(scaler, weights.names, seen)
         scores = [section("Metrics", "No rows were scored; pass --holdout 0.2 or --test FILE.")]
@@ -165,7 +163,7 @@ class Report:
         sides = {"training": scaler}
         if self.rows.count:  # Not so if the data was another scaler.
             sides["new"], figures["new rows"] = self.rows.quantiles, f"{self.rows.count:,}"
-            numeric = cells.among(names, scaled_by(mapping_of(scaler)))
+            numeric = cells.among(names, scaled_by(scaler.state.function()))
             parts += self._boxes(
                 scaler, numeric, "with the highest severity", "The new rows, scaled"
             )
@@ -176,7 +174,7 @@ class Report:
         }
         self.page = markup.page(
             f"Drift in {count:,} of {counted(len(names), 'column')}" if count else "No drift",
-            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {describe(scaler)}"},
+            {"Data": _listed(self._paths), "Scaler": f"{self._saved}: {scaler.describe()}"},
             cards(figures, alarm="columns drifted" if count else ""),
             *parts,
             cells.drift_section(table, more),
@@ -187,7 +185,7 @@ class Report:
     ) -> list[Html]:
         if not names or not self.rows.count:
             return []
-        remark = _BOXES + _picked(len(scaled_by(mapping_of(scaler))), how)
+        remark = _BOXES + _picked(len(scaled_by(scaler.state.function())), how)
         if needs_whole_rows(scaler) and self.rows.count > SAMPLE_ROWS:
             remark += f" The scaled boxes are of {SAMPLE_ROWS:,} rows, drawn at random."
         figure = self.rows.boxes(scaler, names[:MOST_ROWS])
@@ -235,8 +233,8 @@ def _headlines(result: Evaluation, prefix: str) -> dict[str, str]:
 def _facts_of(model: Any, target: str) -> dict[str, str]:
     facts = {"Target": target_in_words(model, target)}
     if hasattr(model, "scaler_"):
-        facts["Scaler"] = describe(model.scaler_)
-    return facts | {"Layer": describe(getattr(model, "layer_", model))}
+        facts["Scaler"] = model.scaler_.describe()
+    return facts | {"Layer": getattr(model, "layer_", model).describe()}
 
 
 def _picked(total: int, how: str) -> str:

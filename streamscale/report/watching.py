@@ -8,18 +8,14 @@ from matplotlib.figure import Figure
 
 from streamscale import plots
 from streamscale.drift.distributions import Spread
-from streamscale.estimator import features_of
-from streamscale.mappings.numeric import NumericMapping
 from streamscale.plots.sampling import SAMPLE_ROWS, Sample
 from streamscale.plots.scatter import draw_samples
 from streamscale.plots.style import size_for
-from streamscale.scalers.numeric import statistic_of
+from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.scalers.robust import RobustScaler
-from streamscale.table.block import Block, Chunk
+from streamscale.steps.transformer import Transformer
 from streamscale.table.categories import python_values
 from streamscale.table.table import Table
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import mapping_of
 
 WIDTH = 11.0  # The width of a picture, in inches.
 
@@ -60,21 +56,22 @@ class WatchedRows:
     def count(self) -> int:
         return self._numbers[0].seen
 
-    def watch(self, chunk: Chunk, is_test: bool) -> None:
-        if isinstance(chunk, Table):
+    def watch(self, chunk: Table, is_test: bool) -> None:
+        positions = [p for p in range(chunk.width) if isinstance(chunk.cells(p), np.ndarray)]
+        if chunk.names is not None:
             self._tables[is_test].add(chunk)
-            cells = map(chunk.cells, range(chunk.width))
-            chunk = chunk.numbers([p for p, x in enumerate(cells) if isinstance(x, np.ndarray)])
-        block: Block = chunk.numbers(None)
+        block = chunk.numbers(positions if len(positions) < chunk.width else None)
         self._numbers[is_test].add(block)
         if not is_test:
             self.quantiles.partial_fit(block)
 
     def spread_of(self, name: Hashable) -> Spread | None:
-        features = features_of(self.quantiles)
+        features = self.quantiles.state.features
         if name not in (names := list(features.labels())):
             return None
-        return Spread.of(statistic_of(self.quantiles), names.index(name), features.width)
+        return Spread.of(
+            next(self.quantiles.state.statistics()).statistic, names.index(name), features.width
+        )
 
     def boxes(self, scaler: Transformer, names: list[Hashable]) -> Figure:
         """Draw columns before and after scaling. By group, only the sample can be scaled."""
@@ -86,8 +83,8 @@ class WatchedRows:
         return figure
 
     def scatter(self, scaler: Transformer, names: list[Hashable]) -> Figure:
-        figure, mapping = Figure((WIDTH / 2, 4.0)), mapping_of(scaler)
-        if isinstance(mapping, NumericMapping):
+        figure, mapping = Figure((WIDTH / 2, 4.0)), scaler.state.function()
+        if isinstance(mapping, NumericFunction):
             draw_samples(*self._numbers, mapping, names, figure.subplots())
         else:
             train, test = (sample.table() for sample in self._tables)
@@ -96,4 +93,4 @@ class WatchedRows:
 
 
 def needs_whole_rows(scaler: Transformer) -> bool:
-    return not isinstance(mapping_of(scaler), NumericMapping)
+    return not isinstance(scaler.state.function(), NumericFunction)

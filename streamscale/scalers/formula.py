@@ -1,13 +1,12 @@
-"""A scaler's formula, which says what its center and its scale are, and its recipe.
+"""A scaler's formula, which says what its center and its scale are, and its step.
 
 A formula is a named tuple of settings (numbers and booleans) with any of the methods `center`,
 `scale` and `fill`. Each gets the `Summary` of one column. They are compiled, so that the same
 lines give the mapping and serve single rows.
 """
 
-import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from inspect import isfunction
 from typing import Any, NamedTuple
 
@@ -16,17 +15,17 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import SettingsError
-from streamscale.mappings.affine import IDENTITY, Affine, Coefficients, forward, stretched
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.numeric import PASS_THROUGH
-from streamscale.mappings.rows import RowFunction
 from streamscale.native.compiler import helper, method, row_kernel
-from streamscale.scalers.numeric import NumericRecipe
+from streamscale.scalers.functions.affine import IDENTITY, Affine, Coefficients, forward, stretched
+from streamscale.scalers.functions.numeric import PASS_THROUGH
+from streamscale.scalers.step import NumericStep
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import NumericStatistic
 from streamscale.stats.rowwise import Summary
 from streamscale.stats.window import WindowMoments
+from streamscale.steps.function import Inputs
+from streamscale.steps.rows import RowFunction
 
 UNCLIPPED = (-math.inf, math.inf)
 
@@ -50,7 +49,7 @@ def fill(formula: Any, column: Summary) -> tuple[float, float]:
 
 
 class Scaling(NamedTuple):
-    """What compiled code needs of a recipe."""
+    """What compiled code needs of a step."""
 
     formula: Any
     feature_range: tuple[float, float]
@@ -58,34 +57,31 @@ class Scaling(NamedTuple):
     impute: bool
 
 
-@dataclass(frozen=True)
-class AffineRecipe(NumericRecipe):
+@dataclass(eq=False, repr=False)
+class AffineStep(NumericStep):
     formula: Any
-    statistic: NumericStatistic = field(default_factory=RunningMoments, compare=False)
     feature_range: tuple[float, float] = (0.0, 1.0)  # Where the center and center + scale go.
     clip: tuple[float, float] = UNCLIPPED  # The lowest result and the highest.
-    keeps_zeros: bool = False  # True only if the center is always 0.
-    ddof: float = 0.0
-    impute: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         methods = {name for name, member in vars(type(self.formula)).items() if isfunction(member)}
         for name in methods - {"center", "scale", "fill"}:
             if not name.startswith("_"):  # Or a misspelt method would be silently ignored.
                 raise SettingsError(f"a formula may have center, scale and fill, but not {name}")
 
-    @functools.cached_property
+    @property
     def scaling(self) -> Scaling:
         ends: Any = [tuple(map(float, pair)) for pair in (self.feature_range, self.clip)]
         return Scaling(self.formula, ends[0], ends[1], self.impute)
 
-    def derive(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
+    def function_of(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
         table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
         _derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)
         return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
 
-    def live_function(self, statistic: NumericStatistic) -> RowFunction:
+    def live_function_of(self, statistic: NumericStatistic) -> RowFunction:
         function = _LiveAffine(self.scaling, statistic.summary_arrays)
         return RowFunction(function, statistic.weights, self.impute)
 

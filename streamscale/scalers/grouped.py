@@ -1,126 +1,144 @@
 """`GroupedScaler`: a numeric scaler for each group of rows, such as each machine."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import NONE
+from streamscale.arrays import NONE, Floats
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import SettingsError, listing
-from streamscale.estimator import Estimator, settings_of
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.grouped import GroupedMapping
-from streamscale.mappings.numeric import numeric_parts
-from streamscale.mappings.rows import RowCells, RowGroups, RowParts, RowRequest
-from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.estimator import Estimator
+from streamscale.rollback import Rollback
+from streamscale.scalers.functions.grouped import GroupedFunction
+from streamscale.scalers.functions.numeric import numeric_parts
+from streamscale.scalers.numeric import NumericTransformer
 from streamscale.scalers.rows import GroupLearner
 from streamscale.scalers.standard import StandardScaler
+from streamscale.scalers.step import NumericStep, described
+from streamscale.settings import checked_columns
 from streamscale.stats.groups import GroupStatistic
-from streamscale.table.block import Names
-from streamscale.table.features import Features
+from streamscale.steps.rows import RowCells, RowGroups, RowParts, RowRequest
+from streamscale.steps.step import Context, Step
+from streamscale.steps.transformer import Transformer
+from streamscale.storage import Document, require
+from streamscale.table.features import Features, Match
 from streamscale.table.keys import numbers_of, sorted_groups
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
-from streamscale.table.schema import Schema
-from streamscale.transformers.base import Transformer
-from streamscale.transformers.state import (
-    Columns,
-    Recipe,
-    TransformerSettings,
-    TransformerState,
-    checked_columns,
-    described_by,
-)
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
 
 
-@dataclass(frozen=True)
-class GroupedRecipe(Recipe):
-    statistic: GroupStatistic = field(compare=False)
-    inner: NumericRecipe
-    inner_columns: Columns = field(compare=False)
+@dataclass(eq=False, repr=False)
+class GroupedStep(Step):
+    """A numeric step, applied to each group of rows by itself."""
+
+    inner: NumericStep = field(compare=False)
+    by: tuple[Hashable, ...]
     refuses_unseen: bool
 
-    def schema(self, columns: Columns) -> Schema:
-        by, columns = self.statistic.keys.names, self.inner_columns if columns is None else columns
-        if both := [name for name in columns or () if name in by]:
-            raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
-        return Schema(columns, keys=by)
+    takes_whole_table = True
+    settings_in_words = "by or scaler"
 
-    def mapping(self, statistic: GroupStatistic, inputs: Inputs) -> GroupedMapping:
-        of_columns = described_by(statistic.pooled, statistic.columns.copy(), inputs)
-        pooled = self.inner.mapping(statistic.pooled, of_columns)
-        cells = self.inner.mapping(statistic.cells, _of_cells(statistic, inputs))
-        refuses = self.refuses_unseen and not inputs.lags
-        return GroupedMapping(
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.statistic = GroupStatistic(self.by, self.inner.empty_statistic)
+        self.forgets, self.takes_any_weight = self.inner.forgets, self.inner.takes_any_weight
+
+    def _schema(self) -> Schema:
+        columns = self.inner.columns if self.columns is None else self.columns
+        if both := [name for name in columns or () if name in self.by]:
+            raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
+        return Schema(columns, keys=self.by)
+
+    def learns_like(self, other: Step) -> bool:
+        if not isinstance(other, GroupedStep):
+            return False
+        return self.by == other.by and self.statistic.pooled.is_like(other.statistic.pooled)
+
+    def is_like(self, other: Step) -> bool:
+        return super().is_like(other) and self.inner.is_like(cast(GroupedStep, other).inner)
+
+    @property
+    def rows(self) -> int:
+        return self.statistic.rows
+
+    @property
+    def learned_schema(self) -> Schema:
+        return Schema(tuple(self.statistic.columns.labels()), keys=self.by)
+
+    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
+        table, statistic = self._with_features_of(table)[0], self.statistic
+        grouping = statistic.keys.of(table, has_met_keys=self.rows > 0)
+        names = statistic.learned_of(filter(self.schema.is_numeric, table))
+        statistic.update(grouping, table.with_only(names).numbers(None), weights, rollback)
+
+    def row_learner(self, keys: Names) -> RowLearner | None:
+        names = self.statistic.learned_of(filter(self.schema.is_numeric, keys))
+        slots, used = self.statistic.columns.slots_of(names), [*filter(self.schema.is_used, keys)]
+        if not self.rows or NONE in slots or NONE in self.features.slots_of(used):
+            return None
+        return GroupLearner(keys, names, slots, self.statistic)
+
+    def _merge(self, other: Self, match: Match) -> None:
+        self.statistic.merge(other.statistic)
+
+    def derive(self, context: Context) -> GroupedFunction:
+        statistic, inputs = self.statistic, self._inputs(context)
+        if context.row is not None and len(statistic.groups) > 1:
+            groups, codes, _ = statistic.keys.of(context.row, has_met_keys=True)
+            statistic = statistic.narrowed_to(groups[codes[0]])
+        of_columns = described(statistic.pooled, statistic.columns.copy(), inputs)
+        of_cells = described(statistic.cells, Features(None, statistic.n_cells), inputs)
+        pooled = self.inner.function_of(statistic.pooled, of_columns)
+        cells = self.inner.function_of(statistic.cells, of_cells)
+        refuses = self.refuses_unseen and not inputs.is_snapshot
+        return GroupedFunction(
             inputs, statistic.keys, statistic.groups.copy(), pooled, cells, refuses
         )
 
-    def row_learner(
-        self, state: TransformerState, schema: Schema, keys: Names
-    ) -> RowLearner | None:
-        statistic = cast(GroupStatistic, state.statistic)
-        names = statistic.learned_of(filter(schema.is_numeric, keys))
-        slots = statistic.columns.slots_of(names)
-        is_new = NONE in slots or NONE in state.features.slots_of([*filter(schema.is_used, keys)])
-        return None if is_new or not statistic.rows else GroupLearner(keys, names, slots, statistic)
-
-    def live_parts(
-        self, state: TransformerState, settings: TransformerSettings, request: RowRequest
-    ) -> RowParts | None:
-        statistic = cast(GroupStatistic, state.statistic)
-        pooled, cells = map(self.inner.live_function, (statistic.pooled, statistic.cells))
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        statistic = self.statistic
+        pooled, cells = map(self.inner.live_function_of, (statistic.pooled, statistic.cells))
         if pooled is None or cells is None or not statistic.groups:
             return None
         of_groups = RowCells(cells, statistic.columns.width, self.refuses_unseen)
         groups = RowGroups(of_groups, statistic.keys.finder(statistic.groups))
-        return numeric_parts(request, settings.schema, statistic.columns, pooled, groups)
+        return numeric_parts(request, self.schema, statistic.columns, pooled, groups)
 
-    def summary(self, statistic: GroupStatistic, inputs: Inputs) -> Overview:
-        cells, names = _of_cells(statistic, inputs), list(statistic.columns.labels())
-        fields = self.inner.summary_fields(statistic.describe(), statistic.cells, cells)
+    def summary(self) -> Overview:
+        statistic, names = self.statistic, list(self.statistic.columns.labels())
+        fields = self.inner.summary_fields(
+            statistic.describe(), lambda: cast(GroupedFunction, self.function()).cells
+        )
         groups, shown = sorted_groups(statistic.groups, statistic.groups)
         starts = numbers_of(groups, statistic.groups) * len(names)
         order = (starts[:, None] + np.arange(len(names))).ravel()
         fields = {key: values[order] for key, values in fields.items()}
         return Overview(names * len(groups), fields, [group for group in shown for _ in names])
 
-    def comparison(self, statistic: GroupStatistic, inputs: Inputs) -> Comparison:
+    def comparison(self) -> Comparison:
         from streamscale.drift.groups import GroupComparison
 
-        return GroupComparison(statistic, inputs.features, inputs.owner)
+        return GroupComparison(self.statistic, self.features.copy(), self.owner)
 
-    def learned(self, statistic: GroupStatistic, features: Features) -> list[Learned]:
-        return [Learned(statistic, features), Learned(statistic.pooled, statistic.columns)]
+    def statistics(self) -> Iterator[Learned]:
+        yield Learned(self.statistic, self.features)
+        yield Learned(self.statistic.pooled, self.statistic.columns)
 
+    def _export(self) -> Document:
+        return self.statistic.export()
 
-def _of_cells(statistic: GroupStatistic, inputs: Inputs) -> Inputs:
-    return described_by(statistic.cells, Features(None, statistic.n_cells), inputs)
-
-
-def grouped_recipe(grouped: "GroupedScaler") -> GroupedRecipe:
-    scaler = StandardScaler() if grouped.scaler is None else grouped.scaler
-    if not isinstance(scaler, NumericTransformer):
-        raise SettingsError(f"scaler must be a streamscale scaler of numbers, got {scaler!r}")
-    if scaler.frozen:
-        raise SettingsError("scaler is frozen, so it cannot learn the groups; pass a new scaler")
-    if grouped.by is None:
-        raise SettingsError("by must name the column, or the list of columns, to group by")
-    is_list = isinstance(grouped.by, list | np.ndarray) or hasattr(grouped.by, "get_loc")
-    by = checked_columns(grouped.by if is_list or type(grouped.by) is tuple else [grouped.by], "by")
-    inner = settings_of(scaler)
-    kind = inner.recipe.statistic
-    return GroupedRecipe(
-        GroupStatistic(by or (), type(kind), kind.parameters),
-        cast(NumericRecipe, inner.recipe),
-        inner.columns,
-        settings.choice("unseen", grouped.unseen, ("pooled", "error")) == "error",
-    )
+    def _restore(self, saved: Document) -> None:
+        self.statistic.restore(saved)
+        are_known = set(self.statistic.columns.labels()) <= set(self.features.labels())
+        require(are_known, "its groups have a column that it lacks")
 
 
-class GroupedScaler(Transformer, recipe=grouped_recipe):
+class GroupedScaler(Transformer):
     """Scale each row by the statistics of its own group.
 
     The key columns are left as they are, and rows with a missing key form a group of their own.
@@ -155,6 +173,21 @@ class GroupedScaler(Transformer, recipe=grouped_recipe):
         self.by = by
         self.unseen = unseen
         self.columns = columns
+
+    def _step(self) -> GroupedStep:
+        scaler, by = StandardScaler() if self.scaler is None else self.scaler, self.by
+        if not isinstance(scaler, NumericTransformer):
+            raise SettingsError(f"scaler must be a streamscale scaler of numbers, got {scaler!r}")
+        if scaler.frozen:
+            raise SettingsError(
+                "scaler is frozen, so it cannot learn the groups; pass a new scaler"
+            )
+        if by is None:
+            raise SettingsError("by must name the column, or the list of columns, to group by")
+        is_list = isinstance(by, list | np.ndarray) or type(by) is tuple or hasattr(by, "get_loc")
+        names = checked_columns(by if is_list else [by], "by") or ()
+        refuses_unseen = settings.choice("unseen", self.unseen, ("pooled", "error")) == "error"
+        return GroupedStep(cast(NumericStep, scaler.checked), names, refuses_unseen)
 
     def _parts(self) -> Sequence[Any]:
         return [self.scaler]

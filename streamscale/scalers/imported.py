@@ -1,22 +1,28 @@
-"""What a scaler from another library has in place of statistics: its source's own mapping."""
+"""The step of a scaler from another library: its source's own function, and no statistic."""
 
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streamscale.arrays import Flags, Floats
+from streamscale.arrays import Flags, Floats, read_only
+from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError, SettingsError
-from streamscale.mappings.affine import Affine, Coefficients
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.numeric import NumericMapping
-from streamscale.mappings.power import PowerMapping, Powers
-from streamscale.mappings.ranks import RankMapping, Ranks
-from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.statistic import Statistic
+from streamscale.scalers.functions.affine import Affine, Coefficients
+from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.scalers.functions.power import PowerFunction, Powers
+from streamscale.scalers.functions.ranks import RankFunction, Ranks
+from streamscale.scalers.step import NumericStep
+from streamscale.stats.numeric import Description
 from streamscale.stats.welford import Moments
+from streamscale.steps.step import Context, Step
 from streamscale.storage import Document, require, saved_floats
+from streamscale.table.features import GrowingFeatures
+from streamscale.table.overview import Overview
 
-Function = Coefficients | Powers | Ranks  # Each of its arrays has a value for each slot.
+Parameters = Coefficients | Powers | Ranks  # Each of its arrays has a value for each slot.
 
 _FUNCTIONS: dict[str, Any] = {"affine": Coefficients, "power": Powers, "ranks": Ranks}
 _NULLS = {"floor": -np.inf, "ceiling": np.inf, "fill": np.nan, "min": np.nan, "max": np.nan}
@@ -27,64 +33,90 @@ class Source(NamedTuple):
     """What another library's scaler does and knows. Each array has a value for each feature."""
 
     library: str
-    function: Function
+    function: Parameters
     has_values: Flags
     known: dict[str, Floats]  # Any of count, mean, var, min, max, max_abs, median and iqr.
-    margin: float = 0.0  # As in `RankMapping`.
+    margin: float = 0.0  # As in `RankFunction`.
 
 
-class ImportedStatistic(NumericStatistic):
-    """It never changes, because its scaler is frozen. `unfreeze` replaces it by `moments`."""
+@dataclass(eq=False, repr=False)
+class ImportedStep(Step):
+    """It never learns, because its scaler is frozen. `unfreeze` replaces it by `own`."""
 
-    is_imported = True
+    source: Source = field(compare=False)
+    own: NumericStep = field(compare=False)  # It has the settings, and the features.
+    has_moments: bool  # If so, the source knew enough for `own` to go on learning.
 
-    def __init__(self, source: Source, recipe: Any, moments: NumericStatistic | None) -> None:
-        """`moments` could go on learning. It is None unless the source knows enough."""
-        self.source, self.recipe, self.moments = source, recipe, moments
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.features, self.settings_in_words = self.own.features, self.own.settings_in_words
+        self._has_its_settings = True
+
+    def learns_like(self, other: Step) -> bool:
+        return self.own.learns_like(other.own if isinstance(other, ImportedStep) else other)
+
+    def is_like(self, other: Step) -> bool:
+        return isinstance(other, ImportedStep) and self.own.is_like(other.own)
+
+    def configure(self, template: Step) -> None:
+        self._change({one.name: getattr(template, one.name) for one in fields(Step)})
+        self.template, self._has_its_settings = template, self.own.is_like(template)
+
+    @property
+    def sparse_error(self) -> str | None:
+        return self.own.sparse_error
 
     @property
     def rows(self) -> int:
-        return 0 if self.moments is None else self.moments.rows
+        return self.own.rows
 
-    def is_like(self, other: Statistic) -> bool:
-        return bool(self.recipe.statistic.is_like(other))
+    def has_values(self) -> Flags:
+        return read_only(self.source.has_values.copy())
 
-    def has_values(self, width: int) -> Flags:
-        return self.source.has_values.copy()
-
-    def mapping(self, recipe: Any, inputs: Inputs) -> NumericMapping:
-        library, function, *_, margin = self.source
-        if recipe != self.recipe:
-            raise SettingsError(
-                f"{inputs.owner} was imported from {library}, so its settings cannot be changed; "
-                "set them back, or fit a new scaler"
-            )
-        if isinstance(function, Coefficients):
-            return Affine(inputs, function, _UNLEARNED)
-        if isinstance(function, Powers):
-            return PowerMapping(inputs, function, False)
-        return RankMapping(inputs, function, recipe.is_normal, False, margin)
-
-    def for_learning(self) -> NumericStatistic:
-        if self.moments is None:
+    def for_learning(self) -> NumericStep:
+        if not self.has_moments:
             raise DataError(
                 f"this scaler came from {self.source.library}, which did not keep count, mean "
                 "and variance. It can transform, but to learn, merge or measure drift, fit a new "
                 "scaler on the data"
             )
-        return self.moments
+        return copy.deepcopy(self.own)
 
-    def describe(self, width: int, rows: Any = None) -> Description:
-        if self.moments is not None:
-            return self.moments.describe(width)
+    def derive(self, context: Context) -> NumericFunction:
+        (library, function, *_, margin), inputs = self.source, self._inputs(context)
+        if not self._has_its_settings:
+            raise SettingsError(
+                f"{self.owner} was imported from {library}, so its settings cannot be changed; "
+                "set them back, or fit a new scaler"
+            )
+        if isinstance(function, Coefficients):
+            return Affine(inputs, function, _UNLEARNED)
+        if isinstance(function, Powers):
+            return PowerFunction(inputs, function, False)
+        return RankFunction(inputs, function, cast(Any, self.own).is_normal, False, margin)
+
+    def description(self) -> Description:
+        if self.has_moments:
+            return self.own.description()
+        width = self.features.width
         known = {key: values.copy() for key, values in self.source.known.items()}
         moments = Moments._make(known.pop(key, np.full(width, np.nan)) for key in Moments._fields)
         count, missing = known.pop("count", np.full(width, np.nan)), np.full(width, np.nan)
-        if self.recipe.statistic.has_sketches:
+        if self.own.statistic.has_sketches:
             known = {key: known.get(key, np.full(width, np.nan)) for key in ("median", "iqr")}
         return Description(moments, count, count.copy(), missing, known)
 
-    def export(self, width: int) -> Document:
+    def summary(self) -> Overview:
+        summary_fields = self.own.summary_fields(self.description(), self.function)
+        return Overview(self.features.labels(), summary_fields)
+
+    def comparison(self) -> Comparison:
+        return self.for_learning().comparison()
+
+    def statistics(self) -> Iterator[Learned]:
+        return self.for_learning().statistics()
+
+    def _export(self) -> Document:
         source = self.source
         kind = next(name for name, own in _FUNCTIONS.items() if isinstance(source.function, own))
         imported = {
@@ -95,24 +127,26 @@ class ImportedStatistic(NumericStatistic):
             "has_values": source.has_values.tolist(),
             "known": source.known,
         }
-        moments = {} if self.moments is None else self.moments.export(width)
+        moments = self.own.statistic.export(self.features.width) if self.has_moments else {}
         return moments | {"imported": imported}
 
-    @classmethod
-    def restored(cls, saved: Document, width: int, recipe: Any) -> "ImportedStatistic":
-        own, moments = saved["imported"], None
-        if "rows" in saved:
-            moments = recipe.statistic.empty_copy()
-            moments.restore(saved, width)
-        flags = own["has_values"]
-        require(len(flags) == width and set(map(type, flags)) == {bool}, "has_values is wrong")
-        known = {key: saved_floats(own["known"], key, width, null=np.nan) for key in own["known"]}
-        function = _restored_function(own["kind"], own["mapping"], np.array(flags))
-        source = Source(str(own["library"]), function, np.array(flags), known, float(own["margin"]))
-        return cls(source, recipe, moments)
+
+def restored_import(template: NumericStep, saved: Document) -> ImportedStep:
+    own, imported = template.empty(), saved["imported"]
+    own.features = GrowingFeatures.restored(saved)
+    width, flags = own.features.width, imported["has_values"]
+    if "rows" in saved:
+        own.statistic.restore(saved, width)
+    require(len(flags) == width and set(map(type, flags)) == {bool}, "has_values is wrong")
+    known = {k: saved_floats(imported["known"], k, width, null=np.nan) for k in imported["known"]}
+    function = _restored_function(imported["kind"], imported["mapping"], np.array(flags))
+    library, margin = str(imported["library"]), float(imported["margin"])
+    return ImportedStep(
+        Source(library, function, np.array(flags), known, margin), own, "rows" in saved
+    )
 
 
-def _restored_function(kind: str, saved: Document, has_values: Flags) -> Function:
+def _restored_function(kind: str, saved: Document, has_values: Flags) -> Parameters:
     def numbers(key: str, length: int | None = len(has_values)) -> Floats:
         return saved_floats(saved, key, length, null=_NULLS.get(key))
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import AffineRecipe, moments_of_last
-from streamscale.scalers.numeric import description_of
+from streamscale.scalers.formula import AffineStep, moments_of_last
 from streamscale.stats.rowwise import Summary
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 class MaxAbsFormula(NamedTuple):
@@ -17,11 +16,7 @@ class MaxAbsFormula(NamedTuple):
         return column.max if column.max > -column.min else -column.min
 
 
-def max_abs_recipe(scaler: "MaxAbsScaler") -> AffineRecipe:
-    return AffineRecipe(MaxAbsFormula(), moments_of_last(scaler.window_size), keeps_zeros=True)
-
-
-class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
+class MaxAbsScaler(Scaler):
     """Scale to x / max(abs(x)). Sparse input stays sparse.
 
     Parameters
@@ -43,8 +38,11 @@ class MaxAbsScaler(Scaler, recipe=max_abs_recipe):
         self.columns = columns
         self.impute = impute
 
+    def _step(self) -> AffineStep:
+        return AffineStep(moments_of_last(self.window_size), MaxAbsFormula(), keeps_zeros=True)
+
     @property
     def max_abs_(self) -> Floats:
         own = np.maximum(np.abs(self.data_min_), np.abs(self.data_max_))
         # An imported scaler knows `max_abs`, but not the min and max.
-        return description_of(self).others.get("max_abs", own)
+        return self._description().others.get("max_abs", own)

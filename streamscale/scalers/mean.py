@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import AffineRecipe, moments_of_last
+from streamscale.scalers.formula import AffineStep, moments_of_last
 from streamscale.stats.rowwise import Summary
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 class MeanFormula(NamedTuple):
@@ -16,11 +16,7 @@ class MeanFormula(NamedTuple):
         return column.max - column.min
 
 
-def mean_recipe(scaler: "MeanNormalizer") -> AffineRecipe:
-    return AffineRecipe(MeanFormula(), moments_of_last(scaler.window_size))
-
-
-class MeanNormalizer(Scaler, recipe=mean_recipe):
+class MeanNormalizer(Scaler):
     """Scale to (x - mean) / (max - min).
 
     Parameters
@@ -41,3 +37,6 @@ class MeanNormalizer(Scaler, recipe=mean_recipe):
         self.window_size = window_size
         self.columns = columns
         self.impute = impute
+
+    def _step(self) -> AffineStep:
+        return AffineStep(moments_of_last(self.window_size), MeanFormula())

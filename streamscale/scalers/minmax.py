@@ -1,13 +1,13 @@
 """`MinMaxScaler`: scaling to a fixed range."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.scalers.base import Scaler, divisors_of, recipe_of
-from streamscale.scalers.formula import UNCLIPPED, AffineRecipe, moments_of_last
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import UNCLIPPED, AffineStep, moments_of_last
 from streamscale.stats.rowwise import Summary
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 class MinMaxFormula(NamedTuple):
@@ -18,13 +18,7 @@ class MinMaxFormula(NamedTuple):
         return column.max - column.min
 
 
-def min_max_recipe(scaler: "MinMaxScaler") -> AffineRecipe:
-    ends = settings.interval("feature_range", scaler.feature_range)
-    clip = ends if settings.flag("clip", scaler.clip) else UNCLIPPED
-    return AffineRecipe(MinMaxFormula(), moments_of_last(scaler.window_size), ends, clip)
-
-
-class MinMaxScaler(Scaler, recipe=min_max_recipe):
+class MinMaxScaler(Scaler):
     """Scale to (x - min) / (max - min), stretched over `feature_range`.
 
     Parameters
@@ -57,6 +51,11 @@ class MinMaxScaler(Scaler, recipe=min_max_recipe):
         self.columns = columns
         self.impute = impute
 
+    def _step(self) -> AffineStep:
+        ends = settings.interval("feature_range", self.feature_range)
+        clip = ends if settings.flag("clip", self.clip) else UNCLIPPED
+        return AffineStep(moments_of_last(self.window_size), MinMaxFormula(), ends, clip)
+
     @property
     def data_range_(self) -> Floats:
         return self.data_max_ - self.data_min_
@@ -64,10 +63,10 @@ class MinMaxScaler(Scaler, recipe=min_max_recipe):
     @property
     def scale_(self) -> Floats:
         """The factor in x * scale_ + min_, as in scikit-learn."""
-        low, high = recipe_of(self).feature_range
-        return (high - low) / divisors_of(self)
+        low, high = cast(AffineStep, self.checked).feature_range
+        return (high - low) / self._divisors()
 
     @property
     def min_(self) -> Floats:
         """The offset in x * scale_ + min_, as in scikit-learn."""
-        return recipe_of(self).feature_range[0] - self.data_min_ * self.scale_
+        return cast(AffineStep, self.checked).feature_range[0] - self.data_min_ * self.scale_

@@ -1,6 +1,7 @@
 """`PowerTransformer`: the power of a column that makes it most like a normal one."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -8,27 +9,25 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats, read_only
 from streamscale.errors import DataError
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.power import PowerMapping, Powers
-from streamscale.scalers.likelihood import fit_powers
-from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.scalers.functions.likelihood import fit_powers
+from streamscale.scalers.functions.power import PowerFunction, Powers
+from streamscale.scalers.numeric import NumericTransformer
+from streamscale.scalers.step import NumericStep
 from streamscale.stats.numeric import Description
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
-from streamscale.table.block import Names
-from streamscale.transformers.state import mapping_of
+from streamscale.steps.function import Inputs
+from streamscale.table.schema import Names
 
 # If the spread of the results is below this share of their size, few of their digits differ.
 _LEAST_SPREAD = 1e-12
 
 
-@dataclass(frozen=True)
-class PowerRecipe(NumericRecipe):
-    statistic: QuantileSketches = field(compare=False)
+@dataclass(eq=False, repr=False)
+class PowerStep(NumericStep):
     shift: float  # It is 1 for Yeo-Johnson, and 0 for Box-Cox.
     standardize: bool
-    impute: bool = False
 
-    def derive(self, statistic: QuantileSketches, inputs: Inputs) -> PowerMapping:
+    def function_of(self, statistic: QuantileSketches, inputs: Inputs) -> PowerFunction:
         width = inputs.features.width
         description = statistic.describe(width)
         fit = fit_powers(statistic.knots(width), description.others["median"], self.shift)
@@ -37,12 +36,12 @@ class PowerRecipe(NumericRecipe):
         powers = Powers(self.shift, *map(read_only, (*fit, fill, *ends)))
         if not self.standardize:
             powers = _without_standardizing(powers, inputs)
-        return PowerMapping(inputs, powers, self.impute)
+        return PowerFunction(inputs, powers, self.impute)
 
     def summary_fields(
-        self, description: Description, statistic: Any, inputs: Inputs
+        self, description: Description, function: Callable[[], Any]
     ) -> dict[str, Any]:
-        return description.summary() | {"lambda": self.mapping(statistic, inputs).function.power}
+        return description.summary() | {"lambda": function().powers.power}
 
 
 def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:
@@ -56,7 +55,10 @@ def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:
         offset, factor = np.where(origin < 0, -1, 1) * boxcox(base, own_power), base**own_power
         fill = relative.fill + offset + factor * relative.mean
         is_flat = factor * relative.std < _LEAST_SPREAD * abs(offset)
-    if len(slots := np.flatnonzero(is_flat & (relative.min < relative.max))) and not inputs.lags:
+    if (
+        len(slots := np.flatnonzero(is_flat & (relative.min < relative.max)))
+        and not inputs.is_snapshot
+    ):
         names = inputs.features.names
         where = "a column" if names is None else f"column {names[slots[0]]!r}"
         raise DataError(
@@ -68,14 +70,7 @@ def _without_standardizing(relative: Powers, inputs: Inputs) -> Powers:
     return relative._replace(origin=origin, mean=mean, std=std, fill=fill)
 
 
-def power_recipe(transformer: "PowerTransformer") -> PowerRecipe:
-    method = settings.choice("method", transformer.method, ("yeo-johnson", "box-cox"))
-    statistic = QuantileSketches(SketchSettings(fine_tails=True, is_positive=method == "box-cox"))
-    standardize = settings.flag("standardize", transformer.standardize)
-    return PowerRecipe(statistic, float(method == "yeo-johnson"), standardize)
-
-
-class PowerTransformer(NumericTransformer, recipe=power_recipe):
+class PowerTransformer(NumericTransformer):
     """Take the skew out of each column with a power transform, and then standardize it.
 
     The power is exact up to 2,047 distinct values a column, and estimated beyond that. Sample
@@ -108,7 +103,15 @@ class PowerTransformer(NumericTransformer, recipe=power_recipe):
         self.columns = columns
         self.impute = impute
 
+    def _step(self) -> PowerStep:
+        method = settings.choice("method", self.method, ("yeo-johnson", "box-cox"))
+        statistic = QuantileSketches(
+            SketchSettings(fine_tails=True, is_positive=method == "box-cox")
+        )
+        standardize = settings.flag("standardize", self.standardize)
+        return PowerStep(statistic, float(method == "yeo-johnson"), standardize)
+
     @property
     def lambdas_(self) -> Floats:
         """The maximum likelihood estimate of each feature's power. It is 1 for a constant one."""
-        return np.array(cast(PowerMapping, mapping_of(self)).powers.power)
+        return np.array(cast(PowerFunction, self.state.function()).powers.power)

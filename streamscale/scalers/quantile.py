@@ -1,30 +1,29 @@
 """`QuantileTransformer`: each value becomes its rank, or the normal score of that rank."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import read_only
-from streamscale.mappings.base import Inputs
-from streamscale.mappings.ranks import RankMapping, Ranks, rank_between
-from streamscale.mappings.rows import RowFunction
 from streamscale.native.search import count_below
-from streamscale.scalers.numeric import NumericRecipe, NumericTransformer
+from streamscale.scalers.functions.ranks import RankFunction, Ranks, rank_between
+from streamscale.scalers.numeric import NumericTransformer
+from streamscale.scalers.step import NumericStep
 from streamscale.stats.quantiles import QuantileSketches, SketchArrays, SketchSettings, sketch_at
 from streamscale.stats.sketch import count_before
-from streamscale.table.block import Names
+from streamscale.steps.function import Inputs
+from streamscale.steps.rows import RowFunction
+from streamscale.table.schema import Names
 
 
-@dataclass(frozen=True)
-class RankRecipe(NumericRecipe):
-    statistic: QuantileSketches = field(compare=False)
+@dataclass(eq=False, repr=False)
+class RankStep(NumericStep):
     is_normal: bool
-    impute: bool = False
 
-    def derive(self, statistic: QuantileSketches, inputs: Inputs) -> RankMapping:
+    def function_of(self, statistic: QuantileSketches, inputs: Inputs) -> RankFunction:
         width = inputs.features.width
         starts, values, at, between = statistic.knots(width)
         # The knots of all slots lie end to end, so one running count of values serves them all.
@@ -36,9 +35,9 @@ class RankRecipe(NumericRecipe):
         low = high - at + 1
         fill = statistic.describe(width).others["median"] if self.impute else np.full(width, np.nan)
         arrays = starts, values, low / last_rank, high / last_rank, fill
-        return RankMapping(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
+        return RankFunction(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
 
-    def live_function(self, statistic: QuantileSketches) -> RowFunction:
+    def live_function_of(self, statistic: QuantileSketches) -> RowFunction:
         function = _LiveRanks(statistic.arrays, self.impute)
         return RowFunction(function, statistic.weights, self.impute, self.is_normal)
 
@@ -67,13 +66,7 @@ class _LiveRanks(NamedTuple):
         return rank_between(x, values[knot - 1], (before - 1) / last_rank, values[knot], low, high)
 
 
-def rank_recipe(transformer: "QuantileTransformer") -> RankRecipe:
-    given = transformer.output_distribution
-    is_normal = settings.choice("output_distribution", given, ("uniform", "normal")) == "normal"
-    return RankRecipe(QuantileSketches(SketchSettings(fine_tails=True)), is_normal)
-
-
-class QuantileTransformer(NumericTransformer, recipe=rank_recipe):
+class QuantileTransformer(NumericTransformer):
     """Turn each value into its rank among those learned, from 0 to 1, or into its normal score.
 
     Tied values get their middle rank, and a value beyond the learned range gets that of the nearer
@@ -103,3 +96,8 @@ class QuantileTransformer(NumericTransformer, recipe=rank_recipe):
         self.output_distribution = output_distribution
         self.columns = columns
         self.impute = impute
+
+    def _step(self) -> RankStep:
+        given = self.output_distribution
+        is_normal = settings.choice("output_distribution", given, ("uniform", "normal")) == "normal"
+        return RankStep(QuantileSketches(SketchSettings(fine_tails=True)), is_normal)

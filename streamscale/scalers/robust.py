@@ -6,12 +6,11 @@ from typing import NamedTuple, cast
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
-from streamscale.scalers.base import Scaler, divisors_of
-from streamscale.scalers.formula import AffineRecipe, symmetric_clip
-from streamscale.scalers.numeric import description_of, statistic_of
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import AffineStep, symmetric_clip
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.stats.rowwise import Summary
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 class RobustFormula(NamedTuple):
@@ -28,25 +27,7 @@ class RobustFormula(NamedTuple):
         return column.median, 0.0
 
 
-def robust_recipe(scaler: "RobustScaler") -> AffineRecipe:
-    formula = RobustFormula(
-        settings.flag("with_centering", scaler.with_centering),
-        settings.flag("with_scaling", scaler.with_scaling),
-    )
-    lower, upper = settings.interval("quantile_range", scaler.quantile_range)
-    if lower < 0 or upper > 100:
-        raise SettingsError(
-            f"quantile_range must lie between 0 and 100, got {scaler.quantile_range!r}"
-        )
-    return AffineRecipe(
-        formula,
-        QuantileSketches(SketchSettings(lower / 100, upper / 100)),
-        clip=symmetric_clip(scaler.clip),
-        keeps_zeros=not formula.with_centering,
-    )
-
-
-class RobustScaler(Scaler, recipe=robust_recipe):
+class RobustScaler(Scaler):
     """Scale to (x - median) / IQR, in one pass and in at most 48 kB a column.
 
     The quantiles of a column are exact up to 2,047 distinct values, and estimated beyond that.
@@ -85,20 +66,37 @@ class RobustScaler(Scaler, recipe=robust_recipe):
         self.columns = columns
         self.impute = impute
 
+    def _step(self) -> AffineStep:
+        formula = RobustFormula(
+            settings.flag("with_centering", self.with_centering),
+            settings.flag("with_scaling", self.with_scaling),
+        )
+        lower, upper = settings.interval("quantile_range", self.quantile_range)
+        if lower < 0 or upper > 100:
+            raise SettingsError(
+                f"quantile_range must lie between 0 and 100, got {self.quantile_range!r}"
+            )
+        return AffineStep(
+            QuantileSketches(SketchSettings(lower / 100, upper / 100)),
+            formula,
+            clip=symmetric_clip(self.clip),
+            keeps_zeros=not formula.with_centering,
+        )
+
     @property
     def center_(self) -> Floats | None:
         """The median, or None without `with_centering`."""
-        median = description_of(self).others["median"]
+        median = self._description().others["median"]
         return median if self.with_centering else None
 
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the quantile range, or 1 where that is 0. None without `with_scaling`."""
-        divisor = divisors_of(self)
+        divisor = self._divisors()
         return divisor if self.with_scaling else None
 
 
 def quantiles_of(scaler: RobustScaler, shares: Sequence[float]) -> Floats:
     """Return any quantiles of what a scaler learned: a row for each, with a value a feature."""
-    sketches = cast(QuantileSketches, statistic_of(scaler))
+    sketches = cast(QuantileSketches, cast(AffineStep, scaler.state).statistic)
     return sketches.at(shares, scaler.n_features_in_).T

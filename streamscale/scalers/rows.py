@@ -4,17 +4,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.mappings.rows import Dict
 from streamscale.native.compiler import row_kernel
 from streamscale.stats import rowwise
 from streamscale.stats.groups import GroupStatistic
 from streamscale.stats.numeric import NumericStatistic
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
-from streamscale.table.block import Names
+from streamscale.steps.rows import Dict
 from streamscale.table.categories import MISSING_SPELLINGS
 from streamscale.table.keys import NO_CATEGORY
 from streamscale.table.rows import Commits, RowLearner, commit
+from streamscale.table.schema import Names
 
 
 class NumericLearner(RowLearner):

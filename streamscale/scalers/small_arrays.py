@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.mappings.affine import forward
 from streamscale.native.compiler import row_kernel
-from streamscale.scalers.formula import Scaling, derive
+from streamscale.scalers.formula import AffineStep, Scaling, derive
+from streamscale.scalers.functions.affine import forward
 from streamscale.stats import rowwise
-from streamscale.stats.moments import RunningMoments, merge_in
+from streamscale.stats.moments import merge_in
 from streamscale.stats.summarize import room_to_summarize, summarize_groups
 from streamscale.stats.welford import EMPTY, empty_table, write
 
@@ -30,7 +30,8 @@ def is_small_array(X: Any) -> bool:
 class ArrayPlan:
     """Kernels that are bound to a statistic's arrays, for arrays of one shape and type."""
 
-    def __init__(self, like: NDArray[Any], scaling: Scaling, statistic: RunningMoments) -> None:
+    def __init__(self, like: NDArray[Any], step: AffineStep) -> None:
+        scaling, statistic = step.scaling, step.statistic
         (n_rows, width), (table, rows) = like.shape, statistic.arrays
         example = np.empty_like(like)
         room = room_to_summarize(width, n_rows), empty_table(width), np.arange(width)

@@ -1,17 +1,16 @@
 """`StandardScaler`: scaling to mean 0 and standard deviation 1."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
-from streamscale.scalers.base import Scaler, divisors_of, recipe_of
-from streamscale.scalers.formula import AffineRecipe, moments_of_last, symmetric_clip
-from streamscale.scalers.numeric import description_of
+from streamscale.scalers.base import Scaler
+from streamscale.scalers.formula import AffineStep, moments_of_last, symmetric_clip
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 
 class StandardFormula(NamedTuple):
@@ -31,27 +30,7 @@ class StandardFormula(NamedTuple):
         return column.std * math.sqrt(column.weight / freedom)
 
 
-def standard_recipe(scaler: "StandardScaler") -> AffineRecipe:
-    formula = StandardFormula(
-        settings.flag("with_mean", scaler.with_mean),
-        settings.flag("with_std", scaler.with_std),
-        settings.non_negative("ddof", scaler.ddof),
-    )
-    if scaler.halflife is None:
-        statistic = moments_of_last(scaler.window_size)
-    elif scaler.window_size is not None:
-        raise SettingsError("give halflife or window_size, not both")
-    elif formula.ddof:
-        raise SettingsError("ddof must be 0 with a halflife, since faded weights are not counts")
-    else:
-        statistic = DecayedMoments(settings.positive("halflife", scaler.halflife))
-    clip = symmetric_clip(scaler.clip)
-    return AffineRecipe(
-        formula, statistic, clip=clip, keeps_zeros=not formula.with_mean, ddof=formula.ddof
-    )
-
-
-class StandardScaler(Scaler, recipe=standard_recipe):
+class StandardScaler(Scaler):
     """Scale to (x - mean) / std.
 
     Parameters
@@ -95,13 +74,34 @@ class StandardScaler(Scaler, recipe=standard_recipe):
         self.columns = columns
         self.impute = impute
 
+    def _step(self) -> AffineStep:
+        formula = StandardFormula(
+            settings.flag("with_mean", self.with_mean),
+            settings.flag("with_std", self.with_std),
+            settings.non_negative("ddof", self.ddof),
+        )
+        if self.halflife is None:
+            statistic = moments_of_last(self.window_size)
+        elif self.window_size is not None:
+            raise SettingsError("give halflife or window_size, not both")
+        elif formula.ddof:
+            raise SettingsError(
+                "ddof must be 0 with a halflife, since faded weights are not counts"
+            )
+        else:
+            statistic = DecayedMoments(settings.positive("halflife", self.halflife))
+        clip = symmetric_clip(self.clip)
+        return AffineStep(
+            statistic, formula, clip=clip, keeps_zeros=not formula.with_mean, ddof=formula.ddof
+        )
+
     @property
     def var_(self) -> Floats:
         """The variance, with count - `ddof` as its denominator. It is NaN if that is 0 or less."""
-        return description_of(self).variance(recipe_of(self).ddof)
+        return self._description().variance(cast(AffineStep, self.checked).ddof)
 
     @property
     def scale_(self) -> Floats | None:
         """The divisor: the standard deviation, or 1 where that is 0. None without `with_std`."""
-        divisor = divisors_of(self)
+        divisor = self._divisors()
         return divisor if self.with_std else None

@@ -18,19 +18,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Flags, Floats, Ints, Records
+from streamscale.arrays import Floats, Ints, Records
 from streamscale.errors import CellError
 from streamscale.native.compiler import row_kernel
 from streamscale.native.dicts import add_to_item, list_item
 from streamscale.rollback import Rollback, Undo, restoring_attributes
 from streamscale.stats.distinct import Distinct, sketch_of
-from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
-from streamscale.table.block import Chunk, Names
-from streamscale.table.features import Features, Match
+from streamscale.table.categories import Categories
+from streamscale.table.features import Match
 from streamscale.table.rows import Commits
-from streamscale.table.schema import Schema
-from streamscale.table.table import Table, numbering_rows
 
 MOST_CATEGORIES = 100_000
 
@@ -115,9 +112,9 @@ def merged_words(ours: dict[str, bool], theirs: dict[str, bool]) -> dict[str, bo
     return ours | {word: missing and ours.get(word, True) for word, missing in theirs.items()}
 
 
-def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, bool]) -> Counts:
-    """Return the exact counts of one column of a table."""
-    (labels, codes), decided = table.categories(name).with_missing(table.missing_words, words)
+def counts_of(column: Categories, weights: Floats | None, words: dict[str, bool]) -> Counts:
+    """Return the exact counts of a column, in which None is the only missing label."""
+    labels, codes = column
     rows = np.bincount(codes if weights is None else codes[weights > 0], minlength=len(labels))
     sums = rows if weights is None else np.bincount(codes, weights, len(labels))
     of: dict[Any, float] = dict(zip(labels, sums.astype(np.float64).tolist(), strict=True))
@@ -128,10 +125,12 @@ def counts_in(table: Table, name: Any, weights: Floats | None, words: dict[str, 
     is_present = np.ones(len(labels), bool)
     if of.pop(None, None) is not None:
         is_present = np.not_equal(np.fromiter(labels, dtype=object), None)  # type: ignore[call-overload]
-    return Counts(of, int(rows[is_present].sum()), float(sums[is_present].sum()), 0.0, decided)
+    return Counts(of, int(rows[is_present].sum()), float(sums[is_present].sum()), 0.0, words)
 
 
-class CategoryCounts(Statistic):
+class CategoryCounts:
+    """The `Counts` of each slot."""
+
     rows = 0
     _columns: list[Counts]
     _totals: Records
@@ -167,38 +166,31 @@ class CategoryCounts(Statistic):
         of, _, _, *rest = self._columns[slot]
         return Counts(of, *self._totals.item(slot), *rest)
 
-    def select(self, chunk: Chunk, schema: Schema) -> Table:
-        table = Table.of(chunk, schema)
-        return (
-            table if table.names is None else table.with_only([*filter(schema.is_feature, table)])
-        )
-
-    def schema(self, features: Features) -> Schema:
-        return Schema((), tuple(features.labels()))
-
-    def has_values(self, width: int) -> Flags:
-        return np.array([column.present > 0 for column in self.columns[:width]], bool)
-
-    def reserve(self, match: Match, n_rows: int) -> None:
-        if (more := match.width - len(self._columns)) > 0:
+    def widen(self, width: int) -> None:
+        """Make room for this many slots."""
+        if (more := width - len(self._columns)) > 0:
             self.columns += [Counts.empty() for _ in range(more)]
 
-    def update_within(
-        self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
+    def update(
+        self,
+        count_piece: Callable[[int, slice, dict[str, bool]], Counts],
+        match: Match,
+        weights: Floats | None,
+        n_rows: int,
+        rollback: Rollback,
     ) -> None:
+        """Count rows, so that `rollback` can undo it. `count_piece` takes a column's position, some
+        of its rows, and the words whose meaning is known."""
         rollback.add(restoring_attributes(self, "_columns", "_totals", "rows"))
-        self.reserve(match, block.n_rows)
-        columns, is_short = self.columns, block.n_rows <= _FEW_ROWS
+        self.widen(match.width)
+        columns, slots, is_short = self.columns, match.slots.tolist(), n_rows <= _FEW_ROWS
 
-        def count(task: tuple[Any, int]) -> Counts | CellError:
-            name, total = task[0], columns[task[1]]
+        def count(position: int) -> Counts | CellError:
+            total: Counts = columns[slots[position]]
             total = total if is_short else total._replace(of=total.of.copy())
-            for start in range(0, block.n_rows, _PIECE_ROWS):
-                piece = slice(start, start + _PIECE_ROWS)
+            for start in range(0, n_rows, _PIECE_ROWS):
                 try:
-                    with numbering_rows(range(block.n_rows)[piece]):
-                        shares = None if weights is None else weights[piece]
-                        new = counts_in(block.take(piece), name, shares, total.words)
+                    new = count_piece(position, slice(start, start + _PIECE_ROWS), total.words)
                 except CellError as error:
                     return error
                 if is_short:
@@ -206,17 +198,13 @@ class CategoryCounts(Statistic):
                 total = total.absorb(new).bounded()
             return total
 
-        tasks = list(zip(block, match.slots.tolist(), strict=True))
-        for (name, slot), total in zip(
-            tasks, threads.run_all(count, tasks, not is_short), strict=True
-        ):
-            if isinstance(total, CellError):
+        totals = threads.run_all(count, range(len(slots)), not is_short)
+        for slot, total in zip(slots, totals, strict=True):
+            if isinstance(total, CellError):  # The first column's, whichever thread was first.
                 raise total
-            if total.weight == np.inf:
-                raise CellError("the sample weights add up to more than float64 holds", name, None)
             columns[slot] = total
         self.columns = columns
-        self.rows += block.n_rows if weights is None else int(np.count_nonzero(weights))
+        self.rows += n_rows if weights is None else int(np.count_nonzero(weights))
 
     def row_counter(self) -> Callable[[list[str | None], float], Commits | None]:
         """Return a function that stages a row with a label for each slot: it gives the calls that
@@ -250,8 +238,8 @@ class CategoryCounts(Statistic):
         wider = counts._replace(distinct=counts.distinct.including(sketch_of([label])))
         return [partial(setitem, self._columns, slot, wider)]
 
-    def merge(self, other: Self, match: Match, names: Names) -> None:
-        self.reserve(match, 0)
+    def merge(self, other: Self, match: Match) -> None:
+        self.widen(match.width)
         columns = self.columns
         for theirs, slot in zip(other.columns, match.slots.tolist(), strict=False):
             columns[slot] = columns[slot].absorb(theirs).bounded()

@@ -21,7 +21,6 @@ from streamscale.stats.welford import empty_table, including, is_finite, read, w
 from streamscale.stats.window import Ring, WindowMoments
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.block import Block
-from streamscale.table.features import Match
 from streamscale.table.panels import is_large
 
 _MOST_CELLS = 10_000_000
@@ -100,7 +99,7 @@ class _CellWindows(NumericStatistic):
     def _window(self) -> WindowMoments:
         """Return an empty window of one column."""
         window = WindowMoments(*self.parameters)
-        window.reserve(Match(_ONLY_SLOT, (), 1), 0)
+        window.widen(1)
         return window
 
     def bytes_a_cell(self) -> int:

@@ -3,40 +3,34 @@
 import copy
 from collections.abc import Hashable, Iterable
 from itertools import compress, count, filterfalse
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from streamscale.arrays import Flags, Floats, copied_into
+from streamscale.arrays import Floats, copied_into
 from streamscale.errors import DataError, listing
 from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.stats.categories import exported_words, merged_words, restored_words
 from streamscale.stats.cells import GroupedRows, cells_for, learn_cells
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.statistic import Statistic
 from streamscale.storage import Document, require, saved_floats
-from streamscale.table.block import Chunk, Names
-from streamscale.table.features import Features, GrowingFeatures, Match
-from streamscale.table.keys import Group, Keys, numbers_of
-from streamscale.table.schema import Schema
-from streamscale.table.table import Table
+from streamscale.table.block import Block
+from streamscale.table.features import GrowingFeatures, Match
+from streamscale.table.keys import Group, Grouping, Keys, numbers_of
+from streamscale.table.schema import Names
 
 MOST_GROUPS = 1_000_000
 
 
-class GroupStatistic(Statistic):
+class GroupStatistic:
     """All groups are in one table, `cells`, where a group's column has the slot
     group * columns + column."""
 
-    takes_whole_table = True
-    settings_in_words = "by or scaler"
-
-    def __init__(self, by: tuple[Hashable, ...], kind: type, parameters: tuple[Any, ...]) -> None:
-        self.parameters = by, kind, parameters
+    def __init__(self, by: tuple[Hashable, ...], kind: NumericStatistic) -> None:
+        """It learns for each group what `kind` would learn."""
         self.keys, self.columns = Keys(by, tuple({} for _ in by)), GrowingFeatures()
-        self.pooled: NumericStatistic = kind(*parameters)
-        (self.cells, self._most_cells), self.forgets = cells_for(self.pooled), self.pooled.forgets
-        self.takes_any_weight = self.pooled.takes_any_weight
+        self.pooled = kind.empty_copy()
+        self.cells, self._most_cells = cells_for(self.pooled)
         self.groups: dict[Group, int] = {}  # The number of each, in the order of their arrival.
         self.group_rows = np.zeros(0, np.int64)  # It may have room for more groups.
 
@@ -48,18 +42,6 @@ class GroupStatistic(Statistic):
     def n_cells(self) -> int:
         return len(self.groups) * self.columns.width
 
-    def select(self, chunk: Chunk, schema: Schema) -> Table:
-        return Table.of(chunk, schema)
-
-    def schema(self, features: Features) -> Schema:
-        return Schema(tuple(self.columns.labels()), keys=self.keys.names)
-
-    def has_values(self, width: int) -> Flags:
-        return np.ones(width, bool)  # The pooled statistic knows, for the columns that it scales.
-
-    def reserve(self, match: Match, n_rows: int) -> None:
-        """The room that is needed depends on the groups, so an update makes it."""
-
     def describe(self) -> Description:
         """Describe the cells."""
         rows = self.group_rows[: len(self.groups)].repeat(self.columns.width)
@@ -68,15 +50,16 @@ class GroupStatistic(Statistic):
     def learned_of(self, names: Iterable[Hashable]) -> Names:
         """Return the columns to update for rows with these numbers. If the statistic forgets, a
         row moves its group on in every column."""
-        return list(dict.fromkeys([*self.columns.labels(), *names]) if self.forgets else names)
+        return list(
+            dict.fromkeys([*self.columns.labels(), *names]) if self.pooled.forgets else names
+        )
 
-    def update_within(
-        self, rollback: Rollback, block: Table, match: Match, weights: Floats | None
+    def update(
+        self, grouping: Grouping, numbers: Block, weights: Floats | None, rollback: Rollback
     ) -> None:
-        labels, codes, keys = self.keys.of(block, has_met_keys=self.rows > 0)
-        names = self.learned_of(filter(block.schema.is_numeric, block))
-        numbers, own = block.with_only(names).numbers(None), self.columns.match_names(names, "")
-        self.pooled.update_within(rollback, numbers, own, weights)
+        """Learn rows, so that `rollback` can undo it. `numbers` has the columns of `learned_of`."""
+        (labels, codes, keys), own = grouping, self.columns.match_names(numbers.names or (), "")
+        self.pooled.update(numbers, own, weights, rollback)
 
         rollback.add(restoring_attributes(self, "keys"))
         self.keys, counted = keys, codes if weights is None else codes[weights > 0]
@@ -90,7 +73,7 @@ class GroupStatistic(Statistic):
 
         cells = groups[:, None] * own.width + own.slots
         self.cells.reserve_within(rollback, Match(cells.ravel(), (), self.n_cells), int(rows.max()))
-        shares = np.ones(block.n_rows) if weights is None else weights.copy()
+        shares = np.ones(numbers.n_rows) if weights is None else weights.copy()
         learn_cells(
             self.cells,
             numbers,
@@ -114,7 +97,7 @@ class GroupStatistic(Statistic):
         self.columns.add(columns)
         if n_groups and columns.width > width:
             # Each group's cells move apart, and empty ones from the end fill the gaps.
-            self.cells.reserve(Match(np.arange(0), (), self.n_cells), 0)
+            self.cells.widen(self.n_cells)
             old, added = np.split(np.arange(self.n_cells), [n_groups * width])
             order = np.hstack([old.reshape(n_groups, width), added.reshape(n_groups, -1)])
             self.cells.arrays = self.cells.arrays_at(order.ravel())
@@ -135,18 +118,16 @@ class GroupStatistic(Statistic):
                 f"this scaler and {width:,} column(s); group by a column with fewer values"
             )
 
-    def narrowed_to(self, row: Table) -> Self:
-        if len(self.groups) < 2:
-            return self
-        labels, codes, _ = self.keys.of(row, has_met_keys=True)
+    def narrowed_to(self, group: Group) -> Self:
+        """Return a view with only as much as it takes to map a row of this group."""
         # A view without groups would not raise the error for an unseen group, so keep any one.
-        group = labels[codes[0]] if labels[codes[0]] in self.groups else next(iter(self.groups))
+        group = group if group in self.groups else next(iter(self.groups))
         view, start = copy.copy(self), self.groups[group] * self.columns.width
         view.groups, view.cells = {group: 0}, copy.copy(self.cells)
         view.cells.arrays = self.cells.arrays_at(slice(start, start + self.columns.width))
         return view
 
-    def merge(self, other: Self, match: Match, names: Names) -> None:
+    def merge(self, other: Self) -> None:
         columns = list(other.columns.labels())
         own = self.columns.match_names(columns, "")
         self.pooled.merge(other.pooled, own, columns)
@@ -158,7 +139,7 @@ class GroupStatistic(Statistic):
         words = tuple(map(merged_words, self.keys.words, other.keys.words))
         self.keys = self.keys._replace(words=words)
 
-    def export(self, width: int) -> Document:
+    def export(self) -> Document:
         keys = [
             {"labels": [group[index] for group in self.groups]} | exported_words(words)
             for index, words in enumerate(self.keys.words)
@@ -171,7 +152,7 @@ class GroupStatistic(Statistic):
             "cells": self.cells.export(self.n_cells),
         }
 
-    def restore(self, saved: Document, width: int) -> None:
+    def restore(self, saved: Document) -> None:
         self.columns = GrowingFeatures.restored(saved["pooled"])
         self.pooled.restore(saved["pooled"], self.columns.width)
         require(len(saved["keys"]) == len(self.keys.names), "a key column is lost")
@@ -190,7 +171,3 @@ class GroupStatistic(Statistic):
         require(are_rows, "the groups and the rows disagree")
         self._check_size(len(self.groups), self.columns.width)
         self.cells.restore(saved["cells"], self.n_cells)
-
-    def check_columns(self, features: Features) -> None:
-        are_known = set(self.columns.labels()) <= set(features.labels())
-        require(are_known, "its groups have a column that it lacks")

@@ -11,8 +11,9 @@ from streamscale.stats.rowwise import commit_moments
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import combine, empty_table, is_finite, read, write
 from streamscale.storage import MOST_ROWS, require
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Match
+from streamscale.table.schema import Names
 
 
 class MomentArrays(NamedTuple):
@@ -29,7 +30,6 @@ class RunningMoments(NumericStatistic):
         return MomentArrays(empty_table(capacity), np.zeros(1, np.int64))
 
     def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
-        self.reserve(match, block.n_rows)
         position = add_chunk(self.arrays, block, match.slots, weights)
         if position != NONE and block.sparse is not None:  # Row by row, it would be made dense.
             column = block.sparse[:, [position]].toarray()[:, 0]

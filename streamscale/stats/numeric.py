@@ -9,11 +9,11 @@ from streamscale.arrays import NONE, Flags, Floats, Ints, copied_into
 from streamscale.errors import CellError, DataError, overflow_error
 from streamscale.rollback import Rollback, Undo, in_turn, restoring, restoring_attributes
 from streamscale.stats import rowwise
-from streamscale.stats.statistic import Statistic
 from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, empty_table, fields_of
 from streamscale.storage import Document, require, saved_count, saved_floats
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Match
+from streamscale.table.schema import Names
 
 
 class Description(NamedTuple):
@@ -51,19 +51,29 @@ class SummaryArrays(NamedTuple):
     table: Floats
 
 
-class NumericStatistic(Statistic):
-    """Keeps all of its state in `arrays`, the named tuple that the functions of `rowwise` take.
+class NumericStatistic:
+    """What is remembered of the rows so far, for each slot. A slot that was only reserved is empty.
 
-    That has a `table` of moments, and `rows`, an array of one count. Its other arrays have a first
-    axis of slots. A chunk may replace the tuple, so code that holds it must then take it again.
+    Its state is `arrays`, the named tuple that the functions of `rowwise` take. That has a `table`
+    of moments, and `rows`, an array of one count. Its other arrays have a first axis of slots. A
+    chunk may replace the tuple, so code that holds it must then take it again.
     """
 
     has_sketches = False
-    settings_in_words = "halflife, window_size or quantile_range"
+    forgets = False  # If so, the order of the rows matters, and parts cannot be merged.
+    takes_sparse = False
+    takes_any_weight = True  # If not, a sample weight must be a whole number.
 
     def __init__(self, *parameters: Any) -> None:
         self.parameters: tuple[Any, ...] = parameters
         self.arrays = self._allocate(0)
+
+    def empty_copy(self) -> Self:
+        return type(self)(*self.parameters)
+
+    def is_like(self, other: "NumericStatistic") -> bool:
+        """Tell whether the other statistic learns in the same way."""
+        return type(self) is type(other) and self.parameters == other.parameters
 
     def _allocate(self, capacity: int) -> Any:
         """Return empty `arrays` for this many slots."""
@@ -83,14 +93,16 @@ class NumericStatistic(Statistic):
         """A view of each slot's weight, which is 0 if it has no value."""
         return fields_of(self.arrays.table)["weight"]
 
-    def for_learning(self) -> "NumericStatistic":
-        return self
-
     def arrays_for_peeking(self) -> Any:
         """Return `arrays`, with any room that `rowwise.peek` needs."""
         return self.arrays
 
+    def widen(self, width: int) -> None:
+        """Make room for this many slots."""
+        self.reserve(Match(np.arange(width), (), width), 0)
+
     def reserve(self, match: Match, n_rows: int) -> None:
+        """Make room for these columns, and `n_rows` more rows. Nothing that was learned changes."""
         if match.width > len(self.arrays.table):
             self.arrays = self._copy(match.width)
 
@@ -115,27 +127,22 @@ class NumericStatistic(Statistic):
     def check_weights(self, weights: Any) -> None:
         """Refuse a sample weight, or one in an array, that this statistic cannot take."""
 
-    def update(self, block: Block, match: Match, weights: Floats | None) -> None:
+    def update(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> None:
+        """Learn rows, of which some weigh more than 0, so that `rollback` can undo it."""
         if weights is not None:
             self.check_weights(weights)
+        self.reserve_within(rollback, match, block.n_rows)
         if block.n_rows > 1 and self._update_at_once(block, match, weights):
             return
-        self.reserve(match, block.n_rows)
         staged = empty_table(block.width)
-        # A single row takes one call of the kernel, which is atomic by itself.
-        with Rollback(*[self.snapshot(match.slots, block.n_rows)] if block.n_rows > 1 else []):
-            for start, stop in block.batches(0, block.n_rows):
-                matrix = block.row_major(start, stop)
-                part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
-                row, at = rowwise.learn_rows(self.arrays, matrix, match.slots, part, staged)
-                if row != NONE:
-                    raise self.error_for(matrix[row, at], block.name_at(at), start + row)
-
-    def update_within(
-        self, rollback: Rollback, block: Block, match: Match, weights: Floats | None
-    ) -> None:
-        self.reserve_within(rollback, match, block.n_rows)
-        self.update(block, match, weights)
+        for start, stop in block.batches(0, block.n_rows):
+            matrix = block.row_major(start, stop)
+            part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
+            row, at = rowwise.learn_rows(self.arrays, matrix, match.slots, part, staged)
+            if row != NONE:
+                raise self.error_for(matrix[row, at], block.name_at(at), start + row)
 
     def reserve_within(self, rollback: Rollback, match: Match, n_rows: int) -> None:
         """Make room for some rows in these columns, and let the rollback undo their learning."""

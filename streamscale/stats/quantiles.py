@@ -25,8 +25,9 @@ from streamscale.stats.rowwise import (
 from streamscale.stats.sketch import HEADER, MOST_KNOTS, Resolution, Sketch
 from streamscale.stats.welford import empty_table, fields_of, read
 from streamscale.storage import Document, require, saved_floats
-from streamscale.table.block import Block, Names
+from streamscale.table.block import Block
 from streamscale.table.features import Match
+from streamscale.table.schema import Names
 
 _VALUES_WORTH_THREADS = 20_000
 _FIRST_ROOM = 128
@@ -165,7 +166,6 @@ class QuantileSketches(NumericStatistic):
     arrays: SketchArrays
     has_sketches = True
     takes_any_weight = False
-    settings_in_words = "method or quantile_range"
 
     def _most_knots(self, width: int) -> int:
         """Return how many knots each of `width` sketches may have."""

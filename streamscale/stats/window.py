@@ -17,7 +17,7 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import SettingsError
 from streamscale.native.compiler import helper, kernel
-from streamscale.rollback import Rollback, Undo, in_turn, restoring
+from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.stats import welford
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import StagedRow
@@ -164,7 +164,6 @@ class WindowMoments(NumericStatistic):
         counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)
         if len(counted) < self._size or not block.width:
             return False
-        self.reserve(match, block.n_rows)
         both = fields_of(np.stack([summarize(block, weights), self.arrays.table[match.slots]]))
         with np.errstate(all="ignore"):
             ranges = both["max"].max(axis=0) - both["min"].min(axis=0)
@@ -172,9 +171,8 @@ class WindowMoments(NumericStatistic):
             return False
         last = counted[-self._size :]
         matrix = np.hstack([part[last] for part in block.matrices()])
-        with Rollback(self.snapshot(match.slots, self._size)):
-            kept = np.ones(self._size) if weights is None else weights[last]
-            self._fill(self.rows + len(counted), matrix, match.slots, kept)
+        kept = np.ones(self._size) if weights is None else weights[last]
+        self._fill(self.rows + len(counted), matrix, match.slots, kept)
         return True
 
     def _places(self) -> Ints:

@@ -1,79 +1,23 @@
-"""The numbers of a chunk, and the interface of the containers that they come from."""
+"""The numeric columns of a table, as the kernels take them."""
 
-import abc
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints, read_only
-from streamscale.errors import DataError, listing
-from streamscale.table.outputs import Output
-from streamscale.table.schema import Schema
-
-Names = Sequence[Hashable]
-# An input column's position, or None if the data lacks it; and its output, or None if it stays.
-Piece = tuple[int | None, Output | None]
+from streamscale.table.schema import Names, Schema
 
 NOT_SPARSE = "sparse input has no categories or groups; pass a frame, or call .toarray()"
 
 _BATCH_VALUES = 1 << 16  # So many fit in the processor's cache.
 
 
-class Chunk(abc.ABC):
-    """Rows in the container that the user passed. `names` is None for unnamed columns."""
-
-    names: Names | None
-    n_rows: int
-    width: int
-    is_ordered = True  # Not so for dicts: the order of their keys means nothing.
-
-    def positions_of(self, schema: Schema) -> list[int] | None:
-        """Return where the schema's numeric columns are, or None if that is all of them."""
-        if self.names is None:
-            return None
-        positions, names = None, self.names
-        if not schema.takes_every_column:
-            positions = [index for index, name in enumerate(names) if schema.is_numeric(name)]
-            names = [names[index] for index in positions]
-        self.refuse_repeated(names)
-        return None if len(names) == self.width else positions
-
-    @staticmethod
-    def refuse_repeated(names: Names) -> None:
-        if len(set(names)) < len(names):
-            repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
-            raise DataError(f"more than one column is named {listing(repeated)}; rename them")
-
-    def select(self, schema: Schema) -> "Block":
-        """Return the schema's numeric columns, as far as the chunk has them."""
-        return self.numbers(self.positions_of(schema))
-
-    def names_at(self, positions: list[int] | None) -> Names | None:
-        if self.names is None or positions is None:
-            return self.names
-        return [self.names[index] for index in positions]
-
-    @abc.abstractmethod
-    def numbers(self, positions: list[int] | None) -> "Block":
-        """Return the columns at `positions` (None: all) as floats, uncopied where possible."""
-
-    @abc.abstractmethod
-    def replaced(self, positions: list[int] | None, block: "Block") -> Any:
-        """Return a container like the user's, with `block` in place of those columns."""
-
-    @abc.abstractmethod
-    def cells(self, position: int) -> Any:
-        """Return a column of any type, in one of the forms that `categories.Cells` lists."""
-
-    def assembled(self, pieces: Sequence[Piece]) -> Any:
-        """Return a container like the user's, made of new columns and some of its own."""
-        raise NotImplementedError
-
-
-class Block(Chunk):
+class Block:
     """Columns of floats, with NaN where a value is missing: either panels or a CSR matrix."""
+
+    requires_all_columns = True  # As in the `Table` that it comes from.
 
     def __init__(
         self, names: Names | None, n_rows: int, panels: list[NDArray[Any]], sparse: Any = None
@@ -172,24 +116,15 @@ class Block(Chunk):
         """Return what an error calls a column: its name, or else its position."""
         return position if self.names is None else self.names[position]
 
-    def cells(self, position: int) -> NDArray[Any]:
-        if self.sparse is not None:
-            raise DataError(NOT_SPARSE)
-        return self.columns()[position]
-
-    def numbers(self, positions: list[int] | None) -> "Block":
+    def at(self, positions: list[int] | None) -> "Block":
+        """Return the columns at these positions, or with None all of them."""
         if positions is None:
             return self
+        names = self.names and [self.names[index] for index in positions]
         if self.sparse is not None:
-            return Block(self.names_at(positions), self.n_rows, [], self.sparse[:, positions])
+            return Block(names, self.n_rows, [], self.sparse[:, positions])
         columns = self.columns()
-        chosen = [columns[index] for index in positions]
-        return Block.of_columns(self.names_at(positions), self.n_rows, chosen)
+        return Block.of_columns(names, self.n_rows, [columns[index] for index in positions])
 
-    def replaced(self, positions: list[int] | None, block: "Block") -> "Block":
-        if positions is None:
-            return block
-        columns = self.columns()
-        for index, column in zip(positions, block.columns(), strict=True):
-            columns[index] = column
-        return Block.of_columns(self.names, self.n_rows, columns)
+    def select(self, schema: Schema) -> "Block":
+        return self.at(schema.numeric_positions(self.names))

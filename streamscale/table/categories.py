@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -136,8 +137,13 @@ def categories_of(cells: Cells) -> Categories:
     return Categories(list(places), codes)
 
 
+def is_arrow(cells: Cells) -> bool:
+    arrow = sys.modules.get("pyarrow")  # If it is not imported yet, nothing can be one of its own.
+    return arrow is not None and isinstance(cells, arrow.Array | arrow.ChunkedArray)
+
+
 def python_values(cells: Cells) -> Iterable[Any]:
-    if not hasattr(cells, "to_pylist"):
+    if not is_arrow(cells):
         return cells  # type: ignore[no-any-return]
     # As a Python float, a float32 would get digits that nobody wrote.
     return cells.to_numpy(zero_copy_only=False) if cells.type == "float32" else cells.to_pylist()  # type: ignore[no-any-return]

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,10 +10,17 @@ from streamscale.arrays import NONE, Ints
 from streamscale.errors import DataError, listing
 from streamscale.rollback import Undo
 from streamscale.storage import Document, require, saved_count
-from streamscale.table.block import Chunk, Names
-from streamscale.table.schema import Schema
+from streamscale.table.schema import Names, Schema
 
 _MOST_UNNAMED = 10_000_000
+
+
+class Header(Protocol):
+    """What a table or a block says of its columns."""
+
+    names: Names | None
+    width: int
+    requires_all_columns: bool
 
 
 class Match(NamedTuple):
@@ -67,11 +74,11 @@ class Features:
         names = tuple(f"column_{index + 1}" for index in range(self.width))
         return Schema(names, by_position=True)
 
-    def match(self, block: Chunk, owner: object) -> Match:
+    def match(self, block: Header, owner: object) -> Match:
         if block.names is not None and not self._goes_by_order(block):
             if self.names is not None or all(map(self._is_position, block.names)):
                 return self.match_names(block.names, owner)
-            if block.width != self.width or not block.is_ordered:
+            if block.width != self.width or not block.requires_all_columns:
                 raise self._unnamed_error(block.names, owner)
             warnings.warn(
                 f"X has feature names, but {owner} was fitted without feature names, "
@@ -106,9 +113,9 @@ class Features:
         slots = [known[name] if name in known else new[name] for name in names]
         return Match(np.array(slots, dtype=np.int64), list(new), self.width + len(new))
 
-    def _goes_by_order(self, block: Chunk) -> bool:
+    def _goes_by_order(self, block: Header) -> bool:
         is_numbered = (isinstance(name, int | np.integer) for name in block.names or ())
-        return self.requires_order and block.is_ordered and all(is_numbered)
+        return self.requires_order and block.requires_all_columns and all(is_numbered)
 
     def _is_position(self, name: object) -> bool:
         return isinstance(name, int | np.integer) and 0 <= int(name) < self.width

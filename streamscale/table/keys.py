@@ -20,14 +20,14 @@ class Keys(NamedTuple):
     names: tuple[Hashable, ...]
     words: tuple[dict[str, bool], ...]  # For each key, whether words such as "NA" mean missing.
 
-    def of(self, table: Table, *, has_met_keys: bool) -> tuple[list[Group], NDArray[Any], "Keys"]:
-        """Return the table's groups, the index of each row's, and these keys with any new words.
+    def of(self, table: Table, *, has_met_keys: bool) -> "Grouping":
+        """Return the groups of a table's rows.
 
         If an earlier row had the key columns (`has_met_keys`), a dict that lacks one has a missing
         key. Otherwise an absent key column is an error, because its name may be misspelt.
         """
         if absent := [name for name in self.names if name not in table]:  # noqa: SIM102
-            if table.is_ordered or not has_met_keys:
+            if table.requires_all_columns or not has_met_keys:
                 raise DataError(
                     f"the data has no key column {listing(absent)} to group by; "
                     f"its columns are {listing(table, 12)}"
@@ -47,7 +47,7 @@ class Keys(NamedTuple):
                 (*groups[pair // len(labels)], labels[pair % len(labels)])
                 for pair in pairs.tolist()
             ]
-        return groups, codes, Keys(self.names, tuple(words))
+        return Grouping(groups, codes, Keys(self.names, tuple(words)))
 
     def of_row(self, row: Mapping[Any, Any]) -> Group:
         return tuple(map(label_in, map(row.get, self.names), self.words))
@@ -67,6 +67,12 @@ class Keys(NamedTuple):
                 return NO_CATEGORY
 
         return number_of
+
+
+class Grouping(NamedTuple):
+    groups: list[Group]
+    codes: NDArray[Any]  # For each row, the index of its group.
+    keys: Keys  # With any words that are new in these rows.
 
 
 def numbers_of(labels: Iterable[Group], groups: Mapping[Group, int]) -> Ints:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, read_only
 from streamscale.errors import CellError, DataError, NotNumberError, brief
-from streamscale.table.block import Names
+from streamscale.table.schema import Names
 
 # scikit-learn's checks look for these words in the error about a value that is no number.
 WORDS_FOR_SKLEARN = (

@@ -7,8 +7,8 @@ from typing import Any
 
 from streamscale.errors import DataError
 from streamscale.native.dicts import DictReader
-from streamscale.table.block import Names
 from streamscale.table.numbers import as_float
+from streamscale.table.schema import Names
 
 Row = Mapping[Any, Any]
 # Calls that are written in C or compiled, and that return a true value only if they decline.

@@ -1,9 +1,13 @@
 """What each column of a table is for."""
 
 import functools
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+from streamscale.errors import DataError, listing
+
+Names = Sequence[Hashable]
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,22 @@ class Schema:
         """Tell whether a column is numeric or categorical, or may be either."""
         return name in self._features or (self.is_open and self.is_candidate(name))
 
+    def numeric_positions(self, names: Names | None) -> list[int] | None:
+        """Return where the numeric columns are among these, or None if that is all of them."""
+        if names is None:
+            return None
+        if self.takes_every_column:
+            _refuse_repeated(names)
+            return None
+        positions = [index for index, name in enumerate(names) if self.is_numeric(name)]
+        _refuse_repeated([names[index] for index in positions])
+        return None if len(positions) == len(names) else positions
+
+    def refuse_repeated(self, names: Names) -> None:
+        """Raise an error if two of these columns have one name that this schema uses."""
+        if len(set(names)) < len(names):
+            _refuse_repeated(list(filter(self.is_used, names)))
+
     def is_used(self, name: Hashable) -> bool:
         return name in self.keys or self.is_feature(name)
 
@@ -133,3 +153,9 @@ class Schema:
 
 
 EVERY_COLUMN = Schema()
+
+
+def _refuse_repeated(names: Names) -> None:
+    if len(set(names)) < len(names):
+        repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+        raise DataError(f"more than one column is named {listing(repeated)}; rename them")

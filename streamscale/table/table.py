@@ -1,7 +1,13 @@
-"""A chunk of mixed columns, each of which can be read as numbers or as categories."""
+"""Named columns of some rows, each of which can be read as numbers or as categories.
 
+Every array, frame, list of dicts, file and topic becomes a table at the door. A table fetches a
+column only when that is asked for, so those that pass through cost nothing.
+"""
+
+import abc
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,46 +15,52 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Ints
 from streamscale.errors import CellError, DataError
-from streamscale.table.block import Block, Chunk, Names
-from streamscale.table.categories import Categories, Cells, categories_of
+from streamscale.table.block import NOT_SPARSE, Block
+from streamscale.table.categories import Categories, Cells, categories_of, is_arrow
 from streamscale.table.features import Features
 from streamscale.table.numbers import as_floats
-from streamscale.table.schema import EVERY_COLUMN, Schema
+from streamscale.table.outputs import Output
+from streamscale.table.schema import Names, Schema
+
+# An input column's position, or None if the data lacks it; and its output, or None if it stays.
+Piece = tuple[int | None, Output | None]
 
 
-class Table(Chunk):
-    """It fetches a column only when that is asked for, so those that pass through cost nothing."""
-
-    schema = EVERY_COLUMN  # What the columns are for, where a statistic chooses among them.
+class Table(abc.ABC):
+    names: Names | None  # It is None if the columns have no names.
+    n_rows: int
+    width: int
+    requires_all_columns = True  # Dicts do not: each may lack any key, and has them in any order.
+    is_selection = False  # If so, the user's data may have more columns, which were left out.
     missing_words: frozenset[str] = frozenset()  # The source writes these for a missing value.
 
-    def __init__(self, names: Names | None, width: int, n_rows: int, fetch: Callable[[int], Cells]):
-        self.names, self.width, self.n_rows, self._fetch = names, width, n_rows, fetch
-        self._fetched: dict[int, Cells] = {}
-        self.positions = {name: position for position, name in enumerate(names or ())}
+    @staticmethod
+    def of_columns(columns: Mapping[Hashable, Cells], n_rows: int) -> "Table":
+        return _View(list(columns), len(columns), n_rows, list(columns.values()).__getitem__)
 
-    @classmethod
-    def of(cls, chunk: Chunk, schema: Schema = EVERY_COLUMN) -> "Table":
-        """Return all columns of a chunk."""
-        chunk.refuse_repeated([name for name in chunk.names or () if schema.is_used(name)])
-        table = cls(chunk.names, chunk.width, chunk.n_rows, chunk.cells)
-        table.schema, table.is_ordered = schema, chunk.is_ordered
-        table.missing_words = getattr(chunk, "missing_words", cls.missing_words)
-        return table
+    @staticmethod
+    def of_block(block: Block) -> "Table":
+        return _Numbers(block)
 
-    @classmethod
-    def of_columns(cls, columns: Mapping[Hashable, Cells], n_rows: int) -> "Table":
-        return cls(list(columns), len(columns), n_rows, list(columns.values()).__getitem__)
+    @abc.abstractmethod
+    def _cells(self, position: int) -> Cells:
+        """Return a column of any type, in one of the forms that `categories.Cells` lists."""
 
-    def _like(self, names: Names | None, n_rows: int, fetch: Callable[[int], Cells]) -> "Table":
-        table = Table(names, self.width if names is None else len(names), n_rows, fetch)
-        table.schema, table.is_ordered = self.schema, self.is_ordered
-        table.missing_words = self.missing_words
-        return table
+    @abc.abstractmethod
+    def numbers(self, positions: list[int] | None) -> Block:
+        """Return the columns at `positions` (None: all) as floats, uncopied where possible."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        traits = {"is_ordered": self.is_ordered, "missing_words": self.missing_words}
-        return Table.of_columns, ({name: self[name] for name in self}, self.n_rows), traits
+    @abc.abstractmethod
+    def replaced(self, positions: list[int] | None, block: Block) -> Any:
+        """Return a container like the user's, with `block` in place of those columns."""
+
+    def assembled(self, pieces: Sequence[Piece]) -> Any:
+        """Return a container like the user's, made of new columns and some of its own."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def positions(self) -> dict[Hashable, int]:
+        return {name: position for position, name in enumerate(self.names or ())}
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.positions)
@@ -60,40 +72,14 @@ class Table(Chunk):
         """Return a column's cells. Those of a column that is absent are all missing."""
         return self.cells(self.positions[name]) if name in self else np.full(self.n_rows, np.nan)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table.of_columns, ({name: self[name] for name in self}, self.n_rows), self._traits()
+
     def cells(self, position: int) -> Cells:
-        if position not in self._fetched:
-            self._fetched[position] = self._fetch(position)
-        return self._fetched[position]
-
-    def named_as(self, features: Features, owner: object) -> "Table":
-        """Return the table with the names of these features. Positions stand in for no names."""
-        if self.names is not None and features.names is not None:
-            return self
-        slots = features.match(self, owner).slots.tolist()
-        return self._like(features.names or slots, self.n_rows, self.cells)
-
-    def with_only(self, names: Names) -> "Table":
-        """Return a table of just these columns, whether this one has them or not."""
-        return self._like(names, self.n_rows, lambda position: self[names[position]])
-
-    def with_columns(self, columns: Mapping[Hashable, Cells]) -> "Table":
-        """Return a table that has these columns too, in place of any of the same name."""
-        names = list(dict.fromkeys([*self, *columns]))
-
-        def fetch(position: int) -> Cells:
-            return columns[name] if (name := names[position]) in columns else self[name]
-
-        return self._like(names, self.n_rows, fetch)
-
-    def take(self, rows: slice | Ints) -> "Table":
-        def fetch(position: int) -> Cells:
-            cells = self.cells(position)
-            if isinstance(rows, slice):
-                return cells[rows]
-            return [cells[row] for row in rows] if isinstance(cells, list) else cells.take(rows)
-
-        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
-        return self._like(self.names, n_rows, fetch)
+        fetched = vars(self).setdefault("_fetched", {})
+        if position not in fetched:
+            fetched[position] = self._cells(position)
+        return fetched[position]
 
     def floats(self, name: Hashable) -> NDArray[Any]:
         return _floats(self[name], name)
@@ -104,34 +90,122 @@ class Table(Chunk):
         except CellError as error:
             raise error.at(name, error.row) from None
 
+    def select(self, schema: Schema) -> Block:
+        """Return the schema's numeric columns, as far as the table has them."""
+        return self.numbers(schema.numeric_positions(self.names))
+
+    def names_at(self, positions: list[int] | None) -> Names | None:
+        if self.names is None or positions is None:
+            return self.names
+        return [self.names[index] for index in positions]
+
+    def named_as(self, features: Features, owner: object, schema: Schema | None = None) -> "Table":
+        """Return the table with the names of these features. Positions stand in for no names.
+
+        No two columns may have one name, unless the `schema` has no use for it.
+        """
+        (schema or Schema()).refuse_repeated(self.names or ())
+        if self.names is not None and features.names is not None:
+            return self
+        slots = features.match(self, owner).slots.tolist()
+        return self._view(features.names or slots, self.n_rows, self.cells)
+
+    def with_only(self, names: Names) -> "Table":
+        """Return a table of just these columns, whether this one has them or not."""
+        return self._view(names, self.n_rows, lambda position: self[names[position]])
+
+    def with_columns(self, columns: Mapping[Hashable, Cells]) -> "Table":
+        """Return a table that has these columns too, in place of any of the same name."""
+        names = list(dict.fromkeys([*self, *columns]))
+
+        def fetch(position: int) -> Cells:
+            return columns[name] if (name := names[position]) in columns else self[name]
+
+        return self._view(names, self.n_rows, fetch)
+
+    def take(self, rows: slice | Ints) -> "Table":
+        def fetch(position: int) -> Cells:
+            cells = self.cells(position)
+            if isinstance(rows, slice):
+                return cells[rows]
+            return [cells[row] for row in rows] if isinstance(cells, list) else cells.take(rows)
+
+        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        return self._view(self.names, n_rows, fetch)
+
+    def _traits(self) -> dict[str, Any]:
+        """Return what a table passes on to those that are made from it."""
+        return {name: getattr(self, name) for name in ("requires_all_columns", "missing_words")}
+
+    def _view(self, names: Names | None, n_rows: int, fetch: Callable[[int], Cells]) -> "Table":
+        view = _View(names, self.width if names is None else len(names), n_rows, fetch)
+        vars(view).update(self._traits())
+        return view
+
+
+class _View(Table):
+    """Columns that a function fetches."""
+
+    is_selection = True
+
+    def __init__(self, names: Names | None, width: int, n_rows: int, fetch: Callable[[int], Cells]):
+        self.names, self.width, self.n_rows, self._fetch = names, width, n_rows, fetch
+
+    def _cells(self, position: int) -> Cells:
+        return self._fetch(position)
+
     def numbers(self, positions: list[int] | None) -> Block:
-        names, chosen = (
-            self.names_at(positions),
-            range(self.width) if positions is None else positions,
-        )
-        columns = [
-            _floats(self.cells(p), p if self.names is None else self.names[p]) for p in chosen
-        ]
-        block = Block.of_columns(names, self.n_rows, columns)
-        block.is_ordered = self.is_ordered
+        labels = self.names or range(self.width)
+        chosen = range(self.width) if positions is None else positions
+        columns = [_floats(self.cells(position), labels[position]) for position in chosen]
+        block = Block.of_columns(self.names_at(positions), self.n_rows, columns)
+        block.requires_all_columns = self.requires_all_columns
         return block
 
-    def replaced(self, positions: list[int] | None, block: Block) -> "Table":
+    def replaced(self, positions: list[int] | None, block: Block) -> Table:
         names = self.names_at(positions) or ()
         return self.with_columns(dict(zip(names, block.columns(), strict=True)))
 
 
-def rows_between(chunk: Chunk, start: int, stop: int) -> Block | Table:
-    """Return a range of the rows of any chunk."""
-    if isinstance(chunk, Block):
-        return chunk.rows(start, stop)
-    return Table.of(chunk).take(slice(start, stop))
+class _Numbers(Table):
+    """Columns that are all floats already."""
+
+    is_selection = True
+
+    def __init__(self, block: Block) -> None:
+        self.names, self.width, self.n_rows = block.names, block.width, block.n_rows
+        self._block, self.requires_all_columns = block, block.requires_all_columns
+
+    @functools.cached_property
+    def _columns(self) -> list[NDArray[Any]]:
+        if self._block.sparse is not None:
+            raise DataError(NOT_SPARSE)
+        return self._block.columns()
+
+    def _cells(self, position: int) -> Cells:
+        return self._columns[position]
+
+    def numbers(self, positions: list[int] | None) -> Block:
+        return self._block.at(positions)
+
+    def replaced(self, positions: list[int] | None, block: Block) -> Block:
+        if positions is None:
+            return block
+        columns = self._block.columns()
+        for index, column in zip(positions, block.columns(), strict=True):
+            columns[index] = column
+        return Block.of_columns(self.names, self.n_rows, columns)
+
+    def take(self, rows: slice | Ints) -> Table:
+        if isinstance(rows, slice):
+            return _Numbers(self._block.rows(*rows.indices(self.n_rows)[:2]))
+        return super().take(rows)
 
 
 def _floats(cells: Cells, name: Hashable) -> NDArray[Any]:
     if isinstance(cells, list):
         cells = np.fromiter(cells, dtype=object, count=len(cells))
-    elif hasattr(cells, "to_pylist"):
+    elif is_arrow(cells):
         cells = cells.to_numpy(zero_copy_only=False)
     column = np.asanyarray(cells)
     if column.ndim != 1:

@@ -77,13 +77,16 @@ def test_a_formula_from_outside_the_package_is_never_cached(install):
     script = """
 from typing import NamedTuple
 from streamscale.scalers.base import Scaler
-from streamscale.scalers.formula import AffineRecipe
+from streamscale.scalers.formula import AffineStep
+from streamscale.stats.moments import RunningMoments
 
 class Formula(NamedTuple):
     def scale(self, column):
         return DIVISOR
 
-class Mine(Scaler, recipe=lambda scaler: AffineRecipe(Formula())):
+class Mine(Scaler):
+    def _step(self):
+        return AffineStep(RunningMoments(), Formula())
     def __init__(self, columns=None, impute=False):
         self.columns, self.impute = columns, impute
 

@@ -12,8 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.estimator import fitted_state
-from streamscale.transformers.state import mapping_of
 from tests.conftest import ROOT
 
 SHORTCUTS = ["direct-calls", "no-refcounts", "prefetch", "quick-load", "simd"]
@@ -69,8 +67,8 @@ def test_dicts_are_read_and_written_as_in_plain_python(rows):
     scaler = ss.StandardScaler(columns=["a", "b", 3]).fit([{"a": 1, "b": 5, 3: 0}, {"a": 4, 3: 8}])
     for row in rows + rows:
         fast = scaler.transform_one(row)
-        plan = fitted_state(scaler).plans.last[False]
+        plan = scaler.state.plans.last[False]
         numbers = [np.nan if row[name] is None else float(row[name]) for name in plan.names]
         if plan.read(row):
             np.testing.assert_array_equal(plan.values, numbers)
-        assert repr(fast) == repr(mapping_of(scaler).transform_one(row))
+        assert repr(fast) == repr(scaler.state.function().transform_one(row))

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import streamscale as ss
-from streamscale.transformers.state import mapping_of
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import sample
 
@@ -17,7 +16,7 @@ from tests.scalers.routes import sample
 @for_kinds()
 def test_a_mapping_is_not_changed_by_what_its_scaler_does_later(kind):
     scaler = kind.make().fit(sample())
-    mapping, expected = mapping_of(scaler), scaler.transform(sample(seed=1))
+    mapping, expected = scaler.state.function(), scaler.transform(sample(seed=1))
     scaler.learn_one({"a": 1e3, "b": 1e9, "c": 1.0})
     assert not scaler.transform(sample(seed=1)).equals(expected)
     scaler.set_params(impute=True).partial_fit(sample(seed=2).assign(new=1.0))
@@ -34,7 +33,7 @@ def test_a_mapping_is_not_changed_by_what_its_scaler_does_later(kind):
 @for_kinds(is_affine=True)
 def test_a_mappings_numbers_are_enough_to_scale_by(kind):
     rows = sample().to_numpy()
-    k = mapping_of(kind.make().fit(rows)).coefficients
+    k = kind.make().fit(rows).state.function().coefficients
     by_hand = k.low + (rows - k.center - k.center_low) / k.scale * (k.high - k.low)
     assert_allclose(by_hand, kind.expected(rows, rows), rtol=1e-13, atol=1e-13)
 

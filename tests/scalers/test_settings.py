@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from sklearn import preprocessing
 
 import streamscale as ss
-from streamscale.scalers.formula import AffineRecipe
+from streamscale.scalers.formula import AffineStep
+from streamscale.stats.moments import RunningMoments
 from tests.scalers.routes import by_chunks, scaled
 
 ROWS = np.random.default_rng(0).normal([5, -40, 0, 3], [1, 9, 1e-3, 0], size=(200, 4))
@@ -159,4 +160,4 @@ def test_a_formula_with_a_misspelt_method_is_refused():
             return column.mean, column.mean_low
 
     with pytest.raises(ss.SettingsError, match="but not centre"):
-        AffineRecipe(Formula())
+        AffineStep(RunningMoments(), Formula())

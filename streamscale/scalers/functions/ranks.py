@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats, Ints, read_only
-from streamscale.mappings.numeric import NumericMapping, unmapped
-from streamscale.mappings.rows import LEAST_RANK, RowFunction, mapped, to_normal_scores
 from streamscale.native.compiler import helper, kernel
 from streamscale.native.search import SEARCHES_AT_ONCE, count_below, count_below_each
+from streamscale.scalers.functions.numeric import NumericFunction, unmapped
+from streamscale.steps.rows import LEAST_RANK, RowFunction, mapped, to_normal_scores
 
 
 class Ranks(NamedTuple):
@@ -107,7 +107,7 @@ def _rank_column(ranks: Ranks, slot: int, xs: Floats, found: Ints, ys: Floats) -
 
 
 @dataclass(frozen=True, eq=False)
-class RankMapping(NumericMapping):
+class RankFunction(NumericFunction):
     ranks: Ranks
     is_normal: bool
     impute: bool

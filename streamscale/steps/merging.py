@@ -1,13 +1,13 @@
 """Merging transformers that learned different rows."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from streamscale.errors import DataError, SettingsError
-from streamscale.estimator import Estimator, set_state, settings_of, state_of, unfitted_copy
-from streamscale.transformers.state import AnyTransformer, current_state, schema_of
+from streamscale.estimator import Estimator
+from streamscale.steps.step import Step
 
-_Transformer = TypeVar("_Transformer", bound=AnyTransformer)
+_Transformer = TypeVar("_Transformer", bound=Estimator[Step, Step])
 
 
 def merge(scalers: Iterable[_Transformer]) -> _Transformer:
@@ -22,40 +22,37 @@ def merge(scalers: Iterable[_Transformer]) -> _Transformer:
     columns: dict[Hashable, None] = {}
     has_columns, is_frozen = False, True
     frozen_flags: list[bool] = []  # One for each part that has learned something.
-    for part in scalers:
-        if not isinstance(part, Estimator) or not hasattr(part, "frozen"):
+    for part in cast(Iterable[Any], scalers):
+        if not isinstance(getattr(part, "checked", None), Step):
             raise SettingsError(f"only scalers can be merged, got {type(part).__name__}")
         if merged is None:
-            merged = unfitted_copy(part)
+            merged = part.unfitted_copy()
         _add(merged, part)
-        named, learned = settings_of(part).columns, schema_of(part)
+        named, learned = part.checked.columns, part.schema
         columns |= dict.fromkeys(named or (() if learned.by_position else learned.named_features))
         has_columns, is_frozen = has_columns or named is not None, is_frozen and part.frozen
-        if state_of(part) is not None:
+        if part.is_fitted:
             frozen_flags.append(part.frozen)
     if merged is None:
         raise SettingsError("merge needs at least one scaler")
     if len(frozen_flags) > 1:
-        state = current_state(merged)
-        settings_of(merged).recipe.check_merged(state.statistic, state.features, any(frozen_flags))
-    if has_columns and tuple(columns) != settings_of(merged).columns:
+        merged.step.check_merged(any(frozen_flags))
+    if has_columns and tuple(columns) != merged.checked.columns:
         merged.columns = list(columns)
     return merged.freeze() if is_frozen else merged  # type: ignore[no-any-return]
 
 
-def are_alike(one: AnyTransformer, other: AnyTransformer) -> bool:
+def are_alike(one: Any, other: Any) -> bool:
     """Tell whether two transformers have the same class and settings, but for `columns`."""
-    ours, theirs = settings_of(one).recipe, settings_of(other).recipe
-    return type(one) is type(other) and ours == theirs and ours.statistic.is_like(theirs.statistic)
+    return type(one) is type(other) and bool(one.checked.is_like(other.checked))
 
 
-def _add(merged: AnyTransformer, part: AnyTransformer) -> None:
+def _add(merged: Any, part: Any) -> None:
     if type(part) is not type(merged):
         raise DataError(f"cannot merge a {merged} with a {part}: the class must be the same")
     if not are_alike(merged, part):
         raise DataError(f"cannot merge {merged!r} with {part!r}: the settings must be the same")
-    state, source = current_state(merged), current_state(part).for_learning()
-    state.merge(source)
-    if state_of(part) is not None:
-        settings_of(merged).recipe.check(state.statistic, state.features)
-        set_state(merged, state)
+    step = merged.step
+    step.merge(part.step.for_learning())
+    if part.is_fitted:
+        merged.state = step

@@ -11,8 +11,8 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, overflow_error
-from streamscale.mappings.numeric import TOO_LARGE, NumericMapping
 from streamscale.native.compiler import helper, kernel
+from streamscale.scalers.functions.numeric import TOO_LARGE, NumericFunction
 from streamscale.table.block import Block
 from streamscale.table.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 
@@ -74,7 +74,7 @@ class _CoefficientTable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(NumericMapping):
+class Affine(NumericFunction):
     coefficients: Coefficients
     unlearned: Coefficients  # These serve for any column that is not among the features.
 

@@ -13,13 +13,12 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import CellError
-from streamscale.mappings.base import ColumnMapping, unlearned_error
-from streamscale.mappings.rows import ByCell, Dict, RowParts, RowRequest
-from streamscale.table.block import Names
+from streamscale.steps.function import Function, unlearned_error
+from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
 from streamscale.table.features import Features
 from streamscale.table.outputs import Column, Indicators, Output, Outputs, dropped
-from streamscale.table.schema import Schema
+from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 _ROWS_WORTH_THREADS = 20_000
@@ -57,7 +56,7 @@ class Code(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding(ColumnMapping):
+class Encoding(Function):
     vocabularies: dict[Hashable, Vocabulary]  # A feature that has none passes through.
 
     @functools.cached_property
@@ -93,7 +92,7 @@ class Encoding(ColumnMapping):
             column, _ = column.with_missing(table.missing_words, self.vocabularies[name].words)
             return self._output(name, column.lookup(codes[name].places, codes[name].default))
 
-        names = [name for name in codes if name in table or not table.is_ordered]
+        names = [name for name in codes if name in table or not table.requires_all_columns]
         outputs: Outputs = dict.fromkeys(unknown, dropped(table.n_rows))
         results = threads.run_all(encode, names, table.n_rows > _ROWS_WORTH_THREADS)
         for name, result in zip(names, results, strict=True):
@@ -189,7 +188,7 @@ class OneHot(Encoding):
         outputs: Outputs = {}
         for name, code in self.codes.items():
             present = [each for each in code.names if each in table]
-            if table.is_ordered and not present:  # A frame may leave out a whole feature.
+            if table.requires_all_columns and not present:  # A frame may leave out a whole feature.
                 continue
             self.refuse_absent(table, code.names)
             hot = np.full(table.n_rows, NONE)

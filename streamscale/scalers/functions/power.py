@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from streamscale.arrays import Floats
 from streamscale.errors import not_positive
-from streamscale.mappings.numeric import NumericMapping
 from streamscale.native.compiler import helper
+from streamscale.scalers.functions.numeric import NumericFunction
 
 
 @helper
@@ -101,7 +101,7 @@ class Powers(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class PowerMapping(NumericMapping):
+class PowerFunction(NumericFunction):
     powers: Powers
     impute: bool
 

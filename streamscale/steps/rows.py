@@ -16,11 +16,11 @@ from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import CellError
 from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.native.dicts import write_dict
-from streamscale.table.block import Names
 from streamscale.table.categories import Label, label_in
 from streamscale.table.features import Features
 from streamscale.table.keys import NO_CATEGORY
 from streamscale.table.rows import RowPlan
+from streamscale.table.schema import Names
 
 # No normal score is farther out than that of this rank, which is scikit-learn's bound too.
 LEAST_RANK = 1e-7 - float(np.spacing(1))

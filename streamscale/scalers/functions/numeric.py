@@ -9,10 +9,11 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
-from streamscale.containers.dispatch import as_chunk, as_rows
+from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import CellError, DataError, listing, overflow_error, without_row_number
-from streamscale.mappings.base import ColumnMapping, unlearned_error
-from streamscale.mappings.rows import (
+from streamscale.native.compiler import kernel, method
+from streamscale.steps.function import Function, unlearned_error
+from streamscale.steps.rows import (
     Dict,
     RowFunction,
     RowGroups,
@@ -21,8 +22,7 @@ from streamscale.mappings.rows import (
     RowRequest,
     mapped,
 )
-from streamscale.native.compiler import kernel, method
-from streamscale.table.block import Block, Chunk
+from streamscale.table.block import Block
 from streamscale.table.features import Features
 from streamscale.table.outputs import Column, Outputs
 from streamscale.table.panels import is_large
@@ -40,7 +40,7 @@ def unmapped(function: Any, slot: int, y: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class NumericMapping(ColumnMapping):
+class NumericFunction(Function):
     @property
     @abc.abstractmethod
     def function(self) -> Any:
@@ -119,9 +119,9 @@ class NumericMapping(ColumnMapping):
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
     ) -> Any:
         rows, in_own_form = as_rows(X, any_shape=True)
-        chunk, schema = as_chunk(rows), self.inputs.schema
-        block = chunk.numbers(positions := chunk.positions_of(schema))
-        if strict and chunk.width and not block.width and block.is_ordered:
+        chunk, schema = as_table(rows), self.inputs.schema
+        block = chunk.numbers(positions := schema.numeric_positions(chunk.names))
+        if strict and chunk.width and not block.width and block.requires_all_columns:
             raise DataError(f"the data has none of the columns {listing(schema.numeric or ())}")
         return in_own_form(chunk.replaced(positions, self._applied(block, inverse, strict)))
 
@@ -138,8 +138,10 @@ class NumericMapping(ColumnMapping):
         is_numeric = self.inputs.schema.is_numeric
         return {name: y for name, y in row.items() if not (is_numeric(name) and np.isnan(y))}
 
-    def refuse_unlearned(self, chunk: Chunk) -> None:
-        block = chunk if isinstance(chunk, Block) else chunk.select(self.inputs.schema)
+    def refuse_unlearned(self, chunk: Table) -> None:
+        self.refuse_unlearned_in(chunk.select(self.inputs.schema))
+
+    def refuse_unlearned_in(self, block: Block) -> None:
         self._refuse_unlearned(block, self.inputs.features.match(block, self.inputs.owner).slots)
 
     def _refuse_unlearned(self, block: Block, slots: Ints) -> None:

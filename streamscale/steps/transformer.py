@@ -1,78 +1,99 @@
-"""The public methods of every transformer: it learns a statistic, and applies a mapping."""
+"""The public methods of every transformer: its step learns, and hands out a function."""
 
+import abc
 import contextlib
+import dataclasses
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from river.base import MiniBatchTransformer
 
 from streamscale import settings
-from streamscale.containers.dispatch import as_chunk, as_rows, chunks_of
+from streamscale.containers.dispatch import as_rows, as_table, chunks_of
 from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError, SettingsError, listing, without_row_number
-from streamscale.estimator import describe, settings_of
-from streamscale.mappings.rows import RowRequest
+from streamscale.rollback import Rollback
 from streamscale.saving import Saveable
+from streamscale.settings import checked_columns
+from streamscale.steps import output
+from streamscale.steps.merging import merge
+from streamscale.steps.rows import RowRequest
+from streamscale.steps.step import Step
 from streamscale.storage import Document
-from streamscale.table.block import Names
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row, RowPlan, as_dict
+from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
-from streamscale.transformers import output
-from streamscale.transformers.merging import merge
-from streamscale.transformers.state import (
-    Recipe,
-    TransformerSettings,
-    TransformerState,
-    checked_columns,
-    comparison_of,
-    current_state,
-    layout_of,
-    learned_by,
-    mapping_of,
-    row_learner_of,
-    summary_of,
-)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTransformer):
-    """A subclass stores its settings, and names the function that checks them and returns its
-    `Recipe`, as in `class MinMaxScaler(Scaler, recipe=min_max_recipe)`."""
+class Transformer(Saveable[Step, Step], MiniBatchTransformer):
+    """A subclass stores its settings, and has a `_step` that checks them."""
 
     columns: Names | None
-    _make_recipe: ClassVar[Callable[[Any], Recipe]]
     _takes_any_shape = False  # If so, an array may have any number of axes before its features.
 
-    def __init_subclass__(cls, recipe: Callable[[Any], Recipe] | None = None, **rest: Any) -> None:
-        super().__init_subclass__(**rest)
-        if recipe is not None:
-            cls._make_recipe = recipe
-
-    def _recipe(self) -> Recipe:
-        return self._make_recipe()
+    @abc.abstractmethod
+    def _step(self) -> Step:
+        """Return a step with the checked settings, other than `columns`."""
 
     def _sources(self) -> tuple[Any, ...]:
         nested = [part for part in self._parts() if isinstance(part, Transformer)]
-        return tuple(item for part in nested for item in (settings_of(part), part.frozen))
+        return tuple(item for part in nested for item in (part.checked, part.frozen))
 
-    def _check_settings(self) -> TransformerSettings:
-        recipe, columns = self._recipe(), checked_columns(self.columns)
-        wording = str(self), _sparse_error(recipe, describe(self))
-        return TransformerSettings(
-            recipe, recipe.schema(columns), columns, *wording, self._sources()
+    def _check_settings(self) -> Step:
+        template = dataclasses.replace(
+            self._step(),
+            columns=checked_columns(self.columns),
+            owner=str(self),
+            owner_with_settings=self.describe(),
+            sources=self._sources(),
         )
+        template.schema  # noqa: B018 - it refuses columns that do not suit the other settings.
+        return template
 
-    def _settings(self) -> TransformerSettings:
-        checked = super()._settings()
+    @property
+    def checked(self) -> Step:
+        """A step with the present settings, which is a template and never learns."""
+        sources = super().checked.sources
         # A nested transformer does not say when one of its own settings changes.
-        if checked.sources and list(map(id, self._sources())) != list(map(id, checked.sources)):
+        if sources and list(map(id, self._sources())) != list(map(id, sources)):
             self._checked = None
-        return super()._settings()
+        return super().checked
+
+    @property
+    def step(self) -> Step:
+        """The step to go on from: the one that has learned, or else a new one."""
+        template, step = self.checked, self._state
+        if step is None:
+            return template.empty()
+        if step.template is not template:
+            if not step.learns_like(template):
+                calls = "unfreeze and fit" if self._frozen else "fit"
+                raise SettingsError(
+                    f"{self} learned with another {step.settings_in_words}; set that back, or "
+                    f"call {calls} to start afresh"
+                )
+            step.configure(template)
+        return step
+
+    @property
+    def state(self) -> Step:
+        """The step that has learned, with the present settings."""
+        self._fitted_state()
+        return self.step
+
+    @state.setter
+    def state(self, state: Step) -> None:
+        self._set_state(state)
+
+    @property
+    def schema(self) -> Schema:
+        """The columns to deliver to it: those that it learned, or else those that it names."""
+        return self.checked.schema if self._state is None else self._state.learned_schema
 
     @property
     def frozen(self) -> bool:
@@ -95,13 +116,13 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget what was learned, and learn `X`. `y` is ignored."""
         if not self._frozen:
-            self._learn(TransformerState.empty(self._settings()), X, sample_weight, "fit")
+            self._learn(self.checked.empty(), X, sample_weight, "fit")
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more chunk. If that fails, the state is unchanged. `y` is ignored."""
         if not self._frozen:
-            self._learn(current_state(self), X, sample_weight, "partial_fit")
+            self._learn(self.step, X, sample_weight, "partial_fit")
         return self
 
     def learn_many(self, X: Any, w: Any = None) -> None:
@@ -113,46 +134,42 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         if self._frozen:
             return
         row = x if type(x) is dict else as_dict(x)
-        plan = self._plan_for(row, True)
         if type(w) is not float or w != 1.0:
             w = as_weight(w)
-        if plan is None or w == 0.0 or not plan.run(row, w):
+        plan = self._plan_for(row, True) if w else None
+        if plan is None or not plan.run(row, w):
             with without_row_number():
-                self._learn(current_state(self), row, w, "learn_one")
+                self._learn(self.step, row, w, "learn_one")
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
-        if learns:
-            return row_learner_of(self, keys)
-        state, checked = current_state(self), self._settings()
-        if not state.features.matches_keys(keys):
+        step = self.step
+        if not step.features.matches_keys(keys):
             return None
-        request = RowRequest(keys, keys, state.features, state.kept_plans().shared)
-        if self._frozen:
-            parts = state.mapping(checked).row_parts(request)
-        else:
-            parts = checked.recipe.live_parts(state, checked, request)
+        if learns:
+            return step.row_learner(keys)
+        request = RowRequest(keys, keys, step.features, step.kept_plans().shared)
+        parts = (step.function() if self._frozen else step).row_parts(request)
         return None if parts is None else parts.plan(keys)
 
-    def _learn(self, state: TransformerState, X: Any, sample_weight: Any, call: str) -> None:
-        checked, (rows, _) = self._settings(), as_rows(X, any_shape=self._takes_any_shape)
-        chunk = as_chunk(rows)
-        block = state.statistic.select(chunk, checked.schema)
+    def _learn(self, step: Step, X: Any, sample_weight: Any, call: str) -> None:
+        """`call` is the public method, of which "fit" checks the most."""
+        rows, _ = as_rows(X, any_shape=self._takes_any_shape)
+        table = as_table(rows)
         repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
-        weights = as_weights(sample_weight, chunk.n_rows // max(repeats, 1))
+        weights = as_weights(sample_weight, table.n_rows // max(repeats, 1))
         if weights is not None and repeats != 1:
-            weights = as_weights(weights.repeat(repeats), chunk.n_rows)
-        if call == "fit" and block.names is not None:
-            _refuse_absent("columns", checked.columns or (), block.names)
-            _refuse_absent("a step", checked.schema.named_features, block.names)
-        # A dict may lack any key, and a file's reader has taken the excluded columns out already.
-        is_whole = call == "fit" or (chunk.is_ordered and not state.statistic.rows)
-        if is_whole and chunk.names and not isinstance(chunk, Table):
-            _refuse_absent("exclude", checked.schema.passthrough, chunk.names)
-        if self._has_rows_to_learn(block, weights, is_fit=call == "fit"):
-            keeps_layout = call == "learn_one" or chunk.names is None or checked.columns is None
-            layout = state.layout if keeps_layout else layout_of(chunk.names or (), checked)
-            state.update(checked, block, weights, layout)
-            self._set_state(state)
+            weights = as_weights(weights.repeat(repeats), table.n_rows)
+        names, width = table.names, table.width
+        if names is not None:
+            _refuse_misspelt(step, table, is_fit=call == "fit")
+            if not (step.takes_whole_table or step.schema.takes_every_column):
+                width = sum(map(step.schema.is_feature, names))
+        if self._has_rows_to_learn(table, weights, is_fit=call == "fit", width=width):
+            with Rollback() as rollback:
+                step.learn(table, weights, rollback)
+                if call != "learn_one" and names is not None and step.columns is not None:
+                    step.layout = step.layout_for(names)
+            self._set_state(step)
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
@@ -160,18 +177,18 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return output.in_container(self, self._transformed(X), chosen)
 
     def _transformed(self, X: Any) -> Any:
-        return mapping_of(self).transform(X)
+        return self.state.function().transform(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, y, sample_weight).transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return scaled data in its original units. Clipping and imputing are not undone."""
-        return mapping_of(self).transform(X, inverse=True)
+        return self.state.function().transform(X, inverse=True)
 
     def transform_many(self, X: Any) -> Any:
         """Return `X` scaled. Unlike in `transform`, a feature that was never learned becomes 0."""
-        return mapping_of(self, or_empty=True).transform(X, strict=False, dense=True)
+        return self.step.function().transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
         """Transform one row. A missing number is left out, and one never learned is 0."""
@@ -182,13 +199,13 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
             if not self._frozen:
                 self._invalidate()  # The plan may have fallen behind what was learned.
         # While it learns, deriving the mapping of every group for each row would be slow.
-        table = None if self._frozen else Table.of(as_chunk(row))
+        table = None if self._frozen else as_table(row)
         with without_row_number():
-            return current_state(self).mapping(self._settings(), table).transform_one(row)
+            return self.step.function(row=table).transform_one(row)
 
     def summary(self) -> "pd.DataFrame":
         """Return a frame of what was learned, with a row for each feature."""
-        return summary_of(self).frame()
+        return self.state.summary().frame()
 
     def drift(
         self,
@@ -210,12 +227,12 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         """
         of_shape = max_ks, max_total_variation, max_unseen
         limits = Thresholds(max_shift, max_spread, max_outside, max_missing, sigmas, *of_shape)
-        comparison = comparison_of(self)
+        comparison = self.state.comparison()
         if isinstance(data, Transformer):
-            comparison.add_learned(learned_by(data))
+            comparison.add_learned(list(data.state.statistics()))
         else:
             for part in chunks_of(data):
-                chunk = as_chunk(as_rows(part, any_shape=self._takes_any_shape)[0])
+                chunk = as_table(as_rows(part, any_shape=self._takes_any_shape)[0])
                 if chunk.n_rows:
                     comparison.add(chunk)
         return comparison.result(limits).frame()
@@ -240,11 +257,11 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         return output.names_out(self, input_features)
 
     def _export(self, *, is_whole: bool) -> Document:
-        state = current_state(self)  # A state that these settings did not learn would not load.
-        return (state if is_whole else state.in_use(self._settings().recipe, self._frozen)).export()
+        step = self.step  # One that these settings did not learn would not load.
+        return (step if is_whole else step.in_use(self._frozen)).export()
 
-    def _restore(self, saved: Document) -> TransformerState:
-        return TransformerState.restored(self._settings().recipe, saved)
+    def _restore(self, saved: Document) -> Step:
+        return self.checked.restored(saved)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags
@@ -252,24 +269,22 @@ class Transformer(Saveable[TransformerSettings, TransformerState], MiniBatchTran
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         with contextlib.suppress(SettingsError):  # `fit` reports it.
-            tags.input_tags.sparse = self._settings().sparse_error is None
+            tags.input_tags.sparse = self.checked.sparse_error is None
         return tags
+
+
+def _refuse_misspelt(step: Step, table: Table, *, is_fit: bool) -> None:
+    names = table.names or ()
+    if is_fit:
+        _refuse_absent("columns", step.columns or (), names)
+        _refuse_absent("a step", step.schema.named_features, names)
+    # A dict may lack any key, and a file's reader has taken the excluded columns out already.
+    is_whole = is_fit or (table.requires_all_columns and not step.rows)
+    if is_whole and names and not table.is_selection:
+        _refuse_absent("exclude", step.schema.passthrough, names)
 
 
 def _refuse_absent(setting: str, names: Names, present: Names) -> None:
     if names and (absent := set(names) - set(present)):
         misspelt = listing(filter(absent.__contains__, names))
         raise DataError(f"{setting} lists {misspelt}, which the data does not have")
-
-
-def _sparse_error(recipe: Recipe, owner: str) -> str | None:
-    if not recipe.keeps_zeros:
-        reason = "it would move the zeros, and so make the matrix dense"
-    elif not recipe.statistic.takes_sparse:
-        reason = "its statistics visit every cell, as if the matrix were dense"
-    else:
-        return None
-    return (
-        f"{owner} cannot take sparse input: {reason}. Use MaxAbsScaler() or "
-        "StandardScaler(with_mean=False), or .toarray()"
-    )

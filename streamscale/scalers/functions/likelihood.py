@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamscale.arrays import Floats
-from streamscale.mappings.power import log_ratio, raised
 from streamscale.native.compiler import helper, kernel
+from streamscale.scalers.functions.power import log_ratio, raised
 from streamscale.stats.quantiles import Knots
 
 # No power is tried that changes an exponent by more than this, or else squares would overflow.

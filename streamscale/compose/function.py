@@ -8,25 +8,24 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError, listing
-from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.rows import Dict, RowParts, RowRequest
-from streamscale.table.block import Names
+from streamscale.steps.function import Function
+from streamscale.steps.rows import Dict, RowParts, RowRequest
 from streamscale.table.kinds import Kind, kind_of
 from streamscale.table.numbers import as_float
 from streamscale.table.outputs import Column, Outputs, dropped
-from streamscale.table.schema import Schema
+from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class CombinedMapping(ColumnMapping):
-    parts: tuple[ColumnMapping, ...]
+class SideBySideFunction(Function):
+    parts: tuple[Function, ...]
     unscaled: tuple[Hashable, ...]  # Numeric columns that reach a model as they are.
     scales_numbers: bool  # If not, a numeric column that was never learned passes through.
     settled: frozenset[Hashable]  # The columns whose use is known, even if that is none.
 
     @functools.cached_property
-    def part_of(self) -> dict[Hashable, ColumnMapping]:
+    def part_of(self) -> dict[Hashable, Function]:
         return {name: part for part in self.parts for name in part.needs.named_features}
 
     @functools.cached_property
@@ -100,7 +99,7 @@ class CombinedMapping(ColumnMapping):
 def unsettled_parts(
     request: RowRequest, schema: Schema, settled: Container[Hashable], scales_numbers: bool
 ) -> RowParts | None:
-    """Do for dicts what `CombinedMapping._unlearned` does for tables."""
+    """Do for dicts what `SideBySideFunction._unlearned` does for tables."""
     names = [name for name in request.columns if name not in settled and schema.is_feature(name)]
     if names and request.strict:
         return None

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.containers.dispatch import as_chunk
+from streamscale.containers.dispatch import as_table
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.estimator import features_of, settings_of
-from streamscale.table.block import Chunk
-from streamscale.transformers.state import AnyTransformer, mapping_of
+from streamscale.estimator import Estimator
+from streamscale.steps.step import Step
+from streamscale.table.block import Block
+from streamscale.table.table import Table
+
+AnyTransformer = Estimator[Step, Step]
 
 
 def _made_up_names(positions: Iterable[Any]) -> list[Any]:
@@ -19,8 +22,8 @@ def _made_up_names(positions: Iterable[Any]) -> list[Any]:
 
 
 def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArray[Any]:
-    features, checked = features_of(transformer), settings_of(transformer)
-    mapping = mapping_of(transformer)
+    features, checked = transformer.state.features, transformer.checked
+    mapping = transformer.state.function()
     given = mapping.input_names if input_features is None else list(input_features)
     shown = given
     if features.names is None:
@@ -54,7 +57,7 @@ def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str
     get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
     container = get_config()["transform_output"] if get_config else "default"
     container = chosen["transform"] if chosen else container
-    if container == "default" or isinstance(result, Chunk | dict | list):
+    if container == "default" or isinstance(result, Table | Block | dict | list):
         return result
     if hasattr(result, "tocsr"):
         raise SettingsError(
@@ -62,7 +65,7 @@ def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str
         )
     import narwhals.stable.v2 as nw
 
-    features, given = features_of(transformer), as_chunk(result).names
+    features, given = transformer.state.features, as_table(result).names
     if given is None:
         names = list(names_out(transformer, features.names))
         if container == "pandas":

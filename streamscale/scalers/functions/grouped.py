@@ -8,15 +8,15 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import CellError
-from streamscale.mappings.base import ColumnMapping
-from streamscale.mappings.numeric import (
-    NumericMapping,
+from streamscale.scalers.functions.numeric import (
+    NumericFunction,
     clipped,
     column_by_column,
     columns_of,
     numeric_parts,
 )
-from streamscale.mappings.rows import RowCells, RowGroups, RowParts, RowRequest
+from streamscale.steps.function import Function
+from streamscale.steps.rows import RowCells, RowGroups, RowParts, RowRequest
 from streamscale.table.block import Block
 from streamscale.table.keys import Group, Keys, described, numbers_of
 from streamscale.table.outputs import Outputs
@@ -25,11 +25,11 @@ from streamscale.table.table import Table, numbering_rows
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedMapping(ColumnMapping):
+class GroupedFunction(Function):
     keys: Keys
     groups: dict[Group, int]  # The number of each.
-    pooled: NumericMapping  # Of all rows together.
-    cells: NumericMapping  # Its slot for a group's column is group * columns + column.
+    pooled: NumericFunction  # Of all rows together.
+    cells: NumericFunction  # Its slot for a group's column is group * columns + column.
     refuses_unseen: bool
 
     @property
@@ -70,7 +70,7 @@ class GroupedMapping(ColumnMapping):
         block, columns = table.select(self.inputs.schema), self.pooled.inputs.features
         slots = columns.match(block, self.inputs.owner).slots
         if strict:
-            self.pooled.refuse_unlearned(block)
+            self.pooled.refuse_unlearned_in(block)
         if not self.groups or not block.width:
             return self.pooled.apply(block, slots, inverse=inverse)
         labels, codes, _ = self.keys.of(table, has_met_keys=True)

@@ -10,14 +10,13 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.containers.dicts import with_outputs
-from streamscale.containers.dispatch import as_chunk, as_rows
+from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
-from streamscale.mappings.rows import Dict, RowParts, RowRequest
-from streamscale.table.block import Chunk, Names, Piece
+from streamscale.steps.rows import Dict, RowParts, RowRequest
 from streamscale.table.features import Features
 from streamscale.table.outputs import Column, FeatureRows, Outputs, refuse_collisions
-from streamscale.table.schema import Schema
-from streamscale.table.table import Table
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Piece, Table
 
 
 class Inputs(NamedTuple):
@@ -31,12 +30,12 @@ class Inputs(NamedTuple):
     all_names: Names = ()  # All columns of the data that was learned, if those are known.
     # True if the mapping comes from an earlier copy of the transformer, as in a model that is still
     # learning. The transformer may since have learned a group or a value that the mapping lacks.
-    lags: bool = False
+    is_snapshot: bool = False
     ranges: Floats | None = None  # If it lags, the least and the greatest value of each feature.
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnMapping(abc.ABC):
+class Function(abc.ABC):
     """What a transformer has learned, as plain numbers that later learning does not change.
 
     Where a method is not `strict`, a feature that was never learned counts as 0, as river expects.
@@ -91,14 +90,14 @@ class ColumnMapping(abc.ABC):
     def input_names(self) -> Names:
         return list(self.inputs.all_names or self.inputs.features.labels())
 
-    def table_of(self, chunk: Chunk, *, inverse: bool = False) -> Table:
+    def table_of(self, chunk: Table, *, inverse: bool = False) -> Table:
         """Return a chunk with the names that this mapping knows."""
         features = self.inputs.features
         if inverse and (chunk.names is None or features.names is None):
             inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()
             names = [output for name in inputs for output in self.output_names(name)]
             features = Features(names, len(names))
-        return Table.of(chunk, self.inputs.schema).named_as(features, self.inputs.owner)
+        return chunk.named_as(features, self.inputs.owner, self.inputs.schema)
 
     def feature_rows(self, table: Table, names: Names, *, strict: bool = True) -> FeatureRows:
         """Return these input columns as a model gets them. An absent one counts as missing."""
@@ -111,13 +110,13 @@ class ColumnMapping(abc.ABC):
             raise NotNumberError(problem, error.column, error.row) from None
         return FeatureRows.of(columns, table.n_rows)
 
-    def refuse_unlearned(self, chunk: Chunk) -> None:
+    def refuse_unlearned(self, chunk: Table) -> None:
         """Raise an error if a chunk has a column, or a value, whose feature was never learned."""
         self.outputs(self.table_of(chunk))
 
     def refuse_absent(self, table: Table, names: Iterable[Hashable]) -> None:
         """Raise an error if a frame or an array lacks columns. Dicts may lack any."""
-        if table.is_ordered and (absent := [name for name in names if name not in table]):
+        if table.requires_all_columns and (absent := [name for name in names if name not in table]):
             owner = self.inputs.owner
             raise DataError(f"{owner} learned {listing(absent)}, which the data does not have")
 
@@ -126,7 +125,7 @@ class ColumnMapping(abc.ABC):
     ) -> Any:
         """Return `X` mapped, in the same kind of container unless the output is to be sparse."""
         rows, in_own_form = as_rows(X, any_shape=False)
-        chunk = as_chunk(rows.toarray() if inverse and hasattr(rows, "toarray") else rows)
+        chunk = as_table(rows.toarray() if inverse and hasattr(rows, "toarray") else rows)
         table = self.table_of(chunk, inverse=inverse)
         if self.is_sparse and not (inverse or dense):
             self.refuse_absent(table, names := self.model_columns(self.input_names))
@@ -145,7 +144,7 @@ class ColumnMapping(abc.ABC):
     def transform_one(self, x: Dict) -> Dict:
         """Return one row mapped. A missing number is left out, as is 0 from a sparse output."""
         with without_row_number():
-            outputs = self.outputs(self.table_of(as_chunk(x)), strict=False)
+            outputs = self.outputs(self.table_of(as_table(x)), strict=False)
         refuse_collisions(x, outputs)
         (row,) = with_outputs([x], outputs)
         for output in outputs.values():

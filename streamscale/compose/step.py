@@ -1,0 +1,320 @@
+"""`SideBySide`: steps that each take columns of their own, by name or by kind."""
+
+import copy
+import functools
+import json
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from streamscale import storage
+from streamscale.arrays import NONE, Floats
+from streamscale.compose.function import SideBySideFunction, unsettled_parts
+from streamscale.compose.rows import TableLearner
+from streamscale.drift.base import Comparison, Learned
+from streamscale.errors import DataError, NotNumberError, SettingsError, listing
+from streamscale.rollback import Rollback, restoring_attributes
+from streamscale.steps.rows import RowParts, RowRequest
+from streamscale.steps.step import Context, Step
+from streamscale.storage import Document, require, saved_count
+from streamscale.table.features import Match
+from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.numbers import WORDS_FOR_SKLEARN
+from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
+
+PASSTHROUGH = "passthrough"
+_REASONS = {
+    Kind.NUMBER: "it holds numbers",
+    Kind.TEXT: "it holds text or booleans",
+    Kind.DATE: "it holds dates or times",
+    Kind.OTHER: "it holds neither numbers nor text",
+    None: "it has had no value",
+}
+
+
+class Member(NamedTuple):
+    step: Step
+    kind: Kind | None  # It takes the columns of this kind that no other step names.
+    is_frozen: bool  # If so, the step is used as it is.
+
+    @property
+    def role(self) -> tuple[object, ...]:
+        return self.kind, self.is_frozen, None if self.kind else self.step.columns
+
+
+@dataclass(eq=False, repr=False)
+class SideBySide(Step):
+    """A column's first value decides its kind, so that chunk borders cannot matter."""
+
+    templates: tuple[Member, ...] = field(compare=False)
+    exclude: tuple[Hashable, ...] = field(compare=False)
+
+    takes_whole_table = True
+    settings_in_words = "list of steps, or another setting that shapes what a step learns"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._rows = np.zeros(1, np.int64)
+        self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
+        self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
+        self.forgets = any(step.forgets for step in self._learning)
+        self.takes_any_weight = all(step.takes_any_weight for step in self._learning)
+
+    def _take_steps(self, learning: Iterable[Step]) -> None:
+        """Make the members: these steps, and the frozen ones of the settings between them."""
+        steps = iter(learning)
+        self.members = [
+            member._replace(step=member.step.without_plans() if member.is_frozen else next(steps))
+            for member in self.templates
+        ]
+        self._deal_columns()
+
+    def _deal_columns(self) -> None:
+        for step, kind, _ in self.members:
+            if kind is not None:
+                step.set_columns(self._names_of(kind))
+
+    @property
+    def _learning(self) -> list[Step]:
+        return [member.step for member in self.members if not member.is_frozen]
+
+    def _names_of(self, kind: Kind) -> tuple[Hashable, ...]:
+        return tuple(name for name, own in self.kinds.items() if own is kind)
+
+    def _takes(self, kind: Kind) -> bool:
+        return any(member.kind is kind for member in self.templates)
+
+    @property
+    def named(self) -> list[Hashable]:
+        """The columns that the steps name."""
+        steps = [member.step for member in self.templates if member.kind is None]
+        return [name for step in steps for name in step.columns or ()]
+
+    def _settled(self) -> frozenset[Hashable]:
+        """Return the columns whose use is known, even if that is none."""
+        return frozenset([*self.kinds, *self.named, *self.schema.keys])
+
+    def _unsettled(self, names: Iterable[Hashable]) -> Names:
+        """Return those of some columns that will get a kind once they have had a value."""
+        settled = self._settled()
+        return [name for name in names if name not in settled and self.schema.is_candidate(name)]
+
+    def _schema(self) -> Schema:
+        named = [member.step.schema for member in self.templates if member.kind is None]
+        keys = dict.fromkeys(key for member in self.templates for key in member.step.schema.keys)
+        return Schema(
+            categorical=tuple(name for one in named for name in one.categorical),
+            keys=tuple(keys),
+            passthrough=self.exclude,
+            takes_text=self._takes(Kind.TEXT),
+            always_numeric=tuple(name for one in named for name in one.numeric or ()),
+            among=self.columns,
+        )
+
+    def learns_like(self, other: Step) -> bool:
+        if not isinstance(other, SideBySide):
+            return False
+        if [one.role for one in self.members] != [one.role for one in other.members]:
+            return False
+        pairs = zip(self._learning, other._learning, strict=True)  # noqa: SLF001 - it is of this class.
+        return all(ours.learns_like(theirs) for ours, theirs in pairs)
+
+    def is_like(self, other: Step) -> bool:
+        members = zip(self.members, cast(SideBySide, other).members, strict=False)
+        return self.learns_like(other) and all(_are_alike(*pair) for pair in members)
+
+    def configure(self, template: Step) -> None:
+        learning = self._learning
+        super().configure(template)
+        templates = [member.step for member in self.templates if not member.is_frozen]
+        for step, own in zip(learning, templates, strict=True):
+            step.configure(own)
+        self._take_steps(learning)
+
+    @property
+    def rows(self) -> int:
+        return int(self._rows[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(step.is_sparse for step, *_ in self.members if step.columns)
+
+    @property
+    def learned_schema(self) -> Schema:
+        schemas = [member.step.schema for member in self.members]
+        numeric = {*self._names_of(Kind.NUMBER), *(n for one in schemas for n in one.numeric or ())}
+        categorical = {name for one in schemas for name in one.categorical}
+        names = dict.fromkeys([*self.features.labels(), *self.named])
+        return Schema(
+            tuple(name for name in names if name in numeric),
+            tuple(name for name in names if name in categorical),
+            self.schema.keys,
+        )
+
+    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
+        table, _ = self._with_features_of(table)
+        absent = [name for name in self.named if name not in table]
+        # A misspelt name would otherwise leave its column to another step, and nobody would know.
+        if absent and table.requires_all_columns and not self.rows:
+            raise DataError(
+                f"a step names {listing(absent)}, which the data does not have; its columns are "
+                f"{listing(table, 12)}"
+            )
+        rollback.add(self._deal_columns, restoring_attributes(self, "kinds", "_rows"))
+        found = {name: kind_of(table[name], table.missing_words) for name in self._unsettled(table)}
+        self.kinds = self.kinds | {name: kind for name, kind in found.items() if kind is not None}
+        self._deal_columns()
+        for member in self.members:
+            _let_learn(member, table, weights, rollback)
+        self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
+
+    def row_learner(self, keys: Names) -> RowLearner | None:
+        learners = [step.row_learner(keys) for step in self._learning]
+        if NONE in self.features.slots_of(keys) or not all(learners):
+            return None
+        return TableLearner(keys, self._rows, list(filter(None, learners)), self._unsettled(keys))
+
+    def _merge(self, other: Self, match: Match) -> None:
+        for name, kind in other.kinds.items():
+            if (own := self.kinds.get(name, kind)) is not kind:
+                raise DataError(
+                    f"cannot merge: column {name!r} is of the kind {own.value} in one part, and "
+                    f"{kind.value} in another; name it in a step, or exclude it"
+                )
+        self.kinds = self.kinds | other.kinds
+        self._deal_columns()
+        for ours, theirs in zip(self.members, other.members, strict=True):
+            if not ours.is_frozen:
+                ours.step.merge(theirs.step)
+        self._rows += other.rows
+
+    def check_merged(self, any_frozen: bool) -> None:
+        for step in self._learning:
+            step.check_merged(any_frozen)
+
+    def derive(self, context: Context) -> SideBySideFunction:
+        if learned := [name for name in self.exclude if name in self.kinds]:
+            raise SettingsError(
+                f"{listing(learned)} was learned before it was excluded; set exclude back, or call "
+                "fit to start afresh"
+            )
+        inputs = self._inputs(context)
+        own = context._replace(all_names=inputs.features.labels())
+        parts = tuple(
+            step.derive(own._replace(is_snapshot=own.is_snapshot and not is_frozen))
+            for step, _, is_frozen in self.members
+            if step.columns
+        )
+        scales_numbers = self._takes(Kind.NUMBER)
+        unscaled = () if scales_numbers else self._names_of(Kind.NUMBER)
+        return SideBySideFunction(inputs, parts, unscaled, scales_numbers, self._settled())
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        if any(name in self.kinds for name in self.exclude):
+            return None
+        request = request._replace(drops_zeros=self.is_sparse)
+        context = Context(self.features.copy().labels())
+        parts = [unsettled_parts(request, self.schema, self._settled(), self._takes(Kind.NUMBER))]
+        for step, _, is_frozen in self.members:
+            if step.columns and is_frozen:
+                function = request.kept(step, functools.partial(step.derive, context))
+                parts.append(function.row_parts(request))
+            elif step.columns:
+                parts.append(step.row_parts(request))
+        return RowParts.side_by_side(parts)
+
+    def summary(self) -> Overview:
+        function = cast(SideBySideFunction, self.function())
+        members = {name: member for member in self.members for name in member.step.columns or ()}
+        names = list(dict.fromkeys([*self.features.labels(), *members]))
+        is_mapped = function.part_of.__contains__
+        fields = {
+            "method": [members[n].step.owner if is_mapped(n) else PASSTHROUGH for n in names],
+            "outputs": [len(function.output_names(name)) for name in names],
+            "is_feature": [bool(function.model_columns([name])) for name in names],
+            "reason": [self._reason(name, members.get(name)) for name in names],
+        }
+        return Overview(names, {key: np.array(values) for key, values in fields.items()})
+
+    def _reason(self, name: Hashable, member: Member | None) -> str:
+        if member is not None and member.kind is None:
+            return "chosen by name"
+        if name in self.schema.keys:
+            return "it is a key to group by"
+        if name not in self.kinds and not self.schema.is_candidate(name):
+            return "it is excluded"
+        return (member and member.step.remark_on(name)) or _REASONS[self.kinds.get(name)]
+
+    def comparison(self) -> Comparison:
+        from streamscale.drift.combined import CombinedComparison
+
+        comparisons = [member.step.comparison() for member in self.members]
+        kept = [comparison for comparison in comparisons if len(comparison.names)]
+        return CombinedComparison(kept, self.features.copy(), self.owner)
+
+    def statistics(self) -> Iterator[Learned]:
+        for member in self.members:
+            yield from member.step.statistics()
+
+    def in_use(self, is_frozen: bool) -> Step:
+        view = copy.copy(self)
+        view.members = [one._replace(step=one.step.in_use(is_frozen)) for one in self.members]
+        return view
+
+    def _export(self) -> Document:
+        return {
+            "rows": self.rows,
+            "kinds": [[name, kind.value] for name, kind in self.kinds.items()],
+            "parts": [step.export() for step in self._learning],
+        }
+
+    def _restore(self, saved: Document) -> None:
+        self._rows[0] = saved_count(saved, "rows")
+        self.kinds = {name: Kind(kind) for name, kind in saved["kinds"]}
+        require(len(self.kinds) == len(saved["kinds"]), "a column has two kinds")
+        require(set(self.kinds) <= set(self.features.labels()), "a kind belongs to no column")
+        require(len(saved["parts"]) == len(self._learning), "a step lacks its state")
+        pairs = zip(self._learning, saved["parts"], strict=True)
+        self._take_steps([step.restored(part) for step, part in pairs])
+        for step, kind, is_frozen in self.members:
+            if not is_frozen:
+                require(step.rows == self.rows, "a step has learned other rows than the table")
+                learned, given = set(step.learned_schema.named_features), set(step.columns or ())
+                # A step that names a column may not have met it yet.
+                agree = learned <= given if kind is None else learned == given
+                require(agree, f"its {step.owner} has other columns than the table gave it")
+
+
+def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: Rollback) -> None:
+    step, kind, is_frozen = member
+    if is_frozen:
+        if kind and (unknown := [n for n in step.columns or () if n not in step.features.slots]):
+            raise DataError(
+                f"the frozen {step.owner} never learned {listing(unknown)}; list such columns in "
+                "exclude=[...], or put the frozen transformer among the steps"
+            )
+        return
+    try:
+        step.learn(table.with_only(list(filter(step.schema.is_used, table))), weights, rollback)
+    except NotNumberError as error:
+        if kind is None:
+            raise
+        cause = error.problem.partition(WORDS_FOR_SKLEARN)[0]
+        problem = (
+            f"{cause}, but the column's first value was; if it holds categories, name it in an "
+            "encoder among the steps"
+        )
+        raise NotNumberError(problem, error.column, error.row) from None
+
+
+def _are_alike(ours: Member, theirs: Member) -> bool:
+    """A frozen step counts as it is saved, so that it equals its loaded copy."""
+    if not ours.step.is_like(theirs.step):
+        return False
+    saved = (storage.encode(one.step.in_use(True).export()) for one in (ours, theirs))
+    return not ours.is_frozen or len(set(map(json.dumps, saved))) == 1

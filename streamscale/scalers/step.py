@@ -1,0 +1,133 @@
+"""`NumericStep`: a statistic of numeric columns, and the function that follows from it."""
+
+import abc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from streamscale.arrays import NONE, Flags, Floats, read_only
+from streamscale.drift.base import Comparison, Learned
+from streamscale.errors import DataError
+from streamscale.rollback import Rollback
+from streamscale.scalers.functions.numeric import NumericFunction, numeric_parts
+from streamscale.scalers.rows import NumericLearner
+from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.steps.function import Inputs
+from streamscale.steps.rows import RowFunction, RowParts, RowRequest
+from streamscale.steps.step import Context, Step
+from streamscale.storage import Document
+from streamscale.table.features import Features, Match
+from streamscale.table.overview import Overview
+from streamscale.table.rows import RowLearner
+from streamscale.table.schema import Names
+from streamscale.table.table import Table
+
+
+@dataclass(eq=False, repr=False)
+class NumericStep(Step):
+    """A subclass says how to derive its function from any statistic like `empty_statistic`. So a
+    `GroupedStep` can have it do that for the statistics of all groups."""
+
+    empty_statistic: NumericStatistic = field(compare=False)
+    impute: bool = field(default=False, kw_only=True)
+    keeps_zeros: bool = field(default=False, kw_only=True)  # Whether the function takes 0 to 0.
+    ddof: float = field(default=0.0, kw_only=True)  # A variance is shown over count - ddof.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.statistic: Any = self.empty_statistic.empty_copy()
+        self.statistic.widen(self.features.width)
+        self.forgets = self.statistic.forgets
+        self.takes_any_weight = self.statistic.takes_any_weight
+        self.settings_in_words = (
+            "method or quantile_range"
+            if self.statistic.has_sketches
+            else "halflife, window_size or quantile_range"
+        )
+
+    @abc.abstractmethod
+    def function_of(self, statistic: Any, inputs: Inputs) -> NumericFunction: ...
+
+    def live_function_of(self, statistic: Any) -> RowFunction | None:
+        """Return the function as one that reads the statistic's arrays for each row, if it can."""
+        return None
+
+    def summary_fields(
+        self, description: Description, function: Callable[[], Any]
+    ) -> dict[str, Any]:
+        """`function` derives the function of the same statistic, for a summary that shows it."""
+        return description.summary(self.ddof)
+
+    def learns_like(self, other: Step) -> bool:
+        is_same_kind = isinstance(other, NumericStep) and type(self) is type(other)
+        return is_same_kind and self.statistic.is_like(other.statistic)  # type: ignore[attr-defined]
+
+    @property
+    def sparse_error(self) -> str | None:
+        if not self.keeps_zeros:
+            return super().sparse_error
+        if self.statistic.takes_sparse:
+            return None
+        return self._refusal_of_sparse(
+            "its statistics visit every cell, as if the matrix were dense"
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(self.statistic.rows)
+
+    def has_values(self) -> Flags:
+        return read_only(self.statistic.has_values(self.features.width))
+
+    def description(self) -> Description:
+        return self.statistic.describe(self.features.width)  # type: ignore[no-any-return]
+
+    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
+        block = table.select(self.schema)
+        match = self.features.match(block, self.owner)
+        if block.sparse is not None and self.sparse_error:
+            raise DataError(self.sparse_error)
+        self.features.add(match)
+        self.statistic.update(block, match, weights, rollback)
+
+    def row_learner(self, keys: Names) -> RowLearner | None:
+        names = list(filter(self.schema.is_numeric, keys))
+        slots = self.features.slots_of(names)
+        return None if NONE in slots else NumericLearner(keys, names, slots, self.statistic)
+
+    def _merge(self, other: Self, match: Match) -> None:
+        self.statistic.merge(other.statistic, match, other.features.labels())
+
+    def derive(self, context: Context) -> NumericFunction:
+        inputs = self._inputs(context)
+        return self.function_of(self.statistic, described(self.statistic, inputs.features, inputs))
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        function = self.live_function_of(self.statistic)
+        return function and numeric_parts(request, self.schema, self.features, function)
+
+    def summary(self) -> Overview:
+        fields = self.summary_fields(self.description(), self.function)
+        return Overview(self.features.copy().labels(), fields)
+
+    def comparison(self) -> Comparison:
+        from streamscale.drift.numeric import NumericComparison
+
+        return NumericComparison(self.statistic, self.features.copy(), self.owner)
+
+    def statistics(self) -> Iterator[Learned]:
+        yield Learned(self.statistic, self.features)
+
+    def _export(self) -> Document:
+        return self.statistic.export(self.features.width)  # type: ignore[no-any-return]
+
+    def _restore(self, saved: Document) -> None:
+        self.statistic = self.empty_statistic.empty_copy()
+        self.statistic.restore(saved, self.features.width)
+
+
+def described(statistic: NumericStatistic, features: Features, inputs: Inputs) -> Inputs:
+    """Return `inputs` with these features, and with what a statistic knows of them."""
+    has_values = read_only(statistic.has_values(features.width))
+    ranges = statistic.ranges(features.width) if inputs.is_snapshot else None
+    return inputs._replace(features=features, has_values=has_values, ranges=ranges)
