@@ -150,15 +150,13 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         if state is None:
             return None
         plans = state.plans
-        if plans is None:
-            if state.features.requires_order:  # A plan would take the keys in any order.
-                return None
-            self.keep_informed(state)
-            plans = state.kept_plans()
-        plan = plans.last[learns]
-        if plan is not None and plan.read(x):
+        if plans is not None and (plan := plans.last[learns]) is not None and plan.read(x):
             return plan
-        return plans.find(as_dict(x), learns, self._make_plan)
+        if state.features.requires_order:  # A plan would take the keys in any order.
+            return None
+        if plans is None:
+            self.keep_informed(state)
+        return state.kept_plans().find(as_dict(x), learns, self._make_plan)
 
     def _has_rows_to_learn(
         self, rows: Table | Block, weights: Floats | None, *, is_fit: bool, width: int | None = None

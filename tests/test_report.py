@@ -19,7 +19,7 @@ from streamscale.report.pages import Report
 from streamscale.table.block import Block
 from tests.cli.conftest import command, in_a_folder_with_notes
 from tests.conftest import ROOT
-from tests.tables.kinds import table
+from tests.kinds import table
 
 __all__ = ["command", "in_a_folder_with_notes"]
 

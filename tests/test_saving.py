@@ -12,7 +12,7 @@ from streamscale import saving, storage
 from streamscale.kafka import Processor
 from tests.ecosystem.estimators import for_estimators
 from tests.golden.cases import HERE
-from tests.tables.kinds import NUMBERS, table
+from tests.kinds import NUMBERS, table
 
 ROWS, LABELS = [[1.0, 5.0], [3.0, 4.0]], [0, 1]
 

@@ -39,11 +39,19 @@ def _tables_and_rows(folder: Path) -> None:
         scaler.transform_one(row)
         ss.merge([scaler, scaler]).summary()
         scaler.drift(frame)
+        scaler.freeze().transform_one(row)
     for dtype in np.float64, np.float32:
         ss.StandardScaler().fit_transform(np.array(frame, dtype, order="C"))
     ss.StandardScaler().fit(_table(200_000)[_NUMBERS])  # Threads share a chunk of this size.
     ss.StandardScaler().fit(frame, sample_weight=np.ones(_N_ROWS))
-    ss.GroupedScaler(by="town").fit_transform(table[[*_NUMBERS, "town"]])
+    for transformer in ss.GroupedScaler(by="town"), ss.Preprocessor():
+        transformer.fit_transform(table[[*_NUMBERS, "town"]])
+        transformer.learn_one(row | {"town": "a"})
+        transformer.transform_one(row | {"town": "a"})
+        transformer.freeze().transform_one(row | {"town": "a"})
+    for dtype in np.float64, np.float32:
+        few = np.array(frame[:8], dtype, order="C")
+        ss.StandardScaler().fit(few).partial_fit(few).transform(few)
 
 
 def _files(folder: Path) -> None:

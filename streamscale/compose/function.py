@@ -1,4 +1,4 @@
-"""Several mappings side by side, each on columns of its own."""
+"""Several functions side by side, each on columns of its own."""
 
 import functools
 from collections.abc import Container, Hashable, Iterable

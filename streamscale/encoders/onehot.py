@@ -1,30 +1,127 @@
 """`OneHotEncoder`: a column of 0 and 1 for each category."""
 
-from collections.abc import Hashable
+import json
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
+
+import numpy as np
 
 from streamscale import settings
+from streamscale.arrays import NONE, Ints
 from streamscale.encoders.base import Encoder
 from streamscale.encoders.function import (
     Code,
-    OneHot,
+    Encoding,
     Vocabulary,
-    one_hot_code,
-    one_hot_names,
-    one_hot_outputs,
+    may_collide,
     room_for,
+    with_ones_and_zeros,
 )
 from streamscale.encoders.ranking import Changes
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
-from streamscale.errors import DataError
+from streamscale.errors import CellError, DataError
 from streamscale.steps.function import Inputs
-from streamscale.steps.rows import ByCell, RowRequest
-from streamscale.table.categories import in_order
+from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
+from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
+from streamscale.table.outputs import Indicators, Output, Outputs, dropped
 from streamscale.table.schema import Names
+from streamscale.table.table import Table
 
 MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Encoding):
+    sparse_output: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse_output
+
+    def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
+        if request.for_model:
+            return lambda label: (0.0, 0) if (at := code.number_of(label)) == NONE else (1.0, at)
+        return one_hot_outputs(code, self.sparse_output or request.drops_zeros)
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        if not request.for_model and may_collide(request.keys):
+            return None
+        return super().row_parts(request)
+
+    def _output(self, name: Hashable, numbers: Ints) -> Output:
+        return Indicators(self.codes[name].names, numbers)
+
+    def inverted(self, table: Table) -> Outputs:
+        outputs: Outputs = {}
+        for name, code in self.codes.items():
+            present = [each for each in code.names if each in table]
+            if table.requires_all_columns and not present:  # A frame may leave out a whole feature.
+                continue
+            self.refuse_absent(table, code.names)
+            hot = np.full(table.n_rows, NONE)
+            for place, each in enumerate(code.names):
+                values = table.floats(each)
+                is_zero, is_first_one = (
+                    np.isnan(values) | (values == 0),
+                    (values == 1) & (hot == NONE),
+                )
+                if len(rows := np.flatnonzero(~(is_zero | is_first_one))):
+                    problem = f"the columns of {name!r} must hold 0 or 1, with one 1 at most"
+                    raise CellError(problem, each, int(rows[0]))
+                hot[values == 1] = place
+            column = self._decoded(name, hot)
+            if self.vocabularies[name].is_boolean:
+                column.values[hot == NONE] = False
+            outputs |= dict.fromkeys(present, dropped(table.n_rows))
+            outputs[min(present, key=table.positions.__getitem__, default=name)] = column
+        return outputs
+
+
+def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable]) -> Code:
+    """The outputs get names that are not `taken`, and add them to it."""
+    labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
+    extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
+    names: list[Hashable] = [name] if vocabulary.is_boolean else []
+    texts = [] if vocabulary.is_boolean else one_hot_names(name, labels)
+    for text in texts + [f"{_quoted_column(name)}={extra}" for extra in extras]:
+        while text in taken:  # A column of the data itself may be called that.
+            text += "_"
+        names.append(text)
+        taken.add(text)
+    places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
+    places[None] = len(names) - 1 if vocabulary.has_missing else NONE
+    default = len(labels) if vocabulary.has_other else NONE
+    meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
+    return Code(with_ones_and_zeros(places, vocabulary), default, names, meanings)
+
+
+def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
+    column = _quoted_column(name)
+    return [f"{column}={_quoted_label(label)}" for label in labels]
+
+
+def one_hot_outputs(code: Code, drops_zeros: bool) -> Callable[[Label], Dict]:
+    zeros = {} if drops_zeros else dict.fromkeys(code.names, 0.0)
+
+    def outputs_of(label: Label) -> Dict:
+        place = code.number_of(label)
+        return zeros if place == NONE else zeros | {code.names[place]: 1.0}
+
+    return outputs_of
+
+
+def _quoted_column(name: Hashable) -> str:
+    """Quote a name with "=" in it, so that pay and plan=gold differ from pay=plan and gold."""
+    text = str(name)
+    return json.dumps(text, ensure_ascii=False) if "=" in text or text[:1] == '"' else text
+
+
+def _quoted_label(label: str) -> str:
+    is_special = label in (OTHER, MISSING) or label[0] == '"'
+    return json.dumps(label, ensure_ascii=False) if is_special else label
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +129,9 @@ class OneHotStep(EncoderStep):
     sparse_output: bool
 
     def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> OneHot:
-        return OneHot(inputs, vocabularies, self.sparse_output)
+        taken = {*inputs.all_names, *inputs.features.labels()}
+        codes = {name: one_hot_code(name, one, taken) for name, one in vocabularies.items()}
+        return OneHot(inputs, vocabularies, codes, self.sparse_output)
 
     @property
     def is_sparse(self) -> bool:

@@ -3,20 +3,53 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+import numpy as np
+
 from streamscale.encoders.base import Encoder
-from streamscale.encoders.function import Ordinal, Vocabulary, ordinal_code
+from streamscale.encoders.function import (
+    Code,
+    Encoding,
+    Vocabulary,
+    with_ones_and_zeros,
+)
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
+from streamscale.errors import CellError
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, RowRequest
-from streamscale.table.categories import Label
+from streamscale.table.categories import OTHER, Label, values_of
+from streamscale.table.outputs import Outputs
 from streamscale.table.schema import Names
+from streamscale.table.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal(Encoding):
+    """0 is missing, 1 is any other, and the kept categories follow."""
+
+    def inverted(self, table: Table) -> Outputs:
+        outputs: Outputs = {}
+        for name in filter(table.__contains__, self.codes):
+            numbers, count = table.floats(name), len(self.codes[name].meanings)
+            numbers = np.where(np.isnan(numbers), 0, numbers)
+            if len(rows := np.flatnonzero(~np.isin(numbers, np.arange(count)))):
+                problem = f"{numbers[rows[0]]:g} is not a code; the codes go from 0 to {count - 1}"
+                raise CellError(problem, name, int(rows[0]))
+            outputs[name] = self._decoded(name, numbers.astype(np.int64))
+        return outputs
+
+
+def ordinal_code(name: Hashable, vocabulary: Vocabulary) -> Code:
+    places: dict[Label, int] = {label: place for place, label in enumerate(vocabulary.labels, 2)}
+    places = with_ones_and_zeros(places, vocabulary) | {None: 0}
+    return Code(places, 1, [name], [None, OTHER, *values_of(vocabulary.labels)])
 
 
 @dataclass(eq=False, repr=False)
 class OrdinalStep(EncoderStep):
     def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> Ordinal:
-        return Ordinal(inputs, vocabularies)
+        codes = {name: ordinal_code(name, one) for name, one in vocabularies.items()}
+        return Ordinal(inputs, vocabularies, codes)
 
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOrdinal(start)
@@ -36,7 +69,7 @@ class _LiveOrdinal(LiveColumn):
             return 2 + self.ranking.rank(label)
         if len(self.ranking.kept) > 2:
             return 1
-        return ordinal_code(self.name, self.vocabulary).number_of(label)  # It may be boolean.
+        return int(ordinal_code(self.name, self.vocabulary).number_of(label))  # It may be boolean.
 
 
 class OrdinalEncoder(Encoder):

@@ -8,7 +8,9 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.compose.function import SideBySideFunction
-from streamscale.encoders.function import Code, Encoding, OneHot
+from streamscale.encoders.function import Code
+from streamscale.encoders.onehot import OneHot
+from streamscale.encoders.ordinal import Ordinal
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator
 from streamscale.files.missing import own_values
@@ -202,7 +204,7 @@ def _parts_of(mapping: Function, inputs: Names, na: tuple[str, ...]) -> Iterator
     if isinstance(mapping, SideBySideFunction):
         for part in mapping.parts:
             yield from _parts_of(part, inputs, na)
-    elif isinstance(mapping, Encoding):
+    elif isinstance(mapping, OneHot | Ordinal):
         for name in filter(mapping.codes.__contains__, inputs):
             code, vocabulary = mapping.codes[name], mapping.vocabularies[name]
             column = _text_column(name, code.places, vocabulary.words, na)

@@ -65,7 +65,7 @@ def moments_from(count: Floats, mean: Floats, var: Floats) -> RunningMoments:
 def frozen(
     scaler: _Scaler, names: Names | None, source: Source, moments: NumericStatistic | None = None
 ) -> _Scaler:
-    """Give a new scaler its source's mapping, and any moments from which it could learn on."""
+    """Give a new scaler its source's function, and any moments from which it could learn on."""
     own = cast(NumericStep, scaler.checked).empty()
     own.features = GrowingFeatures(names, len(source.has_values))
     own.features.requires_order = names is None

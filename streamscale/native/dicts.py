@@ -17,7 +17,7 @@ from streamscale.native.compiler import helper, row_kernel
 
 # Only these are read here. Dates and complex numbers convert to float too, but must be refused.
 _NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.uint8, np.bool_)
-_NUMBER_TYPES = np.array(list(map(id, _NUMBERS)))
+_FIRST_KEY = 1 + len(_NUMBERS)
 
 
 class DictReader:
@@ -26,8 +26,10 @@ class DictReader:
     def __init__(self, keys: Sequence[Hashable], names: Sequence[Hashable]) -> None:
         self.values = np.zeros(len(names))
         self._keys = [*names, *set(keys).difference(names)]  # The addresses need them alive.
-        self.addresses = np.array(list(map(id, self._keys)), np.int64)
-        fixed = self.addresses, len(keys), _NUMBER_TYPES, id(None), self.values
+        # One array holds all addresses, since each further one would slow the kernel's call.
+        known = np.array(list(map(id, [None, *_NUMBERS, *self._keys])), np.int64)
+        self.addresses = known[_FIRST_KEY:]
+        fixed = known, len(keys), self.values
         self._read = _read.bind(*fixed, examples=(0,))
 
     def read(self, row: Any) -> bool:
@@ -54,8 +56,8 @@ _type_of = _api("PyObject_Type", _object, _object)
 
 
 @row_kernel
-def _read(keys: Ints, n_keys: int, number_types: Ints, none: int, values: Floats, row: int) -> bool:
-    found = 0
+def _read(known: Ints, n_keys: int, values: Floats, row: int) -> bool:
+    none, number_types, keys, found = known[0], known[1:_FIRST_KEY], known[_FIRST_KEY:], 0
     for position in range(len(values)):
         item, value = _get_item(row, keys[position]), math.nan
         if item and item != none:

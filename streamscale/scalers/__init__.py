@@ -1,1 +1,1 @@
-"""Scalers: transformers whose mapping is affine. Each has a file with its formula and its class."""
+"""The scalers of numbers. Each has a file with its class, and its formula or its step."""

@@ -1,4 +1,4 @@
-"""`Scaler`, the base class of the scalers whose mapping is affine."""
+"""`Scaler`, the base class of the scalers whose function is affine."""
 
 from typing import Any, Self, cast
 

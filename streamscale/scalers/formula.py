@@ -2,7 +2,7 @@
 
 A formula is a named tuple of settings (numbers and booleans) with any of the methods `center`,
 `scale` and `fill`. Each gets the `Summary` of one column. They are compiled, so that the same
-lines give the mapping and serve single rows.
+lines give the function and serve single rows.
 """
 
 import math
@@ -151,7 +151,7 @@ def _derive_all(scaling: Scaling, arrays: Any, table: Floats) -> None:
 
 @helper
 def scale_values(scaling: Scaling, arrays: Any, slots: Ints, values: Floats, out: Floats) -> bool:
-    """Scale one row as the mapping would, and tell whether no value or result was infinite."""
+    """Scale one row as the function would, and tell whether no value or result was infinite."""
     for i in range(len(slots)):
         x = values[i]
         out[i] = y = forward(x, _derive_slot(scaling, arrays, slots[i]))

@@ -15,6 +15,8 @@ from streamscale.table.block import Block
 from streamscale.table.features import Match
 from streamscale.table.schema import Names
 
+_SMALL_BYTES = 1 << 20
+
 
 class Description(NamedTuple):
     """New arrays with a value for each slot."""
@@ -114,7 +116,8 @@ class NumericStatistic:
         """Return a copy of `arrays` with room for `width` slots."""
         capacity = len(self.arrays.table)
         if width > capacity:  # Growing by a share lets each new column cost constant time.
-            capacity = max(width, capacity + capacity // 4)
+            is_small = sum(array.nbytes for array in self._by_slot().values()) < _SMALL_BYTES
+            capacity = max(width, capacity + (capacity if is_small else capacity // 4))
         larger = self._allocate(capacity, *room)
         self._copy_into(larger)
         return larger

@@ -1,1 +1,1 @@
-"""What every transformer shares, whatever its statistic and its mapping are."""
+"""What every transformer shares: the interfaces of a step and a function, and the base class."""

@@ -1,4 +1,4 @@
-"""The interface of every mapping, and how it meets the user's containers."""
+"""The interface of every function, and how it meets the user's containers."""
 
 import abc
 import functools
@@ -20,7 +20,7 @@ from streamscale.table.table import Piece, Table
 
 
 class Inputs(NamedTuple):
-    """What a mapping takes."""
+    """What a function takes."""
 
     schema: Schema  # It picks the columns of a chunk to map.
     features: Features  # Those that were learned.
@@ -28,10 +28,10 @@ class Inputs(NamedTuple):
     owner: str  # What messages call the transformer.
     sparse_error: str | None = None  # The message that refuses a sparse matrix, if it is refused.
     all_names: Names = ()  # All columns of the data that was learned, if those are known.
-    # True if the mapping comes from an earlier copy of the transformer, as in a model that is still
-    # learning. The transformer may since have learned a group or a value that the mapping lacks.
+    # True if it comes from an earlier copy of the step, as in a model that is still learning. The
+    # step may since have learned a group or a value that the function lacks.
     is_snapshot: bool = False
-    ranges: Floats | None = None  # If it lags, the least and the greatest value of each feature.
+    ranges: Floats | None = None  # For a snapshot, each feature's least and greatest value.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Function(abc.ABC):
         return None
 
     def within_range(self, table: Table) -> Table:
-        """If this mapping lags, move each number into the range that it has learned."""
+        """If this is a snapshot's function, move each number into the range that it has learned."""
         return table
 
     def output_names(self, name: Hashable) -> Names:
@@ -91,7 +91,7 @@ class Function(abc.ABC):
         return list(self.inputs.all_names or self.inputs.features.labels())
 
     def table_of(self, chunk: Table, *, inverse: bool = False) -> Table:
-        """Return a chunk with the names that this mapping knows."""
+        """Return a chunk with the names that this function knows."""
         features = self.inputs.features
         if inverse and (chunk.names is None or features.names is None):
             inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()

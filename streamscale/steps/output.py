@@ -23,8 +23,8 @@ def _made_up_names(positions: Iterable[Any]) -> list[Any]:
 
 def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArray[Any]:
     features, checked = transformer.state.features, transformer.checked
-    mapping = transformer.state.function()
-    given = mapping.input_names if input_features is None else list(input_features)
+    function = transformer.state.function()
+    given = function.input_names if input_features is None else list(input_features)
     shown = given
     if features.names is None:
         if len(given) != features.width:
@@ -41,8 +41,8 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
     names = [
         output if features.names else _renamed(output, name, label)
         for name, label in zip(given, shown, strict=True)
-        if not mapping.is_sparse or mapping.model_columns([name])
-        for output in mapping.output_names(name)
+        if not function.is_sparse or function.model_columns([name])
+        for output in function.output_names(name)
     ]
     return np.fromiter(names, dtype=object, count=len(names))
 

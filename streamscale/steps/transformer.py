@@ -116,13 +116,13 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget what was learned, and learn `X`. `y` is ignored."""
         if not self._frozen:
-            self._learn(self.checked.empty(), X, sample_weight, "fit")
+            self._learn(self.checked.empty(), X, sample_weight, is_fit=True)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn one more chunk. If that fails, the state is unchanged. `y` is ignored."""
         if not self._frozen:
-            self._learn(self.step, X, sample_weight, "partial_fit")
+            self._learn(self.step, X, sample_weight)
         return self
 
     def learn_many(self, X: Any, w: Any = None) -> None:
@@ -139,7 +139,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         plan = self._plan_for(row, True) if w else None
         if plan is None or not plan.run(row, w):
             with without_row_number():
-                self._learn(self.step, row, w, "learn_one")
+                self._learn(self.step, row, w, sets_layout=False)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         step = self.step
@@ -151,8 +151,16 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         parts = (step.function() if self._frozen else step).row_parts(request)
         return None if parts is None else parts.plan(keys)
 
-    def _learn(self, step: Step, X: Any, sample_weight: Any, call: str) -> None:
-        """`call` is the public method, of which "fit" checks the most."""
+    def _learn(
+        self,
+        step: Step,
+        X: Any,
+        sample_weight: Any,
+        *,
+        is_fit: bool = False,
+        sets_layout: bool = True,
+    ) -> None:
+        """With `is_fit`, the data must have rows, and every column that the settings name."""
         rows, _ = as_rows(X, any_shape=self._takes_any_shape)
         table = as_table(rows)
         repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
@@ -161,13 +169,13 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             weights = as_weights(weights.repeat(repeats), table.n_rows)
         names, width = table.names, table.width
         if names is not None:
-            _refuse_misspelt(step, table, is_fit=call == "fit")
+            _refuse_misspelt(step, table, is_fit=is_fit)
             if not (step.takes_whole_table or step.schema.takes_every_column):
                 width = sum(map(step.schema.is_feature, names))
-        if self._has_rows_to_learn(table, weights, is_fit=call == "fit", width=width):
+        if self._has_rows_to_learn(table, weights, is_fit=is_fit, width=width):
             with Rollback() as rollback:
                 step.learn(table, weights, rollback)
-                if call != "learn_one" and names is not None and step.columns is not None:
+                if sets_layout and names is not None and step.columns is not None:
                     step.layout = step.layout_for(names)
             self._set_state(step)
 
@@ -198,7 +206,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
                 return result  # type: ignore[no-any-return]
             if not self._frozen:
                 self._invalidate()  # The plan may have fallen behind what was learned.
-        # While it learns, deriving the mapping of every group for each row would be slow.
+        # While it learns, deriving the function of every group for each row would be slow.
         table = None if self._frozen else as_table(row)
         with without_row_number():
             return self.step.function(row=table).transform_one(row)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.arrays import Ints
 from streamscale.errors import CellError, CellTypeError, brief
 from streamscale.table.numbers import is_missing
 from streamscale.table.text_labels import LONGEST_LABEL, label_of_text
@@ -113,10 +112,10 @@ class Categories(NamedTuple):
             return self, decided
         return self._replace(labels=list(map(missing.get, self.labels, self.labels))), decided
 
-    def lookup(self, places: Mapping[Any, int], default: int) -> Ints:
-        """Return the place of each row's label."""
+    def lookup(self, places: Mapping[Any, float], default: float) -> NDArray[Any]:
+        """Return the number of each row's label, in the type of the default."""
         found = map(places.get, self.labels, repeat(default))
-        return np.fromiter(found, np.int64, len(self.labels)).take(self.codes)
+        return np.fromiter(found, type(default), len(self.labels)).take(self.codes)
 
 
 def categories_of(cells: Cells) -> Categories:

@@ -1,4 +1,4 @@
-"""What a mapping makes of one input column, before it is put into a container or a model."""
+"""What a function makes of one input column, before it is put into a container or a model."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

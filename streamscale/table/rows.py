@@ -61,7 +61,7 @@ class RowPlans(threading.local):
     """Plans by their rows' keys. Each thread has its own, because a plan holds buffers."""
 
     def __init__(self) -> None:
-        self.last: dict[bool, RowPlan | None] = {False: None, True: None}  # By whether it learns.
+        self.last: list[RowPlan | None] = [None, None]  # By whether it learns.
         self.shared: dict[Hashable, Any] = {}  # What the plans for all keys have in common.
         self._kept: dict[tuple[Hashable, ...], RowPlan | None] = {}
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
-from tests.tables.kinds import KINDS, assert_same, by_machine, robust, table
+from tests.kinds import KINDS, assert_same, by_machine, robust, table
 
 FLAGS = "--method robust:income --method ordinal:plan --method onehot"
 OLD, NEW = table(600), table(400, seed=1)

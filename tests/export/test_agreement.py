@@ -7,10 +7,10 @@ from river import preprocessing as river
 from sklearn import preprocessing as sklearn
 
 import streamscale as ss
+from tests import kinds as tables
 from tests.export.engines import EngineError, Python, assert_agrees
+from tests.kinds import NUMBERS, table
 from tests.scalers import kinds as scalers
-from tests.tables import kinds as tables
-from tests.tables.kinds import NUMBERS, table
 
 
 def numbers(rows=50, seed=0):
@@ -66,7 +66,7 @@ def test_normal_scores_in_python():
     assert_agrees(Python(), scaler, pd.concat([numbers(), numbers(seed=1)]))
 
 
-@tables.for_kinds()
+@tables.for_kinds(is_mixed=True)
 def test_a_transformer_of_tables(engine, kind):
     passing = [name for name in table() if name not in kind.oracles]
     assert_agrees(engine, kind.make().fit(table()), new_table(), passing)

@@ -18,7 +18,7 @@ from streamscale import export
 from tests.cli.conftest import command, in_a_folder_with_notes
 from tests.export.conftest import DATABASES
 from tests.export.engines import EngineError, Onnx, Python, assert_agrees
-from tests.tables.kinds import table
+from tests.kinds import table
 
 __all__ = ["command", "in_a_folder_with_notes"]
 

@@ -10,14 +10,14 @@ import pytest
 import streamscale as ss
 from tests.kafka.support import merged, process, records
 from tests.kafka.test_serving import serve
-from tests.tables.kinds import KINDS, assert_same, for_kinds, table
+from tests.kinds import KINDS, assert_same, for_kinds, table
 
 FRAME = table(300)
 ROWS = pl.from_pandas(FRAME).to_dicts()
 LABELLED = [row | {"y": row["town"] == "Graz"} for row in ROWS]
 
 
-@for_kinds(mergeable=True)
+@for_kinds(is_mixed=True, mergeable=True)
 @pytest.mark.parametrize("batch_size", [7, 5000])
 def test_learning_with_a_restart_and_bad_records_gives_the_batch_result(kind, batch_size, state):
     bad = [ROWS[0] | {name: [1]} for name in kind.oracles]
@@ -29,7 +29,7 @@ def test_learning_with_a_restart_and_bad_records_gives_the_batch_result(kind, ba
     assert len(problems) == len(bad)
 
 
-@for_kinds()
+@for_kinds(is_mixed=True)
 def test_serving_gives_the_batch_result(kind, state):
     sent = serve(state, ROWS, kind.make().fit(FRAME))
     assert_same(pd.DataFrame(map(json.loads, sent)), kind.expected(FRAME, FRAME))

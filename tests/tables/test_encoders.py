@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import streamscale as ss
-from tests.tables.kinds import assert_same, table
+from tests.kinds import assert_same, table
 
 each_encoder = pytest.mark.parametrize("make", [ss.OneHotEncoder, ss.OrdinalEncoder])
 # Arrow counts long columns, and Python short ones.

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import streamscale as ss
 from streamscale.stats import groups
+from tests.kinds import NUMBERS, table
 from tests.scalers.kinds import for_kinds
-from tests.tables.kinds import NUMBERS, table
 
 ROWS = [{"k": k, "x": x} for k, x in [("a", 2), ("a", 6), ("b", 30), (None, 100), (None, 112)]]
 

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 import streamscale as ss
 from streamscale.jobs.spool import Spool
-from tests.tables.kinds import KINDS, NUMBERS, table
+from tests.kinds import KINDS, NUMBERS, table
 
 WHOLE_TABLE = KINDS[-2:]
 SCALERS = {

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import streamscale as ss
-from tests.tables.kinds import NUMBERS, assert_same, table
+from tests.kinds import NUMBERS, assert_same, table
 
 WHOLE = table(100).assign(
     id=[f"c{row}" for row in range(100)],

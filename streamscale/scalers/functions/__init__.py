@@ -1,1 +1,1 @@
-"""Mappings: immutable functions from input columns to output columns. See `base.py`."""
+"""The functions that the scalers hand out, and their kernels."""

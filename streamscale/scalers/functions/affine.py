@@ -1,4 +1,4 @@
-"""The affine mapping: y = (x - center) / scale, stretched over a range and clipped."""
+"""The affine function: y = (x - center) / scale, stretched over a range and clipped."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""Any numeric mapping by group: each row is mapped by the numbers of its own group."""
+"""Any numeric function by group: each row is mapped by the numbers of its own group."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass

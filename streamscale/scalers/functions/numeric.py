@@ -44,7 +44,7 @@ class NumericFunction(Function):
     @property
     @abc.abstractmethod
     def function(self) -> Any:
-        """A named tuple of this mapping's numbers, with the methods `mapped` and `unmapped`."""
+        """A named tuple of this function's numbers, with the methods `mapped` and `unmapped`."""
 
     @property
     @abc.abstractmethod
@@ -171,7 +171,7 @@ def numeric_parts(
 def clipped(values: Floats, ends: Floats) -> Floats:
     """Clip values to the low and high end on the last axis of `ends`. NaN there means no limit.
 
-    An infinite value is left as it is, so that the mapping still raises an error for it.
+    An infinite value is left as it is, so that the function still raises an error for it.
     """
     inside = np.fmin(np.fmax(values, ends[..., 0]), ends[..., 1])
     return np.where(np.isfinite(values), inside, values)

@@ -1,4 +1,4 @@
-"""The power mapping: Yeo-Johnson or Box-Cox, and then (y - mean) / std.
+"""The power function: Yeo-Johnson or Box-Cox, and then (y - mean) / std.
 
 Box-Cox is (x**p - 1) / p. Yeo-Johnson is that of x + 1 where x >= 0, and mirrors it, with the power
 2 - p, below 0. For large, close values such as years, x**p leaves no digit of their differences.

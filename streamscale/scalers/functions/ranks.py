@@ -1,4 +1,4 @@
-"""The piecewise linear mapping from a value to its rank, and from that to a normal score."""
+"""The piecewise linear function from a value to its rank, and from that to a normal score."""
 
 import math
 from dataclasses import dataclass

@@ -1,63 +1,13 @@
-"""What every scaler promises about freezing, merging, saving and errors."""
-
-import copy
-import pickle
+"""What the scalers add to the contract: their attributes, names, merges and settings."""
 
 import numpy as np
 import pytest
-import sklearn.base
-import sklearn.exceptions
 
 import streamscale as ss
 from tests.exact import assert_exact, columns_of
+from tests.kinds import COPIES
 from tests.scalers.kinds import KINDS, for_kinds
 from tests.scalers.routes import NAN, sample
-
-
-def through_a_file(scaler, folder):
-    scaler.save(folder / "scaler.json")
-    return ss.load(folder / "scaler.json")
-
-
-COPIES = {
-    "file": through_a_file,
-    "dict": lambda scaler, _: ss.from_dict(scaler.to_dict()),
-    "pickle": lambda scaler, _: pickle.loads(pickle.dumps(scaler)),
-    "deepcopy": lambda scaler, _: copy.deepcopy(scaler),
-}
-CLONES = {
-    "river": lambda scaler, _: scaler.clone(),
-    "sklearn": lambda scaler, _: sklearn.base.clone(scaler),
-}
-
-
-@for_kinds()
-@pytest.mark.parametrize("way", COPIES | CLONES)
-def test_a_frozen_scaler_and_its_copies_ignore_every_learning_call(kind, way, tmp_path):
-    frozen = kind.make().fit(sample()).freeze()
-    before, other = frozen.to_dict(), sample(seed=1)
-    for scaler in (frozen, (COPIES | CLONES)[way](frozen, tmp_path)):
-        scaler.fit(other).partial_fit(other.assign(new=1.0)).fit_transform(other)
-        scaler.learn_many(other)
-        scaler.learn_one({"a": 1e6, "new": 1.0})
-        assert scaler.frozen
-        assert scaler.to_dict() == before
-
-
-@for_kinds()
-def test_an_unfrozen_scaler_goes_on_where_it_stopped(kind):
-    scaler = kind.make().fit(sample())
-    assert scaler.freeze().partial_fit(sample(seed=1)).unfreeze() is scaler
-    assert not scaler.frozen
-    expected = kind.make().fit(sample()).partial_fit(sample(seed=2))
-    assert scaler.partial_fit(sample(seed=2)).to_dict() == expected.to_dict()
-
-
-@for_kinds()
-@pytest.mark.parametrize("way", CLONES)
-def test_a_clone_keeps_only_the_settings_of_an_unfrozen_scaler(kind, way):
-    clone = CLONES[way](kind.make(impute=True).fit(sample()), None)
-    assert clone.to_dict() == kind.make(impute=True).to_dict()
 
 
 @for_kinds()
@@ -116,13 +66,6 @@ def test_merge_unites_the_listed_columns(kind):
 
 
 @for_kinds(mergeable=True)
-def test_a_merged_scaler_is_frozen_only_if_all_parts_are(kind):
-    frozen, thawed = kind.make().fit(sample()).freeze(), kind.make().fit(sample())
-    pairs = [(frozen, frozen), (frozen, thawed), (thawed, frozen)]
-    assert [ss.merge(pair).frozen for pair in pairs] == [True, False, False]
-
-
-@for_kinds(mergeable=True)
 def test_merge_refuses_what_does_not_belong_together(kind):
     scaler = kind.make().fit(sample())
     for other in [each.make() for each in KINDS if each is not kind] + [kind.make(impute=True)]:
@@ -145,17 +88,6 @@ def test_a_scaler_that_forgets_cannot_be_merged(kind):
 def test_merge_needs_scalers(parts):
     with pytest.raises(ss.SettingsError, match="scaler"):
         ss.merge(parts)
-
-
-@for_kinds()
-def test_use_before_learning_is_an_error_that_both_libraries_catch(kind):
-    scaler = kind.make()
-    for use in (scaler.transform, scaler.inverse_transform, lambda _: scaler.summary()):
-        with pytest.raises(ss.NotFittedError, match="not fitted") as caught:
-            use(sample())
-        for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
-            assert isinstance(error, sklearn.exceptions.NotFittedError)
-    assert not hasattr(scaler, "mean_")
 
 
 @for_kinds()

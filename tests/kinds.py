@@ -1,14 +1,17 @@
-"""Every transformer of mixed tables under test, with an oracle from scikit-learn or pandas.
+"""Every transformer under test, with an oracle from scikit-learn or pandas.
 
 A new one needs one entry in `KINDS` to come under the contract.
 """
 
+import copy
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.base
 from sklearn import preprocessing
 
 import streamscale as ss
@@ -56,6 +59,34 @@ def robust(learned, rows):
     return (rows - learned.median()) / ((learned.quantile(0.75) - learned.quantile(0.25)) or 1)
 
 
+def min_max(learned, rows):
+    return (rows - learned.min()) / ((learned.max() - learned.min()) or 1)
+
+
+def mean_normalized(learned, rows):
+    return (rows - learned.mean()) / ((learned.max() - learned.min()) or 1)
+
+
+def max_abs(learned, rows):
+    return rows / (learned.abs().max() or 1)
+
+
+def rank(learned, rows):
+    """Ties get their middle rank, and between two values the rank rises evenly."""
+    ordered = np.sort(learned.dropna())
+    inside, last = rows.clip(ordered[0], ordered[-1]), max(len(ordered) - 1, 1)
+    first_tie, after_ties = (np.searchsorted(ordered, inside, side) for side in ("left", "right"))
+    below, above = ordered[(first_tie - 1).clip(0)], ordered[first_tie.clip(max=len(ordered) - 1)]
+    between = first_tie - 1 + (inside - below) / np.where(above > below, above - below, 1)
+    ranks = between.where(first_tie == after_ties, (first_tie + after_ties - 1) / 2) / last
+    return ranks.mask(rows >= ordered[-1], 1.0).mask(rows <= ordered[0], 0.0).mask(rows.isna())
+
+
+def power(learned, rows):
+    """Its own tests compare such a fit of one whole column with scikit-learn's."""
+    return ss.PowerTransformer().fit(learned.to_frame()).transform(rows.to_frame())[rows.name]
+
+
 def last_five(learned, rows):
     window = learned.iloc[-5:]
     return standard(window, rows) if window.count() else None
@@ -83,6 +114,7 @@ class Kind:
     make: Callable
     oracles: dict  # For each column that does not pass through, a function that gives its output.
     mergeable: bool = True
+    is_mixed: bool = True  # If not, it reads nothing but numbers.
 
     def __repr__(self):
         return " ".join(repr(self.make()).split())
@@ -98,7 +130,19 @@ def grouped(scaler):
     return lambda: ss.GroupedScaler(scaler(), by="machine", columns=NUMBERS)
 
 
+def scaler(make, formula):
+    oracles = dict.fromkeys(NUMBERS, each(formula))
+    return Kind(lambda: make(columns=NUMBERS), oracles, is_mixed=False)
+
+
 KINDS = [
+    scaler(ss.StandardScaler, standard),
+    scaler(ss.MinMaxScaler, min_max),
+    scaler(ss.MeanNormalizer, mean_normalized),
+    scaler(ss.MaxAbsScaler, max_abs),
+    scaler(ss.RobustScaler, robust),
+    scaler(ss.QuantileTransformer, rank),
+    scaler(ss.PowerTransformer, power),
     Kind(lambda: ss.OneHotEncoder(columns=TEXTS), dict.fromkeys(TEXTS, each(one_hot))),
     Kind(lambda: ss.OrdinalEncoder(columns=TEXTS), dict.fromkeys(TEXTS, each(ordinal))),
     Kind(grouped(ss.StandardScaler), dict.fromkeys(NUMBERS, by_machine(standard))),
@@ -125,6 +169,23 @@ KINDS = [
         },
     ),
 ]
+
+
+def through_a_file(scaler, folder):
+    scaler.save(folder / "scaler.json")
+    return ss.load(folder / "scaler.json")
+
+
+COPIES = {
+    "file": through_a_file,
+    "dict": lambda scaler, _: ss.from_dict(scaler.to_dict()),
+    "pickle": lambda scaler, _: pickle.loads(pickle.dumps(scaler)),
+    "deepcopy": lambda scaler, _: copy.deepcopy(scaler),
+}
+CLONES = {
+    "river": lambda scaler, _: scaler.clone(),
+    "sklearn": lambda scaler, _: sklearn.base.clone(scaler),
+}
 
 
 def for_kinds(**traits):

@@ -1,18 +1,21 @@
-"""What every transformer of mixed tables promises, whatever way the rows take."""
+"""What every transformer promises, whatever way the rows take."""
 
 import copy
+import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn.base
+import sklearn.exceptions
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamscale as ss
-from tests.scalers.test_contract_state import CLONES, COPIES
-from tests.tables.kinds import NUMBERS, TEXTS, assert_same, for_kinds, table
+from streamscale.registry import METHODS
+from tests.kinds import CLONES, COPIES, KINDS, NUMBERS, TEXTS, assert_same, for_kinds, table
 
 CONTAINERS = {
     "pandas": (lambda frame: frame, lambda frame: frame),
@@ -38,6 +41,11 @@ def learned_by_rows(transformer, frame):
     for row in frame.to_dict("records"):
         transformer.learn_one(row)
     return transformer
+
+
+def test_every_method_is_under_the_contract():
+    tested = {type(kind.make()).__name__ for kind in KINDS}
+    assert {method.class_name for method in METHODS.values()} <= tested
 
 
 @for_kinds()
@@ -129,10 +137,26 @@ def test_frozen_means_frozen(kind, way, tmp_path):
     frozen = kind.make().fit(table()).freeze()
     before = frozen.to_dict()
     for transformer in (frozen, (COPIES | CLONES)[way](frozen, tmp_path)):
-        learned_by_rows(transformer.fit(PROBE).partial_fit(PROBE), PROBE)
+        learned_by_rows(transformer.fit(PROBE).partial_fit(PROBE.assign(new=1.0)), PROBE)
+        transformer.learn_many(PROBE)
+        transformer.fit_transform(PROBE)
+        assert transformer.frozen
         assert transformer.to_dict() == before
     whole = pd.concat([table(), PROBE], ignore_index=True)
     assert_same(frozen.unfreeze().partial_fit(PROBE).transform(PROBE), kind.expected(whole, PROBE))
+
+
+@for_kinds()
+@pytest.mark.parametrize("way", CLONES)
+def test_a_clone_keeps_only_the_settings_of_an_unfrozen_transformer(kind, way):
+    assert CLONES[way](kind.make().fit(table()), None).to_dict() == kind.make().to_dict()
+
+
+@for_kinds(mergeable=True)
+def test_a_merged_transformer_is_frozen_only_if_all_parts_are(kind):
+    frozen, thawed = kind.make().fit(table()).freeze(), kind.make().fit(table())
+    pairs = [(frozen, frozen), (frozen, thawed), (thawed, frozen)]
+    assert [ss.merge(pair).frozen for pair in pairs] == [True, False, False]
 
 
 @for_kinds()
@@ -171,10 +195,15 @@ def test_an_empty_chunk_is_no_update_and_gives_an_empty_chunk(kind):
 
 
 @for_kinds()
-def test_use_before_learning_is_an_error(kind):
-    for method in ("transform", "inverse_transform", "drift"):
-        with pytest.raises(ss.NotFittedError):
-            getattr(kind.make(), method)(table())
+def test_use_before_learning_is_an_error_that_both_libraries_catch(kind):
+    unfitted = kind.make()
+    uses = unfitted.transform, unfitted.inverse_transform, unfitted.drift
+    for use in (*uses, lambda _: unfitted.summary()):
+        with pytest.raises(ss.NotFittedError, match="not fitted") as caught:
+            use(table())
+        for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+            assert isinstance(error, sklearn.exceptions.NotFittedError)
+    assert not hasattr(unfitted, "mean_")
 
 
 @for_kinds()
