@@ -246,3 +246,51 @@ def test_small_arrays_give_the_same_bits_as_the_general_path(kind, dtype):
     with mock.patch("streamscale.scalers.base.is_small_array", return_value=False):
         assert direct == list(results())
     assert "refused" in direct
+
+
+def narrowed_encoder():
+    encoder = ss.OneHotEncoder().fit([{"a": "p", "b": "q"}]).set_params(columns=["a"])
+    encoder.learn_one({"a": "p", "b": "r"})
+    return encoder.to_dict()
+
+
+def narrowed_grouped_model():
+    model = ss.ScaledRegressor(ss.GroupedScaler(by="town", columns=NUMBERS))
+    rows = [{name: row[name] for name in ("town", *NUMBERS)} for row in stream(1, 200)]
+    model.partial_fit(rows, range(200)).scaler_.columns = ["x"]
+    for row in rows[:5]:
+        model.learn_one(row | {"y": 100}, 1)
+    return model.to_dict()
+
+
+def new_key_beside_groups():
+    scaler = ss.GroupedScaler(by="t", columns=["x"]).fit([{"t": "a", "x": 1}])
+    scaler.learn_one({"t": "a", "x": 2, "k": 0})
+    return scaler.to_dict()
+
+
+def step_replaced_in_its_list():
+    transformer = ss.Preprocessor([ss.StandardScaler(columns=["x"])]).fit([{"x": 1}, {"x": 5}])
+    transformer.transform_one({"x": 2})
+    transformer.steps[0] = ss.MinMaxScaler(columns=["x"])
+    return transformer.transform_one({"x": 2})
+
+
+def keys_that_print_alike():
+    return ss.OneHotEncoder().fit([{1: "p", "1": "p"}]).transform_one({1: "p", "1": "p"})
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        narrowed_encoder,
+        narrowed_grouped_model,
+        new_key_beside_groups,
+        step_replaced_in_its_list,
+        keys_that_print_alike,
+    ],
+)
+def test_dicts_and_chunks_agree_in_rare_uses(story):
+    direct = story()
+    with as_chunks():
+        assert direct == story()

@@ -17,6 +17,7 @@ from streamscale.scalers.standard import StandardScaler
 from streamscale.settings import checked_columns
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
+from streamscale.table.rows import Row
 from streamscale.table.schema import Names
 
 _DEFAULTS = {"numeric": StandardScaler, "categorical": OneHotEncoder}
@@ -116,9 +117,8 @@ class Preprocessor(Transformer):
     def _step(self) -> SideBySide:
         members = tuple(_member_of(*pair) for pair in _transformers_of(self))
         is_empty = isinstance(self.exclude, list | tuple) and not self.exclude
-        step = SideBySide(
-            members, () if is_empty else checked_columns(self.exclude, "exclude") or ()
-        )
+        exclude = () if is_empty else checked_columns(self.exclude, "exclude") or ()
+        step = SideBySide(members, exclude, tuple(self.steps or ()))
         if twice := [name for name, count in Counter(step.named).items() if count > 1]:
             raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
         if both := [name for name in step.exclude if name in step.named]:
@@ -127,6 +127,12 @@ class Preprocessor(Transformer):
         if both := [name for name in scaled if name in step.schema.keys]:
             raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
         return step
+
+    def _plan_for(self, x: Row, learns: bool) -> Any:
+        template: Any = self._checked
+        if self.steps is not None and template and tuple(self.steps) != template.given:
+            self._invalidate()  # The list was changed in place.
+        return super()._plan_for(x, learns)
 
     def _parts(self) -> Sequence[Any]:
         steps = self.steps if isinstance(self.steps, list | tuple) else ()

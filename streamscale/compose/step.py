@@ -53,6 +53,7 @@ class SideBySide(Step):
 
     templates: tuple[Member, ...] = field(compare=False)
     exclude: tuple[Hashable, ...] = field(compare=False)
+    given: tuple[object, ...] = field(compare=False)  # What the list `steps` held.
 
     takes_whole_table = True
     settings_in_words = "list of steps, or another setting that shapes what a step learns"
@@ -68,14 +69,15 @@ class SideBySide(Step):
     def _take_steps(self, learning: Iterable[Step]) -> None:
         """Make the members: these steps, and the frozen ones of the settings between them."""
         steps = iter(learning)
-        self.members = [
+        members = [
             member._replace(step=member.step.without_plans() if member.is_frozen else next(steps))
             for member in self.templates
         ]
-        self._deal_columns()
+        self._deal_columns(members)
+        self.members: list[Member] = members
 
-    def _deal_columns(self) -> None:
-        for step, kind, _ in self.members:
+    def _deal_columns(self, members: list[Member] | None = None) -> None:
+        for step, kind, _ in self.members if members is None else members:
             if kind is not None:
                 step.set_columns(self._names_of(kind))
 
@@ -128,13 +130,11 @@ class SideBySide(Step):
         members = zip(self.members, cast(SideBySide, other).members, strict=False)
         return self.learns_like(other) and all(_are_alike(*pair) for pair in members)
 
-    def configure(self, template: Step) -> None:
-        learning = self._learning
-        super().configure(template)
+    def _take_settings(self, template: Step) -> None:
+        super()._take_settings(template)
         templates = [member.step for member in self.templates if not member.is_frozen]
-        for step, own in zip(learning, templates, strict=True):
-            step.configure(own)
-        self._take_steps(learning)
+        pairs = zip(templates, self._learning, strict=True)
+        self._take_steps(own.continuing(step) for own, step in pairs)
 
     @property
     def rows(self) -> int:
@@ -173,11 +173,16 @@ class SideBySide(Step):
             _let_learn(member, table, weights, rollback)
         self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
 
-    def row_learner(self, keys: Names) -> RowLearner | None:
-        learners = [step.row_learner(keys) for step in self._learning]
-        if NONE in self.features.slots_of(keys) or not all(learners):
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        learners = [
+            step.row_learner(keys, list(filter(step.schema.is_used, columns)))
+            for step in self._learning
+        ]
+        if NONE in self.features.slots_of(columns) or not all(learners):
             return None
-        return TableLearner(keys, self._rows, list(filter(None, learners)), self._unsettled(keys))
+        return TableLearner(
+            keys, self._rows, list(filter(None, learners)), self._unsettled(columns)
+        )
 
     def _merge(self, other: Self, match: Match) -> None:
         for name, kind in other.kinds.items():

@@ -73,17 +73,17 @@ def with_outputs(
     An absent category is a missing one, which has outputs. An absent number stays absent, but
     `for_json` it appears if it was imputed. NaN is then None, and indicators are integers.
     """
-    columns: dict[Hashable, list[Any]] = {}  # The outputs that keep their input's name.
+    columns: dict[Hashable, Column] = {}  # The outputs that keep their input's name.
     others: dict[Hashable, tuple[Names, list[Any]]] = {}
     for name, output in outputs.items():
         if isinstance(output, Column) and output.name == name:
-            columns[name] = output.values.tolist()
+            columns[name] = output
         else:
             others[name] = output.names, output.matrix(np.uint8 if for_json else float).tolist()
     results = [dict(row) for row in rows]
-    for name, values in columns.items():
-        is_added = for_json or outputs[name].matrix().dtype.kind != "f"
-        for result, value in zip(results, values, strict=True):
+    for name, column in columns.items():
+        is_added = for_json or column.is_category
+        for result, value in zip(results, column.values.tolist(), strict=True):
             if name in result or (is_added and value == value):
                 result[name] = None if for_json and value != value else value
     for index, row in enumerate(results if others else ()):

@@ -1,9 +1,9 @@
 """`Encoding`: the function that looks up a number for each category."""
 
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,10 +41,7 @@ class Vocabulary(NamedTuple):
 
 
 class Code(NamedTuple):
-    """The number of each kept label and of None, and the number of any other label.
-
-    They are all integers, or all floats.
-    """
+    """The number of each kept label and of None, and the number of any other label."""
 
     places: dict[Label, Any]
     default: Any
@@ -61,15 +58,16 @@ class Encoding(Function):
 
     vocabularies: dict[Hashable, Vocabulary]  # A feature that has none passes through.
     codes: dict[Hashable, Code]
+    number_type: ClassVar[type] = float
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
-        return Column(name, numbers)
+        return Column(self.codes[name].names[0], numbers, is_category=True)
 
     def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
         """Return the function from a label to what `RowParts.outputs` gives for it."""
         if request.for_model:
             return lambda label: (float(code.number_of(label)), 0)
-        return lambda label: {code.names[0]: code.number_of(label)}
+        return lambda label: {code.names[0]: self.number_type(code.number_of(label))}
 
     def inverted(self, table: Table) -> Outputs:
         raise DataError(f"{self.inputs.owner} has no inverse")
@@ -94,7 +92,8 @@ class Encoding(Function):
             except CellError as error:
                 return error
             column, _ = column.with_missing(table.missing_words, self.vocabularies[name].words)
-            return self._output(name, column.lookup(codes[name].places, codes[name].default))
+            places, default, *_ = codes[name]
+            return self._output(name, column.lookup(places, self.number_type(default)))
 
         names = [name for name in codes if name in table or not table.requires_all_columns]
         outputs: Outputs = dict.fromkeys(unknown, dropped(table.n_rows))
@@ -131,12 +130,13 @@ class Encoding(Function):
 
     def _decoded(self, name: Hashable, numbers: Ints) -> Column:
         meanings = [*self.codes[name].meanings, None]  # NONE is the last.
-        return Column(name, np.fromiter(meanings, dtype=object).take(numbers))
+        return Column(name, np.fromiter(meanings, dtype=object).take(numbers), is_category=True)
 
 
-def may_collide(names: Iterable[Hashable]) -> bool:
-    """Tell whether any of these input columns could have the name of a one-hot column."""
-    return any("=" in str(name) for name in names)
+def may_collide(names: Collection[Hashable]) -> bool:
+    """Tell whether these input columns could give a one-hot column a name that is taken."""
+    texts = set(map(str, names))
+    return len(texts) < len(names) or any("=" in text for text in texts)
 
 
 def room_for(code: Code, is_sparse: bool) -> int:

@@ -36,6 +36,7 @@ MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
 @dataclass(frozen=True, eq=False)
 class OneHot(Encoding):
     sparse_output: bool
+    number_type = int
 
     @property
     def is_sparse(self) -> bool:

@@ -27,6 +27,8 @@ from streamscale.table.table import Table
 class Ordinal(Encoding):
     """0 is missing, 1 is any other, and the kept categories follow."""
 
+    number_type = int
+
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}
         for name in filter(table.__contains__, self.codes):

@@ -59,6 +59,9 @@ class EncoderStep(Step):
         """Tell whether `check` is sure to pass once columns of so many categories gain one each."""
         return True
 
+    def learns_like(self, other: Step) -> bool:
+        return isinstance(other, EncoderStep)
+
     def _schema(self) -> Schema:
         return Schema((), self.columns or (), takes_text=self.columns is None)
 
@@ -92,11 +95,13 @@ class EncoderStep(Step):
                 raise CellError("the sample weights add up to more than float64 holds", name, None)
         self.check()
 
-    def row_learner(self, keys: Names) -> RowLearner | None:
-        is_new = NONE in self.features.slots_of(list(filter(self.schema.is_feature, keys)))
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        is_new = NONE in self.features.slots_of(list(filter(self.schema.is_feature, columns)))
         if is_new or not self.has_room(self.statistic.sizes):
             return None
-        return CategoryLearner(keys, self.features.labels(), self.statistic, self.has_room)
+        # A feature that the settings no longer name is looked up by a key that no row has.
+        names = [n if self.schema.is_feature(n) else object() for n in self.features.labels()]
+        return CategoryLearner(keys, names, self.statistic, self.has_room)
 
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic, match)
@@ -160,7 +165,7 @@ class EncoderStep(Step):
         return self.encoding(self._inputs(context), self.vocabularies())
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
-        if may_collide([*request.keys, *request.learned.labels(), *(self.layout or ())]):
+        if may_collide({*request.keys, *request.learned.labels(), *(self.layout or ())}):
             return None
         if (live := request.kept(self, lambda: self._live_encoding(request))) is None:
             return None

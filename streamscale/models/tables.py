@@ -184,7 +184,7 @@ class TablePipeline(Parts):
         if not learns:
             plan.bind_scoring()
             return plan
-        learner = None if self.scaler.frozen else scaler.row_learner(keys)
+        learner = None if self.scaler.frozen else scaler.row_learner(keys, keys)
         if learner is None and not self.scaler.frozen:
             return None
         plan.bind_learning(self.layer.checked.optimizer, self.tally, learner)

@@ -76,10 +76,10 @@ class GroupedStep(Step):
         names = statistic.learned_of(filter(self.schema.is_numeric, table))
         statistic.update(grouping, table.with_only(names).numbers(None), weights, rollback)
 
-    def row_learner(self, keys: Names) -> RowLearner | None:
-        names = self.statistic.learned_of(filter(self.schema.is_numeric, keys))
-        slots, used = self.statistic.columns.slots_of(names), [*filter(self.schema.is_used, keys)]
-        if not self.rows or NONE in slots or NONE in self.features.slots_of(used):
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        names = self.statistic.learned_of(filter(self.schema.is_numeric, columns))
+        slots = self.statistic.columns.slots_of(names)
+        if not self.rows or NONE in slots or NONE in self.features.slots_of(columns):
             return None
         return GroupLearner(keys, names, slots, self.statistic)
 

@@ -58,9 +58,9 @@ class ImportedStep(Step):
     def is_like(self, other: Step) -> bool:
         return isinstance(other, ImportedStep) and self.own.is_like(other.own)
 
-    def configure(self, template: Step) -> None:
+    def _take_settings(self, template: Step) -> None:
         self._change({one.name: getattr(template, one.name) for one in fields(Step)})
-        self.template, self._has_its_settings = template, self.own.is_like(template)
+        self._has_its_settings = self.own.is_like(template)
 
     @property
     def sparse_error(self) -> str | None:

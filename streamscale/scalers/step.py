@@ -59,8 +59,7 @@ class NumericStep(Step):
         return description.summary(self.ddof)
 
     def learns_like(self, other: Step) -> bool:
-        is_same_kind = isinstance(other, NumericStep) and type(self) is type(other)
-        return is_same_kind and self.statistic.is_like(other.statistic)  # type: ignore[attr-defined]
+        return isinstance(other, NumericStep) and bool(self.statistic.is_like(other.statistic))
 
     @property
     def sparse_error(self) -> str | None:
@@ -90,8 +89,8 @@ class NumericStep(Step):
         self.features.add(match)
         self.statistic.update(block, match, weights, rollback)
 
-    def row_learner(self, keys: Names) -> RowLearner | None:
-        names = list(filter(self.schema.is_numeric, keys))
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        names = list(filter(self.schema.is_numeric, columns))
         slots = self.features.slots_of(names)
         return None if NONE in slots else NumericLearner(keys, names, slots, self.statistic)
 

@@ -187,7 +187,7 @@ class RowRequest(NamedTuple):
 
     def kept(self, owner: object, make: Callable[[], _Kept]) -> _Kept:
         """Return what `make` gives, which is called only once for this owner."""
-        if (key := (id(owner), self.clips)) not in self.shared:
+        if (key := (id(owner), self.drops_zeros, self.for_model, self.clips)) not in self.shared:
             self.shared[key] = owner, make()  # An id is the owner's only while that lives.
         return cast(_Kept, self.shared[key][1])
 

@@ -27,6 +27,8 @@ from streamscale.table.table import Table
 
 Columns = tuple[Hashable, ...] | None
 
+_CACHED = {"template", "schema", "_function", "plans", "_dependents"}
+
 
 class Context(NamedTuple):
     """What a function is derived for. A step that is made of steps passes it on to them."""
@@ -46,7 +48,7 @@ class Step(State):
     columns: Columns = field(default=None, compare=False)
     owner: str = field(default="", compare=False)  # What messages call the transformer,
     owner_with_settings: str = field(default="", compare=False)  # and that with its settings.
-    sources: tuple[Any, ...] = field(default=(), compare=False)  # Of nested transformers.
+    sources: tuple[Any, ...] = field(default=(), compare=False)  # Nested transformers' templates.
 
     forgets = False  # If so, the order of the rows matters, and parts cannot be merged.
     takes_any_weight = True  # If not, a sample weight must be a whole number.
@@ -76,12 +78,26 @@ class Step(State):
     def is_like(self, other: "Step") -> bool:
         """Tell whether the other step has the same settings, but for `columns`."""
         names = [one.name for one in dataclasses.fields(self) if one.compare]
-        return self.learns_like(other) and all(getattr(self, n) == getattr(other, n) for n in names)
+        is_same_kind = type(self) is type(other) and self.learns_like(other)
+        return is_same_kind and all(getattr(self, n) == getattr(other, n) for n in names)
 
     def configure(self, template: "Step") -> None:
-        """Take over the settings of a step that `learns_like` this one."""
-        self._change({one.name: getattr(template, one.name) for one in dataclasses.fields(self)})
+        """Take over the settings of a step that `learns_like` this one.
+
+        Several reading threads may do this at once, so no state in between may be a wrong one.
+        """
+        self._take_settings(template)
         self.template = template
+
+    def _take_settings(self, template: "Step") -> None:
+        self._change({one.name: getattr(template, one.name) for one in dataclasses.fields(self)})
+
+    def continuing(self, other: "Step") -> Self:
+        """Return a step with these settings, which shares what the other has learned."""
+        step = self.without_plans()
+        vars(step).update(other.learned())
+        step.invalidate()
+        return step
 
     def set_columns(self, columns: Columns) -> None:
         if columns != self.columns:
@@ -149,8 +165,9 @@ class Step(State):
         self.features.add(match)
         return table.named_as(self.features, self.owner, self.schema), match
 
-    def row_learner(self, keys: Names) -> RowLearner | None:
-        """Return what learns dicts with these keys, or None if they must be taken as tables."""
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        """Return what learns these columns of dicts with these keys, or None if they must be taken
+        as tables."""
         return None
 
     def layout_for(self, names: Names) -> list[Hashable] | None:
@@ -249,12 +266,14 @@ class Step(State):
     def _restore(self, saved: Document) -> None:
         """Fill an empty step, whose features are restored already. Refuse what is impossible."""
 
+    def learned(self) -> dict[str, Any]:
+        """Return the attributes that learning changes: all but the settings and what is cached."""
+        others = {one.name for one in dataclasses.fields(self)} | _CACHED
+        return {name: value for name, value in vars(self).items() if name not in others}
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Settings and derived results never change, so the copy shares them."""
-        twin, shared = self.without_plans(), {one.name for one in dataclasses.fields(self)}
-        shared |= {"template", "schema", "origin", "_function", "plans", "_dependents"}
-        learned = {name: value for name, value in vars(self).items() if name not in shared}
-        vars(twin).update(copy.deepcopy(learned, memo))
+        twin = self.without_plans()
+        vars(twin).update(copy.deepcopy(self.learned(), memo))
         return twin
 
 

@@ -42,7 +42,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def _sources(self) -> tuple[Any, ...]:
         nested = [part for part in self._parts() if isinstance(part, Transformer)]
-        return tuple(item for part in nested for item in (part.checked, part.frozen))
+        return tuple(part.checked for part in nested)
 
     def _check_settings(self) -> Step:
         template = dataclasses.replace(
@@ -60,7 +60,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         """A step with the present settings, which is a template and never learns."""
         sources = super().checked.sources
         # A nested transformer does not say when one of its own settings changes.
-        if sources and list(map(id, self._sources())) != list(map(id, sources)):
+        if sources and self._sources() != sources:
             self._checked = None
         return super().checked
 
@@ -102,16 +102,20 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def freeze(self) -> Self:
         """Ignore every learning call from now on, also after a clone, a save or a pickle."""
-        self._invalidate()
-        self._frozen = True
+        self._set_frozen(True)
         return self
 
     def unfreeze(self) -> Self:
         """Go on learning from the present statistics."""
         self._set_state(self._state and self._state.for_learning())
-        self._invalidate()
-        self._frozen = False
+        self._set_frozen(False)
         return self
+
+    def _set_frozen(self, is_frozen: bool) -> None:
+        if is_frozen != self._frozen:
+            self._invalidate()
+            # A transformer that has this one as a step sees by the new template that it changed.
+            self._checked, self._frozen = None, is_frozen
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Forget what was learned, and learn `X`. `y` is ignored."""
@@ -146,7 +150,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         if not step.features.matches_keys(keys):
             return None
         if learns:
-            return step.row_learner(keys)
+            return step.row_learner(keys, keys)
         request = RowRequest(keys, keys, step.features, step.kept_plans().shared)
         parts = (step.function() if self._frozen else step).row_parts(request)
         return None if parts is None else parts.plan(keys)

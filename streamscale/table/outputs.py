@@ -13,6 +13,7 @@ from streamscale.errors import DataError, listing
 class Column(NamedTuple):
     name: Hashable
     values: NDArray[Any]  # Floats, the integers of an encoder, or categories as objects.
+    is_category: bool = False  # If so, a dict that lacks the input still gets this output.
 
     @property
     def names(self) -> Sequence[Hashable]:
@@ -22,7 +23,7 @@ class Column(NamedTuple):
         return self.values[:, None]
 
     def take(self, rows: slice) -> "Column":
-        return Column(self.name, self.values[rows])
+        return self._replace(values=self.values[rows])
 
 
 class Indicators(NamedTuple):

@@ -1,4 +1,4 @@
-"""Dict rows: one at a time through a kept plan, or a list of them as a chunk."""
+"""Plans, by which an estimator takes one dict without making a table of it."""
 
 import threading
 from collections.abc import Callable, Hashable, Mapping

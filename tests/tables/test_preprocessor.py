@@ -1,5 +1,9 @@
 """What is particular to `Preprocessor`: which column goes where."""
 
+import itertools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,3 +173,51 @@ def test_a_summary_after_a_change_of_the_steps_names_the_cause():
     preprocessor = ss.Preprocessor().fit([{"x": 1, "town": "Graz"}])
     with pytest.raises(ss.SettingsError, match="learned with another list of steps"):
         preprocessor.set_params(categorical="passthrough").summary()
+
+
+def test_a_frozen_step_that_is_fitted_again_counts_at_once():
+    step = ss.StandardScaler(columns=["x"]).fit([{"x": 0}, {"x": 2}]).freeze()
+    prep = ss.Preprocessor([step]).fit([{"x": 1}])
+    assert prep.transform_one({"x": 5}) == {"x": 4}
+    step.unfreeze().fit([{"x": 3}, {"x": 5}]).freeze()
+    for same in (prep, ss.from_dict(prep.to_dict())):
+        assert same.transform_one({"x": 5}) == {"x": 1}
+
+
+def test_another_encoder_goes_on_from_the_same_counts():
+    prep = ss.Preprocessor().fit([{"town": town} for town in ("Linz", "Graz", "Linz")])
+    prep.categorical = ss.OrdinalEncoder()
+    assert prep.transform_one({"town": "Graz"}) == {"town": 3}
+
+
+CONFIGURING = "configure", "_take_settings", "_take_steps", "_deal_columns", "continuing"
+
+
+def test_a_second_reader_may_come_at_any_line_of_the_first_read():
+    document, row = ss.Preprocessor().fit(table()).freeze().to_dict(), table().iloc[0].to_dict()
+    expected = ss.from_dict(document).transform_one(row)
+
+    def read_with_another_at(countdown):
+        prep, lines, results = ss.from_dict(document), itertools.count(), []
+
+        def trace(frame, event, argument):
+            if frame.f_code.co_name not in CONFIGURING:
+                return None
+            if next(lines) == countdown:
+                with ThreadPoolExecutor(1) as pool:
+                    results.append(pool.submit(prep.transform_one, row).result())
+            return trace
+
+        earlier = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            results.append(prep.transform_one(row))
+        finally:
+            sys.settrace(earlier)
+        return results
+
+    for countdown in itertools.count():
+        if len(results := read_with_another_at(countdown)) == 1:
+            break
+        assert results == [expected, expected], countdown
+    assert countdown > 10

@@ -63,7 +63,11 @@ class GroupedFunction(Function):
         ends = ranges.reshape(len(self.groups), len(names), 2)[numbers]
         ends[numbers == NONE] = np.nan
         return table.with_columns(
-            {name: clipped(table.floats(name), ends[codes, at]) for at, name in enumerate(names)}
+            {
+                name: clipped(table.floats(name), ends[codes, at])
+                for at, name in enumerate(names)
+                if self.inputs.schema.is_numeric(name)
+            }
         )
 
     def _applied(self, table: Table, inverse: bool, strict: bool) -> Block:

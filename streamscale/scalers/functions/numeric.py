@@ -113,7 +113,8 @@ class NumericFunction(Function):
         if (ranges := self.inputs.ranges) is None:
             return table
         pairs = zip(self.inputs.features.labels(), ranges, strict=True)
-        return table.with_columns({name: clipped(table.floats(name), ends) for name, ends in pairs})
+        scaled = [(name, ends) for name, ends in pairs if self.inputs.schema.is_numeric(name)]
+        return table.with_columns({name: clipped(table.floats(name), at) for name, at in scaled})
 
     def transform(
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
