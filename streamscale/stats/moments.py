@@ -6,6 +6,7 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import kernel
+from streamscale.rollback import Rollback
 from streamscale.stats.numeric import NumericStatistic, variance_error
 from streamscale.stats.rowwise import commit_moments
 from streamscale.stats.summarize import summarize
@@ -29,7 +30,10 @@ class RunningMoments(NumericStatistic):
     def _allocate(self, capacity: int) -> Any:
         return MomentArrays(empty_table(capacity), np.zeros(1, np.int64))
 
-    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+    def _update_at_once(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> bool:
+        self.reserve_within(rollback, match, block.n_rows)
         position = add_chunk(self.arrays, block, match.slots, weights)
         if position != NONE and block.sparse is not None:  # Row by row, it would be made dense.
             column = block.sparse[:, [position]].toarray()[:, 0]

@@ -136,9 +136,9 @@ class NumericStatistic:
         """Learn rows, of which some weigh more than 0, so that `rollback` can undo it."""
         if weights is not None:
             self.check_weights(weights)
-        self.reserve_within(rollback, match, block.n_rows)
-        if block.n_rows > 1 and self._update_at_once(block, match, weights):
+        if block.n_rows > 1 and self._update_at_once(block, match, weights, rollback):
             return
+        self.reserve_within(rollback, match, block.n_rows)
         staged = empty_table(block.width)
         for start, stop in block.batches(0, block.n_rows):
             matrix = block.row_major(start, stop)
@@ -159,7 +159,9 @@ class NumericStatistic:
         """Return the error for a value that `rowwise.stage` has refused."""
         return variance_error(value, column, row)
 
-    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+    def _update_at_once(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> bool:
         """Learn a chunk faster than row by row, or return False and change nothing. Its rows are
         then learned in turn, which also finds the one that is at fault."""
         return False

@@ -11,6 +11,7 @@ from streamscale.arrays import NONE, Floats, Ints, Records, copied_into
 from streamscale.errors import CellError, not_positive
 from streamscale.native.compiler import helper, kernel, method
 from streamscale.native.search import SEARCHES_AT_ONCE
+from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.stats import sketch as sketches
 from streamscale.stats.moments import add_chunk, add_statistic
 from streamscale.stats.numeric import Description, NumericStatistic
@@ -234,7 +235,9 @@ class QuantileSketches(NumericStatistic):
             return CellError(not_positive(value), column, row)
         return super().error_for(value, column, row)
 
-    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+    def _update_at_once(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> bool:
         draft = self._copy(match.width, *self._room_for(match, block.n_rows))
         if add_chunk(draft, block, match.slots, weights) != NONE:
             return False
@@ -254,6 +257,7 @@ class QuantileSketches(NumericStatistic):
         size = -(-len(columns) // threads.thread_count()) or 1
         shares = [columns[start : start + size] for start in range(0, len(columns), size)]
         threads.run_all(work, shares, share=block.width * block.n_rows > _VALUES_WORTH_THREADS)
+        rollback.add(restoring_attributes(self, "arrays"))
         self.arrays = draft
         return True
 

@@ -17,7 +17,7 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import SettingsError
 from streamscale.native.compiler import helper, kernel
-from streamscale.rollback import Undo, in_turn, restoring
+from streamscale.rollback import Rollback, Undo, in_turn, restoring
 from streamscale.stats import welford
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import StagedRow
@@ -159,11 +159,14 @@ class WindowMoments(NumericStatistic):
         steps = restoring(ring.rows), *(restoring(a, places) for a in (ring.values, ring.weights))
         return in_turn(*steps, lambda: _rebuild(ring), lambda: setattr(self, "arrays", ring))
 
-    def _update_at_once(self, block: Block, match: Match, weights: Floats | None) -> bool:
+    def _update_at_once(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> bool:
         """Take only the last rows of a chunk that fills the window, if no other can overflow."""
         counted = np.arange(block.n_rows) if weights is None else np.flatnonzero(weights)
         if len(counted) < self._size or not block.width:
             return False
+        self.reserve_within(rollback, match, block.n_rows)
         both = fields_of(np.stack([summarize(block, weights), self.arrays.table[match.slots]]))
         with np.errstate(all="ignore"):
             ranges = both["max"].max(axis=0) - both["min"].min(axis=0)
