@@ -107,12 +107,12 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
 
 
 def _facts_of_model(model: Any) -> dict[str, Any]:
-    from streamscale.models.classifier import Classifier, decision_of
+    from streamscale.models.classifier import Classifier
 
     bias = model.b if isinstance(model.b, float) else model.b.tolist()
     if not isinstance(model, Classifier):
         return {"bias": bias}
-    decision = decision_of(model)
+    decision = model.decision
     facts = {"classes": list(decision.classes), "bias": bias}
     if decision.is_binary:
         facts |= {"positive": decision.classes[decision.positive], "threshold": decision.threshold}
@@ -152,9 +152,8 @@ def _settings_of(estimator: Any) -> Any:
 
 def _with_weights(rows: list[dict[str, Any]], model: Any) -> tuple[list[Any], list[Any]]:
     """Put each weight beside its column or, if they do not pair up, in a table of their own."""
-    from streamscale.models.model import weights_of
 
-    overview = weights_of(model)
+    overview = model.overview()
     weights = overview.records()
     if overview.groups is not None:
         return rows, [{"class": record.pop("group")} | record for record in weights]

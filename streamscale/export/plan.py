@@ -15,10 +15,9 @@ from streamscale.files.missing import own_values
 from streamscale.files.number_format import NumberFormat
 from streamscale.jobs.common import loaded
 from streamscale.jobs.remembering import origin_of
-from streamscale.models.classifier import Classifier, decision_of
+from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision
-from streamscale.models.model import AnyModel, Model, head_of
-from streamscale.models.scaled_base import mapping_in
+from streamscale.models.model import AnyModel, Model
 from streamscale.scalers.functions.affine import IDENTITY, Coefficients
 from streamscale.scalers.functions.grouped import GroupedFunction
 from streamscale.scalers.functions.numeric import NumericFunction
@@ -155,7 +154,7 @@ def plan_of(given: Any) -> Plan:
         )
     features, na = estimator.state.features, origin_of(estimator).na
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
-    mapping = estimator.state.function() if model is None else mapping_in(estimator)
+    mapping = estimator.function() if isinstance(estimator, Model) else estimator.state.function()
     columns, parts = features.labels(), list[Numbers | Encoded]()
     if mapping is not None:
         columns = mapping.model_columns(columns)
@@ -299,9 +298,9 @@ def _text_column(
 
 
 def _linear_of(model: AnyModel) -> Linear:
-    head = head_of(model)
+    head = model.head
     coef, biases = head.coef[: head.n_outputs], head.weights.intercept[: head.n_outputs]
-    decision = decision_of(model) if isinstance(model, Classifier) else None
+    decision = model.decision if isinstance(model, Classifier) else None
     if decision is not None and decision.is_binary and len(coef) == 2:
         coef, biases = coef[1:] - coef[:1], biases[1:] - biases[:1]
     weights = dict(zip(head.features.labels(), coef.T, strict=True))

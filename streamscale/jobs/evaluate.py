@@ -19,8 +19,8 @@ from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.classification import ClassificationMeter
 from streamscale.metrics.evaluation import Evaluation, Meter
 from streamscale.metrics.regression import RegressionMeter
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.model import AnyModel, head_of, needs_of
+from streamscale.models.classifier import Classifier
+from streamscale.models.model import AnyModel
 from streamscale.models.predictions import scores_in_pieces
 from streamscale.models.regression import RegressionModel
 from streamscale.storage import PathLike
@@ -44,7 +44,7 @@ def evaluate_file(
     options = common.options_for(paths, reading)
     name = target_of(trained, target)
     scorer, column = Scorer(trained), column_for(trained, name)
-    choice = ColumnChoice(replace(needs_of(trained), target=name))
+    choice = ColumnChoice(replace(trained.schema, target=name))
     reader = Reader(paths, as_learned(options, trained), choice)
     unseen = UnseenCategories(trained)
     with tracked(reader, "Evaluating", progress) as parts:
@@ -66,7 +66,7 @@ def target_of(model: AnyModel, given: str | None) -> str:
         raise SettingsError(
             "the model does not know the name of its target; give that column with --target"
         )
-    if name in needs_of(model).verbatim:
+    if name in model.schema.verbatim:
         raise SettingsError(f"{name!r} is a feature or a key of the model, so it is not its target")
     return name
 
@@ -74,15 +74,15 @@ def target_of(model: AnyModel, given: str | None) -> str:
 def column_for(model: AnyModel, name: str) -> TargetColumn:
     """Return a reader of the true values, in the form that a `Scorer` takes."""
     if isinstance(model, Classifier):
-        return LabelColumn(name, decision_of(model).classes)
+        return LabelColumn(name, model.decision.classes)
     return NumberColumn(name, "target")
 
 
 class Scorer:
     def __init__(self, model: AnyModel) -> None:
-        self._decision = decision_of(model) if isinstance(model, Classifier) else None
+        self._decision = model.decision if isinstance(model, Classifier) else None
         self._meter: Meter = (
-            RegressionMeter(cast(RegressionModel, head_of(model)).mean)
+            RegressionMeter(cast(RegressionModel, model.head).mean)
             if self._decision is None
             else ClassificationMeter(self._decision)
         )

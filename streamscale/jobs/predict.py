@@ -13,8 +13,8 @@ from streamscale.jobs.destination import Destination
 from streamscale.jobs.remembering import as_learned
 from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.model import AnyModel, Model, needs_of
+from streamscale.models.classifier import Classifier
+from streamscale.models.model import AnyModel, Model
 from streamscale.models.predictions import added_by, predictions_of
 from streamscale.storage import PathLike
 from streamscale.table.outputs import Column, Outputs
@@ -46,11 +46,11 @@ def predict_file(
             columns["prediction"] = np.array(list(map(str, columns["prediction"])), dtype=str)
         return {name: Column(name, values) for name, values in columns.items()}
 
-    schema, added = needs_of(trained), added_by(trained)
+    schema, added = trained.schema, added_by(trained)
     rewrite = Rewrite(as_learned(options, trained), schema, compute, added, infer_types)
     n_rows = destination.write(paths, rewrite, "Predicting", progress)
     if isinstance(trained, Classifier):
-        log.info("%s", decision_of(trained).explanation())
+        log.info("%s", trained.decision.explanation())
     return n_rows
 
 

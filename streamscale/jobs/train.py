@@ -23,7 +23,6 @@ from streamscale.jobs.training_rows import rows_for
 from streamscale.jobs.training_run import TrainingRun
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.layer import Layer
-from streamscale.models.model import needs_of
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
@@ -105,7 +104,7 @@ def train_file(
                 f"model, or if it is the same column, rename it to {saved!r}"
             )
         target = target_of(trainee.model, target)
-        choice = ColumnChoice(replace(needs_of(trainee.model), target=target, weight=weight))
+        choice = ColumnChoice(replace(trainee.model.schema, target=target, weight=weight))
     elif target is None:
         raise SettingsError("give the column to predict with --target")
     else:
@@ -127,7 +126,7 @@ def train_file(
         remember(trainee.pipeline.scaler, reader)
         if test_paths is not None:
             scaler = trainee.pipeline.scaler
-            needs = scaler.state.function().needs if update is None else needs_of(trainee.model)
+            needs = scaler.state.function().needs if update is None else trainee.model.schema
             units, ranges = origin_of(scaler).units, learned_ranges(scaler)
             options = replace(reader.options, units=units, learned_ranges=ranges)
             run.read_test_rows(

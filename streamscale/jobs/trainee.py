@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 from streamscale.errors import DataError, SettingsError
 from streamscale.jobs import common
 from streamscale.jobs.predict import model_of
-from streamscale.models.classifier import decision_of
 from streamscale.models.head import Head
 from streamscale.models.layer import empty_head
 from streamscale.models.scaled import ScaledClassifier
-from streamscale.models.scaled_base import AnyPipeline, ScaledModel, parts_of, pipeline_of
+from streamscale.models.scaled_base import AnyPipeline, ScaledModel, pipeline_of
 from streamscale.models.tables import TablePipeline
 from streamscale.models.tasks import model_for, task_of, with_decision
 from streamscale.table.block import Block
@@ -27,7 +26,7 @@ class Trainee(NamedTuple):
     def new(cls, task: str | None, scaler: Any, layer: Any, **decision: Any) -> "Trainee":
         scaler = None if scaler is None else common.scaler_of(scaler)
         model = model_for(task, scaler, layer, **decision)
-        scaler, layer = parts_of(model)
+        scaler, layer = model.parts()
         pipeline = pipeline_of(scaler.clone(), layer.clone())
         return cls(model, pipeline, empty_head(layer, scales_target=True))
 
@@ -43,7 +42,7 @@ class Trainee(NamedTuple):
         if task not in (None, own := task_of(pipeline.layer)):
             raise SettingsError(f"the model to update is for --task {own}; leave out --task")
         if isinstance(model, ScaledClassifier):
-            decision_of(model)  # This refuses a positive label that is none of the classes.
+            model.decision  # noqa: B018 - it refuses a positive label that is none of the classes.
         pipeline.scaler.freeze()
         return cls(model, pipeline, pipeline.model)
 

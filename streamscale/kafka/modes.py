@@ -20,9 +20,8 @@ from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import index_of_positive
-from streamscale.models.model import Model, head_of, needs_of
 from streamscale.models.scaled import ScaledRegressor
-from streamscale.models.scaled_base import ScaledModel, parts_of
+from streamscale.models.scaled_base import ScaledModel
 from streamscale.models.tasks import task_of
 from streamscale.saving import from_dict
 from streamscale.scalers.base import Scaler
@@ -144,7 +143,7 @@ class Train(Mode):
             )
         if not isinstance(target, str):
             raise SettingsError(f"target must be the name of a field, got {target!r}")
-        scaler, layer = parts_of(model)
+        scaler, layer = model.parts()
         layer.validate()
         schema = learned_schema(model) or learned_schema(scaler) or scaler.checked.schema
         if target in (*schema.named_features, *schema.keys):
@@ -162,7 +161,7 @@ class Train(Mode):
     def describe(self, estimator: Any) -> Document:
         if not isinstance(estimator, ScaledModel):
             return super().describe(estimator)
-        scaler, layer = parts_of(estimator)
+        scaler, layer = estimator.parts()
         described: Document = {"task": task_of(layer), "freeze_after": estimator.freeze_after}
         described |= {name: getattr(estimator, name, None) for name in ("positive", "threshold")}
         described |= super().describe(layer) | super().describe(scaler)
@@ -210,7 +209,7 @@ def _check_positive(model: Any, labels: Iterable[Any]) -> None:
     """Fail as soon as two labels are known and neither is the positive one, not at serving."""
     if getattr(model, "positive", None) is None:
         return
-    known = cast(BinaryModel, head_of(model)).labels.seen if model.is_fitted else ()
+    known = cast(BinaryModel, model.head).labels.seen if model.is_fitted else ()
     if len(known) < 2 and len(both := tuple(dict.fromkeys([*known, *labels]))[:2]) == 2:
         index_of_positive(both, model.positive)
 
@@ -224,7 +223,7 @@ def learned_schema(estimator: Any) -> Schema | None:
             f"this {estimator} learned columns without names, so it cannot find them in records; "
             "fit it on a frame or on dicts"
         )
-    schema = needs_of(estimator) if isinstance(estimator, Model) else estimator.schema
+    schema = estimator.schema
     scaler = getattr(estimator, "scaler_", None)
     if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
         # Its mapping may not yet have the newest fields, nor those that look like ids so far.

@@ -13,8 +13,8 @@ from streamscale.kafka.connect import Changes, described, is_wrapped
 from streamscale.kafka.fields import DecodedBatch, nesting_of
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.model import Model, needs_of, refuse_incomplete
+from streamscale.models.classifier import Classifier
+from streamscale.models.model import Model, refuse_incomplete
 from streamscale.models.predictions import added_by, predictions_of
 from streamscale.steps.transformer import Transformer
 from streamscale.table.outputs import Column, refuse_collisions
@@ -37,7 +37,7 @@ class Serve(Mode):
         if learned_schema(estimator) is None:
             raise SettingsError(f"this {estimator} has learned nothing, so it cannot be served")
         if isinstance(estimator, Model):
-            schema, self._added = needs_of(estimator), added_by(estimator)
+            schema, self._added = estimator.schema, added_by(estimator)
         else:
             schema, self._added = estimator.state.function().needs, ()
         super().__init__(estimator, schema, exclude)
@@ -50,7 +50,7 @@ class Serve(Mode):
 
     def on_start(self) -> None:
         if isinstance(self.estimator, Classifier):
-            log.info("%s", decision_of(self.estimator).explanation())
+            log.info("%s", self.estimator.decision.explanation())
 
     def check(self, row: Row) -> None:
         # In a change event for a deletion, the object that holds the features is null.

@@ -15,7 +15,7 @@ from streamscale.estimator import State
 from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import Decision
 from streamscale.models.labels import as_labels, checked_label
-from streamscale.models.model import Model, head_of
+from streamscale.models.model import Model
 from streamscale.models.multiclass import Classes, MulticlassModel
 from streamscale.table.categories import label_of
 from streamscale.table.numbers import as_weight, as_weights
@@ -44,7 +44,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
 
     def _logits(self, X: Any, *, needs_all: bool) -> tuple[Decision, Floats]:
         scores = self._scores_of(X, needs_all=needs_all)
-        return (decision := decision_of(self)), decision.logits(scores)
+        return (decision := self.decision), decision.logits(scores)
 
     def decision_function(self, X: Any) -> Floats:
         """Return z = w.x + b for each row, and for each class if there are more than two. Columns
@@ -97,9 +97,9 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
     def _logits_of_row(self, x: Row, options: dict[str, Any]) -> tuple[Decision, Any]:
         """Return one float for two classes, and otherwise a list with one for each."""
         if (plan := self._plan_with_scores(x, options)) is None:
-            decision, scores = decision_of(self), self._scores_as_chunk(x)
+            decision, scores = self.decision, self._scores_as_chunk(x)
         else:
-            decision = plan.decision = plan.decision or decision_of(self)
+            decision = plan.decision = plan.decision or self.decision
             if not plan.model.has_class_outputs:
                 return decision, plan.work.scores.item(0)
             scores = plan.work.scores[None]
@@ -134,9 +134,30 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         return classes[positive if is_positive else positive - 1]
 
     @property
+    def decision(self) -> Decision:
+        """How it chooses a label from its scores."""
+        return self._decision(None, 0.5)
+
+    def _decision(self, positive: Any, threshold: float) -> Decision:
+        self.validate()
+        head = cast(BinaryModel | MulticlassModel, self.head)
+        classes = head.labels.classes
+        is_binary = not head.has_class_outputs or len(classes) == 2
+        if (
+            isinstance(head, BinaryModel)
+            and len(seen := head.labels.seen) == 1
+            and positive is not None
+        ):
+            # Only one label has been seen, so `positive` may name the one that is still to come.
+            # Until then, the other entry of `classes` stands in for it.
+            is_seen = label_of(positive) == label_of(seen[0])
+            positive = seen[0] if is_seen else classes[classes.index(seen[0]) - 1]
+        return Decision.of(classes, is_binary, positive, threshold)
+
+    @property
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted."""
-        return cast(BinaryModel | MulticlassModel, head_of(self)).labels.array()
+        return cast(BinaryModel | MulticlassModel, self.head).labels.array()
 
     @property
     def coef_(self) -> Floats:
@@ -158,22 +179,3 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         tags.estimator_type = "classifier"
         tags.classifier_tags = ClassifierTags(multi_class=self._multiclass)
         return tags
-
-
-def decision_of(model: Classifier[Any, Any]) -> Decision:
-    """Return how a fitted classifier decides. Only a `ScaledClassifier` has settings for that."""
-    model.validate()
-    head = cast(BinaryModel | MulticlassModel, head_of(model))
-    classes = head.labels.classes
-    is_binary = not head.has_class_outputs or len(classes) == 2
-    positive, threshold = getattr(model, "positive", None), getattr(model, "threshold", 0.5)
-    if (
-        isinstance(head, BinaryModel)
-        and len(seen := head.labels.seen) == 1
-        and positive is not None
-    ):
-        # Only one label has been seen, so `positive` may name the one that is still to come. Until
-        # then, the other entry of `classes` stands in for it.
-        is_seen = label_of(positive) == label_of(seen[0])
-        positive = seen[0] if is_seen else classes[classes.index(seen[0]) - 1]
-    return Decision.of(classes, is_binary, positive, threshold)

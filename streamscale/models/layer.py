@@ -13,7 +13,7 @@ from streamscale.models.epochs import Epochs
 from streamscale.models.head import Head
 from streamscale.models.labels import Labels, as_labels
 from streamscale.models.linear import Batch
-from streamscale.models.model import Model, head_of
+from streamscale.models.model import Model
 from streamscale.models.multiclass import MulticlassModel
 from streamscale.models.regression import RegressionModel
 from streamscale.models.regressor import Regressor
@@ -83,11 +83,11 @@ class Layer(Model[LayerSettings, Head]):
         return self
 
     def _scores(self, block: Block) -> Floats:
-        head = head_of(self)
+        head = self.head
         return head.prediction_scores(block, head.features.match(block, self).slots)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
-        head = head_of(self)
+        head = self.head
         names = keys if learns else head.features.among(keys)
         if (match := head.features.match_names(names, self)).new:
             return None

@@ -2,7 +2,7 @@
 
 import abc
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from streamscale.estimator import Estimator, State
 from streamscale.models.head import Head
 from streamscale.models.settings import LayerSettings
 from streamscale.saving import Saveable
+from streamscale.steps.function import Function
 from streamscale.table.block import Block
 from streamscale.table.overview import Overview
 from streamscale.table.rows import Row, as_dict
@@ -45,6 +46,24 @@ class Model(Saveable[_Settings, _State]):
     @abc.abstractmethod
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """Learn each row once, in order. If that fails, the state is unchanged."""
+
+    @property
+    def head(self) -> Head:
+        """The weights, with their loss and what they know of the target."""
+        return self._layer().state
+
+    @property
+    def schema(self) -> Schema:
+        """The columns that a file or a topic must deliver."""
+        return self.state.features.schema
+
+    def function(self) -> Function | None:
+        """Return the function whose outputs the weights are meant for. A bare layer has none."""
+        return None
+
+    def _slopes(self) -> dict[Hashable, float]:
+        """Return how much each feature rises with one unit of its column, where that is not 1."""
+        return {}
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """River's name for `partial_fit`."""
@@ -89,13 +108,13 @@ class Model(Saveable[_Settings, _State]):
     def w(self) -> Floats:
         """The weights, in the order of the layer's `feature_names_in_`. A softmax has a row of
         them for each class."""
-        head = head_of(self)
+        head = self.head
         return np.array(head.coef if head.has_class_outputs else head.coef[0])
 
     @property
     def b(self) -> Any:
         """The bias. A softmax has one for each class."""
-        head = head_of(self)
+        head = self.head
         biases = head.weights.intercept
         return np.array(biases) if head.has_class_outputs else float(biases[0])
 
@@ -103,12 +122,12 @@ class Model(Saveable[_Settings, _State]):
     def losses(self) -> list[float]:
         """The mean log loss or squared error of each epoch or learning call. When the list reaches
         1,024 entries, neighbouring ones are averaged to keep it short."""
-        return [] if self._state is None else head_of(self).history.mean_losses()
+        return [] if self._state is None else self.head.history.mean_losses()
 
     @property
     def w_history(self) -> Floats:
         """Snapshots of `w` at evenly spaced steps of training, ending with the current one."""
-        head, first_weight = head_of(self), self._layer().checked.first_weight
+        head, first_weight = self.head, self._layer().checked.first_weight
         paths = [head.history.points(output) for output in range(head.n_outputs)]
         has_last = not head.history.steps % 2**head.history.path_halvings
         shape = len(paths[0]) + (not has_last), head.n_outputs, head.features.width
@@ -124,8 +143,19 @@ class Model(Saveable[_Settings, _State]):
         The second is NaN if the scaling is not linear, as with a power transform. A softmax has a
         row for each class and feature.
         """
-        frame = weights_of(self).frame()
+        frame = self.overview().frame()
         return frame.rename_axis(["class", "feature"][-frame.index.nlevels :])
+
+    def overview(self) -> Overview:
+        """Return what `summary()` shows, without waiting for pandas to load."""
+        head, slopes = self.head, self._slopes()
+        names, weights = list(head.features.labels()), head.coef[: head.n_outputs]
+        per_unit = weights * [slopes.get(name, 1.0) for name in names]
+        fields = {"weight": weights.flatten(), "weight_per_unit": per_unit.ravel()}
+        if not head.has_class_outputs:
+            return Overview(names, fields)
+        classes = head.labels.classes  # type: ignore[attr-defined]
+        return Overview(names * len(classes), fields, [label for label in classes for _ in names])
 
     def get_metadata_routing(self) -> Any:
         """Ask for `sample_weight`, where scikit-learn's metadata routing is turned on."""
@@ -146,7 +176,7 @@ class Model(Saveable[_Settings, _State]):
         call = f"{self}({', '.join(changed)})"
         if self._state is None:
             return call
-        head = head_of(self)
+        head = self.head
         width, labels = head.features.width, getattr(head, "labels", None)
         classes = "" if labels is None else f", classes {listing(labels.classes, 4)}"
         return f"<{call}: {width:,} feature{'s' * (width != 1)}{classes}>"
@@ -161,39 +191,12 @@ def _briefly(setting: Any) -> str:
 AnyModel = Model[Any, Any]
 
 
-def head_of(model: AnyModel) -> Head:
-    head: Head = getattr(model, "layer_", model).state
-    return head
-
-
-def needs_of(model: AnyModel) -> Schema:
-    """Return the columns that a file or a topic must deliver to a model."""
-    state = model.state
-    schema: Schema = state.needs if hasattr(state, "needs") else state.features.schema
-    return schema
-
-
 def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
     """Raise an error if a dict lacks a key that the model uses."""
-    needs, present = needs_of(model), as_dict(row)
+    needs, present = model.schema, as_dict(row)
     used: Names = (*needs.named_features, *needs.keys)
     used = model.state.features.labels() if needs.by_position else used
     if absent := [name for name in used if name not in present]:
         others = listing(name for name in row if name not in used)
         problem = f"the row lacks {listing(absent)}" + f", and has {others}" * bool(others)
         raise CellError(f"{problem}; write None for a value that is missing", None, index)
-
-
-def weights_of(model: AnyModel) -> Overview:
-    """Return what `summary()` shows, without waiting for pandas to load."""
-    head, scaler = head_of(model), getattr(model, "scaler_", None)
-    names, slopes = list(head.features.labels()), {}
-    if scaler is not None:
-        slopes = scaler.step.function().slopes()
-    weights = head.coef[: head.n_outputs]
-    per_unit = weights * [slopes.get(name, 1.0) for name in names]
-    fields = {"weight": weights.flatten(), "weight_per_unit": per_unit.ravel()}
-    if not head.has_class_outputs:
-        return Overview(names, fields)
-    classes = head.labels.classes  # type: ignore[attr-defined]
-    return Overview(names * len(classes), fields, [label for label in classes for _ in names])

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.model import AnyModel, head_of
+from streamscale.models.classifier import Classifier
+from streamscale.models.model import AnyModel
 from streamscale.table.table import Table, numbering_rows
 
 _MOST_SCORES = 1 << 20
@@ -23,7 +23,7 @@ def predictions_of(model: AnyModel, chunk: Table) -> dict[str, NDArray[Any]]:
     pieces = (scores for _, scores in scores_in_pieces(model, chunk))
     if not isinstance(model, Classifier):
         return {"prediction": np.concatenate(list(pieces))}
-    decision = decision_of(model)
+    decision = model.decision
     chosen, reported = zip(
         *((decision.chosen(z), decision.reported(z)) for z in pieces), strict=True
     )
@@ -35,7 +35,7 @@ def scores_in_pieces(model: Any, chunk: Table) -> Iterator[tuple[slice, Floats]]
     """Yield a regressor's predictions or a classifier's `decision_function`, for a few rows at a
     time. With many classes, those of a whole chunk could take gigabytes."""
     score = model.decision_function if isinstance(model, Classifier) else model.predict
-    step = _MOST_SCORES // head_of(model).n_outputs
+    step = _MOST_SCORES // model.head.n_outputs
     if chunk.n_rows <= step:
         yield slice(None), score(chunk)
         return

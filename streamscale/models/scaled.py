@@ -5,8 +5,8 @@ from typing import Any
 
 from streamscale import settings
 from streamscale.errors import SettingsError
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.decision import index_of_positive
+from streamscale.models.classifier import Classifier
+from streamscale.models.decision import Decision, index_of_positive
 from streamscale.models.layer import LinearRegression, SingleLayer, SoftmaxRegression
 from streamscale.models.regressor import Regressor
 from streamscale.models.scaled_base import AnyPipeline, ScaledModel
@@ -76,9 +76,13 @@ class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):
         return isinstance(self.layer, SoftmaxRegression)
 
     @property
+    def decision(self) -> Decision:
+        return self._decision(self.positive, self.threshold)
+
+    @property
     def positive_(self) -> Any:
         """The positive label, or None if there are more than two."""
-        decision = decision_of(self)
+        decision = self.decision
         return decision.classes[decision.positive] if decision.is_binary else None
 
     @property

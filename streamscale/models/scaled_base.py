@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Hashable
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -11,11 +12,10 @@ from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_table
 from streamscale.errors import SettingsError
 from streamscale.estimator import Estimator
-from streamscale.models.layer import Layer, LinearRegression, SingleLayer, empty_head, fit_in_epochs
+from streamscale.models.layer import Layer, SingleLayer, empty_head, fit_in_epochs
 from streamscale.models.model import Model
 from streamscale.models.parts import rows_until_count
 from streamscale.models.pipeline import ROWS_TO_JUDGE, Pipeline
-from streamscale.models.regressor import Regressor
 from streamscale.models.settings import AUTO
 from streamscale.models.tables import TablePipeline
 from streamscale.scalers.base import Scaler
@@ -29,7 +29,7 @@ from streamscale.table.block import Block
 from streamscale.table.features import Features
 from streamscale.table.numbers import as_weights
 from streamscale.table.rows import RowPlan
-from streamscale.table.schema import EVERY_COLUMN, Names
+from streamscale.table.schema import EVERY_COLUMN, Names, Schema
 from streamscale.table.table import Table
 
 AnyPipeline = Pipeline | TablePipeline
@@ -60,12 +60,29 @@ class ScaledModel(Model[int, AnyPipeline]):
     def _nested(self, name: str) -> Estimator[Any, Any]:
         if name not in ("scaler", "layer"):
             return super()._nested(name)
-        part = parts_of(self)[0] if name == "scaler" else parts_of(self)[1]
+        part = self.parts()[0] if name == "scaler" else self.parts()[1]
         setattr(self, name, part)  # A default part must be kept, now that it will differ.
         return part
 
+    def parts(self) -> tuple[Transformer, Layer]:
+        """Return the scaler and the layer that it starts from, which may be the default ones."""
+        self.validate()
+        scaler = self.scaler or StandardScaler()
+        return scaler, self.layer or default_layer(self._layer_kinds[0], scaler)
+
     def _layer(self) -> Layer:
         return self.state.layer
+
+    @property
+    def schema(self) -> Schema:
+        return self.state.needs
+
+    def function(self) -> Function:
+        state = self.state
+        return state.mapping if isinstance(state, TablePipeline) else state.scaler.step.function()
+
+    def _slopes(self) -> dict[Hashable, float]:
+        return self.scaler_.step.function().slopes()
 
     @property
     def scaler_(self) -> Transformer:
@@ -85,7 +102,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
     ) -> Self:
         """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
-        scaler, layer = parts_of(self)
+        scaler, layer = self.parts()
         pipeline = pipeline_of(scaler.clone(), layer.clone())
         chunk: Any = as_table(X)
         rows: Any
@@ -157,7 +174,7 @@ class ScaledModel(Model[int, AnyPipeline]):
         return block
 
     def _new_pipeline(self) -> AnyPipeline:
-        scaler, layer = copy.deepcopy(parts_of(self))
+        scaler, layer = copy.deepcopy(self.parts())
         scaler.state = scaler.state if scaler.frozen else scaler.step
         layer.state = layer.state if layer.is_fitted else empty_head(layer, scales_target=True)
         return pipeline_of(scaler, layer)
@@ -228,22 +245,6 @@ class ScaledModel(Model[int, AnyPipeline]):
 def pipeline_of(scaler: Transformer, layer: Layer) -> AnyPipeline:
     has_formula = isinstance(scaler, Scaler) and isinstance(scaler.step, AffineStep)
     return Pipeline(scaler, layer) if has_formula else TablePipeline(scaler, layer)
-
-
-def mapping_in(model: Any) -> Function | None:
-    """Return the mapping that a fitted model's weights are meant for. A bare layer has none."""
-    state = model.state
-    if isinstance(state, TablePipeline):
-        return state.mapping
-    return state.scaler.step.function() if isinstance(state, Pipeline) else None
-
-
-def parts_of(model: ScaledModel) -> tuple[Transformer, Layer]:
-    """Return the scaler and the layer that a model starts from."""
-    model.validate()
-    scaler = model.scaler or StandardScaler()
-    kind = LinearRegression if isinstance(model, Regressor) else SingleLayer
-    return scaler, model.layer or default_layer(kind, scaler)
 
 
 def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:

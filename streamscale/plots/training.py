@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from streamscale.errors import DataError, SettingsError
 from streamscale.jobs.common import loaded
-from streamscale.models.model import Model, head_of
+from streamscale.models.model import Model
 from streamscale.plots import sampling, style
 from streamscale.plots.scatter import pair
 from streamscale.plots.style import ORANGE
@@ -60,7 +60,7 @@ def loss_curve(model: Any, *, label: str | None = None, ax: Axes | None = None) 
     """
     model = _model_of(model)
     # A long history pools its entries. Each then stands at the last call that it covers.
-    head = head_of(model)
+    head = model.head
     calls, losses = head.history.last_calls(), model.losses
     ax = style.prepared(ax, "both")
     ax.plot(calls, losses, marker="o" if len(losses) <= 30 else "", markersize=4, label=label)

@@ -7,8 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
-from streamscale.models.classifier import decision_of
-from streamscale.models.model import weights_of
 from streamscale.plots.evaluation import draw_weights
 from streamscale.plots.style import size_for
 from streamscale.report import markup
@@ -23,7 +21,7 @@ _MOST_CLASS_ROWS = 200
 def target_in_words(model: Any, target: str) -> str:
     if not hasattr(model, "classes_"):
         return f"{target}: a number"
-    classes, is_binary, positive, threshold, _ = decision_of(model)
+    classes, is_binary, positive, threshold, _ = model.decision
     if not is_binary:
         return f"{target}: {len(classes):,} labels"
     both = f"{classes[positive]} against {classes[positive - 1]}"
@@ -32,7 +30,7 @@ def target_in_words(model: Any, target: str) -> str:
 
 def ranked_weights(model: Any) -> Overview:
     """Return the rows of a model's summary, with the largest weight first."""
-    weights = weights_of(model)
+    weights: Overview = model.overview()
     return weights.take(np.argsort(-abs(weights.fields["weight"]), kind="stable").tolist())
 
 
