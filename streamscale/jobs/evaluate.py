@@ -1,7 +1,7 @@
 """How well a model predicts the rows of files, in one pass."""
 
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
@@ -22,7 +22,7 @@ from streamscale.metrics.regression import RegressionMeter
 from streamscale.models.classifier import Classifier
 from streamscale.models.model import AnyModel
 from streamscale.models.predictions import scores_in_pieces
-from streamscale.models.regression import RegressionModel
+from streamscale.models.regressor import Regressor
 from streamscale.storage import PathLike
 from streamscale.table.table import Table
 
@@ -61,7 +61,7 @@ def evaluate_file(
 
 
 def target_of(model: AnyModel, given: str | None) -> str:
-    name = getattr(model.state, "target", None) if given is None else given
+    name = model.target_name if given is None else given
     if not isinstance(name, str):
         raise SettingsError(
             "the model does not know the name of its target; give that column with --target"
@@ -82,7 +82,7 @@ class Scorer:
     def __init__(self, model: AnyModel) -> None:
         self._decision = model.decision if isinstance(model, Classifier) else None
         self._meter: Meter = (
-            RegressionMeter(cast(RegressionModel, model.head).mean)
+            RegressionMeter(cast(Regressor[Any, Any], model).target_mean)
             if self._decision is None
             else ClassificationMeter(self._decision)
         )

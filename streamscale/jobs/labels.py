@@ -14,16 +14,16 @@ from streamscale.files.part import Part
 from streamscale.files.wording import counted
 from streamscale.jobs.targets import TargetColumn, without_rows
 from streamscale.models.decision import index_of_positive
-from streamscale.models.multiclass import MOST_CLASSES, too_many_classes
-from streamscale.table.categories import label_of
+from streamscale.models.labels import MOST_CLASSES, Classes, too_many_classes
+from streamscale.table.kinds import are_ids
 from streamscale.table.numbers import is_missing
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}").fullmatch
 _UNKNOWN_TO_SHOW = 5
-
-FOR_AMOUNTS = "to predict a number, write it without its unit, and pass --task regression"
+_MOST_FRACTIONS = 20  # Ratings in half steps have no more values than this.
+_FOR_AMOUNTS = "to predict a number, write it without its unit, and pass --task regression"
 
 
 class LabelColumn(TargetColumn):
@@ -31,14 +31,8 @@ class LabelColumn(TargetColumn):
 
     def __init__(self, name: str, classes: Sequence[Any]) -> None:
         self.name, self.classes = name, list(classes)
-        # A file has only text, so "1" finds the class 1, and "true" finds True.
-        self._by_text = {label_of(label): index for index, label in enumerate(classes)}
-        self._by_value = {label: index for index, label in enumerate(classes)}
+        self._index = Classes(classes)
         self._unknown: dict[str, None] = {}
-
-    @property
-    def has_met_unknown(self) -> bool:
-        return bool(self._unknown)
 
     def read(self, part: Part) -> tuple[Part, Floats]:
         cells = part.cells[self.name]
@@ -72,11 +66,10 @@ class LabelColumn(TargetColumn):
             return np.nan
         if label in (np.inf, -np.inf):
             raise DataError(f"a label cannot be infinite; pass --na {text} if it means missing")
-        found = self._by_value.get(text, self._by_value.get(label))
-        found = self._by_text.get(label_of(label)) if found is None else found
-        return self._code_of_new(label, text) if found is None else found
+        found = self._index.find(text, label)
+        return self._code_of_other(label, text) if found is None else found
 
-    def _code_of_new(self, label: Hashable, text: str) -> int:
+    def _code_of_other(self, label: Hashable, text: str) -> int:
         if len(self._unknown) <= _UNKNOWN_TO_SHOW:
             self._unknown[text] = None
         return NONE
@@ -86,16 +79,17 @@ class LabelColumn(TargetColumn):
         if not self._unknown:
             return
         shown = listing(list(self._unknown)[:_UNKNOWN_TO_SHOW])
-        shown += " and others" * (len(self._unknown) > _UNKNOWN_TO_SHOW)
+        if len(self._unknown) > _UNKNOWN_TO_SHOW:
+            shown += " and others"
         if n_unknown == n_rows:
             raise DataError(
                 f"column {self.name!r} of the test rows has {shown}, but the model learned "
                 f"{listing(self.classes)}; check --target, or write the labels in the same way"
             )
-        note_unknown(shown, n_unknown)
+        _note_unknown(shown, n_unknown)
 
 
-def note_unknown(labels: str, n_rows: int) -> None:
+def _note_unknown(labels: str, n_rows: int) -> None:
     log.info(
         "The model never learned %s, so %s counted as wrong, and left out of the log loss",
         labels,
@@ -112,13 +106,23 @@ class GrowingLabelColumn(LabelColumn):
         super().__init__(name, classes)
         self._is_binary, self._positive, self._as_data = is_binary, positive, as_data
         self._new: dict[Hashable, str] = {}  # Each label, with its text in the file.
+        self._codes: dict[Hashable, int] = {}
 
     def labels(self) -> list[Any]:
         """Return the labels by number. If only some of them are text, all the new ones are."""
         is_mixed = len({isinstance(label, str) for label in [*self.classes, *self._new]}) > 1
         return [*self.classes, *(self._new.values() if is_mixed else self._new)]
 
-    def _code_of_new(self, label: Hashable, text: str) -> int:
+    def report_held_out(self, classes: Sequence[Any], n_unknown: int) -> None:
+        """Say which labels are no classes, because only held-out rows had them."""
+        if n_unknown:
+            _note_unknown(
+                listing(label for label in self.labels() if label not in classes), n_unknown
+            )
+
+    def _code_of_other(self, label: Hashable, text: str) -> int:
+        if (code := self._codes.get(text, self._codes.get(label))) is not None:
+            return code
         code = len(self.classes) + len(self._new)
         if self._is_binary and code == 2:
             raise DataError(self._third_label(label, text))
@@ -129,10 +133,45 @@ class GrowingLabelColumn(LabelColumn):
                 f"the labels {twin!r} and {text!r} differ only in letter case; write both in one "
                 "way, or pass --as-data if they are two classes"
             )
-        self._new[label], self._by_value[label] = text, code
+        self._new[label], self._codes[label] = text, code
         if self._is_binary and code == 1 and self._positive is not None:
             index_of_positive(tuple(self.labels()), self._positive)
         return code
+
+    def check_classes(self, counts: Floats, n_rows: int) -> None:
+        """Refuse labels that cannot be learned as classes. `counts` has the weight of each."""
+        name, labels, n_classes = self.name, self.labels(), int(np.count_nonzero(counts))
+        if are_ids(n_classes, n_rows) and not self.classes:
+            raise DataError(
+                f"column {name!r} has {n_classes:,} labels in {counted(n_rows, 'row')}, "
+                "which is too few rows for each label; if it is an id, choose another target, or "
+                "else predict a number with --task regression"
+            )
+        has_units = all(is_decorated(str(label)) for label in labels)
+        has_fractions = any(isinstance(label, float) and label % 1 for label in labels)
+        if (has_units or has_fractions) and n_classes > _MOST_FRACTIONS and not self._as_data:
+            remedy = _FOR_AMOUNTS if has_units else "to predict a number, pass --task regression"
+            raise DataError(
+                f"each of the {n_classes:,} numbers in column {name!r} would be a class of its "
+                f"own; {remedy}, or pass --as-data if they are classes"
+            )
+        if self.classes and counts[len(self.classes) :].any():
+            self._check_contrast(counts)
+
+    def _check_contrast(self, counts: Floats) -> None:
+        """A new label is learned only from rows that have it beside rows that do not."""
+        known = zip(self.classes, counts, strict=False)
+        if not (absent := [label for label, count in known if not count]):
+            return
+        new = self.labels()[len(self.classes) :]
+        problem = (
+            f"column {self.name!r} brings {listing(new)}, but has no "
+            f"rows of {listing(absent)} to compare with; add some of the earlier rows"
+        )
+        if 2 * len(absent) > len(self.classes):
+            raise DataError(problem)
+        if not self._as_data:
+            raise DataError(f"{problem}, or pass --as-data to learn it from these rows alone")
 
     def _twin_of(self, text: str) -> str | None:
         texts = [*map(str, self.classes), *self._new.values()]
@@ -144,7 +183,7 @@ class GrowingLabelColumn(LabelColumn):
         elif self.classes:
             remedy = "the model is for two, so train a new one with --task multiclass"
         elif all(map(is_decorated, [*self._new.values(), text])):
-            remedy = f"{FOR_AMOUNTS}; for classes, pass --task multiclass"
+            remedy = f"{_FOR_AMOUNTS}; for classes, pass --task multiclass"
         elif any(isinstance(one, str) for one in [*self._new, label]):
             remedy = "pass --task multiclass to predict more than two"
         else:

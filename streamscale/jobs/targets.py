@@ -13,7 +13,7 @@ from streamscale.files.faults import SKIP, Fault
 from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.part import Part
 from streamscale.files.sentinels import SentinelWatch
-from streamscale.models.regression import LARGEST_TARGET
+from streamscale.models.linear.regression import LARGEST_TARGET
 
 
 class TargetColumn(abc.ABC):
@@ -59,7 +59,8 @@ class NumberColumn(TargetColumn):
             if is_decorated(text) or is_number(text):
                 return diagnose_cell(file, position, cells, is_unreadable, row, Choices())
             # `--na` would only make the value missing, which is no use here either.
-            remedy += ", or train on labels with --task multiclass" * (self._role == "target")
+            if self._role == "target":
+                remedy += ", or train on labels with --task multiclass"
             return Fault(f"{brief.repr(text)} is not a number", remedy, SKIP)
 
         if bad_cells and (row := first_ambiguous(file, position, cells, is_unreadable)) is not None:
@@ -78,6 +79,22 @@ class NumberColumn(TargetColumn):
         else:
             problem, remedy = f"the weight {value:.6g} is negative", "give weights of 0 or more"
         return Fault(problem, remedy, f"{remedy}, or {SKIP}")
+
+
+def read_outcomes(
+    part: Part, target: TargetColumn, weight: NumberColumn | None
+) -> tuple[Part, Floats, Floats | None]:
+    """Return the part without the rows that are skipped, and the others' targets and weights."""
+    if weight is None:
+        return *target.read(part), None
+    part, weights = weight.read(part)
+    if not weights.all():  # The target of a row of weight 0 is not even looked at.
+        part = part._replace(batch=part.batch.without(weights == 0))
+        weights = weights[weights > 0]
+    part, targets = target.read(part)
+    if len(targets) < len(weights):  # Some rows were skipped for their target.
+        part, weights = weight.read(part)
+    return part, targets, weights
 
 
 def without_rows(

@@ -1,12 +1,13 @@
-"""A model from files: the arguments of `train_file`, and what it returns."""
+"""A model from files: parse them once, freeze the scaler, run the epochs, and score."""
 
+import copy
 from collections.abc import Hashable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from streamscale import settings
-from streamscale.errors import DataError, SettingsError, log
+from streamscale.errors import DataError, SettingsError, listing, log, without_row_number
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_copies
 from streamscale.files.options import Reading
@@ -14,16 +15,21 @@ from streamscale.files.paths import DataFile, Paths, digests_of, expand, named
 from streamscale.files.reader import Reader
 from streamscale.files.wording import counted
 from streamscale.jobs import common, tap
-from streamscale.jobs.evaluate import target_of
-from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
+from streamscale.jobs.evaluate import Scorer, column_for, target_of
+from streamscale.jobs.labels import GrowingLabelColumn
 from streamscale.jobs.outputs import check_output, identities_of
+from streamscale.jobs.predict import model_of
+from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.remembering import as_learned, learned_ranges, origin_of, remember
-from streamscale.jobs.trainee import Trainee
-from streamscale.jobs.training_rows import rows_for
-from streamscale.jobs.training_run import TrainingRun
+from streamscale.jobs.targets import NumberColumn, TargetColumn, read_outcomes
+from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.layer import Layer
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
+from streamscale.models.scaled_base import ScaledModel
+from streamscale.models.tasks import model_for, task_of, with_decision
+from streamscale.models.training.spool import Spool
+from streamscale.models.training.spooled import SpooledClassification, SpooledTraining
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 
@@ -97,54 +103,70 @@ def train_file(
             raise SettingsError(
                 "--update keeps the model's columns and their scaling, so do not set those"
             )
-        trainee = Trainee.continuing(task, update, positive=positive, threshold=threshold)
-        if (saved := trainee.pipeline.target) and target not in (None, saved):
-            raise SettingsError(
-                f"the model predicts {saved!r}, and would blend that with {target!r}; train a new "
-                f"model, or if it is the same column, rename it to {saved!r}"
-            )
-        target = target_of(trainee.model, target)
-        choice = ColumnChoice(replace(trainee.model.schema, target=target, weight=weight))
+        model = _model_to_update(update, task, target, positive=positive, threshold=threshold)
+        target = target_of(model, target)
+        choice = ColumnChoice(replace(model.schema, target=target, weight=weight))
     elif target is None:
         raise SettingsError("give the column to predict with --target")
     else:
-        trainee = Trainee.new(task, scaler, layer, positive=positive, threshold=threshold)
-        choice = common.choice_for(trainee.pipeline.scaler, columns, exclude, target, weight)
-    reader = Reader(paths, as_learned(options, trainee.pipeline.scaler), choice)
-    outcomes = _outcomes_for(trainee, target, weight, class_weight, options.as_data)
-    with ExitStack() as stack:
-        rows, held = (
-            stack.enter_context(closing(rows_for(trainee.pipeline, spool_dir, width)))
-            for width in (outcomes.width, 1)
-        )
-        run = TrainingRun(trainee, outcomes, rows, held, progress)
-        run.read_training_rows(reader, holdout)
-        if not rows.n_rows and (choice.found.names or choice.found.texts or reader.is_empty):
+        given = None if scaler is None else common.scaler_of(scaler)
+        model = model_for(task, given, layer, positive=positive, threshold=threshold)
+        model.state = model.new_pipeline()
+        choice = common.choice_for(model.scaler_, columns, exclude, target, weight)
+    reader = Reader(paths, as_learned(options, model.scaler_), choice)
+    _check_weighting(model, target, weight, class_weight)
+    with closing(Spool(spool_dir)) as spool, closing(Spool(spool_dir)) as test_spool:
+        shared = model.state, (spool, test_spool), holdout, weight is not None
+        column: TargetColumn
+        if isinstance(model, ScaledClassifier):
+            training: SpooledTraining = SpooledClassification(*shared, class_weight is not None)
+            is_binary = task_of(model.layer_) == "binary"
+            known = () if update is None else model.decision.classes
+            column = GrowingLabelColumn(target, known, is_binary, model.positive, options.as_data)
+        else:
+            training, column = SpooledTraining(*shared), NumberColumn(target, "target")
+        _read_training_rows(training, model.scaler_, reader, column, weight, progress)
+        n_rows = training.rows.n_rows
+        if not n_rows and (choice.found.names or choice.found.texts or reader.is_empty):
             with_weight = "" if weight is None else " that have a weight above 0"
             raise DataError(f"{named(paths)}: there are no rows to train on{with_weight}")
-        left_out = run.settle(choice)
-        remember(trainee.pipeline.scaler, reader)
+        used = common.used_by(model.scaler_)
+        choice.report("Training on", "Ignoring", used)
+        column.check()
+        if isinstance(training, SpooledClassification):
+            _register_classes(training, model, cast(GrowingLabelColumn, column), class_weight)
+        left_out = _with_own_reasons(choice.left_out(used), model.scaler_)
+        if not model.scaler_.frozen:
+            common.name_columns(model.scaler_)
+        training.freeze()
+        remember(model.scaler_, reader)
         if test_paths is not None:
-            scaler = trainee.pipeline.scaler
-            needs = scaler.state.function().needs if update is None else trainee.model.schema
-            units, ranges = origin_of(scaler).units, learned_ranges(scaler)
+            needs = model.scaler_.state.function().needs if update is None else model.schema
+            units, ranges = origin_of(model.scaler_).units, learned_ranges(model.scaler_)
             options = replace(reader.options, units=units, learned_ranges=ranges)
-            run.read_test_rows(
-                Reader(test_paths, options, ColumnChoice(replace(needs, target=target)))
-            )
-        if not held.n_rows and (test is not None or holdout is not None):
+            tests = Reader(test_paths, options, ColumnChoice(replace(needs, target=target)))
+            if isinstance(model, ScaledClassifier):  # The labels of test files teach nothing.
+                column = column_for(model, target)
+            _read_test_rows(training, model.scaler_, tests, column, progress)
+        if not training.held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
-        losses = run.train(epochs)
-        trainee.finish(target, rows.n_rows)
-        result = run.score()
-        tap.offer(rows.raw())
-        tap.offer(held.raw(), is_test=True)
+        training.held.finish()  # A test row that cannot be mapped should not wait for the epochs.
+        count = epochs or training.suitable_epochs()
+        log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
+        with closing(Bar("Training", count * n_rows, progress)) as bar:
+            losses = training.run(count, bar.advance)
+        model.state.target = target
+        if isinstance(model, ScaledClassifier) and model.positive is not None:
+            model.positive = model.positive_  # The command line gave it as text.
+        result = _score(training, model, column)
+        tap.offer(training.rows.raw())
+        tap.offer(training.held.raw(), is_test=True)
     if output is not None:
-        trainee.model.save(output)
+        model.save(output)
     return Training(
-        model=trainee.model,
-        epochs=len(losses),
-        train_rows=rows.n_rows,
+        model=model,
+        epochs=count,
+        train_rows=n_rows,
         losses=losses,
         left_out=left_out,
         **vars(result),
@@ -170,16 +192,110 @@ def _without_test_files(files: list[DataFile], test_files: list[DataFile]) -> li
     return kept
 
 
-def _outcomes_for(
-    trainee: Trainee, target: str, weight: str | None, class_weight: str | None, as_data: bool
-) -> Outcomes:
+def _model_to_update(
+    saved: Any, task: str | None, target: str | None, **decision: Any
+) -> ScaledModel:
+    """Return a copy whose scaler is frozen, since the weights are meant for what that now makes."""
+    if not isinstance(model := copy.deepcopy(model_of(saved)), ScaledModel):
+        raise DataError(
+            f"a {model} without a scaler cannot be updated from a file; "
+            "give --update a model that train has saved"
+        )
+    with_decision(model, decision)
+    if task not in (None, own := task_of(model.layer_)):
+        raise SettingsError(f"the model to update is for --task {own}; leave out --task")
+    if isinstance(model, ScaledClassifier):
+        model.decision  # noqa: B018 - it refuses a positive label that is none of the classes.
+    if (known := model.target_name) and target not in (None, known):
+        raise SettingsError(
+            f"the model predicts {known!r}, and would blend that with {target!r}; train a new "
+            f"model, or if it is the same column, rename it to {known!r}"
+        )
+    model.scaler_.freeze()
+    return model
+
+
+def _check_weighting(
+    model: ScaledModel, target: str, weight: str | None, class_weight: str | None
+) -> None:
     if weight == target:
         raise SettingsError(f"{target!r} cannot be both the target and the weight")
-    if class_weight is not None:
-        settings.choice("class_weight", class_weight, ("balanced",))
-    if isinstance(model := trainee.model, ScaledClassifier):
-        is_balanced = class_weight is not None
-        return LabelOutcomes(trainee.head, target, weight, model.positive, is_balanced, as_data)
-    if class_weight is not None:
+    if class_weight is None:
+        return
+    settings.choice("class_weight", class_weight, ("balanced",))
+    if not isinstance(model, ScaledClassifier):
         raise SettingsError("--class-weight is for labels; weigh a regression's rows with --weight")
-    return NumberOutcomes(trainee.head, target, weight)
+
+
+def _read_training_rows(
+    training: SpooledTraining,
+    scaler: Transformer,
+    reader: Reader,
+    column: TargetColumn,
+    weight: str | None,
+    progress: bool,
+) -> None:
+    weight_column = None if weight is None else NumberColumn(weight, "weight")
+    unseen = UnseenCategories(scaler) if scaler.frozen else None
+    with tracked(reader, "Reading", progress) as parts:
+        for part in parts:
+            part, targets, weights = read_outcomes(part, column, weight_column)
+            if unseen is not None:
+                unseen.check(part)
+            with part.locating_errors():
+                training.add(part.chunk, targets, weights)
+
+
+def _register_classes(
+    training: SpooledClassification,
+    model: ScaledModel,
+    column: GrowingLabelColumn,
+    class_weight: str | None,
+) -> None:
+    labels = column.labels()
+    if task_of(model.layer_) == "multiclass":
+        column.check_classes(training.counts(len(labels)), training.rows.n_rows)
+    if len(classes := training.register_classes(labels)) < 2 or len(labels) < 2:
+        only = listing(labels if len(labels) < 2 else classes)
+        raise DataError(f"column {column.name!r} has only the label {only}; it needs two")
+    if class_weight is not None:
+        log.info(
+            "The probabilities will be those of a world in which all labels are equally "
+            "frequent, because of --class-weight balanced"
+        )
+
+
+def _with_own_reasons(left_out: dict[Hashable, str], scaler: Transformer) -> dict[Hashable, str]:
+    """A `Preprocessor` knows better than the reader why it passed a column by."""
+    summary = scaler.state.summary()
+    reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
+    return {name: str(reasons.get(name, reason)) for name, reason in left_out.items()}
+
+
+def _read_test_rows(
+    training: SpooledTraining,
+    scaler: Transformer,
+    reader: Reader,
+    column: TargetColumn,
+    progress: bool,
+) -> None:
+    unseen = UnseenCategories(scaler)
+    with tracked(reader, "Reading", progress) as parts:
+        for part in parts:
+            part, targets = column.read(part)
+            unseen.check(part)
+            training.held.append(part.chunk, targets[:, None])
+    column.check()
+
+
+def _score(training: SpooledTraining, model: ScaledModel, column: TargetColumn) -> Evaluation:
+    scorer = Scorer(model)
+    with without_row_number():
+        for table, truth in training.test_rows():
+            scorer.add(model.layer_, table, truth)
+    result = scorer.result()
+    if isinstance(column, GrowingLabelColumn):
+        column.report_held_out(result.classes or (), scorer.n_unknown)
+    else:
+        column.report(scorer.n_unknown, scorer.n_rows)
+    return result

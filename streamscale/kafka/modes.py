@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -18,7 +18,6 @@ from streamscale.jobs.remembering import origin_of
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
-from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import index_of_positive
 from streamscale.models.scaled import ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel
@@ -209,7 +208,7 @@ def _check_positive(model: Any, labels: Iterable[Any]) -> None:
     """Fail as soon as two labels are known and neither is the positive one, not at serving."""
     if getattr(model, "positive", None) is None:
         return
-    known = cast(BinaryModel, model.head).labels.seen if model.is_fitted else ()
+    known = model.head.labels.seen if model.is_fitted else ()
     if len(known) < 2 and len(both := tuple(dict.fromkeys([*known, *labels]))[:2]) == 2:
         index_of_positive(both, model.positive)
 

@@ -9,7 +9,7 @@ from streamscale.arrays import NONE, Floats
 from streamscale.metrics.evaluation import Evaluation, Meter
 from streamscale.metrics.ranking import Ranking
 from streamscale.models.decision import Decision
-from streamscale.models.losses import SMALLEST_PROBABILITY
+from streamscale.models.linear.losses import SMALLEST_PROBABILITY
 
 _LOG_RANGE = math.log(SMALLEST_PROBABILITY), math.log1p(-SMALLEST_PROBABILITY)
 

@@ -1,1 +1,5 @@
-"""Models: a loss and linear weights, which learn from a transformer's output by SGD."""
+"""Linear models: the estimators that users see, and in the folders what they are made of.
+
+`linear` has the weights and the losses, `pipeline` puts a step before them, and `training` runs
+epochs on either.
+"""

@@ -1,7 +1,7 @@
 """`Classifier`: labels and probabilities, from a model's scores."""
 
 import math
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,9 @@ from streamscale.containers.dispatch import as_table
 from streamscale.containers.results import frame_like, series_like
 from streamscale.errors import DataError
 from streamscale.estimator import State
-from streamscale.models.binary import BinaryModel
 from streamscale.models.decision import Decision
 from streamscale.models.labels import as_labels, checked_label
 from streamscale.models.model import Model
-from streamscale.models.multiclass import Classes, MulticlassModel
 from streamscale.table.categories import label_of
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row
@@ -36,7 +34,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         if type(w) is not float or w != 1.0:
             w = as_weight(w)
         try:
-            target = plan.model.labels.target_of[y]
+            target = plan.head.labels.target_of[y]
         except (AttributeError, KeyError, TypeError):  # There is no plan, or the label is new.
             target = None
         if target is None or not (w == 0.0 or plan.run(target, w)):
@@ -72,7 +70,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         truth, weights = as_labels(y, len(logits), self), as_weights(sample_weight, len(logits))
         if not len(truth) or (weights is not None and not weights.any()):
             raise DataError("there are no rows to score")
-        places = Classes(decision.classes).targets(truth)
+        places = self.head.labels.indices(truth)
         for row in np.flatnonzero(places < 0).tolist():
             checked_label(truth[row], row)
         return float(np.average(places == decision.chosen(logits), weights=weights))
@@ -100,7 +98,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
             decision, scores = self.decision, self._scores_as_chunk(x)
         else:
             decision = plan.decision = plan.decision or self.decision
-            if not plan.model.has_class_outputs:
+            if not plan.head.has_class_outputs:
                 return decision, plan.work.scores.item(0)
             scores = plan.work.scores[None]
         return decision, decision.logits(scores)[0].tolist()
@@ -140,14 +138,9 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
 
     def _decision(self, positive: Any, threshold: float) -> Decision:
         self.validate()
-        head = cast(BinaryModel | MulticlassModel, self.head)
-        classes = head.labels.classes
-        is_binary = not head.has_class_outputs or len(classes) == 2
-        if (
-            isinstance(head, BinaryModel)
-            and len(seen := head.labels.seen) == 1
-            and positive is not None
-        ):
+        classes, seen = self.head.labels.classes, self.head.labels.seen
+        is_binary = not self.head.has_class_outputs or len(classes) == 2
+        if positive is not None and len(seen) == 1:
             # Only one label has been seen, so `positive` may name the one that is still to come.
             # Until then, the other entry of `classes` stands in for it.
             is_seen = label_of(positive) == label_of(seen[0])
@@ -157,7 +150,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted."""
-        return cast(BinaryModel | MulticlassModel, self.head).labels.array()
+        return self.head.labels.array()
 
     @property
     def coef_(self) -> Floats:

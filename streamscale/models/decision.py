@@ -7,7 +7,7 @@ import numpy as np
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import SettingsError, brief, listing
-from streamscale.models.losses import sigmoid
+from streamscale.models.linear.losses import sigmoid
 from streamscale.table.categories import label_of
 
 _LARGEST = float(np.finfo(np.float64).max) / 4  # Differences of such scores stay finite.

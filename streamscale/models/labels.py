@@ -1,75 +1,132 @@
-"""What a label is, and the two labels of a classifier, which it may meet one at a time."""
+"""What a label is, and the index of a classifier's labels, which it may meet one at a time."""
 
 import contextlib
+import functools
 import math
 import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.arrays import Flags
+from streamscale.arrays import NONE, Flags, Floats
 from streamscale.errors import CellError, DataError, brief, listing
+from streamscale.table.categories import label_of
 from streamscale.table.numbers import as_array, is_missing
 
+MOST_CLASSES = 1000
+
+_ROWS_TO_LOOK_AT = 1024  # Python looks at so many rows with unknown labels, and NumPy at the rest.
 _TIMES = np.datetime64 | np.timedelta64  # As Python objects, some would be integers.
 
 
-class Labels:
-    """An immutable set of labels. `seen` is in order of arrival, and `classes` is sorted."""
+class Classes:
+    """An immutable index of labels. `seen` is in order of arrival, and `classes` is sorted."""
 
-    def __init__(self, seen: Iterable[Any] = ()) -> None:
-        self.seen = tuple(seen)
+    def __init__(self, seen: Iterable[Any] = (), *, is_binary: bool = False) -> None:
+        self.seen, self._is_binary = tuple(seen), is_binary
         classes = list(self.seen)
-        if len(classes) == 1 and isinstance(classes[0], int | float) and classes[0] in (0, 1):
+        is_lone_number = len(classes) == 1 and isinstance(classes[0], int | float)
+        if is_binary and is_lone_number and classes[0] in (0, 1):
             # 0 implies 1, and the reverse, until another partner turns up.
             classes.append(type(classes[0])(not classes[0]))
-        self.classes = in_order(classes)
-        # The target is 1 for the positive label, and 0 for the other.
-        self.target_of = {label: float(label == self.classes[-1]) for label in self.seen}
-        # This tells whether the second label changed the side of the first.
-        self.swapped = len(self.seen) == 2 and (
-            self.target_of[self.seen[0]] != Labels(self.seen[:1]).target_of[self.seen[0]]
-        )
+        try:
+            self.classes = tuple(sorted(classes))
+        except TypeError:
+            problem = f"the labels {listing(classes)} cannot be sorted; use one type"
+            raise DataError(problem) from None
+        self._index_of = {label: index for index, label in enumerate(self.classes)}
+        # What a loss takes for each label that was seen. A lone label counts as the positive one.
+        self.target_of = {
+            label: float(label == self.classes[-1] if is_binary else self._index_of[label])
+            for label in self.seen
+        }
 
-    def including(self, label: Any, row: int | None = None) -> "Labels":
-        label = checked_label(label, row)
-        if label in self.target_of:
-            return self
-        if len(self.seen) < 2:
-            return Labels((*self.seen, label))
-        problem = (
-            f"{brief.repr(label)} is a third label, after {listing(self.classes)}. "
-            "Only binary classification is supported. For more labels use SoftmaxRegression "
-            "(--task multiclass), and for a number LinearRegression (--task regression)."
-        )
-        if any(isinstance(one, float) and not one.is_integer() for one in (*self.seen, label)):
-            problem += " Unknown label type: continuous."
-        raise CellError(problem, None, row)
-
-    def including_all(self, y: NDArray[Any], counted: Flags | None = None) -> "Labels":
-        """Return these labels and those of the `counted` rows of `y`."""
-        labels = self
-        unmet = np.ones(len(y), dtype=bool) if counted is None else counted.copy()
-        while unmet.any():
-            row = int(unmet.argmax())
-            labels = labels.including(y[row], row)
-            unmet &= ~equals(y, y[row])
-        return labels
-
-    def declaring(self, classes: Any) -> "Labels":
-        labels = self
-        for label in as_labels(classes, None, "classes"):
-            labels = labels.including(label)
-        return labels
-
-    def targets(self, y: NDArray[Any]) -> Flags:
-        return equals(y, self.classes[-1])
+    def including(self, new: Collection[Any]) -> "Classes":
+        return Classes([*self.seen, *new], is_binary=self._is_binary) if new else self
 
     def array(self) -> NDArray[Any]:
-        return as_array_of_labels(self.classes)
+        is_plain = all(isinstance(label, str | int | float | _TIMES) for label in self.classes)
+        return np.array(self.classes) if is_plain else np.fromiter(self.classes, dtype=object)
+
+    def find(self, *spellings: Any) -> int | None:
+        """Return the index of the class that is one of these, or else is written like the last.
+
+        Files and the command line have only text, so "1" finds the class 1, and "true" finds True.
+        """
+        for label in spellings:
+            if isinstance(label, Hashable) and label in self._index_of:
+                return self._index_of[label]
+        return self._index_of_text.get(label_of(spellings[-1]))
+
+    @functools.cached_property
+    def _index_of_text(self) -> dict[str | None, int]:
+        return {label_of(label): index for label, index in self._index_of.items()}
+
+    def indices(self, y: NDArray[Any]) -> Floats:
+        """Return each row's index among the classes, or NONE if its label is none of them."""
+        known = self.array()
+        if not len(known):
+            return np.full(len(y), float(NONE))
+        if known.dtype.kind == y.dtype.kind != "O":
+            places = np.searchsorted(known, y).clip(max=len(known) - 1)
+            return np.where(known[places] == y, places, float(NONE))
+        try:
+            return np.fromiter(map(self._index_of.get, y, repeat(NONE)), np.float64, len(y))
+        except TypeError:  # Something that cannot be hashed is among them.
+            for row, label in enumerate(y):
+                checked_label(label, row)
+            raise
+
+    def arrivals(self, y: NDArray[Any], weights: Floats | None) -> dict[Any, int]:
+        """Return each label that is new, with the first row of any weight that has it."""
+        new: dict[Any, int] = {}
+        unmet = np.ones(len(y), bool) if weights is None else weights > 0
+        # For two labels, comparing the rows with each is much faster than looking them up.
+        while self._is_binary and unmet.any():
+            self._note(y, row := int(unmet.argmax()), new)
+            unmet &= ~equals(y, y[row])
+        if not unmet.any():
+            return new
+        rows = np.flatnonzero(unmet & (self.indices(y) == NONE))
+        while len(rows):
+            for row in rows[:_ROWS_TO_LOOK_AT].tolist():
+                self._note(y, row, new)
+            rows = rows[_ROWS_TO_LOOK_AT:]
+            rows = rows[Classes(new).indices(y[rows]) == NONE]
+        return new
+
+    def _note(self, y: NDArray[Any], row: int, new: dict[Any, int]) -> None:
+        label = checked_label(y[row], row)
+        if label in self.target_of or label in new:
+            return
+        if self._is_binary and len(self.seen) + len(new) == 2:
+            raise CellError(_third_label(label, self.including(new).classes), None, row)
+        if len(self.seen) + len(new) == MOST_CLASSES:
+            problem = too_many_classes(label, "predict a number with LinearRegression")
+            raise CellError(problem, None, row)
+        new[label] = row
+
+
+def _third_label(label: Any, classes: tuple[Any, ...]) -> str:
+    problem = (
+        f"{brief.repr(label)} is a third label, after {listing(classes)}. "
+        "Only binary classification is supported. For more labels use SoftmaxRegression "
+        "(--task multiclass), and for a number LinearRegression (--task regression)."
+    )
+    if any(isinstance(one, float) and not one.is_integer() for one in (*classes, label)):
+        problem += " Unknown label type: continuous."
+    return problem
+
+
+def too_many_classes(label: Any, for_numbers: str) -> str:
+    return (
+        f"{brief.repr(label)} is one more than the limit of {MOST_CLASSES:,} classes; if the "
+        f"target is an id, choose another one, or else {for_numbers}"
+    )
 
 
 def checked_label(label: Any, row: int | None) -> Any:
@@ -82,18 +139,6 @@ def checked_label(label: Any, row: int | None) -> Any:
     if not isinstance(label, Hashable):
         raise CellError(f"Unknown label type: {brief.repr(label)} is not a label", None, row)
     return label
-
-
-def in_order(labels: Collection[Any]) -> tuple[Any, ...]:
-    try:
-        return tuple(sorted(labels))
-    except TypeError:
-        raise DataError(f"the labels {listing(labels)} cannot be sorted; use one type") from None
-
-
-def as_array_of_labels(labels: tuple[Any, ...]) -> NDArray[Any]:
-    plain = all(isinstance(label, str | int | float | _TIMES) for label in labels)
-    return np.array(labels) if plain else np.fromiter(labels, dtype=object)
 
 
 def equals(y: NDArray[Any], label: Any) -> Flags:

@@ -1,30 +1,26 @@
 """The models for rows that are scaled already, which differ only in their kind of target."""
 
+import abc
 from typing import Any, Self
-
-import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_table
-from streamscale.errors import CellError, brief
-from streamscale.models.binary import BinaryModel
 from streamscale.models.classifier import Classifier
-from streamscale.models.epochs import Epochs
-from streamscale.models.head import Head
-from streamscale.models.labels import Labels, as_labels
-from streamscale.models.linear import Batch
+from streamscale.models.linear.binary import BinaryHead
+from streamscale.models.linear.head import Head
+from streamscale.models.linear.multiclass import MulticlassHead
+from streamscale.models.linear.regression import RegressionHead
+from streamscale.models.linear.rows import LayerPlan
+from streamscale.models.linear.settings import LayerSettings
 from streamscale.models.model import Model
-from streamscale.models.multiclass import MulticlassModel
-from streamscale.models.regression import RegressionModel
 from streamscale.models.regressor import Regressor
-from streamscale.models.rows import ModelPlan
-from streamscale.models.settings import LayerSettings, checked_epochs
+from streamscale.models.training.trainer import fit_in_memory
 from streamscale.rollback import Rollback
 from streamscale.storage import Document
-from streamscale.table.block import Block
 from streamscale.table.numbers import as_weights
 from streamscale.table.rows import RowPlan
 from streamscale.table.schema import EVERY_COLUMN, Names
+from streamscale.table.table import Table
 
 
 class Layer(Model[LayerSettings, Head]):
@@ -55,16 +51,21 @@ class Layer(Model[LayerSettings, Head]):
     def _layer(self) -> Self:
         return self
 
+    @abc.abstractmethod
+    def empty_head(self, *, scales_target: bool = False) -> Head:
+        """Return the state of this layer before it has learned anything."""
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
     ) -> Self:
         """Forget what was learned, and visit the rows in a new random order in each epoch."""
-        head, block = empty_head(self), as_table(X).select(EVERY_COLUMN)
+        head, block = self.empty_head(), as_table(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         self._has_rows_to_learn(block, weights, is_fit=True)
         # Constant steps on raw features are the textbook's case for scaling, so they run as asked.
         is_textbook = isinstance(self, SingleLayer) and not self.checked.optimizer.adagrad
-        fit_in_epochs(self, head, block, y, weights, epochs, may_diverge=is_textbook)
+        fit_in_memory(self, head, block, y, weights, epochs, may_diverge=is_textbook)
+        self._set_state(head)
         return self
 
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
@@ -72,26 +73,26 @@ class Layer(Model[LayerSettings, Head]):
         block = as_table(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         if self._has_rows_to_learn(block, weights, is_fit=False):
-            head = self._state or empty_head(self)
+            head = self._state or self.empty_head()
             match = head.features.match(block, self)
-            with Rollback(head.snapshot(match.slots)):
-                head.start(match, first_weight)
-                for batch in head.batches(block, match.slots, y, classes, weights, self):
-                    head.train(batch, head.loss(optimizer), optimizer)
+            with Rollback(head.undo(match.slots)):
+                head.add_features(match, first_weight)
+                for examples in head.examples(block, match.slots, y, classes, weights, self):
+                    head.train(examples, optimizer)
                 head.end_call()
             self._set_state(head)
         return self
 
-    def _scores(self, block: Block) -> Floats:
-        head = self.head
-        return head.prediction_scores(block, head.features.match(block, self).slots)
+    def _scores(self, table: Table, *, needs_all: bool) -> Floats:
+        block = self.head.learned_columns(table, self, needs_all=needs_all)
+        return self.head.scores(block, self.head.features.match(block, self).slots)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         head = self.head
         names = keys if learns else head.features.among(keys)
         if (match := head.features.match_names(names, self)).new:
             return None
-        plan = ModelPlan(keys, names, match.slots, head)
+        plan = LayerPlan(keys, names, match.slots, head)
         plan.bind_layer(self.checked.optimizer, learns)
         return plan
 
@@ -148,8 +149,11 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
             strict=strict,
         )
 
+    def empty_head(self, *, scales_target: bool = False) -> Head:
+        return BinaryHead(self.checked.first_weight)
+
     def _restore(self, saved: Document) -> Head:
-        return BinaryModel.restored(saved, first_weight=float(self.init == "ones"))
+        return BinaryHead.restored(saved, first_weight=float(self.init == "ones"))
 
 
 class SoftmaxRegression(Layer, Classifier[LayerSettings, Head]):
@@ -169,8 +173,11 @@ class SoftmaxRegression(Layer, Classifier[LayerSettings, Head]):
     def _multiclass(self) -> bool:
         return True
 
+    def empty_head(self, *, scales_target: bool = False) -> Head:
+        return MulticlassHead(self.checked.first_weight)
+
     def _restore(self, saved: Document) -> Head:
-        return MulticlassModel.restored(saved, first_weight=float(self.init == "ones"))
+        return MulticlassHead.restored(saved, first_weight=float(self.init == "ones"))
 
 
 class LinearRegression(Layer, Regressor[LayerSettings, Head]):
@@ -178,7 +185,7 @@ class LinearRegression(Layer, Regressor[LayerSettings, Head]):
 
     It has the settings of `SingleLayer`. By default `fit` chooses the number of epochs, has the
     penalty of scikit-learn's Ridge, and averages the later weights. AdaGrad's steps are taken as if
-    the target were standardised, and those of "sgd" are the plain (z - y) x.
+    the target were standardized, and those of "sgd" are the plain (z - y) x.
 
     Examples
     --------
@@ -187,55 +194,8 @@ class LinearRegression(Layer, Regressor[LayerSettings, Head]):
     [5500000.0]
     """
 
+    def empty_head(self, *, scales_target: bool = False) -> Head:
+        return RegressionHead(always_centers=scales_target)
+
     def _restore(self, saved: Document) -> Head:
-        return RegressionModel.restored(saved)
-
-
-def empty_head(layer: Layer, *, scales_target: bool = False) -> Head:
-    """Return the state of a layer that has learned nothing."""
-    first_weight = layer.checked.first_weight
-    if isinstance(layer, LinearRegression):
-        return RegressionModel(always_centers=scales_target)
-    if isinstance(layer, SoftmaxRegression):
-        return MulticlassModel(first_weight)
-    return BinaryModel(Labels(), first_weight)
-
-
-def fit_in_epochs(
-    layer: Layer,
-    head: Head,
-    block: Block,
-    y: Any,
-    weights: Floats | None,
-    epochs: Any,
-    *,
-    may_diverge: bool = False,
-) -> None:
-    """Train an empty head on rows in memory, and give it to the layer."""
-    settings, y = layer.checked, as_labels(y, block.n_rows, layer)
-    if epochs is not None:
-        settings = settings._replace(epochs=checked_epochs(epochs))
-    if head.has_class_outputs:
-        _refuse_fractions(y)
-    targets = head.meet_targets(y, weights)
-    head.start(match := head.features.match(block, layer), settings.first_weight)
-    if block.sparse is None:  # The rows are converted once, for all epochs.
-        block = Block.of_matrix(block.names, block.row_major(0, block.n_rows))
-    batch = Batch(block, match.slots, targets, weights, 0, block.n_rows)
-    count, random = settings.epochs_for(block.n_rows), np.random.RandomState(settings.seed)
-    run = Epochs(head, settings, block.n_rows, count)
-    for _ in range(count):
-        run.train(batch, random.permutation(block.n_rows).astype(np.int64))
-        run.end_epoch()
-    run.finish(may_diverge=may_diverge)
-    layer.state = head
-
-
-def _refuse_fractions(y: Any) -> None:
-    """Such a target is nearly always a number that was meant for a regression."""
-    if y.dtype.kind == "f" and len(rows := np.flatnonzero(np.isfinite(y) & (y != np.rint(y)))):
-        problem = (
-            f"Unknown label type: continuous, such as {brief.repr(y[rows[0]].item())}; predict a "
-            "number with LinearRegression, or turn the labels into text"
-        )
-        raise CellError(problem, None, int(rows[0]))
+        return RegressionHead.restored(saved)

@@ -9,10 +9,10 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_table
-from streamscale.errors import CellError, DataError, listing, without_row_number
+from streamscale.errors import CellError, listing, without_row_number
 from streamscale.estimator import Estimator, State
-from streamscale.models.head import Head
-from streamscale.models.settings import LayerSettings
+from streamscale.models.linear.head import Head
+from streamscale.models.linear.settings import LayerSettings
 from streamscale.saving import Saveable
 from streamscale.steps.function import Function
 from streamscale.table.block import Block
@@ -31,7 +31,7 @@ _LONGEST_PART = 100  # In characters, of a nested estimator in a `repr`.
 
 
 class Model(Saveable[_Settings, _State]):
-    """A subclass gives the scores z = w.x + b of chunks, and a `ModelPlan` for dict rows."""
+    """A subclass gives the scores z = w.x + b of chunks, and a plan for dict rows."""
 
     strict: bool
 
@@ -40,8 +40,8 @@ class Model(Saveable[_Settings, _State]):
         """Return the estimator that holds the weights."""
 
     @abc.abstractmethod
-    def _scores(self, block: Block) -> Floats:
-        """Return z for each row and output, of a block that holds learned columns only."""
+    def _scores(self, table: Table, *, needs_all: bool) -> Floats:
+        """Return z for each row and output."""
 
     @abc.abstractmethod
     def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
@@ -56,6 +56,11 @@ class Model(Saveable[_Settings, _State]):
     def schema(self) -> Schema:
         """The columns that a file or a topic must deliver."""
         return self.state.features.schema
+
+    @property
+    def target_name(self) -> str | None:
+        """The column that it predicts, if it was trained on files."""
+        return None
 
     def function(self) -> Function | None:
         """Return the function whose outputs the weights are meant for. A bare layer has none."""
@@ -82,16 +87,7 @@ class Model(Saveable[_Settings, _State]):
         if self.strict and not chunk.requires_all_columns and not isinstance(X, Table | Block):
             for index, row in enumerate([X] if isinstance(X, Mapping) else X):
                 refuse_incomplete(self, row, index)
-        return self._decide(chunk, needs_all=needs_all or self.strict)
-
-    def _decide(self, chunk: Table, *, needs_all: bool) -> Floats:
-        features = self.state.features
-        block, has_data = chunk.select(features.schema), chunk.n_rows or chunk.width
-        if needs_all and has_data and block.names is not None and block.width < features.width:
-            present = set(block.names)
-            absent = listing(name for name in features.labels() if name not in present)
-            raise DataError(f"{self} learned {absent}, which the data does not have")
-        return self._scores(block)
+        return self._scores(chunk, needs_all=needs_all or self.strict)
 
     def _plan_with_scores(self, x: Row, options: Mapping[str, Any]) -> Any:
         """Return a plan whose `work.scores` are those of the row, or None if no plan takes it."""
@@ -102,7 +98,7 @@ class Model(Saveable[_Settings, _State]):
 
     def _scores_as_chunk(self, x: Row) -> Floats:
         with without_row_number():
-            return self._decide(as_table([as_dict(x)]), needs_all=False)
+            return self._scores(as_table([as_dict(x)]), needs_all=False)
 
     @property
     def w(self) -> Floats:
@@ -154,7 +150,7 @@ class Model(Saveable[_Settings, _State]):
         fields = {"weight": weights.flatten(), "weight_per_unit": per_unit.ravel()}
         if not head.has_class_outputs:
             return Overview(names, fields)
-        classes = head.labels.classes  # type: ignore[attr-defined]
+        classes = head.labels.classes
         return Overview(names * len(classes), fields, [label for label in classes for _ in names])
 
     def get_metadata_routing(self) -> Any:
@@ -177,8 +173,8 @@ class Model(Saveable[_Settings, _State]):
         if self._state is None:
             return call
         head = self.head
-        width, labels = head.features.width, getattr(head, "labels", None)
-        classes = "" if labels is None else f", classes {listing(labels.classes, 4)}"
+        width, labels = head.features.width, head.labels.classes
+        classes = f", classes {listing(labels, 4)}" if labels else ""
         return f"<{call}: {width:,} feature{'s' * (width != 1)}{classes}>"
 
 
@@ -193,10 +189,12 @@ AnyModel = Model[Any, Any]
 
 def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
     """Raise an error if a dict lacks a key that the model uses."""
-    needs, present = model.schema, as_dict(row)
-    used: Names = (*needs.named_features, *needs.keys)
-    used = model.state.features.labels() if needs.by_position else used
+    schema, present = model.schema, as_dict(row)
+    used: Names = (*schema.named_features, *schema.keys)
+    used = model.state.features.labels() if schema.by_position else used
     if absent := [name for name in used if name not in present]:
         others = listing(name for name in row if name not in used)
-        problem = f"the row lacks {listing(absent)}" + f", and has {others}" * bool(others)
+        problem = f"the row lacks {listing(absent)}"
+        if others:
+            problem += f", and has {others}"
         raise CellError(f"{problem}; write None for a value that is missing", None, index)

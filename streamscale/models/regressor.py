@@ -1,6 +1,6 @@
 """`Regressor`: a number for each row, which is the model's score."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from river.base import MiniBatchRegressor
@@ -11,8 +11,8 @@ from streamscale.containers.results import series_like
 from streamscale.errors import DataError
 from streamscale.estimator import State
 from streamscale.models.labels import as_labels
+from streamscale.models.linear.regression import LARGEST_TARGET, RegressionHead, as_targets
 from streamscale.models.model import Model
-from streamscale.models.regression import LARGEST_TARGET, as_targets
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row
 
@@ -68,6 +68,11 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         truth = truth - truth[0 if weights is None else weights.argmax()]
         variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
         return explained_share(float(error), float(variance))
+
+    @property
+    def target_mean(self) -> float:
+        """The mean of the targets that were learned, which is the baseline's prediction."""
+        return cast(RegressionHead, self.head).mean
 
     @property
     def coef_(self) -> Floats:

@@ -8,12 +8,13 @@ from streamscale.errors import SettingsError
 from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision, index_of_positive
 from streamscale.models.layer import LinearRegression, SingleLayer, SoftmaxRegression
+from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.regressor import Regressor
-from streamscale.models.scaled_base import AnyPipeline, ScaledModel
+from streamscale.models.scaled_base import ScaledModel
 from streamscale.steps.transformer import Transformer
 
 
-class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):
+class ScaledClassifier(ScaledModel, Classifier[int, Pipeline]):
     """A scaler and a classifier as one model, so that every row is scaled as in training.
 
     It learns on copies of its parts, `scaler_` and `layer_`, and saves as one file.
@@ -67,9 +68,9 @@ class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):
             )
         return super()._check_settings()
 
-    def _check_fit(self, pipeline: AnyPipeline) -> None:
+    def _check_fit(self, pipeline: Pipeline) -> None:
         if self.positive is not None:
-            index_of_positive(tuple(pipeline.layer.classes_.tolist()), self.positive)  # type: ignore[attr-defined]
+            index_of_positive(pipeline.head.labels.classes, self.positive)
 
     @property
     def _multiclass(self) -> bool:
@@ -97,10 +98,10 @@ class ScaledClassifier(ScaledModel, Classifier[int, AnyPipeline]):
         return self._running_mean("loss")
 
 
-class ScaledRegressor(ScaledModel, Regressor[int, AnyPipeline]):
+class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
     """A scaler and a `LinearRegression` as one model, for features and a target in any units.
 
-    It learns as if the target were standardised too, and predicts in the target's own units. It
+    It learns as if the target were standardized too, and predicts in the target's own units. It
     learns on copies of its parts, `scaler_` and `layer_`, and saves as one file.
 
     Parameters

@@ -1,7 +1,7 @@
 """The inner loops of SGD on a dense row, eight floats at a time, written in LLVM's own language.
 
 Left to itself, the compiler vectorises neither a sum nor the last few features of a row. The plain
-twins of `dot` and `descend` are the scalar loops in `models/sgd.py`. Each operation rounds
+twins of `dot` and `descend` are the scalar loops in `models/linear/sgd.py`. Each operation rounds
 as it does there, so results depend neither on the path nor on the processor. The arrays of weights
 must be padded to a multiple of `LANES`.
 """

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
-from streamscale.jobs import spool
-from streamscale.jobs.holdout import Holdout
+from streamscale.models.training import spool
+from streamscale.models.training.holdout import Holdout
 from tests.files.support import cells, labelled, means, write
 
 
@@ -59,7 +59,7 @@ def test_a_block_may_have_no_rows_for_one_side(rows, small_blocks, holdout):
 
 
 def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch):
-    monkeypatch.setattr(spool, "BUFFER_BYTES", 32 * 1000)
+    monkeypatch.setattr(spool, "_BLOCK_BYTES", 32 * 1000)
     monkeypatch.setattr(spool, "_PAGE_BYTES", 32 * 4)
     frame = labelled(20_000)
     frame.to_csv("shuffled.csv", index=False)
@@ -75,12 +75,12 @@ def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch):
 
 @pytest.mark.parametrize("n_rows", [1, 99, 100, 101, 1234])
 def test_the_spool_deals_every_row_once_and_has_no_file_name(monkeypatch, n_rows):
-    monkeypatch.setattr(spool, "BUFFER_BYTES", 8 * 100)
+    monkeypatch.setattr(spool, "_BLOCK_BYTES", 8 * 100)
     monkeypatch.setattr(spool, "_PAGE_BYTES", 8 * 7)
     kept = spool.Spool(".")
     kept.append(np.empty((0, 1)))
     kept.append(np.arange(float(n_rows))[:, None])
-    dealt = np.concatenate([read() for _, read in kept.dealt(np.random.default_rng(0))])
+    dealt = np.concatenate([read() for read in kept.shuffled_blocks(np.random.default_rng(0))])
     assert sorted(dealt[:, 0]) == list(range(n_rows))
     assert os.name == "nt" or os.listdir() == []
     kept.close()

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 import streamscale as ss
-from streamscale.jobs.spool import Spool
+from streamscale.models.training.spool import Spool
 from tests.tables.kinds import KINDS, NUMBERS, table
 
 WHOLE_TABLE = KINDS[-2:]

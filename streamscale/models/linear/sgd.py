@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.models import losses
-from streamscale.models.history import History, add_loss, add_step
-from streamscale.models.losses import RowLoss
+from streamscale.models.linear import losses
+from streamscale.models.linear.history import History, add_loss, add_step
+from streamscale.models.linear.losses import RowLoss
 from streamscale.native import shortcuts, simd
 from streamscale.native.compiler import helper, kernel, method
 

@@ -1,7 +1,7 @@
 """The state of `LinearRegression`: one output, and the mean and variance of the target.
 
 The weights are in the target's own units. Only the steps are taken as if the target had been
-standardised, so nothing needs converting when its mean or its variance moves.
+standardized, so nothing needs converting when its mean or its variance moves.
 """
 
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import CellError, NotNumberError, brief
-from streamscale.models.head import Head
 from streamscale.models.labels import as_labels
-from streamscale.models.linear import Batch
-from streamscale.models.losses import TARGET, Squared
-from streamscale.models.sgd import Optimizer
+from streamscale.models.linear.examples import Examples
+from streamscale.models.linear.head import Head
+from streamscale.models.linear.losses import TARGET, Squared
+from streamscale.models.linear.sgd import Optimizer
 from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.storage import Document, checked_floats, require
 from streamscale.table.block import Block
@@ -45,7 +45,7 @@ def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
     return values
 
 
-class RegressionModel(Head):
+class RegressionHead(Head):
     loss_name = "squared error"
 
     def __init__(self, always_centers: bool) -> None:
@@ -69,14 +69,14 @@ class RegressionModel(Head):
         if self._centers(optimizer) and not self.history.steps:
             self.weights.intercept[0] = self.mean
 
-    def ignorant_loss(self) -> float:
+    def baseline_loss(self) -> float:
         """That is the loss of always answering the bias."""
         return float(self.target[0]["variance"] + (self.mean - self.weights.intercept[0]) ** 2)
 
     def curvature(self) -> float:
         return 1.0
 
-    def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
+    def register_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
         values, known = as_targets(y, weights), self.target[0]
         if weight := float(len(values) if weights is None else weights.sum()):
             # Relative to one of the values, a constant target has a variance of exactly 0.
@@ -90,14 +90,14 @@ class RegressionModel(Head):
             known["weight"] += weight
         return values
 
-    def batches(
+    def examples(
         self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
-    ) -> Iterator[Batch]:
+    ) -> Iterator[Examples]:
         targets = as_targets(as_labels(y, block.n_rows, owner), weights)
-        yield Batch(block, slots, targets, weights, 0, block.n_rows)
+        yield Examples(block, slots, targets, weights, 0, block.n_rows)
 
-    def snapshot(self, slots: Ints) -> Undo:
-        return in_turn(super().snapshot(slots), restoring(self.target))
+    def undo(self, slots: Ints) -> Undo:
+        return in_turn(super().undo(slots), restoring(self.target))
 
     def export(self) -> Document:
         target = dict(zip(TARGET.names or (), self.target[0].item(), strict=True))
@@ -106,12 +106,12 @@ class RegressionModel(Head):
         return self.features.export() | own | outputs | self.history.export()
 
     @classmethod
-    def restored(cls, saved: Document) -> "RegressionModel":
+    def restored(cls, saved: Document) -> "RegressionHead":
         require(isinstance(saved["always_centers"], bool), "always_centers is not true or false")
-        model, names = cls(saved["always_centers"]), TARGET.names or ()
+        head, names = cls(saved["always_centers"]), TARGET.names or ()
         numbers = checked_floats([saved["target"][name] for name in names], "target", len(names))
-        model.target[0] = tuple(numbers)
-        is_possible = all(model.target[0][name] >= 0 for name in names if name != "mean")
+        head.target[0] = tuple(numbers)
+        is_possible = all(head.target[0][name] >= 0 for name in names if name != "mean")
         require(is_possible and len(saved["outputs"]) == 1, "its target is impossible")
-        model._restore_outputs(saved, saved["outputs"])
-        return model
+        head._restore_outputs(saved, saved["outputs"])
+        return head

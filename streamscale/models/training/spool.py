@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import functools
+import os
+import pickle
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,18 +15,23 @@ import numpy as np
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import file_error
 from streamscale.storage import PathLike
+from streamscale.table.table import Table
 
-BUFFER_BYTES = 8 << 20
+_BLOCK_BYTES = 8 << 20
 _PAGE_BYTES = 32 << 10
 
 
-class SpoolFile:
-    """The file has no name, so no exit can leave it behind."""
+class Spool:
+    """Rows of floats. Tables that are not yet floats can wait in it too.
+
+    Its files have no names, so no exit can leave them behind, and no other process can reach them.
+    """
 
     def __init__(self, folder: PathLike | None) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self.n_rows = 0
+        self.n_rows = self.width = 0
         self._file = self._new_file()
+        self._waiting: IO[bytes] | None = None
 
     def _new_file(self) -> IO[bytes]:
         with self._reporting():
@@ -39,23 +46,35 @@ class SpoolFile:
             raise file_error("spool to", f"{folder} (see --spool-dir)", error) from None
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # What could not be flushed is not needed any more.
-            self._file.close()
+        for file in filter(None, (self._file, self._waiting)):
+            with contextlib.suppress(OSError):  # What could not be flushed is not needed any more.
+                file.close()
 
+    def set_aside(self, outcomes: Floats, table: Table) -> None:
+        self._waiting = self._waiting or self._new_file()
+        with self._reporting():
+            pickle.dump((outcomes, table), self._waiting, pickle.HIGHEST_PROTOCOL)
+            self._waiting.flush()
 
-class Spool(SpoolFile):
-    """Each row is a target, any weight, and then features, all as floats."""
-
-    width = 0
+    def waiting(self) -> Iterator[tuple[Floats, Table]]:
+        """Yield what was set aside."""
+        if (file := self._waiting) is None:
+            return
+        end = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        while file.tell() < end:
+            with self._reporting():
+                pair = pickle.load(file)
+            yield pair
 
     def append(self, rows: Floats) -> None:
-        self.widen(rows.shape[1])
+        self._widen(rows.shape[1])
         with self._reporting():
             self._file.write(np.ascontiguousarray(rows).data)
             self._file.flush()
         self.n_rows += len(rows)
 
-    def widen(self, width: int) -> None:
+    def _widen(self, width: int) -> None:
         """Give the rows so far a missing value in each column that has appeared since."""
         if self.n_rows and width > self.width:
             with contextlib.closing(copy.copy(self)) as narrow:
@@ -68,12 +87,9 @@ class Spool(SpoolFile):
     def _rows_in(self, size: int) -> int:
         return max(size // (8 * self.width), 1)
 
-    def _count(self, starts: Ints, length: int) -> int:
-        return int(np.minimum(self.n_rows - starts, length).sum())
-
     def _read(self, starts: Ints, length: int) -> Floats:
         """Return the `length` rows at each start. Only the last stretch may pass the end."""
-        rows = np.empty((self._count(starts, length), self.width))
+        rows = np.empty((np.minimum(self.n_rows - starts, length).sum(), self.width))
         with self._lock, self._reporting():
             for index, start in enumerate(starts.tolist()):
                 self._file.seek(start * 8 * self.width)
@@ -82,22 +98,22 @@ class Spool(SpoolFile):
         return rows
 
     def in_order(self) -> Iterator[Floats]:
-        step = self._rows_in(BUFFER_BYTES) if self.n_rows else 1
+        step = self._rows_in(_BLOCK_BYTES) if self.n_rows else 1
         for start in range(0, self.n_rows, step):
             yield self._read(np.array([start]), step)
 
-    def dealt(self, random: np.random.Generator) -> Iterator[tuple[int, Callable[[], Floats]]]:
-        """Yield every row once, in buffers that each draw evenly from the whole file. A buffer
-        comes as its length, and a function that reads it on any thread.
+    def shuffled_blocks(self, random: np.random.Generator) -> Iterator[Callable[[], Floats]]:
+        """Yield every row once, in blocks that each draw evenly from the whole file. A block
+        comes as a function that reads it on any thread.
 
-        Pages are dealt out like cards: each run of as many pages as there are buffers gives one
-        to every buffer. So a file sorted by label or time yields buffers that are not.
+        Pages are dealt out like cards: each run of as many pages as there are blocks gives one
+        to every block. So a file sorted by label or time yields blocks that are not.
         """
-        n_buffers = -(-self.n_rows // self._rows_in(BUFFER_BYTES))
-        page = self._rows_in(_PAGE_BYTES) if n_buffers > 1 else self.n_rows
-        runs = np.arange(0, self.n_rows, page * n_buffers)
-        turns = random.integers(n_buffers, size=len(runs))
-        for buffer in range(n_buffers):
-            starts = runs + (turns + buffer) % n_buffers * page
-            starts = starts[starts < self.n_rows]
-            yield self._count(starts, page), functools.partial(self._read, starts, page)
+        n_blocks = -(-self.n_rows // self._rows_in(_BLOCK_BYTES))
+        page = self._rows_in(_PAGE_BYTES) if n_blocks > 1 else self.n_rows
+        runs = np.arange(0, self.n_rows, page * n_blocks)
+        turns = random.integers(n_blocks, size=len(runs))
+        for block in range(n_blocks):
+            starts = runs + (turns + block) % n_blocks * page
+            if len(starts := starts[starts < self.n_rows]):
+                yield functools.partial(self._read, starts, page)

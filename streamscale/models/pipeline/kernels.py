@@ -1,6 +1,6 @@
-"""The fused loop of a scaler and a layer: for each row, predict, update the scaler, take a step.
+"""The loops of a pipeline: for each row, predict, update any affine scaler, and take a step.
 
-It does faster what the parts would do in turn, and stops at a row that one of them would refuse.
+Each does faster what the parts would do in turn, and stops at a row that one of them would refuse.
 """
 
 import math
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, Records
-from streamscale.models import losses, sgd
-from streamscale.models.history import add_loss, has_room_for_call
+from streamscale.models.linear import losses, sgd
+from streamscale.models.linear.history import add_loss, has_room_for_call
 from streamscale.native.compiler import helper, kernel, row_kernel
 from streamscale.scalers.formula import Scaling, derive, scale_values
 from streamscale.scalers.functions.affine import forward
@@ -46,7 +46,9 @@ def _rescale(scaler: RowScaler, own: rowwise.StagedRow, values: Floats) -> bool:
 
 
 @row_kernel
-def score_row(s: RowScaler, w: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace) -> bool:
+def scale_and_score(
+    s: RowScaler, w: sgd.Weights, x: Floats, slots: Ints, work: sgd.Workspace
+) -> bool:
     is_scaled = scale_values(s.scaling, s.arrays, s.slots, x, s.scaled)
     return is_scaled and sgd.score(w, s.scaled, slots, len(work.scores), work)
 
@@ -106,12 +108,33 @@ def predict_and_step(
         if not add_loss(learner.history, loss, weight):
             return index
         sgd.finish_step(learner)
-        add_to_tally(tally, learner, target, weight, loss)
+        _add_to_tally(tally, learner, target, weight, loss)
     return NONE
 
 
+@row_kernel
+def step_declines(
+    learner: sgd.Learner,
+    tally: Records,
+    x: Floats,
+    slots: Ints,
+    backup: sgd.Weights,
+    target: float,
+    weight: float,
+) -> bool:
+    """Do the same for one dict. If that takes more room or overflows, change nothing."""
+    if not has_room_for_call(learner.history):
+        return True
+    loss = sgd.step_or_undo(learner, x, slots, target, weight, backup)
+    if math.isnan(loss):
+        return True
+    learner.history.counts[0].calls += 1
+    _add_to_tally(tally, learner, target, weight, loss)
+    return False
+
+
 @helper
-def add_to_tally(
+def _add_to_tally(
     tally: Records, learner: sgd.Learner, target: float, weight: float, loss: float
 ) -> None:
     """Count a row whose step has just been taken. Its scores are those from before that step."""

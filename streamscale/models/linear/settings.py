@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from streamscale import settings
 from streamscale.errors import SettingsError
-from streamscale.models.sgd import Optimizer
+from streamscale.models.linear.sgd import Optimizer
 
 AUTO = "auto"
 

@@ -7,19 +7,20 @@ the *mirror* is a second output that starts at -1.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Flags, Floats, Ints
-from streamscale.models import losses
-from streamscale.models.head import Head
-from streamscale.models.labels import Labels, as_labels, equals
-from streamscale.models.linear import Batch
-from streamscale.models.losses import Logistic, RowLoss
-from streamscale.models.sgd import Optimizer, Weights
+from streamscale.errors import without_row_number
+from streamscale.models.labels import Classes, as_labels, equals
+from streamscale.models.linear import losses
+from streamscale.models.linear.examples import Examples
+from streamscale.models.linear.head import Head
+from streamscale.models.linear.losses import Logistic, RowLoss
+from streamscale.models.linear.sgd import Optimizer, Weights
 from streamscale.storage import Document, require
 from streamscale.table.block import Block
 
@@ -37,8 +38,9 @@ class Mirrored(NamedTuple):
         return losses.metric(self.loss, scores, target)
 
 
-class BinaryModel(Head):
-    def __init__(self, labels: Labels, first_weight: float) -> None:
+class BinaryHead(Head):
+    def __init__(self, first_weight: float, seen: Iterable[Any] = ()) -> None:
+        labels = Classes(seen, is_binary=True)
         has_mirror = len(labels.seen) < 2 and first_weight != 0
         super().__init__(outputs=1 + has_mirror)
         self.labels = labels
@@ -49,10 +51,10 @@ class BinaryModel(Head):
 
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Logistic | Mirrored:
         # A tie goes to the same label before and after the two change sides.
-        loss = Logistic(tie_is_positive=self.labels.swapped)
+        loss = Logistic(tie_is_positive=_is_swapped(self.labels))
         return Mirrored(loss) if len(self.coef) == 2 else loss
 
-    def ignorant_loss(self) -> float:
+    def baseline_loss(self) -> float:
         return math.log(2)
 
     def curvature(self) -> float:
@@ -60,30 +62,35 @@ class BinaryModel(Head):
         # the log loss, so a quarter of the loss estimates it.
         return min(self.history.recent_loss(), 1.0) / 4
 
-    def first_weights(self, first_weight: float) -> list[float]:
-        return [first_weight, -first_weight][: len(self.weights.coef)]
+    def _first_column(self, first_weight: float) -> Floats:
+        return np.array([[first_weight], [-first_weight]])[: len(self.weights.coef)]
 
-    def meet_targets(self, y: NDArray[Any], weights: Floats | None) -> Flags:
-        self._relabel(self.labels.including_all(y, None if weights is None else weights > 0))
-        return self.labels.targets(y)
+    def register_targets(self, y: NDArray[Any], weights: Floats | None) -> Flags:
+        self._relabel(self.labels.including(self.labels.arrivals(y, weights)))
+        return self._targets(y)
 
-    def batches(
+    def _targets(self, y: NDArray[Any]) -> Flags:
+        return equals(y, self.labels.classes[-1])
+
+    def examples(
         self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
-    ) -> Iterator[Batch]:
-        y, counted = as_labels(y, block.n_rows, owner), None if weights is None else weights > 0
-        declared = self.labels if classes is None else self.labels.declaring(classes)
-        labels, second = declared.including_all(y, counted), 0
-        if len(declared.seen) < len(labels.seen) == 2:
-            is_second = equals(y, labels.seen[1])
-            second = int(np.argmax(is_second if counted is None else is_second & counted))
-            self.labels = Labels(labels.seen[:1])
-            yield Batch(block, slots, self.labels.targets(y), weights, 0, second)
+    ) -> Iterator[Examples]:
+        y, declared, second = as_labels(y, block.n_rows, owner), self.labels, 0
+        if classes is not None:
+            with without_row_number():
+                new = declared.arrivals(as_labels(classes, None, "classes"), None)
+            declared = declared.including(new)
+        labels = declared.including(arrivals := declared.arrivals(y, weights))
+        if arrivals and len(labels.seen) == 2:
+            second = arrivals[labels.seen[1]]
+            self.labels = Classes(labels.seen[:1], is_binary=True)
+            yield Examples(block, slots, self._targets(y), weights, 0, second)
         self._relabel(labels)
-        yield Batch(block, slots, labels.targets(y), weights, second, block.n_rows)
+        yield Examples(block, slots, self._targets(y), weights, second, block.n_rows)
 
-    def _relabel(self, labels: Labels) -> None:
+    def _relabel(self, labels: Classes) -> None:
         if len(self.labels.seen) < len(labels.seen) == 2:
-            is_negated = labels.swapped and self.history.steps > 0
+            is_negated = _is_swapped(labels) and self.history.steps > 0
             kept, sign = (np.s_[-1:], -1.0) if is_negated else (np.s_[:1], 1.0)
             coef, coef_squares, intercept, intercept_squares = (
                 a[kept].copy() for a in self.weights
@@ -103,10 +110,20 @@ class BinaryModel(Head):
         return document | {"mirror": mirror[0]} if mirror else document
 
     @classmethod
-    def restored(cls, saved: Document, first_weight: float) -> "BinaryModel":
-        model = cls(Labels().declaring(np.fromiter(saved["labels"], dtype=object)), first_weight)
-        require(model.labels.seen, "it has no labels")
+    def restored(cls, saved: Document, first_weight: float) -> "BinaryHead":
+        with without_row_number():
+            seen = Classes(is_binary=True).arrivals(np.fromiter(saved["labels"], object), None)
+        head = cls(first_weight, seen)
+        require(head.labels.seen, "it has no labels")
         # If no mirror was saved, it starts as a copy of the weights.
         outputs = [saved, saved.get("mirror", saved)]
-        model._restore_outputs(saved, outputs if "mirror" in saved else outputs[: len(model.coef)])
-        return model
+        head._restore_outputs(saved, outputs if "mirror" in saved else outputs[: len(head.coef)])
+        return head
+
+
+def _is_swapped(labels: Classes) -> bool:
+    """Tell whether the second label changed the side of the first."""
+    if len(labels.seen) < 2:
+        return False
+    first = labels.seen[0]
+    return labels.target_of[first] != Classes([first], is_binary=True).target_of[first]

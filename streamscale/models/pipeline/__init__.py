@@ -1,0 +1,1 @@
+"""The state of a scaled model: a step and a head that learn together."""

@@ -1,0 +1,1 @@
+"""Training in epochs, on rows in memory or in a spool."""

@@ -1,0 +1,192 @@
+"""Training a pipeline on more rows than memory holds, which are seen only once as they come."""
+
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale import threads
+from streamscale.arrays import NONE, Floats
+from streamscale.errors import without_row_number
+from streamscale.models.linear.examples import Examples
+from streamscale.models.linear.settings import FEWEST_EPOCHS
+from streamscale.models.pipeline.base import Pipeline
+from streamscale.models.training.holdout import Holdout
+from streamscale.models.training.rows import SpooledRows
+from streamscale.models.training.spool import Spool
+from streamscale.models.training.trainer import train
+from streamscale.table.table import Table
+
+# A layer that names its number of epochs is cut short on large files, at about so many steps.
+_MOST_STEPS = 5_000_000
+
+
+class SpooledTraining:
+    """Trains on targets that are numbers. Call its methods in the order in which they stand.
+
+    `rows` has the training rows, and `held` the test rows, to which the caller may add its own.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, spools: Sequence[Spool], holdout: float | None, has_weights: bool
+    ) -> None:
+        self._pipeline, self._head, self._settings = pipeline, pipeline.head, pipeline.layer.checked
+        self.rows = SpooledRows(pipeline, spools[0], 2 if has_weights else 1)
+        self.held = SpooledRows(pipeline, spools[1], 1)
+        self._random = np.random.default_rng(self._settings.seed)
+        self._holdout = None if holdout is None else Holdout(holdout, self._random)
+        self._earlier_weight = pipeline.rows * self._head.history.mean_weight()
+        self._total_weight = 0.0
+
+    def add(self, table: Table, targets: Floats, weights: Floats | None) -> None:
+        """Take some rows, of which none weighs 0. The scaler learns those that are not held out."""
+        outcomes = targets[:, None] if weights is None else np.column_stack([targets, weights])
+        is_trained = None
+        if self._holdout is not None:
+            self.held.append(table, targets[:, None], is_held := self._holdout.take(len(targets)))
+            is_trained = ~is_held
+        self.rows.append(table, outcomes, is_trained)
+        own = outcomes if is_trained is None else outcomes[is_trained]
+        self._total_weight += len(own) if weights is None else float(own[:, 1].sum())
+        self._count(own[:, 0], None if weights is None else own[:, 1])
+        if self._earlier_weight:
+            return
+        scaler = self._pipeline.scaler
+        counted_as: NDArray[Any] | None = is_trained
+        # Quantiles are found by counting rows, so there each row counts once.
+        if weights is not None and scaler.checked.takes_any_weight:
+            counted_as = weights if is_trained is None else weights * is_trained
+        if scaler.frozen:
+            scaler.state.function().refuse_unlearned(table)
+        scaler.partial_fit(table, sample_weight=counted_as)
+
+    def _count(self, targets: Floats, weights: Floats | None) -> None:
+        self._head.register_targets(targets, weights)
+
+    def freeze(self) -> None:
+        """Fix the features, once all training rows have come."""
+        self._pipeline.freeze()
+        self.rows.finish()
+        empty, _ = self.rows.split(np.empty((0, self.rows.spool.width)))
+        match = self._head.features.match(empty, self._pipeline.owner)
+        self._head.add_features(match, self._settings.first_weight)
+        self._slots = match.slots
+
+    def suitable_epochs(self) -> int:
+        n_rows = self.rows.n_rows
+        return min(self._settings.epochs_for(n_rows), max(_MOST_STEPS // n_rows, FEWEST_EPOCHS))
+
+    def run(self, count: int, on_steps: Callable[[int, int], None]) -> list[float]:
+        """Return the mean loss of each of `count` epochs. `on_steps` is told of the steps that were
+        just taken, and of all so far."""
+        n_rows = self.rows.n_rows
+        with closing(self._blocks(count, on_steps)) as blocks, without_row_number():
+            losses = train(
+                self._head,
+                self._settings,
+                blocks,
+                n_rows,
+                count,
+                earlier_weight=self._earlier_weight,
+            )
+        self._pipeline.tally["rows"] += n_rows
+        return losses
+
+    def _blocks(
+        self, count: int, on_steps: Callable[[int, int], None]
+    ) -> Generator[Examples, None, None]:
+        spool, steps = self.rows.spool, 0
+        reads = (read for _ in range(count) for read in spool.shuffled_blocks(self._random))
+        with closing(threads.run_ahead(self._examples, reads, 2)) as blocks:
+            for examples in blocks:
+                yield examples
+                steps += examples.block.n_rows
+                on_steps(examples.block.n_rows, steps)
+
+    def _examples(self, read: Callable[[], Floats]) -> Examples:
+        block, outcomes = self.rows.split(read())
+        weights = outcomes[:, 1] / self._unit_of_weight if outcomes.shape[1] > 1 else None
+        targets, weights = self._for_loss(outcomes[:, 0].copy(), weights)
+        return Examples(block, self._slots, targets, weights, 0, block.n_rows)
+
+    @property
+    def _unit_of_weight(self) -> float:
+        """Weights that are shares, and add up to 1, would otherwise count as a single row."""
+        return min(self._total_weight / self.rows.n_rows, 1.0)
+
+    def _for_loss(
+        self, targets: Floats, weights: Floats | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        return targets, weights
+
+    def test_rows(self) -> Iterator[tuple[Table, Floats]]:
+        """Yield the test rows as the layer takes them, with their targets."""
+        for block, outcomes in map(self.held.split, self.held.spool.in_order()):
+            yield Table.of_block(block), outcomes[:, 0]
+
+
+class SpooledClassification(SpooledTraining):
+    """Trains on the *codes* of labels: first come the model's classes, then the other labels in the
+    order of their arrival. Their meaning is registered after the last row, before `freeze`.
+
+    The targets of test rows are indices among the classes, or NONE.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        spools: Sequence[Spool],
+        holdout: float | None,
+        has_weights: bool,
+        is_balanced: bool,
+    ) -> None:
+        super().__init__(pipeline, spools, holdout, has_weights)
+        self._is_balanced, self._n_known = is_balanced, len(self._head.labels.classes)
+        self._counts = np.zeros(0)
+
+    def _count(self, targets: Floats, weights: Floats | None) -> None:
+        counts = np.bincount(targets.astype(np.int64), weights, len(self._counts)).astype(float)
+        counts[: len(self._counts)] += self._counts
+        self._counts = counts
+
+    def counts(self, n_labels: int) -> Floats:
+        """Return the weight of the training rows that have each code."""
+        return np.pad(self._counts, (0, n_labels - len(self._counts)))
+
+    def register_classes(self, labels: list[Any]) -> tuple[Any, ...]:
+        """Take the label of each code, and return the classes that the model now has."""
+        head, counts, array = self._head, self.counts(len(labels)), np.fromiter(labels, object)
+        # Among many labels, one that only held-out rows have is no class.
+        self._targets = head.register_targets(array, counts if head.has_class_outputs else None)
+        self._indices = head.labels.indices(array).astype(np.int64)
+        even = counts.sum() / np.count_nonzero(counts)
+        self._balance = np.divide(even, counts, out=np.zeros(len(counts)), where=counts > 0)
+        return head.labels.classes
+
+    def run(self, count: int, on_steps: Callable[[int, int], None]) -> list[float]:
+        losses = super().run(count, on_steps)
+        if self._earlier_weight and self._head.has_class_outputs and not self._is_balanced:
+            # The earlier rows had none of the new labels, so their intercepts must be lower.
+            new = self._indices[self._n_known :]
+            others = self._counts[: self._n_known].sum() / self._unit_of_weight
+            shift = math.log1p(self._earlier_weight / (others or 1))
+            self._head.weights.intercept[new[new != NONE]] -= shift
+        return losses
+
+    def _for_loss(
+        self, targets: Floats, weights: Floats | None
+    ) -> tuple[NDArray[Any], Floats | None]:
+        codes = targets.astype(np.int64)
+        if self._is_balanced:
+            weights = self._balance[codes] * (1.0 if weights is None else weights)
+        return self._targets[codes], weights
+
+    def test_rows(self) -> Iterator[tuple[Table, Floats]]:
+        for table, targets in super().test_rows():
+            if self._holdout is None:
+                yield table, targets
+            else:  # These rows came with their codes.
+                yield table, self._indices[targets.astype(np.int64)].astype(float)
