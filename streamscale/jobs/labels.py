@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, brief, listing, log
@@ -36,8 +37,9 @@ class LabelColumn(TargetColumn):
 
     def read(self, part: Part) -> tuple[Part, Floats]:
         cells = part.cells[self.name]
-        cells = cells.combine_chunks() if hasattr(cells, "chunks") else cells
-        if hasattr(cells, "dictionary"):
+        if isinstance(cells, pa.ChunkedArray):
+            cells = cells.combine_chunks()
+        if isinstance(cells, pa.DictionaryArray):
             cells = cells.dictionary_decode()
         if cells.type.num_fields:
             raise DataError(f"{part.file.name}: column {self.name!r} holds lists, not labels")
@@ -113,12 +115,18 @@ class GrowingLabelColumn(LabelColumn):
         is_mixed = len({isinstance(label, str) for label in [*self.classes, *self._new]}) > 1
         return [*self.classes, *(self._new.values() if is_mixed else self._new)]
 
-    def report_held_out(self, classes: Sequence[Any], n_unknown: int) -> None:
+    def register(self, classes: Sequence[Any]) -> None:
+        """Take the classes that the model has made of the labels, which must be two or more."""
+        labels = self.labels()
+        if len(classes) < 2 or len(labels) < 2:
+            only = listing(labels if len(labels) < 2 else classes)
+            raise DataError(f"column {self.name!r} has only the label {only}; it needs two")
+        self._held_out = [label for label in labels if label not in classes]
+
+    def report(self, n_unknown: int, n_rows: int) -> None:
         """Say which labels are no classes, because only held-out rows had them."""
         if n_unknown:
-            _note_unknown(
-                listing(label for label in self.labels() if label not in classes), n_unknown
-            )
+            _note_unknown(listing(self._held_out), n_unknown)
 
     def _code_of_other(self, label: Hashable, text: str) -> int:
         if (code := self._codes.get(text, self._codes.get(label))) is not None:
@@ -140,6 +148,8 @@ class GrowingLabelColumn(LabelColumn):
 
     def check_classes(self, counts: Floats, n_rows: int) -> None:
         """Refuse labels that cannot be learned as classes. `counts` has the weight of each."""
+        if self._is_binary:
+            return
         name, labels, n_classes = self.name, self.labels(), int(np.count_nonzero(counts))
         if are_ids(n_classes, n_rows) and not self.classes:
             raise DataError(

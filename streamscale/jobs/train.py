@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack, cast
 
 from streamscale import settings
-from streamscale.errors import DataError, SettingsError, listing, log, without_row_number
+from streamscale.errors import DataError, SettingsError, log, without_row_number
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_copies
 from streamscale.files.options import Reading
@@ -117,55 +117,35 @@ def train_file(
     _check_weighting(model, target, weight, class_weight)
     with closing(Spool(spool_dir)) as spool, closing(Spool(spool_dir)) as test_spool:
         shared = model.state, (spool, test_spool), holdout, weight is not None
-        column: TargetColumn
         if isinstance(model, ScaledClassifier):
-            training: SpooledTraining = SpooledClassification(*shared, class_weight is not None)
             is_binary = task_of(model.layer_) == "binary"
             known = () if update is None else model.decision.classes
-            column = GrowingLabelColumn(target, known, is_binary, model.positive, options.as_data)
+            labels = GrowingLabelColumn(target, known, is_binary, model.positive, options.as_data)
+            training = SpooledClassification(*shared, class_weight is not None)
+            run: _Run = _LabelRun(model, training, labels, progress)
         else:
-            training, column = SpooledTraining(*shared), NumberColumn(target, "target")
-        _read_training_rows(training, model.scaler_, reader, column, weight, progress)
-        n_rows = training.rows.n_rows
+            run = _Run(model, SpooledTraining(*shared), NumberColumn(target, "target"), progress)
+        n_rows = run.read_training_rows(reader, weight)
         if not n_rows and (choice.found.names or choice.found.texts or reader.is_empty):
             with_weight = "" if weight is None else " that have a weight above 0"
             raise DataError(f"{named(paths)}: there are no rows to train on{with_weight}")
-        used = common.used_by(model.scaler_)
-        choice.report("Training on", "Ignoring", used)
-        column.check()
-        if isinstance(training, SpooledClassification):
-            _register_classes(training, model, cast(GrowingLabelColumn, column), class_weight)
-        left_out = _with_own_reasons(choice.left_out(used), model.scaler_)
-        if not model.scaler_.frozen:
-            common.name_columns(model.scaler_)
-        training.freeze()
+        left_out = run.fix_features(choice)
         remember(model.scaler_, reader)
         if test_paths is not None:
-            needs = model.scaler_.state.function().needs if update is None else model.schema
+            needs = model.function().needs if update is None else model.schema
             units, ranges = origin_of(model.scaler_).units, learned_ranges(model.scaler_)
             options = replace(reader.options, units=units, learned_ranges=ranges)
-            tests = Reader(test_paths, options, ColumnChoice(replace(needs, target=target)))
-            if isinstance(model, ScaledClassifier):  # The labels of test files teach nothing.
-                column = column_for(model, target)
-            _read_test_rows(training, model.scaler_, tests, column, progress)
-        if not training.held.n_rows and (test is not None or holdout is not None):
+            test_choice = ColumnChoice(replace(needs, target=target))
+            run.read_test_rows(Reader(test_paths, options, test_choice))
+        if not run.training.held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
-        training.held.finish()  # A test row that cannot be mapped should not wait for the epochs.
-        count = epochs or training.suitable_epochs()
-        log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
-        with closing(Bar("Training", count * n_rows, progress)) as bar:
-            losses = training.run(count, bar.advance)
-        model.state.target = target
-        if isinstance(model, ScaledClassifier) and model.positive is not None:
-            model.positive = model.positive_  # The command line gave it as text.
-        result = _score(training, model, column)
-        tap.offer(training.rows.raw())
-        tap.offer(training.held.raw(), is_test=True)
+        losses = run.train(epochs)
+        result = run.score()
     if output is not None:
         model.save(output)
     return Training(
         model=model,
-        epochs=count,
+        epochs=len(losses),
         train_rows=n_rows,
         losses=losses,
         left_out=left_out,
@@ -227,75 +207,88 @@ def _check_weighting(
         raise SettingsError("--class-weight is for labels; weigh a regression's rows with --weight")
 
 
-def _read_training_rows(
-    training: SpooledTraining,
-    scaler: Transformer,
-    reader: Reader,
-    column: TargetColumn,
-    weight: str | None,
-    progress: bool,
-) -> None:
-    weight_column = None if weight is None else NumberColumn(weight, "weight")
-    unseen = UnseenCategories(scaler) if scaler.frozen else None
-    with tracked(reader, "Reading", progress) as parts:
-        for part in parts:
-            part, targets, weights = read_outcomes(part, column, weight_column)
-            if unseen is not None:
+@dataclass
+class _Run:
+    """The stages of the job for a regression, which are called in the order in which they stand."""
+
+    model: ScaledModel
+    training: SpooledTraining
+    column: TargetColumn
+    progress: bool
+
+    def read_training_rows(self, reader: Reader, weight: str | None) -> int:
+        weight_column = None if weight is None else NumberColumn(weight, "weight")
+        unseen = UnseenCategories(self.model.scaler_) if self.model.scaler_.frozen else None
+        with tracked(reader, "Reading", self.progress) as parts:
+            for part in parts:
+                part, targets, weights = read_outcomes(part, self.column, weight_column)
+                if unseen is not None:
+                    unseen.check(part)
+                with part.locating_errors():
+                    self.training.add(part.chunk, targets, weights)
+        return self.training.rows.n_rows
+
+    def fix_features(self, choice: ColumnChoice) -> dict[Hashable, str]:
+        """Freeze the scaler. Return the columns that are left out, each with the reason."""
+        used = common.used_by(scaler := self.model.scaler_)
+        choice.report("Training on", "Ignoring", used)
+        self._fix_targets()
+        summary = scaler.state.summary()  # A `Preprocessor` knows why it passed a column by.
+        reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
+        if not scaler.frozen:
+            common.name_columns(scaler)
+        self.training.freeze()
+        return {name: str(reasons.get(name, why)) for name, why in choice.left_out(used).items()}
+
+    def _fix_targets(self) -> None:
+        self.column.check()
+
+    def read_test_rows(self, reader: Reader) -> None:
+        unseen = UnseenCategories(self.model.scaler_)
+        with tracked(reader, "Reading", self.progress) as parts:
+            for part in parts:
+                part, targets = self.column.read(part)
                 unseen.check(part)
-            with part.locating_errors():
-                training.add(part.chunk, targets, weights)
+                self.training.held.append(part.chunk, targets[:, None])
+        self.column.check()
+
+    def train(self, epochs: int | None) -> list[float]:
+        self.training.held.finish()  # A bad test row should not wait for the epochs.
+        count, n_rows = epochs or self.training.suitable_epochs(), self.training.rows.n_rows
+        log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
+        with closing(Bar("Training", count * n_rows, self.progress)) as bar:
+            losses = self.training.run(count, bar.advance)
+        self.model.state.target = self.column.name
+        return losses
+
+    def score(self) -> Evaluation:
+        scorer = Scorer(self.model)
+        with without_row_number():
+            for table, truth in self.training.test_rows():
+                scorer.add(self.model.layer_, table, truth)
+        self.column.report(scorer.n_unknown, scorer.n_rows)
+        tap.offer(self.training.rows.raw())
+        tap.offer(self.training.held.raw(), is_test=True)
+        return scorer.result()
 
 
-def _register_classes(
-    training: SpooledClassification,
-    model: ScaledModel,
-    column: GrowingLabelColumn,
-    class_weight: str | None,
-) -> None:
-    labels = column.labels()
-    if task_of(model.layer_) == "multiclass":
-        column.check_classes(training.counts(len(labels)), training.rows.n_rows)
-    if len(classes := training.register_classes(labels)) < 2 or len(labels) < 2:
-        only = listing(labels if len(labels) < 2 else classes)
-        raise DataError(f"column {column.name!r} has only the label {only}; it needs two")
-    if class_weight is not None:
-        log.info(
-            "The probabilities will be those of a world in which all labels are equally "
-            "frequent, because of --class-weight balanced"
-        )
+class _LabelRun(_Run):
+    model: ScaledClassifier
+    training: SpooledClassification
 
+    def _fix_targets(self) -> None:
+        column = cast(GrowingLabelColumn, self.column)
+        labels = column.labels()
+        column.check_classes(self.training.counts(len(labels)), self.training.rows.n_rows)
+        column.register(self.training.register_classes(labels))
+        if self.model.positive is not None:
+            self.model.positive = self.model.positive_  # The command line gave it as text.
+        if self.training.is_balanced:
+            log.info(
+                "The probabilities will be those of a world in which all labels are equally "
+                "frequent, because of --class-weight balanced"
+            )
 
-def _with_own_reasons(left_out: dict[Hashable, str], scaler: Transformer) -> dict[Hashable, str]:
-    """A `Preprocessor` knows better than the reader why it passed a column by."""
-    summary = scaler.state.summary()
-    reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
-    return {name: str(reasons.get(name, reason)) for name, reason in left_out.items()}
-
-
-def _read_test_rows(
-    training: SpooledTraining,
-    scaler: Transformer,
-    reader: Reader,
-    column: TargetColumn,
-    progress: bool,
-) -> None:
-    unseen = UnseenCategories(scaler)
-    with tracked(reader, "Reading", progress) as parts:
-        for part in parts:
-            part, targets = column.read(part)
-            unseen.check(part)
-            training.held.append(part.chunk, targets[:, None])
-    column.check()
-
-
-def _score(training: SpooledTraining, model: ScaledModel, column: TargetColumn) -> Evaluation:
-    scorer = Scorer(model)
-    with without_row_number():
-        for table, truth in training.test_rows():
-            scorer.add(model.layer_, table, truth)
-    result = scorer.result()
-    if isinstance(column, GrowingLabelColumn):
-        column.report_held_out(result.classes or (), scorer.n_unknown)
-    else:
-        column.report(scorer.n_unknown, scorer.n_rows)
-    return result
+    def read_test_rows(self, reader: Reader) -> None:
+        self.column = column_for(self.model, self.column.name)  # These labels teach nothing.
+        super().read_test_rows(reader)

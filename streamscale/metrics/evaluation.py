@@ -68,7 +68,8 @@ class Evaluation:
 def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     """Return the fields that apply to the model's kind of target, by their names."""
     names = _OF_NUMBERS if evaluation.classes is None else _OF_LABELS
-    names += _OF_TWO_LABELS * (evaluation.threshold is not None)
+    if evaluation.threshold is not None:
+        names += _OF_TWO_LABELS
     return {name: getattr(evaluation, name) for name in names}
 
 

@@ -43,7 +43,8 @@ class ScaledModel(Model[int, Pipeline]):
             if part is not None and not isinstance(part, kinds):
                 wanted = ", ".join(kind.__name__ for kind in kinds)
                 raise SettingsError(f"{name} must be a streamscale {wanted} or None, got {part!r}")
-        if not settings.flag("strict", self.strict) and getattr(self.layer, "strict", False):
+        is_strict = settings.flag("strict", self.strict)
+        if not is_strict and self.layer is not None and self.layer.strict:
             raise SettingsError(
                 f"the layer sees only scaled rows, so it cannot notice an absent feature; "
                 f"set strict=True on the {self}"

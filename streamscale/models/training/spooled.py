@@ -144,7 +144,7 @@ class SpooledClassification(SpooledTraining):
         is_balanced: bool,
     ) -> None:
         super().__init__(pipeline, spools, holdout, has_weights)
-        self._is_balanced, self._n_known = is_balanced, len(self._head.labels.classes)
+        self.is_balanced, self._n_known = is_balanced, len(self._head.labels.classes)
         self._counts = np.zeros(0)
 
     def _count(self, targets: Floats, weights: Floats | None) -> None:
@@ -168,7 +168,7 @@ class SpooledClassification(SpooledTraining):
 
     def run(self, count: int, on_steps: Callable[[int, int], None]) -> list[float]:
         losses = super().run(count, on_steps)
-        if self._earlier_weight and self._head.has_class_outputs and not self._is_balanced:
+        if self._earlier_weight and self._head.has_class_outputs and not self.is_balanced:
             # The earlier rows had none of the new labels, so their intercepts must be lower.
             new = self._indices[self._n_known :]
             others = self._counts[: self._n_known].sum() / self._unit_of_weight
@@ -180,7 +180,7 @@ class SpooledClassification(SpooledTraining):
         self, targets: Floats, weights: Floats | None
     ) -> tuple[NDArray[Any], Floats | None]:
         codes = targets.astype(np.int64)
-        if self._is_balanced:
+        if self.is_balanced:
             weights = self._balance[codes] * (1.0 if weights is None else weights)
         return self._targets[codes], weights
 
