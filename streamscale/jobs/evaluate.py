@@ -1,7 +1,7 @@
 """How well a model predicts the rows of files, in one pass."""
 
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
@@ -19,10 +19,10 @@ from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.classification import ClassificationMeter
 from streamscale.metrics.evaluation import Evaluation, Meter
 from streamscale.metrics.regression import RegressionMeter
-from streamscale.models.classifier import Classifier, decision_of
-from streamscale.models.model import AnyModel, head_of, needs_of
+from streamscale.models.classifier import Classifier
+from streamscale.models.model import AnyModel
 from streamscale.models.predictions import scores_in_pieces
-from streamscale.models.regression import RegressionModel
+from streamscale.models.regressor import Regressor
 from streamscale.storage import PathLike
 from streamscale.table.table import Table
 
@@ -44,7 +44,7 @@ def evaluate_file(
     options = common.options_for(paths, reading)
     name = target_of(trained, target)
     scorer, column = Scorer(trained), column_for(trained, name)
-    choice = ColumnChoice(replace(needs_of(trained), target=name))
+    choice = ColumnChoice(replace(trained.schema, target=name))
     reader = Reader(paths, as_learned(options, trained), choice)
     unseen = UnseenCategories(trained)
     with tracked(reader, "Evaluating", progress) as parts:
@@ -61,12 +61,12 @@ def evaluate_file(
 
 
 def target_of(model: AnyModel, given: str | None) -> str:
-    name = getattr(model.state, "target", None) if given is None else given
+    name = model.target_name if given is None else given
     if not isinstance(name, str):
         raise SettingsError(
             "the model does not know the name of its target; give that column with --target"
         )
-    if name in needs_of(model).verbatim:
+    if name in model.schema.verbatim:
         raise SettingsError(f"{name!r} is a feature or a key of the model, so it is not its target")
     return name
 
@@ -74,15 +74,15 @@ def target_of(model: AnyModel, given: str | None) -> str:
 def column_for(model: AnyModel, name: str) -> TargetColumn:
     """Return a reader of the true values, in the form that a `Scorer` takes."""
     if isinstance(model, Classifier):
-        return LabelColumn(name, decision_of(model).classes)
+        return LabelColumn(name, model.decision.classes)
     return NumberColumn(name, "target")
 
 
 class Scorer:
     def __init__(self, model: AnyModel) -> None:
-        self._decision = decision_of(model) if isinstance(model, Classifier) else None
+        self._decision = model.decision if isinstance(model, Classifier) else None
         self._meter: Meter = (
-            RegressionMeter(cast(RegressionModel, head_of(model)).mean)
+            RegressionMeter(cast(Regressor[Any, Any], model).target_mean)
             if self._decision is None
             else ClassificationMeter(self._decision)
         )
