@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.errors import brief
-from streamscale.files import number_format as syntax
 from streamscale.files import numbers
 from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import Kind, NumberFormat
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.wording import with_value
-from streamscale.table import kinds
+from streamscale.table import number_text as syntax
+from streamscale.table.kinds import Kind, is_date
 
 _MOST_WORDS = 5  # Nobody would list more words than these with --na.
 
@@ -97,13 +97,13 @@ def _for_word(text: str, column: BadColumn, choices: Choices) -> Fault:
     problem = f"{brief.repr(text)} is not a number"
     encoder = with_value("--method", f"onehot:{column.name}")
     has_no_number = not any(map(syntax.is_number, column.cells))
-    if column.kind is Kind.TEXT or (has_no_number and len(column.cells) > 1):
+    if column.kind in (Kind.TEXT, Kind.OTHER) or (has_no_number and len(column.cells) > 1):
         if not choices.can_name:
             remedy = (
                 "the scaler learned numbers under this name, so check that this is the right file"
             )
             return Fault(f"{problem}, and the column holds text", remedy)
-        if kinds.kind_of([text], frozenset()) is kinds.Kind.DATE:
+        if is_date(text):
             return Fault(f"{problem}, and the column holds dates or times", "leave it out")
         remedy = f"leave it out, or encode it as categories with {encoder}"
         return Fault(f"{problem}, and the column is categorical", remedy)

@@ -6,17 +6,32 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from streamscale.errors import DataError, brief, listing, log
-from streamscale.files import numbers, reasons
+from streamscale.files import numbers
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
-from streamscale.files.number_format import Kind
 from streamscale.files.opening import find_columns
 from streamscale.files.wording import counted, with_value
 from streamscale.storage import Document
+from streamscale.table import kinds
+from streamscale.table.kinds import ColumnFacts, Kind
 from streamscale.table.schema import Schema
 
-_NEVER_ENCODED = (Kind.DATE, Kind.INDEX, Kind.PARTITION)
+# These say why a column is no feature.
+_NOT_CHOSEN = "it is not among the chosen columns"
+_NESTED = "it holds objects or lists; a dotted name, such as a.b, reaches into an object"
+_WORDS = "it holds text; --method onehot would encode it"
+_REASONS = {
+    Kind.TEXT: _WORDS,
+    Kind.CATEGORY: _WORDS,
+    Kind.AMOUNT: "its numbers have a unit, a currency or a sign",
+    Kind.DATE: "it holds dates or times",
+    Kind.ID: "its values look like ids",
+    Kind.INDEX: "it is the index of a pandas frame",
+    Kind.PARTITION: "it names the folder that a file is in",
+    Kind.UNKNOWN: "it has no number, and at most one word",
+    Kind.OTHER: "it holds neither numbers nor text",
+}
 
 
 @dataclass
@@ -106,17 +121,19 @@ class ColumnChoice:
                 continue
             # An unnamed column is a row index or an artefact of a trailing separator.
             if file.has_header and not file.header[position].strip():
-                found.reasons[name] = reasons.UNNAMED
+                found.reasons[name] = "it has no name, like a row number"
             elif position in left_out:
-                found.reasons[name] = reasons.EXCLUDED
+                found.reasons[name] = "it is excluded"
             elif among is None or position in candidates:
-                kind = Kind.NUMBER if name_key(name) in found.units else file.kind_of(position)
+                facts = file.facts_of(position)
+                kind = Kind.NUMBER if name_key(name) in found.units else kinds.kind_of_column(facts)
                 own_name = candidates.get(position, name)
                 if kind is Kind.UNKNOWN and counts[name] == 1:
-                    found.watched[str(own_name)], found.reasons[name] = None, reasons.UNDECIDED
-                elif self._join(file, position, own_name, kind):
+                    found.watched[str(own_name)], found.reasons[name] = None, _REASONS[Kind.UNKNOWN]
+                elif self._join(file, position, own_name, facts, kind):
                     chosen.append(position)
-                    found.codes += [own_name] * (kind is Kind.CODE)
+                    if kind is Kind.CODE:
+                        found.codes.append(own_name)
         found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
     def refuse_unrelated(self, file: InputFile) -> None:
@@ -133,30 +150,27 @@ class ColumnChoice:
                 "file that is no part of the table, or pass --as-data if both are"
             )
 
-    def _join(self, file: InputFile, position: int, name: Hashable, kind: Kind) -> bool:
+    def _join(
+        self, file: InputFile, position: int, name: Hashable, facts: ColumnFacts, kind: Kind
+    ) -> bool:
         """Take a column of this kind among the features, if the schema wants such a one."""
         found, schema = self.found, self.schema
-        if kind in (Kind.NUMBER, Kind.CODE):
+        if kind.is_numeric:
             if schema.numeric is None:
                 found.names.append(name)
             else:
-                found.reasons[str(name)] = reasons.NOT_CHOSEN
+                found.reasons[str(name)] = _NOT_CHOSEN
             return schema.numeric is None
         if kind is Kind.AMOUNT:
             _note_units(file, position)
-        stored = file.type_of(position)
-        is_category = kind is Kind.CATEGORY or numbers.is_text(stored) or stored == "bool"
-        is_category &= kind not in _NEVER_ENCODED or (
-            schema.among is not None and kind is not Kind.DATE
-        )
-        is_category &= not file.is_nested(position)
-        if is_category and schema.takes_text:
-            found.texts += [name] * (name not in found.texts)
-        else:
-            found.reasons[str(name)] = reasons.for_other_than_numbers(
-                file, position, kind, is_category
-            )
-        return is_category and schema.takes_text
+        if schema.takes_text and kinds.holds_categories(facts, kind, schema.among is not None):
+            if name not in found.texts:
+                found.texts.append(name)
+            return True
+        if kind is Kind.TEXT:  # The advice to encode it would be wrong for dates or ids.
+            kind = kinds.kind_of_words(file.format_of(position).present(file.sample_of(position)))
+        found.reasons[str(name)] = _NESTED if facts.is_nested else _REASONS[kind]
+        return False
 
     def watch_new(self, file: InputFile, positions: Iterable[int]) -> dict[str, int]:
         """Start watching the columns that are new since the first rows of the first file."""
@@ -179,31 +193,38 @@ class ColumnChoice:
 
     def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
         """Settle the kind of a watched column, if this batch shows it."""
-        found, cells, own = self.found, batch.cells[position], file.format_of(position)
+        found, cells = self.found, batch.cells[position]
         if not numbers.is_text(cells.type) or position in file.partitions:
-            kind, distinct = file.kind_of(position), []
+            facts = file.facts_of(position)
         else:
-            distinct = cells.unique().to_pylist()
-            if (kind := own.kind_of(distinct, name)) is not Kind.UNKNOWN:
-                kind = own.kind_of(cells.to_pylist(), name)
-        if kind is Kind.UNKNOWN:
-            if found.watched[name] is None and (words := own.present(distinct)):
-                row = [(cell or "").strip() for cell in cells.to_pylist()].index(words[0])
-                encoder = with_value("--method", f"onehot:{name}")
-                found.watched[name] = (
-                    f"{batch.place(row)}, column {name!r}: {brief.repr(words[0])} is not a number, "
-                    f"but later cells are; pass {with_value('--na', words[0])} if it means "
-                    "missing, or --exclude to leave the column alone"
-                ) + f". If the column holds categories, add {encoder}" * self.schema.takes_text
+            # The distinct cells are quicker to judge, and tell whether the kind is still open.
+            facts = file.facts_of_cells(position, cells.unique().to_pylist())
+            if kinds.kind_of_column(facts) is not Kind.UNKNOWN:
+                facts = file.facts_of_cells(position, cells.to_pylist())
+        if (kind := kinds.kind_of_column(facts)) is Kind.UNKNOWN:
+            if found.watched[name] is None and facts.texts:
+                found.watched[name] = self._word_error(batch, name, position, facts.texts[0])
                 # The column counts as text for now. If numbers follow, that error is raised.
-                if self.schema.takes_text and not file.is_nested(position):
+                if self.schema.takes_text and not facts.is_nested:
                     found.texts.append(name)
             return
         error = found.watched.pop(name)
-        if kind in (Kind.NUMBER, Kind.CODE) and error is not None:
+        if kind.is_numeric and error is not None:
             raise DataError(error)
-        if self._join(file, position, name, kind) and name in found.others:
+        if self._join(file, position, name, facts, kind) and name in found.others:
             found.others.remove(name)
+
+    def _word_error(self, batch: Batch, name: str, position: int, word: str) -> str:
+        row = [(cell or "").strip() for cell in batch.cells[position].to_pylist()].index(word)
+        error = (
+            f"{batch.place(row)}, column {name!r}: {brief.repr(word)} is not a number, but later "
+            f"cells are; pass {with_value('--na', word)} if it means missing, or --exclude to "
+            "leave the column alone"
+        )
+        if self.schema.takes_text:
+            encoder = with_value("--method", f"onehot:{name}")
+            error += f". If the column holds categories, add {encoder}"
+        return error
 
     def empty_so_far(self) -> set[str]:
         """Return the columns that have had no value yet, and may still prove numeric."""
@@ -218,9 +239,9 @@ class ColumnChoice:
         given, schema = self.features, self.schema
         kept = [*(given if used is None else used), *schema.keys, *schema.supervision]
         taken = set(map(name_key, kept))
-        known = self.found.reasons | dict.fromkeys(map(str, given), reasons.IDS)
+        known = self.found.reasons | dict.fromkeys(map(str, given), _REASONS[Kind.ID])
         names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
-        return {name: known.get(str(name), reasons.NOT_CHOSEN) for name in names}
+        return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 
     def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
         """Say which columns were used, or fail if there were none. `used` has those that the
@@ -231,7 +252,7 @@ class ColumnChoice:
             check = "check --delimiter and --skip-rows, or " if self.format == "csv" else ""
             check = "check --sheet and --skip-rows, or " if self.format == "excel" else check
             wanted = "usable" if schema.takes_text else "numeric"
-            has_words = reasons.WORDS in found.reasons.values()
+            has_words = _WORDS in found.reasons.values()
             hint = ", or encode text with --method onehot" if has_words else ""
             raise DataError(
                 f"{found.first_file} has no {wanted} column{among}; "
@@ -245,7 +266,7 @@ class ColumnChoice:
             log.info("Grouping by %s", listing(schema.keys))
         if others := self.left_out(used):
             log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
-        if words := [name for name in others if others[name] == reasons.WORDS]:
+        if words := [name for name in others if others[name] == _WORDS]:
             log.info(
                 "To encode the text in %s as categories, add --method onehot", listing(words, 4)
             )

@@ -12,10 +12,10 @@ from streamscale.errors import DataError, brief
 from streamscale.files import footers, records, row_advice
 from streamscale.files.batch import Batch
 from streamscale.files.csv_rows import CsvRows, text_of
-from streamscale.files.number_format import is_number
 from streamscale.files.options import Options
 from streamscale.files.records import BLANK
 from streamscale.files.wording import with_value
+from streamscale.table.number_text import is_number
 
 _MOST_TITLES = 3  # Between an empty line and the header of a second table.
 

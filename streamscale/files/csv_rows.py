@@ -7,9 +7,9 @@ import numpy as np
 
 from streamscale.arrays import Records
 from streamscale.files import records
-from streamscale.files.number_format import is_number
 from streamscale.files.records import BAD_QUOTE, BLANK, COMMENT
 from streamscale.files.sample import rows_of
+from streamscale.table.number_text import is_number
 
 
 class SortedRows(NamedTuple):

@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import islice
 
 from streamscale.errors import DataError, brief, log
-from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.options import WHITESPACE, Options
 from streamscale.files.sample import COMMENT_MARKS, LINE, rows_of, usual_width, without_preamble
+from streamscale.table.number_text import is_decorated, is_number
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200

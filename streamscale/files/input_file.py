@@ -18,11 +18,13 @@ from streamscale.files.batch import BadCells, Batch
 from streamscale.files.faults import BadRows
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.names import name_key
-from streamscale.files.number_format import Kind, NumberFormat, is_number, unit_of, without_unit
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.paths import partitions_of
 from streamscale.files.source import Source
 from streamscale.table.categories import MISSING_WORDS, label_of, spellings_of
+from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
+from streamscale.table.number_text import is_number, unit_of, without_unit
 
 _BITS = re.compile(r"[01]([.,]0*)?").fullmatch
 
@@ -63,8 +65,9 @@ class InputFile(abc.ABC):
     def _sample_of(self, position: int) -> Sequence[str | None]:
         """Return the first cells of a stored column if it holds text, and otherwise none."""
 
-    def _kind_of(self, position: int) -> Kind:
-        return self.format_of(position).kind_of(self._sample_of(position), self.header[position])
+    def _facts_of(self, position: int) -> ColumnFacts:
+        """Return what the format knows of a stored column."""
+        return self.facts_of_cells(position, self._sample_of(position))
 
     def add_partitions(self, wanted: Container[str]) -> None:
         """Add a column for each folder such as `day=1`, unless the file has that column itself."""
@@ -123,11 +126,21 @@ class InputFile(abc.ABC):
                 batch.numbers = np.insert(batch.numbers, index, values[0], axis=0)
                 batch.bad_cells |= bad_cells
 
+    def facts_of_cells(self, position: int, cells: Sequence[str | None]) -> ColumnFacts:
+        texts = self.format_of(position).present(cells)
+        return ColumnFacts(self.header[position], texts, is_nested=self.is_nested(position))
+
+    def facts_of(self, position: int) -> ColumnFacts:
+        """Return what the start of the file tells of a column."""
+        name, data_file = self.header[position], self.source.data_file
+        if position in self.partitions:
+            return ColumnFacts(name, role=Kind.PARTITION)
+        if data_file.folder is not None and name in data_file.partitions:
+            return self._facts_of(position)._replace(role=Kind.PARTITION)
+        return self._facts_of(position)
+
     def kind_of(self, position: int) -> Kind:
-        """Return what a column is, as far as the start of the file tells."""
-        data_file = self.source.data_file
-        is_key = data_file.folder is not None and self.header[position] in data_file.partitions
-        return Kind.PARTITION if is_key or position in self.partitions else self._kind_of(position)
+        return kind_of_column(self.facts_of(position))
 
     def sample_of(self, position: int) -> Sequence[str | None]:
         """Return the first cells of a column if it holds text, and otherwise none."""

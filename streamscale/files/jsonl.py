@@ -25,10 +25,10 @@ from streamscale.files.json.nesting import Nesting
 from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.names import name_key
-from streamscale.files.number_format import Kind
 from streamscale.files.options import Options
 from streamscale.files.sample import MOST_COLUMNS
 from streamscale.files.source import Source
+from streamscale.table.kinds import ColumnFacts
 
 _Rows = list[dict[str, Any]]
 
@@ -170,10 +170,9 @@ class JsonLinesFile(InputFile):
         first = self._first_values.get(self.header[position], ())
         return bool(first) and all(map(values.is_nested, first))
 
-    def _kind_of(self, position: int) -> Kind:
-        kind, first = super()._kind_of(position), self._first_values.get(self.header[position], ())
-        # JSON's own numbers cannot be zero-padded, so there is nothing to watch for.
-        return Kind.NUMBER if kind is Kind.CODE and Number in map(type, first) else kind
+    def _facts_of(self, position: int) -> ColumnFacts:
+        first = self._first_values.get(self.header[position], ())
+        return super()._facts_of(position)._replace(has_typed_numbers=Number in map(type, first))
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return list(map(text_of, self._first_values.get(self.header[position], ())))

@@ -9,7 +9,7 @@ from streamscale.errors import DataError, brief
 from streamscale.files.delimiters import declared_delimiter
 from streamscale.files.dialect import Dialect
 from streamscale.files.header_rows import refuse_rows_of_units
-from streamscale.files.number_format import NumberFormat, is_number
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import WHITESPACE, Options
 from streamscale.files.row_names import has_row_names
 from streamscale.files.sample import (
@@ -21,6 +21,7 @@ from streamscale.files.sample import (
     usual_width,
     without_preamble,
 )
+from streamscale.table.number_text import is_number
 
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 50

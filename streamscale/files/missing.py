@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 
 from streamscale.errors import SettingsError, listing
 from streamscale.files.names import name_key
-from streamscale.files.number_format import is_number
+from streamscale.table.number_text import is_number
 
 
 def own_values(words: Iterable[str], column: str, header: Container[str]) -> tuple[str, ...]:

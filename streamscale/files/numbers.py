@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
-from streamscale.files import number_format as syntax
 from streamscale.files.number_format import NumberFormat
+from streamscale.table import number_text as syntax
 from streamscale.table.categories import categories_of, label_of, spellings_of
 
 Mask = NDArray[np.bool_]

@@ -21,12 +21,12 @@ from streamscale.errors import DataError
 from streamscale.files import blocks
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
-from streamscale.files.number_format import Kind
 from streamscale.files.numbers import arrow_column, is_numeric, is_text
 from streamscale.files.options import Options
 from streamscale.files.parquet_pages import pages_of
 from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Source
+from streamscale.table.kinds import ColumnFacts, Kind
 
 _BATCH_BYTES = 8 << 20
 _SAMPLE_ROWS = 64
@@ -57,17 +57,19 @@ class ParquetFile(InputFile):
         self._samples: dict[int, Sequence[str | None]] = {}
         self._reading = threading.Lock()  # A sample may be read while a thread reads ahead.
 
-    def _kind_of(self, position: int) -> Kind:
-        name, kind = self.header[position], self.type_of(position)
-        if name in self._index:
-            return Kind.INDEX
-        if kind == pa.null():  # Another file may have numbers there.
-            return Kind.UNKNOWN
-        if name in self._categorical:  # Parquet stores categories that are numbers as numbers.
-            return Kind.CATEGORY
-        if pa.types.is_integer(kind) and name in self._long_integers:
-            return Kind.ID
-        return Kind.NUMBER if is_numeric(kind) else Kind.TEXT
+    def _facts_of(self, position: int) -> ColumnFacts:
+        name, arrow_type = self.header[position], self.type_of(position)
+        if arrow_type == pa.null():  # Another file may have numbers there.
+            stored = Kind.UNKNOWN
+        elif name in self._categorical:  # Parquet stores categories that are numbers as numbers.
+            stored = Kind.CATEGORY
+        elif is_numeric(arrow_type):
+            stored = Kind.NUMBER
+        else:
+            stored = Kind.TEXT if is_text(arrow_type) or arrow_type == pa.bool_() else Kind.OTHER
+        largest = self._largest_integers.get(name, 0) if pa.types.is_integer(arrow_type) else 0
+        role = Kind.INDEX if name in self._index else None
+        return ColumnFacts(name, stored=stored, role=role, largest_integer=largest)
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         if not is_text(self.type_of(position)):
@@ -78,18 +80,17 @@ class ParquetFile(InputFile):
         return self._samples[position]
 
     @functools.cached_property
-    def _long_integers(self) -> set[str]:
-        """Return the columns whose first rows have integers that a float would change."""
+    def _largest_integers(self) -> dict[str, int]:
+        """Return the size of the largest value in the first rows of each 64-bit column."""
         metadata = self._file.metadata
         if not metadata.num_row_groups:
-            return set()
+            return {}
         chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
         return {
-            chunk.path_in_schema
+            chunk.path_in_schema: max(abs(ends.min_raw), abs(ends.max_raw))
             for chunk in chunks
             if chunk.physical_type == "INT64" and chunk.is_stats_set
             if (ends := chunk.statistics).has_min_max
-            if max(abs(ends.min_raw), abs(ends.max_raw)) > 2**53
         }
 
     def type_of(self, position: int) -> Any:

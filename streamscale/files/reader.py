@@ -20,6 +20,7 @@ from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, total_size
 from streamscale.files.sentinels import SentinelWatch
 from streamscale.files.wording import with_value
+from streamscale.table.kinds import ZERO_PADDED
 
 
 class Reader:
@@ -166,7 +167,7 @@ def _refuse_padding(file: InputFile, batch: Batch, position: int) -> None:
 
     if not numbers.is_text((cells := batch.cells[position]).type):
         return
-    padded = pc.match_substring_regex(cells, r"^\s*0[0-9]+\s*$")
+    padded = pc.match_substring_regex(cells, rf"^\s*{ZERO_PADDED}\s*$")
     if pc.any(padded).as_py():
         row, name = padded.to_pylist().index(True), file.name_of(position)
         raise DataError(

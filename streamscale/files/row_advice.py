@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from streamscale.files import records
 from streamscale.files.dialect import Dialect
 from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import is_decorated, is_number, is_placeholder
 from streamscale.files.options import WHITESPACE
 from streamscale.files.sample import COMMENT_MARKS
 from streamscale.files.wording import with_value
 from streamscale.table import kinds
+from streamscale.table.number_text import is_decorated, is_number, is_placeholder
 
 # These words are not surely missing values, but are likelier to be such than names or units.
 says_missing = re.compile(
@@ -76,7 +76,7 @@ def may_be_names(cells: Sequence[str]) -> bool:
     return any(char.isalpha() or char in "%°$€£¥₹" for char in "".join(filled)) and not any(
         is_number(cell)
         or is_decorated(cell)
-        or kinds.kind_of([cell], frozenset()) is kinds.Kind.DATE
+        or kinds.is_date(cell.strip())
         or (cell.startswith("#") and is_placeholder(cell))
         for cell in filled
     )

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from streamscale.errors import DataError, brief, log
-from streamscale.files.number_format import is_number
 from streamscale.files.sample import Row
 from streamscale.table import kinds
+from streamscale.table.number_text import is_number
 
 # A header that starts like this has named its first column, so the extra cell is another one.
 _NAMES_A_KEY = re.compile(r"(?i)(.*[ _.])?(id|name|key|label|code|index|no|nr)").fullmatch

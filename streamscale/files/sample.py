@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamscale.files.number_format import is_number
+from streamscale.table.number_text import is_number
 
 MOST_COLUMNS = 100_000
 COMMENT_MARKS = ("#", "//")

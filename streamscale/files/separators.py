@@ -8,7 +8,9 @@ from typing import Any
 from streamscale.errors import log
 from streamscale.files import numbers
 from streamscale.files.input_file import InputFile
-from streamscale.files.number_format import Kind, NumberFormat, is_ambiguous
+from streamscale.files.number_format import NumberFormat
+from streamscale.table.kinds import Kind
+from streamscale.table.number_text import is_ambiguous
 
 _MAY_BE_NUMBERS = (Kind.NUMBER, Kind.CODE, Kind.UNKNOWN)
 

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamscale.files.number_format import AMBIGUOUS, NumberFormat
+from streamscale.files.number_format import NumberFormat
+from streamscale.table.number_text import AMBIGUOUS
 
 _WHOLE = "-?(0|[1-9][0-9]*)"  # A leading zero or plus marks a code or a telephone number.
 _DAY = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"

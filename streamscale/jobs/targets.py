@@ -10,10 +10,10 @@ from streamscale.errors import brief
 from streamscale.files.bad_cells import diagnose_cell, first_ambiguous, rejecting
 from streamscale.files.cell_advice import Choices
 from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import is_decorated, is_number
 from streamscale.files.part import Part
 from streamscale.files.sentinels import SentinelWatch
 from streamscale.models.regression import LARGEST_TARGET
+from streamscale.table.number_text import is_decorated, is_number
 
 
 class TargetColumn(abc.ABC):
