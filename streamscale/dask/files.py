@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from streamscale.dask.partitions import refuse_forgetting
-from streamscale.dask.reading import Learned, Outcome, learn, run
+from streamscale.dask.reading import Outcome, learn, run
 from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
 from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
@@ -41,20 +41,18 @@ class Cluster(Workers):
 
     def learn(self, scaler: Transformer, reader: Reader, progress: bool) -> Transformer:
         refuse_forgetting(scaler)
-        done = 0
         with (
             contextlib.closing(Bar("Fitting", reader.size, progress)) as bar,
             _connected(self._address) as client,
             contextlib.closing(_learned(client, reader, scaler)) as results,
         ):
-            for file, result in zip(reader.files, results, strict=True):
+            for file, (ended, learned) in zip(reader.files, results, strict=True):
                 try:
-                    scaler = scaler.merge(result.scaler)
+                    scaler = scaler.merge(learned)
                 except DataError as error:
                     raise DataError(f"{file}, {error}") from None
-                reader.take_over(result.reader)
-                done += file.size or 0
-                bar.advance(result.n_rows, done)
+                reader.take_over(ended)
+                bar.advance(ended.n_rows, reader.position)
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
@@ -108,8 +106,10 @@ async def _greet(address: str) -> None:
     await connection.close()
 
 
-def _learned(client: Any, start: Reader, scaler: Transformer) -> Generator[Learned]:
-    """Yield what was learned of each file, in order, after logging its notes."""
+def _learned(
+    client: Any, start: Reader, scaler: Transformer
+) -> Generator[tuple[Reader, Transformer]]:
+    """Yield each file's reader and what it has learned, in order, after logging its notes."""
     files = start.files
     unfitted, start = copy_for_workers(scaler), start.continued_on([])  # Each task gets both.
 
@@ -120,15 +120,15 @@ def _learned(client: Any, start: Reader, scaler: Transformer) -> Generator[Learn
     first = submit(start, 0, peeks=True)
     pending = deque([submit(start, 0)])
     peeked = _outcome(first, files[0])
-    guess = start if peeked.error else peeked.result.reader
+    guess = start if peeked.error else peeked.result[0]
     for index, file in enumerate(files):
         ahead = range(index + len(pending), min(index + _FILES_AHEAD, len(files)))
         pending.extend(submit(guess, later) for later in ahead)
-        result = _outcome(pending.popleft(), file).delivered()
-        if result.reader.choice.found != guess.choice.found:
-            guess = result.reader
+        ended, learned = _outcome(pending.popleft(), file).delivered()
+        if ended.choice.found != guess.choice.found:
+            guess = ended
             pending.clear()  # Dask drops the task of a future that nobody holds.
-        yield result
+        yield ended, learned
 
 
 def _outcome(future: Any, path: DataFile) -> Outcome:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import dask
 import numpy as np
+from dask.array import Array
 
 from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.saving import copy_for_workers
@@ -36,7 +37,7 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
         return scaler
     refuse_forgetting(scaler)
     layout = None
-    if not _is_array(data):
+    if not isinstance(data, Array):
         settings, names = scaler.checked, list(data.columns)
         layout, used = settings.layout_for(names), list(filter(settings.schema.is_used, names))
         settings.schema.refuse_repeated(used)
@@ -44,7 +45,7 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
             data = data[used]  # So Dask need not read the other columns.
     unfitted = _shared(copy_for_workers(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
-        parts = data.to_delayed().ravel() if _is_array(data) else data.to_delayed()
+        parts = data.to_delayed().ravel() if isinstance(data, Array) else data.to_delayed()
     level = [dask.delayed(_fit_part)(unfitted, part, index) for index, part in enumerate(parts)]
     while len(level) > 1:
         starts = range(0, len(level), _FAN_IN)
@@ -60,16 +61,16 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
 def transform(scaler: Transformer, data: Any) -> Any:
     """Return a Dask frame or array scaled, lazily, by the statistics that `scaler` has now."""
     data = _checked(scaler, data)
-    mapping = scaler.state.function()
+    function = scaler.state.function()
     # Scaling no rows gives the result's types, and refuses wrong columns before any work.
-    if not _is_array(data):
-        meta = mapping.transform(_meta_of(data), dense=True)
-        return data.map_partitions(_scale, _shared(mapping), meta=meta, enforce_metadata=False)
-    meta = mapping.transform(np.empty((0, *data.shape[1:]), data.dtype))
+    if not isinstance(data, Array):
+        meta = function.transform(_meta_of(data), dense=True)
+        return data.map_partitions(_scale, _shared(function), meta=meta, enforce_metadata=False)
+    meta = function.transform(np.empty((0, *data.shape[1:]), data.dtype))
     chunks = *data.chunks[:-1], (meta.shape[-1],)  # One-hot encoding changes the width.
     if not isinstance(_meta_of(data), np.ndarray):
         meta = _meta_of(data).astype(meta.dtype)
-    return data.map_blocks(_scale, _shared(mapping), meta=meta, chunks=chunks)
+    return data.map_blocks(_scale, _shared(function), meta=meta, chunks=chunks)
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
@@ -78,10 +79,6 @@ def refuse_forgetting(scaler: Transformer) -> None:
             "a scaler that forgets (halflife or window_size) needs its rows in order, so Dask "
             "cannot spread them; fit it on one machine"
         )
-
-
-def _is_array(data: Any) -> bool:
-    return hasattr(data, "map_blocks")
 
 
 def _checked(scaler: object, data: Any) -> Any:
@@ -99,7 +96,7 @@ def _checked(scaler: object, data: Any) -> Any:
             "for one feature, use series.to_frame() or array[:, None]"
         )
     # Blocks that lie side by side would be taken for more rows of the same columns.
-    is_split = _is_array(data) and data.numblocks[-1] > 1
+    is_split = isinstance(data, Array) and data.numblocks[-1] > 1
     return data.rechunk({data.ndim - 1: -1}) if is_split else data
 
 
@@ -131,7 +128,7 @@ def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
         return unfitted.clone().fit(part) if all(part.shape[:-1]) else unfitted
 
 
-def _scale(part: Any, mapping: Function, partition_info: Any = None, block_id: Any = None) -> Any:
+def _scale(part: Any, function: Function, partition_info: Any = None, block_id: Any = None) -> Any:
     """Dask fills in `partition_info` for a frame, and `block_id` for an array."""
     with _locating_errors(part, block_id[0] if block_id else partition_info["number"]):
-        return mapping.transform(part, dense=partition_info is not None)  # A frame stays one.
+        return function.transform(part, dense=partition_info is not None)  # A frame stays one.

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamscale.errors import FileError, StreamscaleError, log
 from streamscale.files.paths import DataFile
 from streamscale.files.reader import Reader
+from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer
 
 _Notes = list[tuple[int, str]]
@@ -56,21 +57,14 @@ def run(work: Callable[..., Any], *arguments: Any) -> Outcome:
     return outcome
 
 
-class Learned(NamedTuple):
-    reader: Reader
-    scaler: Transformer
-    n_rows: int
-
-
-def learn(earlier: Reader, file: DataFile, unfitted: Transformer, peeks: bool) -> Learned:
+def learn(
+    earlier: Reader, file: DataFile, unfitted: Transformer, peeks: bool
+) -> tuple[Reader, Transformer]:
     """Learn one file with a reader that goes on from `earlier`. If it `peeks`, read only the first
     block, and learn nothing."""
-    reader, scaler, n_rows = earlier.continued_on([file]), unfitted.clone(), 0
+    reader = earlier.continued_on([file])
+    if not peeks:
+        return reader, Workers().learn(unfitted.clone(), reader, False)
     with closing(iter(reader)) as parts:
-        for part in parts:
-            if peeks:
-                break
-            with part.locating_errors():
-                scaler.partial_fit(part.chunk)
-            n_rows += part.batch.n_rows
-    return Learned(reader, scaler, n_rows)
+        next(parts, None)
+    return reader, unfitted

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from streamscale.errors import DataError, brief, listing, log
 from streamscale.files import numbers
 from streamscale.files.batch import Batch
+from streamscale.files.cell_advice import Choices
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
 from streamscale.files.opening import find_columns
@@ -95,8 +96,28 @@ class ColumnChoice:
         self.schema, self.is_new, self._keeps_names = schema, is_new, keeps_names
         self.found, self.format = Findings(), ""
 
-    def choose(self, file: InputFile) -> None:
-        """Choose among the columns of the first file."""
+    @classmethod
+    def settled(cls, schema: Schema) -> "ColumnChoice":
+        """Return the choice of just the columns that a schema names, whatever else a file has."""
+        numeric = schema.numeric or ()
+        choice = cls(
+            Schema(numeric, schema.categorical, schema.keys, by_position=schema.by_position)
+        )
+        choice.found.names = list(numeric)
+        return choice
+
+    def meet(self, file: InputFile) -> None:
+        """Choose among the columns of the first file, or check that a later one belongs to it."""
+        if self.is_new:
+            file.choices = Choices(True, self.schema.numeric is None, self.schema.takes_text)
+        if self.found.first_file is None:
+            file.check_na()
+            self._choose(file)
+        elif file.source.format == "jsonl" and not file.options.as_data:
+            self._refuse_unrelated(file)
+        file.units |= self.found.units
+
+    def _choose(self, file: InputFile) -> None:
         found, schema = self.found, self.schema
         found.first_file, self.format = file.name, file.source.format
         left_out = set(find_columns(file, schema.verbatim))
@@ -136,7 +157,7 @@ class ColumnChoice:
                         found.codes.append(own_name)
         found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
 
-    def refuse_unrelated(self, file: InputFile) -> None:
+    def _refuse_unrelated(self, file: InputFile) -> None:
         """Raise at a later file of JSON that is about something else, as metadata is.
 
         Each key may be absent from JSON, so no other error would tell of it.

@@ -21,7 +21,7 @@ from streamscale.files.delimiters import find_delimiter
 from streamscale.files.dialect import Dialect, StandardText
 from streamscale.files.faults import SKIP, Extent, Fault
 from streamscale.files.input_file import InputFile
-from streamscale.files.layout import find_layout
+from streamscale.files.layout import find_layout, first_rows
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
@@ -54,22 +54,29 @@ class CsvFile(InputFile):
         data, start = blocks.read_start(text, options.skip_rows)
         if re.match(r'\s*(\[\s*)?\{\s*"', start):
             raise DataError(f"{self.name} looks like JSON; pass --format jsonl")
-        self.delimiter = find_delimiter(start, self.name, options)
+        once = source.data_file.once
+        self.delimiter = once("delimiter", lambda: find_delimiter(start, self.name, options))
         has_quotes = options.quote_char != "none"
         self._dialect = Dialect(self.delimiter, options.escape_char, options.comment, has_quotes)
         if not self._dialect.is_standard:
             text = StandardText(text, data, self._dialect, options.header is not False)
             data, start = blocks.read_start(text, 0, options.skip_rows)
-        layout = find_layout(start, self.name, self._dialect, options, expected)
+        sampled = first_rows(start, self._dialect)
+        layout = once(
+            ("layout", self.number_format),
+            lambda: find_layout(start, sampled, self.name, self._dialect, options, expected),
+        )
         self._text, self._separator, self._width = text, self._dialect.separator, len(layout.header)
-        self.header, self.has_header = layout.header, options.header is not False
+        self.header, self.has_header = list(layout.header), options.header is not False
         head = start[: layout.data_start].encode()
         self.newline = "\r\n" if head.endswith(b"\r\n") and source.format == "csv" else "\n"
         self._start, self._line = data[len(head) :], options.skip_rows + records.count_lines(head)
         if layout.titles:
             count, first = counted(len(layout.titles), "line"), brief.repr(layout.titles[0])
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
-        rows = layout.rows[: len(layout.rows) - options.skip_footer] or layout.rows
+        body = (row.cells for row in sampled if row.start >= layout.data_start)
+        rows = [cells for cells in body if len(cells) == self._width]
+        rows = rows[: len(rows) - options.skip_footer] or rows
         self._sample = list(zip(*rows, strict=True)) or [()] * self._width
         self._rows = CsvRows(self._separator, self.header, self._sample)
         self._doubts = Doubts(self._rows, options)
@@ -80,7 +87,10 @@ class CsvFile(InputFile):
         return self._sample[position]
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
-        self.number_format = separators.infer_number_format(self, self._width, as_numbers)
+        self.number_format = self.source.data_file.once(
+            ("separators", self.number_format, *as_numbers),
+            lambda: separators.infer_number_format(self, self._width, as_numbers),
+        )
         size = blocks.BLOCK_BYTES * (4 if self._width > 2_000 else 1)
         rows_end = functools.partial(records.rows_end, delimiter=self._separator)
         cut = blocks.cut_blocks(self._text, self._start, rows_end, size)

@@ -1,6 +1,7 @@
 """Infers where the header of a CSV file is, and where its data starts."""
 
 import re
+import sys
 from collections.abc import Collection, Sequence
 from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
@@ -30,10 +31,9 @@ _YEAR = re.compile("1[89][0-9][0-9]|2[01][0-9][0-9]").fullmatch
 
 
 class Layout(NamedTuple):
-    header: list[str]  # It has one cell for each column, as written.
+    header: tuple[str, ...]  # It has one cell for each column, as written.
     titles: list[str]  # These lines stand above the header and are skipped.
     data_start: int  # This counts characters, not bytes.
-    rows: list[list[str]]  # These are the first well-formed rows of data.
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat) -> bool:
@@ -106,11 +106,16 @@ def _is_title(
 
 
 def find_layout(
-    text: str, name: str, dialect: Dialect, options: Options, expected: Collection[str]
+    text: str,
+    rows: list[Row],
+    name: str,
+    dialect: Dialect,
+    options: Options,
+    expected: Collection[str],
 ) -> Layout:
     """Infer the layout. A row with one of the `expected` names is a header, even if numeric."""
-    number_format, rows = NumberFormat.of(options), _first_rows(text, dialect)
-    declaration = [rows.pop(0)] if rows and declared_delimiter(text) else []
+    declaration = rows[:1] if declared_delimiter(text) else []
+    number_format, rows = NumberFormat.of(options), rows[len(declaration) :]
     if not rows:
         after = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
         raise DataError(f"{name} is empty{after}")
@@ -132,7 +137,7 @@ def find_layout(
     top, body = rows[index], rows[index + 1 :]
     titles = [text[row.start : row.end].strip() for row in declaration] + lines[:index]
     if options.header is False:
-        header, start, body = [""] * width, top.start, [top, *body]
+        header, start = [""] * width, top.start
     else:
         is_known = any(cell.strip() in expected for cell in top.cells)
         if not options.header and not is_known and _looks_like_data(top, body[:20], number_format):
@@ -152,12 +157,11 @@ def find_layout(
             _check_single_column(name, header[0].strip(), [row.cells[0].strip() for row in body])
         if not options.as_data and not options.skip_bad_rows:
             refuse_rows_of_units(name, text, header, top, body, options)
-    return Layout(
-        header, titles, start, [row.cells for row in body if len(row.cells) == len(header)]
-    )
+    # A job keeps the layouts of all its files, which mostly have the same names.
+    return Layout(tuple(map(sys.intern, header)), titles, start)
 
 
-def _first_rows(text: str, dialect: Dialect) -> list[Row]:
+def first_rows(text: str, dialect: Dialect) -> list[Row]:
     rows = rows_of(text, dialect.separator, 2_000, 40_000)
     for row in rows if dialect.delimiter == WHITESPACE else ():
         if len(row.cells) > 1 and row.cells[0] == "#":  # In `# x y`, the mark is no column.

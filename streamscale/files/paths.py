@@ -9,10 +9,10 @@ import stat
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import unquote
 
 from streamscale.errors import (
@@ -34,6 +34,7 @@ _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # These differ from process
 # A `Path` makes one slash of the two, and a single letter before the colon is a drive.
 _is_url = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/").match
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class DataFile:
     folder: str | None = None  # The folder that the user named, if the file was found in one.
     copy: int | None = None  # The descriptor of a temporary file that holds what a pipe gave.
     stamp: Stamp | None = None  # If this is set, the file must stay as it was then.
+    _inspected: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __fspath__(self) -> str:
         return self.path
@@ -69,6 +71,12 @@ class DataFile:
         except OSError as error:
             raise file_error("read", self, error) from None
         return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+
+    def once(self, question: Hashable, inspect: Callable[[], _Result]) -> _Result:
+        """Return what `inspect` finds out about the file. A job's later passes get it for free."""
+        if question not in self._inspected:
+            self._inspected[question] = inspect()
+        return cast(_Result, self._inspected[question])
 
     def pinned(self) -> "DataFile":
         """Return the file for a job that needs it to stay as it is now."""

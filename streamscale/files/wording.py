@@ -1,7 +1,13 @@
-"""Formats counts, flags and column names for messages, tables and plots."""
+"""Words counts, flags and column names for messages, and keeps notes from repeating."""
 
+import contextlib
+import logging
 import shlex
+import threading
 import unicodedata
+from collections.abc import Iterator
+
+from streamscale.errors import log
 
 
 def counted(count: int, noun: str) -> str:
@@ -24,3 +30,20 @@ def printable(name: object) -> str:
 
 def width_of(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+@contextlib.contextmanager
+def without_repeated_notes() -> Iterator[None]:
+    """Give each note once, though the files are read more than once."""
+    thread, given = threading.get_ident(), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(given)
+        given.add(record.getMessage().partition("\n")[0])  # The advice below may differ.
+        return len(given) > count or record.thread != thread
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

@@ -1,14 +1,11 @@
 """What the jobs share: how they take their arguments."""
 
-import contextlib
-import logging
 import os
-import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from streamscale.errors import DataError, SettingsError, listing, log
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_idle_flags
 from streamscale.files.options import Options, Reading
@@ -33,11 +30,15 @@ def loaded(given: Any) -> Any:
     return load(given) if isinstance(given, str | os.PathLike) else given
 
 
+def transformer_in(estimator: Any) -> Transformer | None:
+    """Return a transformer itself, or that of a model. A bare layer has none."""
+    found = getattr(estimator, "scaler_", estimator)
+    return found if isinstance(found, Transformer) else None
+
+
 def scaler_of(given: Any) -> Transformer:
     """Return a scaler, given itself, a model that has one, or the path of either."""
-    found = loaded(given)
-    scaler = getattr(found, "scaler_", found)
-    if not isinstance(scaler, Transformer):
+    if (scaler := transformer_in(found := loaded(given))) is None:
         raise DataError(f"a scaler is needed, and {given} is a {type(found).__name__}")
     return scaler
 
@@ -84,22 +85,5 @@ def used_by(scaler: Transformer) -> list[Hashable] | None:
     """Return the columns that a transformer kept, if it chooses among those that it is given."""
     if not scaler.is_fitted or not scaler.schema.has_categories:
         return None
-    mapping = scaler.state.function()
-    return list(filter(mapping.needs.is_feature, mapping.input_names))
-
-
-@contextlib.contextmanager
-def without_repeated_notes() -> Iterator[None]:
-    """Give each note once, though the files are read more than once."""
-    thread, given = threading.get_ident(), set[str]()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        count = len(given)
-        given.add(record.getMessage().partition("\n")[0])  # The advice below may differ.
-        return len(given) > count or record.thread != thread
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
+    function = scaler.state.function()
+    return list(filter(function.needs.is_feature, function.input_names))

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import pyarrow as pa
 
 from streamscale.containers.dicts import with_outputs
 from streamscale.errors import DataError, listing
-from streamscale.files.bad_cells import good_batches
 from streamscale.files.batch import Batch
 from streamscale.files.input_file import InputFile
 from streamscale.files.json.nesting import has_key
@@ -19,73 +19,63 @@ from streamscale.files.names import name_key
 from streamscale.files.opening import find_columns
 from streamscale.files.part import Part
 from streamscale.files.paths import partitions_of
+from streamscale.files.reader import Reader
 from streamscale.files.rows import Rows
 from streamscale.files.separators import DecimalMarks
 from streamscale.jobs.passing import Survey
 from streamscale.table.outputs import Column, Indicators, Output, Outputs
-from streamscale.table.schema import Schema
 
 _ABSENT = -1
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
 
 
 class FileCopy:
-    """The output has the columns of the `first` file, and the format `to`.
+    """The output has the columns of the `first` file, and the `survey` has its format.
 
-    The results take the place of the schema's features, unless `added` has names for them. Then
+    The results take the place of the reader's features, unless `added` has names for them. Then
     they follow the file's own columns, as predictions do.
     """
 
     def __init__(
         self,
+        reader: Reader,
         file: InputFile,
         first: InputFile,
-        schema: Schema,
         added: Sequence[str],
-        to: str,
-        keeps_folders: bool,
         survey: Survey,
+        keeps_folders: bool = False,
     ) -> None:
-        self._survey = survey
-        self.file, self._first, self._schema, self._added = file, first, schema, added
-        self._numeric = list(schema.numeric or ())
-        features = [*self._numeric, *schema.verbatim]
-        self._places = dict(zip(features, find_columns(file, features), strict=True))
+        self._reader, self.file, self._first = reader, file, first
+        self._added, self._survey, self._places = added, survey, reader.places_in(file)
         # From JSON Lines to JSON Lines, each record keeps its own keys in their own order.
-        self._keeps_records, self._width = file.source.format == to == "jsonl", len(file.header)
+        self._keeps_records = file.keeps_records = file.source.format == survey.to == "jsonl"
+        self._keeps_folders, self._width = keeps_folders, len(file.header)
         self._order = list(range(self._width)) if self._keeps_records else _order(file, first)
         self._header = list(file.header if self._keeps_records else first.header)
-        self._keeps_folders, file.keeps_records = keeps_folders, self._keeps_records
-        self._marks = DecimalMarks(file) if file.source.format == to == "csv" else None
-        self._replaced = set() if added else {self._places[name] for name in schema.named_features}
-        self._as_numbers = [self._places[name] for name in self._numeric]
-        self._texts = {name: self._places[name] for name in schema.verbatim}
-        unread = set() if added else set(self._as_numbers)
+        self._marks = DecimalMarks(file) if file.source.format == survey.to == "csv" else None
+        features = () if added else reader.choice.features
+        self._replaced = {self._places[name] for name in features if name in self._places}
+
+    def parts(self) -> Generator[Part]:
+        """Yield at least one part, since a file without rows still has a header to write."""
+        file, spare = self.file, sorted(set(range(self._width)) - set(self._order))
         positions = file.partitions if self._keeps_records else range(self._width)
-        self._as_cells = sorted({*positions} - unread | {*self._texts.values()})
-        self._batches = good_batches(file, self._as_numbers, self._as_cells)
-
-    def close(self) -> None:
-        self._batches.close()
-
-    def batches(self) -> Iterator[Batch]:
-        """Yield at least one batch, since a file without rows still has a header to write."""
-        file = self.file
-        cells = {position: pa.nulls(0, file.type_of(position)) for position in self._as_cells}
-        first = next(self._batches, None) or Batch(np.empty((len(self._numeric), 0)), cells)
-        spare = sorted(set(range(self._width)) - set(self._order))
-        for batch in itertools.chain([first], self._batches):
-            if taken := [name for name in self._added if self._is_taken(name, batch)]:
-                raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
-            if not self._keeps_records and len(file.header) > self._width:
-                raise DataError(
-                    f"{file.name}: the key {file.header[self._width]!r} first occurs after "
-                    "the header was written; write JSON Lines or Parquet instead"
-                )
-            for position in spare:
-                if set(batch.cells[position].to_pylist()) - {"", None}:
-                    raise _extra(file, self._first, [position])
-            yield batch
+        kept = [at for at in positions if at not in self._replaced]
+        with closing(self._reader.parts_of(file, kept)) as parts:
+            for part in itertools.chain(
+                [next(parts, None) or self._reader.empty_part(file)], parts
+            ):
+                if taken := [name for name in self._added if self._is_taken(name, part.batch)]:
+                    raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
+                if not self._keeps_records and len(file.header) > self._width:
+                    raise DataError(
+                        f"{file.name}: the key {file.header[self._width]!r} first occurs after "
+                        "the header was written; write JSON Lines or Parquet instead"
+                    )
+                for position in spare:
+                    if set(part.batch.cells[position].to_pylist()) - {"", None}:
+                        raise _extra(file, self._first, [position])
+                yield part
 
     def _is_taken(self, name: str, batch: Batch) -> bool:
         # The header has the fields of an opened object, but not the object's own key.
@@ -94,7 +84,7 @@ class FileCopy:
             return True
         return name in map(str.strip, self.file.header)
 
-    def passed_through(self) -> dict[str, int]:
+    def _passed_through(self) -> dict[str, int]:
         """Return where this file has the cells that stay, by their name in the first file."""
         if self._keeps_records:
             pairs = [(self.file.name_of(at), at) for at in self.file.partitions]
@@ -104,7 +94,7 @@ class FileCopy:
 
     def survey_types(self, infers_types: bool) -> None:
         """Tell the survey what this file holds. Only text has to be read for that."""
-        file, survey, kept = self.file, self._survey, self.passed_through()
+        file, survey, kept = self.file, self._survey, self._passed_through()
         kept = {name: at for name, at in kept.items() if at not in file.partitions}
         for index, at in enumerate(self._order):
             if at in self._replaced:
@@ -115,20 +105,21 @@ class FileCopy:
             for name, at in kept.items():
                 survey.type_of(name).stored[file.type_of(at)] = None
             return
-        for batch in self.batches() if kept else ():
-            for name, at in kept.items():
-                survey.type_of(name).add_text(batch.cells[at], file.format_of(at))
-            if all(survey.type_of(name).text.is_text for name in kept):
-                return
+        with closing(self.parts()) as parts:
+            for part in parts if kept else ():
+                for name, at in kept.items():
+                    survey.type_of(name).add_text(part.batch.cells[at], file.format_of(at))
+                if all(survey.type_of(name).text.is_text for name in kept):
+                    return
 
-    def convert_kept_cells(self, batch: Batch) -> None:
+    def _convert_kept_cells(self, batch: Batch) -> None:
         """Give the cells that pass through their types, or in CSV the output's decimal mark."""
         types = self._survey.types
         kept = {at: batch.cells[at] for at in self._order if at in batch.cells}
         kept = {at: cells for at, cells in kept.items() if at not in self._replaced}
         if self._marks is not None:
             self._marks.unify(kept, self._first.number_format.decimal or ".")
-        for name, at in self.passed_through().items() if types else ():
+        for name, at in self._passed_through().items() if types else ():
             if name in types:
                 kept[at] = types[name].converted(kept[at], self.file, at)
         batch.cells |= kept
@@ -142,12 +133,9 @@ class FileCopy:
             if len(self._survey.type_of(self._first.name_of(index)).stored) < 2
         }
 
-    def part_of(self, batch: Batch) -> Part:
-        names = list(self._places) if self._schema.has_categories else None
-        return Part(self.file, batch, self._numeric, self._schema.by_position, self._texts, names)
-
     def rows(self, batch: Batch, results: Outputs) -> Iterator[Rows]:
         file, added = self.file, self._added
+        self._convert_kept_cells(batch)
         new = {} if added else {self._places[name]: each for name, each in results.items()}
         more = results if added else {}
         keys = partitions_of(file.source.data_file.relative) if self._keeps_folders else {}

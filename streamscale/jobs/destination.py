@@ -1,16 +1,17 @@
 """Where rewritten rows go: to one file, or to a folder with one file for each input."""
 
+import codecs
 import functools
 import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamscale import locks, storage
-from streamscale.errors import FileError, SettingsError, file_error, listing
+from streamscale.errors import FileError, SettingsError, file_error, listing, log
 from streamscale.files import formats
 from streamscale.files.folders import files_in, is_marker, may_be_table
 from streamscale.files.identity import identity_of, parts_below
@@ -77,17 +78,19 @@ class Destination:
 
     def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:
         """Return the number of rows."""
-        rewrite = rewrite.for_files(files)
         is_on_screen = self.path == "-" and sys.stdout.isatty()
         with closing(Bar(label, total_size(files), progress and not is_on_screen)) as bar:
             if not self.is_folder:
-                n_rows = rewrite.write(files, self.path, bar.advance)
+                n_rows = rewrite.write(files, self.path, bar)
             else:
                 n_rows = self._write_each(files, rewrite, bar)
-        rewrite.note_encoding()
+        if not codecs.lookup(rewrite.options.encoding or "utf-8").name.startswith("utf-8"):
+            log.info("The output is UTF-8, so read it without --encoding")
         return n_rows
 
     def _write_each(self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar) -> int:
+        # Each file is written on its own, but may lack a key that another one has.
+        rewrite = replace(rewrite, options=rewrite.reader_of(files).options)
         make_folder(folder := os.path.join(os.getcwd(), self.path))
         n_rows, done = 0, 0
         with locks.exclusive(self.path):

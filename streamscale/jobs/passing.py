@@ -89,18 +89,18 @@ class Survey:
     """What the inputs of one output hold. A column goes by its name in the first of them."""
 
     def __init__(self, to: str) -> None:
-        self._to = to
+        self.to = to
         self.keys: dict[str, None] = {}  # Those of all JSON Lines files, in order.
         self.types: dict[str, ColumnType] = {}
 
     def type_of(self, name: str) -> ColumnType:
         if name not in self.types:
-            self.types[name] = ColumnType(name, self._to)
+            self.types[name] = ColumnType(name, self.to)
         return self.types[name]
 
     def add_json(self, file: InputFile, scaled: Sequence[int]) -> None:
         """For Parquet, read the whole file. CSV needs no types, so there the first keys will do."""
-        if self._to == "parquet":
+        if self.to == "parquet":
             file.read_keys(self._add_values, {*scaled, *file.partitions})
         keys = (key for at, key in enumerate(file.header) if at not in file.partitions)
         self.keys |= dict.fromkeys(keys)

@@ -12,6 +12,7 @@ from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.reader import Reader
 from streamscale.files.wording import with_value
+from streamscale.jobs.common import transformer_in
 from streamscale.steps.origin import Origin
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
@@ -19,9 +20,8 @@ from streamscale.storage import Document
 
 def origin_of(estimator: Any) -> Origin:
     """Return what a transformer, or a model's transformer, remembers of its files."""
-    scaler = getattr(estimator, "scaler_", estimator)
-    is_learned = isinstance(scaler, Transformer) and scaler.is_fitted
-    return scaler.state.origin if is_learned else Origin()
+    scaler = transformer_in(estimator)
+    return scaler.state.origin if scaler is not None and scaler.is_fitted else Origin()
 
 
 def as_learned(options: Options, estimator: Any) -> Options:
@@ -36,8 +36,7 @@ def as_learned(options: Options, estimator: Any) -> Options:
 
 def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
     """Return the least and the greatest number that a transformer or a model saw, by column."""
-    scaler = getattr(estimator, "scaler_", estimator)
-    if not isinstance(scaler, Transformer) or not scaler.is_fitted:
+    if (scaler := transformer_in(estimator)) is None or not scaler.is_fitted:
         return {}
     ranges: dict[Hashable, tuple[float, float]] = {}
     for part in getattr(scaler, "steps_", [scaler]):

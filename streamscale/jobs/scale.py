@@ -1,6 +1,5 @@
 """A scaled copy of files, from a scaler that learns them in the same run."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
@@ -8,7 +7,7 @@ from typing import Unpack
 from streamscale.errors import SettingsError, log
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile, Paths, expand, rereadable
-from streamscale.files.wording import counted
+from streamscale.files.wording import counted, without_repeated_notes
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fit
@@ -58,15 +57,13 @@ def scale(
     destination.refuse_stale_tables(files)
     check_output(fit.output, files, "incremental scaler")  # A pipe is not to be read in vain.
     with (
-        common.without_repeated_notes(),
+        without_repeated_notes(),
         rereadable(files, spool_dir) as files,
         fit.running(files, scaler) as fitted,
     ):
         for file in files:
             file.check_unchanged()
         rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
-        # A column may have joined the features only in a later file.
-        rewrite = dataclasses.replace(rewrite, may_lack_features=True)
         n_rows = destination.write(files, rewrite, "Scaling", fit.progress)
     if output != "-":
         log.info("Wrote %s to %s", counted(n_rows, "row"), output)

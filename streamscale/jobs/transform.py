@@ -14,10 +14,9 @@ from streamscale.jobs.remembering import as_learned
 from streamscale.jobs.rewrite import Rewrite
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.jobs.workers import Workers
-from streamscale.scalers.functions.numeric import NumericFunction, columns_of
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.table.outputs import Outputs
+from streamscale.table.outputs import Column, Outputs
 from streamscale.table.schema import Schema
 
 
@@ -70,17 +69,25 @@ def transformation(
 ) -> Rewrite:
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these
     very rows, which spares the search for new categories."""
-    mapping = scaler.state.function()
-    schema = mapping.needs if columns is None else _narrowed(mapping.needs, columns)
+    function = scaler.state.function()
+    schema = function.needs if columns is None else _narrowed(function.needs, columns)
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.
-        names = [output for name in schema.named_features for output in mapping.output_names(name)]
+        names = [output for name in schema.named_features for output in function.output_names(name)]
         keys = tuple(key for key in schema.keys if key not in schema.categorical)
         schema = Schema(tuple(names), keys=keys)
     # Scaled data has no units, and there a value such as 0 no longer means missing.
     options = options if inverse else as_learned(options, scaler)
     apply = _Apply(scaler, schema, inverse, has_learned_all)
     is_new = not inverse and not has_learned_all
-    return Rewrite(options, schema, apply, infers_types=infer_types, seeks_sentinels=is_new)
+    # A column may have joined the features only in a later one of the learned files.
+    return Rewrite(
+        options,
+        schema,
+        apply,
+        infers_types=infer_types,
+        may_lack_features=has_learned_all,
+        seeks_sentinels=is_new,
+    )
 
 
 def _narrowed(schema: Schema, columns: common.Columns) -> Schema:
@@ -106,23 +113,22 @@ class _Apply:
         self, scaler: Transformer, schema: Schema, inverse: bool, has_learned_all: bool
     ) -> None:
         self._scaler, self._inverse = scaler, inverse
-        self._mapping, self._unseen = scaler.state.function(), UnseenCategories(scaler)
+        self._function, self._unseen = scaler.state.function(), UnseenCategories(scaler)
         self._schema, self._has_learned_all = schema, has_learned_all
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Apply, (self._scaler, self._schema, self._inverse, self._has_learned_all)
 
     def __call__(self, part: Part) -> Outputs:
-        mapping = self._mapping
-        if isinstance(mapping, NumericFunction):
-            block = mapping.transform(part.block, inverse=self._inverse)
-            return columns_of(block.renamed(part.names))
-        table = mapping.table_of(part.chunk)
+        table = self._function.table_of(part.chunk)
         if self._inverse:
-            outputs = mapping.inverted(table)
+            outputs = self._function.inverted(table)
         else:
             if not self._has_learned_all:
                 self._unseen.check(part)
-            outputs = mapping.outputs(table)
+            outputs = self._function.outputs(table)
+        if part.by_position:  # The function has only numbers for its columns.
+            pairs = zip(part.names, outputs.values(), strict=True)
+            return {name: Column(name, output.matrix()[:, 0]) for name, output in pairs}
         # A key is read to find the group, also where its encoding was not asked for.
         return {name: output for name, output in outputs.items() if self._schema.is_feature(name)}

@@ -5,23 +5,24 @@ from typing import Any
 
 from streamscale.errors import brief, log
 from streamscale.files.part import Part
+from streamscale.jobs.common import transformer_in
 
 
 class UnseenCategories:
     """Tells of the first in each column. `estimator` is a transformer or a model."""
 
     def __init__(self, estimator: Any) -> None:
-        scaler = getattr(estimator, "scaler_", estimator)
-        self._mapping = scaler.state.function() if hasattr(scaler, "transform") else None
+        scaler = transformer_in(estimator)
+        self._function = None if scaler is None else scaler.state.function()
         self._told: set[Hashable] = set()
 
     def check(self, part: Part) -> None:
-        if self._mapping is None or part.table_names is None:
+        if self._function is None or part.table_names is None:
             return
-        table = self._mapping.table_of(part.chunk)
+        table = self._function.table_of(part.chunk)
         table = table.with_only([name for name in table if name not in self._told])
         with part.locating_errors():
-            found = self._mapping.first_unseen(table)
+            found = self._function.first_unseen(table)
         for name, (row, label) in found.items():
             log.info(
                 "%s, column %r: %s was never learned, so it is not encoded as any category; "

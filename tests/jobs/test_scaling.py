@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import streamscale as ss
 from streamscale import threads
+from streamscale.files import delimited, separators
 from tests.files.support import cells, labelled, means, refusal, write
 
 FEATURES = list("abc")
@@ -103,3 +105,19 @@ def test_wrong_arguments_are_named(rows):
         ss.fit_file(np.ones((2, 2)))
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         ss.fit_file("data.csv", output="nowhere/s.json")
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet", "out/"])
+def test_each_file_is_inspected_once_in_all_passes(output, tmp_path, monkeypatch):
+    for name, row in ("a.csv", "1,5;u"), ("b.csv", "2,5;v"):
+        (tmp_path / name).write_text(f"x;town\n{row}\n")
+    calls = Counter()
+
+    def count(module, name):
+        own = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given: calls.update([name]) or own(*given))
+
+    count(delimited, "find_delimiter"), count(delimited, "find_layout")
+    count(separators, "infer_number_format")
+    ss.scale_file(tmp_path / "?.csv", f"{tmp_path}/{output}")
+    assert calls == {"find_delimiter": 2, "find_layout": 2, "infer_number_format": 2}
