@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamscale.files import cell_advice, footers
+from streamscale.arrays import Flags
+from streamscale.files import cell_advice
 from streamscale.files.batch import Batch
-from streamscale.files.faults import Extent, Fault
+from streamscale.files.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.input_file import InputFile
-from streamscale.files.numbers import Mask
 
 
 def diagnose_cell(
-    file: InputFile, position: int, cells: Any, bad: Mask, row: int, choices: cell_advice.Choices
+    file: InputFile, position: int, cells: Any, bad: Flags, row: int, choices: cell_advice.Choices
 ) -> Fault:
     """Say why a cell of a batch's column is no number. `bad` marks all such cells."""
     own = file.format_of(position)
@@ -51,7 +51,7 @@ def without_bad_cells(file: InputFile, batch: Batch, extent: Extent | None = Non
     return rejecting(file, batch, is_bad, describe, extent)
 
 
-def first_ambiguous(file: InputFile, position: int, cells: Any, bad: Mask) -> int | None:
+def first_ambiguous(file: InputFile, position: int, cells: Any, bad: Flags) -> int | None:
     """Return the first bad cell that is like 1,395, which `--skip-bad-rows` must not drop."""
     own, rows = file.format_of(position), np.flatnonzero(bad)
     texts = (str(cell).strip() for cell in cells.take(pa.array(rows)).to_pylist())
@@ -62,13 +62,13 @@ def first_ambiguous(file: InputFile, position: int, cells: Any, bad: Mask) -> in
 def rejecting(
     file: InputFile,
     batch: Batch,
-    bad: Mask,
+    bad: Flags,
     describe: Callable[[int], Fault],
     extent: Extent | None = None,
 ) -> Batch:
     """Stop at the bad rows of a batch, or return it without them."""
-    rows, is_long = np.flatnonzero(bad).tolist(), len(bad) > footers.MOST_ROWS
-    goes_on = is_long and not batch.is_last and bool(bad[-footers.MOST_ROWS :].all())
+    rows, is_long = np.flatnonzero(bad).tolist(), len(bad) > MOST_FOOTER_ROWS
+    goes_on = is_long and not batch.is_last and bool(bad[-MOST_FOOTER_ROWS:].all())
     file.bad_rows.reject(rows, describe, extent or Extent(len(rows), len(bad), goes_on))
     return batch.without(bad)
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Flags, Floats
 from streamscale.files.faults import Fault
 from streamscale.files.json.splicing import RecordText
-from streamscale.files.numbers import Mask
 
 # This maps a column's position to a mask of its bad cells and to the column as written.
-BadCells = dict[int, tuple[Mask, Any]]
+BadCells = dict[int, tuple[Flags, Any]]
 
 
 @dataclass
@@ -26,20 +25,20 @@ class Batch:
     is_last: bool = False
     # A row with a bad cell may be no data at all, but a comment or a footer. This takes the row,
     # the mask of all bad rows and the cell's fault, and returns the fault with better advice.
-    diagnose_row: Callable[[int, Mask, Fault], Fault] | None = None
+    diagnose_row: Callable[[int, Flags, Fault], Fault] | None = None
     record_text: RecordText | None = None  # JSON rows that were not parsed have this instead.
 
     @property
     def n_rows(self) -> int:
         return int(self.numbers.shape[1])
 
-    def has_bad_cell(self) -> Mask:
+    def has_bad_cell(self) -> Flags:
         is_bad = np.zeros(self.n_rows, bool)
         for bad, _ in self.bad_cells.values():
             is_bad |= bad
         return is_bad
 
-    def without(self, dropped: Mask) -> "Batch":
+    def without(self, dropped: Flags) -> "Batch":
         kept, place = np.flatnonzero(~dropped), self.place
         return Batch(
             np.ascontiguousarray(self.numbers[:, kept]),

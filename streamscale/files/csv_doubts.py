@@ -3,21 +3,29 @@
 Each error names the flag for either reading, since only the user knows which is meant.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, brief
-from streamscale.files import footers, records, row_advice
+from streamscale.files import records, row_advice
 from streamscale.files.batch import Batch
 from streamscale.files.csv_rows import CsvRows, text_of
+from streamscale.files.faults import MOST_FOOTER_ROWS
 from streamscale.files.options import Options
 from streamscale.files.records import BLANK
 from streamscale.files.wording import with_value
 from streamscale.table.number_text import is_number
 
 _MOST_TITLES = 3  # Between an empty line and the header of a second table.
+_is_total = re.compile(r"(grand |sub)?(totals?|summe|gesamt|totale):?", re.I).fullmatch
+# These labels may also be categories or names, so the row's numbers must bear them out.
+_may_be_sum = re.compile(r"\b(sum|(sub)?totals?)\b", re.I).search
+_may_be_mean = re.compile(r"(average|avg|mean):?", re.I).fullmatch
+_is_statistic = re.compile(r"(average|avg|mean|median|min(imum)?|max(imum)?|count)\b", re.I).match
+_LEAST_RARITY = 1_000  # At most one in so many rows of data may add up as well by chance.
 
 
 class Doubts:
@@ -37,7 +45,7 @@ class Doubts:
         marks = np.flatnonzero(text == ord(self._rows.separator))
         n_marks = np.diff(np.searchsorted(marks, bounds), axis=0)[0]
         is_alike = (n_breaks > 0) & (n_marks >= (n_breaks + 1) * (self._rows.width - 1) - 1)
-        for row in rows[is_alike][: footers.MOST_ROWS] if self._rows.width > 1 else ():
+        for row in rows[is_alike][:MOST_FOOTER_ROWS] if self._rows.width > 1 else ():
             if self._rows.fits_without_quotes(lines := text_of(data, row, trims=False)):
                 raise DataError(
                     f"{place(row['start'])}: a quote joins {len(lines.splitlines())} lines into "
@@ -57,7 +65,7 @@ class Doubts:
         has_names = np.isin(rows[filled]["start"], self._rows_of_words(data, batch))
         # In a file with an empty line after each row, such a line sets nothing apart.
         is_apart = has_names | (2 * is_after_gap.sum() < len(filled) - 1)
-        for at in np.flatnonzero(is_after_gap | has_names)[: footers.MOST_ROWS].tolist():
+        for at in np.flatnonzero(is_after_gap | has_names)[:MOST_FOOTER_ROWS].tolist():
             below = rows[filled[at : at + _MOST_TITLES + 2]]
             if self._starts_table([self._rows.cells_of(data, row) for row in below], is_apart[at]):
                 count = self._options.skip_footer + len(filled) - at
@@ -98,7 +106,7 @@ class Doubts:
         marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()
         self._may_have_comments = 2 * len(marked) <= len(rows)  # Or else they are ids, like #17.
         is_bad = batch.has_bad_cell()
-        for row in marked[: footers.MOST_ROWS] if self._may_have_comments else ():
+        for row in marked[:MOST_FOOTER_ROWS] if self._may_have_comments else ():
             text = text_of(data, rows[row])
             if not is_bad[row] and row_advice.comment_mark(text, self._rows.separator):
                 raise DataError(
@@ -111,7 +119,7 @@ class Doubts:
         if self._options.as_data:
             return
         # Remarks may follow the totals, and have no numbers.
-        n_last = min(batch.n_rows, footers.MOST_ROWS)
+        n_last = min(batch.n_rows, MOST_FOOTER_ROWS)
         with_numbers = np.flatnonzero(~np.isnan(batch.numbers[:, -n_last:]).all(axis=0))
         if not len(with_numbers):
             return
@@ -120,9 +128,9 @@ class Doubts:
         for row in (batch.n_rows - n_last + with_numbers[::-1]).tolist():
             cells, numbers = self._rows.cells_of(data, good[row]), batch.numbers[:, : row + 1]
             count, sample = n_rows - (batch.n_rows - row - 1), self._rows.sample
-            if not is_bad[row] and footers.holds_totals(cells, numbers, sums, count, sample):
+            if not is_bad[row] and _holds_totals(cells, numbers, sums, count, sample):
                 first = row
-            if not footers.may_be_summary(cells):
+            if not _may_be_summary(cells):
                 break
             sums = sums - np.nan_to_num(numbers[:, -1])
         if first is not None:
@@ -136,3 +144,40 @@ class Doubts:
         """Return the `--skip-footer` that drops the last block from an offset on."""
         rows = records.split(data[start:], self._rows.separator)
         return self._options.skip_footer + int((rows["flags"] & BLANK == 0).sum())
+
+
+def _may_be_summary(cells: Sequence[str]) -> bool:
+    """Tell whether a row has a label that may stand below a row of totals, such as "Average"."""
+    return any(_is_total(cell) or _may_be_sum(cell) or _is_statistic(cell) for cell in cells)
+
+
+def _holds_totals(
+    cells: Sequence[str], rows: Floats, sums: Floats, n_rows: int, sample: Sequence[Sequence[str]]
+) -> bool:
+    """Tell whether a file's last row, which has these `cells`, surely holds totals.
+
+    `rows` has the numbers of the last rows, by column. `sums` has each column's sum over all
+    `n_rows` of the file, and `sample` has its first cells.
+    """
+    is_term = ~np.isnan(rows) & (rows != 0)
+    known = is_term[:, -1]
+    values, above = rows[known, -1], (sums - rows[:, -1])[known]
+    labels = [cell for cell, column in zip(cells, sample, strict=False) if column.count(cell) < 2]
+    if n_rows < 3 or not len(values):
+        return False
+    if any(map(_is_total, labels)):
+        return True
+    if any(map(_may_be_sum, labels)):
+        return bool(np.isclose(values, above, 0.01, 0).any())
+    if any(map(_may_be_mean, labels)):
+        return bool(np.isclose(values, above / (n_rows - 1), 0.01, 0).any())
+    # A number that only repeats the one above it, or two, is no sign of a sum.
+    totals = values[np.isclose(values, above, 1e-6, 0) & (is_term[known].sum(axis=1) > 3)]
+    # A whole number n equals the sum above it by chance about once in n times, and a fraction
+    # less often. A row without its label counts as a hundred times rarer.
+    rarities = np.where(totals % 1, 100 + abs(totals), abs(totals))
+    log_rarity = np.log(rarities).sum()
+    if "" in labels:
+        log_rarity += np.log(100)
+    # Most columns must add up, but not all, because a row of totals may also hold a mean.
+    return bool(2 * len(totals) > len(values) and log_rarity >= np.log(_LEAST_RARITY))

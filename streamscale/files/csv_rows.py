@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import Records
-from streamscale.files import records
+from streamscale.files import blocks, records
 from streamscale.files.records import BAD_QUOTE, BLANK, COMMENT
 from streamscale.files.sample import rows_of
 from streamscale.table.number_text import is_number
@@ -34,7 +34,7 @@ class CsvRows:
         if self.width == 1:  # There pandas writes NaN as "", to tell it from an empty line.
             is_blank &= first_bytes != ord('"')
         is_bad = ~fits | (rows["flags"] & BAD_QUOTE > 0)
-        is_bad |= rows["end"] - rows["start"] > records.MOST_ROW_BYTES
+        is_bad |= rows["end"] - rows["start"] > blocks.MOST_ROW_BYTES
         # A row of bare separators is how pandas writes a row of NaN.
         is_good = ~is_bad & ~(is_blank & is_comment)
         after_text = np.flatnonzero(~is_blank).max(initial=-1) + 1

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale import threads
-from streamscale.arrays import Floats, Records
+from streamscale.arrays import Flags, Floats, Records
 from streamscale.errors import DataError, brief, log
-from streamscale.files import blocks, footers, numbers, records, row_advice, separators
+from streamscale.files import blocks, numbers, records, row_advice, separators
 from streamscale.files.bad_cells import without_bad_cells
 from streamscale.files.batch import Batch
 from streamscale.files.blocks import TextBlock
@@ -19,11 +19,10 @@ from streamscale.files.csv_doubts import Doubts
 from streamscale.files.csv_rows import CsvRows, text_of
 from streamscale.files.delimiters import find_delimiter
 from streamscale.files.dialect import Dialect, StandardText
-from streamscale.files.faults import SKIP, Extent, Fault
+from streamscale.files.faults import MOST_FOOTER_ROWS, SKIP, Extent, Fault
 from streamscale.files.input_file import InputFile
 from streamscale.files.layout import find_layout, first_rows
 from streamscale.files.number_format import NumberFormat
-from streamscale.files.numbers import Mask
 from streamscale.files.options import Options
 from streamscale.files.plain import PlainReader
 from streamscale.files.records import BAD_QUOTE, BLANK
@@ -70,7 +69,7 @@ class CsvFile(InputFile):
         self.header, self.has_header = list(layout.header), options.header is not False
         head = start[: layout.data_start].encode()
         self.newline = "\r\n" if head.endswith(b"\r\n") and source.format == "csv" else "\n"
-        self._start, self._line = data[len(head) :], options.skip_rows + records.count_lines(head)
+        self._start, self._line = data[len(head) :], options.skip_rows + blocks.count_lines(head)
         if layout.titles:
             count, first = counted(len(layout.titles), "line"), brief.repr(layout.titles[0])
             log.info("%s: skipped %s above the table: %s", self.name, count, first)
@@ -112,7 +111,7 @@ class CsvFile(InputFile):
                     row, n_empty = row + n_empty, 0
                 batch = self._checked(parsed, line, row)
                 if batch.is_last and row and self.options.skip_footer and not data.strip():
-                    raise footers.too_long(self.name)
+                    raise blocks.footer_too_long(self.name)
                 line += parsed.n_lines
                 row += batch.n_rows
                 n_empty += parsed.n_empty_at_end
@@ -156,7 +155,7 @@ class CsvFile(InputFile):
             self._doubts.check_second_table(block.data, batch, place)
         if len(bad):
             n_last = int((bad["start"] > good()["start"].max(initial=-1)).sum())
-            goes_on = not block.is_last and n_last > footers.MOST_ROWS
+            goes_on = not block.is_last and n_last > MOST_FOOTER_ROWS
             # Advice to skip the malformed rows would drop those with a bad cell as well.
             n_bad = len(bad) + int(batch.has_bad_cell().sum())
             extent = Extent(n_bad, len(bad) + batch.n_rows, goes_on)
@@ -169,7 +168,7 @@ class CsvFile(InputFile):
         return batch
 
     def _line_at(self, data: bytes, n_lines_before: int, offset: int) -> str:
-        return f"{self.name}, line {n_lines_before + records.count_lines(data[:offset]) + 1}"
+        return f"{self.name}, line {n_lines_before + blocks.count_lines(data[:offset]) + 1}"
 
     def _for_comment(self, problem: str, text: str) -> Fault | None:
         """Advise `--comment`, unless so many rows start with the mark that it is data, like #17."""
@@ -182,7 +181,7 @@ class CsvFile(InputFile):
     def _diagnose_malformed(self, block: TextBlock, line: int, row: Any) -> Fault:
         data, start, end = block.data, row["start"], row["end"]
         place = self._line_at(data, line, start)
-        if end - start > records.MOST_ROW_BYTES:
+        if end - start > blocks.MOST_ROW_BYTES:
             return Fault(str(blocks.too_long(place)), "shorten such rows", SKIP)
         if row["flags"] & BAD_QUOTE:
             problem = "a quote is opened and not closed at the end of its cell"
@@ -191,7 +190,7 @@ class CsvFile(InputFile):
         n_footer_rows = 0
         if block.is_last and start:
             good, bad, _ = self._rows.sorted(data[start:])
-            if not len(good) and len(bad) <= footers.MOST_ROWS:
+            if not len(good) and len(bad) <= MOST_FOOTER_ROWS:
                 n_footer_rows = self.options.skip_footer + len(bad)
         text = text_of(data, row)
         problem = f"{place}: {problem}: {brief.repr(self._dialect.as_written(text))}"
@@ -214,7 +213,7 @@ class CsvFile(InputFile):
         good: Callable[[], Records],
         line: int,
         row: int,
-        is_bad: Mask,
+        is_bad: Flags,
         fault: Fault,
     ) -> Fault:
         """Given the fault of a cell, see whether its whole row is a comment, names or a footer."""
@@ -223,13 +222,13 @@ class CsvFile(InputFile):
             return fault
         if comment := self._for_comment(fault.problem, text):
             return comment
-        n_early = min(footers.MOST_ROWS, len(is_bad) // 2) + 1 if line == self._line else 0
+        n_early = min(MOST_FOOTER_ROWS, len(is_bad) // 2) + 1 if line == self._line else 0
         if row < n_early and self.has_header and not is_bad[row:].all():
             # Below lines of metadata, the real names would be the last bad row.
             last = good()[int(np.flatnonzero(is_bad[:n_early])[-1])]
-            line += records.count_lines(block.data[: last["start"]])
+            line += blocks.count_lines(block.data[: last["start"]])
             return row_advice.for_early_row(fault, self._rows.cells_of(block.data, last), line)
-        if block.is_last and 0 < row >= len(is_bad) - footers.MOST_ROWS and is_bad[row:].all():
+        if block.is_last and 0 < row >= len(is_bad) - MOST_FOOTER_ROWS and is_bad[row:].all():
             flag = f"--skip-footer {self._doubts.footer_from(block.data, good()[row]['start'])}"
             remedy = f"{fault.remedy}. If this is a footer or totals, {flag} drops it"
             return fault._replace(remedy=remedy)
@@ -250,12 +249,12 @@ class CsvFile(InputFile):
             footer = rows[rows["flags"] & BLANK == 0][-self.options.skip_footer :]
             data = data[: footer[0]["start"]] if len(footer) else data
             block = block._replace(data=data)
-        n_lines = records.count_lines(data)
+        n_lines = blocks.count_lines(data)
         # The kernel allocates a row for each line, which wastes memory if most lines are not rows.
         is_small = n_lines * self._width <= len(data) + _MOST_SPARE_CELLS
         # The kernel would accept a number that lacks its column's unit.
         has_units = any(own.unit for own in formats.values())
-        is_plain = is_small and len(data) <= records.MOST_ROW_BYTES and not has_units
+        is_plain = is_small and len(data) <= blocks.MOST_ROW_BYTES and not has_units
         batch = plain.read(data, n_lines) if is_plain else None
         # A row without any number may be a comment, or bare separators below the table.
         if batch is None or _has_empty_row(batch.numbers):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.files import records
+from streamscale.files import blocks, records
 from streamscale.files.options import WHITESPACE
 from streamscale.files.source import Text
 from streamscale.native.compiler import helper, kernel
@@ -75,8 +75,8 @@ class StandardText:
             more = self._source.read(size)
             self._rest += more
             # A row that never ends is handed on, to be refused for its length.
-            is_final = not more or len(self._rest) > 2 * records.MOST_ROW_BYTES
-            end = records.whole_lines_end(self._rest, is_final)
+            is_final = not more or len(self._rest) > 2 * blocks.MOST_ROW_BYTES
+            end = blocks.whole_lines_end(self._rest, is_final)
             rewritten, used = self._dialect.rewritten(self._rest[:end], is_final)
             text, self._rest = text + rewritten, self._rest[used:]
             if not more:

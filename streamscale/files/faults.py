@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from streamscale.errors import DataError, log
 from streamscale.files.wording import counted
 
+MOST_FOOTER_ROWS = 30  # A longer run of odd rows is not taken for a footer.
 _SKIPS_TO_SHOW = 5
 _FAULTS_TO_COMPARE = 20
 SKIP = "pass --skip-bad-rows to drop such rows"

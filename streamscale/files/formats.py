@@ -92,7 +92,7 @@ def is_parquet(start: bytes) -> bool:
 
 def foreign_format(start: bytes, is_said_to_be_table: bool) -> str | None:
     """If a file has a format that is not read, return words for what it is and what to do."""
-    for signature, name, remedy in _FOREIGN + _FOREIGN_TEXT * (not is_said_to_be_table):
+    for signature, name, remedy in _FOREIGN if is_said_to_be_table else _FOREIGN + _FOREIGN_TEXT:
         if re.match(signature, start, re.DOTALL):
             return f"{name}, which streamscale does not read; {remedy}"
     return None

@@ -1,27 +1,37 @@
-"""Stops at rows below the header that hold units or more names, as those of data loggers do."""
+"""Judges a header by the rows below it.
+
+They may hold units or more names, as those of data loggers do. Or they may start with row names,
+for which R writes no name in the header.
+"""
 
 import re
 from collections.abc import Sequence
 
-from streamscale.errors import DataError, brief
-from streamscale.files import footers, records
+from streamscale.errors import DataError, brief, log
+from streamscale.files import blocks
 from streamscale.files.csv_rows import are_mostly_numbers
+from streamscale.files.faults import MOST_FOOTER_ROWS
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.row_advice import may_be_names, says_missing
 from streamscale.files.sample import Row, is_comment
 from streamscale.files.wording import counted, with_value
+from streamscale.table import kinds
+from streamscale.table.number_text import is_number
 
 _MADE_UP_NAME = re.compile(r"|(?i:x|v|y|f|var|col|column|field|unnamed:)[ _]?[0-9]+").fullmatch
+# A header that starts like this has named its first column, so the extra cell is another one.
+_NAMES_A_KEY = re.compile(r"(?i)(.*[ _.])?(id|name|key|label|code|index|no|nr)").fullmatch
+_QUOTED_NUMBER = re.compile(r'"-?[0-9.]+"').search
 
 
 def refuse_rows_of_units(
     name: str, text: str, header: list[str], top: Row, body: Sequence[Row], options: Options
 ) -> None:
     """`top` is the header's own row in `text`, and `body` has the rows below it."""
-    rows = [[cell.strip() for cell in row.cells] for row in body[: 4 * footers.MOST_ROWS]]
+    rows = [[cell.strip() for cell in row.cells] for row in body[: 4 * MOST_FOOTER_ROWS]]
     count = next((at for at, row in enumerate(rows) if not may_be_names(row)), 0)
-    if not 0 < count <= footers.MOST_ROWS or any(map(is_comment, body[:count])):
+    if not 0 < count <= MOST_FOOTER_ROWS or any(map(is_comment, body[:count])):
         return
     number_format, words = NumberFormat.of(options), []
     for at, column in enumerate(header):
@@ -34,8 +44,8 @@ def refuse_rows_of_units(
     if not words:
         return
     last = body[count - 1]
-    n_lines = records.count_lines(text[top.end : last.end].encode())
-    n_above = options.skip_rows + records.count_lines(text[: last.start].encode())
+    n_lines = blocks.count_lines(text[top.end : last.end].encode())
+    n_above = options.skip_rows + blocks.count_lines(text[: last.start].encode())
     advice = [f"--skip-after-header {n_lines} for units or further names"]
     if len(set(filter(None, rows[count - 1]))) == len(header):
         are_made_up = 2 * sum(bool(_MADE_UP_NAME(one.strip())) for one in header) > len(header)
@@ -51,3 +61,33 @@ def refuse_rows_of_units(
         f"{counted(count, 'row')} without any number; pass {', or '.join(advice)}, or --as-data "
         "for rows of data"
     )
+
+
+def has_row_names(name: str, header: list[str], rows: Sequence[Row], lines: Sequence[str]) -> bool:
+    """Tell whether rows with one cell more than the header start with row names, or raise if
+    that is in doubt. A wrong guess would give every column its neighbour's name."""
+    if len(rows) < 2 or any(len(row.cells) == len(header) for row in rows):
+        return False
+    if all(map(is_number, lines)):
+        raise DataError(
+            f"{name}: {brief.repr(lines[0])} may be one number or two cells; pass --delimiter ';' "
+            "if it is one number, or else give the header a name for each cell"
+        )
+    firsts = [row.cells[0].strip() for row in rows if len(row.cells) == len(header) + 1]
+    counts = [list(map(str, range(start, start + len(firsts)))) for start in (0, 1)]
+    is_text = (
+        not any(map(is_number, firsts)) and kinds.kind_of(firsts, frozenset()) is kinds.Kind.TEXT
+    )
+    is_likely = (is_text or firsts in counts) and not _NAMES_A_KEY(header[0].strip())
+    # R quotes row names even if they are numbers, and no other number.
+    is_from_r = all(map(is_number, firsts)) and all(
+        line.startswith('"') and not _QUOTED_NUMBER(line, 1) for line in lines
+    )
+    if len(set(firsts)) < len(firsts) or not (is_likely or is_from_r):
+        raise DataError(
+            f"{name}: the rows have one more cell than the header, as in {brief.repr(lines[0])}; "
+            "pass --row-names if their first cell is a row name, or else add the name that the "
+            "header lacks"
+        )
+    log.info("%s: the header is one cell short, so it is read as with --row-names", name)
+    return True

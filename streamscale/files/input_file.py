@@ -26,6 +26,7 @@ from streamscale.table.categories import MISSING_WORDS, label_of, spellings_of
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
 from streamscale.table.number_text import is_number, unit_of, without_unit
 
+MOST_COLUMNS = 100_000
 _BITS = re.compile(r"[01]([.,]0*)?").fullmatch
 
 
@@ -85,8 +86,9 @@ class InputFile(abc.ABC):
         self._drop_absent_units(as_numbers)
         stored = [p for p in as_numbers if p not in self.partitions]
         stored_cells = [p for p in as_cells if p not in self.partitions]
-        # Some column must be read, to count the rows.
-        with closing(self._batches(stored, stored_cells or [0] * (not stored))) as batches:
+        if not stored and not stored_cells:
+            stored_cells = [0]  # Some column must be read, to count the rows.
+        with closing(self._batches(stored, stored_cells)) as batches:
             for batch in batches:
                 if self.partitions:
                     self._fill_partitions(batch, as_numbers, as_cells)

@@ -13,11 +13,11 @@ import pyarrow as pa
 from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, footers, numbers, records, row_advice
+from streamscale.files import blocks, numbers, row_advice
 from streamscale.files.batch import BadCells, Batch
 from streamscale.files.blocks import MOST_THREADS, TextBlock
-from streamscale.files.faults import Extent, Fault
-from streamscale.files.input_file import InputFile
+from streamscale.files.faults import MOST_FOOTER_ROWS, Extent, Fault
+from streamscale.files.input_file import MOST_COLUMNS, InputFile
 from streamscale.files.json import kernel, values
 from streamscale.files.json.arrays import JsonText
 from streamscale.files.json.kernel import Allowed
@@ -26,7 +26,6 @@ from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.names import name_key
 from streamscale.files.options import Options
-from streamscale.files.sample import MOST_COLUMNS
 from streamscale.files.source import Source
 from streamscale.table.kinds import ColumnFacts
 
@@ -66,7 +65,7 @@ class JsonLinesFile(InputFile):
         self._line_name = "record" if text.is_array else "line"
         start = blocks.read_start(text, options.skip_rows)[0]
         size, self._n_lines = blocks.BLOCK_BYTES // 2, options.skip_rows
-        self._rest = blocks.cut_blocks(text, start, records.whole_lines_end, size)
+        self._rest = blocks.cut_blocks(text, start, blocks.whole_lines_end, size)
         parsed = (self._parsed(self._lines_of(block)) for block in self._rest)
         self._first = next((part for part in parsed if part[0]), ([], []))
         if not self._first[0]:
@@ -80,7 +79,7 @@ class JsonLinesFile(InputFile):
         if block.is_last and self.options.skip_footer:
             lines = block.data.rstrip().splitlines()[: -self.options.skip_footer]
             if self.header and not lines:
-                raise footers.too_long(self.name)
+                raise blocks.footer_too_long(self.name)
         places = self._line_numbers(len(lines), block.is_last)
         is_kept = [
             bool(text) and not (comment and text.startswith(comment))
@@ -105,7 +104,7 @@ class JsonLinesFile(InputFile):
                 rows.append(row)
                 places.append(number)
         n_bad_at_end = max(lines.numbers, default=0) - max(places, default=0)
-        goes_on = not lines.is_last and n_bad_at_end > footers.MOST_ROWS
+        goes_on = not lines.is_last and n_bad_at_end > MOST_FOOTER_ROWS
         extent = Extent(len(faults), len(lines.texts), goes_on)
         self.bad_rows.reject(faults, lambda fault: fault, extent)
         self.bad_rows.add_rows(len(faults))
@@ -187,17 +186,19 @@ class JsonLinesFile(InputFile):
             for block, used, scan in results:
                 wanted = [*as_cells, *self._late]
                 plan = self._plan(as_numbers, wanted)
-                if (
-                    scan is not None
-                    and used == plan
-                    and (batch := self._batch_of(scan, as_numbers, wanted))
-                ):
+                batch = self._batch_of(scan if used == plan else None, as_numbers, wanted)
+                if batch is not None:
                     places = self._line_numbers(batch.n_rows, block.is_last)
-                    yield replace(
-                        batch, place=functools.partial(self._place, places), is_last=block.is_last
-                    )
                 else:
-                    yield from self._from_lines(self._lines_of(block), plan, as_numbers, wanted)
+                    # The kernel may take the block without its blank lines and comments.
+                    lines = self._lines_of(block)
+                    scan = plan and scan_block(b"\n".join(lines.texts), plan, self.keeps_records)
+                    batch, places = self._batch_of(scan, as_numbers, wanted), lines.numbers
+                if batch is None:
+                    yield from self._from_records(*self._parsed(lines), as_numbers, wanted)
+                else:
+                    place = functools.partial(self._place, places)
+                    yield replace(batch, place=place, is_last=block.is_last)
         if self._awaited:
             present = [key for key in self.header if key not in self._awaited]
             raise self.missing_columns_error(sorted(self._awaited), present)
@@ -211,22 +212,6 @@ class JsonLinesFile(InputFile):
         if plan is None or (block.is_last and self.options.skip_footer):
             return block, plan, None
         return block, plan, scan_block(block.data, plan, self.keeps_records)
-
-    def _from_lines(
-        self,
-        lines: _Lines,
-        plan: kernel.Plan | None,
-        as_numbers: Sequence[int],
-        as_cells: Sequence[int],
-    ) -> Iterator[Batch]:
-        """Give the kernel a block without its blank lines and comments, or else read it here."""
-        scan = plan and scan_block(b"\n".join(lines.texts), plan, self.keeps_records)
-        if scan and (batch := self._batch_of(scan, as_numbers, as_cells)):
-            yield replace(
-                batch, place=functools.partial(self._place, lines.numbers), is_last=lines.is_last
-            )
-        else:
-            yield from self._from_records(*self._parsed(lines), as_numbers, as_cells)
 
     def _plan(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> kernel.Plan | None:
         """Return how the kernel is to read a block that has nothing new and nothing odd in it."""
@@ -252,15 +237,14 @@ class JsonLinesFile(InputFile):
         )
 
     def _batch_of(
-        self, scan: Scan, as_numbers: Sequence[int], as_cells: Sequence[int]
+        self, scan: Scan | None, as_numbers: Sequence[int], as_cells: Sequence[int]
     ) -> Batch | None:
+        if scan is None:
+            return None
         pairs = [(at, scan.cells[self.header[at]]) for at in as_cells]
         if any(not self._sample_exists(at) and any(map(text_of, column)) for at, column in pairs):
             return None
-        for column, at in (
-            zip(scan.numbers, as_numbers, strict=True) if self.number_format.na else ()
-        ):
-            numbers.drop_sentinels(column, self.format_of(at))
+        self._drop_sentinels(scan.numbers, as_numbers)
         texts = {at: self._as_arrow(column, at) for at, column in pairs}
         return Batch(scan.numbers, texts, record_text=scan.text)
 
@@ -313,14 +297,10 @@ class JsonLinesFile(InputFile):
     def _numbers(self, rows: _Rows, positions: Sequence[int]) -> tuple[Floats, BadCells]:
         """Convert the values where they stand, so that absent keys cost next to nothing."""
         slots = {self.header[position]: slot for slot, position in enumerate(positions)}
-        formats, are_named = (
-            list(map(self.format_of, positions)),
-            list(map(self._is_named, positions)),
-        )
-        matrix, is_bad = (
-            np.full((len(positions), len(rows)), np.nan),
-            np.zeros((len(positions), len(rows)), bool),
-        )
+        formats = list(map(self.format_of, positions))
+        are_named = list(map(self._is_named, positions))
+        matrix = np.full((len(positions), len(rows)), np.nan)
+        is_bad = np.zeros(matrix.shape, bool)
         places, found = [], []
         for index, row in enumerate(rows):
             for key, value in row.items():
@@ -337,11 +317,15 @@ class JsonLinesFile(InputFile):
                     places.append(slot * len(rows) + index)
                     found.append(number)
         matrix.put(places, found)
-        for column, own in zip(matrix, formats, strict=True) if self.number_format.na else ():
-            numbers.drop_sentinels(column, own)
+        self._drop_sentinels(matrix, positions)
         is_bad |= np.isinf(matrix)
         odd = np.flatnonzero(is_bad.any(axis=1)).tolist()
         return matrix, {positions[i]: (is_bad[i], self._column(rows, positions[i])) for i in odd}
+
+    def _drop_sentinels(self, matrix: Floats, positions: Sequence[int]) -> None:
+        if self.number_format.na:
+            for column, position in zip(matrix, positions, strict=True):
+                numbers.drop_sentinels(column, self.format_of(position))
 
     def _column(self, rows: _Rows, position: int) -> Any:
         key = self.header[position]

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from streamscale.errors import DataError, brief
 from streamscale.files.delimiters import declared_delimiter
 from streamscale.files.dialect import Dialect
-from streamscale.files.header_rows import refuse_rows_of_units
+from streamscale.files.header_rows import has_row_names, refuse_rows_of_units
+from streamscale.files.input_file import MOST_COLUMNS
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import WHITESPACE, Options
-from streamscale.files.row_names import has_row_names
 from streamscale.files.sample import (
     LINE,
-    MOST_COLUMNS,
     Row,
     is_comment,
     rows_of,

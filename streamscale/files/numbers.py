@@ -7,12 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Flags, Floats
 from streamscale.files.number_format import NumberFormat
 from streamscale.table import number_text as syntax
 from streamscale.table.categories import categories_of, label_of, spellings_of
-
-Mask = NDArray[np.bool_]
 
 
 def is_text(kind: Any) -> bool:
@@ -26,14 +24,25 @@ def is_numeric(kind: Any) -> bool:
     )
 
 
+def is_null(column: Any) -> Flags:
+    """Tell which cells are null. (Arrow's own way would import its compute module.)"""
+    if not column.null_count:
+        return np.zeros(len(column), bool)
+    bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+    return bits[column.offset : column.offset + len(column)] == 0  # type: ignore[no-any-return]
+
+
+def offsets_of(texts: Any) -> NDArray[np.int32]:
+    """Return where each cell of a string column starts in its buffer, and where the last ends."""
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
 def copy_floats(column: Any, target: Floats) -> None:
     """Copy a float64 column, with NaN for null. (`to_numpy` would import pandas.)"""
-    size, (validity, values) = len(column), column.buffers()
-    if size:
-        target[:] = np.frombuffer(values, np.float64, size, 8 * column.offset)
+    if len(column):
+        target[:] = np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
     if column.null_count:
-        bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-        target[bits[column.offset : column.offset + size] == 0] = np.nan
+        target[is_null(column)] = np.nan
 
 
 def arrow_column(values: NDArray[Any]) -> Any:
@@ -54,12 +63,11 @@ def text_column(texts: list[str]) -> Any:
     return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(encoded))))
 
 
-def is_blank(column: Any) -> Mask:
+def is_blank(column: Any) -> Flags:
     """Tell which cells are null, or an empty text."""
     blank = np.array(column.is_null()) if column.null_count else np.zeros(len(column), bool)
     if column.type == pa.string() and len(column):
-        offsets = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
-        blank |= offsets[1:] == offsets[:-1]
+        blank |= np.diff(offsets_of(column)) == 0
     return blank
 
 
@@ -69,7 +77,7 @@ def drop_sentinels(values: Floats, number_format: NumberFormat) -> None:
         values[values == sentinel] = np.nan
 
 
-def convert(column: Any, number_format: NumberFormat, target: Floats) -> Mask:
+def convert(column: Any, number_format: NumberFormat, target: Floats) -> Flags:
     """Write a column's numbers to `target`, and return which cells are bad."""
     bad = np.zeros(len(column), dtype=bool)
     if is_text(column.type):
@@ -88,7 +96,7 @@ def convert(column: Any, number_format: NumberFormat, target: Floats) -> Mask:
     return bad | np.isinf(target)
 
 
-def _parse(cells: Any, number_format: NumberFormat) -> tuple[Any, Mask]:
+def _parse(cells: Any, number_format: NumberFormat) -> tuple[Any, Flags]:
     """Return the cells in pyarrow's number format, null if missing or bad, and which are bad."""
     import pyarrow.compute as pc
 

@@ -178,7 +178,7 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
         _refuse_header_for_positions(file, names, absent)
         raise file.missing_columns_error(absent, list(exact))
     if inexact:
-        more = f" and {len(inexact) - 3:,} more like these" * (len(inexact) > 3)
+        more = f" and {len(inexact) - 3:,} more like these" if len(inexact) > 3 else ""
         log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
     return positions
 

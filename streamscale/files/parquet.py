@@ -20,11 +20,11 @@ from streamscale.containers.pandas_metadata import (
 from streamscale.errors import DataError
 from streamscale.files import blocks
 from streamscale.files.batch import Batch
+from streamscale.files.blocks import MOST_ROW_BYTES
 from streamscale.files.input_file import InputFile
-from streamscale.files.numbers import arrow_column, is_numeric, is_text
+from streamscale.files.numbers import arrow_column, is_numeric, is_text, offsets_of
 from streamscale.files.options import Options
 from streamscale.files.parquet_pages import pages_of
-from streamscale.files.records import MOST_ROW_BYTES
 from streamscale.files.source import Source
 from streamscale.table.kinds import ColumnFacts, Kind
 
@@ -233,7 +233,7 @@ def _refusing_damage(problem: str) -> Iterator[None]:
 def _longest_in(texts: Any) -> int:
     if texts.type not in (pa.string(), pa.binary()) or not len(texts):
         return 0
-    return int(np.diff(np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)).max())
+    return int(np.diff(offsets_of(texts)).max())
 
 
 def _size_of(column: Any) -> int:

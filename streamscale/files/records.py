@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.arrays import Records
+from streamscale.files.blocks import MOST_ROW_BYTES, count_lines, whole_lines_end
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 
@@ -18,21 +19,9 @@ _ROW = np.dtype([(name, np.int64) for name in ("start", "end", "n_cells", "flags
 BLANK, BAD_QUOTE = 1, 2
 COMMENT = ord("\f")  # A comment is replaced by this page break, which no row consists of.
 
-MOST_ROW_BYTES = 16 << 20
 
 _QUOTE, _CR, _LF, _SPACE, _TAB = b'"\r\n \t'
 _Bytes = NDArray[np.uint8]
-
-
-def _array(data: bytes) -> _Bytes:
-    return np.frombuffer(data, np.uint8)
-
-
-def whole_lines_end(data: bytes, is_final: bool) -> int:
-    if is_final:
-        return len(data)
-    end = data.rfind(b"\n")
-    return max(end, data.rfind(b"\r", end + 1, -1)) + 1  # A last CR may be half of a CRLF.
 
 
 def rows_end(data: bytes, is_final: bool, delimiter: str) -> int:
@@ -53,12 +42,6 @@ def split(data: bytes, delimiter: str) -> Records:
     return rows[: _scanned(data, delimiter, True, rows)[0]]
 
 
-def count_lines(data: bytes) -> int:
-    if startup.prefers_python(_count_lines, 5e-9 * len(data)):
-        return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-    return _count_lines(_array(data))
-
-
 def joined(data: bytes, rows: Records) -> bytes:
     """Return the text of some rows. Each run of adjacent rows is copied in one piece."""
     starts = np.setdiff1d(rows["start"], rows["end"], assume_unique=True)
@@ -70,20 +53,7 @@ def _scanned(data: bytes, delimiter: str, is_final: bool, rows: Records) -> tupl
     if startup.prefers_python(_scan, 2e-7 * len(data)):
         # Python indexes bytes much faster than an array.
         return startup.interpreted(_scan)(cast(_Bytes, data), ord(delimiter), is_final, rows)
-    return _scan(_array(data), ord(delimiter), is_final, rows)
-
-
-@kernel
-def _count_lines(data: _Bytes) -> int:
-    count = int(len(data) > 0 and (data[-1] == _LF or data[-1] == _CR))
-    for start in range(0, len(data), 1 << 15):
-        here, following = data[start:], data[start + 1 : start + 1 + (1 << 15)]
-        part = np.uint16(0)  # A narrow sum puts more bytes in each vector.
-        for i in range(len(following)):
-            is_end = (here[i] == _LF) | ((here[i] == _CR) & (following[i] != _LF))
-            part = np.uint16(part + is_end)
-        count += int(part)
-    return count
+    return _scan(np.frombuffer(data, np.uint8), ord(delimiter), is_final, rows)
 
 
 @helper

@@ -97,7 +97,8 @@ def _text_of(column: Any) -> Any:
     if pa.types.is_duration(kind):
         counts, step = column.cast(pa.int64()).to_pylist(), _PER_SECOND[kind.unit]
         spans = [
-            n if n is None else f"{'-' * (n < 0)}PT{Decimal(abs(n)) / step:f}S" for n in counts
+            n if n is None else f"{'-' if n < 0 else ''}PT{Decimal(abs(n)) / step:f}S"
+            for n in counts
         ]
         return pa.array(spans, pa.string())
     try:

@@ -15,6 +15,7 @@ from numpy import uint64
 
 from streamscale.arrays import Flags, Floats, Ints, Records
 from streamscale.files import shortest
+from streamscale.files.numbers import is_null, offsets_of
 from streamscale.files.words import byte_at, put_byte, put_word, word_at
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
@@ -88,7 +89,11 @@ def written(columns: list[Any], starts: list[str], style: Style) -> Any:
 def written_in_python(columns: list[Any], starts: list[str], style: Style) -> bytes:
     """Write what the kernel writes, without the wait for the compiler."""
     cells = [list(texts) for column in columns for texts in _texts_of(column, style)]
-    floats = [at for at, one in enumerate(columns) if getattr(one, "dtype", None) == np.float64]
+    floats = [
+        at
+        for at, one in enumerate(columns)
+        if isinstance(one, np.ndarray) and one.dtype == np.float64
+    ]
     lines = []
     for row in map(list, zip(*cells, strict=True)):
         if floats and not any(row):
@@ -113,7 +118,7 @@ def _texts_of(column: Any, style: Style) -> Iterator[Any]:
 def _quoted(cell: str | None, style: Style) -> str:
     if cell is None or style.is_json:
         return style.null if cell is None else encode_basestring(cell)
-    special = style.delimiter + '"\r\n' + "\t" * style.is_aligned
+    special = style.delimiter + ('"\r\n\t' if style.is_aligned else '"\r\n')
     needs_quotes = any(char in cell for char in special) or (style.is_aligned and not cell)
     return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
 
@@ -144,12 +149,11 @@ def written_by_kernel(columns: list[Any], starts: list[str], style: Style, n_row
             fixed += next(coming)
         else:
             kind, strings = (_LITERAL, column.cells) if type(column) is Literal else (_TEXT, column)
-            own_offsets, is_null, text = _buffers_of(strings)
-            index = len(offsets)
-            offsets.append(own_offsets + size)
-            nulls.append(is_null)
-            texts.append(text)
-            size += len(text)
+            index, own = len(offsets), offsets_of(strings).astype(np.int64)
+            offsets.append(own - own[0] + size)
+            nulls.append(is_null(strings))
+            texts.append(np.frombuffer(strings.buffers()[2] or b"", np.uint8)[own[0] : own[-1]])
+            size += len(texts[-1])
             fixed += next(coming)
         plan.append((kind, index, start, len(fixed), first))
     line_end = len(fixed), len(fixed := fixed + style.line_end.encode())
@@ -169,16 +173,6 @@ def written_by_kernel(columns: list[Any], starts: list[str], style: Style, n_row
     flags = style.quotes_floats, style.is_aligned, style.is_json
     marks = _Marks(ord(style.delimiter), ord(style.decimal), *null, *flags)
     return text[: _write(cells, np.array(plan, _COLUMN), *line_end, marks, text)].data
-
-
-def _buffers_of(column: Any) -> tuple[Ints, Flags, Any]:
-    (validity, offsets, data), first, count = column.buffers(), column.offset, len(column)
-    starts = np.frombuffer(offsets, np.int32, count + 1, 4 * first).astype(np.int64)
-    is_null = np.zeros(count, bool)
-    if column.null_count:
-        bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-        is_null = bits[first : first + count] == 0
-    return starts - starts[0], is_null, np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
 
 
 @helper

@@ -19,10 +19,6 @@ class Rows(NamedTuple):
     records: list[dict[str, Any]] | Splice | None = None
 
     @property
-    def n_rows(self) -> int:
-        return len(getattr(self.columns[0], "hot", self.columns[0]))
-
-    @property
     def n_bytes(self) -> int:
         return sum(
             len(column.names) * len(column.hot) if isinstance(column, Indicators) else column.nbytes

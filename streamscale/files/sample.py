@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamscale.files.input_file import MOST_COLUMNS
 from streamscale.table.number_text import is_number
 
-MOST_COLUMNS = 100_000
 COMMENT_MARKS = ("#", "//")
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
 # This matches the leading comment lines except the last, which may be the header. The group

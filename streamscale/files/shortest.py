@@ -168,7 +168,7 @@ def text_of(value: float) -> str:
     """Return what `write_float` writes. Python's own form has an exponent from 1e-5 down."""
     digits, _, exponent = repr(value).partition("e")
     if exponent == "-05":
-        return "-" * (value < 0) + "0.0000" + digits.lstrip("-").replace(".", "")
+        return ("-0.0000" if value < 0 else "0.0000") + digits.lstrip("-").replace(".", "")
     return f"{digits}e{int(exponent):+}" if exponent else digits
 
 

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,15 +19,15 @@ from streamscale.files.paths import DataFile, refuse_url, total_size
 from streamscale.jobs.outputs import check_output, check_replacement, identities_of
 from streamscale.jobs.progress import Bar
 from streamscale.jobs.rewrite import Rewrite
-from streamscale.jobs.workers import Workers
 from streamscale.storage import PathLike
+
+_Spread = Callable[[Callable[[DataFile], int], Sequence[DataFile]], Iterator[int]]
 
 
 @dataclass(frozen=True)
 class Destination:
     path: PathLike
     is_folder: bool
-    workers: Workers
 
     @classmethod
     def checked(
@@ -35,15 +35,14 @@ class Destination:
         output: PathLike,
         files: Sequence[DataFile],
         other_inputs: Sequence[object],
-        workers: Workers | None = None,
+        is_remote: bool = False,
     ) -> "Destination":
         """Return the destination, or fail before the work rather than after it."""
-        workers = workers or Workers()
         refuse_url(output)
         _refuse_inside(output, {file.folder for file in files if file.folder is not None})
         if is_folder := _is_folder(output, files):
             _check_folder(output, files, other_inputs)
-        elif workers.is_remote:
+        elif is_remote:
             raise SettingsError(
                 "with --scheduler each worker writes files of its own, so -o must name a folder, "
                 "as in -o scaled/"
@@ -56,7 +55,7 @@ class Destination:
                     f"cannot write the format of {output}; end -o in .csv, .tsv, .jsonl or "
                     ".parquet, and add .gz or .zst to compress text"
                 )
-        return cls(output, is_folder, workers)
+        return cls(output, is_folder)
 
     def takes(self, path: PathLike, files: Sequence[DataFile]) -> bool:
         """Tell whether these files' rows would be written to a path."""
@@ -76,26 +75,35 @@ class Destination:
                 "another folder or a file's name"
             )
 
-    def write(self, files: Sequence[DataFile], rewrite: Rewrite, label: str, progress: bool) -> int:
-        """Return the number of rows."""
+    def write(
+        self,
+        files: Sequence[DataFile],
+        rewrite: Rewrite,
+        label: str,
+        progress: bool,
+        spread: _Spread = map,
+    ) -> int:
+        """Return the number of rows. For a folder, `spread` runs the work on each file."""
         is_on_screen = self.path == "-" and sys.stdout.isatty()
         with closing(Bar(label, total_size(files), progress and not is_on_screen)) as bar:
             if not self.is_folder:
                 n_rows = rewrite.write(files, self.path, bar)
             else:
-                n_rows = self._write_each(files, rewrite, bar)
+                n_rows = self._write_each(files, rewrite, bar, spread)
         if not codecs.lookup(rewrite.options.encoding or "utf-8").name.startswith("utf-8"):
             log.info("The output is UTF-8, so read it without --encoding")
         return n_rows
 
-    def _write_each(self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar) -> int:
+    def _write_each(
+        self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar, spread: _Spread
+    ) -> int:
         # Each file is written on its own, but may lack a key that another one has.
         rewrite = replace(rewrite, options=rewrite.reader_of(files).options)
         make_folder(folder := os.path.join(os.getcwd(), self.path))
         n_rows, done = 0, 0
         with locks.exclusive(self.path):
             storage.remove_drafts(_target_of(file, folder) for file in files)
-            counts = self.workers.map(functools.partial(_write_one, rewrite, folder), files)
+            counts = spread(functools.partial(_write_one, rewrite, folder), files)
             for file, count in zip(files, counts, strict=True):
                 n_rows, done = n_rows + count, done + (file.size or 0)
                 bar.advance(count, done)

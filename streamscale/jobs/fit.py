@@ -9,7 +9,6 @@ from typing import Unpack
 
 from streamscale import locks, storage
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.files.choice import ColumnChoice
 from streamscale.files.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.options import Options, Reading
 from streamscale.files.paths import DataFile, Paths, expand, named
@@ -83,10 +82,11 @@ class Fit:
             if origin_of(learner).ledger is None:  # Only then is the output's list of files lost.
                 check_output(self.output, [], "scaler")
             ledger = self._ledger_of(learner, files)
-            choice = self._new_choice(learner) if ledger is None else ledger.choice
-            new = files if ledger is None else self._unlearned(ledger, files)
-            if ledger is None:  # A ledger looks for copies itself.
-                refuse_copies(files, self.options)
+            if ledger is None:
+                choice, new = common.choice_for(learner, self.columns, self.exclude), files
+                refuse_copies(files, self.options)  # A ledger looks for copies itself.
+            else:
+                choice, new = ledger.choice, self._unlearned(ledger, files)
             reader = Reader(new, as_learned(self.options, learner), choice)
             check_new_na(reader.options)
             if new:
@@ -102,11 +102,9 @@ class Fit:
     def _start(self, given: Transformer | None) -> Transformer:
         """Return a copy of the scaler to go on from: the given one or, in an incremental fit
         that is not the first, the output."""
-        if not self.incremental:
-            return StandardScaler() if given is None else copy.deepcopy(given)
-        if self.output is None or self.output == "-":
+        if self.incremental and (self.output is None or self.output == "-"):
             raise SettingsError("--incremental needs a file in which to save the scaler")
-        if not os.path.exists(self.output):
+        if not self.incremental or not os.path.exists(self.output or ""):
             return StandardScaler() if given is None else copy.deepcopy(given)
         if not isinstance(saved := common.loaded(self.output), Transformer):
             raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")
@@ -142,9 +140,6 @@ class Fit:
                 "or delete the file to learn all files afresh"
             )
 
-    def _new_choice(self, learner: Transformer) -> ColumnChoice:
-        return common.choice_for(learner, self.columns, self.exclude)
-
     def _ledger_of(self, learner: Transformer, files: Sequence[DataFile]) -> Ledger | None:
         """Return the list of files to keep. One that exists is kept up by every later fit."""
         saved = origin_of(learner).ledger
@@ -153,7 +148,11 @@ class Fit:
         if self.incremental:
             refuse_pipes(files)
         if saved is None:
-            return Ledger(self.output, self._flags(learner), self._new_choice(learner))
+            return Ledger(
+                self.output,
+                self._flags(learner),
+                common.choice_for(learner, self.columns, self.exclude),
+            )
         self._check_flags(saved, None)
         return Ledger.restored(saved, self.output)
 

@@ -41,11 +41,10 @@ def read_chunks(
 
 
 def _frames(reader: Reader) -> Iterator[pd.DataFrame]:
-    start = 0
     with tracked(reader, "Reading", False) as parts:
         for part in parts:
             frame = _frame(part, reader.choice.empty_so_far())
-            frame.index = pd.RangeIndex(start, start := start + len(frame))
+            frame.index = pd.RangeIndex(reader.n_rows - len(frame), reader.n_rows)
             yield frame
 
 

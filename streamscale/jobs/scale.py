@@ -49,7 +49,7 @@ def scale(
     infer_types: bool,
     spool_dir: PathLike | None,
 ) -> Transformer:
-    destination = Destination.checked(output, files, [scaler], fit.workers)
+    destination = Destination.checked(output, files, [scaler], fit.workers.is_remote)
     if fit.output is not None and destination.takes(fit.output, files):
         raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
     if destination.is_folder and fit.output and Path(fit.output).parent == Path(output):
@@ -64,7 +64,7 @@ def scale(
         for file in files:
             file.check_unchanged()
         rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
-        n_rows = destination.write(files, rewrite, "Scaling", fit.progress)
+        n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
     if output != "-":
         log.info("Wrote %s to %s", counted(n_rows, "row"), output)
     return fitted

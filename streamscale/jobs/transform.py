@@ -53,9 +53,9 @@ def transform(
     progress: bool = True,
 ) -> int:
     options, fitted = common.options_for(files, reading), common.scaler_of(scaler)
-    destination = Destination.checked(output, files, [scaler], workers)
+    destination = Destination.checked(output, files, [scaler], workers.is_remote)
     rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
-    return destination.write(files, rewrite, "Scaling", progress)
+    return destination.write(files, rewrite, "Scaling", progress, workers.map)
 
 
 def transformation(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from streamscale.files import records
+from streamscale.files import blocks, records
 from streamscale.files.number_format import MISSING, NumberFormat
 from streamscale.files.plain import PlainReader
 from tests.fuzz import common
@@ -94,7 +94,7 @@ def check_cells(case):
     """Tell whether the reader accepts the text, and if so compare every cell."""
     number_format = NumberFormat(case.decimal)
     reader = PlainReader(case.width, case.delimiter, number_format, case.as_numbers, case.as_cells)
-    batch = reader.read(case.text, records.count_lines(case.text))
+    batch = reader.read(case.text, blocks.count_lines(case.text))
     if batch is None:
         return False
     columns = pyarrow_columns(case)
@@ -111,7 +111,7 @@ def check_rows(case):
     """Check where the rows begin and end, and that pyarrow agrees about the well-formed ones."""
     text, delimiter = case.text, case.delimiter
     lines = text.splitlines(keepends=True)
-    assert records.count_lines(text) == sum(line.endswith((b"\r", b"\n")) for line in lines)
+    assert blocks.count_lines(text) == sum(line.endswith((b"\r", b"\n")) for line in lines)
     rows = records.split(text, delimiter)
     borders = [0, *rows["end"].tolist()]
     assert borders == [*rows["start"].tolist(), len(text)]

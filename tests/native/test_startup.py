@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import streamscale as ss
-from streamscale.files import plain, records
+from streamscale.files import blocks, plain, records
 from streamscale.files.number_format import NumberFormat
 from streamscale.native import startup
 from streamscale.stats.summarize import summarize
@@ -48,7 +48,7 @@ def test_moments_have_the_same_bits(chunk):
 def test_rows_and_lines_are_found_alike(text, is_final):
     def found():
         rows = records.split(text, ",").tolist()
-        return rows, records.count_lines(text), records.rows_end(text, is_final, ",")
+        return rows, blocks.count_lines(text), records.rows_end(text, is_final, ",")
 
     compiled = found()
     with in_python():
