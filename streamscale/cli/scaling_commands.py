@@ -13,7 +13,7 @@ from streamscale.errors import SettingsError
 
 if TYPE_CHECKING:  # --help must not wait for these.
     from streamscale.files.paths import DataFile
-    from streamscale.jobs.fit import Fit
+    from streamscale.jobs.fit import Fitting
 
 
 @flags.reading
@@ -94,7 +94,7 @@ def fit(data: list[str], output: str, **values: Any) -> None:
 class _FitJob(NamedTuple):
     files: "list[DataFile]"
     scaler: Any  # The transformer to start from, the path of one, or None.
-    fit: "Fit"
+    fit: "Fitting"
     report: Callable[[Any], None]  # It makes the page of --report, given the fitted scaler.
 
 
@@ -104,7 +104,7 @@ def _fitting(
 ) -> Iterator[_FitJob]:
     from streamscale.files.options import Options
     from streamscale.files.paths import expand
-    from streamscale.jobs.fit import Fit
+    from streamscale.jobs.fit import Fitting
 
     settings, arguments = flags.scaling.take(values), flags.fitting.take(values)
     if (update := arguments.pop("update", None)) is not None and settings:
@@ -115,7 +115,7 @@ def _fitting(
         raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
     scaler, files = scaler_from(settings) if settings else update, expand(data)
     arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
-    fit = Fit(Options.of(flags.reading.take(values)), save, **arguments)
+    fit = Fitting(Options.of(flags.reading.take(values)), save, **arguments)
     continued = save if fit.incremental and os.path.exists(save or "") else update
     with flags.reporting(
         values["report"], files, saved=continued, outputs=[save, output]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamscale.arrays import Flags
 from streamscale.files import cell_advice
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.input_file import InputFile
 
@@ -30,7 +30,7 @@ def diagnose_cell(
     return cell_advice.diagnose(str(cells[row].as_py()).strip(), column, choices)
 
 
-def without_bad_cells(file: InputFile, batch: Batch, extent: Extent | None = None) -> Batch:
+def without_bad_cells(file: InputFile, batch: FileBatch, extent: Extent | None = None) -> FileBatch:
     bad_cells = batch.bad_cells
     if not bad_cells:
         return batch
@@ -61,11 +61,11 @@ def first_ambiguous(file: InputFile, position: int, cells: Any, bad: Flags) -> i
 
 def rejecting(
     file: InputFile,
-    batch: Batch,
+    batch: FileBatch,
     bad: Flags,
     describe: Callable[[int], Fault],
     extent: Extent | None = None,
-) -> Batch:
+) -> FileBatch:
     """Stop at the bad rows of a batch, or return it without them."""
     rows, is_long = np.flatnonzero(bad).tolist(), len(bad) > MOST_FOOTER_ROWS
     goes_on = is_long and not batch.is_last and bool(bad[-MOST_FOOTER_ROWS:].all())
@@ -75,7 +75,7 @@ def rejecting(
 
 def good_batches(
     file: InputFile, as_numbers: Sequence[int], as_cells: Sequence[int]
-) -> Generator[Batch]:
+) -> Generator[FileBatch]:
     """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
     with closing(file.batches(as_numbers, as_cells)) as batches:
         for batch in batches:

@@ -16,7 +16,7 @@ BadCells = dict[int, tuple[Flags, Any]]
 
 
 @dataclass
-class Batch:
+class FileBatch:
     numbers: Floats  # It has one row for each column that was asked for as numbers.
     cells: dict[int, Any]  # The columns asked for as cells are Arrow arrays, keyed by position.
     place: Callable[[int], str] = str  # It says where in the file a row is, for messages.
@@ -38,9 +38,9 @@ class Batch:
             is_bad |= bad
         return is_bad
 
-    def without(self, dropped: Flags) -> "Batch":
+    def without(self, dropped: Flags) -> "FileBatch":
         kept, place = np.flatnonzero(~dropped), self.place
-        return Batch(
+        return FileBatch(
             np.ascontiguousarray(self.numbers[:, kept]),
             {position: cells.take(pa.array(kept)) for position, cells in self.cells.items()},
             lambda row: place(int(kept[row])),

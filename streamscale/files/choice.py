@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from streamscale.errors import DataError, brief, listing, log
 from streamscale.files import numbers
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.cell_advice import Choices
 from streamscale.files.input_file import InputFile
 from streamscale.files.names import name_key
@@ -212,7 +212,7 @@ class ColumnChoice:
                 watched[name] = position
         return watched
 
-    def decide(self, file: InputFile, batch: Batch, name: str, position: int) -> None:
+    def decide(self, file: InputFile, batch: FileBatch, name: str, position: int) -> None:
         """Settle the kind of a watched column, if this batch shows it."""
         found, cells = self.found, batch.cells[position]
         if not numbers.is_text(cells.type) or position in file.partitions:
@@ -235,7 +235,7 @@ class ColumnChoice:
         if self._join(file, position, name, facts, kind) and name in found.others:
             found.others.remove(name)
 
-    def _word_error(self, batch: Batch, name: str, position: int, word: str) -> str:
+    def _word_error(self, batch: FileBatch, name: str, position: int, word: str) -> str:
         row = [(cell or "").strip() for cell in batch.cells[position].to_pylist()].index(word)
         error = (
             f"{batch.place(row)}, column {name!r}: {brief.repr(word)} is not a number, but later "

@@ -11,7 +11,7 @@ import numpy as np
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, brief
 from streamscale.files import records, row_advice
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.csv_rows import CsvRows, text_of
 from streamscale.files.faults import MOST_FOOTER_ROWS
 from streamscale.files.options import Options
@@ -53,7 +53,9 @@ class Doubts:
                     "plain text, or --quote-char '\"' if this is one row"
                 )
 
-    def check_second_table(self, data: bytes, batch: Batch, place: Callable[[int], str]) -> None:
+    def check_second_table(
+        self, data: bytes, batch: FileBatch, place: Callable[[int], str]
+    ) -> None:
         """Skipping the bad rows between two tables would pool them.
 
         A second table starts after an empty line, or with names in place of several numbers.
@@ -75,7 +77,7 @@ class Doubts:
                 start, shown = below[0]["start"], brief.repr(text_of(data, below[0]))
                 raise DataError(f"{place(start)}: a second table starts at {shown}; {remedy}")
 
-    def _rows_of_words(self, data: bytes, batch: Batch) -> Ints:
+    def _rows_of_words(self, data: bytes, batch: FileBatch) -> Ints:
         """Return the offsets of the rows that have several bad cells, below a row with none."""
         n_bad = sum((bad for bad, _ in batch.bad_cells.values()), np.zeros(batch.n_rows, int))
         starts: Ints = self._rows.sorted(data).good["start"]
@@ -98,7 +100,7 @@ class Doubts:
         )
         return row_advice.may_be_names(names) and (has_title or is_other)
 
-    def check_comments(self, data: bytes, batch: Batch) -> None:
+    def check_comments(self, data: bytes, batch: FileBatch) -> None:
         """A row that was commented out has the form of data, so no other error would tell of it."""
         if not (self._may_have_comments and (b"\n#" in data or data.startswith(b"#"))):
             return
@@ -114,7 +116,7 @@ class Doubts:
                     "such lines are comments, or --as-data if they are rows"
                 )
 
-    def check_totals(self, data: bytes, batch: Batch, sums: Floats, n_rows: int) -> None:
+    def check_totals(self, data: bytes, batch: FileBatch, sums: Floats, n_rows: int) -> None:
         """`sums` are those of all `n_rows` rows of the file, which ends with this batch."""
         if self._options.as_data:
             return

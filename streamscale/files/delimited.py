@@ -13,7 +13,7 @@ from streamscale.arrays import Flags, Floats, Records
 from streamscale.errors import DataError, brief, log
 from streamscale.files import blocks, numbers, records, row_advice, separators
 from streamscale.files.bad_cells import without_bad_cells
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.blocks import TextBlock
 from streamscale.files.csv_doubts import Doubts
 from streamscale.files.csv_rows import CsvRows, text_of
@@ -26,7 +26,7 @@ from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.plain import PlainReader
 from streamscale.files.records import BAD_QUOTE, BLANK
-from streamscale.files.source import Source, Text
+from streamscale.files.source import InputStream, Text
 from streamscale.files.wording import counted
 
 _MOST_SPARE_CELLS = 1 << 22
@@ -36,7 +36,7 @@ _has_quoted_cell = re.compile(r'(?m)(^|[,;\t|])"[^"\r\n]*"\r?([,;\t|]|$)').searc
 class _Parsed(NamedTuple):
     block: TextBlock
     n_lines: int
-    batch: Batch | None  # It is None if the text is not UTF-8.
+    batch: FileBatch | None  # It is None if the text is not UTF-8.
     sums: Floats | float = 0.0  # The columns' sums help to recognise a row of totals.
     bad_rows: Any = ()
     n_empty_at_end: int = 0
@@ -47,7 +47,7 @@ class CsvFile(InputFile):
     """`text` is the source itself, or for a workbook its sheet as CSV."""
 
     def __init__(
-        self, source: Source, text: Text, options: Options, expected: Collection[str]
+        self, source: InputStream, text: Text, options: Options, expected: Collection[str]
     ) -> None:
         super().__init__(source, options)
         data, start = blocks.read_start(text, options.skip_rows)
@@ -85,7 +85,7 @@ class CsvFile(InputFile):
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return self._sample[position]
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         self.number_format = self.source.data_file.once(
             ("separators", self.number_format, *as_numbers),
             lambda: separators.infer_number_format(self, self._width, as_numbers),
@@ -128,14 +128,16 @@ class CsvFile(InputFile):
             count = counted(n_empty, "row")
             log.info("%s: passed over %s of bare separators below the table", self.name, count)
 
-    def _empty_rows(self, count: int, n_numbers: int, as_cells: Sequence[int]) -> Generator[Batch]:
+    def _empty_rows(
+        self, count: int, n_numbers: int, as_cells: Sequence[int]
+    ) -> Generator[FileBatch]:
         """Yield the rows of bare separators with which earlier blocks ended."""
         step = max(_MOST_SPARE_CELLS // 4 // self._width, 1)
         for size in (min(step, count - start) for start in range(0, count, step)):
             cells = dict.fromkeys(as_cells, numbers.text_column([""] * size))
-            yield Batch(np.full((n_numbers, size), np.nan), cells, lambda row: self.name)
+            yield FileBatch(np.full((n_numbers, size), np.nan), cells, lambda row: self.name)
 
-    def _checked(self, parsed: _Parsed, line: int, first_row: int) -> Batch:
+    def _checked(self, parsed: _Parsed, line: int, first_row: int) -> FileBatch:
         """Deal with a block's malformed rows, and return the others."""
         block, batch, bad = parsed.block, parsed.batch, parsed.bad_rows
         place = functools.partial(self._line_at, block.data, line)
@@ -273,7 +275,7 @@ class CsvFile(InputFile):
             wanted = {position: texts.cells[position] for position in plain.as_numbers}
             values, bad_cells = self.converted(wanted, texts.n_rows)
             cells = {position: texts.cells[position] for position in plain.as_cells}
-            batch = Batch(values, cells, bad_cells=bad_cells)
+            batch = FileBatch(values, cells, bad_cells=bad_cells)
         if batch is None:
             return _Parsed(block, n_lines, None)
         with np.errstate(all="ignore"):

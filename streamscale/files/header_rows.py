@@ -14,7 +14,7 @@ from streamscale.files.faults import MOST_FOOTER_ROWS
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.row_advice import may_be_names, says_missing
-from streamscale.files.sample import Row, is_comment
+from streamscale.files.sample import SampleRow, is_comment
 from streamscale.files.wording import counted, with_value
 from streamscale.table import kinds
 from streamscale.table.number_text import is_number
@@ -26,7 +26,12 @@ _QUOTED_NUMBER = re.compile(r'"-?[0-9.]+"').search
 
 
 def refuse_rows_of_units(
-    name: str, text: str, header: list[str], top: Row, body: Sequence[Row], options: Options
+    name: str,
+    text: str,
+    header: list[str],
+    top: SampleRow,
+    body: Sequence[SampleRow],
+    options: Options,
 ) -> None:
     """`top` is the header's own row in `text`, and `body` has the rows below it."""
     rows = [[cell.strip() for cell in row.cells] for row in body[: 4 * MOST_FOOTER_ROWS]]
@@ -63,7 +68,9 @@ def refuse_rows_of_units(
     )
 
 
-def has_row_names(name: str, header: list[str], rows: Sequence[Row], lines: Sequence[str]) -> bool:
+def has_row_names(
+    name: str, header: list[str], rows: Sequence[SampleRow], lines: Sequence[str]
+) -> bool:
     """Tell whether rows with one cell more than the header start with row names, or raise if
     that is in doubt. A wrong guess would give every column its neighbour's name."""
     if len(rows) < 2 or any(len(row.cells) == len(header) for row in rows):

@@ -14,14 +14,14 @@ import pyarrow as pa
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.files import cell_advice, missing, numbers
-from streamscale.files.batch import BadCells, Batch
+from streamscale.files.batch import BadCells, FileBatch
 from streamscale.files.faults import BadRows
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.paths import partitions_of
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 from streamscale.table.categories import MISSING_WORDS, label_of, spellings_of
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
 from streamscale.table.number_text import is_number, unit_of, without_unit
@@ -45,7 +45,7 @@ class InputFile(abc.ABC):
     keeps_records = False  # If set, `records_of` works for each batch of JSON Lines.
     choices = cell_advice.Choices()
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: InputStream, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
         self.number_format = NumberFormat.of(options)
         self.bad_rows = BadRows(self.name, options.skip_bad_rows)
@@ -59,7 +59,7 @@ class InputFile(abc.ABC):
         return self.source.format in ("csv", "excel")
 
     @abc.abstractmethod
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         """Yield the rows of stored columns, with the cells that are no numbers in `bad_cells`."""
 
     @abc.abstractmethod
@@ -81,7 +81,7 @@ class InputFile(abc.ABC):
                 self.partitions[len(self.header)] = value
                 self.header.append(key)
 
-    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         """Yield the well-formed rows in order. `bad_cells` has the cells that are no numbers."""
         self._drop_absent_units(as_numbers)
         stored = [p for p in as_numbers if p not in self.partitions]
@@ -117,7 +117,7 @@ class InputFile(abc.ABC):
                 del self.units[name_key(name)]
 
     def _fill_partitions(
-        self, batch: Batch, as_numbers: Sequence[int], as_cells: Sequence[int]
+        self, batch: FileBatch, as_numbers: Sequence[int], as_cells: Sequence[int]
     ) -> None:
         for position, value in self.partitions.items():
             if position in as_cells or position in as_numbers:
@@ -187,10 +187,10 @@ class InputFile(abc.ABC):
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
         )
 
-    def records_of(self, batch: Batch) -> list[dict[str, Any]]:
+    def records_of(self, batch: FileBatch) -> list[dict[str, Any]]:
         return batch.records or []
 
-    def late_column(self, batch: Batch, position: int) -> Any:
+    def late_column(self, batch: FileBatch, position: int) -> Any:
         """Return the cells of a column that was not known when the batch was asked for."""
         return batch.cells[position]
 

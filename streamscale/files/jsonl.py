@@ -14,7 +14,7 @@ from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files import blocks, numbers, row_advice
-from streamscale.files.batch import BadCells, Batch
+from streamscale.files.batch import BadCells, FileBatch
 from streamscale.files.blocks import MOST_THREADS, TextBlock
 from streamscale.files.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.input_file import MOST_COLUMNS, InputFile
@@ -26,7 +26,7 @@ from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.names import name_key
 from streamscale.files.options import Options
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 from streamscale.table.kinds import ColumnFacts
 
 _Rows = list[dict[str, Any]]
@@ -50,7 +50,7 @@ class JsonLinesFile(InputFile):
     Dotted names among the `expected` ones open nested objects.
     """
 
-    def __init__(self, source: Source, options: Options, expected: Collection[str]) -> None:
+    def __init__(self, source: InputStream, options: Options, expected: Collection[str]) -> None:
         super().__init__(source, options)
         self.header, self.nesting, self._expected = [], Nesting(expected), expected
         if self.number_format.decimal == ",":
@@ -160,7 +160,7 @@ class JsonLinesFile(InputFile):
         """A key may first occur on the last line, so the check has to wait for that."""
         self._checks_na = not self.options.may_lack_keys
 
-    def late_column(self, batch: Batch, position: int) -> Any:
+    def late_column(self, batch: FileBatch, position: int) -> Any:
         self._late.append(position)
         self._check_density(len(batch.cells), batch.records or [])
         return self._column(batch.records or [], position)
@@ -176,7 +176,7 @@ class JsonLinesFile(InputFile):
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return list(map(text_of, self._first_values.get(self.header[position], ())))
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         yield from self._from_records(*self._first, as_numbers, as_cells)
         # Each task gets the value that `plan` has when the task is made, and the loop changes that
         # value when a new key comes. A block that was read by an older plan is read again.
@@ -238,7 +238,7 @@ class JsonLinesFile(InputFile):
 
     def _batch_of(
         self, scan: Scan | None, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Batch | None:
+    ) -> FileBatch | None:
         if scan is None:
             return None
         pairs = [(at, scan.cells[self.header[at]]) for at in as_cells]
@@ -246,9 +246,9 @@ class JsonLinesFile(InputFile):
             return None
         self._drop_sentinels(scan.numbers, as_numbers)
         texts = {at: self._as_arrow(column, at) for at, column in pairs}
-        return Batch(scan.numbers, texts, record_text=scan.text)
+        return FileBatch(scan.numbers, texts, record_text=scan.text)
 
-    def records_of(self, batch: Batch) -> _Rows:
+    def records_of(self, batch: FileBatch) -> _Rows:
         if batch.record_text is None:
             return super().records_of(batch)
         lines = batch.record_text.lines()
@@ -267,7 +267,7 @@ class JsonLinesFile(InputFile):
         all_places: Sequence[int],
         as_numbers: Sequence[int],
         as_cells: Sequence[int],
-    ) -> Iterator[Batch]:
+    ) -> Iterator[FileBatch]:
         for variant, key in self._variants_of(as_numbers).items():
             for row, place in zip(all_rows, all_places, strict=True):
                 if variant in row and key not in row:
@@ -283,7 +283,7 @@ class JsonLinesFile(InputFile):
             matrix, bad_cells = self._numbers(rows, as_numbers)
             cells = {position: self._column(rows, position) for position in wanted}
             is_last = self._is_read and start + size >= len(all_rows)
-            yield Batch(
+            yield FileBatch(
                 matrix, cells, functools.partial(self._place, places), rows, bad_cells, is_last
             )
 

@@ -15,7 +15,7 @@ from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import WHITESPACE, Options
 from streamscale.files.sample import (
     LINE,
-    Row,
+    SampleRow,
     is_comment,
     rows_of,
     usual_width,
@@ -35,7 +35,9 @@ class Layout(NamedTuple):
     data_start: int  # This counts characters, not bytes.
 
 
-def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat) -> bool:
+def _looks_like_data(
+    row: SampleRow, below: Sequence[SampleRow], number_format: NumberFormat
+) -> bool:
     """Tell whether a row has values, rather than names, in the columns that are numeric below."""
     if _count_years(row, below) > 1:
         return False
@@ -58,7 +60,7 @@ def _looks_like_data(row: Row, below: Sequence[Row], number_format: NumberFormat
     return n_values > 0
 
 
-def _count_years(row: Row, below: Sequence[Row]) -> int:
+def _count_years(row: SampleRow, below: Sequence[SampleRow]) -> int:
     """Return how many years a row has, if it is like `Country,2029,2030` above other numbers."""
     cells = {index: cell.strip() for index, cell in enumerate(row.cells) if cell.strip()}
     years = {index: cell for index, cell in cells.items() if is_number(cell)}
@@ -71,7 +73,7 @@ def _count_years(row: Row, below: Sequence[Row]) -> int:
 
 
 def _is_title(
-    rows: Sequence[Row], index: int, width: int, number_format: NumberFormat, names_rows: bool
+    rows: Sequence[SampleRow], index: int, width: int, number_format: NumberFormat, names_rows: bool
 ) -> bool:
     """Tell whether a row lies above the header. `names_rows` says that rows start with names."""
     row, below = rows[index], rows[index + 1 : index + _MOST_TITLES]
@@ -106,7 +108,7 @@ def _is_title(
 
 def find_layout(
     text: str,
-    rows: list[Row],
+    rows: list[SampleRow],
     name: str,
     dialect: Dialect,
     options: Options,
@@ -160,7 +162,7 @@ def find_layout(
     return Layout(tuple(map(sys.intern, header)), titles, start)
 
 
-def first_rows(text: str, dialect: Dialect) -> list[Row]:
+def first_rows(text: str, dialect: Dialect) -> list[SampleRow]:
     rows = rows_of(text, dialect.separator, 2_000, 40_000)
     for row in rows if dialect.delimiter == WHITESPACE else ():
         if len(row.cells) > 1 and row.cells[0] == "#":  # In `# x y`, the mark is no column.
@@ -193,7 +195,7 @@ def _check_single_column(name: str, heading: str, cells: list[str]) -> None:
             )
 
 
-def _fit_header(header: list[str], width: int, body: Sequence[Row]) -> list[str]:
+def _fit_header(header: list[str], width: int, body: Sequence[SampleRow]) -> list[str]:
     """Allow for a trailing delimiter that only the header has, or only the rows."""
     if not any(map(str.strip, header[width:])) and len(header) >= width:
         return header[:width]

@@ -15,7 +15,7 @@ from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile, digests_of, named, partitions_of
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 from streamscale.files.workbook import SheetText
 
 
@@ -27,7 +27,7 @@ def open_file(
     names = {name for name in expected if isinstance(name, str)}
     data_file.check_unchanged()
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(contextlib.closing(Source(data_file, options)))
+        source = stack.enter_context(contextlib.closing(InputStream(data_file, options)))
         file: InputFile
         _refuse_lines_to_skip(source, options)
         if source.format == "parquet":
@@ -49,7 +49,7 @@ def open_file(
         yield file
 
 
-def _refuse_lines_to_skip(source: Source, options: Options) -> None:
+def _refuse_lines_to_skip(source: InputStream, options: Options) -> None:
     """Raise if a flag asks to skip lines that this format does not have."""
     flags = {"--skip-after-header": options.skip_after_header}
     if source.format == "parquet":
@@ -78,7 +78,7 @@ def refuse_idle_flags(files: Sequence[DataFile], options: Options) -> None:
     for file in files:
         if not idle or file.is_pipe:
             return
-        with contextlib.closing(Source(file, options)) as source:
+        with contextlib.closing(InputStream(file, options)) as source:
             idle = {flag: formats for flag, formats in idle.items() if source.format not in formats}
     if idle:
         raise SettingsError(

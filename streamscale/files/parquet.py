@@ -19,13 +19,13 @@ from streamscale.containers.pandas_metadata import (
 )
 from streamscale.errors import DataError
 from streamscale.files import blocks
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.blocks import MOST_ROW_BYTES
 from streamscale.files.input_file import InputFile
 from streamscale.files.numbers import arrow_column, is_numeric, is_text, offsets_of
 from streamscale.files.options import Options
 from streamscale.files.parquet_pages import pages_of
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 from streamscale.table.kinds import ColumnFacts, Kind
 
 _BATCH_BYTES = 8 << 20
@@ -35,7 +35,7 @@ _MOST_PAGE_BYTES = 256 << 20
 
 
 class ParquetFile(InputFile):
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: InputStream, options: Options) -> None:
         super().__init__(source, options)
         if source.compression or not source.file.seekable():
             raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
@@ -102,13 +102,13 @@ class ParquetFile(InputFile):
     def _place(self, first_row: int, row: int) -> str:
         return f"{self.name}, row {first_row + row + 1}"
 
-    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[Batch]:
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         decoded = self._bounded(sorted({*as_numbers, *as_cells}))
         with closing(threads.in_background(decoded, self._size > _BATCH_BYTES)) as ready:
             for columns in ready:
                 n_rows = len(next(iter(columns.values())))
                 values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
-                batch = Batch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
+                batch = FileBatch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
                 batch.place = functools.partial(self._place, self._done)
                 self._done += batch.n_rows
                 batch.is_last = self._done == self._file.metadata.num_rows

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from streamscale import threads
 from streamscale.containers.pandas_metadata import mended_metadata
 from streamscale.files.numbers import arrow_column
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 
 _ROW_GROUP_BYTES = 32 << 20
 _VALUES_A_STEP = 8192  # Arrow checks the size of a page after so many.
@@ -27,7 +27,7 @@ _SCHEMA_COPIES = (
 )
 
 
-def write_parquet(file: IO[bytes], parts: Iterable[Rows], original: Any) -> None:
+def write_parquet(file: IO[bytes], parts: Iterable[OutputRows], original: Any) -> None:
     """`original` is the input's Arrow schema, or None if it had none."""
     with contextlib.ExitStack() as stack:
         sink, writer, waiting, size = stack.enter_context(_for_arrow(file)), None, [], 0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from streamscale.errors import CellError, DataError
 from streamscale.files import numbers
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.input_file import InputFile
 from streamscale.table.block import Block
 from streamscale.table.table import Table
@@ -16,7 +16,7 @@ class Part(NamedTuple):
     """Some rows of a file, as the schema asked for them."""
 
     file: InputFile
-    batch: Batch
+    batch: FileBatch
     names: list[Hashable]  # Of the numeric columns. A later part may have more, never fewer.
     by_position: bool
     places: dict[Hashable, int]  # Of the `verbatim` columns and any text it takes, in the file.

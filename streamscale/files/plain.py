@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy import uint64
 
 from streamscale.arrays import Floats, Records
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.digits import read_number, read_short
 from streamscale.files.number_format import NumberFormat
 from streamscale.files.numbers import drop_sentinels, text_column
@@ -58,7 +58,7 @@ class PlainReader:
         packed = [int.from_bytes(form, "little") for form in forms if len(form) < 8]
         self._missing = np.array(sorted(packed), uint64)
 
-    def read(self, text: bytes, n_lines: int) -> Batch | None:
+    def read(self, text: bytes, n_lines: int) -> FileBatch | None:
         """Return the rows of a text that has at most `n_lines` line ends, or None to decline."""
         number_format, point = self._number_format, self._number_format.decimal or "."
         if self.as_numbers and self._delimiter in _IN_NUMBERS + point:
@@ -81,9 +81,9 @@ class PlainReader:
             return None
         values = np.ascontiguousarray(values[:, :n_rows])
         drop_sentinels(values, number_format)
-        return Batch(values, dict(zip(self.as_cells, columns, strict=True)))
+        return FileBatch(values, dict(zip(self.as_cells, columns, strict=True)))
 
-    def _read_in_python(self, text: bytes) -> Batch | None:
+    def _read_in_python(self, text: bytes) -> FileBatch | None:
         """Read ASCII text without quotes as the kernel does, or return None if in doubt."""
         if not text.isascii() or b'"' in text:
             return None
@@ -97,7 +97,9 @@ class PlainReader:
         numbers = [float(cell) if _SIMPLE_NUMBER(cell) else math.nan for cell in cells]
         values = np.array(numbers, np.float64).reshape(len(self.as_numbers), len(rows))
         drop_sentinels(values, self._number_format)
-        return Batch(values, {at: text_column([row[at] for row in rows]) for at in self.as_cells})
+        return FileBatch(
+            values, {at: text_column([row[at] for row in rows]) for at in self.as_cells}
+        )
 
 
 def _cells(data: Any, spans: Records) -> Any:

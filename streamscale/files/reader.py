@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamscale.errors import DataError
 from streamscale.files import numbers
 from streamscale.files.bad_cells import good_batches, without_bad_cells
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.choice import ColumnChoice
 from streamscale.files.input_file import InputFile
 from streamscale.files.opening import find_columns, open_file, with_joined_keys
@@ -144,13 +144,13 @@ class Reader:
         cells = {at: pa.nulls(0, file.type_of(at)) for at in range(len(file.header))}
         places = self.places_in(file)
         n_numeric = sum(name in places for name in self.choice.found.names)
-        return self._part(file, Batch(np.empty((n_numeric, 0)), cells), places)
+        return self._part(file, FileBatch(np.empty((n_numeric, 0)), cells), places)
 
     def _cell_places(self, places: dict[Hashable, int]) -> dict[Hashable, int]:
         names = (*self.choice.schema.verbatim, *self.choice.found.texts)
         return {name: places[name] for name in names if name in places}
 
-    def _part(self, file: InputFile, batch: Batch, places: dict[Hashable, int]) -> Part:
+    def _part(self, file: InputFile, batch: FileBatch, places: dict[Hashable, int]) -> Part:
         schema, found = self.choice.schema, self.choice.found
         # A feature may be absent from this file.
         names, cells = [name for name in found.names if name in places], self._cell_places(places)
@@ -160,8 +160,8 @@ class Reader:
         return Part(file, batch, names, False, cells, used)
 
     def _with_watched_columns(
-        self, file: InputFile, batch: Batch, watched: dict[str, int], n_settled: int
-    ) -> Batch:
+        self, file: InputFile, batch: FileBatch, watched: dict[str, int], n_settled: int
+    ) -> FileBatch:
         for name, position in watched.items():
             if name in self.choice.found.watched:
                 self.choice.decide(file, batch, name, position)
@@ -173,7 +173,7 @@ class Reader:
         return without_bad_cells(file, batch)
 
 
-def _without_empty_rows(file: InputFile, batch: Batch, target: int) -> Batch:
+def _without_empty_rows(file: InputFile, batch: FileBatch, target: int) -> FileBatch:
     """A row with neither a target nor a feature has nothing to teach, and nothing to score."""
     is_empty = numbers.is_blank(batch.cells[target])
     if not is_empty.any():
@@ -184,7 +184,7 @@ def _without_empty_rows(file: InputFile, batch: Batch, target: int) -> Batch:
     return batch.without(is_empty)
 
 
-def _refuse_padding(file: InputFile, batch: Batch, position: int) -> None:
+def _refuse_padding(file: InputFile, batch: FileBatch, position: int) -> None:
     import pyarrow.compute as pc
 
     if not numbers.is_text((cells := batch.cells[position]).type):

@@ -13,7 +13,7 @@ from streamscale.errors import DataError
 from streamscale.files import row_text
 from streamscale.files.numbers import copy_floats, text_column
 from streamscale.files.row_text import Literal, Style
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 from streamscale.files.shortest import with_short_digits
 from streamscale.table.outputs import Indicators
 
@@ -27,12 +27,12 @@ class _NoTextError(ValueError):
     """A value has no form in text. The message says which."""
 
 
-def as_csv(rows: Rows, style: Style) -> Any:
+def as_csv(rows: OutputRows, style: Style) -> Any:
     starts = ["", *[style.delimiter] * (len(rows.header) - 1)]
     return row_text.written(_prepared(rows, style), starts, style)
 
 
-def as_jsonl(rows: Rows) -> Any:
+def as_jsonl(rows: OutputRows) -> Any:
     return row_text.written(_prepared(rows, _JSON), _starts_of(rows.keys), _JSON)
 
 
@@ -40,7 +40,7 @@ def _starts_of(keys: list[str]) -> list[str]:
     return [("," if at else "{") + encode_basestring(key) + ":" for at, key in enumerate(keys)]
 
 
-def _prepared(rows: Rows, style: Style) -> list[Any]:
+def _prepared(rows: OutputRows, style: Style) -> list[Any]:
     columns, at = [], 0
     for column in rows.columns:
         try:

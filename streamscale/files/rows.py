@@ -9,7 +9,7 @@ from streamscale.files.json.splicing import Splice
 from streamscale.table.outputs import Indicators
 
 
-class Rows(NamedTuple):
+class OutputRows(NamedTuple):
     """Columns to write. Results are NumPy arrays or `Indicators`, and cells that are kept as they
     were are Arrow arrays."""
 

@@ -15,18 +15,18 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)?")
 _PREAMBLE = re.compile(r"(?:#[^\r\n]*+[\r\n]++(?=#))*")
 
 
-class Row(NamedTuple):
+class SampleRow(NamedTuple):
     cells: list[str]
     start: int  # Offsets count characters, not bytes.
     end: int
 
 
-def rows_of(text: str, delimiter: str, most_rows: int, most_cells: int) -> list[Row]:
+def rows_of(text: str, delimiter: str, most_rows: int, most_cells: int) -> list[SampleRow]:
     """Return the first rows that are not blank, split by the same rules as in records.py."""
     sep = re.escape(delimiter)
     pad = "" if delimiter == " " else " *+"
     cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|([^{sep}\r\n]*+))({sep}|\r\n|\n|\r|\Z)')
-    rows: list[Row] = []
+    rows: list[SampleRow] = []
     at = count = 0
     while at < len(text) and len(rows) < most_rows and (count < most_cells or len(rows) < 8):
         start, line = at, LINE.match(text, at).group()  # type: ignore[union-attr]
@@ -41,16 +41,16 @@ def rows_of(text: str, delimiter: str, most_rows: int, most_cells: int) -> list[
                 if end != delimiter or len(cells) > MOST_COLUMNS:
                     break
         if any(map(str.strip, cells)):
-            rows.append(Row(cells, start, at))
+            rows.append(SampleRow(cells, start, at))
             count += len(cells)
     return rows
 
 
-def is_comment(row: Row) -> bool:
+def is_comment(row: SampleRow) -> bool:
     return row.cells[0].lstrip().startswith(COMMENT_MARKS)
 
 
-def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+def usual_width(rows: Sequence[SampleRow]) -> tuple[int, int]:
     """Return the number of cells that rows with numbers mostly have, and how many rows have it."""
     body = [row for row in rows if not is_comment(row)] or rows
     numeric = [row for row in body if any(is_number(cell.strip()) for cell in row.cells)]

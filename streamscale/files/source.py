@@ -44,7 +44,7 @@ class _Pipe(io.RawIOBase):
         return count
 
 
-class Source:
+class InputStream:
     """`format` is "csv", "jsonl", "parquet" or "excel". `file` has the bytes as they are stored."""
 
     def __init__(self, data_file: DataFile, options: Options) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 from streamscale.errors import DataError, StreamscaleError, listing, log, missing_extra
 from streamscale.files.names import name_key
 from streamscale.files.options import Options
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 
 _MOST_ROWS = 1 << 20  # No spreadsheet program has more.
 _MOST_PADDING = 50_000_000  # Cells that a stray value far from the table would add.
@@ -36,7 +36,7 @@ _Merges = dict[int, dict[int, int]]
 class SheetText:
     """The rows wait in a temporary file, since only the last one settles how wide they all are."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: InputStream, options: Options) -> None:
         self.name, self._decimal = source.name, options.decimal or "."
         self._rows = tempfile.TemporaryFile("w+b")  # noqa: SIM115
         self._width, self._n_footer_rows = 0, options.skip_footer

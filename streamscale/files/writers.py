@@ -22,7 +22,7 @@ from streamscale.files.json.values import dump
 from streamscale.files.numbers import text_column
 from streamscale.files.options import WHITESPACE
 from streamscale.files.row_text import Style
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 from streamscale.files.syncing import syncing_meanwhile
 from streamscale.storage import PathLike, atomic_write
 
@@ -44,7 +44,7 @@ def format_for(path: PathLike, like: InputFile) -> str:
     return format_and_compression(path)[0] or own
 
 
-def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
+def write(path: PathLike, like: InputFile, parts: Iterable[OutputRows]) -> None:
     """Write all parts, of which there is at least one, or leave the file as it was."""
     kind, pack = format_for(path, like), _PACKERS[format_and_compression(path)[1]]
     if kind == "parquet" and path == "-" and sys.stdout.isatty():
@@ -65,11 +65,11 @@ def write(path: PathLike, like: InputFile, parts: Iterable[Rows]) -> None:
                 file.flush()  # If an error follows, a pipe has received only whole rows.
 
 
-def _rendered(render: Callable[[Rows], Any], parts: Iterable[Rows]) -> Generator[Any]:
+def _rendered(render: Callable[[OutputRows], Any], parts: Iterable[OutputRows]) -> Generator[Any]:
     return threads.run_ahead(render, parts, _MOST_THREADS, lambda rows: rows.n_bytes)
 
 
-def _as_jsonl(rows: Rows) -> Any:
+def _as_jsonl(rows: OutputRows) -> Any:
     if isinstance(rows.records, Splice):
         return rows.records.text()
     if rows.records is None:
@@ -89,22 +89,22 @@ def _delimiter_for(path: PathLike, like: InputFile) -> str:
     )
 
 
-def _as_csv(parts: Iterable[Rows], path: PathLike, like: InputFile) -> Generator[Any]:
+def _as_csv(parts: Iterable[OutputRows], path: PathLike, like: InputFile) -> Generator[Any]:
     is_aligned = (delimiter := _delimiter_for(path, like)) == WHITESPACE
 
-    def render(rows: Rows) -> Any:
+    def render(rows: OutputRows) -> Any:
         # The decimal mark is known only once the first rows have been read.
         decimal = like.number_format.decimal or "."
         style = Style(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
         return rendering.as_csv(rows, style)
 
-    def with_header() -> Generator[Rows]:
+    def with_header() -> Generator[OutputRows]:
         for index, rows in enumerate(parts):
             if index == 0 and like.has_header:
                 names = rows.header
                 if is_aligned and names[0].startswith("# "):  # As NumPy writes it.
                     names = ["#", names[0][2:], *names[1:]]
-                yield Rows(names, [text_column([name]) for name in names])
+                yield OutputRows(names, [text_column([name]) for name in names])
             yield rows
 
     return _rendered(render, with_header())

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamscale.containers.dicts import with_outputs
 from streamscale.errors import DataError, listing
-from streamscale.files.batch import Batch
+from streamscale.files.batch import FileBatch
 from streamscale.files.input_file import InputFile
 from streamscale.files.json.nesting import has_key
 from streamscale.files.json.splicing import Splice
@@ -20,7 +20,7 @@ from streamscale.files.opening import find_columns
 from streamscale.files.part import Part
 from streamscale.files.paths import partitions_of
 from streamscale.files.reader import Reader
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 from streamscale.files.separators import DecimalMarks
 from streamscale.jobs.passing import Survey
 from streamscale.table.outputs import Column, Indicators, Output, Outputs
@@ -77,7 +77,7 @@ class FileCopy:
                         raise _extra(file, self._first, [position])
                 yield part
 
-    def _is_taken(self, name: str, batch: Batch) -> bool:
+    def _is_taken(self, name: str, batch: FileBatch) -> bool:
         # The header has the fields of an opened object, but not the object's own key.
         is_opened = self._keeps_records and name in self.file.nesting.opened
         if is_opened and any(has_key(record, name) for record in self.file.records_of(batch)):
@@ -112,7 +112,7 @@ class FileCopy:
                 if all(survey.type_of(name).text.is_text for name in kept):
                     return
 
-    def _convert_kept_cells(self, batch: Batch) -> None:
+    def _convert_kept_cells(self, batch: FileBatch) -> None:
         """Give the cells that pass through their types, or in CSV the output's decimal mark."""
         types = self._survey.types
         kept = {at: batch.cells[at] for at in self._order if at in batch.cells}
@@ -133,7 +133,7 @@ class FileCopy:
             if len(self._survey.type_of(self._first.name_of(index)).stored) < 2
         }
 
-    def rows(self, batch: Batch, results: Outputs) -> Iterator[Rows]:
+    def rows(self, batch: FileBatch, results: Outputs) -> Iterator[OutputRows]:
         file, added = self.file, self._added
         self._convert_kept_cells(batch)
         new = {} if added else {self._places[name]: each for name, each in results.items()}
@@ -152,12 +152,14 @@ class FileCopy:
         if not self._keeps_records:
             narrow = self._narrow_positions()
             for rows in _pieces(batch.n_rows, len(labels)):
-                yield Rows(labels, _columns(batch, rows, [*kept, *more.values()], order, narrow))
+                yield OutputRows(
+                    labels, _columns(batch, rows, [*kept, *more.values()], order, narrow)
+                )
             return
         by_key = {self._header[position]: each for position, each in new.items()}
         partitions = sorted(set(file.partitions) & set(order))
         if not partitions and (splice := _splice(batch, by_key, more)):
-            yield Rows([], [], splice)
+            yield OutputRows([], [], splice)
             return
         records = file.records_of(batch)
         for position in partitions:
@@ -196,7 +198,7 @@ def _pieces(n_rows: int, width: int) -> list[slice]:
 
 
 def _columns(
-    batch: Batch, rows: slice, kept: list[Output | int], order: list[int], narrow: set[int]
+    batch: FileBatch, rows: slice, kept: list[Output | int], order: list[int], narrow: set[int]
 ) -> list[Any]:
     """Return some rows of the output. A number among `kept` is a column that stays as it is."""
     columns: list[Any] = []
@@ -216,7 +218,7 @@ def _columns(
     return columns
 
 
-def _splice(batch: Batch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
+def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
     """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
     if batch.record_text is None or not batch.n_rows:
         return None
@@ -236,7 +238,7 @@ def _records(
     rows: slice,
     by_key: dict[str, Output],
     added: Outputs,
-) -> Rows:
+) -> OutputRows:
     outputs: Outputs = {}
     present = set(itertools.chain.from_iterable(records := all_records[rows]))
     for key, output in [*by_key.items(), *added.items()]:
@@ -247,7 +249,7 @@ def _records(
         is_same = isinstance(output, Column) and name_key(output.name) == name_key(key)
         outputs[key] = Column(key, output.matrix()[rows, 0]) if is_same else output.take(rows)
     changed = with_outputs(records, outputs, for_json=True)
-    return Rows([], [], list(map(file.nesting.nested, changed, records)))
+    return OutputRows([], [], list(map(file.nesting.nested, changed, records)))
 
 
 def _order(file: InputFile, first: InputFile) -> list[int]:

@@ -47,12 +47,12 @@ def fit_file(
     already learned.
     """
     files = expand(data)
-    fit = Fit(Options.of(reading), output, columns, exclude, freeze, incremental, progress)
+    fit = Fitting(Options.of(reading), output, columns, exclude, freeze, incremental, progress)
     return fit.run(files, scaler)
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fitting:
     """The arguments of a fit, as `fit_file` and the commands have them."""
 
     options: Options

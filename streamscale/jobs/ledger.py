@@ -17,7 +17,7 @@ from streamscale.files.identity import Stamp, stamp_of
 from streamscale.files.opening import copy_error, has_rows
 from streamscale.files.options import Options
 from streamscale.files.paths import DataFile, partitions_of
-from streamscale.files.source import Source
+from streamscale.files.source import InputStream
 from streamscale.storage import Document, PathLike
 from streamscale.table.schema import Schema
 
@@ -200,7 +200,7 @@ def _digest_of_path(*parts: str) -> str:
 
 def _digest_of(file: DataFile) -> str:
     digest = hashlib.sha256()
-    with closing(Source(file, Options())) as source:
+    with closing(InputStream(file, Options())) as source:
         while data := source.read(1 << 20):
             digest.update(data)
     return digest.hexdigest()

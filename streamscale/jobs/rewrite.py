@@ -14,7 +14,7 @@ from streamscale.files.options import Options
 from streamscale.files.part import Part
 from streamscale.files.paths import DataFile, rereadable
 from streamscale.files.reader import Reader
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 from streamscale.files.wording import without_repeated_notes
 from streamscale.jobs.copying import FileCopy
 from streamscale.jobs.passing import Survey
@@ -77,7 +77,9 @@ class Rewrite:
             writers.write(output, first, rows)
         return reader.n_rows
 
-    def _rows(self, reader: Reader, copies: Iterable[FileCopy], bar: Bar | None) -> Generator[Rows]:
+    def _rows(
+        self, reader: Reader, copies: Iterable[FileCopy], bar: Bar | None
+    ) -> Generator[OutputRows]:
         for copy in copies:
             with closing(copy.parts()) as parts:
                 for part in parts:

@@ -10,7 +10,7 @@ from streamscale.files.paths import DataFile, Paths, expand, rereadable
 from streamscale.files.wording import counted, without_repeated_notes
 from streamscale.jobs import common
 from streamscale.jobs.destination import Destination, make_folder
-from streamscale.jobs.fit import Fit
+from streamscale.jobs.fit import Fitting
 from streamscale.jobs.outputs import check_output
 from streamscale.jobs.transform import transformation
 from streamscale.steps.transformer import Transformer
@@ -37,7 +37,7 @@ def scale_file(
     The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
     """
     files = expand(data)
-    fit = Fit(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
+    fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
     return scale(files, output, scaler, fit, infer_types, spool_dir)
 
 
@@ -45,7 +45,7 @@ def scale(
     files: Sequence[DataFile],
     output: PathLike,
     scaler: Transformer | PathLike | None,
-    fit: Fit,
+    fit: Fitting,
     infer_types: bool,
     spool_dir: PathLike | None,
 ) -> Transformer:

@@ -15,7 +15,7 @@ from streamscale.files.json import kernel
 from streamscale.files.json.scanning import scan_block
 from streamscale.files.json.splicing import Splice
 from streamscale.files.row_text import Style
-from streamscale.files.rows import Rows
+from streamscale.files.rows import OutputRows
 from streamscale.files.shortest import text_of, with_short_digits
 from streamscale.table.outputs import Indicators
 from tests.fuzz import common
@@ -26,7 +26,7 @@ PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
 
 class Case(NamedTuple):
     floats: list[float]
-    rows: Rows
+    rows: OutputRows
     style: Style
     records: bytes
 
@@ -75,11 +75,11 @@ def any_record(chance):
 def generate(chance):
     n_rows = chance.randint(1, 5)
     columns = [any_column(chance, n_rows) for _ in range(chance.randint(1, 5))]
-    header = ["name"] * len(Rows([], columns).arrays())
+    header = ["name"] * len(OutputRows([], columns).arrays())
     delimiter, decimal = chance.choice([",.", ",,", ";,", ";.", "\t.", " ."])
     style = Style(delimiter, chance.choice(["\n", "\r\n"]), decimal, delimiter == " ")
     records = style.line_end.join(any_record(chance) for _ in range(n_rows)).encode()
-    return Case([any_float(chance) for _ in range(50)], Rows(header, columns), style, records)
+    return Case([any_float(chance) for _ in range(50)], OutputRows(header, columns), style, records)
 
 
 def mutate(chance, case):
