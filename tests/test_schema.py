@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from streamscale.containers.dispatch import as_table
-from streamscale.files.choice import ColumnChoice
+from streamscale.files.locations.paths import expand
 from streamscale.files.options import Options
-from streamscale.files.paths import expand
-from streamscale.files.reader import Reader
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.reader import Reader
 from streamscale.kafka.fields import Fields
 from streamscale.table.schema import Schema
 

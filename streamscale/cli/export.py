@@ -50,7 +50,7 @@ def export(file: str, target: str, output: str, **for_sql: Any) -> None:
     needs the extra 'sql', and writing ONNX the extra 'onnx'.
     """
     from streamscale.export import to_onnx, to_python, to_sql
-    from streamscale.jobs.outputs import check_output
+    from streamscale.files.locations.replacing import check_output
     from streamscale.storage import atomic_write
 
     for_sql = {name: value for name, value in for_sql.items() if value is not None}

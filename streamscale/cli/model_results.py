@@ -6,7 +6,7 @@ import click
 
 from streamscale.cli.tables import print_json, print_table, with_finite_numbers
 from streamscale.errors import brief
-from streamscale.files.wording import counted
+from streamscale.wording import counted
 
 if TYPE_CHECKING:
     from streamscale.jobs.train import Training

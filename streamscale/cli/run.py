@@ -18,7 +18,7 @@ from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
 from streamscale.cli.scaling_commands import fit, scale, transform
 from streamscale.errors import SettingsError, StreamscaleError, compiler_log, log
-from streamscale.files.wording import printable
+from streamscale.wording import printable
 
 BAD_DATA, BAD_USAGE = 1, 2
 

@@ -12,7 +12,7 @@ from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError
 
 if TYPE_CHECKING:  # --help must not wait for these.
-    from streamscale.files.paths import DataFile
+    from streamscale.files.locations.paths import DataFile
     from streamscale.jobs.fit import Fitting
 
 
@@ -102,8 +102,8 @@ class _FitJob(NamedTuple):
 def _fitting(
     data: list[str], save: str | None, values: flags.Values, output: str | None = None
 ) -> Iterator[_FitJob]:
+    from streamscale.files.locations.paths import expand
     from streamscale.files.options import Options
-    from streamscale.files.paths import expand
     from streamscale.jobs.fit import Fitting
 
     settings, arguments = flags.scaling.take(values), flags.fitting.take(values)
@@ -162,7 +162,7 @@ def transform(
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
-    from streamscale.files.paths import expand
+    from streamscale.files.locations.paths import expand
     from streamscale.jobs.transform import transform
 
     files, reading = expand(data), flags.reading.take(values)

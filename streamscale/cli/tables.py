@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamscale.files.wording import printable, width_of
+from streamscale.wording import printable, width_of
 
 if TYPE_CHECKING:
     from streamscale.table.overview import Overview

@@ -14,9 +14,9 @@ from typing import Any
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Outcome, learn, run
 from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
-from streamscale.files.paths import DataFile
-from streamscale.files.reader import Reader
-from streamscale.jobs.progress import Bar
+from streamscale.files.locations.paths import DataFile
+from streamscale.files.reading.progress import Bar
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs.workers import Workers
 from streamscale.saving import copy_for_workers
 from streamscale.steps.transformer import Transformer

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamscale.errors import FileError, StreamscaleError, log
-from streamscale.files.paths import DataFile
-from streamscale.files.reader import Reader
+from streamscale.files.locations.paths import DataFile
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer
 

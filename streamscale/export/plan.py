@@ -11,10 +11,10 @@ from streamscale.compose.function import SideBySideFunction
 from streamscale.encoders.function import Code, Encoding, OneHot
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator
-from streamscale.files.missing import own_values
-from streamscale.files.number_format import NumberFormat
+from streamscale.files.cells.missing import own_values
+from streamscale.files.cells.number_format import NumberFormat
 from streamscale.jobs.common import loaded
-from streamscale.jobs.remembering import origin_of
+from streamscale.jobs.saved_options import origin_of
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model, head_of

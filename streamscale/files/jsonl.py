@@ -13,20 +13,22 @@ import pyarrow as pa
 from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, numbers, row_advice
-from streamscale.files.batch import BadCells, FileBatch
-from streamscale.files.blocks import MOST_THREADS, TextBlock
-from streamscale.files.faults import MOST_FOOTER_ROWS, Extent, Fault
-from streamscale.files.input_file import MOST_COLUMNS, InputFile
+from streamscale.files.base.batch import BadCells, FileBatch
+from streamscale.files.base.faults import MOST_FOOTER_ROWS, Extent, Fault
+from streamscale.files.base.input_file import MOST_COLUMNS, InputFile
+from streamscale.files.cells import numbers
+from streamscale.files.cells.names import name_key
+from streamscale.files.csv import row_advice
 from streamscale.files.json import kernel, values
 from streamscale.files.json.arrays import JsonText
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
-from streamscale.files.names import name_key
 from streamscale.files.options import Options
-from streamscale.files.source import InputStream
+from streamscale.files.streams import blocks
+from streamscale.files.streams.blocks import MOST_THREADS, TextBlock
+from streamscale.files.streams.input_stream import InputStream
 from streamscale.table.kinds import ColumnFacts
 
 _Rows = list[dict[str, Any]]

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, listing
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.opening import refuse_idle_flags
+from streamscale.files.locations.paths import DataFile
 from streamscale.files.options import Options, Reading
-from streamscale.files.paths import DataFile
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.opening import refuse_idle_flags
 from streamscale.saving import load
 from streamscale.steps.transformer import Transformer
 

@@ -7,13 +7,13 @@ import numpy as np
 from streamscale import storage
 from streamscale.drift.base import Comparison, Thresholds
 from streamscale.errors import DataError
-from streamscale.files.choice import ColumnChoice
+from streamscale.files.locations.paths import Paths, expand, named
 from streamscale.files.options import Reading
-from streamscale.files.paths import Paths, expand, named
-from streamscale.files.reader import Reader
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.progress import tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
-from streamscale.jobs.progress import tracked
-from streamscale.jobs.remembering import as_learned
+from streamscale.jobs.saved_options import as_learned
 from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import Overview
 

@@ -5,15 +5,15 @@ from typing import Unpack, cast
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
-from streamscale.files.choice import ColumnChoice
+from streamscale.files.locations.paths import Paths, expand, named
 from streamscale.files.options import Reading
-from streamscale.files.paths import Paths, expand, named
-from streamscale.files.reader import Reader
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.progress import tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.labels import LabelColumn
 from streamscale.jobs.predict import model_of
-from streamscale.jobs.progress import tracked
-from streamscale.jobs.remembering import as_learned
+from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.classification import ClassificationMeter

@@ -9,20 +9,20 @@ from typing import Unpack
 
 from streamscale import locks, storage
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.files.opening import refuse_copies, refuse_idle_flags
+from streamscale.files.locations.paths import DataFile, Paths, expand, named
+from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
-from streamscale.files.paths import DataFile, Paths, expand, named
-from streamscale.files.reader import Reader
-from streamscale.files.wording import counted, with_value
+from streamscale.files.reading.ledger import Ledger, refuse_pipes
+from streamscale.files.reading.opening import refuse_copies, refuse_idle_flags
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
-from streamscale.jobs.ledger import Ledger, refuse_pipes
-from streamscale.jobs.outputs import check_output
-from streamscale.jobs.remembering import as_learned, check_new_na, origin_of, remember
+from streamscale.jobs.saved_options import as_learned, check_new_na, origin_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.merging import are_alike
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, PathLike
+from streamscale.wording import counted, with_value
 
 
 def fit_file(

@@ -8,16 +8,16 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, brief, listing, log
-from streamscale.files.faults import SKIP, Fault
-from streamscale.files.number_format import NumberFormat
-from streamscale.files.part import Part
-from streamscale.files.wording import counted
+from streamscale.files.base.faults import SKIP, Fault
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.reading.part import Part
 from streamscale.jobs.targets import TargetColumn, without_rows
 from streamscale.models.decision import index_of_positive
 from streamscale.models.multiclass import MOST_CLASSES, too_many_classes
 from streamscale.table.categories import label_of
 from streamscale.table.number_text import MINUS, is_decorated
 from streamscale.table.numbers import is_missing
+from streamscale.wording import counted
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch

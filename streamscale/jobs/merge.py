@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamscale.errors import DataError, SettingsError
-from streamscale.files.identity import identity_of
-from streamscale.files.paths import Paths, expand
-from streamscale.jobs.outputs import check_output
+from streamscale.files.locations.identity import identity_of
+from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.replacing import check_output
 from streamscale.saving import from_document
 from streamscale.steps.merging import merge
 from streamscale.steps.transformer import Transformer

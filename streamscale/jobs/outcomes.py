@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, listing, log
-from streamscale.files.part import Part
-from streamscale.files.wording import counted
+from streamscale.files.reading.part import Part
 from streamscale.jobs.labels import FOR_AMOUNTS, GrowingLabelColumn, LabelColumn, note_unknown
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.models.head import Head
 from streamscale.models.multiclass import Classes
 from streamscale.table.kinds import are_ids
 from streamscale.table.number_text import is_decorated
+from streamscale.wording import counted
 
 _MOST_FRACTIONS = 20  # Ratings in half steps have no more values than this.
 

@@ -5,13 +5,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamscale.errors import DataError, log
+from streamscale.files.locations.paths import Paths, expand
 from streamscale.files.options import Reading
-from streamscale.files.part import Part
-from streamscale.files.paths import Paths, expand
+from streamscale.files.reading.part import Part
+from streamscale.files.rewriting.destination import Destination
+from streamscale.files.rewriting.rewrite import Rewrite
 from streamscale.jobs import common
-from streamscale.jobs.destination import Destination
-from streamscale.jobs.remembering import as_learned
-from streamscale.jobs.rewrite import Rewrite
+from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import AnyModel, Model, needs_of

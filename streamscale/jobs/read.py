@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from streamscale import settings
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.opening import find_columns
+from streamscale.files.locations.paths import Paths, expand
 from streamscale.files.options import Reading
-from streamscale.files.part import Part
-from streamscale.files.paths import Paths, expand
-from streamscale.files.reader import Reader
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.opening import find_columns
+from streamscale.files.reading.part import Part
+from streamscale.files.reading.progress import tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
-from streamscale.jobs.progress import tracked
 from streamscale.table.schema import Schema
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Unpack
 
 from streamscale.errors import SettingsError, log
+from streamscale.files.locations.paths import DataFile, Paths, expand, rereadable
+from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
-from streamscale.files.paths import DataFile, Paths, expand, rereadable
-from streamscale.files.wording import counted, without_repeated_notes
+from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.jobs import common
-from streamscale.jobs.destination import Destination, make_folder
 from streamscale.jobs.fit import Fitting
-from streamscale.jobs.outputs import check_output
 from streamscale.jobs.transform import transformation
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.wording import counted, without_repeated_notes
 
 
 def scale_file(

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import brief
-from streamscale.files.bad_cells import diagnose_cell, first_ambiguous, rejecting
-from streamscale.files.cell_advice import Choices
-from streamscale.files.faults import SKIP, Fault
-from streamscale.files.part import Part
-from streamscale.files.sentinels import SentinelWatch
+from streamscale.files.base.bad_cells import diagnose_cell, first_ambiguous, rejecting
+from streamscale.files.base.cell_advice import Choices
+from streamscale.files.base.faults import SKIP, Fault
+from streamscale.files.reading.part import Part
+from streamscale.files.reading.sentinels import SentinelWatch
 from streamscale.models.regression import LARGEST_TARGET
 from streamscale.table.number_text import is_decorated, is_number
 

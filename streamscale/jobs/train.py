@@ -7,17 +7,16 @@ from typing import Any, Unpack
 
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.opening import refuse_copies
+from streamscale.files.locations.paths import DataFile, Paths, digests_of, expand, named
+from streamscale.files.locations.replacing import check_output, identities_of
 from streamscale.files.options import Reading
-from streamscale.files.paths import DataFile, Paths, digests_of, expand, named
-from streamscale.files.reader import Reader
-from streamscale.files.wording import counted
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.opening import refuse_copies
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.evaluate import target_of
 from streamscale.jobs.outcomes import LabelOutcomes, NumberOutcomes, Outcomes
-from streamscale.jobs.outputs import check_output, identities_of
-from streamscale.jobs.remembering import as_learned, learned_ranges, origin_of, remember
+from streamscale.jobs.saved_options import as_learned, learned_ranges, origin_of, remember
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import rows_for
 from streamscale.jobs.training_run import TrainingRun
@@ -27,6 +26,7 @@ from streamscale.models.model import needs_of
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
-from streamscale.files.part import Part
+from streamscale.files.reading.part import Part
 from streamscale.jobs.spool import Spool
 from streamscale.jobs.table_spool import TableSpool, mapped_block
 from streamscale.models.pipeline import Pipeline

@@ -9,15 +9,14 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.errors import log, without_row_number
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.part import Part
-from streamscale.files.reader import Reader
-from streamscale.files.wording import counted
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.part import Part
+from streamscale.files.reading.progress import Bar, tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
 from streamscale.jobs.evaluate import Scorer
 from streamscale.jobs.holdout import Holdout
 from streamscale.jobs.outcomes import Outcomes
-from streamscale.jobs.progress import Bar, tracked
 from streamscale.jobs.trainee import Trainee
 from streamscale.jobs.training_rows import TrainingRows
 from streamscale.jobs.unseen import UnseenCategories
@@ -26,6 +25,7 @@ from streamscale.models.epochs import Epochs
 from streamscale.models.linear import Batch
 from streamscale.models.settings import FEWEST_EPOCHS
 from streamscale.table.table import Table
+from streamscale.wording import counted
 
 # A layer that names its number of epochs is cut short on large files, at about so many steps.
 _MOST_STEPS = 5_000_000

@@ -4,14 +4,14 @@ from collections.abc import Hashable, Sequence
 from typing import Unpack
 
 from streamscale.errors import SettingsError, listing
-from streamscale.files.names import name_key
+from streamscale.files.cells.names import name_key
+from streamscale.files.locations.paths import DataFile, Paths, expand
 from streamscale.files.options import Options, Reading
-from streamscale.files.part import Part
-from streamscale.files.paths import DataFile, Paths, expand
+from streamscale.files.reading.part import Part
+from streamscale.files.rewriting.destination import Destination
+from streamscale.files.rewriting.rewrite import Rewrite
 from streamscale.jobs import common
-from streamscale.jobs.destination import Destination
-from streamscale.jobs.remembering import as_learned
-from streamscale.jobs.rewrite import Rewrite
+from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer

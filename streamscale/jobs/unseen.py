@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from streamscale.errors import brief, log
-from streamscale.files.part import Part
+from streamscale.files.reading.part import Part
 from streamscale.jobs.common import transformer_in
 
 

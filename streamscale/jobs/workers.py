@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from streamscale.files.paths import DataFile
-from streamscale.files.reader import Reader
+from streamscale.files.locations.paths import DataFile
+from streamscale.files.reading.progress import tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import tap
-from streamscale.jobs.progress import tracked
 from streamscale.steps.transformer import Transformer
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
-from streamscale.jobs.remembering import origin_of
+from streamscale.jobs.saved_options import origin_of
 from streamscale.kafka.client import Clients
 from streamscale.kafka.folder import ANY_ID
 from streamscale.kafka.member import Member

@@ -15,12 +15,12 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief
-from streamscale.files import missing, numbers
+from streamscale.files.cells import missing, numbers
+from streamscale.files.cells.names import name_key
+from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
-from streamscale.files.names import name_key
-from streamscale.files.number_format import NumberFormat
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.records import Float32
 from streamscale.steps.origin import Origin

@@ -12,9 +12,9 @@ from uuid import UUID
 import numpy as np
 
 from streamscale.errors import DataError, SettingsError, brief, listing
+from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.values import is_number, number_of
-from streamscale.files.number_format import NumberFormat
-from streamscale.jobs.remembering import origin_of
+from streamscale.jobs.saved_options import origin_of
 from streamscale.kafka.connect import refuse_encoded_decimal
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record

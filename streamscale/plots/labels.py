@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib import font_manager, rcParams
 
-from streamscale.files.wording import escaped, printable, width_of
+from streamscale.wording import escaped, printable, width_of
 
 _MOST_CELLS = 32
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import streamscale.plots  # noqa: F401 - first, since it explains a missing matplotlib
 from streamscale import storage
 from streamscale.errors import SettingsError
-from streamscale.files.identity import identity_of
-from streamscale.files.paths import Paths, expand
+from streamscale.files.locations.identity import identity_of
+from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.replacing import check_output
 from streamscale.jobs import tap
-from streamscale.jobs.outputs import check_output
 from streamscale.report.pages import Report
 
 

@@ -14,8 +14,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from streamscale import __version__
-from streamscale.files.wording import printable
 from streamscale.plots.style import BLUE
+from streamscale.wording import printable
 
 Html = NewType("Html", str)
 

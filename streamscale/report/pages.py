@@ -11,7 +11,6 @@ from streamscale.drift.base import Comparison
 from streamscale.drift.distributions import Spreads
 from streamscale.drift.groups import NEW_GROUPS
 from streamscale.drift.wording import row_name
-from streamscale.files.wording import counted
 from streamscale.jobs.evaluate import target_of
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.metrics.wording import lines_of
@@ -31,6 +30,7 @@ from streamscale.report.scores import WatchedScores
 from streamscale.report.watching import WIDTH, WatchedRows, needs_whole_rows
 from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import ALL_GROUPS, Overview
+from streamscale.wording import counted
 
 if TYPE_CHECKING:
     from streamscale.jobs.train import Training

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamscale.arrays import Floats
-from streamscale.files.wording import counted
 from streamscale.metrics.calibration import Calibration
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.metrics.ranking import Ranking
@@ -19,6 +18,7 @@ from streamscale.report import markup
 from streamscale.report.markup import Html, picture, section
 from streamscale.report.watching import WIDTH
 from streamscale.table.block import Block
+from streamscale.wording import counted
 
 _SIZE = WIDTH / 2, 4.2
 _MOST_CURVES = len(pictures.LINE_COLORS)

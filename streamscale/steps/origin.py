@@ -10,7 +10,7 @@ from streamscale.storage import Document, require
 class Origin:
     na: tuple[str, ...] = ()  # The values of `--na`.
     units: Mapping[str, str] = field(default_factory=dict)  # The signs, such as "%", by column.
-    # Only `--incremental` keeps this list of the files, and only jobs/ledger.py looks into it.
+    # Only `--incremental` keeps this list of the files, and only ledger.py looks into it.
     ledger: Document | None = None
 
     def export(self) -> Document:

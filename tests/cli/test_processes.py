@@ -153,7 +153,7 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left():
     import pty
 
     screen, terminal = pty.openpty()
-    at_once = "import streamscale.jobs.progress as p; p._DELAY_SECONDS = 0"
+    at_once = "import streamscale.files.reading.progress as p; p._DELAY_SECONDS = 0"
     shown = b""
     with started("fit data.csv -o new.json", setup=at_once, stderr=terminal) as process:
         os.close(terminal)

@@ -1,6 +1,6 @@
 from streamscale.dask.files import Cluster
+from streamscale.files.locations.paths import expand
 from streamscale.files.options import Options
-from streamscale.files.paths import expand
 from streamscale.jobs.fit import Fitting
 
 

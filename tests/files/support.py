@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
-from streamscale.files import blocks
+from streamscale.files.streams import blocks
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,7 @@ def test_an_unnamed_index_passes_through():
 
 
 def test_columns_that_are_empty_for_100_000_rows_come_out_right(monkeypatch):
-    monkeypatch.setattr("streamscale.files.blocks.BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("streamscale.files.streams.blocks.BLOCK_BYTES", 1 << 16)
     write("n,late,remark\n" + "1,,\n" * 100_000 + "1,2,hi\n1,4.5,ho\n")
     assert means(ss.fit_file("data.csv")) == {"n": 1, "late": 3.25}
     by_frames = ss.StandardScaler(columns=["late"])

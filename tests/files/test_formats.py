@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamscale as ss
-from streamscale.files import parquet, syncing
+from streamscale.files.parquet import file as parquet
+from streamscale.files.writing import syncing
 from tests.files.support import cells, labelled, means, numbers, refusal, write
 
 NAMES = ["t.csv", "t.csv.gz", "t.csv.zst", "t.jsonl", "t.jsonl.gz", "t.parquet"]

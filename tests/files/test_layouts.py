@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.files import blocks
+from streamscale.files.streams import blocks
 from tests.files.support import cells, means, numbers, refusal, write
 
 VALUES = {"depth": [5, 20, 110], "temp": [11.5, 9, 3.5]}

@@ -10,7 +10,7 @@ import pytest
 
 import streamscale as ss
 from streamscale.cli.run import run
-from streamscale.files import parquet
+from streamscale.files.parquet import file as parquet
 from tests.files.support import refusal, write
 
 # A child starts with its parent's record of `ru_maxrss`, but not of this.

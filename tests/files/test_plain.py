@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamscale.files.number_format import NumberFormat
-from streamscale.files.plain import PlainReader
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.csv.plain import PlainReader
 
 
 def read(text, width, as_numbers, as_cells=(), delimiter=",", decimal=None):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.files import blocks
+from streamscale.files.streams import blocks
 from tests.files.support import cells, write
 
 AWKWARD = [*",;\t|\"'\n\r #\\é語\ufeff\x00\x85\u2028", "\r\n", '""', "NA", "007", "1,5", "a"]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from streamscale.files import blocks, records
-from streamscale.files.number_format import MISSING, NumberFormat
-from streamscale.files.plain import PlainReader
+from streamscale.files.cells.number_format import MISSING, NumberFormat
+from streamscale.files.csv import records
+from streamscale.files.csv.plain import PlainReader
+from streamscale.files.streams import blocks
 from tests.fuzz import common
 
 PIECES = [

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamscale.files import row_text
+from streamscale.files.cells.shortest import text_of, with_short_digits
 from streamscale.files.json import kernel
 from streamscale.files.json.scanning import scan_block
 from streamscale.files.json.splicing import Splice
-from streamscale.files.row_text import Style
-from streamscale.files.rows import OutputRows
-from streamscale.files.shortest import text_of, with_short_digits
+from streamscale.files.writing import row_text
+from streamscale.files.writing.row_text import Style
+from streamscale.files.writing.rows import OutputRows
 from streamscale.table.outputs import Indicators
 from tests.fuzz import common
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamscale as ss
-from streamscale.files import writers
+from streamscale.files.writing import writers
 from tests.files.support import cells, labelled, means, refusal, tree, write_tree
 
 DAYS = {"t/day=1/a.csv": "x\n1\n", "t/day=2/a.csv": "x\n2\n", "t/day=10/a.csv": "x\n3\n"}

@@ -183,7 +183,7 @@ def test_a_file_that_changes_between_the_passes_gives_no_output(text, output, mo
 
 def test_a_file_that_grows_while_it_is_written_gives_no_output(monkeypatch):
     write_tree(TABLE)
-    advance = "streamscale.jobs.progress.Bar.advance"
+    advance = "streamscale.files.reading.progress.Bar.advance"
     own = Workers.learn
 
     def learn(*arguments):

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.files import blocks
+from streamscale.files.streams import blocks
 from tests.files.support import cells, write
 
 AWKWARD = ["NA", "?", "1.10", "007", "null", "a", "é語", ",", '"', "\\", "\t", "\n", "x y", "{}"]

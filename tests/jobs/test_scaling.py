@@ -10,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 import streamscale as ss
 from streamscale import threads
-from streamscale.files import delimited, separators
+from streamscale.files.csv import file as csv_file
+from streamscale.files.csv import separators
 from tests.files.support import cells, labelled, means, refusal, write
 
 FEATURES = list("abc")
@@ -117,7 +118,7 @@ def test_each_file_is_inspected_once_in_all_passes(output, tmp_path, monkeypatch
         own = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given: calls.update([name]) or own(*given))
 
-    count(delimited, "find_delimiter"), count(delimited, "find_layout")
+    count(csv_file, "find_delimiter"), count(csv_file, "find_layout")
     count(separators, "infer_number_format")
     ss.scale_file(tmp_path / "?.csv", f"{tmp_path}/{output}")
     assert calls == {"find_delimiter": 2, "find_layout": 2, "infer_number_format": 2}

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamscale as ss
-from streamscale.files import blocks
 from streamscale.files.json import kernel
+from streamscale.files.streams import blocks
 from streamscale.kafka import modes
 from streamscale.kafka.fields import Fields
 from streamscale.table.schema import Schema

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import streamscale as ss
-from streamscale.files import blocks, plain, records
-from streamscale.files.number_format import NumberFormat
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.csv import plain, records
+from streamscale.files.streams import blocks
 from streamscale.native import startup
 from streamscale.stats.summarize import summarize
 from streamscale.table.block import Block

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.files.source import Text
+from streamscale.files.streams.input_stream import Text
 from streamscale.native import startup
 from streamscale.native.compiler import kernel
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import uint64
 
-from streamscale.files.words import byte_at, word_at
+from streamscale.files.cells.words import byte_at, word_at
 from streamscale.native.compiler import helper
 
 BAD = -1

@@ -14,11 +14,11 @@ import numpy as np
 from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
-from streamscale.files.digits import read_number
+from streamscale.files.cells.digits import read_number
+from streamscale.files.cells.words import byte_at, first_nonzero_byte, word_at
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
 from streamscale.files.json.values import Parser
-from streamscale.files.words import byte_at, first_nonzero_byte, word_at
 from streamscale.native.compiler import helper, kernel
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
-from streamscale.files import shortest
+from streamscale.files.cells import shortest
+from streamscale.files.cells.words import byte_at, put_byte, put_word
 from streamscale.files.json.grammar import BACKSLASH, COMMA, QUOTE
 from streamscale.files.json.values import dump
-from streamscale.files.words import byte_at, put_byte, put_word
 from streamscale.native.compiler import kernel
 
 _COLON, _POINT, _SPACE, _LF = b":. \n"

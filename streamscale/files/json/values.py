@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamscale.errors import DataError
-from streamscale.files.number_format import NumberFormat
+from streamscale.files.cells.number_format import NumberFormat
 from streamscale.table.numbers import is_missing
 
 _MOST_DEPTH = 400  # Deeper values could be parsed, but Python could not walk them.

@@ -1,0 +1,1 @@
+"""What the readers of all formats share: an open file, its batches, and its bad rows."""

@@ -1,0 +1,1 @@
+"""How cells and names are written: numbers, missing values, and the parts of kernels for them."""

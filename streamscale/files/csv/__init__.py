@@ -1,0 +1,1 @@
+"""Infers how delimited text is laid out, and reads it."""

@@ -1,0 +1,1 @@
+"""Reads Parquet in batches of bounded size."""

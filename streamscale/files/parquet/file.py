@@ -1,0 +1,249 @@
+"""Reads Parquet, where the schema gives the type of each column."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamscale import threads
+from streamscale.containers.pandas_metadata import (
+    categorical_columns,
+    index_columns,
+    with_range_index,
+)
+from streamscale.errors import DataError
+from streamscale.files.base.batch import FileBatch
+from streamscale.files.base.input_file import InputFile
+from streamscale.files.cells.numbers import arrow_column, is_numeric, is_text, offsets_of
+from streamscale.files.options import Options
+from streamscale.files.parquet.pages import pages_of
+from streamscale.files.streams import blocks
+from streamscale.files.streams.blocks import MOST_ROW_BYTES
+from streamscale.files.streams.input_stream import InputStream
+from streamscale.table.kinds import ColumnFacts, Kind
+
+_BATCH_BYTES = 8 << 20
+_SAMPLE_ROWS = 64
+_MOST_STEP_ROWS = 4096
+_MOST_PAGE_BYTES = 256 << 20
+
+
+class ParquetFile(InputFile):
+    def __init__(self, source: InputStream, options: Options) -> None:
+        super().__init__(source, options)
+        if source.compression or not source.file.seekable():
+            raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
+        with _refusing_damage(f"{self.name} is damaged, cut off or not Parquet"):
+            self._open = functools.partial(
+                pq.ParquetFile,
+                source.for_arrow(),
+                buffer_size=1 << 16,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # Nanoseconds reach only to the year 2262.
+                page_checksum_verification=True,
+            )
+            self._file = self._open()
+            self._stored = self._file.schema_arrow
+            self.schema, self._range = with_range_index(self._stored, self._file.metadata.num_rows)
+        self.header, self._index = self.schema.names, set(index_columns(self.schema))
+        self._categorical = set(categorical_columns(self.schema))
+        self._done, self._size = 0, source.file.seek(0, 2)
+        self._samples: dict[int, Sequence[str | None]] = {}
+        self._reading = threading.Lock()  # A sample may be read while a thread reads ahead.
+
+    def _facts_of(self, position: int) -> ColumnFacts:
+        name, arrow_type = self.header[position], self.type_of(position)
+        if arrow_type == pa.null():  # Another file may have numbers there.
+            stored = Kind.UNKNOWN
+        elif name in self._categorical:  # Parquet stores categories that are numbers as numbers.
+            stored = Kind.CATEGORY
+        elif is_numeric(arrow_type):
+            stored = Kind.NUMBER
+        else:
+            stored = Kind.TEXT if is_text(arrow_type) or arrow_type == pa.bool_() else Kind.OTHER
+        largest = self._largest_integers.get(name, 0) if pa.types.is_integer(arrow_type) else 0
+        role = Kind.INDEX if name in self._index else None
+        return ColumnFacts(name, stored=stored, role=role, largest_integer=largest)
+
+    def _sample_of(self, position: int) -> Sequence[str | None]:
+        if not is_text(self.type_of(position)):
+            return ()
+        if position not in self._samples:
+            first = next(self._in_steps([position], _SAMPLE_ROWS), None)
+            self._samples[position] = () if first is None else first[position].to_pylist()
+        return self._samples[position]
+
+    @functools.cached_property
+    def _largest_integers(self) -> dict[str, int]:
+        """Return the size of the largest value in the first rows of each 64-bit column."""
+        metadata = self._file.metadata
+        if not metadata.num_row_groups:
+            return {}
+        chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+        return {
+            chunk.path_in_schema: max(abs(ends.min_raw), abs(ends.max_raw))
+            for chunk in chunks
+            if chunk.physical_type == "INT64" and chunk.is_stats_set
+            if (ends := chunk.statistics).has_min_max
+        }
+
+    def type_of(self, position: int) -> Any:
+        return pa.string() if position in self.partitions else self.schema.field(position).type
+
+    def position(self) -> int:
+        return int(self._size * self._done // max(self._file.metadata.num_rows, 1))
+
+    def _place(self, first_row: int, row: int) -> str:
+        return f"{self.name}, row {first_row + row + 1}"
+
+    def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
+        decoded = self._bounded(sorted({*as_numbers, *as_cells}))
+        with closing(threads.in_background(decoded, self._size > _BATCH_BYTES)) as ready:
+            for columns in ready:
+                n_rows = len(next(iter(columns.values())))
+                values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
+                batch = FileBatch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
+                batch.place = functools.partial(self._place, self._done)
+                self._done += batch.n_rows
+                batch.is_last = self._done == self._file.metadata.num_rows
+                yield batch
+
+    def _bounded(self, positions: list[int]) -> Iterator[dict[int, Any]]:
+        """Yield the columns in batches of about `_BATCH_BYTES`."""
+        most_rows = max(_BATCH_BYTES // (8 * len(positions)), 64)
+        if all(pa.types.is_primitive(self.type_of(position)) for position in positions):
+            yield from self._read(positions, most_rows, None, 0)
+            return
+        # Only reading tells the size of text, since the file stores a repeated one just once.
+        waiting, size, n_rows = [], 0, 0
+        for columns in self._in_steps(positions, min(_MOST_STEP_ROWS, most_rows)):
+            waiting.append(columns)
+            count, own_size = len(columns[positions[0]]), sum(map(_size_of, columns.values()))
+            if own_size > MOST_ROW_BYTES and count == 1:
+                raise blocks.too_long(self.name)
+            size, n_rows = size + own_size, n_rows + count
+            if size >= _BATCH_BYTES or n_rows >= most_rows:
+                yield _joined(waiting)
+                waiting, size, n_rows = [], 0, 0
+        if waiting:
+            yield _joined(waiting)
+
+    @functools.cached_property
+    def _leaves(self) -> dict[str, list[int]]:
+        """Return the stored columns under each name. A nested column has one for each field."""
+        leaves: dict[str, list[int]] = {}
+        for leaf, column in enumerate(self._file.schema):
+            for name in itertools.accumulate(column.path.split("."), "{}.{}".format):
+                leaves.setdefault(name, []).append(leaf)
+        return leaves
+
+    def _in_steps(self, positions: list[int], most_rows: int) -> Iterator[dict[int, Any]]:
+        """Yield so few rows at a time that they fit in memory, however long their values are."""
+        leaves = [leaf for at in positions for leaf in self._leaves.get(self.header[at], ())]
+        first_row = 0
+        for index in range(self._file.metadata.num_row_groups):
+            group = self._file.metadata.row_group(index)
+            chunks = list(map(group.column, leaves))
+            with self._refusing_damage_from(first_row):
+                longest = sum(self._most_bytes_a_row(index, chunk) for chunk in chunks)
+            usual = sum(chunk.total_uncompressed_size for chunk in chunks) / max(group.num_rows, 1)
+            step = _BATCH_BYTES / max(longest, 4 * usual, 1)
+            yield from self._read(positions, int(max(1, min(step, most_rows))), [index], first_row)
+            first_row += group.num_rows
+
+    def _most_bytes_a_row(self, index: int, chunk: Any) -> float:
+        """Estimate from above how large a column's rows in one row group are once decoded."""
+        per_row = chunk.num_values / max(self._file.metadata.row_group(index).num_rows, 1)
+        if chunk.physical_type != "BYTE_ARRAY" and per_row <= 1:
+            return 8
+        with self._reading:
+            longest, pages = 8.0, list(pages_of(self.source.file, chunk))
+        for page in pages:
+            if max(page.size, 8 * page.n_values * (per_row > 1)) > _MOST_PAGE_BYTES:
+                raise DataError(
+                    f"{self.name}: column {chunk.path_in_schema!r} has a page of more than "
+                    f"{_MOST_PAGE_BYTES >> 20} MB, which is the limit; write smaller row groups, "
+                    "or shorten its values"
+                )
+            if page.is_dictionary and chunk.physical_type == "BYTE_ARRAY":
+                longest = max(longest, self._longest_entry(index, chunk, page.size))
+            elif "DELTA_BYTE_ARRAY" in chunk.encodings:
+                # Each value may repeat a long one. That is rare, so a step may then be as large
+                # as the largest page.
+                longest = max(longest, page.size * _BATCH_BYTES / _MOST_PAGE_BYTES)
+            elif page.n_values:
+                longest = max(longest, page.size / page.n_values)
+        return longest * max(per_row, 1)
+
+    def _longest_entry(self, index: int, chunk: Any, size: int) -> int:
+        """Return the length of the longest value in a dictionary of `size` bytes, or more."""
+        if not _BATCH_BYTES // _MOST_STEP_ROWS < size < MOST_ROW_BYTES:
+            return size
+        path = chunk.path_in_schema
+        with self._reading:
+            file = self._open(metadata=self._file.metadata, read_dictionary=[path])
+            cells = next(file.iter_batches(1, [index], [path], use_threads=False)).column(0)
+        while pa.types.is_nested(cells.type):
+            cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
+        return (pa.types.is_dictionary(cells.type) and _longest_in(cells.dictionary)) or size
+
+    def _refusing_damage_from(self, row: int) -> Any:
+        return _refusing_damage(f"{self._place(row, 0)} or later: the file is damaged")
+
+    def _read(
+        self, positions: list[int], n_rows: int, groups: list[int] | None, first_row: int
+    ) -> Iterator[dict[int, Any]]:
+        stored = self._stored.names
+        own = [position for position in positions if position < len(stored)]
+        # Columns are asked for by name, where a dot would mean a nested field.
+        by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
+        names = [stored[position] for position in own] if by_name else None
+        with self._refusing_damage_from(first_row):
+            parts = self._file.iter_batches(n_rows, groups, names, use_threads=False)
+        while True:
+            with self._reading, self._refusing_damage_from(first_row):
+                if (part := next(parts, None)) is None:
+                    return
+            columns = dict(
+                zip(own, part.columns if by_name else map(part.column, own), strict=True)
+            )
+            if len(own) < len(positions):
+                rows = self._range[first_row : first_row + part.num_rows]
+                columns[len(stored)] = arrow_column(np.arange(rows.start, rows.stop, rows.step))
+            first_row += part.num_rows
+            yield columns
+
+
+@contextmanager
+def _refusing_damage(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:  # Arrow's is also one of its other errors.
+        raise
+    except (OSError, LookupError, pa.ArrowException) as error:
+        raise DataError(f"{problem}: {error}") from None
+
+
+def _longest_in(texts: Any) -> int:
+    if texts.type not in (pa.string(), pa.binary()) or not len(texts):
+        return 0
+    return int(np.diff(offsets_of(texts)).max())
+
+
+def _size_of(column: Any) -> int:
+    """Return the bytes of a column, also once its dictionary is decoded."""
+    if pa.types.is_dictionary(column.type):
+        return len(column) * (8 + _longest_in(column.dictionary))
+    return int(column.get_total_buffer_size())
+
+
+def _joined(parts: list[dict[int, Any]]) -> dict[int, Any]:
+    if len(parts) == 1:
+        return parts[0]
+    return {position: pa.concat_arrays([part[position] for part in parts]) for position in parts[0]}

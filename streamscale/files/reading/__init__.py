@@ -1,0 +1,1 @@
+"""Reads several files of any format as one stream of chosen columns."""

@@ -1,0 +1,303 @@
+"""Decides which columns of some files are features, and tells the user."""
+
+import os
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from streamscale.errors import DataError, brief, listing, log
+from streamscale.files.base.batch import FileBatch
+from streamscale.files.base.cell_advice import Choices
+from streamscale.files.base.input_file import InputFile
+from streamscale.files.cells import numbers
+from streamscale.files.cells.names import name_key
+from streamscale.files.reading.opening import find_columns
+from streamscale.storage import Document
+from streamscale.table import kinds
+from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.table.schema import Schema
+from streamscale.wording import counted, with_value
+
+# These say why a column is no feature.
+_NOT_CHOSEN = "it is not among the chosen columns"
+_NESTED = "it holds objects or lists; a dotted name, such as a.b, reaches into an object"
+_WORDS = "it holds text; --method onehot would encode it"
+_REASONS = {
+    Kind.TEXT: _WORDS,
+    Kind.CATEGORY: _WORDS,
+    Kind.AMOUNT: "its numbers have a unit, a currency or a sign",
+    Kind.DATE: "it holds dates or times",
+    Kind.ID: "its values look like ids",
+    Kind.INDEX: "it is the index of a pandas frame",
+    Kind.PARTITION: "it names the folder that a file is in",
+    Kind.UNKNOWN: "it has no number, and at most one word",
+    Kind.OTHER: "it holds neither numbers nor text",
+}
+
+
+@dataclass
+class Findings:
+    """What the files so far have shown about their columns. Later files are read by it."""
+
+    first_file: str | None = None
+    names: list[Hashable] = field(default_factory=list)  # The numeric features.
+    texts: list[Hashable] = field(default_factory=list)  # The text that was picked as categories.
+    others: list[str] = field(default_factory=list)
+    # The columns of unknown kind, each with the error to raise if it turns out to be numeric.
+    watched: dict[str, str | None] = field(default_factory=dict)
+    codes: list[Hashable] = field(default_factory=list)  # Features that may turn out to be ids.
+    units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
+    reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
+
+    def export(self) -> Document:
+        """Dicts are saved as pairs, since a column's name could clash with a reserved key.
+
+        A watched column is no feature, so its error, which quotes a cell, is not saved.
+        """
+        return {
+            "first_file": self.first_file and os.path.basename(self.first_file),
+            "numeric": list(self.names),
+            "text": list(self.texts),
+            "others": list(self.others),
+            "undecided": [[name, error and True] for name, error in self.watched.items()],
+            "maybe_ids": list(self.codes),
+            "units": list(map(list, self.units.items())),
+            "reasons": list(map(list, self.reasons.items())),
+        }
+
+    @classmethod
+    def restored(cls, saved: Document) -> "Findings":
+        return cls(
+            first_file=saved["first_file"],
+            names=list(saved["numeric"]),
+            texts=list(saved["text"]),
+            others=list(saved["others"]),
+            watched={
+                name: had_word
+                and f"column {name!r} has numbers, but had a word in an earlier "
+                "file; fit all files afresh, to see that word and the flag that reads it"
+                for name, had_word in saved["undecided"]
+            },
+            codes=list(saved["maybe_ids"]),
+            units=dict(saved["units"]),
+            reasons=dict(saved["reasons"]),
+        )
+
+
+class ColumnChoice:
+    """Takes the schema's numeric columns or, if it names none, picks them from the first file.
+
+    A column whose first rows leave its kind open is watched: it joins once it shows numbers or, if
+    the schema takes text, a word. If `is_new`, no scaler has learned the columns yet. With
+    `keeps_names`, a named feature is spelled as the schema has it, and otherwise as the file does.
+    """
+
+    def __init__(self, schema: Schema, *, is_new: bool = False, keeps_names: bool = True) -> None:
+        self.schema, self.is_new, self._keeps_names = schema, is_new, keeps_names
+        self.found, self.format = Findings(), ""
+
+    @classmethod
+    def settled(cls, schema: Schema) -> "ColumnChoice":
+        """Return the choice of just the columns that a schema names, whatever else a file has."""
+        numeric = schema.numeric or ()
+        choice = cls(
+            Schema(numeric, schema.categorical, schema.keys, by_position=schema.by_position)
+        )
+        choice.found.names = list(numeric)
+        return choice
+
+    def meet(self, file: InputFile) -> None:
+        """Choose among the columns of the first file, or check that a later one belongs to it."""
+        if self.is_new:
+            file.choices = Choices(True, self.schema.numeric is None, self.schema.takes_text)
+        if self.found.first_file is None:
+            file.check_na()
+            self._choose(file)
+        elif file.source.format == "jsonl" and not file.options.as_data:
+            self._refuse_unrelated(file)
+        file.units |= self.found.units
+
+    def _choose(self, file: InputFile) -> None:
+        found, schema = self.found, self.schema
+        found.first_file, self.format = file.name, file.source.format
+        left_out = set(find_columns(file, schema.verbatim))
+        for name in schema.passthrough:
+            repeats = [at for at in range(len(file.header)) if file.name_of(at) == name]
+            left_out.update(repeats or find_columns(file, [name]))
+        named = schema.numeric or schema.always_numeric
+        chosen, among = find_columns(file, named), schema.among
+        if both := [file.name_of(position) for position in chosen if position in left_out]:
+            role = "weight" if name_key(both[0]) == name_key(schema.weight) else "target"
+            raise DataError(f"{listing(both)} cannot be both a feature and the {role}")
+        found.names = list(named) if self._keeps_names else list(map(file.name_of, chosen))
+        candidates = dict(zip(find_columns(file, among or ()), among or (), strict=True))
+        for position in [*chosen, *candidates] if self.is_new else ():
+            if unit := file.format_of(position).shared_unit(file.sample_of(position)):
+                found.units[name_key(file.name_of(position))] = unit
+                log.info("Reading column %r without its %r", file.name_of(position), unit)
+        names = [file.name_of(position) for position in range(len(file.header))]
+        counts, named_positions = Counter(names), set(chosen)
+        for position, name in enumerate(names) if schema.is_open else ():
+            if position in named_positions:
+                continue
+            # An unnamed column is a row index or an artefact of a trailing separator.
+            if file.has_header and not file.header[position].strip():
+                found.reasons[name] = "it has no name, like a row number"
+            elif position in left_out:
+                found.reasons[name] = "it is excluded"
+            elif among is None or position in candidates:
+                facts = file.facts_of(position)
+                kind = Kind.NUMBER if name_key(name) in found.units else kinds.kind_of_column(facts)
+                own_name = candidates.get(position, name)
+                if kind is Kind.UNKNOWN and counts[name] == 1:
+                    found.watched[str(own_name)], found.reasons[name] = None, _REASONS[Kind.UNKNOWN]
+                elif self._join(file, position, own_name, facts, kind):
+                    chosen.append(position)
+                    if kind is Kind.CODE:
+                        found.codes.append(own_name)
+        found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
+
+    def _refuse_unrelated(self, file: InputFile) -> None:
+        """Raise at a later file of JSON that is about something else, as metadata is.
+
+        Each key may be absent from JSON, so no other error would tell of it.
+        """
+        own = {name_key(file.name_of(position)) for position in range(len(file.header))}
+        features = set(map(name_key, self.features))
+        known = features | set(map(name_key, self.found.others))
+        if own.isdisjoint(features or known) and not own <= known:
+            raise DataError(
+                f"{file.name} has no feature in common with {self.found.first_file}; leave out the "
+                "file that is no part of the table, or pass --as-data if both are"
+            )
+
+    def _join(
+        self, file: InputFile, position: int, name: Hashable, facts: ColumnFacts, kind: Kind
+    ) -> bool:
+        """Take a column of this kind among the features, if the schema wants such a one."""
+        found, schema = self.found, self.schema
+        if kind.is_numeric:
+            if schema.numeric is None:
+                found.names.append(name)
+            else:
+                found.reasons[str(name)] = _NOT_CHOSEN
+            return schema.numeric is None
+        if kind is Kind.AMOUNT:
+            _note_units(file, position)
+        if schema.takes_text and kinds.holds_categories(facts, kind, schema.among is not None):
+            if name not in found.texts:
+                found.texts.append(name)
+            return True
+        if kind is Kind.TEXT:  # The advice to encode it would be wrong for dates or ids.
+            kind = kinds.kind_of_words(file.format_of(position).present(file.sample_of(position)))
+        found.reasons[str(name)] = _NESTED if facts.is_nested else _REASONS[kind]
+        return False
+
+    def watch_new(self, file: InputFile, positions: Iterable[int]) -> dict[str, int]:
+        """Start watching the columns that are new since the first rows of the first file."""
+        found, watched = self.found, dict[str, int]()
+        if not self.schema.is_open or self.schema.among is not None:
+            return watched
+        features = {name_key(name): name for name in [*found.names, *found.texts]}
+        others = set(map(name_key, found.others))
+        for position in positions:
+            name = file.name_of(position)
+            is_open = name in found.watched or name_key(name) not in others
+            if is_open and file.header[position].strip():
+                if (other := features.get(name_key(name))) is not None:
+                    raise DataError(f"{file.name} spells one name as both {other!r} and {name!r}")
+                if name not in found.watched:
+                    found.watched[name] = None
+                    found.others.append(name)
+                watched[name] = position
+        return watched
+
+    def decide(self, file: InputFile, batch: FileBatch, name: str, position: int) -> None:
+        """Settle the kind of a watched column, if this batch shows it."""
+        found, cells = self.found, batch.cells[position]
+        if not numbers.is_text(cells.type) or position in file.partitions:
+            facts = file.facts_of(position)
+        else:
+            # The distinct cells are quicker to judge, and tell whether the kind is still open.
+            facts = file.facts_of_cells(position, cells.unique().to_pylist())
+            if kinds.kind_of_column(facts) is not Kind.UNKNOWN:
+                facts = file.facts_of_cells(position, cells.to_pylist())
+        if (kind := kinds.kind_of_column(facts)) is Kind.UNKNOWN:
+            if found.watched[name] is None and facts.texts:
+                found.watched[name] = self._word_error(batch, name, position, facts.texts[0])
+                # The column counts as text for now. If numbers follow, that error is raised.
+                if self.schema.takes_text and not facts.is_nested:
+                    found.texts.append(name)
+            return
+        error = found.watched.pop(name)
+        if kind.is_numeric and error is not None:
+            raise DataError(error)
+        if self._join(file, position, name, facts, kind) and name in found.others:
+            found.others.remove(name)
+
+    def _word_error(self, batch: FileBatch, name: str, position: int, word: str) -> str:
+        row = [(cell or "").strip() for cell in batch.cells[position].to_pylist()].index(word)
+        error = (
+            f"{batch.place(row)}, column {name!r}: {brief.repr(word)} is not a number, but later "
+            f"cells are; pass {with_value('--na', word)} if it means missing, or --exclude to "
+            "leave the column alone"
+        )
+        if self.schema.takes_text:
+            encoder = with_value("--method", f"onehot:{name}")
+            error += f". If the column holds categories, add {encoder}"
+        return error
+
+    def empty_so_far(self) -> set[str]:
+        """Return the columns that have had no value yet, and may still prove numeric."""
+        return {name for name, error in self.found.watched.items() if error is None}
+
+    @property
+    def features(self) -> list[Hashable]:
+        return [*self.found.names, *self.schema.categorical, *self.found.texts]
+
+    def left_out(self, used: Sequence[Hashable] | None = None) -> dict[Hashable, str]:
+        """Return the columns that have no use, each with the reason. `used` is as for `report`."""
+        given, schema = self.features, self.schema
+        kept = [*(given if used is None else used), *schema.keys, *schema.supervision]
+        taken = set(map(name_key, kept))
+        known = self.found.reasons | dict.fromkeys(map(str, given), _REASONS[Kind.ID])
+        names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
+        return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
+
+    def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
+        """Say which columns were used, or fail if there were none. `used` has those that the
+        estimator kept, if it chooses among what it is given."""
+        schema, found = self.schema, self.found
+        if not (used := self.features if used is None else used):
+            among = f" among {listing(found.others)}" if found.others else ""
+            check = "check --delimiter and --skip-rows, or " if self.format == "csv" else ""
+            check = "check --sheet and --skip-rows, or " if self.format == "excel" else check
+            wanted = "usable" if schema.takes_text else "numeric"
+            has_words = _WORDS in found.reasons.values()
+            hint = ", or encode text with --method onehot" if has_words else ""
+            raise DataError(
+                f"{found.first_file} has no {wanted} column{among}; "
+                f"{check}name the columns with --columns{hint}"
+            )
+        names = listing(used, 8 if len(used) <= 8 else 4)
+        log.info("%s %s: %s", verb, counted(len(used), "column"), names)
+        if encoded := list(filter({*schema.categorical, *found.texts}.__contains__, used)):
+            log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
+        if schema.keys:
+            log.info("Grouping by %s", listing(schema.keys))
+        if others := self.left_out(used):
+            log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
+        if words := [name for name in others if others[name] == _WORDS]:
+            log.info(
+                "To encode the text in %s as categories, add --method onehot", listing(words, 4)
+            )
+
+
+def _note_units(file: InputFile, position: int) -> None:
+    unit = file.format_of(position).shared_unit(file.sample_of(position))
+    log.info(
+        "%s: column %r is read as text, because its numbers have a unit, a currency or a sign%s",
+        file.name,
+        file.name_of(position),
+        f"; name it in --columns to read them without the {unit!r}" if unit else "",
+    )

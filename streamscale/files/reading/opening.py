@@ -1,0 +1,195 @@
+"""Opens a file of any format, and finds its columns by name."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from streamscale.errors import DataError, SettingsError, listing, log
+from streamscale.files.base.input_file import InputFile
+from streamscale.files.cells.missing import names_no_column, unknown_column_error
+from streamscale.files.cells.names import name_key
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.csv.file import CsvFile
+from streamscale.files.excel import SheetText
+from streamscale.files.jsonl import JsonLinesFile
+from streamscale.files.locations.formats import format_and_compression
+from streamscale.files.locations.paths import DataFile, digests_of, named, partitions_of
+from streamscale.files.options import Options
+from streamscale.files.streams.input_stream import InputStream
+
+
+@contextlib.contextmanager
+def open_file(
+    data_file: DataFile, options: Options, expected: Collection[Hashable] = ()
+) -> Iterator[InputFile]:
+    """Open a file. The `expected` names help to find its header, partitions and nested fields."""
+    names = {name for name in expected if isinstance(name, str)}
+    data_file.check_unchanged()
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(contextlib.closing(InputStream(data_file, options)))
+        file: InputFile
+        _refuse_lines_to_skip(source, options)
+        if source.format == "parquet":
+            from streamscale.files.parquet.file import ParquetFile  # It is slow to import.
+
+            file = ParquetFile(source, options)
+        elif source.format == "jsonl":
+            file = JsonLinesFile(source, options, names)
+        elif source.format == "excel":
+            decimal = NumberFormat.of(options).decimal or "."
+            options = replace(
+                options, delimiter=",", decimal=decimal, escape_char=None, quote_char='"'
+            )
+            sheet = stack.enter_context(contextlib.closing(SheetText(source, options)))
+            file = CsvFile(source, sheet, options, names)
+        else:
+            file = CsvFile(source, source, options, names)
+        file.add_partitions(names)
+        yield file
+
+
+def _refuse_lines_to_skip(source: InputStream, options: Options) -> None:
+    """Raise if a flag asks to skip lines that this format does not have."""
+    flags = {"--skip-after-header": options.skip_after_header}
+    if source.format == "parquet":
+        flags |= {"--skip-rows": options.skip_rows, "--skip-footer": options.skip_footer}
+    given = [flag for flag, count in flags.items() if count]
+    if given and source.format in ("parquet", "jsonl"):
+        raise SettingsError(
+            f"{given[0]} does not apply to the format of {source.name}; leave it out"
+        )
+
+
+def refuse_idle_flags(files: Sequence[DataFile], options: Options) -> None:
+    """Raise if a flag applies to none of the files. A pipe cannot be looked at beforehand."""
+    text = {"csv", "jsonl"}
+    flags = {
+        "--sheet": (options.sheet, {"excel"}),
+        "--delimiter": (options.delimiter, {"csv"}),
+        "--quote-char": (options.quote_char, {"csv"}),
+        "--escape-char": (options.escape_char, {"csv"}),
+        "--encoding": (options.encoding, text),
+        "--comment": (options.comment, {*text, "excel"}),
+        "--header" if options.header else "--no-header": (options.header, {"csv", "excel"}),
+        "--row-names": (options.row_names or None, {"csv", "excel"}),
+    }
+    idle = {flag: formats for flag, (value, formats) in flags.items() if value is not None}
+    for file in files:
+        if not idle or file.is_pipe:
+            return
+        with contextlib.closing(InputStream(file, options)) as source:
+            idle = {flag: formats for flag, formats in idle.items() if source.format not in formats}
+    if idle:
+        raise SettingsError(
+            f"{next(iter(idle))} does not apply to the format of {named(files)}; leave it out"
+        )
+
+
+def refuse_copies(files: Sequence[DataFile], options: Options) -> None:
+    """Raise if the rows of a file would be learned twice. Another partition has other rows."""
+    seen: dict[Hashable, DataFile] = {}
+    for file, digest in zip(files, digests_of(files), strict=True) if not options.as_data else ():
+        first = seen.setdefault((digest, *partitions_of(file.path).items()), file)
+        if digest and first is not file and has_rows(file, options):
+            raise copy_error(file, first.given)
+
+
+def copy_error(file: DataFile, original: str) -> DataError:
+    return DataError(
+        f"{file} has the same content as {original!r}; remove it if it is a copy, or pass "
+        "--as-data if its rows are new"
+    )
+
+
+def has_rows(data_file: DataFile, options: Options) -> bool:
+    with (
+        open_file(data_file, options) as file,
+        contextlib.closing(file.batches([], [0])) as batches,
+    ):
+        return any(batch.n_rows for batch in batches)
+
+
+def with_joined_keys(
+    files: Sequence[DataFile], options: Options, needed: Sequence[Hashable]
+) -> Options:
+    """Return options by which JSON Lines files count as one, having found each needed key in one.
+
+    Spark leaves out a key whose value is null, so a whole file may lack it.
+    """
+    formats = {options.format or format_and_compression(file.given)[0] for file in files}
+    has_pipe = any(file.size is None for file in files)
+    if options.may_lack_keys or len(files) < 2 or has_pipe or "jsonl" not in formats:
+        return options
+    keys: dict[str, str] = {}
+    # The start of one file mostly shows all keys. Only if none does are the files read whole.
+    for reads_all, data_file in itertools.product([False, True], files):
+        with open_file(data_file, options, needed) as file:
+            if reads_all:
+                file.read_keys()
+            keys |= {name_key(key): key for key in file.header}
+        absent = [name for name in needed if name_key(name) not in keys]
+        unknown = [word for word in options.na if names_no_column(word, list(keys.values()))]
+        if not absent and not unknown:
+            break
+    if absent:
+        present = listing(keys.values(), 12)
+        raise DataError(
+            f"none of {named(files)} has a column {listing(absent)}; they have {present}"
+        )
+    if unknown:
+        raise unknown_column_error(unknown[0], named(files), list(keys.values()))
+    return replace(options, may_lack_keys=True)
+
+
+def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool = True) -> list[int]:
+    """Return the position of each name: its exact match, or else its only normalized match.
+
+    Unless `required`, a name that is absent gets -1.
+    """
+    exact: dict[str, list[int]] = {}
+    normalized: dict[str, list[int]] = {}
+    for position in range(len(file.header)):
+        exact.setdefault(file.name_of(position), []).append(position)
+        normalized.setdefault(name_key(file.name_of(position)), []).append(position)
+    found: dict[int, Hashable] = {}
+    positions, absent, inexact = [], [], []
+    for name in names:
+        matches = exact.get(str(name).strip()) or normalized.get(name_key(name), [])
+        if len(matches) > 1:
+            raise DataError(
+                f"{file.name}: more than one column is named {name!r} "
+                f"(columns {listing(p + 1 for p in matches)}); rename one, or --exclude them"
+            )
+        if not matches and required and (awaited := file.await_column(str(name))) >= 0:
+            matches = [awaited]
+        if not matches:
+            absent.append(name)
+        elif found.setdefault(matches[0], name) != name:
+            raise DataError(
+                f"{file.name}: {found[matches[0]]!r} and {name!r} both match the one column "
+                f"{file.name_of(matches[0])!r}"
+            )
+        elif str(name).strip() != file.name_of(matches[0]) and name not in file.noted_names:
+            file.noted_names.add(name)
+            inexact.append(f"{file.name_of(matches[0])!r} in place of {name!r}")
+        positions.append(matches[0] if matches else -1)
+    if absent and required:
+        _refuse_header_for_positions(file, names, absent)
+        raise file.missing_columns_error(absent, list(exact))
+    if inexact:
+        more = f" and {len(inexact) - 3:,} more like these" if len(inexact) > 3 else ""
+        log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
+    return positions
+
+
+def _refuse_header_for_positions(
+    file: InputFile, names: Sequence[Hashable], absent: Sequence[Hashable]
+) -> None:
+    """What was fitted on an array, or without a header, knows its columns only by their order."""
+    in_order = [f"column_{index + 1}" for index in range(len(file.header))]
+    if file.source.format == "csv" and list(absent) == list(names) == in_order:
+        raise DataError(
+            f"{file.name} has named columns, but these were learned without names; if the file "
+            "has them in the same order, pass --no-header and skip its header with --skip-rows"
+        )

@@ -1,0 +1,58 @@
+"""Some rows of a file, in the form that an estimator takes."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from streamscale.errors import CellError, DataError
+from streamscale.files.base.batch import FileBatch
+from streamscale.files.base.input_file import InputFile
+from streamscale.files.cells import numbers
+from streamscale.table.block import Block
+from streamscale.table.table import Table
+
+
+class Part(NamedTuple):
+    """Some rows of a file, as the schema asked for them."""
+
+    file: InputFile
+    batch: FileBatch
+    names: list[Hashable]  # Of the numeric columns. A later part may have more, never fewer.
+    by_position: bool
+    places: dict[Hashable, int]  # Of the `verbatim` columns and any text it takes, in the file.
+    # If there are categories or keys, this lists them and the numeric columns, in their order.
+    table_names: list[Hashable] | None = None
+
+    @property
+    def cells(self) -> dict[Hashable, Any]:
+        """The Arrow arrays of the columns that are not read as numbers."""
+        return {name: self.batch.cells[position] for name, position in self.places.items()}
+
+    @property
+    def chunk(self) -> Table:
+        """The features and the keys."""
+        if self.table_names is None:
+            return Table.of_block(self.block)
+        texts = {name: self._categories(position) for name, position in self.places.items()}
+        columns = dict(zip(self.names, self.batch.numbers, strict=True)) | texts
+        table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)
+        table.missing_words = self.file.missing_words
+        return table
+
+    def _categories(self, position: int) -> Any:
+        # The category 1,5 is the 1.5 that other sources have.
+        cells = numbers.with_decimal_mark(self.batch.cells[position], self.file.number_format, ".")
+        return numbers.without_words(cells, own) if (own := self.file.own_na(position)) else cells
+
+    @property
+    def block(self) -> Block:
+        return Block.of_matrix(None if self.by_position else self.names, self.batch.numbers.T)
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Restate an error about one of these rows with its place in the file."""
+        try:
+            yield
+        except CellError as error:
+            place = self.file.name if error.row is None else self.batch.place(error.row)
+            raise DataError(f"{place}, {error.at(error.column, None)}") from None

@@ -1,0 +1,1 @@
+"""Copies files while some columns are replaced or added."""

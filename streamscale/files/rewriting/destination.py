@@ -1,0 +1,173 @@
+"""Where rewritten rows go: to one file, or to a folder with one file for each input."""
+
+import codecs
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from streamscale import locks, storage
+from streamscale.errors import FileError, SettingsError, file_error, listing, log
+from streamscale.files.locations import formats
+from streamscale.files.locations.folders import files_in, is_marker, may_be_table
+from streamscale.files.locations.identity import identity_of, parts_below
+from streamscale.files.locations.paths import DataFile, refuse_url, total_size
+from streamscale.files.locations.replacing import check_output, check_replacement, identities_of
+from streamscale.files.reading.progress import Bar
+from streamscale.files.rewriting.rewrite import Rewrite
+from streamscale.storage import PathLike
+
+_Spread = Callable[[Callable[[DataFile], int], Sequence[DataFile]], Iterator[int]]
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: PathLike
+    is_folder: bool
+
+    @classmethod
+    def checked(
+        cls,
+        output: PathLike,
+        files: Sequence[DataFile],
+        other_inputs: Sequence[object],
+        is_remote: bool = False,
+    ) -> "Destination":
+        """Return the destination, or fail before the work rather than after it."""
+        refuse_url(output)
+        _refuse_inside(output, {file.folder for file in files if file.folder is not None})
+        if is_folder := _is_folder(output, files):
+            _check_folder(output, files, other_inputs)
+        elif is_remote:
+            raise SettingsError(
+                "with --scheduler each worker writes files of its own, so -o must name a folder, "
+                "as in -o scaled/"
+            )
+        else:
+            check_output(output, [*files, *other_inputs], "table")
+            is_device = os.path.exists(output) and not os.path.isfile(output)
+            if not is_device and not formats.is_writable(output, files[0].given):
+                raise SettingsError(
+                    f"cannot write the format of {output}; end -o in .csv, .tsv, .jsonl or "
+                    ".parquet, and add .gz or .zst to compress text"
+                )
+        return cls(output, is_folder)
+
+    def takes(self, path: PathLike, files: Sequence[DataFile]) -> bool:
+        """Tell whether these files' rows would be written to a path."""
+        targets = [_target_of(file, self.path) for file in files] if self.is_folder else []
+        return identity_of(path) in map(identity_of, [self.path, *targets])
+
+    def refuse_stale_tables(self, files: Sequence[DataFile]) -> None:
+        """Raise if a folder would hold rows of an earlier scaling beside those of a new one."""
+        if not self.is_folder or not os.path.isdir(self.path):
+            return
+        own = identities_of([*files, *(_target_of(file, self.path) for file in files)])
+        others = [path for path in files_in(os.fspath(self.path)) if identity_of(path) not in own]
+        if stale := list(filter(may_be_table, others)):
+            raise SettingsError(
+                f"the output folder holds {listing(stale, 3)}, which this run would not write "
+                "again, so its rows would stay under another scaling; delete it, or give -o "
+                "another folder or a file's name"
+            )
+
+    def write(
+        self,
+        files: Sequence[DataFile],
+        rewrite: Rewrite,
+        label: str,
+        progress: bool,
+        spread: _Spread = map,
+    ) -> int:
+        """Return the number of rows. For a folder, `spread` runs the work on each file."""
+        is_on_screen = self.path == "-" and sys.stdout.isatty()
+        with closing(Bar(label, total_size(files), progress and not is_on_screen)) as bar:
+            if not self.is_folder:
+                n_rows = rewrite.write(files, self.path, bar)
+            else:
+                n_rows = self._write_each(files, rewrite, bar, spread)
+        if not codecs.lookup(rewrite.options.encoding or "utf-8").name.startswith("utf-8"):
+            log.info("The output is UTF-8, so read it without --encoding")
+        return n_rows
+
+    def _write_each(
+        self, files: Sequence[DataFile], rewrite: Rewrite, bar: Bar, spread: _Spread
+    ) -> int:
+        # Each file is written on its own, but may lack a key that another one has.
+        rewrite = replace(rewrite, options=rewrite.reader_of(files).options)
+        make_folder(folder := os.path.join(os.getcwd(), self.path))
+        n_rows, done = 0, 0
+        with locks.exclusive(self.path):
+            storage.remove_drafts(_target_of(file, folder) for file in files)
+            counts = spread(functools.partial(_write_one, rewrite, folder), files)
+            for file, count in zip(files, counts, strict=True):
+                n_rows, done = n_rows + count, done + (file.size or 0)
+                bar.advance(count, done)
+        return n_rows
+
+
+def _write_one(rewrite: Rewrite, folder: str, file: DataFile) -> int:
+    make_folder(os.path.dirname(target := _target_of(file, folder)))
+    return rewrite.write([file], target, keeps_folders=True)
+
+
+def make_folder(path: PathLike) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise file_error("make the folder", path, error) from None
+
+
+def _target_of(file: DataFile, folder: PathLike) -> str:
+    """Return the path of an input's output. A workbook or a zip archive gives a plain file."""
+    parts, named = Path(file.relative).parts, Path(folder).parts
+    # With `t/day=2 -o out/day=2/`, the user has named the partition already.
+    count = next(
+        (
+            n
+            for n in range(len(parts) - 1, 0, -1)
+            if parts[:n] == named[-n:] and all("=" in p for p in parts[:n])
+        ),
+        0,
+    )
+    stem, suffix = os.path.splitext(path := os.path.join(folder, *parts[count:]))
+    if suffix.lower() == ".zip" and formats.format_and_compression(path)[0]:
+        return stem
+    return path if formats.is_writable(path, file.given) else f"{stem}.csv"
+
+
+def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
+    if output == "-":
+        return False
+    # A `Path` drops the slash at its end, so a bare name will do if the input is a folder too.
+    is_bare = not os.path.exists(output) and not Path(output).suffix
+    is_named = os.fspath(output).endswith(("/", os.sep))
+    return is_named or os.path.isdir(output) or (is_bare and all(file.folder for file in files))
+
+
+def _refuse_inside(output: PathLike, folders: set[str]) -> None:
+    for folder in folders if output != "-" else ():
+        parts = parts_below(output, folder)
+        if parts is not None and not any(map(is_marker, parts)):
+            raise SettingsError(
+                f"the output {output} lies in the input folder {folder}, where a later run would "
+                "read it as data; choose a path outside"
+            )
+
+
+def _check_folder(output: PathLike, files: Sequence[DataFile], others: Sequence[object]) -> None:
+    if os.path.exists(os.path.normpath(output)) and not os.path.isdir(output):
+        raise FileError(f"cannot write to the folder {output}: a file has that name")
+    if pipe := next((file for file in files if file.is_pipe), None):
+        raise SettingsError(f"{pipe} has no name to keep in a folder, so -o must name a file")
+    inputs = identities_of([*files, *others])
+    for target, count in Counter(_target_of(file, output) for file in files).items():
+        check_replacement(target, inputs, "table")
+        if count > 1:
+            raise SettingsError(
+                f"{count} of the inputs would be written to {target}; name only one"
+            )

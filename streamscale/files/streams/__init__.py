@@ -1,0 +1,1 @@
+"""The bytes of a file: unpacked, decoded, and cut into blocks of whole lines."""

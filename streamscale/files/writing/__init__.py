@@ -1,0 +1,1 @@
+"""Writes rows as CSV, JSON Lines or Parquet."""
