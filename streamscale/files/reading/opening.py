@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from streamscale.errors import DataError, SettingsError, listing, log
@@ -147,15 +147,16 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
 
     Unless `required`, a name that is absent gets -1.
     """
-    exact: dict[str, list[int]] = {}
-    normalized: dict[str, list[int]] = {}
-    for position in range(len(file.header)):
-        exact.setdefault(file.name_of(position), []).append(position)
-        normalized.setdefault(name_key(file.name_of(position)), []).append(position)
+    if not names:
+        return []
+    exact, normalized = _positions_by(str, file), dict[str, list[int]]()
     found: dict[int, Hashable] = {}
     positions, absent, inexact = [], [], []
     for name in names:
-        matches = exact.get(str(name).strip()) or normalized.get(name_key(name), [])
+        if not (matches := exact.get(str(name).strip(), [])):
+            # Normalizing the names of a wide file is slow, and seldom needed.
+            normalized = normalized or _positions_by(name_key, file)
+            matches = normalized.get(name_key(name), [])
         if len(matches) > 1:
             raise DataError(
                 f"{file.name}: more than one column is named {name!r} "
@@ -180,6 +181,13 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
     if inexact:
         more = f" and {len(inexact) - 3:,} more like these" if len(inexact) > 3 else ""
         log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
+    return positions
+
+
+def _positions_by(key: Callable[[str], str], file: InputFile) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position in range(len(file.header)):
+        positions.setdefault(key(file.name_of(position)), []).append(position)
     return positions
 
 
