@@ -104,7 +104,9 @@ def check_rows(rows, style):
     width = len(rows.header)
     as_json = Style(",", "]\n", ".", is_json=True)
     for own, starts in (style, ["", *style.delimiter * width]), (as_json, ["[", *"," * width]):
-        text = bytes(row_text.written_by_kernel(rows.columns, starts[:-1], own, rows.n_rows))
+        text = bytes(
+            row_text.written_by_kernel(rows.columns, starts[:-1], own, len(rows.arrays()[0]))
+        )
         assert text == row_text.written_in_python(rows.columns, starts[:-1], own)
     columns = [[x if x == x else None for x in column.tolist()] for column in rows.arrays()]
     assert list(map(json.loads, text.splitlines())) == list(map(list, zip(*columns, strict=True)))
