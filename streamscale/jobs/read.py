@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from streamscale import settings
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.opening import find_columns
+from streamscale.files.locations.paths import Paths, expand
 from streamscale.files.options import Reading
-from streamscale.files.part import Part
-from streamscale.files.paths import Paths, expand
-from streamscale.files.reader import Reader
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.opening import find_columns
+from streamscale.files.reading.part import Part
+from streamscale.files.reading.progress import tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
-from streamscale.jobs.progress import tracked
 from streamscale.table.schema import Schema
 
 
@@ -41,11 +41,10 @@ def read_chunks(
 
 
 def _frames(reader: Reader) -> Iterator[pd.DataFrame]:
-    start = 0
     with tracked(reader, "Reading", False) as parts:
         for part in parts:
             frame = _frame(part, reader.choice.empty_so_far())
-            frame.index = pd.RangeIndex(start, start := start + len(frame))
+            frame.index = pd.RangeIndex(reader.n_rows - len(frame), reader.n_rows)
             yield frame
 
 

@@ -1,21 +1,20 @@
 """A scaled copy of files, from a scaler that learns them in the same run."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 from streamscale.errors import SettingsError, log
+from streamscale.files.locations.paths import DataFile, Paths, expand, rereadable
+from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
-from streamscale.files.paths import DataFile, Paths, expand, rereadable
-from streamscale.files.wording import counted
+from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.jobs import common
-from streamscale.jobs.destination import Destination, make_folder
-from streamscale.jobs.fit import Fit
-from streamscale.jobs.outputs import check_output
+from streamscale.jobs.fit import Fitting
 from streamscale.jobs.transform import transformation
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.wording import counted, without_repeated_notes
 
 
 def scale_file(
@@ -38,7 +37,7 @@ def scale_file(
     The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
     """
     files = expand(data)
-    fit = Fit(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
+    fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
     return scale(files, output, scaler, fit, infer_types, spool_dir)
 
 
@@ -46,11 +45,11 @@ def scale(
     files: Sequence[DataFile],
     output: PathLike,
     scaler: Transformer | PathLike | None,
-    fit: Fit,
+    fit: Fitting,
     infer_types: bool,
     spool_dir: PathLike | None,
 ) -> Transformer:
-    destination = Destination.checked(output, files, [scaler], fit.workers)
+    destination = Destination.checked(output, files, [scaler], fit.workers.is_remote)
     if fit.output is not None and destination.takes(fit.output, files):
         raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
     if destination.is_folder and fit.output and Path(fit.output).parent == Path(output):
@@ -58,16 +57,14 @@ def scale(
     destination.refuse_stale_tables(files)
     check_output(fit.output, files, "incremental scaler")  # A pipe is not to be read in vain.
     with (
-        common.without_repeated_notes(),
+        without_repeated_notes(),
         rereadable(files, spool_dir) as files,
         fit.running(files, scaler) as fitted,
     ):
         for file in files:
             file.check_unchanged()
         rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
-        # A column may have joined the features only in a later file.
-        rewrite = dataclasses.replace(rewrite, may_lack_features=True)
-        n_rows = destination.write(files, rewrite, "Scaling", fit.progress)
+        n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
     if output != "-":
         log.info("Wrote %s to %s", counted(n_rows, "row"), output)
     return fitted

@@ -8,19 +8,18 @@ from typing import Any, Unpack, cast
 
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log, without_row_number
-from streamscale.files.choice import ColumnChoice
-from streamscale.files.opening import refuse_copies
+from streamscale.files.locations.paths import DataFile, Paths, digests_of, expand, named
+from streamscale.files.locations.replacing import check_output, identities_of
 from streamscale.files.options import Reading
-from streamscale.files.paths import DataFile, Paths, digests_of, expand, named
-from streamscale.files.reader import Reader
-from streamscale.files.wording import counted
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.opening import refuse_copies
+from streamscale.files.reading.progress import Bar, tracked
+from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.evaluate import Scorer, column_for, target_of
 from streamscale.jobs.labels import GrowingLabelColumn
-from streamscale.jobs.outputs import check_output, identities_of
 from streamscale.jobs.predict import model_of
-from streamscale.jobs.progress import Bar, tracked
-from streamscale.jobs.remembering import as_learned, learned_ranges, origin_of, remember
+from streamscale.jobs.saved_options import as_learned, learned_ranges, origin_of, remember
 from streamscale.jobs.targets import NumberColumn, TargetColumn, read_outcomes
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
@@ -32,6 +31,7 @@ from streamscale.models.training.spool import Spool
 from streamscale.models.training.spooled import SpooledClassification, SpooledTraining
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

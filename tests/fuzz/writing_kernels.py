@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamscale.files import row_text
+from streamscale.files.cells.shortest import text_of, with_short_digits
 from streamscale.files.json import kernel
 from streamscale.files.json.scanning import scan_block
 from streamscale.files.json.splicing import Splice
-from streamscale.files.row_text import Style
-from streamscale.files.rows import Rows
-from streamscale.files.shortest import text_of, with_short_digits
+from streamscale.files.writing import row_text
+from streamscale.files.writing.row_text import Style
+from streamscale.files.writing.rows import OutputRows
 from streamscale.table.outputs import Indicators
 from tests.fuzz import common
 
@@ -26,7 +26,7 @@ PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
 
 class Case(NamedTuple):
     floats: list[float]
-    rows: Rows
+    rows: OutputRows
     style: Style
     records: bytes
 
@@ -75,11 +75,11 @@ def any_record(chance):
 def generate(chance):
     n_rows = chance.randint(1, 5)
     columns = [any_column(chance, n_rows) for _ in range(chance.randint(1, 5))]
-    header = ["name"] * len(Rows([], columns).arrays())
+    header = ["name"] * len(OutputRows([], columns).arrays())
     delimiter, decimal = chance.choice([",.", ",,", ";,", ";.", "\t.", " ."])
     style = Style(delimiter, chance.choice(["\n", "\r\n"]), decimal, delimiter == " ")
     records = style.line_end.join(any_record(chance) for _ in range(n_rows)).encode()
-    return Case([any_float(chance) for _ in range(50)], Rows(header, columns), style, records)
+    return Case([any_float(chance) for _ in range(50)], OutputRows(header, columns), style, records)
 
 
 def mutate(chance, case):
@@ -104,7 +104,9 @@ def check_rows(rows, style):
     width = len(rows.header)
     as_json = Style(",", "]\n", ".", is_json=True)
     for own, starts in (style, ["", *style.delimiter * width]), (as_json, ["[", *"," * width]):
-        text = bytes(row_text.written_by_kernel(rows.columns, starts[:-1], own, rows.n_rows))
+        text = bytes(
+            row_text.written_by_kernel(rows.columns, starts[:-1], own, len(rows.arrays()[0]))
+        )
         assert text == row_text.written_in_python(rows.columns, starts[:-1], own)
     columns = [[x if x == x else None for x in column.tolist()] for column in rows.arrays()]
     assert list(map(json.loads, text.splitlines())) == list(map(list, zip(*columns, strict=True)))

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import streamscale as ss
-from streamscale.files import plain, records
-from streamscale.files.number_format import NumberFormat
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.csv import plain, records
+from streamscale.files.streams import blocks
 from streamscale.native import startup
 from streamscale.stats.summarize import summarize
 from streamscale.table.block import Block
@@ -48,7 +49,7 @@ def test_moments_have_the_same_bits(chunk):
 def test_rows_and_lines_are_found_alike(text, is_final):
     def found():
         rows = records.split(text, ",").tolist()
-        return rows, records.count_lines(text), records.rows_end(text, is_final, ",")
+        return rows, blocks.count_lines(text), records.rows_end(text, is_final, ",")
 
     compiled = found()
     with in_python():
