@@ -13,8 +13,10 @@ class Rollback:
     a class because a generator that Ctrl-C leaves suspended would run its undoing at a later time.
     """
 
-    def __init__(self, *steps: Undo) -> None:
-        self._steps = list(steps)
+    def __init__(self, *steps: Undo, has_one_statistic: bool = False) -> None:
+        """With `has_one_statistic`, the update of that statistic is the block's last change."""
+        self._steps, self.has_one_statistic = list(steps), has_one_statistic
+        self.is_complete: Callable[[], bool] = lambda: False  # If so, nothing is undone.
 
     def add(self, *steps: Undo) -> None:
         """Say how to undo a change that is about to be made. The last step added runs first."""
@@ -24,7 +26,7 @@ class Rollback:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if kind is not None:
+        if kind is not None and not self.is_complete():
             undo = in_turn(*reversed(self._steps))
             try:
                 undo()

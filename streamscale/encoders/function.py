@@ -109,7 +109,10 @@ class Encoding(Function):
             outputs_of, words = self._outputs_of(code, request), self.vocabularies[name].words
             return ByCell(outputs_of, words, room_for(code, self.is_sparse or request.for_model))
 
-        outputs = request.kept(self, lambda: {n: by_cell(n, c) for n, c in self.codes.items()})
+        # Categories are never clipped, so a model's learning and scoring share these.
+        outputs = request._replace(clips=False).kept(
+            self, lambda: {n: by_cell(n, c) for n, c in self.codes.items()}
+        )
         return encoded_parts(request, self.inputs.schema, self.inputs.features, outputs)
 
     def first_unseen(self, table: Table) -> dict[Hashable, tuple[int, str]]:

@@ -138,7 +138,13 @@ class NumericStatistic:
             self.check_weights(weights)
         if block.n_rows > 1 and self._update_at_once(block, match, weights, rollback):
             return
-        self.reserve_within(rollback, match, block.n_rows)
+        if block.n_rows == 1 and rollback.has_one_statistic:
+            # One call of the kernel is atomic by itself, which spares the copies for undoing it.
+            rows_before = self.rows
+            rollback.is_complete = lambda: self.rows > rows_before
+            self.reserve(match, 1)
+        else:
+            self.reserve_within(rollback, match, block.n_rows)
         staged = empty_table(block.width)
         for start, stop in block.batches(0, block.n_rows):
             matrix = block.row_major(start, stop)

@@ -14,7 +14,7 @@ from streamscale.arrays import Flags, Floats
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError
 from streamscale.estimator import State
-from streamscale.rollback import Rollback, restoring_attributes
+from streamscale.rollback import Rollback
 from streamscale.steps.function import Function, Inputs
 from streamscale.steps.origin import Origin
 from streamscale.steps.rows import RowParts, RowRequest
@@ -151,8 +151,7 @@ class Step(State):
     def learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         """Learn rows, of which some weigh more than 0, so that `rollback` can undo it."""
         self.invalidate()
-        undo = self.invalidate, self.features.snapshot(), restoring_attributes(self, "layout")
-        rollback.add(*undo)
+        rollback.add(self.invalidate, self.features.snapshot())
         self._learn(table, weights, rollback)
 
     def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:

@@ -13,7 +13,7 @@ from streamscale import settings
 from streamscale.containers.dispatch import as_rows, as_table, chunks_of
 from streamscale.drift.base import Thresholds
 from streamscale.errors import DataError, SettingsError, listing, without_row_number
-from streamscale.rollback import Rollback
+from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.saving import Saveable
 from streamscale.settings import checked_columns
 from streamscale.steps import output
@@ -177,10 +177,11 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             if not (step.takes_whole_table or step.schema.takes_every_column):
                 width = sum(map(step.schema.is_feature, names))
         if self._has_rows_to_learn(table, weights, is_fit=is_fit, width=width):
-            with Rollback() as rollback:
-                step.learn(table, weights, rollback)
+            undo, is_simple = restoring_attributes(step, "layout"), not step.takes_whole_table
+            with Rollback(undo, has_one_statistic=is_simple) as rollback:
                 if sets_layout and names is not None and step.columns is not None:
                     step.layout = step.layout_for(names)
+                step.learn(table, weights, rollback)
             self._set_state(step)
 
     def transform(self, X: Any) -> Any:
