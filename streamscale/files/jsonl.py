@@ -13,16 +13,16 @@ import pyarrow as pa
 from streamscale import threads
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, brief
-from streamscale.files import blocks, footers, numbers, records, row_advice
+from streamscale.files import blocks, footers, records, row_advice
 from streamscale.files.batch import BadCells, Batch
 from streamscale.files.blocks import MOST_THREADS, TextBlock
 from streamscale.files.faults import Extent, Fault
 from streamscale.files.input_file import InputFile
-from streamscale.files.json import kernel, values
+from streamscale.files.json import values
 from streamscale.files.json.arrays import JsonText
+from streamscale.files.json.decoding import MOST_CELLS, Decoded, JsonDecoder
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
-from streamscale.files.json.scanning import MOST_CELLS, Scan, scan_block
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.names import name_key
 from streamscale.files.number_format import Kind
@@ -206,22 +206,22 @@ class JsonLinesFile(InputFile):
             super().check_na()
 
     def _read_ahead(
-        self, task: tuple[TextBlock, kernel.Plan | None]
-    ) -> tuple[TextBlock, kernel.Plan | None, Scan | None]:
+        self, task: tuple[TextBlock, JsonDecoder]
+    ) -> tuple[TextBlock, JsonDecoder, Decoded | None]:
         block, plan = task
-        if plan is None or (block.is_last and self.options.skip_footer):
+        if block.is_last and self.options.skip_footer:
             return block, plan, None
-        return block, plan, scan_block(block.data, plan, self.keeps_records)
+        return block, plan, plan.scan_lines(block.data, self.keeps_records)
 
     def _from_lines(
         self,
         lines: _Lines,
-        plan: kernel.Plan | None,
+        plan: JsonDecoder,
         as_numbers: Sequence[int],
         as_cells: Sequence[int],
     ) -> Iterator[Batch]:
         """Give the kernel a block without its blank lines and comments, or else read it here."""
-        scan = plan and scan_block(b"\n".join(lines.texts), plan, self.keeps_records)
+        scan = plan.scan_lines(b"\n".join(lines.texts), self.keeps_records)
         if scan and (batch := self._batch_of(scan, as_numbers, as_cells)):
             yield replace(
                 batch, place=functools.partial(self._place, lines.numbers), is_last=lines.is_last
@@ -229,11 +229,9 @@ class JsonLinesFile(InputFile):
         else:
             yield from self._from_records(*self._parsed(lines), as_numbers, as_cells)
 
-    def _plan(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> kernel.Plan | None:
+    def _plan(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> JsonDecoder:
         """Return how the kernel is to read a block that has nothing new and nothing odd in it."""
         formats = list(map(self.format_of, as_numbers))
-        if self._awaited or any(one.unit for one in formats):
-            return None
         features, cells = (tuple(self.header[at] for at in one) for one in (as_numbers, as_cells))
         # A key that has had no value needs a look once it has one.
         known = {
@@ -241,27 +239,17 @@ class JsonLinesFile(InputFile):
             for key in self.header
         }
         known |= dict.fromkeys(self._variants_of(as_numbers), Allowed.NOTHING)
-        has_boolean_na = any({"true", "false"} & one.missing for one in formats if one.na)
-        takes_booleans = all(map(self._is_named, as_numbers)) and not has_boolean_na
-        return kernel.Plan(
-            features,
-            cells,
-            self.nesting.opened,
-            tuple(known.items()),
-            Allowed.NOTHING,
-            takes_booleans,
-        )
+        named = [self.header[at] for at in as_numbers if self._is_named(at)]
+        return JsonDecoder(features, formats, named, cells, self.nesting.opened, known)
 
     def _batch_of(
-        self, scan: Scan, as_numbers: Sequence[int], as_cells: Sequence[int]
+        self, scan: Decoded, as_numbers: Sequence[int], as_cells: Sequence[int]
     ) -> Batch | None:
+        if self._awaited:  # Only parsed records show that such a key has come.
+            return None
         pairs = [(at, scan.cells[self.header[at]]) for at in as_cells]
         if any(not self._sample_exists(at) and any(map(text_of, column)) for at, column in pairs):
             return None
-        for column, at in (
-            zip(scan.numbers, as_numbers, strict=True) if self.number_format.na else ()
-        ):
-            numbers.drop_sentinels(column, self.format_of(at))
         texts = {at: self._as_arrow(column, at) for at, column in pairs}
         return Batch(scan.numbers, texts, record_text=scan.text)
 
@@ -312,35 +300,7 @@ class JsonLinesFile(InputFile):
         return {key: by_name_key[name_key(key)] for key in others if name_key(key) in by_name_key}
 
     def _numbers(self, rows: _Rows, positions: Sequence[int]) -> tuple[Floats, BadCells]:
-        """Convert the values where they stand, so that absent keys cost next to nothing."""
-        slots = {self.header[position]: slot for slot, position in enumerate(positions)}
-        formats, are_named = (
-            list(map(self.format_of, positions)),
-            list(map(self._is_named, positions)),
-        )
-        matrix, is_bad = (
-            np.full((len(positions), len(rows)), np.nan),
-            np.zeros((len(positions), len(rows)), bool),
-        )
-        places, found = [], []
-        for index, row in enumerate(rows):
-            for key, value in row.items():
-                if (slot := slots.get(key)) is None:
-                    continue
-                number = (
-                    float(value)
-                    if type(value) is Number
-                    else values.number_of(value, formats[slot], are_named[slot])
-                )
-                if number is None:
-                    is_bad[slot, index] = True
-                else:
-                    places.append(slot * len(rows) + index)
-                    found.append(number)
-        matrix.put(places, found)
-        for column, own in zip(matrix, formats, strict=True) if self.number_format.na else ():
-            numbers.drop_sentinels(column, own)
-        is_bad |= np.isinf(matrix)
+        matrix, is_bad = self._plan(positions, ()).convert(rows)
         odd = np.flatnonzero(is_bad.any(axis=1)).tolist()
         return matrix, {positions[i]: (is_bad[i], self._column(rows, positions[i])) for i in odd}
 

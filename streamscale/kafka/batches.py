@@ -1,16 +1,11 @@
 """Applies a batch of records to a checkpoint, so that a bad record does not spoil the others."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any
-from uuid import UUID
-
-import numpy as np
 
 from streamscale.errors import CellError, DataError, listing
-from streamscale.files.json.values import Number
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
@@ -84,48 +79,53 @@ class Batches:
 
     def _use_one_by_one(self, checkpoint: Checkpoint, records: list[Record]) -> None:
         fields = checkpoint.fields
-        waiting: list[tuple[Record, list[float], Any]] = []
-
-        def apply_waiting(names: list[str], other: Sequence[str] = ()) -> bool:
-            if not waiting:
-                return True
-            taken, numbers, rows = map(list, zip(*waiting, strict=True))
-            waiting.clear()
-            cells = {
-                name: [_plain(row.get(name)) for row in rows] for name in fields.verbatim(other)
-            }
-            return self._apply(
-                checkpoint, fields.batch(list(names), np.array(numbers), cells, rows), taken
-            )
-
+        waiting: list[tuple[Record, Row]] = []
         for record in records:
             try:
                 row = fields.nesting.flat(decoded(record, self.decoder))
                 numeric, other = fields.new_in(row, self.review.numeric)
-                names = fields.names_with(row, numeric) if numeric or other else fields.features
-                entry = record, fields.numbers(row, names), row
                 self.mode.check(row)
                 is_first = self._awaits_keys(checkpoint)
                 if is_first and not fields.nesting.has_null_object(row):
                     _refuse_absent_keys(row, fields.schema.keys)
             except DataError as error:
-                apply_waiting(fields.features)
+                self._use_rows(checkpoint, waiting)
                 self._refuse(checkpoint, record, error)
                 continue
-            if not numeric and not other and not is_first:
-                waiting.append(entry)
-                continue
-            # It goes alone, so that a record that is refused leaves no new field behind.
-            apply_waiting(fields.features)
-            place = place_of(record)
-            if problem := self.review.conflict(numeric, {}, place):
-                raise _stop_at(record, problem)
-            waiting.append(entry)
-            if apply_waiting(names, other):
-                fields.add(numeric, other, place)
-                checkpoint.empty.difference_update(other)
-                self.review.add(numeric, dict.fromkeys(other, place), place)
-        apply_waiting(fields.features)
+            if numeric or other or is_first:
+                self._use_rows(checkpoint, waiting)
+                self._use_alone(checkpoint, record, row, numeric, other)
+            else:
+                waiting.append((record, row))
+        self._use_rows(checkpoint, waiting)
+
+    def _use_rows(self, checkpoint: Checkpoint, waiting: list[tuple[Record, Row]]) -> None:
+        """Use parsed records that have no new field, and empty the list."""
+        if not waiting:
+            return
+        records, rows = map(list, zip(*waiting, strict=True))
+        waiting.clear()
+        batch, errors = checkpoint.fields.read_rows(rows, checkpoint.fields.features)
+        for before, stop in itertools.pairwise([-1, *errors, len(rows)]):
+            if good := records[before + 1 : stop]:
+                self._apply(checkpoint, batch.part(slice(before + 1, stop)), good)
+            if stop in errors:
+                self._refuse(checkpoint, records[stop], errors[stop])
+
+    def _use_alone(
+        self, checkpoint: Checkpoint, record: Record, row: Row, numeric: list[str], other: list[str]
+    ) -> None:
+        """Use a record that has new fields. If it is refused, it leaves none of them behind."""
+        fields, place = checkpoint.fields, place_of(record)
+        batch, errors = fields.read_rows([row], fields.names_with(row, numeric), other)
+        if errors:
+            self._refuse(checkpoint, record, errors[0])
+        elif problem := self.review.conflict(numeric, {}, place):
+            raise _stop_at(record, problem)
+        elif self._apply(checkpoint, batch, [record]):
+            fields.add(numeric, other, place)
+            checkpoint.empty.difference_update(other)
+            self.review.add(numeric, dict.fromkeys(other, place), place)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
         """Apply the good records, halving to find the others, and tell whether all were good."""
@@ -186,13 +186,6 @@ class Batches:
 def _count_good(checkpoint: Checkpoint, count: int) -> None:
     checkpoint.counts["records"] += count
     checkpoint.bad_lead = max(checkpoint.bad_lead - count, 0)
-
-
-def _plain(cell: Any) -> Any:
-    """Return a category or a label as plain JSON gives it, though it came from Avro or as text."""
-    if type(cell) is Number or type(cell) is Decimal:
-        return float(cell)
-    return str(cell) if type(cell) is UUID else cell
 
 
 def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:

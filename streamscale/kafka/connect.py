@@ -57,17 +57,18 @@ def _field(name: Hashable, kind: type, prefix: str) -> dict[str, Any]:
     return {"type": _TYPES[kind], "optional": kind is float, "field": str(name)[len(prefix) :]}
 
 
-def refuse_encoded_decimal(value: Any, name: str) -> None:
-    """Raise an error if a value, which is no number, is a decimal as Debezium encodes it."""
+def encoded_decimal_error(value: Any, name: str) -> WrongFormatError | None:
+    """Return an error if a value, which is no number, is a decimal as Debezium encodes it."""
     if isinstance(value, str):
         # Without padding, any word of four letters is base64 too, so the name must show Debezium.
         is_sure = value.endswith("=") or name.startswith(("after.", "before.", "payload."))
         is_encoded = is_sure and bool(_BASE64.fullmatch(value))
     else:
         is_encoded = isinstance(value, Mapping) and value.keys() == {"scale", "value"}
-    if is_encoded:
-        raise WrongFormatError(
-            f"field {name!r}: {brief.repr(value)} is not a number, but looks like a decimal that "
-            "Debezium has encoded as bytes; set decimal.handling.mode=double on the connector, "
-            "and have it write its records to a new topic"
-        )
+    if not is_encoded:
+        return None
+    return WrongFormatError(
+        f"field {name!r}: {brief.repr(value)} is not a number, but looks like a decimal that "
+        "Debezium has encoded as bytes; set decimal.handling.mode=double on the connector, "
+        "and have it write its records to a new topic"
+    )

@@ -4,24 +4,26 @@ Unless they are named, a field becomes a feature with its first number. That is 
 record and kept in the checkpoint, so neither batch borders nor restarts can change it.
 """
 
-import math
 import re
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import compress
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief
-from streamscale.files import missing, numbers
-from streamscale.files.json import kernel, values
+from streamscale.files import missing
+from streamscale.files.json import values
+from streamscale.files.json.decoding import JsonDecoder
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
 from streamscale.files.names import name_key
 from streamscale.files.number_format import NumberFormat
-from streamscale.kafka.connect import refuse_encoded_decimal
+from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.records import Float32
 from streamscale.steps.origin import Origin
 from streamscale.table.block import Block
@@ -43,7 +45,7 @@ class DecodedBatch(NamedTuple):
     names: list[str]
     numbers: Floats
     cells: dict[Hashable, list[Any]]  # The values of the fields that are not read as numbers.
-    rows: list[Row]  # The flat records. Only a batch that is to be served is sure to have them.
+    rows: list[Row]  # The flat records, unless the kernel has read them.
 
     @property
     def block(self) -> Block:
@@ -91,7 +93,8 @@ class Fields:
         self._settled.update(self.texts())
         self._numeric = set(self.features)
         self._blank: set[str] = set()  # These have held only "", "NA" and the like so far.
-        self.nesting, self._formats = nesting_of(self.schema), dict[str, NumberFormat]()
+        self.nesting = Nesting(self.schema.named_columns)
+        self._formats: dict[str, NumberFormat] = {}
 
     def texts(self, more: Sequence[str] = ()) -> list[str]:
         """Return the fields that are categories because their first value was no number."""
@@ -169,36 +172,15 @@ class Fields:
         self._settled.update(numeric, self.texts(other))
         self.ignored |= dict.fromkeys(other, place)
 
-    def numbers(self, row: Row, names: list[str]) -> list[float]:
-        found: list[Any] = list(map(row.get, names))
-        if set(map(type, found)) != {float}:
-            found = [
-                value if type(value) is float else self._as_float(value, name)
-                for name, value in zip(names, found, strict=True)
-            ]
-        if any(map(math.isinf, found)):
-            for name, value in zip(names, found, strict=True):
-                if math.isinf(value) and value not in self._format_of(name).missing_values:
-                    cell = row[name]
-                    is_finite = isinstance(cell, int | str) and "inf" not in str(cell).lower()
-                    problem = "the value is too large for float64" if is_finite else INFINITE
-                    raise DataError(f"field {name!r}: {problem}")
-        return found
-
-    def _as_float(self, value: Any, name: str) -> float:
-        if value is None or self._is_rounded_na(value, name):
-            return math.nan
-        if (number := values.number_of(value, self._format_of(name), self._is_named(name))) is None:
-            refuse_encoded_decimal(value, name)
-            raise DataError(f"field {name!r}: {brief.repr(value)} is not a number")
-        return number
-
-    def _is_rounded_na(self, value: Any, name: str) -> bool:
-        """Tell whether a value is what a field of 32 bits makes of a number that means missing."""
-        if not isinstance(value, Float32 | np.float32):
-            return False
-        with np.errstate(over="ignore"):
-            return value in np.array(self._format_of(name).missing_values, np.float32)
+    def _without_rounded_na(self, row: Row, names: list[Any]) -> Row:
+        """Drop each value that is what a field of 32 bits makes of a number that means missing."""
+        kept = dict(row)
+        for name in names:
+            if isinstance(value := row.get(name), Float32 | np.float32):
+                with np.errstate(over="ignore"):
+                    if value in np.array(self._format_of(name).missing_values, np.float32):
+                        kept[name] = None
+        return kept
 
     def _format_of(self, name: str) -> NumberFormat:
         if name not in self._formats:
@@ -208,50 +190,67 @@ class Fields:
             )
         return self._formats[name]
 
-    def batch(
-        self, names: list[str], matrix: Floats, cells: dict[Any, list[Any]], rows: list[Row]
-    ) -> DecodedBatch:
-        """Return a batch in which the values that the scaler remembers as missing are missing."""
+    def _decoder(self, names: list[str], *for_kernel: Any) -> JsonDecoder:
+        formats = list(map(self._format_of, names))
+        return JsonDecoder(names, formats, set(filter(self._is_named, names)), *for_kernel)
+
+    def _cells(self, name: Any, column: list[Any]) -> list[Any]:
+        """Return cells in which the values that the scaler remembers as missing are missing."""
+        if not self.origin.na:
+            return column
+        words = self._listed_labels(name)
+        return [None if not values.is_nested(x) and label_of(x) in words else x for x in column]
+
+    def read_rows(
+        self, rows: list[Row], names: list[str], new_texts: Sequence[str] = ()
+    ) -> tuple[DecodedBatch, dict[int, DataError]]:
+        """Return parsed records as a batch, and the error of each that has a bad number."""
+        read, verbatim = rows, self.verbatim(new_texts)
         if self.origin.na:
-            for name, column in zip(names, matrix.T, strict=True):
-                numbers.drop_sentinels(column, self._format_of(name))
-            for name, column in cells.items():
-                words = self._listed_labels(name)
-                for index, cell in enumerate(column):
-                    is_listed = not values.is_nested(cell) and label_of(cell) in words
-                    if is_listed or self._is_rounded_na(cell, name):
-                        column[index] = None
-                    elif type(cell) is Float32:
-                        column[index] = float(cell)
-        return DecodedBatch(names, matrix, cells, rows)
+            read = [self._without_rounded_na(row, [*names, *verbatim]) for row in rows]
+        numbers, is_bad = self._decoder(names).convert(read)
+        cells = {
+            name: self._cells(name, [_plain(row.get(name)) for row in read]) for name in verbatim
+        }
+        errors = {}
+        for at in np.flatnonzero(is_bad.any(axis=0)).tolist():
+            slot = is_bad[:, at].argmax()
+            errors[at] = _bad_number(names[slot], rows[at][names[slot]], numbers[slot, at])
+        return DecodedBatch(list(names), numbers.T, cells, rows), errors
 
     def read_json(self, texts: list[Any]) -> DecodedBatch | None:
         """Return records as the kernel reads them, or None if one has anything new or odd."""
         schema, verbatim = self.schema, tuple(map(str, self.verbatim()))
         if not (self.features or schema.has_categories) or set(map(type, texts)) != {bytes}:
             return None
-        if self.origin.units:  # The kernel would take a number in quotes that lacks its unit.
-            return None
         known = dict.fromkeys(() if self.is_named else self.ignored, Allowed.NO_NUMBER)
         known |= dict.fromkeys(map(str, schema.passthrough), Allowed.ANYTHING)
         unknown = Allowed.MISSING_OR_NESTED if schema.takes_text else Allowed.MISSING
-        plan = kernel.Plan(
-            tuple(self.features),
-            (*verbatim, *sorted(self._blank)),
-            self.nesting.opened,
-            tuple(known.items()),
-            Allowed.ANYTHING if self.is_named else unknown,
-            takes_booleans=self.is_named and not self.origin.na,
-        )
-        if (found := kernel.read(texts, plan, values.parse)) is None:
+        unknown = Allowed.ANYTHING if self.is_named else unknown
+        wanted = (*verbatim, *sorted(self._blank))
+        decoder = self._decoder(self.features, wanted, self.nesting.opened, known, unknown)
+        if (found := decoder.scan_records(texts, keeps_text=False)) is None:
             return None
         for name in self._blank:
             if not all(self._is_blank(cell, name) for cell in found.cells.pop(name)):
                 return None
-        batch = self.batch(list(self.features), found.numbers, found.cells, [])
-        targets = batch.cells.get(schema.target, ())
-        return batch if all(type(x) in _PLAIN and x == x for x in targets) else None
+        cells: Any = {name: self._cells(name, column) for name, column in found.cells.items()}
+        if not all(type(x) in _PLAIN and x == x for x in cells.get(schema.target, ())):
+            return None
+        return DecodedBatch(list(self.features), found.numbers.T, cells, [])
 
 
-def nesting_of(schema: Schema) -> Nesting:
-    return Nesting(schema.named_columns)
+def _plain(cell: Any) -> Any:
+    """Return a category or a label as plain JSON gives it, though it came from Avro or as text."""
+    if type(cell) in (values.Number, Decimal, Float32):
+        return float(cell)
+    return str(cell) if type(cell) is UUID else cell
+
+
+def _bad_number(name: str, value: Any, number: float) -> DataError:
+    if not np.isinf(number):
+        problem = f"{brief.repr(value)} is not a number"
+        return encoded_decimal_error(value, name) or DataError(f"field {name!r}: {problem}")
+    is_finite = isinstance(value, int | str) and "inf" not in str(value).lower()
+    problem = "the value is too large for float64" if is_finite else INFINITE
+    return DataError(f"field {name!r}: {problem}")

@@ -15,7 +15,7 @@ from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.files.json.values import is_number, number_of
 from streamscale.files.number_format import NumberFormat
 from streamscale.jobs.remembering import origin_of
-from streamscale.kafka.connect import refuse_encoded_decimal
+from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.binary import BinaryModel
@@ -175,13 +175,11 @@ class Train(Mode):
         target, noun = self.schema.target, self._noun
         if target not in row:
             raise DataError(f"the {noun} {target!r} is not among its fields ({listing(row)})")
-        if is_missing(row[target]):
+        if is_missing(value := row[target]):
             raise DataError(f"field {target!r}: the {noun} is missing")
-        if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(
-            row[target]
-        ):
-            refuse_encoded_decimal(row[target], str(target))
-            raise DataError(f"field {target!r}: {brief.repr(row[target])} is not a valid {noun}")
+        if not isinstance(value, str | bool | np.generic | UUID) and not is_number(value):
+            problem = f"field {target!r}: {brief.repr(value)} is not a valid {noun}"
+            raise encoded_decimal_error(value, str(target)) or DataError(problem)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         targets = batch.cells[self.schema.target]
@@ -200,10 +198,11 @@ class Train(Mode):
 
 def _as_amount(target: Any, name: str) -> Any:
     """Return a target as a number, as a file would give it. Otherwise the model refuses it."""
-    if (number := number_of(target, _PLAIN_NUMBERS, False)) is None:
-        refuse_encoded_decimal(target, name)
-        return target
-    return number
+    if (number := number_of(target, _PLAIN_NUMBERS, False)) is not None:
+        return number
+    if error := encoded_decimal_error(target, name):
+        raise error
+    return target
 
 
 def _check_positive(model: Any, labels: Iterable[Any]) -> None:

@@ -10,7 +10,7 @@ from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
 from streamscale.kafka.client import BrokerError
 from streamscale.kafka.connect import Changes, described, is_wrapped
-from streamscale.kafka.fields import DecodedBatch, nesting_of
+from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
 from streamscale.models.classifier import Classifier, decision_of
@@ -43,7 +43,7 @@ class Serve(Mode):
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
-        self._nesting = nesting_of(self.schema)
+        self._nesting = Nesting(self.schema.named_columns)
         self._tombstones: deque[Record] = deque()  # These wait for the records before them.
         scaler = getattr(self.estimator, "scaler_", self.estimator)
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None

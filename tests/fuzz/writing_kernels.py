@@ -11,16 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.files import row_text
-from streamscale.files.json import kernel
-from streamscale.files.json.scanning import scan_block
+from streamscale.files.json.decoding import JsonDecoder
+from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.splicing import Splice
+from streamscale.files.number_format import NumberFormat
 from streamscale.files.row_text import Style
 from streamscale.files.rows import Rows
 from streamscale.files.shortest import text_of, with_short_digits
 from streamscale.table.outputs import Indicators
 from tests.fuzz import common
 
-PLAN = kernel.Plan(("x", "y"), (), frozenset(), (), kernel.Allowed.ANYTHING, False)
+DECODER = JsonDecoder(("x", "y"), [NumberFormat()] * 2, unknown=Allowed.ANYTHING)
 PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
 
 
@@ -111,14 +112,14 @@ def check_rows(rows, style):
 
 
 def check_records(case):
-    if (scan := scan_block(case.records, PLAN, keeps_text=True)) is None:
+    if (scan := DECODER.scan_lines(case.records, keeps_text=True)) is None:
         return False
     results = np.resize([*case.floats[:3], math.nan], scan.numbers.shape)
-    if (splice := Splice.of(scan.text, dict(zip(PLAN.numbers, results, strict=True)))) is None:
+    if (splice := Splice.of(scan.text, dict(zip(DECODER.numbers, results, strict=True)))) is None:
         return False
     expected = [json.loads(line) for line in case.records.splitlines()]
     for record, values in zip(expected, results.T.tolist(), strict=True):
-        new = zip(PLAN.numbers, values, strict=True)
+        new = zip(DECODER.numbers, values, strict=True)
         record |= {key: x if x == x else None for key, x in new if key in record}
     assert repr([json.loads(line) for line in bytes(splice.text()).splitlines()]) == repr(expected)
     return True

@@ -37,7 +37,9 @@ def is_taken(values, is_named, target):
         return False
     rows = [decoded(Record(0, 0, value), from_json) for value in values]
     assert all(fields.new_in(row, ()) == ([], []) for row in rows), values
-    np.testing.assert_array_equal(table.numbers, [fields.numbers(row, ["a", "b"]) for row in rows])
+    parsed, errors = fields.read_rows(rows, ["a", "b"])
+    assert not errors, values
+    np.testing.assert_array_equal(table.numbers, parsed.numbers)
     assert repr(table.cells.get(target, [])) == repr(
         [row[target] for row in rows] if target else []
     )

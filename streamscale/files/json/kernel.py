@@ -17,7 +17,6 @@ from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.digits import read_number
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
-from streamscale.files.json.values import Parser
 from streamscale.files.words import byte_at, first_nonzero_byte, word_at
 from streamscale.native.compiler import helper, kernel
 
@@ -63,7 +62,7 @@ class _Keys(NamedTuple):
     takes_booleans: bool
 
 
-class Plan(NamedTuple):
+class ScanPlan(NamedTuple):
     """The fields to read, by their dotted names, and what the others may hold."""
 
     numbers: tuple[str, ...]
@@ -76,19 +75,11 @@ class Plan(NamedTuple):
 
 class Found(NamedTuple):
     numbers: Floats  # It has a row for each record.
-    cells: dict[str, list[Any]]
+    cells: bytes  # A JSON object that has a list of values for each field.
     places: Records  # Of the numbers' values, in the order of the text, if they were asked for.
 
 
-def read(values: list[bytes], plan: Plan, parse: Parser) -> Found | None:
-    """Return the numbers of some records, and the `cells` as `parse` reads them."""
-    sizes = np.fromiter(map(len, values), np.int64, len(values))
-    return read_joined(b"\0".join([*values, PADDING]), sizes, plan, parse)
-
-
-def read_joined(
-    text: bytes, sizes: Ints, plan: Plan, parse: Parser, *, keeps_places: bool = False
-) -> Found | None:
+def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool) -> Found | None:
     """In `text`, a zero byte follows each record, and `PADDING` the last."""
     numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
     spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
@@ -108,12 +99,11 @@ def read_joined(
         return None
     columns = ([text[start:stop] or b"null" for start, stop in one.tolist()] for one in spans.T)
     members = (b'"%d": [%b]' % (at, b",".join(column)) for at, column in enumerate(columns))
-    cells = parse(b"{%b}" % b",".join(members)).values()
-    return Found(numbers, dict(zip(plan.cells, cells, strict=True)), places[:count])
+    return Found(numbers, b"{%b}" % b",".join(members), places[:count])
 
 
 @functools.lru_cache(64)
-def _keys(plan: Plan) -> _Keys:
+def _keys(plan: ScanPlan) -> _Keys:
     parents = {f"{name}.": index for index, name in enumerate(sorted(plan.opened), _TOP + 1)}
     roles: dict[str, tuple[int, int]] = {name: (int(allowed), 0) for name, allowed in plan.known}
     roles |= {name[:-1]: (_OBJECT, index) for name, index in parents.items()}

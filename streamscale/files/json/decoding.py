@@ -1,0 +1,116 @@
+"""Turns the JSON records of a file or a topic into numbers and cells.
+
+The kernel reads records that have nothing new and nothing odd in them. The others are parsed one
+by one and then converted, with the same result.
+"""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamscale.arrays import NONE, Flags, Floats, Ints
+from streamscale.files.json import kernel, values
+from streamscale.files.json.kernel import Allowed
+from streamscale.files.json.splicing import RecordText
+from streamscale.files.number_format import NumberFormat
+from streamscale.files.numbers import drop_sentinels
+
+MOST_CELLS = 1 << 21  # In one batch of a file.
+_FLOATS = {float, values.Number}  # NumPy converts these by itself.
+
+
+class Decoded(NamedTuple):
+    numbers: Floats  # It has a row for each feature.
+    cells: dict[str, list[Any]]
+    text: RecordText | None  # It is kept only if that was asked for.
+
+
+@dataclass(frozen=True)
+class JsonDecoder:
+    """The fields to read, by their dotted names, and what the kernel may pass over in others."""
+
+    numbers: Sequence[str]
+    formats: Sequence[NumberFormat]  # For each of the numbers.
+    named: Collection[str] = ()  # Only in a feature that was named are true and false numbers.
+    cells: Sequence[str] = ()
+    opened: frozenset[str] = frozenset()  # As `Nesting` has them.
+    known: Mapping[str, Allowed] = field(default_factory=dict)
+    unknown: Allowed = Allowed.NOTHING
+
+    def scan_lines(self, data: bytes, keeps_text: bool) -> Decoded | None:
+        """Read a block of JSON Lines without a Python object for each line, or return None. A
+        number among the cells keeps its text."""
+        # A zero byte would pass for the end of a record, and a lone CR ends a line.
+        if not data or b"\0" in data or (b"\r" in data and data.count(b"\r") > data.count(b"\r\n")):
+            return None
+        text = data.removesuffix(b"\n").replace(b"\n", b"\0") + b"\0" + kernel.PADDING
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8)[: -len(kernel.PADDING)] == 0)
+        if len(ends) * (len(self.numbers) + len(self.cells)) > MOST_CELLS:
+            return None
+        sizes = np.diff(ends, prepend=-1) - 1
+        return self._scan(text, sizes, values.parse_keeping_numbers, keeps_text)
+
+    def scan_records(self, records: list[bytes], keeps_text: bool) -> Decoded | None:
+        """Read separate records, or return None."""
+        sizes = np.fromiter(map(len, records), np.int64, len(records))
+        return self._scan(b"\0".join([*records, kernel.PADDING]), sizes, values.parse, keeps_text)
+
+    def convert(self, rows: Sequence[Mapping[Any, Any]]) -> tuple[Floats, Flags]:
+        """Return the numbers of flat records, with a row for each feature, and which are bad.
+
+        The values are converted where they stand, so that absent keys cost next to nothing.
+        """
+        slot_of = {name: slot for slot, name in enumerate(self.numbers)}
+        slots = np.fromiter(map(slot_of.get, chain.from_iterable(rows), repeat(NONE)), np.int64)
+        is_read = slots != NONE
+        places = slots[is_read], np.arange(len(rows)).repeat(list(map(len, rows)))[is_read]
+        found = list(compress(chain.from_iterable(row.values() for row in rows), is_read.tolist()))
+        numbers = np.full((len(self.numbers), len(rows)), np.nan)
+        is_bad = np.zeros(numbers.shape, bool)
+        if not _FLOATS.issuperset(map(type, found)):
+            are_named = [name in self.named for name in self.numbers]
+            found = [
+                value
+                if type(value) in _FLOATS
+                else values.number_of(value, self.formats[slot], are_named[slot])
+                for slot, value in zip(places[0].tolist(), found, strict=True)
+            ]
+            is_bad[places] = [number is None for number in found]
+        numbers[places] = np.array(found, np.float64)
+        self._drop_sentinels(numbers)
+        return numbers, is_bad | np.isinf(numbers)
+
+    @functools.cached_property
+    def _plan(self) -> kernel.ScanPlan | None:
+        if any(one.unit for one in self.formats):  # A number in quotes would pass without its unit.
+            return None
+        has_boolean_na = any({"true", "false"} & one.missing for one in self.formats if one.na)
+        return kernel.ScanPlan(
+            tuple(self.numbers),
+            tuple(self.cells),
+            self.opened,
+            tuple(self.known.items()),
+            self.unknown,
+            takes_booleans=set(self.numbers).issubset(self.named) and not has_boolean_na,
+        )
+
+    def _scan(
+        self, text: bytes, sizes: Ints, parse: values.Parser, keeps_text: bool
+    ) -> Decoded | None:
+        found = self._plan and kernel.read_joined(text, sizes, self._plan, keeps_places=keeps_text)
+        if found is None:
+            return None
+        numbers = np.ascontiguousarray(found.numbers.T)
+        self._drop_sentinels(numbers)
+        cells = dict(zip(self.cells, parse(found.cells).values(), strict=True))
+        kept = RecordText(text, found.places, tuple(self.numbers), len(sizes))
+        return Decoded(numbers, cells, kept if keeps_text else None)
+
+    def _drop_sentinels(self, numbers: Floats) -> None:
+        for column, own in zip(numbers, self.formats, strict=True):
+            if own.na:
+                drop_sentinels(column, own)
