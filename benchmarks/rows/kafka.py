@@ -1,4 +1,4 @@
-"""Learning from a Kafka topic, beside a poll loop with river."""
+"""Learning from a Kafka topic and serving on one, beside a poll loop with river."""
 
 import itertools
 import json
@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
+import numpy as np
+
 import streamscale as ss
 from benchmarks import data
 from benchmarks.race import Entry, Race, Results
 from benchmarks.registry import Setup, row
 
 PARTITIONS = 16  # The mock cluster keeps about 5 MB in each.
+_NUMBERS, _TEXTS = [f"x{i}" for i in range(6)], [f"c{i}" for i in range(8)]
 
 
 @row("kafka")
@@ -52,6 +55,102 @@ def avro(setup: Setup) -> Iterator[Race]:
         )
 
 
+@row("kafka-serve-mixed")
+def serve_mixed(setup: Setup) -> Iterator[Race]:
+    """Serving a model on JSON records of 6 numbers and 8 categories, from topic to topic."""
+    import confluent_kafka
+
+    from streamscale.kafka import Consumer
+    from tests.kafka import cluster as clusters
+
+    rows, labels = _mixed_rows(setup.size(128_000, 2_000))
+    model = ss.ScaledClassifier(ss.Preprocessor()).fit(rows[:2_000], labels[:2_000])
+    pipeline = _as_river(model, rows[:2_000])
+    with closing(clusters.start()) as cluster:
+        topic = cluster.topic(PARTITIONS)
+        cluster.send(topic, rows, partitions=PARTITIONS)
+
+        def ours() -> str:
+            output = cluster.topic(PARTITIONS)
+            places = {"topic": topic, "group": output, "state_dir": setup.folder / output}
+            consumer = Consumer(
+                model, bootstrap_servers=cluster.servers, output_topic=output, **places
+            )
+            consumer.run(until_end=True)
+            return output
+
+        def poll_loop() -> str:
+            output = cluster.topic(PARTITIONS)
+            consumer = _subscribed(cluster.servers, topic, output)
+            config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
+            producer = confluent_kafka.Producer(config)
+            for _ in rows:
+                message = consumer.poll(60)
+                record = json.loads(message.value())
+                probability = pipeline.predict_proba_one(record)[True]
+                record["prediction"], record["probability"] = probability > 0.5, probability
+                producer.produce(output, json.dumps(record), message.key(), message.partition())
+            producer.flush()
+            consumer.close()
+            return output
+
+        def read(output: str) -> Results:
+            messages = cluster.read(output, PARTITIONS)
+            messages.sort(key=lambda message: (message.offset(), message.partition()))
+            served = [json.loads(message.value()) for message in messages]
+            results = {key: [x.pop(key) for x in served] for key in ("prediction", "probability")}
+            return results | {"other fields are kept": served == rows}
+
+        yield Race(
+            f"serving {len(rows):,} JSON records of mixed fields, {PARTITIONS} partitions",
+            Entry("streamscale", ours, read),
+            [Entry("poll, json, river and produce", poll_loop, read, must=1.5, aim=3)],
+        )
+
+
+def _mixed_rows(count: int) -> tuple[list[dict[str, Any]], list[bool]]:
+    random = np.random.default_rng(0)
+    numbers = data.raw(count, len(_NUMBERS))[0].round(4)
+    codes = random.integers(10, size=(count, len(_TEXTS)))
+    labels = (numbers[:, 0] > np.median(numbers[:, 0])) ^ (codes[:, 0] == 0)
+    rows = [
+        dict(zip(_NUMBERS + _TEXTS, xs + [f"v{code}" for code in own], strict=True))
+        for xs, own in zip(numbers.tolist(), codes.tolist(), strict=True)
+    ]
+    return rows, labels.tolist()
+
+
+def _as_river(model: Any, rows: list[dict[str, Any]]) -> Any:
+    """Return river's pipeline with the model's weights, so that the two must agree closely."""
+    from river import compose, linear_model, preprocessing
+
+    union = (compose.Select(*_NUMBERS) | preprocessing.StandardScaler()) + (
+        compose.Select(*_TEXTS) | preprocessing.OneHotEncoder(drop_zeros=True)
+    )
+    for x in rows:
+        union.learn_one(x)
+    regression = linear_model.LogisticRegression(intercept_init=model.b)
+    for name, weight in zip(model.layer_.feature_names_in_, model.w.tolist(), strict=True):
+        # River has no public way to set a weight.
+        regression._weights[name.replace("=", "_")] = weight  # noqa: SLF001
+    return union | regression
+
+
+def _subscribed(servers: str, topic: str, group: str) -> Any:
+    import confluent_kafka
+
+    consumer = confluent_kafka.Consumer(
+        {
+            "bootstrap.servers": servers,
+            "group.id": group,
+            "auto.offset.reset": "earliest",
+            "fetch.queue.backoff.ms": 20,  # As ours has it.
+        }
+    )
+    consumer.subscribe([topic])
+    return consumer
+
+
 def _rows(setup: Setup, count: int = 128_000) -> list[dict[str, float]]:
     return list(data.dict_rows(data.raw(setup.size(count, 2_000))[0].round(4)))
 
@@ -66,7 +165,6 @@ def _race(
     url: str | None = None,
     **targets: float,
 ) -> Iterator[Race]:
-    import confluent_kafka
     from river.preprocessing import StandardScaler
 
     from streamscale.kafka import Consumer
@@ -85,15 +183,7 @@ def _race(
 
         def poll_loop() -> Any:
             learner = StandardScaler()
-            consumer = confluent_kafka.Consumer(
-                {
-                    "bootstrap.servers": cluster.servers,
-                    "group.id": f"{topic}-{next(runs)}",
-                    "auto.offset.reset": "earliest",
-                    "fetch.queue.backoff.ms": 20,  # As ours has it.
-                }
-            )
-            consumer.subscribe([topic])
+            consumer = _subscribed(cluster.servers, topic, f"{topic}-{next(runs)}")
             for _ in values:
                 learner.learn_one(decode(consumer.poll(60).value()))
             consumer.close()

@@ -17,9 +17,11 @@ from streamscale.kafka.records import (
     WrongFormatError,
     decoded,
     from_json,
+    from_json_verbatim,
     place_of,
 )
 from streamscale.kafka.review import FieldReview
+from streamscale.kafka.serving import Serve
 from streamscale.table.rows import Row
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
@@ -48,12 +50,30 @@ class Batches:
     accepts_mostly_bad: bool
     on_bad_record: Callable[[Record, str], None] | None
 
-    def use(self, checkpoint: Checkpoint, records: list[Record]) -> None:
-        """Use records, none of which is a tombstone, in their order."""
-        if not checkpoint.fields.features and len(records) > 1:
+    def serve_together(
+        self, checkpoint: Checkpoint, batches: dict[str, list[Record]]
+    ) -> dict[str, DecodedBatch]:
+        """Return each checkpoint's batch ready to publish, or nothing if some record needs care.
+
+        All partitions are served alike, and each of them may have only a few records.
+        """
+        if not isinstance(self.mode, Serve) or self.decoder is not from_json_verbatim:
+            return {}
+        texts = [[x.value for x in batch if x.value is not None] for batch in batches.values()]
+        if (whole := self.mode.spliced(checkpoint.fields, [*itertools.chain(*texts)])) is None:
+            return {}
+        ends = itertools.pairwise(itertools.accumulate(map(len, texts), initial=0))
+        return {name: whole.part(slice(*own)) for name, own in zip(batches, ends, strict=True)}
+
+    def use(
+        self, checkpoint: Checkpoint, records: list[Record], batch: DecodedBatch | None
+    ) -> None:
+        """Use records, none of which is a tombstone, in order. Their `batch` may be ready."""
+        if not records:
+            return
+        if batch is None and not checkpoint.fields.features and len(records) > 1:
             self._use_one_by_one(checkpoint, records[:1])  # The kernel needs the features.
             records = records[1:]
-        batch = None
         if self.decoder is from_json and self.mode.learns and not self._awaits_keys(checkpoint):
             batch = checkpoint.fields.read_json([record.value for record in records])
         if batch is None:

@@ -14,7 +14,7 @@ from uuid import UUID
 
 import numpy as np
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Flags, Floats
 from streamscale.errors import INFINITE, DataError, SettingsError, brief
 from streamscale.files import missing
 from streamscale.files.json import values
@@ -46,6 +46,7 @@ class DecodedBatch(NamedTuple):
     numbers: Floats
     cells: dict[Hashable, list[Any]]  # The values of the fields that are not read as numbers.
     rows: list[Row]  # The flat records, unless the kernel has read them.
+    served: Sequence[bytes] = ()  # The values to publish, if those are ready.
 
     @property
     def block(self) -> Block:
@@ -70,9 +71,17 @@ class DecodedBatch(NamedTuple):
         counts = np.count_nonzero(~np.isnan(self.numbers), axis=0)
         return {*compress(self.names, counts), *texts}
 
+    def gaps(self, names: Container[Hashable]) -> Flags:
+        """Tell which values of these fields are null or absent, in a row for each field."""
+        numbers = np.isnan(self.numbers.T[[name in names for name in self.names]])
+        columns = [cells for name, cells in self.cells.items() if name in names]
+        return np.vstack([numbers, *(np.equal(np.fromiter(x, object), None) for x in columns)])
+
     def part(self, rows: slice) -> "DecodedBatch":
         cells = {name: values[rows] for name, values in self.cells.items()}
-        return DecodedBatch(self.names, self.numbers[rows], cells, self.rows[rows])
+        return DecodedBatch(
+            self.names, self.numbers[rows], cells, self.rows[rows], self.served[rows]
+        )
 
 
 @dataclass
@@ -218,18 +227,20 @@ class Fields:
             errors[at] = _bad_number(names[slot], rows[at][names[slot]], numbers[slot, at])
         return DecodedBatch(list(names), numbers.T, cells, rows), errors
 
-    def read_json(self, texts: list[Any]) -> DecodedBatch | None:
-        """Return records as the kernel reads them, or None if one has anything new or odd."""
+    def read_json(self, texts: list[Any], refused: Sequence[str] = ()) -> DecodedBatch | None:
+        """Return records as the kernel reads them, or None if one has anything new or odd, or has
+        a field that is `refused`."""
         schema, verbatim = self.schema, tuple(map(str, self.verbatim()))
         if not (self.features or schema.has_categories) or set(map(type, texts)) != {bytes}:
             return None
         known = dict.fromkeys(() if self.is_named else self.ignored, Allowed.NO_NUMBER)
         known |= dict.fromkeys(map(str, schema.passthrough), Allowed.ANYTHING)
+        known |= dict.fromkeys(refused, Allowed.NOTHING)
         unknown = Allowed.MISSING_OR_NESTED if schema.takes_text else Allowed.MISSING
         unknown = Allowed.ANYTHING if self.is_named else unknown
         wanted = (*verbatim, *sorted(self._blank))
         decoder = self._decoder(self.features, wanted, self.nesting.opened, known, unknown)
-        if (found := decoder.scan_records(texts, keeps_text=False)) is None:
+        if (found := decoder.scan_records(texts)) is None:
             return None
         for name in self._blank:
             if not all(self._is_blank(cell, name) for cell in found.cells.pop(name)):

@@ -13,6 +13,7 @@ from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded, names_of
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
+from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
 from streamscale.kafka.progress import ProgressLog
@@ -220,7 +221,9 @@ class Processor:
             for record in self._waiting:
                 batches[self._open[record.partition].name].append(record)
             self._waiting, self._bytes, self._batch_due = [], 0, math.inf
-            stops = [stop for batch in batches.values() if (stop := self._use(batch))]
+            ready = self._batches.serve_together(self._held()[0], batches) if batches else {}
+            outcomes = [self._use(batch, ready.get(name)) for name, batch in batches.items()]
+            stops = list(filter(None, outcomes))
             for partition, offset in self._next.items():
                 if offset >= 0:
                     self._open[partition].offsets[partition] = offset
@@ -238,14 +241,14 @@ class Processor:
             self._discard(list(self._open))
             raise
 
-    def _use(self, batch: list[Record]) -> BadRecordError | None:
+    def _use(self, batch: list[Record], ready: DecodedBatch | None) -> BadRecordError | None:
         checkpoint, stop = self._open[batch[0].partition], None
         before = checkpoint.counts.copy()
         live = [record for record in batch if record.value is not None]
         checkpoint.counts["tombstones"] += len(batch) - len(live)
         try:
             with self._around_tombstones(batch):
-                self._batches.use(checkpoint, live)
+                self._batches.use(checkpoint, live, ready)
         except BadRecordError as error:
             stop = error  # The bad record and those after it are left for the next run.
             for record in reversed(batch):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from streamscale.errors import log
@@ -55,7 +55,7 @@ class Publisher:
         timestamp = max(record.message.timestamp()[1], 0)
         if timestamp and (age_ms := time.time() * 1000 - timestamp) > self._safe_age_ms:
             self._refuse_expired(topic, record, age_ms)
-        self._send(topic, record, value, {}, timestamp)
+        self._send(topic, record, value, [], timestamp)
 
     def send_dead_letter(self, topic: str, record: Any, problem: str) -> None:
         """A dead letter gets the present time, since an old one could make it expire at once."""
@@ -67,24 +67,25 @@ class Publisher:
             "streamscale.error": problem,
         }
         try:
-            self._send(topic, record, record.value, notes, 0)
+            self._send(topic, record, record.value, list(notes.items()), 0)
         except UnpublishedError:
             notes["streamscale.error"] += "; the value is left out, being too large for this topic"
             try:
-                self._send(topic, record, b"", notes, 0)
+                self._send(topic, record, b"", list(notes.items()), 0)
             except UnpublishedError as error:
                 raise BrokerError(f"cannot publish a dead letter: {error}") from None
 
     def _send(
-        self, topic: str, record: Any, value: Any, notes: Mapping[str, str], timestamp: int
+        self, topic: str, record: Any, value: Any, notes: list[tuple[str, str]], timestamp: int
     ) -> None:
-        message = record.message
-        headers = [*(message.headers() or ()), *notes.items()]
-        parts = {"key": message.key(), "headers": headers, "timestamp": timestamp}
+        key, headers = record.message.key(), record.message.headers()
+        parts = {"key": key, "timestamp": timestamp}
+        size = len(value or b"") + len(key or b"")
+        if headers or notes:
+            parts["headers"] = headers = [*(headers or ()), *notes]
+            size += sum(len(name) + len(text or b"") for name, text in headers)
         if self._partitions[topic] == self._source.partitions:
             parts["partition"] = record.partition  # Its producer may have hashed keys in any way.
-        size = len(value or b"") + len(parts["key"] or b"")
-        size += sum(len(name) + len(text or b"") for name, text in headers)
         if size <= self._largest.get(topic, -1):
             return self._produce(topic, record, value, parts, self._delivered)
         # It goes alone, so that if it is too large, no other record is refused or sent past it.

@@ -8,9 +8,10 @@ from streamscale.containers.dicts import with_outputs
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
+from streamscale.files.json.splicing import with_fields
 from streamscale.kafka.client import BrokerError
 from streamscale.kafka.connect import Changes, described, is_wrapped
-from streamscale.kafka.fields import DecodedBatch
+from streamscale.kafka.fields import DecodedBatch, Fields
 from streamscale.kafka.modes import Mode, Names, learned_schema
 from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
 from streamscale.models.classifier import Classifier, decision_of
@@ -62,19 +63,43 @@ class Serve(Mode):
         if self._added and self.estimator.strict:
             refuse_incomplete(self.estimator, row, None)
 
+    def spliced(self, fields: Fields, texts: list[Any]) -> DecodedBatch | None:
+        """Add a model's fields to the bytes of JSON records, or return None if they must be parsed.
+
+        That is so if any of them might fail the `check`, or if a Connect schema may have to change.
+        """
+        opened = self._nesting.opened
+        named = opened.union(self.schema.named_columns)
+        if not self._added or named.intersection(self._added) or "payload" in opened:
+            return None
+        if (batch := fields.read_json(texts, refused=self._added)) is None:
+            return None
+        if batch.gaps(self._names).all(axis=0).any():
+            return None
+        if self.estimator.strict and batch.gaps({*self._names, *self.schema.keys}).any():
+            return None
+        try:
+            predictions = self._predictions(chunk := batch.chunk(self.schema))
+        except DataError:  # The other path finds the record that is to blame.
+            return None
+        self._watch(chunk)
+        return batch._replace(served=with_fields(texts, predictions))
+
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
+        if batch.served:
+            self._publish_all(records, batch.served)
+            return
         chunk = batch.chunk(self.schema)
-        rows, changes = (self._predicted if self._added else self._scaled)(chunk, batch.rows)
-        rows = list(map(self._nesting.nested, rows, batch.rows))
-        if "payload" in self._nesting.opened:
-            opened = Nesting(changes).opened
-            for new, old in zip(rows, batch.rows, strict=True):
-                if is_wrapped(old) and (schema := new["schema"]):
-                    new["schema"] = described(schema, new["payload"], "payload", changes, opened)
-        for record, value in zip(records, list(map(self._encode, rows)), strict=True):
+        self._publish_all(records, list(map(self._encode, self._rewritten(chunk, batch.rows))))
+        self._watch(chunk)
+
+    def _publish_all(self, records: Sequence[Record], values: Sequence[Any]) -> None:
+        for record, value in zip(records, values, strict=True):
             if self._tombstones:
                 self.forward_tombstones(record.offset)
             self._publish(record, value)
+
+    def _watch(self, chunk: Table) -> None:
         if self._monitor is not None:
             self._monitor.add(chunk)
 
@@ -93,9 +118,22 @@ class Serve(Mode):
                     f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
                 ) from None
 
+    def _rewritten(self, chunk: Table, flat: list[Row]) -> list[dict[str, Any]]:
+        rows, changes = (self._predicted if self._added else self._scaled)(chunk, flat)
+        rows = list(map(self._nesting.nested, rows, flat))
+        if "payload" in self._nesting.opened:
+            opened = Nesting(changes).opened
+            for new, old in zip(rows, flat, strict=True):
+                if is_wrapped(old) and (schema := new["schema"]):
+                    new["schema"] = described(schema, new["payload"], "payload", changes, opened)
+        return rows
+
+    def _predictions(self, chunk: Table) -> dict[str, list[Any]]:
+        return {name: new.tolist() for name, new in predictions_of(self.estimator, chunk).items()}
+
     def _scaled(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
-        mapping = self.estimator.state.function()
-        outputs = mapping.outputs(mapping.table_of(chunk))
+        function = self.estimator.state.function()
+        outputs = function.outputs(function.table_of(chunk))
         if self.schema.categorical:
             refuse_collisions(set().union(*rows), outputs)
         changes = {
@@ -105,7 +143,7 @@ class Serve(Mode):
         return with_outputs(rows, outputs, for_json=True), changes
 
     def _predicted(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
-        columns = [column.tolist() for column in predictions_of(self.estimator, chunk).values()]
+        columns = self._predictions(chunk).values()
         # Kafka Connect refuses a value that has anything beside its schema and its payload.
         inside = [f"payload.{name}" for name in self._added]
         served = [

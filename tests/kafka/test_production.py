@@ -17,7 +17,6 @@ import pytest
 import streamscale as ss
 from streamscale.cli.run import run
 from streamscale.kafka import client
-from streamscale.kafka.member import Member
 from streamscale.kafka.publisher import Publisher
 from streamscale.kafka.topic import Topic
 from tests.conftest import ROOT
@@ -35,6 +34,18 @@ from tests.kafka.support import (
 DAY_MS = 86_400_000
 
 
+def refuse_as_too_large(monkeypatch, cluster, is_refused):
+    """Have the broker refuse some values. The mock itself has no limit on their size."""
+
+    class Producer(kafka.Producer):
+        def produce(self, topic, value, **parts):
+            if is_refused(value):
+                cluster.fail_next("Produce", "MSG_SIZE_TOO_LARGE")
+            super().produce(topic, value, **parts)
+
+    monkeypatch.setattr(kafka, "Producer", Producer)
+
+
 def test_a_run_to_the_end_stops_at_the_offsets_of_its_assignment(
     cluster, topic, state, consume, monkeypatch
 ):
@@ -42,7 +53,13 @@ def test_a_run_to_the_end_stops_at_the_offsets_of_its_assignment(
     `_PARTITION_EOF`. The mock answers at once, so here those events are withheld."""
     rows, X = events(400)
     cluster.send(topic, rows[:300], partitions=3)
-    stops, find_ends, handle = threading.Event(), Topic.settled_ends, Member._handle
+    stops, find_ends = threading.Event(), Topic.settled_ends
+
+    class Consumer(kafka.Consumer):
+        def poll(self, timeout):
+            message = super().poll(timeout)
+            error = None if message is None else message.error()
+            return None if error and error.name() == "_PARTITION_EOF" else message
 
     def produce():
         while not stops.wait(0.1):
@@ -55,7 +72,7 @@ def test_a_run_to_the_end_stops_at_the_offsets_of_its_assignment(
 
     producer = threading.Thread(target=produce)
     monkeypatch.setattr(Topic, "settled_ends", start_producing)
-    monkeypatch.setattr(Member, "_handle", lambda *a: a[1].name() == "_PARTITION_EOF" or handle(*a))
+    monkeypatch.setattr(kafka, "Consumer", Consumer)
     try:
         consume()
     finally:
@@ -135,14 +152,7 @@ def test_a_record_that_the_broker_finds_too_large_is_a_bad_record(
     rows, output, letters = events(5)[0], cluster.topic(), cluster.topic()
     rows[2]["text"] = "x" * 5000
     cluster.send(topic, rows, partition=0)
-    produce = Publisher._produce
-
-    def refusing(self, name, record, value, *rest):
-        if len(value) > 5000:
-            cluster.fail_next("Produce", "MSG_SIZE_TOO_LARGE")
-        produce(self, name, record, value, *rest)
-
-    monkeypatch.setattr(Publisher, "_produce", refusing)
+    refuse_as_too_large(monkeypatch, cluster, lambda value: len(value) > 5000)
     flags = "--model", saved, "--output-topic", output
     for _ in range(2):
         assert re.search("offset 2: at 5,... bytes it is too large", consume(*flags, status=1))
@@ -241,22 +251,30 @@ def test_a_partition_added_during_a_run_is_read_from_its_start(
     callbacks of an eager rebalance: all are revoked, and are assigned again with the new one."""
     rows, X = events(40)
     cluster.send(topic, rows)
-    assign, is_at_end, withheld = Member._assign, Member._is_at_end, []
 
-    def assign_the_old_ones(member, consumer, given):
-        withheld.append((consumer, given))
-        assign(member, consumer, [each for each in given if each.partition < 3])
+    class Consumer(kafka.Consumer):
+        n_read, withheld = 0, ()
 
-    def add_the_partition(member):
-        if withheld and is_at_end(member):
-            consumer, given = withheld.pop()
-            member._revoke(consumer, [each for each in given if each.partition < 3])
-            assert offsets(state) == {0: 10, 1: 10, 2: 10}
-            assign(member, consumer, given)
-        return is_at_end(member)
+        def subscribe(self, topics, on_assign, on_revoke, on_lost):
+            def assign_the_old_ones(consumer, given):
+                self.withheld = given
+                on_assign(consumer, [each for each in given if each.partition < 3])
 
-    monkeypatch.setattr(Member, "_assign", assign_the_old_ones)
-    monkeypatch.setattr(Member, "_is_at_end", add_the_partition)
+            self.on_assign, self.on_revoke = on_assign, on_revoke
+            super().subscribe(topics, assign_the_old_ones, on_revoke, on_lost)
+
+        def poll(self, timeout):
+            if self.n_read == 30 and self.withheld:
+                given, self.withheld = self.withheld, ()
+                self.on_revoke(self, [each for each in given if each.partition < 3])
+                assert offsets(state) == {0: 10, 1: 10, 2: 10}
+                self.on_assign(self, given)
+            message = super().poll(timeout)
+            if message is not None and message.error() is None:
+                self.n_read += 1
+            return message
+
+    monkeypatch.setattr(kafka, "Consumer", Consumer)
     assert "0 (10), 1 (10), 2 (10), 3 (start)" in consume()
     assert_matches(merged(state), X)
 
@@ -297,15 +315,9 @@ def test_the_commands_and_the_consumer_of_the_manual_run_as_written(cluster, tmp
 def test_a_tombstone_that_cannot_be_forwarded_stops_the_run_and_is_never_skipped(
     cluster, topic, consume, saved, monkeypatch
 ):
-    rows, produce = events(2)[0], Publisher._produce
+    rows = events(2)[0]
     cluster.send(topic, [rows[0], None, rows[1]], partition=0, key=[b"", b"k" * 5000, b""])
-
-    def refusing(self, name, record, value, *rest):
-        if value is None:
-            cluster.fail_next("Produce", "MSG_SIZE_TOO_LARGE")
-        produce(self, name, record, value, *rest)
-
-    monkeypatch.setattr(Publisher, "_produce", refusing)
+    refuse_as_too_large(monkeypatch, cluster, lambda value: value is None)
     flags = "--model", saved, "--output-topic", cluster.topic(), "--skip-bad-records"
     for _ in range(2):
         assert "offset 1: cannot forward this tombstone" in consume(*flags, status=1)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
+from streamscale.kafka import Processor, Record, serving
 from tests.kafka.support import (
     NAMES,
     events,
@@ -101,3 +102,48 @@ def test_serving_uses_the_positive_label_and_a_strict_model_refuses_a_misspelt_f
     assert ((served["prediction"] == "no") == (served["probability"] > 0.9)).all()
     assert "of 'no'; that label is predicted where it exceeds 0.9" in caplog.text
     assert ["lacks 'c', and has 'C'" in problem for problem in problems] == [True]
+
+
+ODD_RECORDS = [
+    b"{}",
+    b'{"id": 1}',
+    b'{"x": null, "town": null}',
+    b'{"x": 1}',
+    b'{"x": "one", "town": "a"}',
+    b'{"x": 1e999, "town": "a"}',
+    b'{"x": 1, "town": ["a"]}',
+    b'{"x": 1, "town": "a", "probability": null}',
+    b'{"x": 1, "town": "a"',
+]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("odd", [None, *ODD_RECORDS])
+def test_records_that_only_gain_fields_are_served_as_parsed_ones_are(
+    odd, strict, tmp_path, monkeypatch
+):
+    rows = [{"x": i % 7 - 0.5, "town": ["a", "é", 7][i % 3]} for i in range(60)]
+    labels = ['"%b"' if i % 3 else "é" for i in range(60)]
+    model = ss.ScaledClassifier(ss.Preprocessor(), strict=strict).fit(rows, labels)
+    values = [json.dumps(row, ensure_ascii=False, indent=1).encode() for row in rows]
+    values += [odd, b'{"town":7.0,"in":{"a, b":[1.50,NaN]},"x":"2"}']
+    spliced, with_fields = [], serving.with_fields
+    monkeypatch.setattr(serving, "with_fields", lambda *a: spliced.append(a) or with_fields(*a))
+
+    def outcomes(name, kind):
+        found = {}
+        with Processor(
+            model,
+            tmp_path / name,
+            publish=lambda record, value: found.update({record.offset: value}),
+            on_bad_record=lambda record, _: found.update({record.offset: "bad"}),
+        ) as processor:
+            for offset, value in enumerate(values):
+                processor.add(Record(offset % 3, offset, value and kind(value)))
+        return found
+
+    # The kernel reads only bytes.
+    parsed = outcomes("text", bytes.decode)
+    assert not spliced
+    assert outcomes("bytes", bytes) == parsed
+    assert spliced or odd is not None

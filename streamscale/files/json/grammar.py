@@ -14,7 +14,7 @@ from streamscale.native.compiler import helper
 BAD = -1
 QUOTE, COMMA, OPEN, CLOSE, LIST, BACKSLASH, MINUS = b'",{}[\\-'
 _COLON, _POINT, _PLUS, _ZERO, _E, _U = b":.+0eu"
-_NULL, _NAN, _TRUE, _FALSE = (
+NULL, _NAN, _TRUE, _FALSE = (
     int.from_bytes(word, "little") for word in (b"null", b"NaN", b"true", b"false")
 )
 _ESCAPES = tuple(b'"\\/bfnrt')
@@ -98,7 +98,7 @@ def word_end(data: Any, at: int) -> tuple[int, float]:
         return at + 4, 1.0
     if word & uint64(2**40 - 1) == uint64(_FALSE):
         return at + 5, 0.0
-    if word & uint64(2**32 - 1) == uint64(_NULL):
+    if word & uint64(2**32 - 1) == uint64(NULL):
         return at + 4, math.nan
     return at + 3 if word & uint64(2**24 - 1) == uint64(_NAN) else BAD, math.nan
 

@@ -17,7 +17,7 @@ from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.digits import read_number
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
-from streamscale.files.words import byte_at, first_nonzero_byte, word_at
+from streamscale.files.words import byte_at, first_nonzero_byte, put_byte, put_word, word_at
 from streamscale.native.compiler import helper, kernel
 
 
@@ -43,7 +43,7 @@ _ENTRY = np.dtype(
     [(name, np.int64) for name in ("parent", "start", "length", "role", "index", "field")]
 )
 _SPAN = np.dtype([("start", np.int64), ("stop", np.int64)])
-_PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
+PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
 
 
 class _Scratch(NamedTuple):
@@ -83,7 +83,7 @@ def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool)
     """In `text`, a zero byte follows each record, and `PADDING` the last."""
     numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
     spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
-    places = np.empty(numbers.size * keeps_places, _PLACE)
+    places = np.empty(numbers.size * keeps_places, PLACE)
     scratch = _Scratch(
         np.full(keys.n_fields, -1),
         np.empty(len(plan.opened) + 1, np.int64),
@@ -97,9 +97,30 @@ def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool)
             text.decode()
     except UnicodeDecodeError:
         return None
-    columns = ([text[start:stop] or b"null" for start, stop in one.tolist()] for one in spans.T)
-    members = (b'"%d": [%b]' % (at, b",".join(column)) for at, column in enumerate(columns))
-    return Found(numbers, b"{%b}" % b",".join(members), places[:count])
+    columns = [_as_list(text, np.ascontiguousarray(own)) for own in spans.T]
+    members = b",".join(b'"%d": [%b]' % pair for pair in enumerate(columns))
+    return Found(numbers, b"{%b}" % members, places[:count])
+
+
+def _as_list(text: bytes, spans: Records) -> bytes:
+    """Return some values with commas between them. An absent one is null."""
+    joined = np.empty((spans["stop"] - spans["start"]).sum() + 8 * len(spans), np.uint8)
+    return joined[: _gather(np.frombuffer(text, np.uint8), spans, joined) - 1].tobytes()
+
+
+@kernel
+def _gather(data: Any, spans: Records, joined: Any) -> int:
+    at = 0
+    for span in spans:
+        if span.start == span.stop:
+            put_word(joined, at, uint64(grammar.NULL))
+            at += 4
+        for source in range(span.start, span.stop):
+            put_byte(joined, at, byte_at(data, source))
+            at += 1
+        put_byte(joined, at, grammar.COMMA)
+        at += 1
+    return at
 
 
 @functools.lru_cache(64)

@@ -1,5 +1,6 @@
 """Writes JSON Lines again without parsing them, with new numbers or with new keys at the end."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,13 +9,13 @@ from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.files import shortest
-from streamscale.files.json.grammar import BACKSLASH, COMMA, QUOTE
+from streamscale.files.json.grammar import BACKSLASH, COMMA, NULL, QUOTE
+from streamscale.files.json.kernel import PLACE
 from streamscale.files.json.values import dump
 from streamscale.files.words import byte_at, put_byte, put_word
 from streamscale.native.compiler import kernel
 
 _COLON, _POINT, _SPACE, _LF = b":. \n"
-_NULL = int.from_bytes(b"null", "little")
 
 
 class RecordText(NamedTuple):
@@ -39,7 +40,9 @@ class RecordText(NamedTuple):
 class Splice(NamedTuple):
     records: RecordText
     results: Floats  # It has a row for each feature.
-    endings: Sequence[dict[str, Any]] = ()  # The keys and values that each record gains.
+    endings: Sequence[
+        dict[str, Any]
+    ] = ()  # The keys and values that each gains. All gain the same keys.
 
     @classmethod
     def adding(cls, records: RecordText, endings: Sequence[dict[str, Any]]) -> "Splice":
@@ -63,20 +66,40 @@ class Splice(NamedTuple):
         return cls(records, matrix)
 
     def text(self) -> Any:
-        data, values = (
-            np.frombuffer(self.records.text.rstrip(b"\0") + b"\0", np.uint8),
-            self.records.values,
-        )
-        text = np.empty(2 * len(data) + 24 * len(values) + shortest.ROOM, np.uint8)
-        text = text[: _splice(data, values, self.results, text)]
+        text = _spliced(self.records.text, self.records.values, self.results)
         if not self.endings:
             return text.data
-        return b"".join(map(_extended, text.tobytes().splitlines(), self.endings))
+        columns = {key: [ending[key] for ending in self.endings] for key in self.endings[0]}
+        return b"\n".join([*_extended(text, columns), b""])
 
 
-def _extended(line: bytes, ending: dict[str, Any]) -> bytes:
-    pairs = dump(ending)[1:].encode(errors="backslashreplace")
-    return b"".join([line[:-1], b", " if ending and line != b"{}" else b"", pairs, b"\n"])
+def with_fields(records: list[bytes], columns: Mapping[str, list[Any]]) -> list[bytes]:
+    """Return records that the JSON kernel has accepted, with new keys at their ends."""
+    return _extended(_spliced(b"\0".join(records), np.empty(0, PLACE), np.empty((0, 0))), columns)
+
+
+def _spliced(records: bytes, values: Records, results: Floats) -> Any:
+    data = np.frombuffer(records.rstrip(b"\0") + b"\0", np.uint8)
+    text = np.empty(2 * len(data) + 24 * len(values) + shortest.ROOM, np.uint8)
+    return text[: _splice(data, values, results, text)]
+
+
+def _extended(text: Any, columns: Mapping[str, list[Any]]) -> list[bytes]:
+    lines = text.tobytes().splitlines()
+    starts = [b"{" if line == b"{}" else line[:-1] + b", " for line in lines]
+    keys = (_written(key).replace(b"%", b"%%") for key in columns)
+    template = b"%b" + b", ".join(key + b": %b" for key in keys) + b"}"
+    return [template % parts for parts in zip(starts, *map(_texts, columns.values()), strict=True)]
+
+
+def _texts(column: list[Any]) -> list[bytes]:
+    if set(map(type, column)) == {float} and np.isfinite(column).all():
+        return [b"%r" % number for number in column]
+    return list(map(functools.lru_cache(None, typed=True)(_written), column))  # Labels repeat.
+
+
+def _written(value: Any) -> bytes:
+    return dump(value).encode(errors="backslashreplace")
 
 
 @kernel
@@ -104,6 +127,6 @@ def _splice(data: Any, values: Records, results: Floats, text: Any) -> int:
             if result == result:
                 at = shortest.write_float(text, at, result, _POINT)
             else:
-                put_word(text, at, uint64(_NULL))
+                put_word(text, at, uint64(NULL))
                 at += 4
     return at
