@@ -17,6 +17,7 @@ import pytest
 import streamscale as ss
 from streamscale.report.pages import Report
 from streamscale.table.block import Block
+from streamscale.table.table import Table
 from tests.cli.conftest import command, in_a_folder_with_notes
 from tests.conftest import ROOT
 from tests.tables.kinds import table
@@ -222,7 +223,8 @@ def test_a_report_keeps_no_more_for_more_rows():
 
     def watch(n_blocks):
         for index in range(n_blocks):
-            report.rows.watch(Block.of_matrix(["a", "b"], random.random((5000, 2))), index % 2 == 1)
+            block = Block.of_matrix(["a", "b"], random.random((5000, 2)))
+            report.rows.watch(Table.of_block(block), index % 2 == 1)
 
     watch(2)
     tracemalloc.start()

@@ -21,7 +21,7 @@ Values = dict[str, Any]
 _CLIP_VALUE = re.compile(r"true|false|[0-9.]+([eE][-+]?[0-9]+)?").fullmatch
 
 
-class Group:
+class FlagGroup:
     """Flags to put on a command, whose values are later taken out of its arguments together.
 
     A text among them is the heading under which --help lists the flags after it.
@@ -170,7 +170,7 @@ threads: Callable[[Any], Any] = click.option(
     help="Use at most N threads. By default there is one for each core.",
 )
 
-reading = Group(
+reading = FlagGroup(
     "Reading files (most files need none of these)",
     flag(
         "--format",
@@ -251,7 +251,7 @@ reading = Group(
 )
 
 _name_list = functools.partial(flag, multiple=True, callback=split_names, metavar="A,B")
-choosing = Group(
+choosing = FlagGroup(
     "Choosing the features",
     _name_list(
         "--columns",
@@ -265,7 +265,7 @@ choosing = Group(
     ),
 )
 
-fitting = Group(
+fitting = FlagGroup(
     "Updating and freezing a saved scaler",
     flag(
         "--incremental",
@@ -286,7 +286,7 @@ fitting = Group(
     ),
 )
 
-scaling = Group(
+scaling = FlagGroup(
     "Scaling and encoding",
     flag(
         "--method",
@@ -298,7 +298,8 @@ scaling = Group(
         "columns only. The flag can be repeated. [default: standard, and text is not encoded]",
     ),
     _name_list(
-        "--by", help="Group the rows by these columns, and scale each group by its own statistics."
+        "--by",
+        help="Group the rows by these columns, and scale each group by its own statistics.",
     ),
     flag(
         "--unseen",
@@ -396,7 +397,7 @@ scaling = Group(
     ),
 )
 
-task = Group(
+task = FlagGroup(
     "What to predict",
     flag(
         "--task",
@@ -416,7 +417,7 @@ task = Group(
     ),
 )
 
-learning = Group(
+learning = FlagGroup(
     TRAINING,
     number("--learning-rate", "RATE", "Set the step size of gradient descent. [default: 0.3]"),
     flag(
@@ -447,7 +448,7 @@ learning = Group(
     ),
 )
 
-thresholds = Group(
+thresholds = FlagGroup(
     "What counts as drift ('inf' turns a --max-... test off)",
     number(
         "--max-shift",

@@ -115,9 +115,11 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
 
 def _with_layer_settings(path: str, settings: flags.Values) -> Any:
     from streamscale.jobs.predict import model_of
+    from streamscale.models.scaled_base import ScaledModel
 
     model = model_of(path)
-    getattr(model, "layer_", model).set_params(**settings)
+    layer = model.layer_ if isinstance(model, ScaledModel) else model
+    layer.set_params(**settings)
     return model
 
 

@@ -76,27 +76,29 @@ def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
+    from streamscale.compose.preprocessor import Preprocessor
 
-    scaler = getattr(estimator, "scaler_", estimator)
-    is_model, has_learned = hasattr(type(estimator), "w"), estimator.is_fitted
-    is_frozen, layer = getattr(scaler, "frozen", False), getattr(estimator, "layer_", estimator)
+    (scaler, layer), has_learned = _scaler_and_layer(estimator), estimator.is_fitted
+    is_frozen = scaler is not None and scaler.frozen
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
-    has_scaler = not (is_model and scaler is estimator)
-    rows = _records_of(scaler) if has_learned and has_scaler else []
-    steps = [(step, _records_of(step)) for step in getattr(scaler, "steps_", ())]
+    rows, steps = [], []
+    if has_learned and scaler is not None:
+        rows = _records_of(scaler)
+        if isinstance(scaler, Preprocessor):
+            steps = [(step, _records_of(step)) for step in scaler.steps_]
     weights: list[dict[str, Any]] = []
-    if has_learned and is_model:
+    if has_learned and layer is not None:
         facts |= _facts_of_model(estimator)
         rows, weights = _with_weights(rows, estimator)
     if as_json:
-        settings = _settings_of(scaler) if has_learned else {}
+        settings = _settings_of(scaler or layer) if has_learned else {}
         facts |= {"settings": settings, "columns": _finite(rows)}
         if steps:
             facts["steps"] = [{"class": str(step), "columns": _finite(own)} for step, own in steps]
         return print_json(facts | ({"weights": _finite(weights)} if weights else {}))
     state = "frozen" if is_frozen else "not frozen" if has_learned else "nothing learned"
-    if has_scaler or not has_learned:
-        click.echo(f"{scaler.describe()}, {state}")
+    if scaler is not None or not has_learned:
+        click.echo(f"{(scaler or layer).describe()}, {state}")
     if "bias" in facts:
         click.echo(f"{layer.describe()}, {_in_words(facts)}")
     titled = [(f"\n{step.describe()}", own) for step, own in steps]
@@ -104,6 +106,19 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
         if records:
             click.echo(title)
             _print_records(records)
+
+
+def _scaler_and_layer(estimator: Any) -> tuple[Any, Any]:
+    """Either may be None. A model that has learned nothing has no scaler of its own yet."""
+    from streamscale.steps.transformer import Transformer
+
+    if isinstance(estimator, Transformer):
+        return estimator, None
+    from streamscale.models.scaled_base import ScaledModel
+
+    if isinstance(estimator, ScaledModel) and estimator.is_fitted:
+        return estimator.scaler_, estimator.layer_
+    return None, estimator
 
 
 def _facts_of_model(model: Any) -> dict[str, Any]:
@@ -140,11 +155,12 @@ def _records_of(scaler: Any) -> list[dict[str, Any]]:
 
 def _settings_of(estimator: Any) -> Any:
     """Return an estimator's settings, with those of nested ones, in JSON's types."""
+    from streamscale.estimator import Estimator
 
     def plain(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(plain, value))
-        is_nested = hasattr(value, "get_params")
+        is_nested = isinstance(value, Estimator)
         return {"class": str(value), "settings": _settings_of(value)} if is_nested else value
 
     return {name: plain(value) for name, value in estimator.get_params(deep=False).items()}

@@ -1,4 +1,4 @@
-"""The affine and the power mapping, in the arithmetic that both SQL and ONNX have.
+"""The affine and the power function, in the arithmetic that both SQL and ONNX have.
 
 A missing value is NULL in one and NaN in the other. In both, it spreads through arithmetic, and no
 comparison with it holds.
@@ -133,7 +133,7 @@ def refuse_inexpressible(part: Numbers, target: str) -> None:
             f"{target} has no function for the normal scores of {listing(part.names)}. Export to "
             "Python, or fit with output_distribution='uniform' (--output-distribution uniform)"
         )
-    if isinstance(powers := part.function, Powers):
+    if isinstance(powers := part.parameters, Powers):
         # Only a transformer from scikit-learn subtracts a mean that is so large beside the spread.
         is_noisy: Any = (abs(powers.mean) > _MOST_CANCELLING * powers.std)[part.slots].any(axis=0)
         if noisy := list(compress(part.names, is_noisy)):
@@ -156,7 +156,7 @@ def affine(x: Term, k: Coefficients, pick: Pick, slots: Any) -> Term:
 
 
 def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
-    """This is `mappings.power.transformed`, with all that does not depend on x worked out here."""
+    """This is `functions.power.transformed`, with all that does not depend on x worked out here."""
     from scipy.special import exprel
 
     target, shift, sign = x.target, powers.shift, np.where(powers.origin < 0, -1.0, 1.0)

@@ -15,7 +15,7 @@ from streamscale.export import formulas, spellings
 from streamscale.export.formulas import Term, where
 from streamscale.export.onnx_graph import DOUBLE, OPERATOR_SETS, STRING, Graph
 from streamscale.export.plan import (
-    Grouping,
+    Groups,
     Linear,
     Numbers,
     Plan,
@@ -39,7 +39,7 @@ _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
 
 
 def onnx_of(plan: Plan) -> onnx.ModelProto:
-    writer = _Writer(plan)
+    writer = _GraphWriter(plan)
     graph = writer.graph
     facts: dict[str, list[Any]] = {"inputs": list(map(plan.text_of, writer.columns))}
     if plan.model is None:
@@ -64,7 +64,7 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
     return model
 
 
-class _Writer:
+class _GraphWriter:
     def __init__(self, plan: Plan) -> None:
         self._plan, self.columns, texts = plan, plan.columns, set(plan.texts)
         names = list(map(plan.text_of, self.columns)) if texts else ["X"]
@@ -133,7 +133,7 @@ class _Writer:
 
     def _numbers(self, part: Numbers) -> Term:
         formulas.refuse_inexpressible(part, "ONNX")
-        graph, x, function = self.graph, self._raw_numbers(part.names), part.function
+        graph, x, parameters = self.graph, self._raw_numbers(part.names), part.parameters
         if part.refuses_values:
             x = formulas.only_missing(x, listing(part.names))
         groups = None if part.grouping is None else self._groups(part.grouping)
@@ -147,13 +147,13 @@ class _Writer:
                 return float(table[0, 0])
             return graph.constant(table) if groups is None else graph.apply("Gather", table, groups)
 
-        if isinstance(function, Ranks):
-            return _rank(graph, x, function, pick)
-        if isinstance(function, Coefficients):
-            return formulas.affine(x, function, pick, part.slots)
-        return formulas.power(x, function, pick, part.slots)
+        if isinstance(parameters, Ranks):
+            return _rank(graph, x, parameters, pick)
+        if isinstance(parameters, Coefficients):
+            return formulas.affine(x, parameters, pick, part.slots)
+        return formulas.power(x, parameters, pick, part.slots)
 
-    def _groups(self, grouping: Grouping) -> Term:
+    def _groups(self, grouping: Groups) -> Term:
         """Return the index of each row's group, or NONE, which picks the last row of a table."""
         found, codes = None, [0] * len(grouping.groups)
         for key, labels in zip(grouping.keys, zip(*grouping.groups, strict=True), strict=True):

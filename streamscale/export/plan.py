@@ -8,12 +8,13 @@ import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.compose.function import SideBySideFunction
+from streamscale.compose.preprocessor import Preprocessor
 from streamscale.encoders.function import Code, Encoding, OneHot
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator
-from streamscale.files.missing import own_values
+from streamscale.files.missing import names_no_column, own_values
 from streamscale.files.number_format import NumberFormat
-from streamscale.jobs.common import loaded
+from streamscale.jobs.common import loaded, scaler_of
 from streamscale.jobs.remembering import origin_of
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.decision import Decision
@@ -62,7 +63,7 @@ class Sentinels(NamedTuple):
         return self.exact + [x for x in self.in_float32 if x % 1 or abs(x) > 2**53]
 
 
-class Grouping(NamedTuple):
+class Groups(NamedTuple):
     keys: list[TextColumn]
     groups: list[Group]
     refuses_unseen: bool
@@ -73,9 +74,9 @@ class Numbers:
     """Numeric columns that go through one kind of function. Each output has its input's name."""
 
     names: list[Hashable]
-    function: Parameters
-    slots: Ints  # Indices into `function`, of shape (groups + 1, columns). The last row is pooled.
-    grouping: Grouping | None = None
+    parameters: Parameters
+    slots: Ints  # Indices into those, of shape (groups + 1, columns). The last row is pooled.
+    grouping: Groups | None = None
     is_normal: bool = False  # If so, a rank goes on to its normal score.
     margin: float = 0.0  # A value this close to the first or the last knot counts as that knot.
     refuses_values: bool = False  # If so, these columns had no value to learn from.
@@ -176,14 +177,12 @@ def plan_of(given: Any) -> Plan:
     has_names, source = features.names is not None, estimator.describe()
     requires_order = bool(mapping and mapping.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
-    seen = dict(_counted_labels(getattr(estimator, "scaler_", estimator)))
+    seen = {} if mapping is None else dict(_counted_labels(scaler_of(estimator)))
     return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen)
 
 
-def _counted_labels(scaler: object) -> Iterator[tuple[Hashable, Collection[str]]]:
-    if not isinstance(scaler, Transformer) or not scaler.schema.categorical:
-        return
-    for part in getattr(scaler, "steps_", [scaler]):
+def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:
+    for part in scaler.steps_ if isinstance(scaler, Preprocessor) else [scaler]:
         if part.schema.categorical:
             ((statistic, features),) = part.state.statistics()
             for name, counts in zip(features.labels(), statistic.columns, strict=True):
@@ -198,58 +197,63 @@ def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
     return part
 
 
-def _parts_of(mapping: Function, inputs: Names, na: tuple[str, ...]) -> Iterator[Numbers | Encoded]:
-    if isinstance(mapping, SideBySideFunction):
-        for part in mapping.parts:
+def _parts_of(
+    function: Function, inputs: Names, na: tuple[str, ...]
+) -> Iterator[Numbers | Encoded]:
+    if isinstance(function, SideBySideFunction):
+        for part in function.parts:
             yield from _parts_of(part, inputs, na)
-    elif isinstance(mapping, Encoding):
-        for name in filter(mapping.codes.__contains__, inputs):
-            code, vocabulary = mapping.codes[name], mapping.vocabularies[name]
+    elif isinstance(function, Encoding):
+        for name in filter(function.codes.__contains__, inputs):
+            code, vocabulary = function.codes[name], function.vocabularies[name]
             column = _text_column(name, code.places, vocabulary.words, na)
-            yield Encoded(column, code, isinstance(mapping, OneHot), mapping.is_sparse)
-    elif isinstance(mapping, GroupedFunction):
-        yield from _numbers_of(mapping.pooled, inputs, mapping, na)
-    elif isinstance(mapping, NumericFunction):
-        yield from _numbers_of(mapping, inputs, None, na)
+            yield Encoded(column, code, isinstance(function, OneHot), function.is_sparse)
+    elif isinstance(function, GroupedFunction):
+        yield from _numbers_of(function.pooled, inputs, function, na)
+    elif isinstance(function, NumericFunction):
+        yield from _numbers_of(function, inputs, None, na)
     else:
-        raise DataError(f"no export knows the {type(mapping).__name__} of {mapping.inputs.owner}")
+        raise DataError(f"no export knows the {type(function).__name__} of {function.inputs.owner}")
 
 
 def _numbers_of(
-    mapping: NumericFunction, inputs: Names, grouped: GroupedFunction | None, na: tuple[str, ...]
+    function: NumericFunction, inputs: Names, grouped: GroupedFunction | None, na: tuple[str, ...]
 ) -> Iterator[Numbers]:
-    features, has_values = mapping.inputs.features, mapping.inputs.has_values
-    inputs, labels = list(filter(mapping.inputs.schema.is_numeric, inputs)), features.labels()
+    features, has_values = function.inputs.features, function.inputs.has_values
+    inputs, labels = list(filter(function.inputs.schema.is_numeric, inputs)), features.labels()
     if features.names is None and (features.requires_order or not set(inputs) <= set(labels)):
         labels = inputs  # A model has given the scaler the columns of a frame in their order.
     learned = {name: at for at, name in enumerate(labels) if has_values[at]}
     if empty := [name for name in inputs if name not in learned]:
-        fill = 0.0 if mapping.imputes else np.nan
+        fill = 0.0 if function.imputes else np.nan
         zero = _constant(empty, IDENTITY._replace(floor=0.0, ceiling=0.0, fill=fill))
         yield replace(zero, refuses_values=True)
     if not (names := list(filter(learned.__contains__, inputs))):
         return
-    function, slots = mapping.function, np.array([[learned[name] for name in names]])
+    parameters, slots = function.function, np.array([[learned[name] for name in names]])
     grouping = None
     if grouped is not None and grouped.groups:
         grouping = _grouping_of(grouped, na)
         cells = np.array(list(grouped.groups.values()))[:, None] * features.width + slots
         cell_has_values: Flags = grouped.cells.inputs.has_values
-        function, slots = _joined(grouped.cells.function, function), slots + len(cell_has_values)
+        parameters, slots = (
+            _joined(grouped.cells.function, parameters),
+            slots + len(cell_has_values),
+        )
         slots = np.vstack([np.where(cell_has_values[cells], cells, slots), slots])
-    if isinstance(function, Coefficients):
+    if isinstance(parameters, Coefficients):
         # As a rule this correction is lost in the result's own rounding, and would only be clutter.
-        matters = abs(function.center_low) > 1e-15 * function.scale
-        function = function._replace(center_low=np.where(matters, function.center_low, 0.0))
-    elif isinstance(function, Ranks):
-        function = _with_knots_of(function, slots)
-    ranks = (mapping.is_normal, mapping.margin) if isinstance(mapping, RankFunction) else ()
-    yield Numbers(names, function, slots, grouping, *ranks)
+        matters = abs(parameters.center_low) > 1e-15 * parameters.scale
+        parameters = parameters._replace(center_low=np.where(matters, parameters.center_low, 0.0))
+    elif isinstance(parameters, Ranks):
+        parameters = _with_knots_of(parameters, slots)
+    ranks = (function.is_normal, function.margin) if isinstance(function, RankFunction) else ()
+    yield Numbers(names, parameters, slots, grouping, *ranks)
 
 
 def _constant(names: list[Hashable], coefficients: Coefficients) -> Numbers:
-    function = Coefficients(*np.array(coefficients)[:, None])
-    return Numbers(names, function, np.zeros((1, len(names)), np.int64))
+    parameters = Coefficients(*np.array(coefficients)[:, None])
+    return Numbers(names, parameters, np.zeros((1, len(names)), np.int64))
 
 
 def _with_knots_of(ranks: Ranks, slots: Ints) -> Ranks:
@@ -260,18 +264,18 @@ def _with_knots_of(ranks: Ranks, slots: Ints) -> Ranks:
 
 
 def _joined(first: Any, second: Any) -> Any:
-    """Return one function that has the slots of the first, and then those of the second."""
+    """Return parameters that have the slots of the first, and then those of the second."""
     if isinstance(first, Ranks):
         second = second._replace(starts=second.starts[1:] + first.starts[-1])
     pairs = zip(first, second, strict=True)
     return type(first)(*(np.append(a, b) if isinstance(a, np.ndarray) else a for a, b in pairs))
 
 
-def _grouping_of(mapping: GroupedFunction, na: tuple[str, ...]) -> Grouping:
-    groups = list(mapping.groups)
-    columns = zip(mapping.keys.names, zip(*groups, strict=True), mapping.keys.words, strict=True)
+def _grouping_of(function: GroupedFunction, na: tuple[str, ...]) -> Groups:
+    groups = list(function.groups)
+    columns = zip(function.keys.names, zip(*groups, strict=True), function.keys.words, strict=True)
     keys = [_text_column(name, labels, words, na) for name, labels, words in columns]
-    return Grouping(keys, groups, mapping.refuses_unseen)
+    return Groups(keys, groups, function.refuses_unseen)
 
 
 def _missing_in_column(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
@@ -279,14 +283,8 @@ def _missing_in_column(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
 
     An export must not show a value that is meant for a column which it does not use.
     """
-    for_all_columns = [word for word in na if not _names_a_column(word)]
+    for_all_columns = [word for word in na if not names_no_column(word, ())]
     return (*for_all_columns, *own_values(na, str(name), ()))
-
-
-def _names_a_column(word: str) -> bool:
-    """Tell COLUMN=VALUE from a plain value. In one such as "<=0", no name stands before the "="."""
-    before_equals = word.rpartition("=")[0]
-    return any(map(str.isalnum, before_equals))
 
 
 def _text_column(

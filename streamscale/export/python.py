@@ -68,21 +68,21 @@ def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable,
 
 
 def _function_of(part: Numbers, slot: int) -> Call:
-    function = part.function
-    fill = {} if np.isnan(function.fill[slot]) else {"fill": function.fill[slot]}
+    parameters = part.parameters
+    fill = {} if np.isnan(parameters.fill[slot]) else {"fill": parameters.fill[slot]}
     if part.refuses_values:
         return Call("unlearned", (), fill)
-    if isinstance(function, Coefficients):
-        pairs = zip(function._fields[:-1], function, IDENTITY, strict=False)
+    if isinstance(parameters, Coefficients):
+        pairs = zip(parameters._fields[:-1], parameters, IDENTITY, strict=False)
         changed = {key: values[slot] for key, values, usual in pairs if values[slot] != usual}
         return Call("affine", (), changed | fill)
-    if isinstance(function, Ranks):
-        own = slice(*function.starts[slot : slot + 2])
-        knots = list(zip(*(array[own].tolist() for array in function[1:4]), strict=True))
+    if isinstance(parameters, Ranks):
+        own = slice(*parameters.starts[slot : slot + 2])
+        knots = list(zip(*(array[own].tolist() for array in parameters[1:4]), strict=True))
         rank = Call("rank", (knots,), fill | ({"margin": part.margin} if part.margin else {}))
         return Call("normal_score", (rank,), {"least_rank": LEAST_RANK}) if part.is_normal else rank
-    numbers = {key: getattr(function, key)[slot] for key in ("power", "origin", "mean", "std")}
-    return Call("power", (), {"shift": function.shift} | numbers | fill)
+    numbers = {key: getattr(parameters, key)[slot] for key in ("power", "origin", "mean", "std")}
+    return Call("power", (), {"shift": parameters.shift} | numbers | fill)
 
 
 def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:

@@ -13,7 +13,7 @@ from statistics import NormalDist
 from streamscale.scalers.functions.power import transformed
 from streamscale.table.text_labels import label_of_text
 
-COLUMNS: dict[Hashable, "Column"] = {}
+COLUMNS: dict[Hashable, "ColumnRule"] = {}
 WEIGHTS: dict[Hashable, list[float]] = {}
 BIASES: list[float] = []
 CLASSES: list[object] = []
@@ -22,9 +22,9 @@ POSITIVE: object = None
 THRESHOLD: float = 0.5
 REQUIRED: list[Hashable] = []
 
-Row = Mapping[Hashable, object]
-Function = Callable[[float], float]
-Column = Callable[[Hashable, Row], dict[Hashable, float]]
+InputRow = Mapping[Hashable, object]
+Formula = Callable[[float], float]
+ColumnRule = Callable[[Hashable, InputRow], dict[Hashable, float]]
 
 
 def is_missing(value: object) -> bool:
@@ -41,7 +41,7 @@ def affine(
     floor: float = -math.inf,
     ceiling: float = math.inf,
     fill: float = math.nan,
-) -> Function:
+) -> Formula:
     """Scale to (x - center) / scale. `center_low` is what rounding left out of the center.
 
     0 and 1 then go to `low` and `high`, and the result is kept between `floor` and `ceiling`.
@@ -58,7 +58,7 @@ def affine(
 
 def power(
     shift: float, power: float, origin: float, mean: float, std: float, fill: float = math.nan
-) -> Function:
+) -> Formula:
     """Apply Yeo-Johnson (`shift` is 1) or Box-Cox (0) relative to `origin`, and standardise."""
 
     def function(x: float) -> float:
@@ -71,7 +71,7 @@ def power(
 
 def rank(
     knots: list[tuple[float, float, float]], fill: float = math.nan, margin: float = 0.0
-) -> Function:
+) -> Formula:
     """Give the rank from 0 to 1. A knot is a value, and the first and last rank of its ties."""
     values = [value for value, _, _ in knots]
 
@@ -92,7 +92,7 @@ def rank(
     return function
 
 
-def normal_score(rank_of: Function, least_rank: float) -> Function:
+def normal_score(rank_of: Formula, least_rank: float) -> Formula:
     normal = NormalDist()
 
     def function(x: float) -> float:
@@ -104,7 +104,7 @@ def normal_score(rank_of: Function, least_rank: float) -> Function:
     return function
 
 
-def unlearned(fill: float = math.nan) -> Function:
+def unlearned(fill: float = math.nan) -> Formula:
     def function(x: float) -> float:
         if not math.isnan(x):
             raise ValueError("no value of it was learned; fit again on rows that have some")
@@ -113,10 +113,10 @@ def unlearned(fill: float = math.nan) -> Function:
     return function
 
 
-def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
+def number(function: Formula, missing: tuple[float, ...] = ()) -> ColumnRule:
     """Make a feature of a numeric column. The numbers in `missing` stand for a missing value."""
 
-    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
         value = row.get(name)
         if type(value) is not float:
             if isinstance(value, str | bytes):
@@ -132,10 +132,10 @@ def number(function: Function, missing: tuple[float, ...] = ()) -> Column:
     return column
 
 
-def in_order(first: Column) -> Column:
+def in_order(first: ColumnRule) -> ColumnRule:
     """Have the first column check the row's keys, as scikit-learn knew only the columns' order."""
 
-    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
         if list(row) != list(COLUMNS):
             raise ValueError(f"the keys must be 0 to {len(COLUMNS) - 1}, in the order of training")
         return first(name, row)
@@ -156,12 +156,12 @@ def label(value: object, missing: list[str]) -> str | None:
 
 def by_group(
     keys: dict[Hashable, list[str]],
-    groups: dict[tuple[str | None, ...], Column],
-    unseen: Column | None,
-) -> Column:
+    groups: dict[tuple[str | None, ...], ColumnRule],
+    unseen: ColumnRule | None,
+) -> ColumnRule:
     """Treat a row as its group says. `keys` has each key's words for a missing value."""
 
-    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
         group = tuple(label(row.get(key), missing) for key, missing in keys.items())
         if (own := groups.get(group, unseen)) is None:
             raise ValueError(f"the group {group} was never learned")
@@ -172,10 +172,10 @@ def by_group(
 
 def one_hot(
     outputs: list[Hashable], hot: dict[str | None, Hashable], other: Hashable, missing: list[str]
-) -> Column:
+) -> ColumnRule:
     """Give a 1 in the output that `hot` names for a category, or else in `other`."""
 
-    def column(name: Hashable, row: Row) -> dict[Hashable, float]:
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
         features = dict.fromkeys(outputs, 0.0)
         if (output := hot.get(label(row.get(name), missing), other)) is not None:
             features[output] = 1.0
@@ -184,19 +184,19 @@ def one_hot(
     return column
 
 
-def ordinal(codes: dict[str | None, int], missing: list[str]) -> Column:
+def ordinal(codes: dict[str | None, int], missing: list[str]) -> ColumnRule:
     """Give each category its code. Any other gets 1."""
     return lambda name, row: {name: codes.get(label(row.get(name), missing), 1)}
 
 
-def features_of(name: Hashable, row: Row) -> dict[Hashable, float]:
+def features_of(name: Hashable, row: InputRow) -> dict[Hashable, float]:
     try:
         return COLUMNS[name](name, row)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"column {name!r}: {error}") from None
 
 
-def transform(row: Row) -> dict[Hashable, object]:
+def transform(row: InputRow) -> dict[Hashable, object]:
     """Return a row with its features in place of their columns. Other keys pass through.
 
     A number that is missing or absent is left out, unless it is imputed.
@@ -211,7 +211,7 @@ def transform(row: Row) -> dict[Hashable, object]:
     return result
 
 
-def scores(row: Row) -> list[float]:
+def scores(row: InputRow) -> list[float]:
     """Return w.x + b. A missing feature counts as 0."""
     if absent := [name for name in REQUIRED if name not in row]:
         raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
@@ -232,7 +232,7 @@ def softmax(logits: list[float]) -> list[float]:
     return [share / total for share in shares]
 
 
-def predict_proba(row: Row) -> dict[object, float]:
+def predict_proba(row: InputRow) -> dict[object, float]:
     """Return the probability of each class."""
     logits = scores(row)
     # A model of two labels has one score, which is that of the last class.
@@ -240,19 +240,19 @@ def predict_proba(row: Row) -> dict[object, float]:
     return dict(zip(CLASSES, shares[-len(CLASSES) :], strict=True))
 
 
-def predict_number(row: Row) -> float:
+def predict_number(row: InputRow) -> float:
     """Return the prediction for a row."""
     return scores(row)[0]
 
 
-def predict_one_of_two(row: Row) -> object:
+def predict_one_of_two(row: InputRow) -> object:
     """Return the positive label if its probability is above the threshold, or else the other."""
     index = CLASSES.index(POSITIVE)
     logit = scores(row)[0] if index else -scores(row)[0]
     return POSITIVE if logit > math.log(THRESHOLD / (1 - THRESHOLD)) else CLASSES[1 - index]
 
 
-def predict_likeliest(row: Row) -> object:
+def predict_likeliest(row: InputRow) -> object:
     """Return the likeliest label."""
     logits = scores(row)
     return CLASSES[logits.index(max(logits))]

@@ -14,7 +14,7 @@ from streamscale.export import formulas
 from streamscale.export.formulas import Term, where
 from streamscale.export.plan import (
     Encoded,
-    Grouping,
+    Groups,
     Linear,
     Numbers,
     Plan,
@@ -47,7 +47,7 @@ def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Seque
     engine.refuse_confusable([*inputs, *(name for name in keep if name not in inputs)])
     source = exp.Table(this=engine.identifier(table), db=schema and engine.identifier(schema))
     query = Query(engine, source, [*inputs, *keep])
-    writer = _Writer(plan, query)
+    writer = _QueryWriter(plan, query)
     outputs = writer.features() if plan.model is None else writer.predictions(plan.model)
     if taken := [name for name in keep if name in dict(outputs) or keep.count(name) > 1]:
         raise SettingsError(f"the query has a column {taken[0]!r} already; take it out of keep")
@@ -59,7 +59,7 @@ def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Seque
 
 def _refuse_too_large(plan: Plan) -> None:
     numbers = [part for part in plan.parts if isinstance(part, Numbers)]
-    ranked = [(p.function.starts, p.slots) for p in numbers if isinstance(p.function, Ranks)]
+    ranked = [(p.parameters.starts, p.slots) for p in numbers if isinstance(p.parameters, Ranks)]
     knots = sum(int(np.diff(starts)[slots].sum()) for starts, slots in ranked)
     cells = sum(part.slots.size for part in numbers)
     weights = 0 if plan.model is None else len(plan.model.weights) * len(plan.model.biases)
@@ -75,7 +75,7 @@ def _refuse_too_large(plan: Plan) -> None:
             )
 
 
-class _Writer:
+class _QueryWriter:
     def __init__(self, plan: Plan, query: Query) -> None:
         self._plan, self._query, self._engine = plan, query, query.engine
 
@@ -83,7 +83,7 @@ class _Writer:
         nodes: dict[Hashable, Node] = {}
         for part in self._plan.parts:
             if isinstance(part, Numbers):
-                can_overflow = not isinstance(part.function, Ranks)
+                can_overflow = not isinstance(part.parameters, Ranks)
                 for name, y in self._numbers(part).items():
                     nodes[name] = (formulas.finite_feature(y, name) if can_overflow else y).node
             elif part.is_one_hot:
@@ -118,22 +118,22 @@ class _Writer:
         by_group, check = self._groups(part.grouping)
         results = {}
         for name, slots in zip(part.names, part.slots.T, strict=True):
-            x, function = check(self._number(name)), part.function
+            x, parameters = check(self._number(name)), part.parameters
             if part.refuses_values:
                 x = formulas.only_missing(x, name)
 
             def pick(values: Floats, slots: Ints = slots) -> Term | float:
                 return by_group(values[slots])
 
-            if isinstance(function, Ranks):
-                results[name] = rank(self._query, x, function, slots, by_group)
-            elif isinstance(function, Coefficients):
-                results[name] = formulas.affine(x, function, pick, slots)
+            if isinstance(parameters, Ranks):
+                results[name] = rank(self._query, x, parameters, slots, by_group)
+            elif isinstance(parameters, Coefficients):
+                results[name] = formulas.affine(x, parameters, pick, slots)
             else:
-                results[name] = formulas.power(x, function, pick, slots)
+                results[name] = formulas.power(x, parameters, pick, slots)
         return results
 
-    def _groups(self, grouping: Grouping | None) -> tuple[formulas.Pick, Callable[[Term], Term]]:
+    def _groups(self, grouping: Groups | None) -> tuple[formulas.Pick, Callable[[Term], Term]]:
         """Return what picks the value of each row's group, and what refuses an unseen group."""
         if grouping is None:
             return lambda values: float(values[0]), lambda x: x

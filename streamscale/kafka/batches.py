@@ -11,9 +11,9 @@ from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import (
-    Decoder,
     Record,
     UnpublishedError,
+    ValueDecoder,
     WrongFormatError,
     decoded,
     from_json,
@@ -42,7 +42,7 @@ class Batches:
     """Decodes records and hands them to the mode. A bad one is skipped, or stops the batch."""
 
     mode: Mode
-    decoder: Decoder
+    decoder: ValueDecoder
     progress: ProgressLog
     folder: Folder
     review: FieldReview

@@ -10,7 +10,7 @@ from streamscale.kafka.records import WrongFormatError
 from streamscale.table.rows import Row
 
 # For each field that serving replaces or adds, the fields that stand in its place, and their types.
-Changes = Mapping[Hashable, Mapping[Hashable, type]]
+ServedTypes = Mapping[Hashable, Mapping[Hashable, type]]
 
 _TYPES = {float: "double", int: "int64", bool: "boolean", str: "string"}
 _HOLDERS = "struct", "map"
@@ -25,7 +25,9 @@ def is_wrapped(row: Row) -> bool:
     return schema is None or (isinstance(schema, Mapping) and schema.get("type") in _HOLDERS)
 
 
-def described(struct: Any, value: Any, path: str, changes: Changes, opened: Container[str]) -> Any:
+def described(
+    struct: Any, value: Any, path: str, changes: ServedTypes, opened: Container[str]
+) -> Any:
     """Return the schema of a served value. A sink reads each field by the schema's type, so it
     would cut a scaled int32 to a whole number, and drop an added field."""
     old = struct.get("fields")

@@ -15,10 +15,16 @@ from streamscale.jobs.common import loaded
 from streamscale.jobs.remembering import origin_of
 from streamscale.kafka.client import Clients
 from streamscale.kafka.folder import ANY_ID
-from streamscale.kafka.member import Member
+from streamscale.kafka.member import GroupMember
 from streamscale.kafka.processor import GroupProcessor
 from streamscale.kafka.publisher import Publisher
-from streamscale.kafka.records import Decoder, Encoder, Record, from_json, from_json_verbatim
+from streamscale.kafka.records import (
+    Record,
+    ValueDecoder,
+    ValueEncoder,
+    from_json,
+    from_json_verbatim,
+)
 from streamscale.kafka.registry import Registry, split_config
 from streamscale.kafka.topic import Topic
 from streamscale.storage import PathLike
@@ -64,8 +70,8 @@ class Consumer:
         accept_loss: bool = False,
         config: Mapping[str, Any] | None = None,
         schema_registry: str | None = None,
-        decoder: Decoder | None = None,
-        encoder: Encoder | None = None,
+        decoder: ValueDecoder | None = None,
+        encoder: ValueEncoder | None = None,
         batch_size: int = 5_000,
         batch_seconds: float = 0.5,
         checkpoint_seconds: float = 5.0,
@@ -159,7 +165,7 @@ class Consumer:
                 stack.callback(self._publisher.close)
                 for name in outputs:
                     self._publisher.require(name)
-            member = Member(self._clients, topic, processor, self._registry, self._accept_loss)
+            member = GroupMember(self._clients, topic, processor, self._registry, self._accept_loss)
             stack.callback(member.leave)  # After the last checkpoint, which the next owner needs.
             with processor:
                 self._clients.is_running = True

@@ -75,7 +75,7 @@ class DecodedBatch(NamedTuple):
         """Tell which values of these fields are null or absent, in a row for each field."""
         numbers = np.isnan(self.numbers.T[[name in names for name in self.names]])
         columns = [cells for name, cells in self.cells.items() if name in names]
-        return np.vstack([numbers, *(np.equal(np.fromiter(x, object), None) for x in columns)])
+        return np.vstack([numbers, *([cell is None for cell in cells] for cells in columns)])
 
     def part(self, rows: slice) -> "DecodedBatch":
         cells = {name: values[rows] for name, values in self.cells.items()}

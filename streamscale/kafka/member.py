@@ -26,7 +26,7 @@ class Received(NamedTuple):
     message: Any
 
 
-class Member:
+class GroupMember:
     def __init__(
         self,
         clients: Clients,

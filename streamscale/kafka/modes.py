@@ -32,7 +32,7 @@ from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
 
-Names = tuple[Hashable, ...]
+Excluded = tuple[Hashable, ...]
 
 _PLAIN_NUMBERS = NumberFormat()
 
@@ -43,7 +43,7 @@ class Mode(abc.ABC):
     learns = True
     is_exclusive = False
 
-    def __init__(self, estimator: Any, schema: Schema, exclude: Names) -> None:
+    def __init__(self, estimator: Any, schema: Schema, exclude: Excluded) -> None:
         columns: Any = schema.among if schema.is_open else schema.named_features
         if columns is not None and exclude:
             raise SettingsError(
@@ -107,7 +107,7 @@ class Mode(abc.ABC):
 class Learn(Mode):
     verb = "Learned"
 
-    def __init__(self, scaler: Any, exclude: Names) -> None:
+    def __init__(self, scaler: Any, exclude: Excluded) -> None:
         if not isinstance(scaler, Transformer):
             raise SettingsError(
                 f"only a scaler learns without labels, and this is a {type(scaler).__name__}; "
@@ -136,7 +136,7 @@ class Train(Mode):
     verb = "Trained on"
     is_exclusive = True
 
-    def __init__(self, model: Any, target: str, exclude: Names) -> None:
+    def __init__(self, model: Any, target: str, exclude: Excluded) -> None:
         if not isinstance(model, ScaledModel):
             raise SettingsError(
                 "--target trains a ScaledClassifier or a ScaledRegressor, "
@@ -226,7 +226,7 @@ def learned_schema(estimator: Any) -> Schema | None:
     schema = needs_of(estimator) if isinstance(estimator, Model) else estimator.schema
     scaler = getattr(estimator, "scaler_", None)
     if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
-        # Its mapping may not yet have the newest fields, nor those that look like ids so far.
+        # Its function may not yet have the newest fields, nor those that look like ids so far.
         own = scaler.schema
         numeric = dict.fromkeys([*(own.numeric or ()), *(schema.numeric or ())])
         schema = replace(own, numeric=tuple(numeric))

@@ -17,7 +17,7 @@ from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
 from streamscale.kafka.progress import ProgressLog
-from streamscale.kafka.records import LAST_OFFSET, Decoder, Encoder, Record
+from streamscale.kafka.records import LAST_OFFSET, Record, ValueDecoder, ValueEncoder
 from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.steps.merging import merge
@@ -63,8 +63,8 @@ class Processor:
         skip_bad_records: bool = False,
         on_bad_record: Callable[[Record, str], None] | None = None,
         accept_mostly_bad: bool = False,
-        decoder: Decoder | None = None,
-        encoder: Encoder | None = None,
+        decoder: ValueDecoder | None = None,
+        encoder: ValueEncoder | None = None,
         batch_size: int = 5_000,
         batch_seconds: float = 0.5,
         checkpoint_seconds: float = 5.0,

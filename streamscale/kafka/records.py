@@ -7,8 +7,8 @@ from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files.json import values
 from streamscale.table.rows import Row
 
-Decoder = Callable[[Any], Row]
-Encoder = Callable[[dict[str, Any]], Any]
+ValueDecoder = Callable[[Any], Row]
+ValueEncoder = Callable[[dict[str, Any]], Any]
 
 LAST_OFFSET = 2**63 - 2
 
@@ -41,7 +41,7 @@ class Float32(float):
     __slots__ = ()
 
 
-def _json_decoder(parse: values.Parser) -> Decoder:
+def _json_decoder(parse: values.Parser) -> ValueDecoder:
     def decode(value: bytes | str) -> Any:
         try:
             return parse(value)
@@ -72,7 +72,7 @@ def schema_id_of(value: Any) -> int | None:
     return int.from_bytes(value[1:5]) if is_framed else None
 
 
-def decoded(record: Record, decoder: Decoder) -> Row:
+def decoded(record: Record, decoder: ValueDecoder) -> Row:
     try:
         row = decoder(record.value)
     except (DataError, SettingsError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamscale.errors import DataError, SettingsError, log, missing_extra
 from streamscale.kafka.client import BrokerError, Config
-from streamscale.kafka.records import Decoder, schema_id_of
+from streamscale.kafka.records import ValueDecoder, schema_id_of
 
 _PREFIX = "schema.registry."
 _UNPREFIXED = ("basic.auth.", "bearer.auth.")  # Config files often omit the prefix on these.
@@ -28,7 +28,7 @@ def split_config(config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 class Registry:
-    """A `Decoder`. It needs the registry only in `wait_for_schema`, so an outage cannot make a
+    """A `ValueDecoder`. It needs the registry only in `wait_for_schema`, so an outage cannot make a
     record look bad. `plain` decodes JSON, whether or not that was framed. With `marks_floats`, an
     Avro float is a `Float32`, which takes longer."""
 
@@ -36,7 +36,7 @@ class Registry:
         self,
         config: Mapping[str, Any],
         topic: str,
-        plain: Decoder,
+        plain: ValueDecoder,
         marks_floats: bool,
         timeout: float,
     ) -> None:
@@ -66,7 +66,7 @@ class Registry:
             logging.getLogger(name).setLevel(logging.WARNING)
         self._plain, self._subject = plain, f"{topic}-value"
         self._avro_reader = functools.partial(AvroReader, marks_floats=marks_floats)
-        self._by_id: dict[int, Decoder] = {}
+        self._by_id: dict[int, ValueDecoder] = {}
         self._unknown: dict[int, float] = {}  # When to ask again for an id that it did not have.
 
     def knows(self, value: Any) -> bool:

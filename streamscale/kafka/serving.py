@@ -10,10 +10,10 @@ from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
 from streamscale.files.json.splicing import with_fields
 from streamscale.kafka.client import BrokerError
-from streamscale.kafka.connect import Changes, described, is_wrapped
+from streamscale.kafka.connect import ServedTypes, described, is_wrapped
 from streamscale.kafka.fields import DecodedBatch, Fields
-from streamscale.kafka.modes import Mode, Names, learned_schema
-from streamscale.kafka.records import Encoder, Record, UnpublishedError, place_of
+from streamscale.kafka.modes import Excluded, Mode, learned_schema
+from streamscale.kafka.records import Record, UnpublishedError, ValueEncoder, place_of
 from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import Model, needs_of, refuse_incomplete
 from streamscale.models.predictions import added_by, predictions_of
@@ -32,7 +32,9 @@ class Serve(Mode):
     suffix = ".position"  # Not .json, because it is no scaler.
     learns = False
 
-    def __init__(self, estimator: Any, publish: Publish, encode: Encoder, exclude: Names) -> None:
+    def __init__(
+        self, estimator: Any, publish: Publish, encode: ValueEncoder, exclude: Excluded
+    ) -> None:
         if not isinstance(estimator, Transformer | Model):
             raise SettingsError(f"only a scaler or a model can be served, not {estimator!r}")
         if learned_schema(estimator) is None:
@@ -131,7 +133,7 @@ class Serve(Mode):
     def _predictions(self, chunk: Table) -> dict[str, list[Any]]:
         return {name: new.tolist() for name, new in predictions_of(self.estimator, chunk).items()}
 
-    def _scaled(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
+    def _scaled(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], ServedTypes]:
         function = self.estimator.state.function()
         outputs = function.outputs(function.table_of(chunk))
         if self.schema.categorical:
@@ -142,7 +144,7 @@ class Serve(Mode):
         }
         return with_outputs(rows, outputs, for_json=True), changes
 
-    def _predicted(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], Changes]:
+    def _predicted(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], ServedTypes]:
         columns = self._predictions(chunk).values()
         # Kafka Connect refuses a value that has anything beside its schema and its payload.
         inside = [f"payload.{name}" for name in self._added]
@@ -167,6 +169,14 @@ class DriftMonitor:
         self._drifted: set[Hashable] = set()
 
     def add(self, chunk: Table) -> None:
+        """Take in records. Those that the present window has no room for go to the next."""
+        start = 0
+        while start < chunk.n_rows:
+            stop = start + DRIFT_WINDOW - self._rows
+            self._add_to_window(chunk.take(slice(start, stop)))
+            start = stop
+
+    def _add_to_window(self, chunk: Table) -> None:
         try:
             self._window.add(chunk)
         except CellError as error:

@@ -11,7 +11,9 @@ from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, FARTHEST, GREY, ORANGE, PALE_BLUE
 from streamscale.scalers.robust import RobustScaler, quantiles_of
 from streamscale.steps.transformer import Transformer
+from streamscale.table.block import Block
 from streamscale.table.schema import Names
+from streamscale.table.table import Table
 
 _SHARES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 _THINNEST_BOX = 1 / 150  # This is a share of the length of a linear axis.
@@ -32,12 +34,12 @@ def box_plot(
     columns : The columns to draw. By default the first 40 of the scaler's, or of the data's.
     """
     reader = sampling.ColumnReader(sampling.chosen(columns), scaler, style.MOST_ROWS)
-    mapping = reader.mapping
-    if isinstance(data, Transformer) and reader.whole_mapping is not mapping:
+    function = reader.function
+    if isinstance(data, Transformer) and reader.keys:
         raise SettingsError("this scaler needs the rows themselves; call box_plot(rows, scaler)")
     if isinstance(data, RobustScaler):
         seen = data
-        if columns is None and mapping is None:
+        if columns is None and function is None:
             reader = sampling.ColumnReader(None, seen, style.MOST_ROWS)
     elif isinstance(data, Transformer):
         raise SettingsError(
@@ -45,8 +47,13 @@ def box_plot(
         )
     else:
         seen = RobustScaler()
-        for block in reader.blocks(data):
-            seen.partial_fit(block)
+        for table in reader.tables(data):
+            if reader.keys:  # Each group has its own scale, so rows must be scaled first.
+                names = [name for name in reader.names if name in table]
+                values = sampling.scaled(function, table, names)
+                seen.partial_fit(Block.of_matrix(names, values))
+            else:
+                seen.partial_fit(table)
         if not seen.is_fitted or not seen.n_features_in_:
             lack = f"has no {listing(reader.names)}" if reader.names else "is empty"
             raise DataError(f"there is nothing to draw: the data {lack}")
@@ -54,15 +61,15 @@ def box_plot(
     if columns is None:  # As in `transform`, a frame may hold a subset of the scaler's columns.
         names = [name for name in names if name in set(known)] or names
     quantiles = quantiles_of(seen, _SHARES)[:, sampling.positions(names, known, "the data has no")]
-    if mapping is not None:  # Scaling keeps the order of the values.
-        quantiles = sampling.scaled(mapping, names, quantiles)
+    if not reader.keys:  # Scaling keeps the order of the values.
+        table = Table.of_block(Block.of_matrix(names, quantiles))
+        quantiles = sampling.scaled(function, table, names)
     quantiles = quantiles.clip(-FARTHEST, FARTHEST)
 
     ax = style.prepared(ax, "x", style.size_for(len(names), 7.5))
     _draw(ax, quantiles)
     style.name_rows(ax, names, known)
-    applied = reader.whole_mapping
-    title = "Before scaling" if applied is None else f"After {applied.inputs.owner}"
+    title = "Before scaling" if function is None else f"After {function.inputs.owner}"
     if len(names) < (total := len(reader.candidates)):
         title += f", {len(names)} of {total:,} columns"
     ax.set_title(title)

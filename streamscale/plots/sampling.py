@@ -1,19 +1,22 @@
-"""From what a user has at hand to named blocks, a sample of them, and their scaled values."""
+"""From what a user has at hand to named tables, a sample of them, and their scaled values."""
 
 from collections.abc import Hashable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamscale.arrays import Floats
+from streamscale.containers.arrays import SparseTable
 from streamscale.containers.dispatch import as_table, chunks_of
 from streamscale.errors import DataError, listing
 from streamscale.jobs.common import loaded, scaler_of
-from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.settings import checked_columns
 from streamscale.steps.function import Function
 from streamscale.table.block import Block
-from streamscale.table.features import Features, GrowingFeatures
+from streamscale.table.categories import Cells, python_values
+from streamscale.table.features import Features
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
@@ -36,20 +39,24 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
     return [places[name] for name in names]
 
 
-def scaled_by(mapping: Function) -> list[Hashable]:
-    """Return the numeric columns that a mapping has learned."""
-    if isinstance(mapping, NumericFunction):
-        return list(mapping.inputs.features.labels())
-    return list(filter(mapping.needs.is_numeric, mapping.input_names))
+def scaled_by(function: Function) -> list[Hashable]:
+    """Return the numeric columns that a function has learned."""
+    needs, names = function.needs, function.inputs.features.labels()
+    return [name for name in names if needs.by_position or needs.is_numeric(name)]
 
 
-def _mapped(mapping: Any, chunk: Table, names: Names) -> Block:
-    """Return some numeric columns as mapped, with NaN for a missing value even if it is imputed."""
-    table = mapping.table_of(chunk)
-    names = [name for name in names if name in table]
-    values = mapping.feature_rows(table, names, strict=False).values
+def scaled(function: Function | None, table: Table, names: Names) -> Floats:
+    """Return some numeric columns, scaled if there is a function. A missing value is NaN even if it
+    is imputed, and so is any value in a column that learned none."""
     raw = table.with_only(names).numbers(None).matrix()
-    return Block.of_matrix(names, np.where(np.isnan(raw), np.nan, values))
+    if function is None:
+        return raw
+    features = function.inputs.features
+    given = list(features.labels()) if features.requires_order else names
+    values = function.feature_rows(table, given, strict=False).values
+    empty = set(compress(features.labels(), ~function.inputs.has_values))
+    is_missing = np.isnan(raw) | [name in empty for name in names]
+    return np.where(is_missing, np.nan, values[:, [given.index(name) for name in names]])
 
 
 class ColumnReader:
@@ -58,80 +65,68 @@ class ColumnReader:
     def __init__(self, columns: list[Hashable] | None, owner: Any, most: int) -> None:
         """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
         self._owner = owner = loaded(owner)
-        scaler = None if owner is None else scaler_of(owner)
-        mapping = self.whole_mapping = None if scaler is None else scaler.state.function()
-        # The blocks are still to be scaled by this. Any other mapping has been applied to them.
-        self.mapping = mapping if isinstance(mapping, NumericFunction) else None
-        self._is_open = columns is None and scaler is None
+        self.function = function = None if owner is None else scaler_of(owner).state.function()
+        self.keys = () if function is None else function.needs.keys  # The rows are scaled by these.
+        self._is_open = columns is None and function is None
         self._most = most if columns is None else len(columns)
-        self.candidates = dict.fromkeys(columns or ([] if mapping is None else scaled_by(mapping)))
-        if mapping is not None:
-            lack = "the scaler never learned" if self.mapping else "the scaler does not scale"
-            positions(list(self.candidates), scaled_by(mapping), lack)
+        known = [] if function is None else scaled_by(function)
+        self.candidates = dict.fromkeys(columns or known)
+        if function is not None:
+            is_learned = set(function.inputs.features.labels()).issuperset(self.candidates)
+            lack = "the scaler does not scale" if is_learned else "the scaler never learned"
+            positions(list(self.candidates), known, lack)
 
     @property
     def names(self) -> list[Hashable]:
         return list(self.candidates)[: self._most]
 
-    def blocks(self, data: Any) -> Iterator[Block]:
+    def tables(self, data: Any) -> Iterator[Table]:
+        """Yield those of the columns and the keys that each chunk has."""
+        features = Features() if self._owner is None else self._owner.state.features
         for chunk in map(as_table, chunks_of(data)):
-            if chunk.n_rows and self.whole_mapping is not self.mapping:
-                yield _mapped(self.whole_mapping, chunk, self.names)
-            elif chunk.n_rows:
-                chunk = self._named(chunk)
-                if self._is_open:
-                    self.candidates.update(dict.fromkeys(chunk.names or ()))
-                block = chunk.select(Schema(tuple(self.names)))
-                if block.sparse is not None:
-                    block = Block.of_matrix(block.names, block.sparse.toarray())
-                yield block
-
-    def _named(self, chunk: Table) -> Table:
-        owner = self._owner
-        features = Features() if owner is None else owner.state.features
-        if chunk.names is not None and features.names is not None:
-            return chunk
-        block = chunk.numbers(None)
-        slots = features.match(block, owner).slots.tolist()
-        names = [features.names[slot] for slot in slots] if features.names else slots
-        return Table.of_block(block.renamed(names))
+            if not chunk.n_rows:
+                continue
+            table = chunk.named_as(features, self._owner, Schema(tuple(self.names)))
+            if self._is_open:
+                self.candidates.update(dict.fromkeys(table))
+            wanted = Schema(tuple(self.names))
+            if isinstance(chunk, SparseTable):
+                block = chunk.numbers(None).renamed(table.names).select(wanted)
+                block = Block.of_matrix(block.names, block.sparse.toarray())
+            else:
+                block = table.select(wanted)
+            numbers = Table.of_block(block)
+            keys = {key: table[key] for key in self.keys if key in table}
+            yield numbers.with_columns(keys) if keys else numbers
 
 
-class Sample:
+class RowSample:
     """Rows drawn evenly from a stream: each gets a random key, and the lowest keys stay."""
 
     def __init__(self) -> None:
         self.seen = 0
-        self._random, self._features = np.random.default_rng(0), GrowingFeatures()
-        self._keys, self._rows = np.empty(0), np.empty((0, 0))
+        self._random, self._keys = np.random.default_rng(0), np.empty(0)
+        self._columns: dict[Hashable, NDArray[Any]] = {}
+        self._missing_words: frozenset[str] = frozenset()
 
-    def add(self, block: Block) -> None:
-        match = self._features.match(block, "the sample")
-        self._features.add(match)
-        self.seen += block.n_rows
-        keys = self._random.random(block.n_rows)
+    def add(self, table: Table) -> None:
+        """Take in a table whose columns have names."""
+        self.seen, self._missing_words = self.seen + table.n_rows, table.missing_words
+        keys = self._random.random(table.n_rows)
         bar = self._keys[-1] if len(self._keys) == SAMPLE_ROWS else 1.0
-        new, old = np.flatnonzero(keys < bar), len(self._rows)
+        new = np.flatnonzero(keys < bar)
         new = new[np.argsort(keys[new])[:SAMPLE_ROWS]]
-        if not len(new) and match.width == self._rows.shape[1]:
-            return
-        rows = np.full((old + len(new), match.width), np.nan)
-        rows[:old, : self._rows.shape[1]] = self._rows
-        rows[old:, match.slots] = block.matrix()[new]
         keys = np.concatenate([self._keys, keys[new]])
-        kept = np.argsort(keys)[:SAMPLE_ROWS]
-        self._keys, self._rows = keys[kept], rows[kept]
+        kept, old, taken = np.argsort(keys)[:SAMPLE_ROWS], self.table(), table.take(new)
+        for name in dict.fromkeys([*old, *taken]):
+            self._columns[name] = np.concatenate([old[name], _as_array(taken[name])])[kept]
+        self._keys = keys[kept]
 
-    @property
-    def names(self) -> Names:
-        return self._features.labels()
-
-    def columns(self, names: Names, lack: str) -> Floats:
-        return self._rows[:, positions(names, self.names, lack)]
+    def table(self) -> Table:
+        table = Table.of_columns(self._columns, len(self._keys))
+        table.missing_words = self._missing_words
+        return table
 
 
-def scaled(mapping: NumericFunction, names: Names, rows: Floats) -> Floats:
-    """Return the rows scaled, with NaN for a missing value and for a column that learned none."""
-    slots = np.array(positions(names, mapping.inputs.features.labels(), "the scaler never learned"))
-    result = mapping.apply(Block.of_matrix(names, rows), slots).matrix()
-    return np.where(np.isnan(rows) | ~mapping.inputs.has_values[slots], np.nan, result)
+def _as_array(cells: Cells) -> NDArray[Any]:
+    return cells if isinstance(cells, np.ndarray) else np.fromiter(python_values(cells), object)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.plots import sampling, style
 from streamscale.plots.style import BLUE, ORANGE
-from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.steps.function import Function
 from streamscale.table.schema import Names
 
 
@@ -30,14 +30,11 @@ def train_test_scatter(
     columns : The two columns. By default the first two of the scaler's, or of the training rows'.
     """
     reader = sampling.ColumnReader(pair(columns), scaler, 2)
-    samples = sampling.Sample(), sampling.Sample()
+    samples = sampling.RowSample(), sampling.RowSample()
     for sample, data in zip(samples, (train, test), strict=True):
-        for block in reader.blocks(data):
-            sample.add(block)
-    ax = draw_samples(*samples, reader.mapping, reader.names, ax)
-    if scaler is not None:
-        style.name_axes(ax, reader.names, samples[0].names, "{}, scaled")
-    return ax
+        for table in reader.tables(data):
+            sample.add(table)
+    return draw_samples(*samples, reader.function, reader.names, ax)
 
 
 def pair(columns: Any) -> list[Hashable] | None:
@@ -48,9 +45,9 @@ def pair(columns: Any) -> list[Hashable] | None:
 
 
 def draw_samples(
-    train: sampling.Sample,
-    test: sampling.Sample,
-    mapping: NumericFunction | None,
+    train: sampling.RowSample,
+    test: sampling.RowSample,
+    function: Function | None,
     names: Names,
     ax: Axes | None,
 ) -> Axes:
@@ -60,9 +57,8 @@ def draw_samples(
             raise DataError(f"there are no {role} rows to draw")
         if len(names) < 2:
             raise DataError(f"a scatter needs two columns, and there is only {listing(names)}")
-        points = sample.columns(names, f"the {role} data has no")
-        if mapping is not None:
-            points = sampling.scaled(mapping, names, points)
+        sampling.positions(names, list(table := sample.table()), f"the {role} data has no")
+        points = sampling.scaled(function, table, names)
         points = points[(np.abs(points) < style.FARTHEST).all(axis=1)]  # That also drops NaN.
         share = "" if len(points) == sample.seen else f"{len(points):,} of "
         clouds.append((points.T, f"{role} rows ({share}{sample.seen:,})"))
@@ -70,7 +66,7 @@ def draw_samples(
     for ((x, y), label), color, marker in zip(clouds, (BLUE, ORANGE), "o^", strict=True):
         size, alpha = (16, 0.4) if len(x) > 400 else (22, 0.75) if len(x) > 30 else (60, 1.0)
         ax.scatter(x, y, s=size, color=color, marker=marker, alpha=alpha, lw=0, label=label)
-    style.name_axes(ax, names, train.names, "{}" if mapping is None else "{}, scaled")
+    style.name_axes(ax, names, list(train.table()), "{}" if function is None else "{}, scaled")
     ax.set_title("Training and test rows")
     ax.legend(handletextpad=0.2)
     return ax

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from streamscale.errors import DataError, SettingsError
 from streamscale.jobs.common import loaded
 from streamscale.models.model import Model, head_of
+from streamscale.models.scaled_base import ScaledModel
 from streamscale.plots import sampling, style
 from streamscale.plots.scatter import pair
 from streamscale.plots.style import ORANGE
@@ -27,7 +28,7 @@ def weight_path(
     label : The path's name in a legend, for several paths on one Axes.
     """
     model = _model_of(model)
-    known = sampling.names_in(getattr(model, "layer_", model))
+    known = sampling.names_in(model.layer_ if isinstance(model, ScaledModel) else model)
     if len(known) < 2:
         raise DataError("a path needs two weights, and the model has only one")
     path, title = model.w_history, "The path of two weights"

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
-from streamscale.models.classifier import decision_of
+from streamscale.models.classifier import Classifier, decision_of
 from streamscale.models.model import weights_of
 from streamscale.plots.evaluation import draw_weights
 from streamscale.plots.style import size_for
@@ -21,7 +21,7 @@ _MOST_CLASS_ROWS = 200
 
 
 def target_in_words(model: Any, target: str) -> str:
-    if not hasattr(model, "classes_"):
+    if not isinstance(model, Classifier):
         return f"{target}: a number"
     classes, is_binary, positive, threshold, _ = decision_of(model)
     if not is_binary:
@@ -52,7 +52,7 @@ def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -
     """`weights` has the largest first, and `more` has further cells for each of its rows."""
     if weights.groups is not None:
         meaning = "makes its class more likely"
-    elif hasattr(model, "classes_"):
+    elif isinstance(model, Classifier):
         meaning = f"makes {model.classes_[-1]} more likely"
     else:
         meaning = "raises the prediction"

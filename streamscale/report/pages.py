@@ -15,6 +15,7 @@ from streamscale.files.wording import counted
 from streamscale.jobs.evaluate import target_of
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.metrics.wording import lines_of
+from streamscale.models.scaled_base import ScaledModel
 from streamscale.plots.distributions import draw_distributions
 from streamscale.plots.sampling import SAMPLE_ROWS, names_in, scaled_by
 from streamscale.plots.style import MOST_ROWS, size_for, title_of
@@ -28,7 +29,8 @@ from streamscale.report.model import (
     weights_section,
 )
 from streamscale.report.scores import WatchedScores
-from streamscale.report.watching import WIDTH, WatchedRows, needs_whole_rows
+from streamscale.report.watching import WIDTH, WatchedRows
+from streamscale.scalers.numeric import NumericTransformer
 from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import ALL_GROUPS, Overview
 
@@ -55,7 +57,11 @@ class Report:
         facts = {"Data": _listed(self._paths), "Scaler": scaler.describe()}
         if self._saved is not None:
             facts["Continues"] = self._saved
-        parts = self._mixed_table(scaler) if needs_whole_rows(scaler) else self._numbers(scaler)
+        parts = (
+            self._numbers(scaler)
+            if isinstance(scaler, NumericTransformer)
+            else self._mixed_table(scaler)
+        )
         self.page = markup.page("Scaling report", facts, *parts)
 
     def _numbers(self, scaler: Transformer) -> list[Html]:
@@ -82,13 +88,13 @@ class Report:
         ]
 
     def _mixed_table(self, scaler: Transformer) -> list[Html]:
-        mapping = scaler.state.function()
-        numeric, used = scaled_by(mapping), mapping.needs.named_features
+        function = scaler.state.function()
+        numeric, used = scaled_by(function), function.needs.named_features
         figures = {
             "rows read": f"{self.rows.count:,}",
             "columns scaled": f"{len(numeric):,}",
-            "columns encoded": f"{len(mapping.needs.categorical):,}",
-            "features made": f"{sum(len(mapping.output_names(name)) for name in used):,}",
+            "columns encoded": f"{len(function.needs.categorical):,}",
+            "features made": f"{sum(len(function.output_names(name)) for name in used):,}",
         }
         return [
             cards(figures),
@@ -112,7 +118,7 @@ class Report:
         weights, more = ranked_weights(model), {}
         numeric = cells.among(weights.names, scaled_by(scaler.state.function()))
         # Only then does each row of the weights have one row of the scaler's summary.
-        if is_one_to_one := not needs_whole_rows(scaler) and weights.groups is None:
+        if is_one_to_one := isinstance(scaler, NumericTransformer) and weights.groups is None:
             has_same_rows = self._saved is None and not scaler.checked.forgets
             seen = self.rows.quantiles if has_same_rows else None
             more = cells.statistics(scaler, weights.names, seen)
@@ -169,7 +175,7 @@ class Report:
             )
         more = {
             f"{side} {key}": cells.statistics(source, names, None)[key]
-            for key in (() if needs_whole_rows(scaler) else ("mean", "std"))
+            for key in (("mean", "std") if isinstance(scaler, NumericTransformer) else ())
             for side, source in sides.items()
         }
         self.page = markup.page(
@@ -186,7 +192,7 @@ class Report:
         if not names or not self.rows.count:
             return []
         remark = _BOXES + _picked(len(scaled_by(scaler.state.function())), how)
-        if needs_whole_rows(scaler) and self.rows.count > SAMPLE_ROWS:
+        if scaler.schema.keys and self.rows.count > SAMPLE_ROWS:
             remark += f" The scaled boxes are of {SAMPLE_ROWS:,} rows, drawn at random."
         figure = self.rows.boxes(scaler, names[:MOST_ROWS])
         return [section(title, remark, picture(figure, "Box plots before and after scaling"))]
@@ -232,9 +238,9 @@ def _headlines(result: Evaluation, prefix: str) -> dict[str, str]:
 
 def _facts_of(model: Any, target: str) -> dict[str, str]:
     facts = {"Target": target_in_words(model, target)}
-    if hasattr(model, "scaler_"):
-        facts["Scaler"] = model.scaler_.describe()
-    return facts | {"Layer": getattr(model, "layer_", model).describe()}
+    if isinstance(model, ScaledModel):
+        return facts | {"Scaler": model.scaler_.describe(), "Layer": model.layer_.describe()}
+    return facts | {"Layer": model.describe()}
 
 
 def _picked(total: int, how: str) -> str:

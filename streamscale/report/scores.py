@@ -14,26 +14,27 @@ from streamscale.metrics.ranking import Ranking
 from streamscale.metrics.wording import lines_of, verdict_on
 from streamscale.models.decision import Decision
 from streamscale.plots import evaluation as pictures
-from streamscale.plots.sampling import SAMPLE_ROWS, Sample
+from streamscale.plots.sampling import SAMPLE_ROWS, RowSample
 from streamscale.report import markup
 from streamscale.report.markup import Html, picture, section
 from streamscale.report.watching import WIDTH
-from streamscale.table.block import Block
+from streamscale.table.table import Table
 
 _SIZE = WIDTH / 2, 4.2
 _MOST_CURVES = len(pictures.LINE_COLORS)
 _MOST_CONFUSED_CLASSES = 24
-_PAIR = ["true", "predicted"]
 
 
 class WatchedScores:
     def __init__(self) -> None:
-        self._pairs, self._calibration = Sample(), Calibration()
+        self._pairs, self._calibration = RowSample(), Calibration()
         self._rankings: dict[int, Ranking] = {}  # By the class that is ranked against the others.
 
     def watch(self, truth: Floats, scores: Floats, decision: Decision | None) -> None:
         if decision is None:
-            return self._pairs.add(Block.of_matrix(_PAIR, np.column_stack([truth, scores])))
+            return self._pairs.add(
+                Table.of_columns({"true": truth, "predicted": scores}, len(truth))
+            )
         reported = decision.reported(scores)
         if decision.is_binary:
             self._calibration.add(truth == decision.positive, reported)
@@ -65,7 +66,7 @@ class WatchedScores:
 
     def _of_numbers(self) -> Html:
         against, errors = Figure(_SIZE), Figure(_SIZE)
-        truth, predicted = self._pairs.columns(_PAIR, "the sample has no").T
+        truth, predicted = self._pairs.table().numbers(None).columns()
         pictures.draw_predictions(truth, predicted, against.subplots(), errors.subplots())
         remark = "A bend or a funnel in the errors is something that a straight line cannot learn."
         if self._pairs.seen > SAMPLE_ROWS:

@@ -78,11 +78,12 @@ def test_no_position_is_saved_until_its_output_is_safe(state):
     assert offsets(state) == {}
 
 
-def test_drift_is_told_once_when_it_begins_and_when_it_ends(state, caplog):
+@pytest.mark.parametrize("batch_size", [500, 5_000])
+def test_drift_is_told_once_when_it_begins_and_when_it_ends(batch_size, state, caplog):
     scaler = ss.StandardScaler(columns=NAMES).fit(events(5_000)[0])
     rows = events(8_000, seed=1)[0]
     rows[2_000:6_000] = [row | {"a": row["a"] + 3} for row in rows[2_000:6_000]]
-    serve(state, rows, scaler, batch_size=500, checkpoint_seconds=600)
+    serve(state, rows, scaler, batch_size=batch_size, batch_seconds=600, checkpoint_seconds=600)
     begins, ends = [message for message in caplog.messages if "drift" in message]
     assert begins.startswith("the input has drifted in 'a', over the last 2,000 records")
     assert ends == "The input no longer drifts"
