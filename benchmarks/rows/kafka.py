@@ -84,12 +84,14 @@ def serve_mixed(setup: Setup) -> Iterator[Race]:
             consumer = _subscribed(cluster.servers, topic, output)
             config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
             producer = confluent_kafka.Producer(config)
-            for _ in rows:
+            for index in range(len(rows)):
                 message = consumer.poll(60)
                 record = json.loads(message.value())
                 probability = pipeline.predict_proba_one(record)[True]
                 record["prediction"], record["probability"] = probability > 0.5, probability
                 producer.produce(output, json.dumps(record), message.key(), message.partition())
+                if index % 1_000 == 0:
+                    producer.poll(0)  # Otherwise the delivery reports would fill its queue.
             producer.flush()
             consumer.close()
             return output
