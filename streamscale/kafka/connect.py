@@ -10,7 +10,7 @@ from streamscale.kafka.records import WrongFormatError
 from streamscale.table.rows import Row
 
 # For each field that serving replaces or adds, the fields that stand in its place, and their types.
-Changes = Mapping[Hashable, Mapping[Hashable, type]]
+ServedTypes = Mapping[Hashable, Mapping[Hashable, type]]
 
 _TYPES = {float: "double", int: "int64", bool: "boolean", str: "string"}
 _HOLDERS = "struct", "map"
@@ -25,7 +25,9 @@ def is_wrapped(row: Row) -> bool:
     return schema is None or (isinstance(schema, Mapping) and schema.get("type") in _HOLDERS)
 
 
-def described(struct: Any, value: Any, path: str, changes: Changes, opened: Container[str]) -> Any:
+def described(
+    struct: Any, value: Any, path: str, changes: ServedTypes, opened: Container[str]
+) -> Any:
     """Return the schema of a served value. A sink reads each field by the schema's type, so it
     would cut a scaled int32 to a whole number, and drop an added field."""
     old = struct.get("fields")
@@ -57,17 +59,18 @@ def _field(name: Hashable, kind: type, prefix: str) -> dict[str, Any]:
     return {"type": _TYPES[kind], "optional": kind is float, "field": str(name)[len(prefix) :]}
 
 
-def refuse_encoded_decimal(value: Any, name: str) -> None:
-    """Raise an error if a value, which is no number, is a decimal as Debezium encodes it."""
+def encoded_decimal_error(value: Any, name: str) -> WrongFormatError | None:
+    """Return an error if a value, which is no number, is a decimal as Debezium encodes it."""
     if isinstance(value, str):
         # Without padding, any word of four letters is base64 too, so the name must show Debezium.
         is_sure = value.endswith("=") or name.startswith(("after.", "before.", "payload."))
         is_encoded = is_sure and bool(_BASE64.fullmatch(value))
     else:
         is_encoded = isinstance(value, Mapping) and value.keys() == {"scale", "value"}
-    if is_encoded:
-        raise WrongFormatError(
-            f"field {name!r}: {brief.repr(value)} is not a number, but looks like a decimal that "
-            "Debezium has encoded as bytes; set decimal.handling.mode=double on the connector, "
-            "and have it write its records to a new topic"
-        )
+    if not is_encoded:
+        return None
+    return WrongFormatError(
+        f"field {name!r}: {brief.repr(value)} is not a number, but looks like a decimal that "
+        "Debezium has encoded as bytes; set decimal.handling.mode=double on the connector, "
+        "and have it write its records to a new topic"
+    )

@@ -15,7 +15,7 @@ from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.values import is_number, number_of
 from streamscale.jobs.saved_options import origin_of
-from streamscale.kafka.connect import refuse_encoded_decimal
+from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
 from streamscale.models.decision import index_of_positive
@@ -30,7 +30,7 @@ from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
 
-Names = tuple[Hashable, ...]
+Excluded = tuple[Hashable, ...]
 
 _PLAIN_NUMBERS = NumberFormat()
 
@@ -41,7 +41,7 @@ class Mode(abc.ABC):
     learns = True
     is_exclusive = False
 
-    def __init__(self, estimator: Any, schema: Schema, exclude: Names) -> None:
+    def __init__(self, estimator: Any, schema: Schema, exclude: Excluded) -> None:
         columns: Any = schema.among if schema.is_open else schema.named_features
         if columns is not None and exclude:
             raise SettingsError(
@@ -105,7 +105,7 @@ class Mode(abc.ABC):
 class Learn(Mode):
     verb = "Learned"
 
-    def __init__(self, scaler: Any, exclude: Names) -> None:
+    def __init__(self, scaler: Any, exclude: Excluded) -> None:
         if not isinstance(scaler, Transformer):
             raise SettingsError(
                 f"only a scaler learns without labels, and this is a {type(scaler).__name__}; "
@@ -134,7 +134,7 @@ class Train(Mode):
     verb = "Trained on"
     is_exclusive = True
 
-    def __init__(self, model: Any, target: str, exclude: Names) -> None:
+    def __init__(self, model: Any, target: str, exclude: Excluded) -> None:
         if not isinstance(model, ScaledModel):
             raise SettingsError(
                 "--target trains a ScaledClassifier or a ScaledRegressor, "
@@ -173,13 +173,11 @@ class Train(Mode):
         target, noun = self.schema.target, self._noun
         if target not in row:
             raise DataError(f"the {noun} {target!r} is not among its fields ({listing(row)})")
-        if is_missing(row[target]):
+        if is_missing(value := row[target]):
             raise DataError(f"field {target!r}: the {noun} is missing")
-        if not isinstance(row[target], str | bool | np.generic | UUID) and not is_number(
-            row[target]
-        ):
-            refuse_encoded_decimal(row[target], str(target))
-            raise DataError(f"field {target!r}: {brief.repr(row[target])} is not a valid {noun}")
+        if not isinstance(value, str | bool | np.generic | UUID) and not is_number(value):
+            problem = f"field {target!r}: {brief.repr(value)} is not a valid {noun}"
+            raise encoded_decimal_error(value, str(target)) or DataError(problem)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         targets = batch.cells[self.schema.target]
@@ -198,10 +196,11 @@ class Train(Mode):
 
 def _as_amount(target: Any, name: str) -> Any:
     """Return a target as a number, as a file would give it. Otherwise the model refuses it."""
-    if (number := number_of(target, _PLAIN_NUMBERS, False)) is None:
-        refuse_encoded_decimal(target, name)
-        return target
-    return number
+    if (number := number_of(target, _PLAIN_NUMBERS, False)) is not None:
+        return number
+    if error := encoded_decimal_error(target, name):
+        raise error
+    return target
 
 
 def _check_positive(model: Any, labels: Iterable[Any]) -> None:
@@ -225,7 +224,7 @@ def learned_schema(estimator: Any) -> Schema | None:
     schema = estimator.schema
     scaler = getattr(estimator, "scaler_", None)
     if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
-        # Its mapping may not yet have the newest fields, nor those that look like ids so far.
+        # Its function may not yet have the newest fields, nor those that look like ids so far.
         own = scaler.schema
         numeric = dict.fromkeys([*(own.numeric or ()), *(schema.numeric or ())])
         schema = replace(own, numeric=tuple(numeric))

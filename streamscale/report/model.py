@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from streamscale import plots
+from streamscale.models.classifier import Classifier
 from streamscale.plots.evaluation import draw_weights
 from streamscale.plots.style import size_for
 from streamscale.report import markup
@@ -19,7 +20,7 @@ _MOST_CLASS_ROWS = 200
 
 
 def target_in_words(model: Any, target: str) -> str:
-    if not hasattr(model, "classes_"):
+    if not isinstance(model, Classifier):
         return f"{target}: a number"
     classes, is_binary, positive, threshold, _ = model.decision
     if not is_binary:
@@ -50,7 +51,7 @@ def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -
     """`weights` has the largest first, and `more` has further cells for each of its rows."""
     if weights.groups is not None:
         meaning = "makes its class more likely"
-    elif hasattr(model, "classes_"):
+    elif isinstance(model, Classifier):
         meaning = f"makes {model.classes_[-1]} more likely"
     else:
         meaning = "raises the prediction"

@@ -15,10 +15,9 @@ from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.cells.digits import read_number
-from streamscale.files.cells.words import byte_at, first_nonzero_byte, word_at
+from streamscale.files.cells.words import byte_at, first_nonzero_byte, put_byte, put_word, word_at
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
-from streamscale.files.json.values import Parser
 from streamscale.native.compiler import helper, kernel
 
 
@@ -44,7 +43,7 @@ _ENTRY = np.dtype(
     [(name, np.int64) for name in ("parent", "start", "length", "role", "index", "field")]
 )
 _SPAN = np.dtype([("start", np.int64), ("stop", np.int64)])
-_PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
+PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
 
 
 class _Scratch(NamedTuple):
@@ -63,7 +62,7 @@ class _Keys(NamedTuple):
     takes_booleans: bool
 
 
-class Plan(NamedTuple):
+class ScanPlan(NamedTuple):
     """The fields to read, by their dotted names, and what the others may hold."""
 
     numbers: tuple[str, ...]
@@ -76,23 +75,15 @@ class Plan(NamedTuple):
 
 class Found(NamedTuple):
     numbers: Floats  # It has a row for each record.
-    cells: dict[str, list[Any]]
+    cells: bytes  # A JSON object that has a list of values for each field.
     places: Records  # Of the numbers' values, in the order of the text, if they were asked for.
 
 
-def read(values: list[bytes], plan: Plan, parse: Parser) -> Found | None:
-    """Return the numbers of some records, and the `cells` as `parse` reads them."""
-    sizes = np.fromiter(map(len, values), np.int64, len(values))
-    return read_joined(b"\0".join([*values, PADDING]), sizes, plan, parse)
-
-
-def read_joined(
-    text: bytes, sizes: Ints, plan: Plan, parse: Parser, *, keeps_places: bool = False
-) -> Found | None:
+def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool) -> Found | None:
     """In `text`, a zero byte follows each record, and `PADDING` the last."""
     numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
     spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
-    places = np.empty(numbers.size * keeps_places, _PLACE)
+    places = np.empty(numbers.size * keeps_places, PLACE)
     scratch = _Scratch(
         np.full(keys.n_fields, -1),
         np.empty(len(plan.opened) + 1, np.int64),
@@ -106,14 +97,34 @@ def read_joined(
             text.decode()
     except UnicodeDecodeError:
         return None
-    columns = ([text[start:stop] or b"null" for start, stop in one.tolist()] for one in spans.T)
-    members = (b'"%d": [%b]' % (at, b",".join(column)) for at, column in enumerate(columns))
-    cells = parse(b"{%b}" % b",".join(members)).values()
-    return Found(numbers, dict(zip(plan.cells, cells, strict=True)), places[:count])
+    columns = [_as_list(text, np.ascontiguousarray(own)) for own in spans.T]
+    members = b",".join(b'"%d": [%b]' % pair for pair in enumerate(columns))
+    return Found(numbers, b"{%b}" % members, places[:count])
+
+
+def _as_list(text: bytes, spans: Records) -> bytes:
+    """Return some values with commas between them. An absent one is null."""
+    joined = np.empty((spans["stop"] - spans["start"]).sum() + 8 * len(spans), np.uint8)
+    return joined[: _gather(np.frombuffer(text, np.uint8), spans, joined) - 1].tobytes()
+
+
+@kernel
+def _gather(data: Any, spans: Records, joined: Any) -> int:
+    at = 0
+    for span in spans:
+        if span.start == span.stop:
+            put_word(joined, at, uint64(grammar.NULL))
+            at += 4
+        for source in range(span.start, span.stop):
+            put_byte(joined, at, byte_at(data, source))
+            at += 1
+        put_byte(joined, at, grammar.COMMA)
+        at += 1
+    return at
 
 
 @functools.lru_cache(64)
-def _keys(plan: Plan) -> _Keys:
+def _keys(plan: ScanPlan) -> _Keys:
     parents = {f"{name}.": index for index, name in enumerate(sorted(plan.opened), _TOP + 1)}
     roles: dict[str, tuple[int, int]] = {name: (int(allowed), 0) for name, allowed in plan.known}
     roles |= {name[:-1]: (_OBJECT, index) for name, index in parents.items()}
