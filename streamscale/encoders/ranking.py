@@ -22,7 +22,7 @@ class Changes(NamedTuple):
     left: set[str]
 
 
-class Ranking:
+class CategoryRanking:
     """Follows the choice that `EncoderStep.vocabulary` has made."""
 
     def __init__(

@@ -13,7 +13,7 @@ from streamscale.arrays import NONE, Flags, Floats
 from streamscale.drift.base import Comparison, Learned
 from streamscale.encoders import ids
 from streamscale.encoders.function import Encoding, Vocabulary, encoded_parts, may_collide
-from streamscale.encoders.ranking import Ranking
+from streamscale.encoders.ranking import CategoryRanking
 from streamscale.encoders.rows import CategoryLearner, ColumnStart, LiveColumn, LiveEncoding
 from streamscale.errors import CellError, DataError
 from streamscale.rollback import Rollback
@@ -182,7 +182,7 @@ class EncoderStep(Step):
             if self._passes_through(counts):
                 continue
             vocabulary = self.vocabulary(counts)
-            ranking = Ranking(vocabulary, counts, self.max_categories, self._least_count)
+            ranking = CategoryRanking(vocabulary, counts, self.max_categories, self._least_count)
             column = self.live_column(ColumnStart(name, vocabulary, ranking), request)
             if column is None:
                 return None

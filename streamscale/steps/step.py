@@ -69,7 +69,9 @@ class Step(State):
 
     def empty(self) -> Self:
         """Return a step with these settings that has learned nothing."""
-        return dataclasses.replace(self)
+        step = dataclasses.replace(self)
+        step.template = self
+        return step
 
     def learns_like(self, other: "Step") -> bool:
         """Tell whether the other step would have learned the same from the same rows."""

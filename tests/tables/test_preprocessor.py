@@ -199,6 +199,7 @@ def test_a_second_reader_may_come_at_any_line_of_the_first_read():
 
     def read_with_another_at(countdown):
         prep, lines, results = ss.from_dict(document), itertools.count(), []
+        prep.exclude = None  # After any assignment, the next read takes the settings anew.
 
         def trace(frame, event, argument):
             if frame.f_code.co_name not in CONFIGURING:
