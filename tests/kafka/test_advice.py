@@ -31,7 +31,7 @@ MIXED = [{"a": "1", "b": 5}, {"a": 3, "b": 7}]
     ],
 )
 def test_fields(cluster, topic, consume, tmp_path, rows, flags, advice, followed, means):
-    cluster.send(topic, rows)
+    cluster.send(topic, rows, partitions=1)  # Across partitions, either record may come first.
     said = consume(*flags.split(), status=1)
     assert advice in said
     assert "a new --state-dir" in said
@@ -42,7 +42,9 @@ def test_fields(cluster, topic, consume, tmp_path, rows, flags, advice, followed
 
 
 def test_a_field_that_is_a_category_in_one_partition_only(cluster, topic, consume, tmp_path):
-    cluster.send(topic, MIXED)
+    cluster.send(topic, MIXED[:1], partition=0)
+    consume("--method", "onehot")  # Had the number come first, the quoted one would be a number.
+    cluster.send(topic, MIXED[1:], partition=1)
     assert "add --method standard:a or" in consume("--method", "onehot", status=1)
     consume("--method", "onehot", "--method", "standard:a", "--state-dir", tmp_path / "new")
     scaler = merged(tmp_path / "new")
