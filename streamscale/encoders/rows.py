@@ -6,7 +6,7 @@ from operator import contains, not_
 from typing import NamedTuple
 
 from streamscale.encoders.function import Vocabulary
-from streamscale.encoders.ranking import Changes, CategoryRanking
+from streamscale.encoders.ranking import CategoryRanking, Changes
 from streamscale.errors import CellError
 from streamscale.stats.categories import CategoryCounts, Counts
 from streamscale.steps.rows import ByCell, Dict
