@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import row_kernel
 from streamscale.stats import rowwise
@@ -13,7 +15,7 @@ from streamscale.stats.welford import empty_table
 from streamscale.steps.rows import Dict
 from streamscale.table.categories import MISSING_SPELLINGS
 from streamscale.table.keys import NO_CATEGORY
-from streamscale.table.rows import Commits, RowLearner, commit
+from streamscale.table.rows import Commits, RowLearner
 from streamscale.table.schema import Names
 
 
@@ -64,7 +66,7 @@ class GroupLearner(RowLearner):
         self._statistic, self._number_of = statistic, statistic.keys.finder(statistic.groups)
         arrays = statistic.pooled.arrays, statistic.cells.arrays, statistic.group_rows
         groups = _Groups(*arrays, statistic.columns.width)
-        room = slots.repeat(2).reshape(-1, 2).T.copy(), empty_table(2 * len(names))
+        room = np.stack([slots, slots]), empty_table(2 * len(names))
         self._declines = _group_declines.bind(groups, self.values, *room, examples=(0, 1.0, True))
 
     def stage(self, row: Dict, weight: float) -> Commits | None:
@@ -85,8 +87,7 @@ class GroupLearner(RowLearner):
         number = self._number_of(row)
         if number >= 0 and weight == 1.0:
             return not self._declines(number, weight, True)
-        commits = self.stage(row, weight)
-        return commits is not None and commit(commits)
+        return super().run(row, weight)
 
 
 @row_kernel
