@@ -110,6 +110,10 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
     def state(self, state: _State) -> None:
         self._set_state(state)
 
+    def transformer(self) -> Any:
+        """Return a transformer itself, or that of a fitted model. A bare layer has None."""
+        return None
+
     def _fitted_state(self) -> _State:
         if self._state is None:
             raise not_fitted(

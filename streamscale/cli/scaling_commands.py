@@ -115,7 +115,7 @@ def _fitting(
         raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
     scaler, files = scaler_from(settings) if settings else update, expand(data)
     arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
-    fit = Fitting(Options.of(flags.reading.take(values)), save, **arguments)
+    fit = Fitting(Options.of(flags.reading.take(values)), save, **arguments, is_command=True)
     continued = save if fit.incremental and os.path.exists(save or "") else update
     with flags.reporting(
         values["report"], files, saved=continued, outputs=[save, output]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Container, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ class SideBySideFunction(Function):
     unscaled: tuple[Hashable, ...]  # Numeric columns that reach a model as they are.
     scales_numbers: bool  # If not, a numeric column that was never learned passes through.
     settled: frozenset[Hashable]  # The columns whose use is known, even if that is none.
+    drops_others: bool  # If so, `transform` leaves out the columns that are no features.
 
     @functools.cached_property
     def part_of(self) -> dict[Hashable, Function]:
@@ -55,7 +56,13 @@ class SideBySideFunction(Function):
     def row_parts(self, request: RowRequest) -> RowParts | None:
         request = request._replace(drops_zeros=self.is_sparse)
         unsettled = unsettled_parts(request, self.inputs.schema, self.settled, self.scales_numbers)
-        return RowParts.side_by_side([unsettled, *(part.row_parts(request) for part in self.parts)])
+        whole = RowParts.side_by_side([unsettled, *(one.row_parts(request) for one in self.parts)])
+        if whole is None or not self.drops_others or request.for_model:
+            return whole
+        return without_others(whole, request, self.unscaled)
+
+    def is_shown(self, name: Hashable) -> bool:
+        return not self.drops_others or name in self.part_of or name in self.unscaled
 
     def slopes(self) -> dict[Hashable, float]:
         return {name: slope for part in self.parts for name, slope in part.slopes().items()}
@@ -74,7 +81,7 @@ class SideBySideFunction(Function):
         outputs: Outputs = {}
         names = [name for name in table if name not in self.settled and schema.is_feature(name)]
         for name in names:
-            kind = kind_of(table[name], table.missing_words)
+            kind = kind_of(name, table[name], schema.among is not None)
             if kind is Kind.NUMBER and self.scales_numbers:
                 outputs[name] = Column(name, np.where(np.isnan(table.floats(name)), np.nan, 0.0))
             elif kind is Kind.TEXT and schema.takes_text:
@@ -96,6 +103,19 @@ class SideBySideFunction(Function):
         return outputs
 
 
+def without_others(parts: RowParts, request: RowRequest, unscaled: Names) -> RowParts:
+    """Have the parts leave out each key of a dict that is no feature."""
+    numbers = [name for part in parts.numbers for name in part.names]
+    encoded = [name for name, one in parts.outputs.items() if not isinstance(one, _Unsettled)]
+    others = set(request.keys).difference(numbers, encoded, unscaled)
+    return replace(parts, outputs=parts.outputs | dict.fromkeys(others, _Dropped()))
+
+
+class _Dropped:
+    def __getitem__(self, cell: Any) -> Dict:
+        return {}
+
+
 def unsettled_parts(
     request: RowRequest, schema: Schema, settled: Container[Hashable], scales_numbers: bool
 ) -> RowParts | None:
@@ -113,7 +133,7 @@ class _Unsettled:
     takes_text: bool
 
     def __getitem__(self, cell: Any) -> Dict:
-        kind = kind_of([cell], frozenset())
+        kind = kind_of(self.name, [cell])
         if kind is Kind.NUMBER and self.scales_numbers:
             return {} if np.isnan(as_float(cell, self.name, None)) else {self.name: 0.0}
         return {} if kind is Kind.TEXT and self.takes_text else {self.name: cell}

@@ -10,11 +10,10 @@ from streamscale.compose.function import SideBySideFunction
 from streamscale.compose.step import PASSTHROUGH, Member, SideBySide
 from streamscale.encoders.base import Encoder
 from streamscale.encoders.onehot import OneHotEncoder
-from streamscale.encoders.step import EncoderStep
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator
 from streamscale.scalers.standard import StandardScaler
-from streamscale.settings import checked_columns
+from streamscale.settings import checked_columns, choice
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
 from streamscale.table.rows import Row
@@ -77,8 +76,8 @@ def _member_of(transformer: Transformer, kind: Kind | None) -> Member:
 class Preprocessor(Transformer):
     """Learn a whole table in one pass: scale its numbers, and encode its categories.
 
-    A column's first value decides whether it holds numbers or text. Dates, group keys, and text
-    that hardly repeats (ids, free text) pass through unchanged, and streamscale's models ignore
+    Whole numbers under a name such as `store_id` count as text. Dates, row numbers, group keys,
+    and text that hardly repeats (ids, free text) are no features, and streamscale's models ignore
     them. The columns keep their order. `summary()` says what became of each column, and why.
 
     Parameters
@@ -91,6 +90,8 @@ class Preprocessor(Transformer):
         `OneHotEncoder()`.
     exclude : Columns that pass through, such as the target.
     columns : If given, only these columns and those of the steps are used.
+    remainder : What `transform` does with the columns that are no features: "passthrough" leaves
+        them unchanged, and "drop" leaves them out, as another library's model needs.
 
     Examples
     --------
@@ -107,18 +108,21 @@ class Preprocessor(Transformer):
         categorical: Transformer | str | None = None,
         exclude: Names | None = None,
         columns: Names | None = None,
+        remainder: str = PASSTHROUGH,
     ) -> None:
         self.steps = steps
         self.numeric = numeric
         self.categorical = categorical
         self.exclude = exclude
         self.columns = columns
+        self.remainder = remainder
 
     def _step(self) -> SideBySide:
         members = tuple(_member_of(*pair) for pair in _transformers_of(self))
         is_empty = isinstance(self.exclude, list | tuple) and not self.exclude
         exclude = () if is_empty else checked_columns(self.exclude, "exclude") or ()
-        step = SideBySide(members, exclude, tuple(self.steps or ()))
+        drops_others = choice("remainder", self.remainder, (PASSTHROUGH, "drop")) == "drop"
+        step = SideBySide(members, exclude, tuple(self.steps or ()), drops_others)
         if twice := [name for name, count in Counter(step.named).items() if count > 1]:
             raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
         if both := [name for name in step.exclude if name in step.named]:
@@ -153,11 +157,9 @@ class Preprocessor(Transformer):
         for (transformer, _), (step, *_) in zip(_transformers_of(self), whole.members, strict=True):
             if columns := [name for name in step.columns or () if name in mapped]:
                 twin = transformer.unfitted_copy().set_params(columns=columns)
+                twin.state = own = copy.deepcopy(step)
                 # An encoder has also counted the ids that pass through.
-                is_encoder = isinstance(step, EncoderStep)
-                twin.state = (
-                    cast(EncoderStep, step).only(columns) if is_encoder else copy.deepcopy(step)
-                )
+                own.drop([name for name in step.columns or () if name not in mapped])
                 copies.append(twin.freeze())
         return copies
 

@@ -18,7 +18,7 @@ class TableLearner(RowLearner):
         self._rows, self._parts, self._unsettled = rows.data, parts, unsettled
 
     def stage(self, row: Dict, weight: float) -> Commits | None:
-        if self._unsettled and kind_of([row[name] for name in self._unsettled], frozenset()):
+        if self._unsettled and any(kind_of(name, [row[name]]) for name in self._unsettled):
             return None
         commits: Commits = [partial(setitem, self._rows, 0, self._rows[0] + 1)]
         for part in self._parts:

@@ -11,16 +11,16 @@ import numpy as np
 
 from streamscale import storage
 from streamscale.arrays import NONE, Floats
-from streamscale.compose.function import SideBySideFunction, unsettled_parts
+from streamscale.compose.function import SideBySideFunction, unsettled_parts, without_others
 from streamscale.compose.rows import TableLearner
 from streamscale.drift.base import Comparison, Learned
-from streamscale.errors import DataError, NotNumberError, SettingsError, listing
+from streamscale.errors import DataError, NotNumberError, SettingsError, listing, log
 from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.steps.step import Context, Step
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.features import Match
-from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.kinds import FEWEST_ROW_NUMBERS, REASONS, Kind, kind_of
 from streamscale.table.numbers import WORDS_FOR_SKLEARN
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
@@ -28,13 +28,7 @@ from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 PASSTHROUGH = "passthrough"
-_REASONS = {
-    Kind.NUMBER: "it holds numbers",
-    Kind.TEXT: "it holds text or booleans",
-    Kind.DATE: "it holds dates or times",
-    Kind.OTHER: "it holds neither numbers nor text",
-    None: "it has had no value",
-}
+_AS_TEXT = (Kind.TEXT, Kind.ID, Kind.UNKNOWN)
 
 
 class Member(NamedTuple):
@@ -49,11 +43,12 @@ class Member(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class SideBySide(Step):
-    """A column's first value decides its kind, so that chunk borders cannot matter."""
+    """A column's first values decide its kind, once and for all."""
 
     templates: tuple[Member, ...] = field(compare=False)
     exclude: tuple[Hashable, ...] = field(compare=False)
     given: tuple[object, ...] = field(compare=False)  # What the list `steps` held.
+    drops_others: bool = False  # If so, the columns that are no features are left out.
 
     takes_whole_table = True
     settings_in_words = "list of steps, or another setting that shapes what a step learns"
@@ -62,6 +57,7 @@ class SideBySide(Step):
         super().__post_init__()
         self._rows = np.zeros(1, np.int64)
         self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
+        self._remarks: dict[Hashable, str | None] = {}  # As they were for the last output.
         self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
         self.forgets = any(step.forgets for step in self._learning)
         self.takes_any_weight = all(step.takes_any_weight for step in self._learning)
@@ -86,7 +82,8 @@ class SideBySide(Step):
         return [member.step for member in self.members if not member.is_frozen]
 
     def _names_of(self, kind: Kind) -> tuple[Hashable, ...]:
-        return tuple(name for name, own in self.kinds.items() if own is kind)
+        alike = _AS_TEXT if kind is Kind.TEXT else (kind,)
+        return tuple(name for name, own in self.kinds.items() if own in alike)
 
     def _takes(self, kind: Kind) -> bool:
         return any(member.kind is kind for member in self.templates)
@@ -98,12 +95,12 @@ class SideBySide(Step):
         return [name for step in steps for name in step.columns or ()]
 
     def _settled(self) -> frozenset[Hashable]:
-        """Return the columns whose use is known, even if that is none."""
+        """Return the columns that have a use, even if that is none."""
         return frozenset([*self.kinds, *self.named, *self.schema.keys])
 
     def _unsettled(self, names: Iterable[Hashable]) -> Names:
         """Return those of some columns that will get a kind once they have had a value."""
-        settled = self._settled()
+        settled = {name for name in self._settled() if self.kinds.get(name) is not Kind.UNKNOWN}
         return [name for name in names if name not in settled and self.schema.is_candidate(name)]
 
     def _schema(self) -> Schema:
@@ -166,12 +163,27 @@ class SideBySide(Step):
                 f"{listing(table, 12)}"
             )
         rollback.add(self._deal_columns, restoring_attributes(self, "kinds", "_rows"))
-        found = {name: kind_of(table[name], table.missing_words) for name in self._unsettled(table)}
+        found = {name: self._kind_in(table, name) for name in self._unsettled(table)}
         self.kinds = self.kinds | {name: kind for name, kind in found.items() if kind is not None}
         self._deal_columns()
         for member in self.members:
             _let_learn(member, table, weights, rollback)
         self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
+
+    def _kind_in(self, table: Table, name: Hashable) -> Kind | None:
+        cells = table[name]
+        is_float = isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
+        if table.has_settled_kinds and is_float:
+            return None if np.isnan(cells).all() else Kind.NUMBER
+        kind = kind_of(name, cells, is_listed=self.columns is not None)
+        if table.has_settled_kinds and kind in (Kind.NUMBER, Kind.ROW_NUMBER, Kind.UNKNOWN):
+            return Kind.TEXT
+        if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *_AS_TEXT):
+            raise DataError(
+                f"column {name!r} began with a text such as 'NA', but now {REASONS[kind]}; write "
+                "None for a missing value, or name the column in an encoder if it has categories"
+            )
+        return kind
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
         learners = [
@@ -185,18 +197,25 @@ class SideBySide(Step):
         )
 
     def _merge(self, other: Self, match: Match) -> None:
-        for name, kind in other.kinds.items():
-            if (own := self.kinds.get(name, kind)) is not kind:
-                raise DataError(
-                    f"cannot merge: column {name!r} is of the kind {own.value} in one part, and "
-                    f"{kind.value} in another; name it in a step, or exclude it"
-                )
-        self.kinds = self.kinds | other.kinds
+        kinds = self.kinds | other.kinds
+        for name in self.kinds.keys() & other.kinds.keys():
+            rows = {self.kinds[name]: self.rows, other.kinds[name]: other.rows}
+            kinds[name] = _common_kind(name, rows)
+        self.kinds = kinds
         self._deal_columns()
         for ours, theirs in zip(self.members, other.members, strict=True):
             if not ours.is_frozen:
                 ours.step.merge(theirs.step)
         self._rows += other.rows
+        for step in self._learning:  # A short part has taken a row number for a feature.
+            step.drop(self._names_of(Kind.ROW_NUMBER))
+
+    def drop(self, names: Names) -> None:
+        super().drop(names)
+        self.kinds = {name: kind for name, kind in self.kinds.items() if name not in names}
+        self._deal_columns()
+        for step in self._learning:
+            step.drop(names)
 
     def check_merged(self, any_frozen: bool) -> None:
         for step in self._learning:
@@ -215,15 +234,27 @@ class SideBySide(Step):
             for step, _, is_frozen in self.members
             if step.columns
         )
-        scales_numbers = self._takes(Kind.NUMBER)
-        unscaled = () if scales_numbers else self._names_of(Kind.NUMBER)
-        return SideBySideFunction(inputs, parts, unscaled, scales_numbers, self._settled())
+        if not context.is_snapshot:
+            self._tell_changes()
+        known = self._unscaled(), self._takes(Kind.NUMBER), self._settled()
+        return SideBySideFunction(inputs, parts, *known, self.drops_others)
+
+    def _tell_changes(self) -> None:
+        """Say so if a column that was encoded in an earlier output now passes through."""
+        for step in self._learning:
+            for name in step.columns or ():
+                remark = step.remark_on(name) if name in step.features.slots else None
+                if remark and self._remarks.get(name, remark) is None:
+                    advice = "" if self.drops_others else ' (remainder="drop" would leave it out)'
+                    log.warning("column %r is no longer a feature: %s%s", name, remark, advice)
+                self._remarks[name] = self._remarks.get(name) or remark
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
         if any(name in self.kinds for name in self.exclude):
             return None
         request = request._replace(drops_zeros=self.is_sparse)
         context = Context(self.features.copy().labels())
+        self._tell_changes()
         parts = [unsettled_parts(request, self.schema, self._settled(), self._takes(Kind.NUMBER))]
         for step, _, is_frozen in self.members:
             if step.columns and is_frozen:
@@ -231,7 +262,13 @@ class SideBySide(Step):
                 parts.append(function.row_parts(request))
             elif step.columns:
                 parts.append(step.row_parts(request))
-        return RowParts.side_by_side(parts)
+        whole = RowParts.side_by_side(parts)
+        if whole is None or not self.drops_others:
+            return whole
+        return without_others(whole, request, self._unscaled())
+
+    def _unscaled(self) -> tuple[Hashable, ...]:
+        return () if self._takes(Kind.NUMBER) else self._names_of(Kind.NUMBER)
 
     def summary(self) -> Overview:
         function = cast(SideBySideFunction, self.function())
@@ -253,7 +290,9 @@ class SideBySide(Step):
             return "it is a key to group by"
         if name not in self.kinds and not self.schema.is_candidate(name):
             return "it is excluded"
-        return (member and member.step.remark_on(name)) or _REASONS[self.kinds.get(name)]
+        if name not in self.kinds:
+            return "it has had no value"
+        return (member and member.step.remark_on(name)) or REASONS[self.kinds[name]]
 
     def comparison(self) -> Comparison:
         from streamscale.drift.combined import CombinedComparison
@@ -265,6 +304,10 @@ class SideBySide(Step):
     def statistics(self) -> Iterator[Learned]:
         for member in self.members:
             yield from member.step.statistics()
+
+    def ranges(self) -> dict[Hashable, tuple[float, float]]:
+        steps = [step for step, *_ in self.members if step.schema.numeric]
+        return {name: ends for step in steps for name, ends in step.ranges().items()}
 
     def in_use(self, is_frozen: bool) -> Step:
         view = copy.copy(self)
@@ -293,6 +336,19 @@ class SideBySide(Step):
                 # A step that names a column may not have met it yet.
                 agree = learned <= given if kind is None else learned == given
                 require(agree, f"its {step.owner} has other columns than the table gave it")
+
+
+def _common_kind(name: Hashable, rows: dict[Kind, int]) -> Kind:
+    """Return the kind of a column in two parts, given its kind in each with that part's rows."""
+    if len(rows) == 1 or set(rows) <= set(_AS_TEXT):
+        return min(rows, key=lambda kind: kind is Kind.UNKNOWN)
+    if Kind.ROW_NUMBER in rows and min(rows.values()) < FEWEST_ROW_NUMBERS:  # Too few to tell.
+        return Kind.ROW_NUMBER
+    own, other = (kind.value for kind in rows)
+    raise DataError(
+        f"cannot merge: column {name!r} is of the kind {own} in one part, and {other} in another; "
+        "name it in a step, or exclude it"
+    )
 
 
 def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: Rollback) -> None:

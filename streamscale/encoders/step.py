@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from streamscale.arrays import NONE, Flags, Floats
+from streamscale.arrays import NONE, Flags, Floats, Ints
 from streamscale.drift.base import Comparison, Learned
 from streamscale.encoders import ids
 from streamscale.encoders.function import Encoding, Vocabulary, encoded_parts, may_collide
@@ -23,7 +23,7 @@ from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.steps.step import Context, Step
 from streamscale.storage import Document
 from streamscale.table.categories import in_order, values_of
-from streamscale.table.features import GrowingFeatures, Match
+from streamscale.table.features import Match
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
@@ -228,12 +228,10 @@ class EncoderStep(Step):
     def statistics(self) -> Iterator[Learned]:
         yield Learned(self.statistic, self.features)
 
-    def only(self, names: Names) -> Self:
-        """Return a copy that has learned just these of its columns."""
-        twin, counts = self.empty(), copy.deepcopy(self._counts())
-        twin.features = GrowingFeatures(names, len(names))
-        twin.statistic.columns, twin.statistic.rows = [counts[name] for name in names], self.rows
-        return twin
+    def _keep(self, slots: Ints) -> None:
+        kept = CategoryCounts()
+        kept.columns, kept.rows = [self.statistic.columns[at] for at in slots], self.rows
+        self.statistic = kept
 
     def in_use(self, is_frozen: bool) -> Step:
         view = copy.copy(self)

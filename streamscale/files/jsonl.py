@@ -29,7 +29,8 @@ from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_THREADS, TextBlock
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.table.kinds import ColumnFacts
+from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.table.number_text import is_number, unit_of
 
 _Rows = list[dict[str, Any]]
 
@@ -171,9 +172,15 @@ class JsonLinesFile(InputFile):
         first = self._first_values.get(self.header[position], ())
         return bool(first) and all(map(values.is_nested, first))
 
-    def _facts_of(self, position: int) -> ColumnFacts:
+    def facts_of_cells(self, position: int, cells: Sequence[str | None]) -> ColumnFacts:
+        facts = super().facts_of_cells(position, cells)
         first = self._first_values.get(self.header[position], ())
-        return super()._facts_of(position)._replace(has_typed_numbers=Number in map(type, first))
+        if Number in map(type, first):
+            return facts._replace(has_typed_numbers=True)
+        # A number in quotes is text. A word leaves open whether numbers will follow.
+        quoted = self.format_of(position).present(self._sample_of(position))
+        is_text = any(is_number(cell) or unit_of(cell) for cell in quoted)
+        return facts._replace(stored=Kind.TEXT) if is_text else facts
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return list(map(text_of, self._first_values.get(self.header[position], ())))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, listing
+from streamscale.estimator import Estimator
 from streamscale.files.locations.paths import DataFile
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.choice import ColumnChoice
@@ -31,9 +32,7 @@ def loaded(given: Any) -> Any:
 
 
 def transformer_in(estimator: Any) -> Transformer | None:
-    """Return a transformer itself, or that of a model. A bare layer has none."""
-    found = getattr(estimator, "scaler_", estimator)
-    return found if isinstance(found, Transformer) else None
+    return estimator.transformer() if isinstance(estimator, Estimator) else None
 
 
 def scaler_of(given: Any) -> Transformer:

@@ -64,6 +64,7 @@ class Fitting:
     progress: bool = True
     unfreeze: bool = False
     workers: Workers = field(default_factory=Workers)
+    is_command: bool = False
 
     def run(self, files: Sequence[DataFile], scaler: Transformer | PathLike | None) -> Transformer:
         with self.running(files, scaler) as fitted:
@@ -176,6 +177,10 @@ class Fitting:
         # A day without rows must not stop a daily job.
         if reader.is_empty and not (self.incremental and learner.is_fitted):
             raise DataError(f"{named(reader.files)}: there are no rows to learn from")
+        # A `Preprocessor` that the user has made keeps its own rule, by which these are features.
+        if self.is_command or not learner.checked.schema.takes_text:
+            reader.choice.leave_out_booleans()
+        learner.state.drop(reader.choice.passed_numbers())
         verb = "Preparing" if learner.schema.categorical else "Scaling"
         reader.choice.report(verb, "Passing through", common.used_by(learner))
         common.name_columns(learner)

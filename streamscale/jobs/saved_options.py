@@ -4,8 +4,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from streamscale.errors import DataError, log
 from streamscale.files.cells.missing import own_values
 from streamscale.files.cells.number_format import NumberFormat
@@ -36,17 +34,8 @@ def as_learned(options: Options, estimator: Any) -> Options:
 
 def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
     """Return the least and the greatest number that a transformer or a model saw, by column."""
-    if (scaler := transformer_in(estimator)) is None or not scaler.is_fitted:
-        return {}
-    ranges: dict[Hashable, tuple[float, float]] = {}
-    for part in getattr(scaler, "steps_", [scaler]):
-        summary = part.state.summary()
-        if (names := dict.fromkeys(summary.names)) and "min" in summary.fields:
-            # A grouped scaler lists all columns once for each group.
-            lows, highs = (summary.fields[end].reshape(-1, len(names)) for end in ("min", "max"))
-            ends = zip(np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True)
-            ranges |= dict(zip(names, ends, strict=True))
-    return ranges
+    scaler = transformer_in(estimator)
+    return scaler.state.ranges() if scaler is not None and scaler.is_fitted else {}
 
 
 def check_new_na(options: Options) -> None:
@@ -68,4 +57,6 @@ def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None
     """Have a fitted scaler remember how a reader has read its files."""
     options = reader.options
     na = tuple(dict.fromkeys(options.learned_na + options.na))
-    scaler.state.origin = Origin(na, {**options.units, **reader.choice.found.units}, ledger)
+    units = {**options.units, **reader.choice.found.units}
+    passed = dict.fromkeys([*scaler.state.origin.passed, *reader.choice.passed_numbers()])
+    scaler.state.origin = Origin(na, units, ledger, tuple(passed))

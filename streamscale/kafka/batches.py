@@ -143,7 +143,7 @@ class Batches:
         elif problem := self.review.conflict(numeric, {}, place):
             raise _stop_at(record, problem)
         elif self._apply(checkpoint, batch, [record]):
-            fields.add(numeric, other, place)
+            fields.add(numeric, other, row, place)
             checkpoint.empty.difference_update(other)
             self.review.add(numeric, dict.fromkeys(other, place), place)
 
@@ -166,6 +166,7 @@ class Batches:
                 problem = DataError(field + error.problem)
         else:
             _count_good(checkpoint, len(records))
+            checkpoint.non_booleans.update(batch.non_booleans(checkpoint.non_booleans))
             if checkpoint.empty:
                 checkpoint.empty -= batch.filled()
             return True

@@ -4,7 +4,6 @@ Unless they are named, a field becomes a feature with its first number. That is 
 record and kept in the checkpoint, so neither batch borders nor restarts can change it.
 """
 
-import re
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -28,6 +27,7 @@ from streamscale.kafka.records import Float32
 from streamscale.steps.origin import Origin
 from streamscale.table.block import Block
 from streamscale.table.categories import label_of, spellings_of
+from streamscale.table.kinds import Kind, are_booleans, kind_of
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
@@ -35,7 +35,6 @@ from streamscale.table.table import Table
 
 MOST_FIELDS = 10_000
 _FEW_FEATURES = 64
-_ZERO_PADDED = re.compile(r"\s*0[0-9]").match
 _PLAIN = int, bool, str, float
 
 
@@ -58,18 +57,23 @@ class DecodedBatch(NamedTuple):
     def chunk(self, schema: Schema) -> Table:
         """Return the features and the keys."""
         if not schema.has_categories:
-            return Table.of_block(self.block)
+            return Table.of_block(self.block).with_kinds_settled()
         columns: dict[Hashable, Any] = dict(zip(self.names, self.block.matrix().T, strict=True))
         columns |= {name: cells for name, cells in self.cells.items() if name != schema.target}
         table = Table.of_columns(columns, len(self.numbers))
         table.requires_all_columns = False
-        return table
+        return table.with_kinds_settled()
 
     def filled(self) -> set[Hashable]:
         """Return the fields that have a value in some record."""
         texts = [name for name, cells in self.cells.items() if not all(map(is_missing, cells))]
         counts = np.count_nonzero(~np.isnan(self.numbers), axis=0)
         return {*compress(self.names, counts), *texts}
+
+    def non_booleans(self, known: Container[str]) -> list[str]:
+        """Return the further fields that have a number other than 0 and 1."""
+        places = [(name, at) for at, name in enumerate(self.names) if name not in known]
+        return [name for name, at in places if not are_booleans(self.numbers[:, at])]
 
     def gaps(self, names: Container[Hashable]) -> Flags:
         """Tell which values of these fields are null or absent, in a row for each field."""
@@ -94,12 +98,13 @@ class Fields:
     # If the schema takes text, these are its categories.
     ignored: dict[str, str] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)  # What a saved scaler knows of missing values.
+    codes: list[str] = field(default_factory=list)  # The ignored whose numbers are ids or dates.
 
     def __post_init__(self) -> None:
         self.features = list(self.features)
         self.is_named = not self.schema.is_open
         self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}
-        self._settled.update(self.texts())
+        self._settled.update(self.texts(), self.codes)
         self._numeric = set(self.features)
         self._blank: set[str] = set()  # These have held only "", "NA" and the like so far.
         self.nesting = Nesting(self.schema.named_columns)
@@ -144,18 +149,16 @@ class Fields:
         return numeric, other
 
     def _shows_number(self, value: Any, name: str) -> bool:
-        """Among the fields that `--columns` lists, a number may be in quotes, unless like "007"."""
-        if self.schema.among is None or values.is_number(value):
-            return values.is_number(value)
+        """Among the fields that `--columns` lists, a number may be in quotes."""
+        if self.schema.among is None:
+            return kind_of(name, [_plain(value)]) is Kind.NUMBER
         number = values.number_of(value, self._format_of(name), self._is_named(name))
-        return number is not None and number == number and not _ZERO_PADDED(str(value))
+        return number is not None and number == number
 
     def _is_blank(self, value: Any, name: str) -> bool:
         """A value that is missing in a field of any kind does not show what its field is for."""
         if not isinstance(value, str):
             return value is None
-        if self.schema.takes_text:  # "NA" may be a category.
-            return not value.strip() or label_of(value) in self._listed_labels(name)
         return value.strip().lower() in self._format_of(name).missing
 
     def _listed_labels(self, name: str) -> frozenset[str]:
@@ -174,11 +177,12 @@ class Fields:
             return self.features + numeric
         return [name for name in row if name in self._numeric] + numeric
 
-    def add(self, numeric: list[str], other: list[str], place: str) -> None:
+    def add(self, numeric: list[str], other: list[str], row: Row, place: str) -> None:
+        self.codes += [name for name in other if values.is_number(row[name])]
         self.features += numeric
         self._numeric.update(numeric)
         self._blank.difference_update(numeric, other)
-        self._settled.update(numeric, self.texts(other))
+        self._settled.update(numeric, self.texts(other), self.codes)
         self.ignored |= dict.fromkeys(other, place)
 
     def _without_rounded_na(self, row: Row, names: list[Any]) -> Row:
@@ -234,7 +238,7 @@ class Fields:
         if not (self.features or schema.has_categories) or set(map(type, texts)) != {bytes}:
             return None
         known = dict.fromkeys(() if self.is_named else self.ignored, Allowed.NO_NUMBER)
-        known |= dict.fromkeys(map(str, schema.passthrough), Allowed.ANYTHING)
+        known |= dict.fromkeys([*map(str, schema.passthrough), *self.codes], Allowed.ANYTHING)
         known |= dict.fromkeys(refused, Allowed.NOTHING)
         unknown = Allowed.MISSING_OR_NESTED if schema.takes_text else Allowed.MISSING
         unknown = Allowed.ANYTHING if self.is_named else unknown

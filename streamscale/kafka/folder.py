@@ -32,10 +32,18 @@ class Checkpoint:
     offsets: dict[int, int] = field(default_factory=dict)  # The next one to read, by partition.
     counts: Counter[str] = field(default_factory=Counter)
     empty: set[str] = field(default_factory=set)  # Named features that have had no value so far.
+    non_booleans: set[str] = field(default_factory=set)  # These have had more than 0 and 1.
     # By how many the bad records lead the good ones of late: each skipped record adds one, and each
     # good one takes one away, down to 0. While it is above 0, the checkpoint is not written.
     bad_lead: int = 0
     first_skipped: str = ""  # The place and the problem of the record that began that lead.
+
+    def booleans(self) -> list[str]:
+        """Return the features that the rule chose, and that have had only 0 and 1 so far."""
+        schema, features = self.fields.schema, self.fields.features
+        if schema.numeric is not None or schema.among is not None:
+            return []
+        return sorted(set(features).difference(self.non_booleans, schema.always_numeric))
 
     def is_ahead_of(self, other: "Checkpoint") -> bool:
         return any(offset > other.offsets.get(p, -1) for p, offset in self.offsets.items())
@@ -114,6 +122,8 @@ class Folder:
             "counts": {key: checkpoint.counts[key] for key in COUNTS},
             "settings": self._mode.settings,
             "ignored": checkpoint.fields.ignored,
+            "booleans": checkpoint.booleans(),
+            "codes": checkpoint.fields.codes,
             "empty": sorted(checkpoint.empty),
         }
         saved = {} if checkpoint.estimator is None else verified_document(checkpoint.estimator)
@@ -135,7 +145,9 @@ class Folder:
             require(type(version) is int and version >= 1, "its position has no version")
             topic, topic_id = position["topic"], position["topic_id"]
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
-            empty = set(map(str, position.get("empty", ())))  # Release 0.1 did not write this.
+            empty = set(map(str, position.get("empty", ())))  # Release 0.1 wrote none of these.
+            booleans = set(position.get("booleans", ()))
+            codes = [name for name in position.get("codes", ()) if name in ignored]
             saved_offsets, most = position["offsets"], LAST_OFFSET + 1
             offsets = {int(p): saved_count(saved_offsets, p, most) for p in saved_offsets}
             counts = Counter({key: saved_count(position["counts"], key, most) for key in COUNTS})
@@ -176,8 +188,10 @@ class Folder:
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
-        fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.origin)
-        return Checkpoint(path.name, estimator, fields, offsets, counts, empty)
+        fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.origin, codes)
+        return Checkpoint(
+            path.name, estimator, fields, offsets, counts, empty, {*features} - booleans
+        )
 
 
 def is_another_topic(old_id: object, new_id: object) -> bool:

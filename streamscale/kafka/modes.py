@@ -222,8 +222,8 @@ def learned_schema(estimator: Any) -> Schema | None:
             "fit it on a frame or on dicts"
         )
     schema = estimator.schema
-    scaler = getattr(estimator, "scaler_", None)
-    if scaler is not None and not isinstance(scaler, Scaler) and not scaler.frozen:
+    scaler = estimator.transformer()
+    if scaler not in (None, estimator) and not isinstance(scaler, Scaler) and not scaler.frozen:
         # Its function may not yet have the newest fields, nor those that look like ids so far.
         own = scaler.schema
         numeric = dict.fromkeys([*(own.numeric or ()), *(schema.numeric or ())])

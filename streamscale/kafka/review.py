@@ -56,11 +56,11 @@ class FieldReview:
             log.info(f"Features ({source}): {listing(new, 40)}")
             self._numbers |= dict.fromkeys(new, place)
         if new := [name for name in other if name not in self._others]:
-            what = "Text" if self._schema.takes_text else "Ignoring non-numeric fields"
+            what = "Text" if self._schema.takes_text else "Ignoring ids, dates and text"
             log.info(f"{what} ({source}): {listing(new, 40)}")
             if not self._others and not self._schema.takes_text:
                 log.info(
-                    "To use such fields, start with a new --state-dir. Name quoted numbers "
+                    "To use such fields, start with a new --state-dir. Name ids, quoted numbers "
                     "and nested fields (such as after.total) in --columns, and encode text "
                     "with --method onehot"
                 )

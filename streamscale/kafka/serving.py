@@ -48,7 +48,7 @@ class Serve(Mode):
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
         self._nesting = Nesting(self.schema.named_columns)
         self._tombstones: deque[Record] = deque()  # These wait for the records before them.
-        scaler = getattr(self.estimator, "scaler_", self.estimator)
+        scaler = self.estimator.transformer()
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
 
     def on_start(self) -> None:

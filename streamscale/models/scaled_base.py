@@ -80,8 +80,11 @@ class ScaledModel(Model[int, Pipeline]):
     def function(self) -> Function:
         return self.state.function()
 
+    def transformer(self) -> Transformer | None:
+        return None if self._state is None else self._state.scaler
+
     def _slopes(self) -> dict[Hashable, float]:
-        return self.scaler_.step.function().slopes()
+        return self.function().slopes()
 
     @property
     def scaler_(self) -> Transformer:

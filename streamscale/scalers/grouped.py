@@ -86,6 +86,11 @@ class GroupedStep(Step):
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic)
 
+    def drop(self, names: Names) -> None:
+        if scaled := [name for name in names if name in self.statistic.columns.slots]:
+            super().drop(scaled)
+            self.statistic.drop(scaled)
+
     def derive(self, context: Context) -> GroupedFunction:
         statistic, inputs = self.statistic, self._inputs(context)
         if context.row is not None and len(statistic.groups) > 1:

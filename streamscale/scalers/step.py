@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from streamscale.arrays import NONE, Flags, Floats, read_only
+from streamscale.arrays import NONE, Flags, Floats, Ints, read_only
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError
 from streamscale.rollback import Rollback
@@ -96,6 +96,9 @@ class NumericStep(Step):
 
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic, match, other.features.labels())
+
+    def _keep(self, slots: Ints) -> None:
+        self.statistic.keep(slots)
 
     def derive(self, context: Context) -> NumericFunction:
         inputs = self._inputs(context)

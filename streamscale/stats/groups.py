@@ -127,6 +127,12 @@ class GroupStatistic:
         view.cells.arrays = self.cells.arrays_at(slice(start, start + self.columns.width))
         return view
 
+    def drop(self, names: Names) -> None:
+        starts = np.arange(len(self.groups)) * self.columns.width
+        self.columns, slots = self.columns.without(names)
+        self.pooled.keep(slots)
+        self.cells.keep((starts[:, None] + slots).ravel())
+
     def merge(self, other: Self) -> None:
         columns = list(other.columns.labels())
         own = self.columns.match_names(columns, "")

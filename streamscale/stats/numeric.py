@@ -187,6 +187,10 @@ class NumericStatistic:
         """Return `arrays` with just these slots, in this order."""
         return self.arrays._replace(**{name: a[slots] for name, a in self._by_slot().items()})
 
+    def keep(self, slots: Ints) -> None:
+        """Forget all slots but these."""
+        self.arrays = self.arrays_at(slots)
+
     def merge(self, other: Self, match: Match, names: Names) -> None:
         raise DataError(
             "scalers that forget (halflife or window_size) cannot be merged: "

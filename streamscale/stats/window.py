@@ -190,6 +190,11 @@ class WindowMoments(NumericStatistic):
         ring.values[places[:, None], slots], ring.weights[places] = matrix, weights
         _rebuild(ring)
 
+    def keep(self, slots: Ints) -> None:
+        ring, places, rows = self.arrays, self._places(), self.rows
+        self.arrays = self._allocate(len(slots))
+        self._fill(rows, ring.values[places][:, slots], np.arange(len(slots)), ring.weights[places])
+
     def describe(self, width: int, rows: Ints | None = None) -> Description:
         plain = super().describe(width)
         return plain._replace(missing=plain.missing - max(self.rows - self._size, 0))

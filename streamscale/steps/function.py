@@ -14,7 +14,7 @@ from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
 from streamscale.steps.rows import Dict, RowParts, RowRequest
 from streamscale.table.features import Features
-from streamscale.table.outputs import Column, FeatureRows, Outputs, refuse_collisions
+from streamscale.table.outputs import Column, FeatureRows, Outputs, dropped, refuse_collisions
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Piece, Table
 
@@ -81,6 +81,14 @@ class Function(abc.ABC):
         """Return those of some input columns that reach a model, mapped or as plain numbers."""
         return [name for name in names if name not in self.inputs.schema.keys]
 
+    def is_shown(self, name: Hashable) -> bool:
+        """Tell whether an input column, or what becomes of it, is in what `transform` returns."""
+        return True
+
+    def _shown_outputs(self, table: Table, strict: bool) -> Outputs:
+        others = {name: dropped(table.n_rows) for name in table if not self.is_shown(name)}
+        return self.outputs(table, strict=strict) | others
+
     @property
     def is_sparse(self) -> bool:
         """Whether `transform` returns a sparse matrix of the columns that reach a model."""
@@ -95,7 +103,9 @@ class Function(abc.ABC):
         features = self.inputs.features
         if inverse and (chunk.names is None or features.names is None):
             inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()
-            names = [output for name in inputs for output in self.output_names(name)]
+            names = [
+                one for name in filter(self.is_shown, inputs) for one in self.output_names(name)
+            ]
             features = Features(names, len(names))
         return chunk.named_as(features, self.inputs.owner, self.inputs.schema)
 
@@ -133,7 +143,7 @@ class Function(abc.ABC):
             matrix = self.feature_rows(table, names, strict=strict).matrix()
             matrix.eliminate_zeros()
             return matrix
-        outputs = self.inverted(table) if inverse else self.outputs(table, strict=strict)
+        outputs = self.inverted(table) if inverse else self._shown_outputs(table, strict)
         if strict and chunk.width and not outputs and self.needs.named_features:
             self.refuse_absent(table, self.needs.named_features)
         refuse_collisions(table, outputs)
@@ -144,7 +154,7 @@ class Function(abc.ABC):
     def transform_one(self, x: Dict) -> Dict:
         """Return one row mapped. A missing number is left out, as is 0 from a sparse output."""
         with without_row_number():
-            outputs = self.outputs(self.table_of(as_table(x)), strict=False)
+            outputs = self._shown_outputs(self.table_of(as_table(x)), False)
         refuse_collisions(x, outputs)
         (row,) = with_outputs([x], outputs)
         for output in outputs.values():

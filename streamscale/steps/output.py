@@ -41,7 +41,7 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
     names = [
         output if features.names else _renamed(output, name, label)
         for name, label in zip(given, shown, strict=True)
-        if not function.is_sparse or function.model_columns([name])
+        if function.model_columns([name]) or (function.is_shown(name) and not function.is_sparse)
         for output in function.output_names(name)
     ]
     return np.fromiter(names, dtype=object, count=len(names))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamscale.arrays import Flags, Floats
+from streamscale.arrays import Flags, Floats, Ints
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError
 from streamscale.estimator import State
@@ -186,6 +186,8 @@ class Step(State):
     def merge(self, other: Self) -> None:
         """Take in the rows of a step that `is_like` this one. An error spoils this one."""
         self.invalidate()
+        for one, another in (self, other), (other, self):
+            one.origin.refuse_passed(another.learned_schema.named_features)
         match = _match_for_merging(self.features, other.features)
         if match.width:
             self.features.add(match)
@@ -195,6 +197,17 @@ class Step(State):
 
     def _merge(self, other: Self, match: Match) -> None:
         """`match` has the slots that the other's features have here."""
+
+    def drop(self, names: Names) -> None:
+        """Forget these columns, as if they had never been among the rows."""
+        if any(name in self.features.slots for name in names):
+            self.invalidate()
+            self.features, slots = self.features.without(names)
+            self.layout = None
+            self._keep(slots)
+
+    def _keep(self, slots: Ints) -> None:
+        """Keep just these slots of the statistic."""
 
     def check_merged(self, any_frozen: bool) -> None:
         """Raise an error if the merged parts were saved without values that are now needed."""
@@ -233,6 +246,16 @@ class Step(State):
     @abc.abstractmethod
     def statistics(self) -> Iterator[Learned]:
         """Yield each statistic that it has, with the features that have its slots."""
+
+    def ranges(self) -> dict[Hashable, tuple[float, float]]:
+        """Return the least and the greatest number that it has learned of each column."""
+        summary = self.summary()
+        if not (names := dict.fromkeys(summary.names)) or "min" not in summary.fields:
+            return {}
+        # A grouped step lists all columns once for each group.
+        lows, highs = (summary.fields[end].reshape(-1, len(names)) for end in ("min", "max"))
+        ends = zip(np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True)
+        return dict(zip(names, ends, strict=True))
 
     def remark_on(self, name: Hashable) -> str | None:
         """Return what a table's summary should say of a column, if it is treated unusually."""

@@ -95,6 +95,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         """The columns to deliver to it: those that it learned, or else those that it names."""
         return self.checked.schema if self._state is None else self._state.learned_schema
 
+    def transformer(self) -> Self:
+        return self
+
     @property
     def frozen(self) -> bool:
         """Whether learning calls are ignored."""

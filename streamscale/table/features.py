@@ -163,6 +163,11 @@ class GrowingFeatures(Features):
             self.width = match.width
             vars(self).pop("schema", None)
 
+    def without(self, names: Names) -> tuple["GrowingFeatures", Ints]:
+        """Return the other features, and the slots that they have here."""
+        kept = [name for name in self.labels() if name not in names]
+        return GrowingFeatures(kept, len(kept)), self.slots_of(kept)
+
     def snapshot(self) -> Undo:
         """Return a function that takes away the features added from now on."""
         names, width = self.names, self.width

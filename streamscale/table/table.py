@@ -32,6 +32,8 @@ class Table(abc.ABC):
     width: int
     requires_all_columns = True  # Dicts do not: each may lack any key, and has them in any order.
     is_selection = False  # If so, the user's data may have more columns, which were left out.
+    # If so, the source has applied the rule for columns: just its floats are numbers.
+    has_settled_kinds = False
     missing_words: frozenset[str] = frozenset()  # The source writes these for a missing value.
 
     @staticmethod
@@ -56,7 +58,17 @@ class Table(abc.ABC):
 
     def assembled(self, pieces: Sequence[Piece]) -> Any:
         """Return a container like the user's, made of new columns and some of its own."""
-        raise NotImplementedError
+        columns: dict[Hashable, Cells] = {}
+        for position, output in pieces:
+            if output is not None:
+                columns.update(zip(output.names, output.matrix().T, strict=True))
+            elif position is not None and self.names is not None:
+                columns[self.names[position]] = self.cells(position)
+        return Table.of_columns(columns, self.n_rows)
+
+    def with_kinds_settled(self) -> "Table":
+        self.has_settled_kinds = True
+        return self
 
     @functools.cached_property
     def positions(self) -> dict[Hashable, int]:
@@ -135,7 +147,8 @@ class Table(abc.ABC):
 
     def _traits(self) -> dict[str, Any]:
         """Return what a table passes on to those that are made from it."""
-        return {name: getattr(self, name) for name in ("requires_all_columns", "missing_words")}
+        names = "requires_all_columns", "has_settled_kinds", "missing_words"
+        return {name: getattr(self, name) for name in names}
 
     def _view(self, names: Names | None, n_rows: int, fetch: Callable[[int], Cells]) -> "Table":
         view = _View(names, self.width if names is None else len(names), n_rows, fetch)
@@ -198,7 +211,9 @@ class _Numbers(Table):
 
     def take(self, rows: slice | Ints) -> Table:
         if isinstance(rows, slice):
-            return _Numbers(self._block.rows(*rows.indices(self.n_rows)[:2]))
+            part = _Numbers(self._block.rows(*rows.indices(self.n_rows)[:2]))
+            vars(part).update(self._traits())
+            return part
         return super().take(rows)
 
 

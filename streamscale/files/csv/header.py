@@ -82,9 +82,7 @@ def has_row_names(
         )
     firsts = [row.cells[0].strip() for row in rows if len(row.cells) == len(header) + 1]
     counts = [list(map(str, range(start, start + len(firsts)))) for start in (0, 1)]
-    is_text = (
-        not any(map(is_number, firsts)) and kinds.kind_of(firsts, frozenset()) is kinds.Kind.TEXT
-    )
+    is_text = not any(map(is_number, firsts)) and kinds.kind_of(name, firsts) is kinds.Kind.TEXT
     is_likely = (is_text or firsts in counts) and not _NAMES_A_KEY(header[0].strip())
     # R quotes row names even if they are numbers, and no other number.
     is_from_r = all(map(is_number, firsts)) and all(

@@ -29,7 +29,7 @@ from streamscale.files.streams.input_stream import InputStream
 from streamscale.table.kinds import ColumnFacts, Kind
 
 _BATCH_BYTES = 8 << 20
-_SAMPLE_ROWS = 64
+_SAMPLE_ROWS, _MOST_SAMPLE_ROWS, _SAMPLE_CELLS = 64, 2_000, 40_000
 _MOST_STEP_ROWS = 4096
 _MOST_PAGE_BYTES = 256 << 20
 
@@ -62,14 +62,19 @@ class ParquetFile(InputFile):
         if arrow_type == pa.null():  # Another file may have numbers there.
             stored = Kind.UNKNOWN
         elif name in self._categorical:  # Parquet stores categories that are numbers as numbers.
-            stored = Kind.CATEGORY
+            stored = Kind.TEXT
         elif is_numeric(arrow_type):
             stored = Kind.NUMBER
+        elif pa.types.is_temporal(arrow_type):
+            stored = Kind.DATE
         else:
             stored = Kind.TEXT if is_text(arrow_type) or arrow_type == pa.bool_() else Kind.OTHER
-        largest = self._largest_integers.get(name, 0) if pa.types.is_integer(arrow_type) else 0
-        role = Kind.INDEX if name in self._index else None
-        return ColumnFacts(name, stored=stored, role=role, largest_integer=largest)
+        texts = self.format_of(position).present(
+            self._first_numbers.get(position, ())
+            if stored is Kind.NUMBER
+            else self._sample_of(position)
+        )
+        return ColumnFacts(name, texts, stored, Kind.INDEX if name in self._index else None)
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         if not is_text(self.type_of(position)):
@@ -80,17 +85,14 @@ class ParquetFile(InputFile):
         return self._samples[position]
 
     @functools.cached_property
-    def _largest_integers(self) -> dict[str, int]:
-        """Return the size of the largest value in the first rows of each 64-bit column."""
-        metadata = self._file.metadata
-        if not metadata.num_row_groups:
-            return {}
-        chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
+    def _first_numbers(self) -> dict[int, list[str | None]]:
+        """Return the first values of the numeric columns, as CSV would have them."""
+        numeric = [at for at in range(len(self.schema)) if is_numeric(self.type_of(at))]
+        n_rows = min(max(_SAMPLE_CELLS // max(len(numeric), 1), _SAMPLE_ROWS), _MOST_SAMPLE_ROWS)
+        first = next(self._read(numeric, n_rows, None, 0), {}) if numeric else {}
         return {
-            chunk.path_in_schema: max(abs(ends.min_raw), abs(ends.max_raw))
-            for chunk in chunks
-            if chunk.physical_type == "INT64" and chunk.is_stats_set
-            if (ends := chunk.statistics).has_min_max
+            at: [x if x is None else str(x) for x in cells.to_pylist()]
+            for at, cells in first.items()
         }
 
     def type_of(self, position: int) -> Any:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from streamscale.arrays import Floats
 from streamscale.errors import DataError, brief, listing, log
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.cell_advice import Choices
@@ -14,25 +15,19 @@ from streamscale.files.cells.names import name_key
 from streamscale.files.reading.opening import find_columns
 from streamscale.storage import Document
 from streamscale.table import kinds
-from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.table.kinds import REASONS, ColumnFacts, Kind
+from streamscale.table.number_text import is_number
 from streamscale.table.schema import Schema
 from streamscale.wording import counted, with_value
 
-# These say why a column is no feature.
+# These say why a column is no feature, beside the reasons that its kind can give.
 _NOT_CHOSEN = "it is not among the chosen columns"
+_EXCLUDED = "it is excluded"
 _NESTED = "it holds objects or lists; a dotted name, such as a.b, reaches into an object"
-_WORDS = "it holds text; --method onehot would encode it"
-_REASONS = {
-    Kind.TEXT: _WORDS,
-    Kind.CATEGORY: _WORDS,
-    Kind.AMOUNT: "its numbers have a unit, a currency or a sign",
-    Kind.DATE: "it holds dates or times",
-    Kind.ID: "its values look like ids",
-    Kind.INDEX: "it is the index of a pandas frame",
-    Kind.PARTITION: "it names the folder that a file is in",
-    Kind.UNKNOWN: "it has no number, and at most one word",
-    Kind.OTHER: "it holds neither numbers nor text",
-}
+_BOOLEAN = "it holds only 0 and 1"
+_HARDLY_REPEATS = "it holds text that hardly repeats, like ids"
+_QUOTED = "it holds numbers that are written as text"
+_AS_NUMBERS = (_BOOLEAN, _QUOTED, REASONS[Kind.ID], REASONS[Kind.ROW_NUMBER])
 
 
 @dataclass
@@ -46,6 +41,8 @@ class Findings:
     # The columns of unknown kind, each with the error to raise if it turns out to be numeric.
     watched: dict[str, str | None] = field(default_factory=dict)
     codes: list[Hashable] = field(default_factory=list)  # Features that may turn out to be ids.
+    # The features that the rule chose, and that have had only 0 and 1 so far.
+    booleans: list[Hashable] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
 
@@ -61,6 +58,7 @@ class Findings:
             "others": list(self.others),
             "undecided": [[name, error and True] for name, error in self.watched.items()],
             "maybe_ids": list(self.codes),
+            "booleans": list(self.booleans),
             "units": list(map(list, self.units.items())),
             "reasons": list(map(list, self.reasons.items())),
         }
@@ -79,6 +77,7 @@ class Findings:
                 for name, had_word in saved["undecided"]
             },
             codes=list(saved["maybe_ids"]),
+            booleans=list(saved.get("booleans", ())),  # Release 0.1 did not write this.
             units=dict(saved["units"]),
             reasons=dict(saved["reasons"]),
         )
@@ -132,9 +131,7 @@ class ColumnChoice:
         found.names = list(named) if self._keeps_names else list(map(file.name_of, chosen))
         candidates = dict(zip(find_columns(file, among or ()), among or (), strict=True))
         for position in [*chosen, *candidates] if self.is_new else ():
-            if unit := file.format_of(position).shared_unit(file.sample_of(position)):
-                found.units[name_key(file.name_of(position))] = unit
-                log.info("Reading column %r without its %r", file.name_of(position), unit)
+            self._note_unit(file, position, file.sample_of(position))
         names = [file.name_of(position) for position in range(len(file.header))]
         counts, named_positions = Counter(names), set(chosen)
         for position, name in enumerate(names) if schema.is_open else ():
@@ -144,18 +141,29 @@ class ColumnChoice:
             if file.has_header and not file.header[position].strip():
                 found.reasons[name] = "it has no name, like a row number"
             elif position in left_out:
-                found.reasons[name] = "it is excluded"
+                found.reasons[name] = _EXCLUDED
             elif among is None or position in candidates:
                 facts = file.facts_of(position)
-                kind = Kind.NUMBER if name_key(name) in found.units else kinds.kind_of_column(facts)
+                kind = Kind.NUMBER if name_key(name) in found.units else self._kind_of(facts)
                 own_name = candidates.get(position, name)
                 if kind is Kind.UNKNOWN and counts[name] == 1:
-                    found.watched[str(own_name)], found.reasons[name] = None, _REASONS[Kind.UNKNOWN]
+                    found.watched[str(own_name)], found.reasons[name] = None, REASONS[Kind.UNKNOWN]
                 elif self._join(file, position, own_name, facts, kind):
                     chosen.append(position)
                     if kind is Kind.CODE:
                         found.codes.append(own_name)
         found.others = [names[p] for p in sorted(set(range(len(names))) - set(chosen))]
+
+    def _kind_of(self, facts: ColumnFacts) -> Kind:
+        return kinds.kind_of_column(facts, is_listed=self.schema.among is not None)
+
+    def _note_unit(self, file: InputFile, position: int, cells: Sequence[str | None]) -> None:
+        name = file.name_of(position)
+        if name_key(name) not in self.found.units and (
+            unit := file.format_of(position).shared_unit(cells)
+        ):
+            self.found.units[name_key(name)] = file.units[name_key(name)] = unit
+            log.info("Reading column %r without its %r", name, unit)
 
     def _refuse_unrelated(self, file: InputFile) -> None:
         """Raise at a later file of JSON that is about something else, as metadata is.
@@ -176,21 +184,20 @@ class ColumnChoice:
     ) -> bool:
         """Take a column of this kind among the features, if the schema wants such a one."""
         found, schema = self.found, self.schema
-        if kind.is_numeric:
-            if schema.numeric is None:
-                found.names.append(name)
-            else:
-                found.reasons[str(name)] = _NOT_CHOSEN
-            return schema.numeric is None
-        if kind is Kind.AMOUNT:
-            _note_units(file, position)
-        if schema.takes_text and kinds.holds_categories(facts, kind, schema.among is not None):
+        is_listed = schema.among is not None
+        if kind.is_numeric and schema.numeric is None:
+            self._note_unit(file, position, facts.texts)
+            found.names.append(name)
+            if not is_listed:
+                found.booleans.append(name)
+            return True
+        if schema.takes_text and kinds.holds_categories(facts, kind, is_listed):
             if name not in found.texts:
                 found.texts.append(name)
             return True
-        if kind is Kind.TEXT:  # The advice to encode it would be wrong for dates or ids.
-            kind = kinds.kind_of_words(file.format_of(position).present(file.sample_of(position)))
-        found.reasons[str(name)] = _NESTED if facts.is_nested else _REASONS[kind]
+        if name in found.texts:  # It counted as text while it was watched.
+            return True
+        found.reasons[str(name)] = _NOT_CHOSEN if kind.is_numeric else _reason_for(facts, kind)
         return False
 
     def watch_new(self, file: InputFile, positions: Iterable[int]) -> dict[str, int]:
@@ -220,9 +227,9 @@ class ColumnChoice:
         else:
             # The distinct cells are quicker to judge, and tell whether the kind is still open.
             facts = file.facts_of_cells(position, cells.unique().to_pylist())
-            if kinds.kind_of_column(facts) is not Kind.UNKNOWN:
+            if self._kind_of(facts) is not Kind.UNKNOWN:
                 facts = file.facts_of_cells(position, cells.to_pylist())
-        if (kind := kinds.kind_of_column(facts)) is Kind.UNKNOWN:
+        if (kind := self._kind_of(facts)) is Kind.UNKNOWN:
             if found.watched[name] is None and facts.texts:
                 found.watched[name] = self._word_error(batch, name, position, facts.texts[0])
                 # The column counts as text for now. If numbers follow, that error is raised.
@@ -247,6 +254,28 @@ class ColumnChoice:
             error += f". If the column holds categories, add {encoder}"
         return error
 
+    def check_booleans(self, file: InputFile, names: Sequence[Hashable], values: Floats) -> None:
+        """Strike off the booleans that have another number in these rows."""
+        rows = dict(zip(names, values, strict=True))
+        booleans = self.found.booleans
+        others = {name for name in booleans if name in rows and not kinds.are_booleans(rows[name])}
+        if lost := [name for name in others if self.found.reasons.get(str(name)) == _BOOLEAN]:
+            raise DataError(
+                f"{file.name}: {listing(lost)} has other numbers than 0 and 1, but had none in the "
+                "earlier files, and so was not learned; delete the scaler to learn all files afresh"
+            )
+        self.found.booleans = [name for name in booleans if name not in others]
+
+    def leave_out_booleans(self) -> list[Hashable]:
+        """Return the columns that had only 0 and 1 in all rows, which are no longer features."""
+        self.found.reasons |= dict.fromkeys(map(str, self.found.booleans), _BOOLEAN)
+        return self.found.booleans
+
+    def passed_numbers(self) -> list[str]:
+        """Return the columns that pass through here, and could be features in other rows."""
+        unsure = _BOOLEAN, REASONS[Kind.ROW_NUMBER]
+        return [name for name, reason in self.found.reasons.items() if reason in unsure]
+
     def empty_so_far(self) -> set[str]:
         """Return the columns that have had no value yet, and may still prove numeric."""
         return {name for name, error in self.found.watched.items() if error is None}
@@ -257,27 +286,35 @@ class ColumnChoice:
 
     def left_out(self, used: Sequence[Hashable] | None = None) -> dict[Hashable, str]:
         """Return the columns that have no use, each with the reason. `used` is as for `report`."""
-        given, schema = self.features, self.schema
-        kept = [*(given if used is None else used), *schema.keys, *schema.supervision]
+        given, schema, reasons = self.features, self.schema, self.found.reasons
+        kept = [*(self._used() if used is None else used), *schema.keys, *schema.supervision]
         taken = set(map(name_key, kept))
-        known = self.found.reasons | dict.fromkeys(map(str, given), _REASONS[Kind.ID])
+        known = reasons | dict.fromkeys(map(str, self._used()), _HARDLY_REPEATS)
         names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
         return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 
+    def _used(self) -> list[Hashable]:
+        return [name for name in self.features if self.found.reasons.get(str(name)) != _BOOLEAN]
+
     def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
-        """Say which columns were used, or fail if there were none. `used` has those that the
-        estimator kept, if it chooses among what it is given."""
+        """Say which columns were used, and why the others were not, or fail if none was. `used` has
+        those that the estimator kept, if it chooses among what it is given."""
         schema, found = self.schema, self.found
-        if not (used := self.features if used is None else used):
-            among = f" among {listing(found.others)}" if found.others else ""
-            check = "check --delimiter and --skip-rows, or " if self.format == "csv" else ""
-            check = "check --sheet and --skip-rows, or " if self.format == "excel" else check
-            wanted = "usable" if schema.takes_text else "numeric"
-            has_words = _WORDS in found.reasons.values()
-            hint = ", or encode text with --method onehot" if has_words else ""
+        used = self._used() if used is None else used
+        groups: dict[str, list[Hashable]] = {}
+        for name, reason in self.left_out(used).items():
+            groups.setdefault(reason, []).append(name)
+        notes = [
+            f"{listing(names, 8)}: {reason}{self._remedy(reason, names[0])}"
+            for reason, names in groups.items()
+        ]
+        if not used:
+            flags = {"csv": "--delimiter and --skip-rows", "excel": "--sheet and --skip-rows"}
+            check = f"check {flags[self.format]}, or " if self.format in flags else ""
             raise DataError(
-                f"{found.first_file} has no {wanted} column{among}; "
-                f"{check}name the columns with --columns{hint}"
+                f"{found.first_file} has no {'usable' if schema.takes_text else 'numeric'} column; "
+                f"{check}name the columns with --columns"
+                + "".join(f". It has {note}" for note in notes)
             )
         names = listing(used, 8 if len(used) <= 8 else 4)
         log.info("%s %s: %s", verb, counted(len(used), "column"), names)
@@ -285,19 +322,24 @@ class ColumnChoice:
             log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
         if schema.keys:
             log.info("Grouping by %s", listing(schema.keys))
-        if others := self.left_out(used):
-            log.info("%s %s: %s", other_verb, counted(len(others), "column"), listing(others, 20))
-        if words := [name for name in others if others[name] == _WORDS]:
-            log.info(
-                "To encode the text in %s as categories, add --method onehot", listing(words, 4)
-            )
+        for note in notes:
+            log.info("%s %s", other_verb, note)
+
+    def _remedy(self, reason: str, name: Hashable) -> str:
+        """Name the flag that would make a feature of a column."""
+        if reason in _AS_NUMBERS:
+            return f" ({with_value('--method', f'standard:{name}')} would scale it)"
+        if reason == _HARDLY_REPEATS:
+            return f" ({with_value('--method', f'onehot:{name}')} would encode it)"
+        return " (--method onehot would encode it)" if reason == REASONS[Kind.TEXT] else ""
 
 
-def _note_units(file: InputFile, position: int) -> None:
-    unit = file.format_of(position).shared_unit(file.sample_of(position))
-    log.info(
-        "%s: column %r is read as text, because its numbers have a unit, a currency or a sign%s",
-        file.name,
-        file.name_of(position),
-        f"; name it in --columns to read them without the {unit!r}" if unit else "",
-    )
+def _reason_for(facts: ColumnFacts, kind: Kind) -> str:
+    if facts.is_nested:
+        return _NESTED
+    if kind is Kind.TEXT and facts.texts:
+        if all(map(is_number, facts.texts)):
+            return _QUOTED
+        if kinds.are_ids(len(set(facts.texts)), len(facts.texts)):
+            return _HARDLY_REPEATS
+    return REASONS[kind]

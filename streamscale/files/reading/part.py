@@ -32,12 +32,12 @@ class Part(NamedTuple):
     def chunk(self) -> Table:
         """The features and the keys."""
         if self.table_names is None:
-            return Table.of_block(self.block)
+            return Table.of_block(self.block).with_kinds_settled()
         texts = {name: self._categories(position) for name, position in self.places.items()}
         columns = dict(zip(self.names, self.batch.numbers, strict=True)) | texts
         table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)
         table.missing_words = self.file.missing_words
-        return table
+        return table.with_kinds_settled()
 
     def _categories(self, position: int) -> Any:
         # The category 1,5 is the 1.5 that other sources have.

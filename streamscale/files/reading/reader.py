@@ -135,6 +135,8 @@ class Reader:
                 self.position, self.n_rows = offset + file.position(), self.n_rows + batch.n_rows
                 self.is_empty &= not batch.n_rows
                 part = self._part(file, batch, places | watched)
+                if found.booleans:
+                    self.choice.check_booleans(file, part.names, batch.numbers)
                 if self._sentinels is not None:
                     self._sentinels.add(file, part.names, batch.numbers)
                 yield part
