@@ -49,6 +49,14 @@ def test_known_values(engine, scaler, learned, values, expected):
     np.testing.assert_allclose(result, expected, atol=5e-7)
 
 
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_bounded_power(engine, standardize):
+    early = [1950, 1951, 1952, 1954, 1955, 1959, 1966, 1971, 1982, 2009] * 10
+    table = pd.DataFrame({"amount": [0] * 98 + [33.85, 109.21], "early": early})
+    table = table.assign(debt=-table["amount"], late=3959 - table["early"])
+    assert_agrees(engine, ss.PowerTransformer(standardize=standardize).fit(table), table)
+
+
 def test_the_power_of_years_keeps_its_digits(engine):
     years = pd.DataFrame({"year": [1950, 1951, 1952, 1955, 1959, 1966, 1982, 2021]})
     assert_agrees(engine, ss.PowerTransformer().fit(years), years)

@@ -3,12 +3,13 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn import preprocessing
+from sklearn import datasets, preprocessing
 
 import streamscale as ss
 from tests.scalers.routes import NAN, ROUTES, scaled
@@ -118,6 +119,93 @@ def test_large_close_values_keep_their_differences(sign):
     assert_allclose(power.inverse_transform(result), years, rtol=1e-13)
 
 
+def mostly_zeros(n_amounts=100, n_zeros=4900):
+    amounts = np.random.default_rng(0).lognormal(4, 1.2, n_amounts).round(2)
+    return column([*amounts, *[0] * n_zeros])
+
+
+def assert_distinct_and_back(power, values, tolerance):
+    """The tolerance is a share of the column's range."""
+    distinct = np.unique(values)[:, None]
+    result = power.transform(distinct)
+    assert result.dtype == values.dtype
+    assert np.isfinite(result).all()
+    assert (np.diff(result, axis=0) > 0).all()
+    assert_allclose(power.inverse_transform(result), distinct, 0, tolerance * np.ptp(values))
+
+
+FLATTENED = {
+    "mostly zeros": mostly_zeros() + 1,
+    "mostly the maximum": 2000 - mostly_zeros(),
+    "one outlier": column([*range(90, 110)] * 40 + [1e7]),
+    "a rare flag": column([1] * 99 + [2]),
+    "early years": column([1950, 1951, 1952, 1954, 1955, 1959, 1966, 1971, 1982, 2009]),
+    "late years": column([1950, 1977, 1988, 1993, 2000, 2004, 2005, 2007, 2008, 2009]),
+}
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-3)])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize(
+    ("method", "sign"), [("yeo-johnson", 1), ("yeo-johnson", -1), ("box-cox", 1)]
+)
+@pytest.mark.parametrize("shape", FLATTENED)
+def test_a_power_keeps_values_distinct(shape, method, sign, standardize, dtype, tolerance):
+    values = (sign * FLATTENED[shape]).astype(dtype)
+    power = ss.PowerTransformer(method=method, standardize=standardize).fit(values)
+    assert_distinct_and_back(power, values, tolerance)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("refunds", [[], [-0.01, -0.02]])
+def test_a_bounded_power_is_still_yeo_johnson(refunds, standardize):
+    values = column([*mostly_zeros().ravel(), *refunds])
+    power = ss.PowerTransformer(standardize=standardize, impute=True).fit(values)
+    assert -2 < power.lambdas_[0] < -1  # The most likely one is below -10.
+    expected = stats.yeojohnson(values.ravel(), power.lambdas_[0])
+    expected = stats.zscore(expected) if standardize else expected
+    result = scaled(power, np.vstack([values, [[NAN]]])).ravel()
+    assert_allclose(result, [*expected, expected.mean()], 1e-12, 1e-12)
+    assert_distinct_and_back(power, values, 1e-11)
+
+
+def test_values_near_zero_stay_distinct_beside_many_far_from_it():
+    values = column([-2, -1, 0.5, *[*range(990, 1010)] * 50])
+    assert_distinct_and_back(ss.PowerTransformer().fit(values), values, 1e-11)
+
+
+def test_a_single_far_outlier_comes_back_from_a_long_column():
+    values = column([*range(90, 110)] * 1000 + [1e5])
+    assert_distinct_and_back(ss.PowerTransformer().fit(values), values, 1e-3)
+
+
+def test_the_power_does_not_jump_where_its_bound_sets_in():
+    columns = [mostly_zeros(40, n_zeros) for n_zeros in range(100, 900, 5)]
+    powers = [ss.PowerTransformer().fit(values).lambdas_[0] for values in columns]
+    assert min(powers) < -2 < powers[-1]  # Unbounded, they would fall all the way.
+    assert np.abs(np.diff(powers)).max() < 0.1
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_each_group_gets_its_own_bound(standardize):
+    make = functools.partial(ss.PowerTransformer, standardize=standardize)
+    parts = [pd.DataFrame({"shape": shape, "x": x.ravel()}) for shape, x in FLATTENED.items()]
+    table = pd.concat(parts, ignore_index=True)
+    result = ss.GroupedScaler(make(), by="shape").fit_transform(table)
+    expected = np.vstack([make().fit_transform(values) for values in FLATTENED.values()])
+    assert_allclose(result[["x"]], expected, 1e-12)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
+def test_the_bound_leaves_ordinary_data_as_scikit_learn_has_it(load, standardize):
+    X = load().data
+    expected = preprocessing.PowerTransformer(standardize=standardize).fit_transform(X)
+    assert_allclose(
+        ss.PowerTransformer(standardize=standardize).fit_transform(X), expected, 0, 1e-4
+    )
+
+
 def test_the_inverse_of_what_no_value_gives_is_an_error():
     power = ss.PowerTransformer().fit([{"year": year} for year in YEARS])
     with pytest.raises(ss.DataError, match="column 'year', row 1: 50 is beyond the range"):
@@ -156,11 +244,3 @@ def test_impute_gives_the_mean_of_the_powers_results(standardize):
 def test_a_bad_setting_is_named(make, setting):
     with pytest.raises(ss.SettingsError, match=setting):
         make(**{setting: "gauss"}).fit([[1.0]])
-
-
-def test_results_too_close_for_float64_are_refused():
-    years = np.array([[1950, 1951, 1952, 1955, 1959, 1966, 1982, 2021]]).T
-    power = ss.PowerTransformer(standardize=False).fit([{"year": year} for (year,) in years])
-    with pytest.raises(ss.DataError, match=r"column 'year' so close.*standardize=True"):
-        power.transform(years)
-    assert (np.diff(power.set_params(standardize=True).transform(years)[:, 0]) > 0.01).all()

@@ -90,8 +90,8 @@ class Powers(NamedTuple):
         power, origin = self.power[slot], self.origin[slot]
         y = y * self.std[slot] + self.mean[slot]
         x = untransformed(y, power, origin, self.shift)
-        # With a strong power, the result for the min or max can round to just outside the range
-        # of the transform, where there is no inverse. Return that min or max instead of NaN.
+        # The result for a min or max that is tiny beside the origin can round to just outside the
+        # range of the transform, where there is no inverse. Return that min or max instead of NaN.
         for end in self.min[slot], self.max[slot]:
             if math.isnan(x) and abs(
                 transformed(end, power, origin, self.shift) - y
