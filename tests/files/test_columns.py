@@ -24,11 +24,12 @@ def test_a_decorated_number_among_plain_ones_is_an_error(cell):
     assert "write it as a plain number" in refusal(write(f"x,y\n1,1\n2,2\n{cell},3\n"))
 
 
-def test_a_column_of_amounts_is_text_with_a_note(caplog):
-    assert list(numbers(write("price,n,street\n$1.50,1,12 High Street\n$2,2,3 Low Road\n"))) == [
+def test_amounts_with_several_signs_are_text_with_a_note(caplog):
+    assert list(numbers(write("price,n,street\n$1.50,1,12 High Street\n€2,2,3 Low Road\n"))) == [
         "n"
     ]
-    assert [r.args[1] for r in caplog.records if "is read as text" in r.msg] == ["price"]
+    ss.fit_file("data.csv")
+    assert "'price': its numbers have a unit, or differ in their signs" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -47,9 +48,9 @@ def test_ids_and_dates_are_text(pair):
 
 
 def test_a_late_zero_padded_id_is_not_scaled_in_silence():
-    write("zip,x\n" + "90210,1\n" * 3000 + "02134,2\n")
-    assert "--exclude zip" in refusal("data.csv")
-    assert list(means(ss.fit_file("data.csv", exclude="zip"))) == ["x"]
+    write("area,x\n" + "90210,3\n" * 3000 + "02134,2\n")
+    assert "--exclude area" in refusal("data.csv")
+    assert list(means(ss.fit_file("data.csv", exclude="area"))) == ["x"]
 
 
 def test_an_unnamed_index_passes_through():
@@ -58,8 +59,8 @@ def test_an_unnamed_index_passes_through():
 
 def test_columns_that_are_empty_for_100_000_rows_come_out_right(monkeypatch):
     monkeypatch.setattr("streamscale.files.streams.blocks.BLOCK_BYTES", 1 << 16)
-    write("n,late,remark\n" + "1,,\n" * 100_000 + "1,2,hi\n1,4.5,ho\n")
-    assert means(ss.fit_file("data.csv")) == {"n": 1, "late": 3.25}
+    write("n,late,remark\n" + "5,,\n" * 100_000 + "5,2,hi\n5,4.5,ho\n")
+    assert means(ss.fit_file("data.csv")) == {"n": 5, "late": 3.25}
     by_frames = ss.StandardScaler(columns=["late"])
     for chunk in ss.read_chunks("data.csv"):
         by_frames.partial_fit(chunk)
@@ -69,9 +70,9 @@ def test_columns_that_are_empty_for_100_000_rows_come_out_right(monkeypatch):
 
 
 def test_a_column_that_starts_as_one_word_is_not_taken_for_text(small_blocks):
-    write("n,x\n" + "1,offline\n" * 3000 + "1,2\n1,4\n" * 500)
+    write("n,x\n" + "5,offline\n" * 3000 + "5,2\n5,4\n" * 500)
     assert "--na offline" in refusal("data.csv")
-    assert means(ss.fit_file("data.csv", na="offline")) == {"n": 1, "x": 3}
+    assert means(ss.fit_file("data.csv", na="offline")) == {"n": 5, "x": 3}
 
 
 def test_integers_may_turn_into_floats(small_blocks):
@@ -87,8 +88,8 @@ def test_a_name_is_found_whatever_its_case_or_spacing(header):
 
 
 def test_an_exact_name_wins_and_two_loose_ones_are_an_error():
-    write("ab,AB\n1,2\n")
-    assert means(ss.fit_file("data.csv")) == {"ab": 1, "AB": 2}
+    write("ab,AB\n3,2\n")
+    assert means(ss.fit_file("data.csv")) == {"ab": 3, "AB": 2}
     assert means(ss.fit_file("data.csv", columns="AB")) == {"AB": 2}
     assert "more than one column" in refusal("data.csv", columns="Ab")
 
@@ -109,8 +110,8 @@ def test_several_files_are_matched_by_name():
 
 
 def test_a_column_that_one_file_lacks_is_never_dropped_in_silence():
-    write("x\n1\n", "p1.csv"), write("x,y\n3,5\n", "p2.csv")
-    assert means(ss.fit_file(["p1.csv", "p2.csv"])) == {"x": 2, "y": 5}
+    write("x\n-1\n", "p1.csv"), write("x,y\n3,5\n", "p2.csv")
+    assert means(ss.fit_file(["p1.csv", "p2.csv"])) == {"x": 1, "y": 5}
     assert "p1.csv has no column 'y'" in refusal(["p2.csv", "p1.csv"])
     with pytest.raises(ss.DataError, match=r"p2\.csv has 'y', which p1\.csv does not"):
         ss.transform_file(ss.fit_file("p1.csv"), "p*.csv", "out.csv")

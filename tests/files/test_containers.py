@@ -57,7 +57,7 @@ def test_a_damaged_archive_is_named(kind, harm):
 
 @pytest.mark.parametrize("name", ["out.csv.bz2", "out.csv.xz"])
 def test_an_archive_is_written(name, small_blocks):
-    ss.scale_file(write(LONG), name, ss.MaxAbsScaler())
+    ss.scale_file(write(LONG), name, ss.MaxAbsScaler(), columns="x")
     np.testing.assert_allclose(pd.read_csv(name).x, np.arange(5000) / 4999, rtol=1e-12)
 
 

@@ -47,7 +47,10 @@ def test_a_cut_off_file_is_an_error(end):
 def test_skipping_reports_the_count_and_the_first_few(small_blocks, caplog):
     write("x,t\n" + (GOOD[:80] + "3\nno,c\n") * 100)
     assert ss.transform_file(
-        ss.fit_file(write("x\n0\n", "zero.csv")), "data.csv", "out.csv", skip_bad_rows=True
+        ss.fit_file(write("x\n0\n", "zero.csv"), columns="x"),
+        "data.csv",
+        "out.csv",
+        skip_bad_rows=True,
     ) == len(cells("out.csv")[1:])
     assert cells("out.csv")[1:] == [["1.0", "a"], ["2.0", "b"]] * 1000
     report = caplog.records[-1].getMessage().splitlines()
@@ -59,7 +62,7 @@ def test_skipping_reports_the_count_and_the_first_few(small_blocks, caplog):
     [("a.csv", "1,a\n", "2\n"), ("a.csv", "1,a\n", "no,a\n"), ("a.jsonl", '{"x": 1}\n', "{\n")],
 )
 def test_skipping_most_rows_is_an_error_and_leaves_no_output(name, good, bad, small_blocks):
-    scaler, header = ss.fit_file(write("x\n0\n", "zero.csv")), "x,t\n" * (name == "a.csv")
+    scaler, header = ss.fit_file(write("x\n2\n", "two.csv")), "x,t\n" * (name == "a.csv")
     write(header + bad * 50 + good * 50, name)
     assert ss.transform_file(scaler, name, "half.csv", skip_bad_rows=True) == 50
     write(header + bad * 51 + good * 49, name)

@@ -217,7 +217,7 @@ def test_a_last_row_that_is_like_totals_by_chance_is_data(text):
 
 
 def test_ids_keep_their_text():
-    text = "a,b,c,x\n007,NA,9007199254740993,1\n010,1.50,,1\n"
+    text = "a,b,c,x\n007,NA,9007199254740993,2\n010,1.50,,2\n"
     ss.transform_file(ss.fit_file(write(text), exclude="b"), "data.csv", "out.csv")
     assert [row[:3] for row in cells("out.csv")] == [row[:3] for row in cells("data.csv")]
 

@@ -109,13 +109,13 @@ def test_json_values_that_are_not_scaled_keep_their_text():
 
 @pytest.fixture
 def late(small_blocks):
-    early = [{"x": 1, "t": "ab"[index % 2]} for index in range(300)]
+    early = [{"x": 5, "t": "ab"[index % 2]} for index in range(300)]
     return lines([*early, {"y": 2, "t": "a", "u": "p"}, {"y": 4, "t": "b", "u": "q"}, *early])
 
 
 def test_a_late_key_is_learned_scaled_and_trained_on(late):
     scaler = ss.fit_file(late)
-    assert means(scaler) == {"x": 1, "y": 3}
+    assert means(scaler) == {"x": 5, "y": 3}
     ss.transform_file(scaler, late, "out.jsonl")
     assert records_of("out.jsonl")[299:301] == [{"x": 0, "t": "b"}, {"y": -1, "t": "a", "u": "p"}]
     model = ss.train_file(late, "t", epochs=1).model
@@ -124,17 +124,17 @@ def test_a_late_key_is_learned_scaled_and_trained_on(late):
 
 
 def test_a_key_that_comes_while_threads_read_ahead_is_learned_from_every_line(small_blocks):
-    rows = [{"x": index} | ({"y": index} if index >= 1000 else {}) for index in range(3000)]
-    path = lines([row | {"z": 7} if row["x"] % 900 == 899 else row for row in rows])
+    rows = [{"x": 2 * index} | ({"y": 2 * index} if index >= 1000 else {}) for index in range(3000)]
+    path = lines([row | {"z": 7} if row["x"] % 1800 == 1798 else row for row in rows])
     scaler = ss.fit_file(path)
     assert scaler.n_samples_seen_.tolist() == [3000, 3, 2000]
-    assert means(scaler) == {"x": 1499.5, "z": 7, "y": 1999.5}
+    assert means(scaler) == {"x": 2999, "z": 7, "y": 3999}
 
 
 def test_a_late_key_can_be_named(late):
     assert means(ss.fit_file(late, columns="y")) == {"y": 3}
-    assert means(ss.fit_file([late, late], exclude="y")) == {"x": 1}
-    assert means(ss.fit_file([late, late])) == {"x": 1, "y": 3}
+    assert means(ss.fit_file([late, late], exclude="y")) == {"x": 5}
+    assert means(ss.fit_file([late, late])) == {"x": 5, "y": 3}
     assert "has no column 'z'; it has 'x', 't', 'y', 'u'" in refusal(late, columns="z")
 
 
@@ -190,9 +190,9 @@ def test_long_integers_in_parquet_are_ids():
 
 
 def test_a_parquet_column_that_is_empty_in_the_first_file_is_learned():
-    pq.write_table(pa.table({"x": pa.nulls(2), "y": [1, 1]}), "a.pq")
-    pq.write_table(pa.table({"x": [1.0, 3.0], "y": [1, 1]}), "b.pq")
-    assert means(ss.fit_file("*.pq")) == {"x": 2, "y": 1}
+    pq.write_table(pa.table({"x": pa.nulls(2), "y": [5, 5]}), "a.pq")
+    pq.write_table(pa.table({"x": [1.0, 3.0], "y": [5, 5]}), "b.pq")
+    assert means(ss.fit_file("*.pq")) == {"x": 2, "y": 5}
 
 
 @pytest.mark.parametrize("flag", ["skip_rows", "skip_footer", "skip_after_header"])
@@ -255,7 +255,7 @@ def test_a_feature_under_a_second_spelling_is_not_left_unscaled():
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv.zip", "OUT.H5", "o.parqet", "o.parquet.gz"])
 def test_no_output_has_a_name_that_lies(name):
     with pytest.raises(ss.SettingsError, match="cannot write the format of"):
-        ss.transform_file(ss.fit_file(write("x\n1\n")), "data.csv", name)
+        ss.transform_file(ss.fit_file(write("x\n2\n")), "data.csv", name)
     assert not Path(name).exists()
 
 
@@ -267,7 +267,7 @@ def test_parquet_files_that_differ_in_type_are_refused_by_column():
 
 
 def test_a_change_of_encoding_gets_a_note(caplog):
-    write("x,t\n1,é\n".encode("latin-1"))
+    write("x,t\n2,é\n".encode("latin-1"))
     ss.transform_file(ss.fit_file("data.csv", encoding="latin-1"), "data.csv", "o", encoding="l1")
     assert cells("o")[1] == ["0.0", "é"]
     assert "The output is UTF-8" in caplog.text

@@ -59,7 +59,7 @@ def test_folders_above_the_input_are_no_partitions():
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_partitions_are_unescaped_and_typed(suffix):
     folders = ["the%20town=a%2Fb/n=1", "the%20town=__HIVE_DEFAULT_PARTITION__/n=2", "n=3"]
-    text = "x\n1\n" if suffix == "csv" else '{"x": 1}\n'
+    text = "x\n2\n" if suffix == "csv" else '{"x": 2}\n'
     write_tree({f"t/{folder}/a.{suffix}": text for folder in folders})
     ss.scale_file("t", "out.jsonl"), ss.scale_file("t", "out.parquet")
     expected = [{"x": 0, "n": n, "the town": "a/b" if n == 1 else None} for n in (3, 2, 1)]
@@ -212,7 +212,7 @@ def test_duckdb_reads_back_its_own_data_set(kind):
     assert after.select(others).fetchall() == before.select(others).fetchall()
     np.testing.assert_allclose(after.select("x").df().x, standardized(before.select("x").df().x))
     assert tree("out", read=False) == tree("t", read=False)
-    towns = pd.concat(ss.read_chunks("t")).sort_values("id").town
+    towns = pd.concat(ss.read_chunks("t")).sort_values("x").town
     assert towns.fillna("").tolist() == ["a b/c", "", "é%"] * 4
 
 

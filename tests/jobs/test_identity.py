@@ -165,8 +165,8 @@ def test_json_that_shares_no_feature_with_the_other_files_is_refused(names, abou
 
 
 def test_json_that_only_lacks_the_features_is_read_in_silence(caplog):
-    write('{"id": "a", "x": 1}\n', "a.jsonl"), write('{"id": "b"}\n', "b.jsonl")
-    assert means(ss.fit_file("?.jsonl")) == {"x": 1}
+    write('{"id": "a", "x": 2}\n', "a.jsonl"), write('{"id": "b"}\n', "b.jsonl")
+    assert means(ss.fit_file("?.jsonl")) == {"x": 2}
     assert "in place of" not in caplog.text
 
 
@@ -193,7 +193,7 @@ def test_a_file_that_grows_while_it_is_written_gives_no_output(monkeypatch):
 
     monkeypatch.setattr(Workers, "learn", learn)
     with pytest.raises(ss.DataError, match=r"a\.csv changed while it was read"):
-        ss.scale_file("t/a.csv", "out.csv")
+        ss.scale_file("t/a.csv", "out.csv", columns="x")
     assert set(tree(".")) == set(TABLE)
 
 
@@ -255,7 +255,7 @@ def test_a_copy_is_not_learned_twice():
     with pytest.raises(ss.DataError, match="same content"):
         ss.train_file("?.csv", "label")
     assert ss.fit_file("?.csv", as_data=True).n_samples_seen_[0] == 60
-    write_tree({f"t/d={day}/a.csv": "x\n1\n" for day in (1, 2)})
+    write_tree({f"t/d={day}/a.csv": "x\n2\n" for day in (1, 2)})
     write_tree({"t/d=1/b.csv": "x\n", "t/d=1/c.csv": "x\n"})
     assert ss.fit_file("t").n_samples_seen_.tolist() == [2]
 

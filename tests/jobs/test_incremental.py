@@ -121,7 +121,7 @@ def test_the_work_on_files_that_are_alike_grows_only_with_their_number():
     def calls_for(number):
         for run in "ab":
             write_tree({f"{number}/{run}{n}.csv": "x\n" for n in range(number)})
-            write("x\n1\n", f"{number}/0.csv")
+            write("x\n2\n", f"{number}/0.csv")
             calls = itertools.count()
             sys.setprofile(lambda *_, calls=calls: next(calls))
             try:
@@ -174,7 +174,7 @@ def test_a_bad_file_can_be_mended_and_the_run_repeated(two_days):
 
 
 def test_a_scaler_without_a_list_of_files_is_not_trusted():
-    write_tree({"t/1.csv": "x\n1\n", "t/2.csv": "x\n3\n"})
+    write_tree({"t/1.csv": "x\n2\n", "t/2.csv": "x\n3\n"})
     ss.fit_file("t/1.csv", output="s.json")
     with pytest.raises(ss.SettingsError, match=r"only new files and add --update s\.json"):
         learn()
@@ -269,7 +269,7 @@ def test_a_month_of_kills_and_retries_gives_the_scaler_of_one_run():
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_of_updates_at_once_each_counts_or_is_refused():
-    ss.fit_file(write("x\n1\n"), output="s.json")
+    ss.fit_file(write("x\n2\n"), output="s.json")
     children = [
         forked(lambda: ss.fit_file("data.csv", "s.json", output="s.json")) for _ in range(12)
     ]

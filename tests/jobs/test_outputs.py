@@ -90,11 +90,11 @@ def test_every_job_infers_types_by_default():
 @pytest.mark.parametrize(
     ("source", "text", "output", "expected"),
     [
-        ("a.csv", "x,t\n1,a b\n", "o.tsv", "x\tt\n0.0\ta b\n"),
-        ("a.tsv", "x\tt\n1\ta,b\n", "o.csv", 'x,t\n0.0,"a,b"\n'),
+        ("a.csv", "x,t\n2,a b\n", "o.tsv", "x\tt\n0.0\ta b\n"),
+        ("a.tsv", "x\tt\n2\ta,b\n", "o.csv", 'x,t\n0.0,"a,b"\n'),
         ("a.csv", "x;t\n1,5;a\n", "o.csv", "x;t\n0,0;a\n"),
         ("a.csv", 'x,t\n"1,5",a\n', "o.txt", 'x,t\n"0,0",a\n'),
-        ("a.log", "\ufeffx,t\n1,é\n", "o.log", "\ufeffx,t\n0.0,é\n"),
+        ("a.log", "\ufeffx,t\n2,é\n", "o.log", "\ufeffx,t\n0.0,é\n"),
     ],
 )
 def test_text_has_the_form_that_its_name_or_else_its_input_has(source, text, output, expected):

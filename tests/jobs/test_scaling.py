@@ -81,7 +81,7 @@ def test_a_value_that_the_scaler_refuses_gets_its_place():
 
 
 def test_a_file_without_rows_is_written_as_its_header():
-    scaler = ss.fit_file(write("x,t\n1,a\n"))
+    scaler = ss.fit_file(write("x,t\n2,a\n"))
     assert ss.transform_file(scaler, write("x,t\n"), "out.csv") == 0
     assert cells("out.csv") == [["x", "t"]]
     assert "no rows" in refusal("data.csv")

@@ -52,7 +52,13 @@ def test_every_source_takes_the_same_columns():
     names = ["id", "VendorID", "zipcode", "sort.key", "label", "paid", "humid", "key_presses"]
     rows = [
         dict.fromkeys(names, 3 * n + 2)
-        | {"day": 20240101 + n, "big": 2**53 + n + 1, "flag": n % 2, "late": n // 2, "code": n + 0.5}
+        | {
+            "day": 20240101 + n,
+            "big": 2**53 + n + 1,
+            "flag": n % 2,
+            "late": n // 2,
+            "code": n + 0.5,
+        }
         for n in range(6)
     ]
     assert scaled_by_each_source(rows) == [["paid", "humid", "key_presses", "late", "code"]] * 4
@@ -102,7 +108,7 @@ def test_a_short_part_follows_the_part_that_has_shown_the_row_numbers():
     "scaler",
     [
         ss.StandardScaler(window_size=3),
-        ss.MinMaxScaler(halflife=2),
+        ss.StandardScaler(halflife=2),
         ss.QuantileTransformer(),
         ss.GroupedScaler(ss.RobustScaler(), by="g"),
         ss.GroupedScaler(ss.StandardScaler(window_size=2), by="g"),
@@ -151,7 +157,9 @@ def test_with_the_remainder_dropped_river_gets_only_features(caplog):
         model.learn_one(row, row["age"] > 4)
     assert model.predict_one(people(9)[8]) and not model.predict_one(people(9)[0])
     warned = [one.getMessage() for one in caplog.records if one.levelname == "WARNING"]
-    assert [message.split(":")[0] for message in warned] == ["column 'email' is no longer a feature"]
+    assert [message.split(":")[0] for message in warned] == [
+        "column 'email' is no longer a feature"
+    ]
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
