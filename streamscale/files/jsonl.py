@@ -29,7 +29,7 @@ from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_THREADS, TextBlock
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.table.kinds import ColumnFacts
 from streamscale.table.number_text import is_number, unit_of
 
 _Rows = list[dict[str, Any]]
@@ -177,10 +177,8 @@ class JsonLinesFile(InputFile):
         first = self._first_values.get(self.header[position], ())
         if Number in map(type, first):
             return facts._replace(has_typed_numbers=True)
-        # A number in quotes is text. A word leaves open whether numbers will follow.
         quoted = self.format_of(position).present(self._sample_of(position))
-        is_text = any(is_number(cell) or unit_of(cell) for cell in quoted)
-        return facts._replace(stored=Kind.TEXT) if is_text else facts
+        return facts._replace(has_quoted_numbers=any(is_number(x) or unit_of(x) for x in quoted))
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         return list(map(text_of, self._first_values.get(self.header[position], ())))

@@ -1,6 +1,6 @@
 """One scaler from several saved ones."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,14 @@ def merge_files(saved: Paths, output: PathLike) -> None:
     paths = [file.given for file in expand(saved, takes_folders=False)]
     check_output(output, paths, "scaler")
     place = ""  # It names the file that is being merged, for an error.
-    # A topic has no last record, so a checkpoint learns a field of 0 and 1, and only lists it.
-    is_boolean: dict[Hashable, bool] = {}
+    non_booleans: set[Hashable] = set()
 
     def scalers() -> Iterator[Transformer]:
         nonlocal place
         for path in paths:
             scaler = _scaler_in(document := read_document(path), path, output)
-            listed = document.get("position", {}).get("booleans", ())
-            for name in scaler.schema.named_features:
-                is_boolean[name] = is_boolean.get(name, True) and name in listed
+            booleans = document.get("position", {}).get("booleans", ())
+            non_booleans.update(set(scaler.schema.named_features).difference(booleans))
             place = f"{path}: "
             yield scaler
             place = ""
@@ -38,15 +36,20 @@ def merge_files(saved: Paths, output: PathLike) -> None:
         merged = merge(scalers())
     except DataError as error:
         raise DataError(f"{place}{error}") from None
-    if (booleans := [name for name in is_boolean if is_boolean[name]]) and not all(
-        is_boolean.values()
-    ):
+    without_booleans(merged, non_booleans).save(output)
+
+
+def without_booleans(scaler: Transformer, non_booleans: Container[Hashable]) -> Transformer:
+    """Have a topic's fields of 0 and 1 pass through. No record is known to be the last, so the
+    checkpoints learn them like any other, and only list them."""
+    features = scaler.schema.named_features
+    booleans = [name for name in features if name not in non_booleans]
+    if 0 < len(booleans) < len(features):
         log.info("Passing through %s: it holds only 0 and 1", listing(booleans))
-        merged.state.drop(booleans)
-        passed = (*merged.state.origin.passed, *map(str, booleans))
-        merged.state.origin = replace(merged.state.origin, passed=passed)
-        name_columns(merged)
-    merged.save(output)
+        scaler.state.drop(booleans)
+        scaler.state.origin = replace(scaler.state.origin, passed=tuple(map(str, booleans)))
+        name_columns(scaler)
+    return scaler
 
 
 def _scaler_in(document: Any, path: str, output: PathLike) -> Transformer:

@@ -27,7 +27,7 @@ from streamscale.kafka.records import Float32
 from streamscale.steps.origin import Origin
 from streamscale.table.block import Block
 from streamscale.table.categories import label_of, spellings_of
-from streamscale.table.kinds import Kind, are_booleans, kind_of
+from streamscale.table.kinds import ColumnFacts, Kind, are_booleans, kind_of, kind_of_column
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
@@ -153,7 +153,8 @@ class Fields:
         if self.schema.among is None:
             return kind_of(name, [_plain(value)]) is Kind.NUMBER
         number = values.number_of(value, self._format_of(name), self._is_named(name))
-        return number is not None and number == number
+        is_id = kind_of_column(ColumnFacts(name, [str(value)]), is_listed=True) is Kind.ID
+        return number is not None and number == number and not (is_id and self.schema.takes_text)
 
     def _is_blank(self, value: Any, name: str) -> bool:
         """A value that is missing in a field of any kind does not show what its field is for."""

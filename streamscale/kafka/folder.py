@@ -41,7 +41,7 @@ class Checkpoint:
     def booleans(self) -> list[str]:
         """Return the features that the rule chose, and that have had only 0 and 1 so far."""
         schema, features = self.fields.schema, self.fields.features
-        if schema.numeric is not None or schema.among is not None:
+        if schema.numeric is not None or schema.among is not None or schema.takes_text:
             return []
         return sorted(set(features).difference(self.non_booleans, schema.always_numeric))
 

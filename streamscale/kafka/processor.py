@@ -11,6 +11,7 @@ from typing import Any, Self
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded, names_of
+from streamscale.jobs.merge import without_booleans
 from streamscale.kafka import records as formats
 from streamscale.kafka.batches import BadRecordError, Batches
 from streamscale.kafka.fields import DecodedBatch
@@ -21,6 +22,7 @@ from streamscale.kafka.records import LAST_OFFSET, Record, ValueDecoder, ValueEn
 from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Publish, Serve
 from streamscale.steps.merging import merge
+from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 
 _BATCH_BYTES = 1 << 24
@@ -196,10 +198,15 @@ class Processor:
 
     def result(self) -> Any:
         """Return the model, or the merged scaler of all partitions, as the folder has it now."""
-        learned = [checkpoint.estimator for checkpoint in self._folder.read_all()]
+        checkpoints = self._folder.read_all()
+        learned = [checkpoint.estimator for checkpoint in checkpoints]
         if not learned or not self._mode.learns:
             return copy.deepcopy(self._mode.estimator)
-        return learned[0] if len(learned) == 1 else merge(learned)
+        if not isinstance(learned[0], Transformer):
+            return learned[0]
+        features = [(one.estimator.schema.named_features, one.booleans()) for one in checkpoints]
+        non_booleans = {name for names, booleans in features for name in {*names} - {*booleans}}
+        return without_booleans(learned[0] if len(learned) == 1 else merge(learned), non_booleans)
 
     def _held(self) -> list[Checkpoint]:
         return list({each.name: each for each in self._open.values()}.values())

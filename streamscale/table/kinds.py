@@ -1,7 +1,7 @@
 """The one rule that decides what kind a column is, in a file, on a topic and in memory.
 
 A source only says what it knows. Text is judged by how it is written, typed values by their type,
-and numbers of either sort by `kind_of_numbers`.
+and numbers of either sort by their column's name and by the first of them.
 """
 
 import datetime
@@ -99,24 +99,26 @@ class ColumnFacts(NamedTuple):
     stored: Kind | None = None  # What its type says. The cells of CSV have none.
     role: Kind | None = None  # It is `INDEX` or `PARTITION`, if the source uses the column so.
     has_typed_numbers: bool = False  # Some cells are numbers by their syntax, as in JSON.
+    has_quoted_numbers: bool = False  # Its numbers are all strings by their syntax.
     is_nested: bool = False  # The cells are the text of objects or lists.
 
 
 def kind_of_column(facts: ColumnFacts, is_listed: bool = False) -> Kind:
-    """If the user has listed the column as a feature, its numbers count as numbers."""
+    """If the user has listed the column as a feature, its numbers count as numbers, unless a float
+    would lose their leading zeros or last digits."""
+    name, texts = facts.name, facts.texts
     if facts.role is not None:
         return facts.role
-    if facts.stored is Kind.NUMBER:
-        kind = kind_of_numbers(facts.name, facts.texts)
-    elif facts.stored is Kind.TEXT and facts.texts and is_date(facts.texts[0]):
-        return Kind.DATE
-    else:
-        kind = facts.stored or _kind_of_texts(facts.name, facts.texts)
-    if is_listed and kind in (Kind.ID, Kind.ROW_NUMBER, Kind.CODE, Kind.DATE):
-        return Kind.NUMBER if is_number(facts.texts[0]) else kind
+    if facts.stored is Kind.TEXT or (facts.has_quoted_numbers and not is_listed):
+        return Kind.DATE if texts and is_date(texts[0]) else Kind.TEXT
+    if (kind := facts.stored or _kind_of_texts(texts)) is not Kind.NUMBER:
+        return kind
+    numbers = list(filter(is_number, texts))
+    kind = _kind_of_numbers(_in_words(name), numbers) if numbers else kind
+    if is_listed:
+        return Kind.ID if _would_lose_digits(numbers) else Kind.NUMBER
     # A typed number cannot be zero-padded, so there is nothing to watch for.
-    is_typed = facts.has_typed_numbers or facts.stored is Kind.NUMBER
-    return Kind.NUMBER if kind is Kind.CODE and is_typed else kind
+    return Kind.NUMBER if kind is Kind.CODE and (facts.has_typed_numbers or facts.stored) else kind
 
 
 def holds_categories(facts: ColumnFacts, kind: Kind, is_listed: bool) -> bool:
@@ -126,7 +128,7 @@ def holds_categories(facts: ColumnFacts, kind: Kind, is_listed: bool) -> bool:
     return not facts.is_nested and kind in (Kind.TEXT, Kind.ID, Kind.AMOUNT)
 
 
-def _kind_of_texts(name: str, texts: Sequence[str]) -> Kind:
+def _kind_of_texts(texts: Sequence[str]) -> Kind:
     counts = Counter(texts)
     numbers = [cell for cell in counts if is_number(cell)]
     words = sum(not is_placeholder(cell) for cell in counts) - len(numbers)
@@ -144,31 +146,34 @@ def _kind_of_texts(name: str, texts: Sequence[str]) -> Kind:
     if not mostly and words > min(len(numbers), 3):
         return Kind.TEXT
     codes = list(filter(is_code, counts)) if all(map(_is_integer, numbers)) else []
-    if len(codes) > 2 and 10 * sum(counts[cell] for cell in codes) >= len(texts):
-        return Kind.TEXT
-    return kind_of_numbers(name, list(filter(set(numbers).__contains__, texts)))
+    are_codes = len(codes) > 2 and 10 * sum(counts[cell] for cell in codes) >= len(texts)
+    return Kind.TEXT if are_codes else Kind.NUMBER
 
 
-def kind_of_numbers(name: Hashable, texts: Sequence[str]) -> Kind:
+def _kind_of_numbers(name: str, texts: Sequence[str]) -> Kind:
     """Tell quantities from codes, dates and row numbers, by a column's name and first numbers."""
-    words = _in_words(name)
-    if texts and _names_a_date(words) and all(map(_is_day_count, texts)):
+    if _names_a_date(name) and all(map(_is_day_count, texts)):
         return Kind.DATE
-    if texts and _names_a_code(words) and all(map(_is_whole, texts)):
-        return Kind.ROW_NUMBER if _counts_rows(texts) else Kind.ID
-    if not texts or not all(map(_is_integer, texts)):
-        return Kind.NUMBER
-    may_be_date = len(texts) >= _FEWEST_DATES or _names_a_date(words) or _names_a_day(words)
-    if may_be_date and all(map(is_date, texts)):  # Such as 20240131.
-        return Kind.DATE
-    if any(map(_is_zero_padded, texts)):
-        return Kind.ID
-    if any(len(cell) > 300 or abs(int(cell)) > _MOST_EXACT for cell in texts if len(cell) > 15):
-        return Kind.ID
     if _counts_rows(texts):
         return Kind.ROW_NUMBER
+    if _names_a_code(name) and all(map(_is_whole, texts)):
+        return Kind.ID
+    if not all(map(_is_integer, texts)):
+        return Kind.NUMBER
+    may_be_date = len(texts) >= _FEWEST_DATES or _names_a_date(name) or _names_a_day(name)
+    if may_be_date and all(map(is_date, texts)):  # Such as 20240131.
+        return Kind.DATE
+    if _would_lose_digits(texts):
+        return Kind.ID
     lengths = set(map(len, texts))
     return Kind.CODE if len(lengths) == 1 and min(lengths) > 2 else Kind.NUMBER
+
+
+def _would_lose_digits(texts: Sequence[str]) -> bool:
+    if not all(map(_is_integer, texts)):
+        return False
+    is_long = (len(cell) > 300 or abs(int(cell)) > _MOST_EXACT for cell in texts if len(cell) > 15)
+    return any(map(_is_zero_padded, texts)) or any(is_long)
 
 
 def _in_words(name: Hashable) -> str:

@@ -112,9 +112,9 @@ CASES = {
     ),
     "a quote that is text": Case('t,x\n"Big" Jim,1\nAnn,3\n', "--quote-char none", "x\n1\n3\n"),
     "a few codes": Case(
-        "x,y\n" + "".join(f"{'C' * (n % 20 == 9)}{n},1\n" for n in range(140)),
+        "x,y\n" + "".join(f"{'C' * (n % 20 == 9)}{n},2\n" for n in range(140)),
         "--exclude x",
-        "y\n" + "1\n" * 140,
+        "y\n" + "2\n" * 140,
     ),
     "a real -999": Case("x\n1\n-999\n2\n3\n", "--as-data", "x\n1\n-999\n2\n3\n", both="--as-data"),
     "a real row named Total": Case("t,x\na,1\nb,2\nTotal,4\n", "--as-data", "x\n1\n2\n4\n"),
@@ -177,7 +177,13 @@ CASES = {
     ),
     "a late id": Case(LATE_PADDING, "--exclude x", LATE_PADDING, both="--columns y"),
     "a late zero": Case(LATE_PADDING, "--columns x,y", LATE_PADDING.replace("007", "7")),
-    "percentages": Case("x,y\n8.9%,1\n12%,2\n", "--columns x,y", "x,y\n8.9,1\n12,2\n", status=0),
+    "codes that are quantities": Case(
+        "y,zip\n8,10\n12,20\n",
+        "--method standard:zip",
+        "y,zip\n8,10\n12,20\n",
+        status=0,
+        both="--method standard:zip",
+    ),
     "a percentage that is missing": Case(
         "x\n8%\n-1\n12%\n", "--na -1", "x\n8\nNA\n12\n", given="--columns x"
     ),

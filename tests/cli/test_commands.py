@@ -30,7 +30,11 @@ def trained(command):
 
 def test_fit_says_what_it_scales_and_what_it_passes_through(command):
     result = command(f"fit {write(TABLE)} -o s.json")
-    assert result.err == "Scaling 2 columns: 'x', 'y'\nPassing through 2 columns: 'id', 'note'\n"
+    assert result.err.splitlines() == [
+        "Scaling 2 columns: 'x', 'y'",
+        "Passing through 'id': it holds ids, codes or labels (--method standard:id would scale it)",
+        "Passing through 'note': it holds text or booleans (--method onehot would encode it)",
+    ]
     assert result.out == ""
     assert means(ss.load("s.json")) == {"x": 3, "y": 20}
     assert not ss.load("s.json").frozen

@@ -40,10 +40,10 @@ def test_standard_input_gives_what_a_file_does(name, command, monkeypatch):
 
 def test_an_incremental_run_writes_all_files_by_the_new_scaler(command):
     line = "scale t -o out/ --method maxabs --incremental --save s.json"
-    write_tree({"t/1.csv": "x\n1\n"}), command(line)
+    write_tree({"t/1.csv": "x\n2\n"}), command(line)
     write_tree({"t/2.csv": "x\n4\n"})
     assert "Learning 1 new file; 1 already learned" in command(line).err
-    assert tree("out") == {"1.csv": "x\n0.25\n", "2.csv": "x\n1.0\n"}
+    assert tree("out") == {"1.csv": "x\n0.5\n", "2.csv": "x\n1.0\n"}
     assert ss.load("s.json").n_samples_seen_.tolist() == [2]
 
 

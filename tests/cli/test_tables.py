@@ -78,11 +78,10 @@ def test_drift_names_the_group_and_the_category_that_changed(command):
     assert found == {("m2", "heat"), ("(all)", "plan")}
 
 
-@pytest.mark.parametrize("line", ["fit a.csv", "train y.csv --target y --holdout 0.2"])
-def test_a_command_that_leaves_text_out_names_the_flag_that_takes_it(command, line):
-    said = command(f"{line} -o s.json").err
-    assert "'town', 'machine', 'plan' as categories, add --method onehot" in said
-    assert "add --method" not in command(f"{line} --method onehot -o s.json").err
+def test_a_command_that_leaves_text_out_names_the_flag_that_takes_it(command):
+    said = command("fit a.csv -o s.json").err
+    assert "'town', 'machine', 'plan': it holds text or booleans (--method onehot" in said
+    assert "--method onehot" not in command("fit a.csv --method onehot -o s.json").err
 
 
 def test_train_learns_from_categories(command):

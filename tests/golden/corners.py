@@ -8,6 +8,7 @@ import json
 import pickle
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def frozen_scaler():
 CASES = {
     "unfitted": lambda: ss.MinMaxScaler(window_size=5),
     "unnamed": lambda: ss.StandardScaler().fit(table(0, 20)),
-    "from-a-file": lambda: from_a_file(ss.fit_file),
+    "from-a-file": lambda: from_a_file(partial(ss.fit_file, columns=list("abc"))),
     "passing-through": lambda: ss.MaxAbsScaler(columns=["c", "a"]).fit(rows(0, 20)),
     "window-unfilled": lambda: ss.MeanNormalizer(window_size=25).fit(rows(0, 20)),
     "one-label": lambda: ss.SingleLayer().partial_fit(rows(0, 4), labels(0, 4)),

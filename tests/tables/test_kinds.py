@@ -12,7 +12,7 @@ import pytest
 from river import linear_model
 
 import streamscale as ss
-from streamscale.cli import main
+from streamscale.cli.run import run
 from tests.files.support import cells, in_a_folder_with_notes, means, write  # noqa: F401
 from tests.kafka.support import process, records
 
@@ -26,14 +26,14 @@ def scaled_by_each_source(rows):
     frame.to_parquet("t.parquet")
     write("\n".join(map(json.dumps, rows)), "t.jsonl")
     process("state", records(rows, partitions=2))
-    assert main(["merge", "state/*.json", "-o", "topic.json"]) == 0
+    assert run(["merge", "state/*.json", "-o", "topic.json"]) == 0
     scalers = [*map(ss.fit_file, ["t.csv", "t.jsonl", "t.parquet"]), ss.load("topic.json")]
     return [scaler.feature_names_in_.tolist() for scaler in scalers]
 
 
 @pytest.mark.parametrize("flags", [[], ["--method", "robust"], ["--method", "power:income"]])
 def test_scale_takes_only_the_quantities_and_says_why(flags, capsys):
-    assert main(["scale", write(CUSTOMERS), "-o", "out.csv", *flags]) == 0
+    assert run(["scale", write(CUSTOMERS), "-o", "out.csv", *flags]) == 0
     rows = cells("out.csv")[1:]
     assert [row[:2] + row[3:] for row in rows] == [["1001", "94110", "0"], ["1002", "10001", "1"]]
     assert [float(row[2]) for row in rows] == pytest.approx([-1, 1])
@@ -44,7 +44,7 @@ def test_scale_takes_only_the_quantities_and_says_why(flags, capsys):
 
 @pytest.mark.parametrize("flags", [["--columns", "zip,churned"], ["--method", "standard:churned"]])
 def test_naming_a_column_overrides_the_rule(flags):
-    assert main(["scale", write(CUSTOMERS), "-o", "out.csv", *flags]) == 0
+    assert run(["scale", write(CUSTOMERS), "-o", "out.csv", *flags]) == 0
     assert [row[3] for row in cells("out.csv")[1:]] == ["-1.0", "1.0"]
 
 
@@ -155,7 +155,8 @@ def test_with_the_remainder_dropped_river_gets_only_features(caplog):
     for row in people(60):
         model.predict_one(row)
         model.learn_one(row, row["age"] > 4)
-    assert model.predict_one(people(9)[8]) and not model.predict_one(people(9)[0])
+    assert model.predict_one(people(9)[8])
+    assert not model.predict_one(people(9)[0])
     warned = [one.getMessage() for one in caplog.records if one.levelname == "WARNING"]
     assert [message.split(":")[0] for message in warned] == [
         "column 'email' is no longer a feature"

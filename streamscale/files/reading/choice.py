@@ -41,8 +41,9 @@ class Findings:
     # The columns of unknown kind, each with the error to raise if it turns out to be numeric.
     watched: dict[str, str | None] = field(default_factory=dict)
     codes: list[Hashable] = field(default_factory=list)  # Features that may turn out to be ids.
-    # The features that the rule chose, and that have had only 0 and 1 so far.
-    booleans: list[Hashable] = field(default_factory=list)
+    # The features that the rule chose, and that have had only 0 and 1 so far. They do not bear on
+    # how a file is read.
+    booleans: list[Hashable] = field(default_factory=list, compare=False)
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
 

@@ -66,7 +66,10 @@ class Reader:
 
     def take_over(self, other: "Reader") -> None:
         """Go on from where a reader that was continued from this one has ended."""
-        self.choice.found = other.choice.found
+        ours, theirs = self.choice.found, other.choice.found
+        others = set(ours.names).difference(ours.booleans)
+        booleans = [name for name in theirs.booleans if name not in others]
+        self.choice.found = replace(theirs, booleans=booleans)
         self.choice.format = self.choice.format or other.choice.format
         self.is_empty &= other.is_empty
         self.position += other.size or 0
