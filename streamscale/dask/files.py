@@ -52,7 +52,7 @@ class Cluster(Workers):
                 except DataError as error:
                     raise DataError(f"{file}, {error}") from None
                 reader.take_over(ended)
-                bar.advance(ended.n_rows, reader.position)
+                bar.advance(ended.n_rows, reader.n_bytes)
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 import itertools
 import json
@@ -10,13 +11,14 @@ import tempfile
 import warnings
 import zipfile
 from collections import deque
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from streamscale.errors import DataError, StreamscaleError, listing, log, missing_extra
 from streamscale.files.cells.names import name_key
 from streamscale.files.options import Options
-from streamscale.files.streams.input_stream import InputStream
+from streamscale.files.streams.input_stream import InputStream, Text
 
 _MOST_ROWS = 1 << 20  # No spreadsheet program has more.
 _MOST_PADDING = 50_000_000  # Cells that a stray value far from the table would add.
@@ -33,7 +35,32 @@ _FORMULAS = re.compile(
 _Merges = dict[int, dict[int, int]]
 
 
-class SheetText:
+class _Unpacked:
+    def __init__(self, name: str, packed: bytes) -> None:
+        self.name, self._stream = name, gzip.GzipFile(fileobj=io.BytesIO(packed))
+
+    def read(self, size: int) -> bytes:
+        return self._stream.read(size)
+
+
+@contextmanager
+def open_sheet(source: InputStream, options: Options) -> Iterator[Text]:
+    """Converting takes far longer than all else, so a job's later passes may share the result."""
+
+    def packed() -> bytes:
+        with closing(_SheetText(source, options)) as sheet:
+            pieces = iter(lambda: sheet.read(1 << 20), b"")
+            return b"".join(gzip.compress(piece, 1) for piece in pieces)
+
+    if source.data_file.may_stay_in_memory:
+        question = "sheet", options.sheet, options.decimal, options.skip_footer
+        yield _Unpacked(source.name, source.data_file.once(question, packed))
+    else:
+        with closing(_SheetText(source, options)) as sheet:
+            yield sheet
+
+
+class _SheetText:
     """The rows wait in a temporary file, since only the last one settles how wide they all are."""
 
     def __init__(self, source: InputStream, options: Options) -> None:
@@ -123,9 +150,10 @@ class SheetText:
                 merged[at] = last, cells[at] if at < len(cells) else ""
             # A merged cell shows its value in all its rows, but stores it only in the first.
             merged = {at: value for at, value in merged.items() if value[0] >= number}
-            for at, (_, text) in merged.items() if any(cells) else ():
-                cells += [""] * (at + 1 - len(cells))
-                cells[at] = text
+            if any(cells):
+                for at, (_, text) in merged.items():
+                    cells += [""] * (at + 1 - len(cells))
+                    cells[at] = text
             while cells and not cells[-1]:
                 cells.pop()
             if number in self._unworked and not "".join(cells).strip():

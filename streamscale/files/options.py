@@ -57,8 +57,9 @@ class Options:
     row_names: bool = False
     quote_char: str | None = None
     as_data: bool = False
-    # This is no flag. Among several JSON Lines files, each may lack a key that another one has.
+    # These are no flags. Among several JSON Lines files, each may lack a key that another one has.
     may_lack_keys: bool = False
+    table_keys: frozenset[str] = frozenset()  # The `name_key`s in a file that has needed columns.
     # Nor are these three. A scaler remembers them from the files that it was fitted on.
     learned_na: tuple[str, ...] = ()
     learned_ranges: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)

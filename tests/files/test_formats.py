@@ -239,6 +239,11 @@ def test_json_lines_files_count_as_joined(lacking, columns):
     assert "none of a.jsonl, b.jsonl has a column 'z'" in refusal("?.jsonl", columns="z")
 
 
+def test_files_of_records_without_keys_are_no_copies_of_each_other():
+    lines([{"x": 1}, {"x": 3}], "a.jsonl"), lines([{}], "b.jsonl"), lines([{}], "c.jsonl")
+    assert means(ss.fit_file("?.jsonl")) == {"x": 2}
+
+
 def test_long_decimals_keep_their_digits():
     text = "1" * 45 + ".50"
     long = pa.array([decimal.Decimal(text)], pa.decimal256(50, 2))

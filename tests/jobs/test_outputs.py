@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -190,3 +191,23 @@ def test_a_scaler_without_names_says_how_to_read_a_file_with_a_header():
         ss.transform_file(scaler, data, "out.csv")
     ss.transform_file(scaler, data, "out.csv", header=False, skip_rows=1)
     assert cells("out.csv") == [["-1.0", "1.0"]]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows"),
+    [
+        (ss.Preprocessor(), [[1.5, 2], [3, 5]]),
+        (ss.OneHotEncoder(), [["a", "u"], ["b", "v"]]),
+        (ss.ScaledRegressor(ss.QuantileTransformer()), [[1.5, 2], [3, 5]]),
+    ],
+)
+def test_what_has_learned_an_array_reads_a_file_without_a_header(estimator, rows):
+    is_model, array = isinstance(estimator, ss.ScaledRegressor), np.array(rows)
+    fitted = estimator.clone().fit(array, [1, 2])
+    job = ss.predict_file if is_model else ss.transform_file
+    text = "".join(f"{first},{second}\n" for first, second in rows)
+    job(fitted, write(text), "out.csv", no_header=True)
+    expected = np.c_[array, fitted.predict(array)] if is_model else fitted.transform(array)
+    np.testing.assert_allclose(np.array(cells("out.csv"), float), expected)
+    with pytest.raises(ss.DataError, match="pass --no-header and skip its header"):
+        job(fitted, write("p,q\n" + text), "out.csv")

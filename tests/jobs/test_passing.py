@@ -16,8 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamscale as ss
+from streamscale.files.json import values
 from streamscale.files.streams import blocks
-from tests.files.support import cells, write
+from tests.files.support import cells, write, write_tree
 
 AWKWARD = ["NA", "?", "1.10", "007", "null", "a", "é語", ",", '"', "\\", "\t", "\n", "x y", "{}"]
 texts = st.lists(st.sampled_from(AWKWARD), min_size=1, max_size=3).map("".join).filter(str.strip)
@@ -241,3 +242,54 @@ def test_a_quoted_empty_cell_is_a_row_of_a_single_column(count, small_blocks):
     write("x\n" + '1.0\n""\n3.0\n""\n' * count + '""\n' * count + "\n")
     ss.scale_file("data.csv", "o.jsonl")
     assert [row["x"] for row in records("o.jsonl")] == [-1, None, 1, None] * count + [None] * count
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("key", ["zip", "Zip"])
+def test_the_type_of_a_column_holds_what_files_of_all_formats_have(order, key):
+    write("zip,ok,n,x\n1,true,1,1.5\n2,false,2,2.5\n", "a.csv")
+    write(f'{{"{key}": "007", "ok": 1, "n": 3, "x": 3.5}}\n', "b.jsonl")
+    ss.scale_file(["a.csv", "b.jsonl"][::order], "o.parquet", columns="x")
+    rows = pq.read_table("o.parquet").sort_by("x").drop(["x"]).to_pydict()
+    assert list(rows.values()) == [["1", "2", "007"], ["true", "false", "1"], [1, 2, 3]]
+
+
+@pytest.mark.parametrize("first", ["a.parquet", "a.jsonl"])
+def test_csv_gets_its_types_also_after_a_file_of_another_format(first):
+    save([{"zip": 3, "x": 1.5}], first), write("zip,x\n1,2.5\n2,3.5\n", "b.csv")
+    ss.scale_file([first, "b.csv"], "o.jsonl", columns="x")
+    assert [record["zip"] for record in records("o.jsonl")] == [3, 1, 2]
+
+
+@pytest.mark.parametrize("output", ["o.jsonl", "o.parquet", "out/"])
+@pytest.mark.parametrize("name", ["d/0.jsonl", "d/z.jsonl"])
+def test_a_json_file_about_something_else_is_not_written_as_rows(name, output):
+    model = ss.ScaledRegressor().fit([{"x": 1}, {"x": 3}], [1, 2])
+    # Spark writes such a second file if all its features are null.
+    write_tree({"d/a.jsonl": '{"x": 3, "id": 1}\n', "d/b.jsonl": '{"id": 2}\n'})
+    assert ss.transform_file(model, "d", output) == ss.predict_file(model, "d", output) == 2
+    write('{"meta": 5}\n', name)
+    for job in ss.transform_file, ss.predict_file:
+        with pytest.raises(ss.DataError, match=f"{name} has no feature in common .* --as-data"):
+            job(model, "d", output)
+        assert job(model, "d", output, as_data=True) == 3
+
+
+def test_a_workbook_is_converted_once_for_all_passes():
+    save([{"x": 1, "n": 7}, {"x": 3, "n": 8}], "a.xlsx")
+    with mock.patch.object(openpyxl, "load_workbook", wraps=openpyxl.load_workbook) as load:
+        ss.scale_file("a.xlsx", "o.parquet", columns="x")
+    assert pq.read_table("o.parquet").to_pydict() == {"x": [-1, 1], "n": [7, 8]}
+    assert load.call_count == 1
+
+
+def test_features_pass_from_json_to_predictions_with_their_digits_and_unparsed(small_blocks):
+    model = ss.ScaledRegressor().fit([{"x": 1, "y": 1}, {"x": 3, "y": 2}], [1, 2])
+    write('{"y": 2, "t": "u", "x": 1.50}\n{"x": "3"}\n{"y": 1e2, "x": null}\n' * 900, "a.jsonl")
+    with mock.patch.object(
+        values, "parse_keeping_numbers", wraps=values.parse_keeping_numbers
+    ) as f:
+        ss.predict_file(model, "a.jsonl", "o.csv")
+    expected = [["2", "u", "1.50"], ["", "", "3"], ["1e2", "", ""]] * 900
+    assert [row[:3] for row in cells("o.csv")[1:]] == expected
+    assert f.call_count < 270  # The parser sees each line of the first block, and each later block.

@@ -164,8 +164,9 @@ def find_layout(
 
 def first_rows(text: str, dialect: Dialect) -> list[SampleRow]:
     rows = rows_of(text, dialect.separator, 2_000, 40_000)
-    for row in rows if dialect.delimiter == WHITESPACE else ():
-        if len(row.cells) > 1 and row.cells[0] == "#":  # In `# x y`, the mark is no column.
+    for row in rows:
+        # In `# x y`, the mark is no column.
+        if dialect.delimiter == WHITESPACE and len(row.cells) > 1 and row.cells[0] == "#":
             row.cells[:2] = [f"# {row.cells[1]}"]
     return rows
 

@@ -48,8 +48,10 @@ class CsvRows:
         mark, last = self.separator.encode(), self.sample[-1]
         is_always_filled = self.width > 1 and all(map(str.strip, last))
         is_spare = not self.header[-1].strip() and not any(map(str.strip, last))
+        if not is_always_filled and not is_spare:
+            return data
         pieces, done = list[bytes](), 0
-        for start, end, n_cells, flags in bad.tolist() if is_always_filled or is_spare else ():
+        for start, end, n_cells, flags in bad.tolist():
             text, n_extra = data[start:end].rstrip(b"\r\n"), n_cells - self.width
             if flags:
                 continue

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from streamscale.arrays import Floats, Ints, Records
+from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.files.cells.digits import read_number
 from streamscale.files.cells.words import byte_at, first_nonzero_byte, put_byte, put_word, word_at
 from streamscale.files.json import grammar
@@ -83,7 +83,8 @@ def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool)
     """In `text`, a zero byte follows each record, and `PADDING` the last."""
     numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
     spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
-    places = np.empty(numbers.size * keeps_places, PLACE)
+    also_cells = set(plan.numbers).intersection(plan.cells)
+    places = np.empty(numbers.size if keeps_places or also_cells else 0, PLACE)
     scratch = _Scratch(
         np.full(keys.n_fields, -1),
         np.empty(len(plan.opened) + 1, np.int64),
@@ -97,6 +98,13 @@ def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool)
             text.decode()
     except UnicodeDecodeError:
         return None
+    if also_cells:  # The kernel gives each key one role, so these have only a number's place.
+        index_of = {name: index for index, name in enumerate(plan.cells)}
+        cell = np.array([index_of.get(name, NONE) for name in plan.numbers])[
+            places["index"][:count]
+        ]
+        own = places[:count][cell != NONE]
+        spans[own["record"], cell[cell != NONE]] = own[["start", "stop"]]
     columns = [_as_list(text, np.ascontiguousarray(own)) for own in spans.T]
     members = b",".join(b'"%d": [%b]' % pair for pair in enumerate(columns))
     return Found(numbers, b"{%b}" % members, places[:count])
@@ -128,9 +136,9 @@ def _keys(plan: ScanPlan) -> _Keys:
     parents = {f"{name}.": index for index, name in enumerate(sorted(plan.opened), _TOP + 1)}
     roles: dict[str, tuple[int, int]] = {name: (int(allowed), 0) for name, allowed in plan.known}
     roles |= {name[:-1]: (_OBJECT, index) for name, index in parents.items()}
-    roles |= {name: (_NUMBER, index) for index, name in enumerate(plan.numbers)}
     for index, name in enumerate(plan.cells):
-        roles[name] = _NOTHING if name in plan.numbers or name in plan.opened else _CELL, index
+        roles[name] = _NOTHING if name in plan.opened else _CELL, index
+    roles |= {name: (_NUMBER, index) for index, name in enumerate(plan.numbers)}
     text, entries = bytearray(), []
     for field, (name, role) in enumerate(roles.items()):
         for parent, key in _ways_to_write(name, parents):

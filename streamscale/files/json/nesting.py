@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 _Path = tuple[Any, ...]  # The keys that lead to an object.
+_Place = tuple[_Path | None, Any]  # The object that has a field, and its key there.
 _Record = Mapping[Any, Any]
 
 
@@ -40,8 +41,9 @@ class Nesting:
 
     def has_null_object(self, flat: _Record) -> bool:
         """Tell whether an opened object of a record is null, so that its fields are missing."""
-        original = flat.original if isinstance(flat, FlatRecord) else {}
-        return any(self._home_of(f"{name}.any", original, "")[0] is None for name in self.opened)
+        homes: dict[str, _Path | None] = {}
+        self._places(flat.original if isinstance(flat, FlatRecord) else {}, (), homes)
+        return None in homes.values()
 
     def _is_opened(self, name: object, value: object) -> bool:
         return name in self.opened and (value is None or isinstance(value, Mapping))
@@ -61,65 +63,57 @@ class Nesting:
         """Return a changed copy of a flat record, with each field back where it stood."""
         if not isinstance(flat, FlatRecord):
             return changed
+        homes: dict[str, _Path | None] = {}
+        places = self._places(flat.original, (), homes)
         members: dict[_Path | None, dict[Any, Any]] = {}
         for name, value in changed.items():
-            path, key = self._place_of(name, flat.original, "") or self._home_of(
-                name, flat.original, ""
-            )
+            path, key = places.get(name) or _new_place(name, homes)
             members.setdefault(path, {})[key] = value
-        return self._rebuilt(flat.original, (), members, flat.original)
+        return self._rebuilt(flat.original, (), members, places)
 
-    def _holders_of(self, name: Any, record: _Record, prefix: str) -> Iterable[tuple[str, Any]]:
-        """Return the opened objects of a record that could hold a field, each with its key."""
-        own = [
-            one[len(prefix) :]
-            for one in self.opened
-            if str(name).startswith(f"{one}.") and one.startswith(prefix)
-        ]
-        keys = [key for key in own if key in record and self._is_opened(prefix + key, record[key])]
-        in_order = keys if len(keys) < 2 else sorted(keys, key=list(record).index)
-        return [(key, record[key]) for key in in_order]
-
-    def _place_of(self, name: Any, record: _Record, prefix: str) -> tuple[_Path, Any] | None:
-        """Return the path and the key at which `_fields` finds a name."""
-        key = name[len(prefix) :] if prefix else name
-        if key in record and not self._is_opened(name, record[key]):
-            return (), key
-        for outer, value in self._holders_of(name, record, prefix):
-            if value and (place := self._place_of(name, value, f"{prefix}{outer}.")):
-                return (outer, *place[0]), place[1]
-        return None
-
-    def _home_of(self, name: Any, record: _Record, prefix: str) -> tuple[_Path | None, Any]:
-        """Return where a new field belongs. Below a null, that is nowhere."""
-        for outer, value in self._holders_of(name, record, prefix):
-            path, key = (
-                (None, None) if value is None else self._home_of(name, value, f"{prefix}{outer}.")
-            )
-            return None if path is None else (outer, *path), key
-        return (), name[len(prefix) :] if prefix else name
+    def _places(
+        self, record: _Record, path: _Path, homes: dict[str, _Path | None]
+    ) -> dict[Any, _Place]:
+        """Return where `_fields` finds each name. `homes` gets the path of each opened object, or
+        None if that is null."""
+        own, inner = dict[Any, _Place](), dict[Any, _Place]()
+        prefix = "".join(f"{key}." for key in path)
+        for key, value in record.items():
+            name = f"{prefix}{key}" if prefix else key
+            if self._is_opened(name, value):
+                homes.setdefault(name, None if value is None else (*path, key))
+                inner = self._places(value or {}, (*path, key), homes) | inner
+            else:
+                own[name] = path, key
+        return inner | own
 
     def _rebuilt(
         self,
         record: _Record,
         path: _Path,
         members: dict[_Path | None, dict[Any, Any]],
-        top: _Record,
+        places: dict[Any, _Place],
     ) -> dict[Any, Any]:
-        """Return the object at `path` in the record `top`, with the `members` that belong to it."""
+        """Return the object at `path` with the `members` that belong to it."""
         own, result = members.get(path, {}), {}
         prefix = "".join(f"{key}." for key in path)
         for key, value in record.items():
             name = f"{prefix}{key}" if prefix else key
             if self._is_opened(name, value):
                 result[key] = (
-                    None if value is None else self._rebuilt(value, (*path, key), members, top)
+                    None if value is None else self._rebuilt(value, (*path, key), members, places)
                 )
             elif key in own:
                 result[key] = own.pop(key)
-            elif self._place_of(name, top, "") != (path, key):  # Another field has hidden it.
+            elif places[name] != (path, key):  # Another field has hidden it.
                 result[key] = value
             else:  # One-hot fields have taken its place.
                 for new in [new for new in own if str(new).startswith(f"{key}=")]:
                     result[new] = own.pop(new)
         return result | own
+
+
+def _new_place(name: Any, homes: dict[str, _Path | None]) -> _Place:
+    """Return where a new field belongs. Below a null, that is nowhere."""
+    holder = max((one for one in homes if str(name).startswith(f"{one}.")), key=len, default=None)
+    return ((), name) if holder is None else (homes[holder], name[len(holder) + 1 :])

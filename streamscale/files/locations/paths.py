@@ -38,6 +38,7 @@ _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # These differ from process
 # A `Path` makes one slash of the two, and a single letter before the colon is a drive.
 _is_url = re.compile(r"[A-Za-z][A-Za-z0-9+]+:/").match
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MOST_BYTES_IN_MEMORY = 32 << 20
 _Result = TypeVar("_Result")
 
 
@@ -53,6 +54,7 @@ class DataFile:
     folder: str | None = None  # The folder that the user named, if the file was found in one.
     copy: int | None = None  # The descriptor of a temporary file that holds what a pipe gave.
     stamp: Stamp | None = None  # If this is set, the file must stay as it was then.
+    may_stay_in_memory: bool = False  # It is read several times, and all the job's files are small.
     _inspected: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __fspath__(self) -> str:
@@ -246,7 +248,9 @@ def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[l
                 ) from None
             return replace(file, copy=copy.fileno())
 
-        yield [copied(file) if file.size is None else file.pinned() for file in files]
+        stored = [copied(file) if file.size is None else file.pinned() for file in files]
+        are_small = (total_size(stored) or 0) <= _MOST_BYTES_IN_MEMORY
+        yield [replace(file, may_stay_in_memory=are_small) for file in stored]
 
 
 def named(files: Sequence[DataFile], most: int = 5) -> str:

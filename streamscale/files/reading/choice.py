@@ -112,8 +112,6 @@ class ColumnChoice:
         if self.found.first_file is None:
             file.check_na()
             self._choose(file)
-        elif file.source.format == "jsonl" and not file.options.as_data:
-            self._refuse_unrelated(file)
         file.units |= self.found.units
 
     def _choose(self, file: InputFile) -> None:
@@ -165,18 +163,22 @@ class ColumnChoice:
             self.found.units[name_key(name)] = file.units[name_key(name)] = unit
             log.info("Reading column %r without its %r", name, unit)
 
-    def _refuse_unrelated(self, file: InputFile) -> None:
-        """Raise at a later file of JSON that is about something else, as metadata is.
+    def refuse_unrelated(self, file: InputFile) -> None:
+        """Raise at a file of JSON that is about something else than the others, as metadata is.
 
         Each key may be absent from JSON, so no other error would tell of it.
         """
+        first, options = self.found.first_file, file.options
+        has_peers = first is not None or (options.table_keys and not self.schema.is_open)
+        if file.source.format != "jsonl" or options.as_data or not has_peers:
+            return
         own = {name_key(file.name_of(position)) for position in range(len(file.header))}
-        features = set(map(name_key, self.features))
-        known = features | set(map(name_key, self.found.others))
+        features = set(map(name_key, [*self.features, *self.schema.named_features]))
+        known = features | set(map(name_key, self.found.others)) | options.table_keys
         if own.isdisjoint(features or known) and not own <= known:
             raise DataError(
-                f"{file.name} has no feature in common with {self.found.first_file}; leave out the "
-                "file that is no part of the table, or pass --as-data if both are"
+                f"{file.name} has no feature in common with {first or 'the other files'}; leave "
+                "out the file that is no part of the table, or pass --as-data if it is one"
             )
 
     def _join(

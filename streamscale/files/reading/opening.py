@@ -11,7 +11,7 @@ from streamscale.files.cells.missing import names_no_column, unknown_column_erro
 from streamscale.files.cells.names import name_key
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.csv.file import CsvFile
-from streamscale.files.excel import SheetText
+from streamscale.files.excel import open_sheet
 from streamscale.files.jsonl import JsonLinesFile
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import DataFile, digests_of, named, partitions_of
@@ -41,8 +41,7 @@ def open_file(
             options = replace(
                 options, delimiter=",", decimal=decimal, escape_char=None, quote_char='"'
             )
-            sheet = stack.enter_context(contextlib.closing(SheetText(source, options)))
-            file = CsvFile(source, sheet, options, names)
+            file = CsvFile(source, stack.enter_context(open_sheet(source, options)), options, names)
         else:
             file = CsvFile(source, source, options, names)
         file.add_partitions(names)
@@ -88,8 +87,10 @@ def refuse_idle_flags(files: Sequence[DataFile], options: Options) -> None:
 
 def refuse_copies(files: Sequence[DataFile], options: Options) -> None:
     """Raise if the rows of a file would be learned twice. Another partition has other rows."""
+    if options.as_data:
+        return
     seen: dict[Hashable, DataFile] = {}
-    for file, digest in zip(files, digests_of(files), strict=True) if not options.as_data else ():
+    for file, digest in zip(files, digests_of(files), strict=True):
         first = seen.setdefault((digest, *partitions_of(file.path).items()), file)
         if digest and first is not file and has_rows(file, options):
             raise copy_error(file, first.given)
@@ -107,7 +108,8 @@ def has_rows(data_file: DataFile, options: Options) -> bool:
         open_file(data_file, options) as file,
         contextlib.closing(file.batches([], [0])) as batches,
     ):
-        return any(batch.n_rows for batch in batches)
+        # Lines of JSON without any key have nothing that could count twice.
+        return bool(file.header) and any(batch.n_rows for batch in batches)
 
 
 def with_joined_keys(
@@ -121,13 +123,18 @@ def with_joined_keys(
     has_pipe = any(file.size is None for file in files)
     if options.may_lack_keys or len(files) < 2 or has_pipe or "jsonl" not in formats:
         return options
+    if not needed and not options.na:
+        return replace(options, may_lack_keys=True)
     keys: dict[str, str] = {}
+    table_keys: frozenset[str] = frozenset()
     # The start of one file mostly shows all keys. Only if none does are the files read whole.
     for reads_all, data_file in itertools.product([False, True], files):
         with open_file(data_file, options, needed) as file:
             if reads_all:
                 file.read_keys()
-            keys |= {name_key(key): key for key in file.header}
+            keys |= (own := {name_key(key): key for key in file.header})
+        if not own.keys().isdisjoint(map(name_key, needed)):
+            table_keys = table_keys.union(own)
         absent = [name for name in needed if name_key(name) not in keys]
         unknown = [word for word in options.na if names_no_column(word, list(keys.values()))]
         if not absent and not unknown:
@@ -139,7 +146,7 @@ def with_joined_keys(
         )
     if unknown:
         raise unknown_column_error(unknown[0], named(files), list(keys.values()))
-    return replace(options, may_lack_keys=True)
+    return replace(options, may_lack_keys=True, table_keys=table_keys)
 
 
 def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool = True) -> list[int]:
@@ -153,7 +160,8 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
     found: dict[int, Hashable] = {}
     positions, absent, inexact = [], [], []
     for name in names:
-        if not (matches := exact.get(str(name).strip(), [])):
+        spelled = str(name).strip() if file.has_header else _name_without_header(name)
+        if not (matches := exact.get(spelled, [])):
             # Normalizing the names of a wide file is slow, and seldom needed.
             normalized = normalized or _positions_by(name_key, file)
             matches = normalized.get(name_key(name), [])
@@ -171,7 +179,7 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
                 f"{file.name}: {found[matches[0]]!r} and {name!r} both match the one column "
                 f"{file.name_of(matches[0])!r}"
             )
-        elif str(name).strip() != file.name_of(matches[0]) and name not in file.noted_names:
+        elif spelled != file.name_of(matches[0]) and name not in file.noted_names:
             file.noted_names.add(name)
             inexact.append(f"{file.name_of(matches[0])!r} in place of {name!r}")
         positions.append(matches[0] if matches else -1)
@@ -182,6 +190,11 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
         more = f" and {len(inexact) - 3:,} more like these" if len(inexact) > 3 else ""
         log.info("%s: using the column %s%s", file.name, ", ".join(inexact[:3]), more)
     return positions
+
+
+def _name_without_header(name: Hashable) -> str:
+    """Some estimators name the columns of an array by their positions, which count from 0."""
+    return f"column_{name + 1}" if isinstance(name, int) else str(name).strip()
 
 
 def _positions_by(key: Callable[[str], str], file: InputFile) -> dict[str, list[int]]:
@@ -195,8 +208,9 @@ def _refuse_header_for_positions(
     file: InputFile, names: Sequence[Hashable], absent: Sequence[Hashable]
 ) -> None:
     """What was fitted on an array, or without a header, knows its columns only by their order."""
-    in_order = [f"column_{index + 1}" for index in range(len(file.header))]
-    if file.source.format == "csv" and list(absent) == list(names) == in_order:
+    in_order = set(map(_name_without_header, range(len(file.header))))
+    has_no_names = len(absent) == len(names) and set(map(_name_without_header, names)) == in_order
+    if file.source.format == "csv" and has_no_names:
         raise DataError(
             f"{file.name} has named columns, but these were learned without names; if the file "
             "has them in the same order, pass --no-header and skip its header with --skip-rows"

@@ -54,6 +54,6 @@ def tracked(reader: Reader, label: str, wanted: bool) -> "closing[Generator[Part
         with closing(Bar(label, reader.size, wanted)) as bar, closing(iter(reader)) as stream:
             for part in stream:
                 yield part
-                bar.advance(part.batch.n_rows, reader.position)
+                bar.advance(part.batch.n_rows, reader.n_bytes)
 
     return closing(parts())

@@ -47,7 +47,7 @@ class Reader:
             self.options = replace(options, may_lack_keys=True)
         self._keeps_cells, self._may_lack_features = keeps_cells, may_lack_features
         self._sentinels = SentinelWatch(options.learned_ranges) if seeks_sentinels else None
-        self.position = self.n_rows = 0  # The bytes and the rows that have been read.
+        self.n_bytes = self.n_rows = 0  # So many have been read.
         self.is_empty = True
 
     @property
@@ -69,7 +69,7 @@ class Reader:
         self.choice.found = other.choice.found
         self.choice.format = self.choice.format or other.choice.format
         self.is_empty &= other.is_empty
-        self.position += other.size or 0
+        self.n_bytes += other.size or 0
 
     def __iter__(self) -> Generator[Part]:
         with closing(self.opened()) as files:
@@ -83,6 +83,7 @@ class Reader:
         for data_file in self.files:
             expected = [*self.choice.schema.named_columns, *self.choice.features]
             with open_file(data_file, self.options, expected) as file:
+                self.choice.refuse_unrelated(file)
                 yield file
         if self._sentinels is not None:
             self._sentinels.check()
@@ -99,40 +100,33 @@ class Reader:
 
     def parts_of(self, file: InputFile, kept: Iterable[int] = ()) -> Generator[Part]:
         """Yield the rows of an open file, also with the cells at the `kept` positions."""
-        found, places, offset = self.choice.found, self.places_in(file), self.position
+        found, places, offset = self.choice.found, self.places_in(file), self.n_bytes
         n_settled = len(found.names)
         as_numbers = [places[name] for name in found.names if name in places]
         verbatim = self._cell_places(places).values()
         present = find_columns(file, list(found.watched), required=False)
         watched = {name: at for name, at in zip(found.watched, present, strict=True) if at >= 0}
         codes = [places[name] for name in found.codes]
-        as_cells = list(dict.fromkeys([*verbatim, *watched.values(), *codes, *kept]))
-
-        def add_columns(positions: Sequence[int]) -> None:
-            watched.update(new := self.choice.watch_new(file, positions))
-            known = set(as_cells)
-            wanted = positions if self._keeps_cells else new.values()
-            as_cells.extend(position for position in wanted if position not in known)
-
         width = len(file.header)
-        add_columns(sorted(set(range(width)) - {*places.values(), *watched.values()}))
+        others = sorted(set(range(width)) - {*places.values(), *watched.values()})
+        more = self._wanted_among(file, others, watched)
+        as_cells = list(dict.fromkeys([*verbatim, *watched.values(), *codes, *kept, *more]))
         if not (as_numbers or as_cells or file.keeps_records):
             self.is_empty = False
             return
         with closing(good_batches(file, as_numbers, as_cells)) as batches:
             for batch in batches:
-                if width < len(file.header):
-                    add_columns(range(width, len(file.header)))
-                    width = len(file.header)
-                for position in sorted(set(as_cells) - batch.cells.keys()):
-                    batch.cells[position] = file.late_column(batch, position)
+                if width < len(file.header):  # Some lines of JSON have brought new keys.
+                    new, width = range(width, len(file.header)), len(file.header)
+                    for position in self._wanted_among(file, new, watched):
+                        batch.cells[position] = file.late_column(batch, position)
                 for position in codes:
                     _refuse_padding(file, batch, position)
                 if watched:
                     batch = self._with_watched_columns(file, batch, watched, n_settled)
                 if (target := self.choice.schema.target) is not None:
                     batch = _without_empty_rows(file, batch, places[target])
-                self.position, self.n_rows = offset + file.position(), self.n_rows + batch.n_rows
+                self.n_bytes, self.n_rows = offset + file.position(), self.n_rows + batch.n_rows
                 self.is_empty &= not batch.n_rows
                 part = self._part(file, batch, places | watched)
                 if found.booleans:
@@ -140,6 +134,13 @@ class Reader:
                 if self._sentinels is not None:
                     self._sentinels.add(file, part.names, batch.numbers)
                 yield part
+
+    def _wanted_among(
+        self, file: InputFile, positions: Sequence[int], watched: dict[str, int]
+    ) -> Iterable[int]:
+        """Add to the `watched` columns those that may become features, and return what to read."""
+        watched |= (new := self.choice.watch_new(file, positions))
+        return positions if self._keeps_cells else new.values()
 
     def empty_part(self, file: InputFile) -> Part:
         """Return the columns of an open file without any row."""

@@ -1,8 +1,9 @@
-"""Puts the cells of one input file and their results into the columns of the output."""
+"""Puts the cells of one input file and their results into the rows of the output."""
 
+import abc
 import itertools
 from collections import Counter
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -18,178 +19,169 @@ from streamscale.files.csv.separators import DecimalMarks
 from streamscale.files.json.nesting import has_key
 from streamscale.files.json.splicing import Splice
 from streamscale.files.locations.paths import partitions_of
-from streamscale.files.reading.opening import find_columns
 from streamscale.files.reading.part import Part
 from streamscale.files.reading.reader import Reader
-from streamscale.files.rewriting.survey import Survey
+from streamscale.files.rewriting.columns import columns_of, extra_columns_error
+from streamscale.files.rewriting.layout import Layout
 from streamscale.files.writing.rows import OutputRows
 from streamscale.table.outputs import Column, Indicators, Output, Outputs
 
-_ABSENT = -1
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
 
 
-class FileCopy:
-    """The output has the columns of the `first` file, and the `survey` has its format.
+class FileCopy(abc.ABC):
+    """The results take the place of the reader's features, unless the layout has `added` names for
+    them. Then they follow the file's own columns, as predictions do."""
 
-    The results take the place of the reader's features, unless `added` has names for them. Then
-    they follow the file's own columns, as predictions do.
-    """
+    def __init__(self, reader: Reader, file: InputFile, first: InputFile, layout: Layout) -> None:
+        self._reader, self._file, self._first, self._layout = reader, file, first, layout
+        self._places, replaced = reader.places_in(file), layout.replaced_in(reader, file)
+        hidden = file.partitions.keys() - replaced if layout.keeps_folders else set()
+        self._columns = [one for one in columns_of(file, first) if one.position not in hidden]
+        # These are the names of the columns that pass through, by their positions.
+        self._passed = {
+            at: name for _, name, at in self._columns if at is not None and at not in replaced
+        }
 
-    def __init__(
-        self,
-        reader: Reader,
-        file: InputFile,
-        first: InputFile,
-        added: Sequence[str],
-        survey: Survey,
-        keeps_folders: bool = False,
-    ) -> None:
-        self._reader, self.file, self._first = reader, file, first
-        self._added, self._survey, self._places = added, survey, reader.places_in(file)
-        # From JSON Lines to JSON Lines, each record keeps its own keys in their own order.
-        self._keeps_records = file.keeps_records = file.source.format == survey.to == "jsonl"
-        self._keeps_folders, self._width = keeps_folders, len(file.header)
-        self._order = list(range(self._width)) if self._keeps_records else _order(file, first)
-        self._header = list(file.header if self._keeps_records else first.header)
-        self._marks = DecimalMarks(file) if file.source.format == survey.to == "csv" else None
-        features = () if added else reader.choice.features
-        self._replaced = {self._places[name] for name in features if name in self._places}
+    @abc.abstractmethod
+    def _cells_needed(self) -> Iterable[int]:
+        """Return the positions of the columns to read beside the features."""
+
+    @abc.abstractmethod
+    def _check(self, batch: FileBatch) -> None:
+        """Raise if the output has no place for something in these rows."""
+
+    @abc.abstractmethod
+    def _rows(
+        self, batch: FileBatch, header: list[str], replaced: dict[int, Output], added: Outputs
+    ) -> Iterator[OutputRows]:
+        """Yield the rows with the results, which either replace columns or are added."""
 
     def parts(self) -> Generator[Part]:
         """Yield at least one part, since a file without rows still has a header to write."""
-        file, spare = self.file, sorted(set(range(self._width)) - set(self._order))
-        positions = file.partitions if self._keeps_records else range(self._width)
-        kept = [at for at in positions if at not in self._replaced]
-        with closing(self._reader.parts_of(file, kept)) as parts:
-            for part in itertools.chain(
-                [next(parts, None) or self._reader.empty_part(file)], parts
-            ):
-                if taken := [name for name in self._added if self._is_taken(name, part.batch)]:
-                    raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
-                if not self._keeps_records and len(file.header) > self._width:
-                    raise DataError(
-                        f"{file.name}: the key {file.header[self._width]!r} first occurs after "
-                        "the header was written; write JSON Lines or Parquet instead"
-                    )
-                for position in spare:
-                    if set(part.batch.cells[position].to_pylist()) - {"", None}:
-                        raise _extra(file, self._first, [position])
+        file = self._file
+        with closing(self._reader.parts_of(file, self._cells_needed())) as parts:
+            first = next(parts, None) or self._reader.empty_part(file)
+            for part in itertools.chain([first], parts):
+                self._refuse_taken(set(map(str.strip, file.header)) & set(self._layout.added))
+                self._check(part.batch)
                 yield part
 
-    def _is_taken(self, name: str, batch: FileBatch) -> bool:
-        # The header has the fields of an opened object, but not the object's own key.
-        is_opened = self._keeps_records and name in self.file.nesting.opened
-        if is_opened and any(has_key(record, name) for record in self.file.records_of(batch)):
-            return True
-        return name in map(str.strip, self.file.header)
-
-    def _passed_through(self) -> dict[str, int]:
-        """Return where this file has the cells that stay, by their name in the first file."""
-        if self._keeps_records:
-            pairs = [(self.file.name_of(at), at) for at in self.file.partitions]
-        else:
-            pairs = [(self._first.name_of(index), at) for index, at in enumerate(self._order)]
-        return {name: at for name, at in pairs if at != _ABSENT and at not in self._replaced}
-
-    def survey_types(self, infers_types: bool) -> None:
-        """Tell the survey what this file holds. Only text has to be read for that."""
-        file, survey, kept = self.file, self._survey, self._passed_through()
-        kept = {name: at for name, at in kept.items() if at not in file.partitions}
-        for index, at in enumerate(self._order):
-            if at in self._replaced:
-                survey.type_of(self._first.name_of(index)).stored[file.type_of(at)] = None
-        if file.source.format == "jsonl":
-            return
-        if not (file.holds_only_text and infers_types):
-            for name, at in kept.items():
-                survey.type_of(name).stored[file.type_of(at)] = None
-            return
-        with closing(self.parts()) as parts:
-            for part in parts if kept else ():
-                for name, at in kept.items():
-                    survey.type_of(name).add_text(part.batch.cells[at], file.format_of(at))
-                if all(survey.type_of(name).text.is_text for name in kept):
-                    return
-
-    def _convert_kept_cells(self, batch: FileBatch) -> None:
-        """Give the cells that pass through their types, or in CSV the output's decimal mark."""
-        types = self._survey.types
-        kept = {at: batch.cells[at] for at in self._order if at in batch.cells}
-        kept = {at: cells for at, cells in kept.items() if at not in self._replaced}
-        if self._marks is not None:
-            self._marks.unify(kept, self._first.number_format.decimal or ".")
-        for name, at in self._passed_through().items() if types else ():
-            if name in types:
-                kept[at] = types[name].converted(kept[at], self.file, at)
-        batch.cells |= kept
-
-    def _narrow_positions(self) -> set[int]:
-        """Return the features whose results stay float32, since all the inputs have that type."""
-        return {
-            at
-            for index, at in enumerate(self._order)
-            if at in self._replaced and self.file.type_of(at) == pa.float32()
-            if len(self._survey.type_of(self._first.name_of(index)).stored) < 2
-        }
-
     def rows(self, batch: FileBatch, results: Outputs) -> Iterator[OutputRows]:
-        file, added = self.file, self._added
-        self._convert_kept_cells(batch)
-        new = {} if added else {self._places[name]: each for name, each in results.items()}
-        more = results if added else {}
-        keys = partitions_of(file.source.data_file.relative) if self._keeps_folders else {}
-        in_folders = file.partitions if self._keeps_folders else {}
-        if clashes := [name for output in new.values() for name in output.names if name in keys]:
+        file, layout = self._file, self._layout
+        for position, name in self._passed.items():
+            if name in layout.types:
+                cells = batch.cells[position]
+                batch.cells[position] = layout.types[name].converted(cells, file, position)
+        if layout.added:
+            return self._rows(batch, [*self._header({}), *layout.added], {}, results)
+        keys = partitions_of(file.source.data_file.relative) if layout.keeps_folders else {}
+        if clashes := [name for one in results.values() for name in one.names if name in keys]:
             raise DataError(
                 f"{file.name}: {listing(clashes)} is a partition, which the output's folders keep "
                 "as it is, so it cannot be scaled too; leave it out, or give -o a file"
             )
-        shown = [i for i, at in enumerate(self._order) if at in new or at not in in_folders]
-        header, order = [self._header[i] for i in shown], [self._order[i] for i in shown]
-        kept = [new.get(position, position) for position in order]
-        labels = _header(file, header, order, self._places, kept) + list(added)
-        if not self._keeps_records:
-            narrow = self._narrow_positions()
-            for rows in _pieces(batch.n_rows, len(labels)):
-                yield OutputRows(
-                    labels, _columns(batch, rows, [*kept, *more.values()], order, narrow)
-                )
-            return
-        by_key = {self._header[position]: each for position, each in new.items()}
-        partitions = sorted(set(file.partitions) & set(order))
-        if not partitions and (splice := _splice(batch, by_key, more)):
+        replaced = {self._places[name]: output for name, output in results.items()}
+        return self._rows(batch, self._header(replaced), replaced, {})
+
+    def _header(self, replaced: dict[int, Output]) -> list[str]:
+        """Return the output's names. A column that stays one keeps the file's own spelling."""
+        names: list[str] = []
+        new: list[str] = []
+        for heading, _, at in self._columns:
+            if at in replaced and list(map(self._places.get, replaced[at].names)) != [at]:
+                new += map(str, replaced[at].names)
+                names += map(str, replaced[at].names)
+            else:
+                names.append(heading)
+        counts = Counter(map(str.strip, names)) if new else {}
+        self._refuse_taken([name for name in new if counts[name.strip()] > 1])
+        return names
+
+    def _refuse_taken(self, names: Iterable[str]) -> None:
+        if taken := sorted(names):
+            raise DataError(f"{self._file.name} already has a column {listing(taken)}; rename it")
+
+
+class TableCopy(FileCopy):
+    """Writes the columns of the `first` file, in its order."""
+
+    def __init__(self, reader: Reader, file: InputFile, first: InputFile, layout: Layout) -> None:
+        super().__init__(reader, file, first, layout)
+        self._width, shown = len(file.header), {column.position for column in self._columns}
+        self._spare = sorted(set(range(self._width)) - shown - file.partitions.keys())
+        self._marks = DecimalMarks(file) if file.source.format == layout.to == "csv" else None
+
+    def _cells_needed(self) -> Iterable[int]:
+        return sorted([*self._passed, *self._spare])
+
+    def _check(self, batch: FileBatch) -> None:
+        file = self._file
+        if len(file.header) > self._width:
+            raise DataError(
+                f"{file.name}: the key {file.header[self._width]!r} first occurs after "
+                "the header was written; write JSON Lines or Parquet instead"
+            )
+        for position in self._spare:
+            if set(batch.cells[position].to_pylist()) - {"", None}:
+                raise extra_columns_error(file, self._first, [position])
+
+    def _rows(
+        self, batch: FileBatch, header: list[str], replaced: dict[int, Output], added: Outputs
+    ) -> Iterator[OutputRows]:
+        if self._marks is not None:
+            passed = {position: batch.cells[position] for position in self._passed}
+            self._marks.unify(passed, self._first.number_format.decimal or ".")
+            batch.cells |= passed
+        whole: list[Any] = []
+        for _, name, at in self._columns:
+            if at is None:
+                whole.append(pa.nulls(batch.n_rows, pa.string()))
+            elif at in replaced:
+                is_narrow = self._file.type_of(at) == pa.float32() and self._layout.agrees_on(name)
+                whole.append(_as_column(replaced[at], is_narrow))
+            else:
+                whole.append(batch.cells[at])
+        whole += map(_as_column, added.values())
+        for rows in _pieces(batch.n_rows, len(header)):
+            columns = [one.take(rows) if type(one) is Indicators else one[rows] for one in whole]
+            yield OutputRows(header, columns)
+
+
+class RecordCopy(FileCopy):
+    """From JSON Lines to JSON Lines, each record keeps its own keys in their own order."""
+
+    def __init__(self, reader: Reader, file: InputFile, layout: Layout) -> None:
+        file.keeps_records = True
+        super().__init__(reader, file, file, layout)
+        self._passed = {at: self._passed[at] for at in file.partitions if at in self._passed}
+
+    def _cells_needed(self) -> Iterable[int]:
+        return self._passed
+
+    def _check(self, batch: FileBatch) -> None:
+        # The header has the fields of an opened object, but not the object's own key.
+        for name in self._file.nesting.opened.intersection(self._layout.added):
+            if any(has_key(record, name) for record in self._file.records_of(batch)):
+                self._refuse_taken([name])
+
+    def _rows(
+        self, batch: FileBatch, header: list[str], replaced: dict[int, Output], added: Outputs
+    ) -> Iterator[OutputRows]:
+        file = self._file
+        by_key = {file.header[position]: output for position, output in replaced.items()}
+        partitions = [at for at in file.partitions if at in self._passed or at in replaced]
+        if not partitions and (splice := _splice(batch, by_key, added)):
             yield OutputRows([], [], splice)
             return
         records = file.records_of(batch)
-        for position in partitions:
-            values = [None] * batch.n_rows if position in new else batch.cells[position].to_pylist()
+        for at in partitions:
+            values = [None] * batch.n_rows if at in replaced else batch.cells[at].to_pylist()
             for record, value in zip(records, values, strict=True):
-                record.setdefault(file.header[position], value)
-        for rows in _pieces(batch.n_rows, len(labels)):
-            yield _records(file, records, rows, by_key, more)
-
-
-def _header(
-    file: InputFile,
-    header: list[str],
-    order: list[int],
-    places: dict[Hashable, int],
-    kept: list[Output | int],
-) -> list[str]:
-    """Return the names of the output. A column that stays one keeps the file's own spelling."""
-    names: list[str] = []
-    new: list[str] = []
-    for name, position, column in zip(header, order, kept, strict=True):
-        if isinstance(column, int) or [places.get(each) for each in column.names] == [position]:
-            names.append(name)
-        else:
-            new += map(str, column.names)
-            names += map(str, column.names)
-    counts = Counter(map(str.strip, names)) if new else {}
-    if taken := [name for name in new if counts[name.strip()] > 1]:
-        raise DataError(f"{file.name} already has a column {listing(taken)}; rename it")
-    return names
+                record.setdefault(file.header[at], value)
+        for rows in _pieces(batch.n_rows, len(header)):
+            changed = _with_results(records, rows, [*by_key.items(), *added.items()])
+            yield OutputRows([], [], list(map(file.nesting.nested, changed, records[rows])))
 
 
 def _pieces(n_rows: int, width: int) -> list[slice]:
@@ -197,25 +189,13 @@ def _pieces(n_rows: int, width: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
 
 
-def _columns(
-    batch: FileBatch, rows: slice, kept: list[Output | int], order: list[int], narrow: set[int]
-) -> list[Any]:
-    """Return some rows of the output. A number among `kept` is a column that stays as it is."""
-    columns: list[Any] = []
-    for column, position in itertools.zip_longest(kept, order):
-        if isinstance(column, int):
-            is_absent = column == _ABSENT
-            columns.append(
-                (pa.nulls(batch.n_rows, pa.string()) if is_absent else batch.cells[column])[rows]
-            )
-        elif isinstance(column, Indicators):
-            columns.append(column.take(rows))
-        elif (values := column.values[rows]).dtype == object:  # These categories were decoded.
-            columns.append(pa.array([x if x is None else str(x) for x in values], pa.string()))
-        else:
-            is_narrow = position in narrow and values.dtype == float
-            columns.append(values.astype(np.float32) if is_narrow else values)
-    return columns
+def _as_column(output: Output, is_narrow: bool = False) -> Any:
+    """Return a result as the writers take it. It stays float32 if all the inputs have that type."""
+    if isinstance(output, Indicators):
+        return output
+    if (values := output.values).dtype == object:  # These categories were decoded.
+        return pa.array([x if x is None else str(x) for x in values], pa.string())
+    return values.astype(np.float32) if is_narrow and values.dtype == float else values
 
 
 def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
@@ -232,44 +212,16 @@ def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Spli
     return Splice.of(batch.record_text, columns) if are_numbers else None
 
 
-def _records(
-    file: InputFile,
-    all_records: list[dict[str, Any]],
-    rows: slice,
-    by_key: dict[str, Output],
-    added: Outputs,
-) -> OutputRows:
+def _with_results(
+    all_records: list[dict[str, Any]], rows: slice, results: Sequence[tuple[Any, Output]]
+) -> list[dict[str, Any]]:
     outputs: Outputs = {}
     present = set(itertools.chain.from_iterable(records := all_records[rows]))
-    for key, output in [*by_key.items(), *added.items()]:
+    for key, output in results:
         values = output.values[rows] if isinstance(output, Column) else output.hot
         if key not in present and values.dtype == float and np.isnan(values).all():
             continue  # Records with few of many keys should not pay for the others.
         # A record keeps its own spelling of a key.
         is_same = isinstance(output, Column) and name_key(output.name) == name_key(key)
         outputs[key] = Column(key, output.matrix()[rows, 0]) if is_same else output.take(rows)
-    changed = with_outputs(records, outputs, for_json=True)
-    return OutputRows([], [], list(map(file.nesting.nested, changed, records)))
-
-
-def _order(file: InputFile, first: InputFile) -> list[int]:
-    """Return where `file` has each column of the first file. Unnamed ones pair up in order."""
-    if file.header == first.header:
-        return list(range(len(first.header)))
-    names = [first.name_of(p) for p, name in enumerate(first.header) if name.strip()]
-    found = find_columns(file, names)
-    rest = sorted(set(range(len(file.header))) - set(found))
-    if extra := [position for position in rest if file.header[position].strip()]:
-        raise _extra(file, first, extra)
-    if not file.has_header and len(rest) < len(first.header):
-        raise DataError(f"{file.name} has fewer columns than {first.name}")
-    named, unnamed = iter(found), iter(rest)
-    return [next(named) if name.strip() else next(unnamed, _ABSENT) for name in first.header]
-
-
-def _extra(file: InputFile, first: InputFile, positions: list[int]) -> DataError:
-    names = listing(map(file.name_of, positions))
-    return DataError(
-        f"{file.name} has {names}, which {first.name} does not have; give -o a folder, to write "
-        "each file with its own columns"
-    )
+    return with_outputs(records, outputs, for_json=True)

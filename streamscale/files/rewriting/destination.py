@@ -150,7 +150,9 @@ def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
 
 
 def _refuse_inside(output: PathLike, folders: set[str]) -> None:
-    for folder in folders if output != "-" else ():
+    if output == "-":
+        return
+    for folder in folders:
         parts = parts_below(output, folder)
         if parts is not None and not any(map(is_marker, parts)):
             raise SettingsError(

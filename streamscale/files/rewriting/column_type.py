@@ -1,13 +1,7 @@
-"""Carries the columns that pass through to the output, each with its type.
-
-A format such as Parquet needs all its columns and their types before the first row. So the inputs
-are surveyed first: the cells of CSV, the values of JSON, the schemas of Parquet, and the names of
-partitions. Each column then gets the one type that holds what all the inputs have in it.
-"""
+"""Gives a column that passes through the one type that holds what all the inputs have in it."""
 
 import contextlib
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +10,6 @@ from streamscale.errors import DataError, listing
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.types import JsonType
-from streamscale.files.locations.paths import DataFile, partitions_of
 
 
 class ColumnType:
@@ -33,6 +26,10 @@ class ColumnType:
 
         self.text = self.text or TextType(for_json=self._to == "jsonl")
         self.text.add(cells, number_format)
+
+    def add_json(self, values: list[Any]) -> None:
+        self.json = self.json or JsonType()
+        self.json.add(values)
 
     @functools.cached_property
     def common(self) -> Any:
@@ -83,38 +80,3 @@ def _count_decimals(kind: Any) -> int:
     """Return how many decimal types a type is or contains."""
     inner = (_count_decimals(kind.field(at).type) for at in range(kind.num_fields))
     return 1 if pa.types.is_decimal(kind) else sum(inner)
-
-
-class Survey:
-    """What the inputs of one output hold. A column goes by its name in the first of them."""
-
-    def __init__(self, to: str) -> None:
-        self.to = to
-        self.keys: dict[str, None] = {}  # Those of all JSON Lines files, in order.
-        self.types: dict[str, ColumnType] = {}
-
-    def type_of(self, name: str) -> ColumnType:
-        if name not in self.types:
-            self.types[name] = ColumnType(name, self.to)
-        return self.types[name]
-
-    def add_json(self, file: InputFile, scaled: Sequence[int]) -> None:
-        """For Parquet, read the whole file. CSV needs no types, so there the first keys will do."""
-        if self.to == "parquet":
-            file.read_keys(self._add_values, {*scaled, *file.partitions})
-        keys = (key for at, key in enumerate(file.header) if at not in file.partitions)
-        self.keys |= dict.fromkeys(keys)
-
-    def _add_values(self, name: str, values: list[Any]) -> None:
-        column = self.type_of(name)
-        column.json = column.json or JsonType()
-        column.json.add(values)
-
-    def add_partitions(self, first: InputFile, files: Sequence[DataFile]) -> None:
-        """A folder's name has no type, so `day=1` gives a number, as it does in DuckDB."""
-        for position in first.partitions:
-            key = first.header[position]
-            values = [(partitions_of(file.given) | file.partitions).get(key) for file in files]
-            self.type_of(first.name_of(position)).add_text(
-                pa.array(values, pa.string()), NumberFormat()
-            )

@@ -1,0 +1,90 @@
+"""What an output must know of all its inputs before its first row.
+
+A format such as Parquet needs all its columns and their types. So the inputs are surveyed first:
+the cells of CSV, the values of JSON, the schemas of Parquet, and the names of partitions.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+import pyarrow as pa
+
+from streamscale.files.base.input_file import InputFile
+from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.locations.paths import DataFile, partitions_of
+from streamscale.files.reading.reader import Reader
+from streamscale.files.rewriting.column_type import ColumnType
+from streamscale.files.rewriting.columns import columns_of
+
+
+class Layout:
+    """The columns of an output in the format `to`. Each goes by its name in the first input.
+
+    With `keeps_folders`, the output's path has the partitions, so they are no columns.
+    """
+
+    def __init__(self, to: str, added: Sequence[str], keeps_folders: bool) -> None:
+        self.to, self.added, self.keeps_folders = to, added, keeps_folders
+        self.keys: dict[str, None] = {}  # Those of all JSON Lines files, in order.
+        self.types: dict[str, ColumnType] = {}
+
+    def replaced_in(self, reader: Reader, file: InputFile) -> set[int]:
+        """Return the positions of the columns that give way to results."""
+        places, features = reader.places_in(file), () if self.added else reader.choice.features
+        return {places[name] for name in features if name in places}
+
+    def agrees_on(self, name: str) -> bool:
+        """Tell whether all inputs store a column as one type."""
+        return name not in self.types or len(self.types[name].stored) < 2
+
+    def survey(self, reader: Reader, file: InputFile, first: InputFile, infers_types: bool) -> None:
+        """Take in one input. Its rows are read only if the output needs their types."""
+        is_json, has_text = file.source.format == "jsonl", file.holds_only_text and infers_types
+        skipped = self.replaced_in(reader, file) | file.partitions.keys()
+        if is_json and self.to != "jsonl":
+            first.add_keys(self._take_keys(file))
+            file.add_keys(self.keys)
+        if self.to != "parquet" and not (self.to == "jsonl" and has_text):
+            return
+        names = {at: name for _, name, at in columns_of(file, first) if at is not None}
+        passed = {at: name for at, name in names.items() if at not in skipped}
+        for at in names.keys() - file.partitions.keys():
+            if self.to == "parquet" and not (at in passed and (is_json or has_text)):
+                self._type_of(names[at]).stored[file.type_of(at)] = None
+        if is_json:
+            in_first = {file.name_of(at): name for at, name in names.items()}
+            file.read_keys(
+                lambda key, values: self._type_of(in_first.get(key, key)).add_json(values), skipped
+            )
+            first.add_keys(self._take_keys(file))
+        elif has_text and passed:
+            self._survey_text(reader, file, passed)
+
+    def _take_keys(self, file: InputFile) -> dict[str, None]:
+        self.keys |= {key: None for at, key in enumerate(file.header) if at not in file.partitions}
+        return self.keys
+
+    def _survey_text(self, reader: Reader, file: InputFile, names: dict[int, str]) -> None:
+        """The features are read too, so that a row which is skipped as bad has no say."""
+        types = {position: self._type_of(name) for position, name in names.items()}
+        with closing(reader.parts_of(file, names)) as parts:
+            for part in parts:
+                for position, column in types.items():
+                    column.add_text(part.batch.cells[position], file.format_of(position))
+                if all(column.text.is_text for column in types.values()):
+                    return
+
+    def add_partitions(self, first: InputFile, files: Sequence[DataFile]) -> None:
+        """A folder's name has no type, so `day=1` gives a number, as it does in DuckDB."""
+        if self.to == "csv" or self.keeps_folders:
+            return
+        for position in first.partitions:
+            key = first.header[position]
+            values = [(partitions_of(file.given) | file.partitions).get(key) for file in files]
+            column = self._type_of(first.name_of(position))
+            column.add_text(pa.array(values, pa.string()), NumberFormat())
+
+    def _type_of(self, name: str) -> ColumnType:
+        if name not in self.types:
+            self.types[name] = ColumnType(name, self.to)
+        return self.types[name]
