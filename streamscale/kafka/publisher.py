@@ -151,8 +151,9 @@ class Publisher:
 
     def refresh(self) -> None:
         """Notice from time to time if a topic has gained partitions."""
-        for topic in self._partitions if time.monotonic() >= self._refresh_due else ():
-            self._count_partitions(topic, 1.0)
+        if time.monotonic() >= self._refresh_due:
+            for topic in self._partitions:
+                self._count_partitions(topic, 1.0)
 
     def close(self) -> None:
         self._producer.purge()

@@ -37,7 +37,7 @@ class Doubts:
 
     def check_quotes(self, data: bytes, place: Callable[[int], str]) -> None:
         """A stray quote, as in `12"`, takes all lines up to the next one into a single cell."""
-        if self._options.quote_char is not None or self._options.as_data:
+        if self._options.quote_char is not None or self._options.as_data or self._rows.width < 2:
             return
         rows, text = self._rows.sorted(data).good, np.frombuffer(data, np.uint8)
         bounds = [rows["start"], rows["end"] - 1]
@@ -45,7 +45,7 @@ class Doubts:
         marks = np.flatnonzero(text == ord(self._rows.separator))
         n_marks = np.diff(np.searchsorted(marks, bounds), axis=0)[0]
         is_alike = (n_breaks > 0) & (n_marks >= (n_breaks + 1) * (self._rows.width - 1) - 1)
-        for row in rows[is_alike][:MOST_FOOTER_ROWS] if self._rows.width > 1 else ():
+        for row in rows[is_alike][:MOST_FOOTER_ROWS]:
             if self._rows.fits_without_quotes(lines := text_of(data, row, trims=False)):
                 raise DataError(
                     f"{place(row['start'])}: a quote joins {len(lines.splitlines())} lines into "
@@ -106,9 +106,11 @@ class Doubts:
             return
         rows = self._rows.sorted(data).good
         marked = np.flatnonzero(np.frombuffer(data, np.uint8)[rows["start"]] == ord("#")).tolist()
-        self._may_have_comments = 2 * len(marked) <= len(rows)  # Or else they are ids, like #17.
+        if 2 * len(marked) > len(rows):  # Then they are ids, like #17.
+            self._may_have_comments = False
+            return
         is_bad = batch.has_bad_cell()
-        for row in marked[:MOST_FOOTER_ROWS] if self._may_have_comments else ():
+        for row in marked[:MOST_FOOTER_ROWS]:
             text = text_of(data, rows[row])
             if not is_bad[row] and row_advice.comment_mark(text, self._rows.separator):
                 raise DataError(
