@@ -241,7 +241,7 @@ def test_json_lines_files_count_as_joined(lacking, columns):
 
 def test_files_of_records_without_keys_are_no_copies_of_each_other():
     lines([{"x": 1}, {"x": 3}], "a.jsonl"), lines([{}], "b.jsonl"), lines([{}], "c.jsonl")
-    assert means(ss.fit_file("?.jsonl")) == {"x": 2}
+    assert means(ss.fit_file("?.jsonl")) == means(ss.fit_file(["b.jsonl", "a.jsonl"])) == {"x": 2}
 
 
 def test_long_decimals_keep_their_digits():

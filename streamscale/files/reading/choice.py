@@ -175,7 +175,7 @@ class ColumnChoice:
         own = {name_key(file.name_of(position)) for position in range(len(file.header))}
         features = set(map(name_key, [*self.features, *self.schema.named_features]))
         known = features | set(map(name_key, self.found.others)) | options.table_keys
-        if own.isdisjoint(features or known) and not own <= known:
+        if known and own.isdisjoint(features or known) and not own <= known:
             raise DataError(
                 f"{file.name} has no feature in common with {first or 'the other files'}; leave "
                 "out the file that is no part of the table, or pass --as-data if it is one"
