@@ -114,6 +114,8 @@ class Reader:
         if not (as_numbers or as_cells or file.keeps_records):
             self.is_empty = False
             return
+        # Only its record shows whether a category of JSON was a number or a string.
+        file.keeps_records |= self.choice.schema.has_categories
         with closing(good_batches(file, as_numbers, as_cells)) as batches:
             for batch in batches:
                 if width < len(file.header):  # Some lines of JSON have brought new keys.
