@@ -72,6 +72,7 @@ class SideBySideFunction(Function):
         """Deal with the columns that would have been features, had they ever had a value."""
         schema = self.inputs.schema
         outputs: Outputs = {}
+        empty: Outputs = {}
         names = [name for name in table if name not in self.settled and schema.is_feature(name)]
         for name in names:
             kind = kind_of(table[name], table.missing_words)
@@ -79,12 +80,15 @@ class SideBySideFunction(Function):
                 outputs[name] = Column(name, np.where(np.isnan(table.floats(name)), np.nan, 0.0))
             elif kind is Kind.TEXT and schema.takes_text:
                 outputs[name] = dropped(table.n_rows)
-        if outputs and strict:
+                if name in self.inputs.features.labels():
+                    # It was empty, so its text is an unseen category, and it stays empty.
+                    empty[name] = Column(name, np.full(table.n_rows, np.nan))
+        if strict and (unlearned := [name for name in outputs if name not in empty]):
             raise DataError(
-                f"{self.inputs.owner} never learned a value of {listing(outputs)}; leave such "
+                f"{self.inputs.owner} never learned a value of {listing(unlearned)}; leave such "
                 "columns out, or list them in exclude=[...] so that they pass through"
             )
-        return outputs
+        return outputs | empty
 
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}

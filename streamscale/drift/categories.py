@@ -28,7 +28,7 @@ class _Column:
     """The old and the new rows of one column, counted in the same bins."""
 
     def __init__(self, counts: Counts, rows: int) -> None:
-        self.counts, self.rows, self.words = counts, rows, counts.words
+        self.counts, self.rows = counts, rows
         by_frequency = sorted(counts.of, key=lambda label: (-counts.of[label], label))
         places = chain(range(_OWN_BINS), cycle(range(_OWN_BINS, _DROPPED)))
         self.bins: dict[Any, int] = dict(zip(by_frequency, places, strict=False)) | {None: _MISSING}
@@ -69,9 +69,8 @@ class CategoryComparison(Comparison):
 
     def add(self, chunk: Table) -> None:
         table = chunk.named_as(self._features, self._owner)
-        found = {name: table.categories(name) for name in self._columns}
-        for name, column in self._columns.items():
-            categories, _ = found[name].with_missing(table.missing_words, column.words)
+        found = [table.categories(name, one.counts.rule) for name, one in self._columns.items()]
+        for column, categories in zip(self._columns.values(), found, strict=True):
             column.new += np.bincount(categories.lookup(column.bins, _UNSEEN), None, _MISSING + 1)
 
     def add_learned(self, others: Sequence[Learned]) -> None:

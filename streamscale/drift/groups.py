@@ -41,7 +41,7 @@ class GroupComparison(Comparison):
 
     def add(self, chunk: Table) -> None:
         table = chunk.named_as(self._features, self._owner, self._schema)
-        labels, codes, _ = self._statistic.keys.of(table, has_met_keys=True)
+        labels, codes = self._statistic.keys.of(table, has_met_keys=True)
         groups = numbers_of(labels, self._statistic.groups).take(codes)
         if (is_known := groups != NONE).any():
             grouping = self._new.keys.of(table, has_met_keys=True)

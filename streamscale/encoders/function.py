@@ -1,19 +1,22 @@
 """`Encoding`: the function that looks up a number for each category."""
 
-from collections.abc import Callable, Collection, Container, Hashable, Sequence
+import functools
+from collections.abc import Callable, Collection, Container, Hashable
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import CellError, DataError
 from streamscale.steps.function import Function, unlearned_error
 from streamscale.steps.rows import ByCell, RowParts, RowRequest
-from streamscale.table.categories import Label
+from streamscale.table.categories import Label, type_of
 from streamscale.table.features import Features
+from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.outputs import Column, Output, Outputs, dropped
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
@@ -28,16 +31,11 @@ class Vocabulary(NamedTuple):
     labels: list[str]  # The most frequent comes first.
     has_other: bool  # Some categories were learned and not kept.
     has_missing: bool
-    words: dict[str, bool]  # For each word such as "NA", whether it means a missing value.
+    rule: LabelRule
 
     @property
     def is_boolean(self) -> bool:
-        return bool(self.labels) and not self.has_other and set(self.labels) <= {"true", "false"}
-
-    @property
-    def width(self) -> int:
-        """The number of its one-hot columns."""
-        return (1 if self.is_boolean else len(self.labels)) + self.has_other + self.has_missing
+        return bool(self.labels) and not self.has_other and type_of(self.labels) is bool
 
 
 class Code(NamedTuple):
@@ -46,7 +44,8 @@ class Code(NamedTuple):
     places: dict[Label, Any]
     default: Any
     names: list[Hashable]  # Of the output columns.
-    meanings: Sequence[Any] = ()  # What each number stands for, if there is an inverse.
+    # It lists what each number stands for, if there is an inverse. That takes memory, so it waits.
+    meanings: Callable[[], list[Any]] = list
 
     def number_of(self, label: Label) -> Any:
         return self.places.get(label, self.default)
@@ -88,10 +87,9 @@ class Encoding(Function):
 
         def encode(name: Hashable) -> Output | CellError:
             try:
-                column = table.categories(name)
+                column = table.categories(name, self.vocabularies[name].rule)
             except CellError as error:
                 return error
-            column, _ = column.with_missing(table.missing_words, self.vocabularies[name].words)
             places, default, *_ = codes[name]
             return self._output(name, column.lookup(places, self.number_type(default)))
 
@@ -106,8 +104,8 @@ class Encoding(Function):
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
         def by_cell(name: Hashable, code: Code) -> ByCell:
-            outputs_of, words = self._outputs_of(code, request), self.vocabularies[name].words
-            return ByCell(outputs_of, words, room_for(code, self.is_sparse or request.for_model))
+            outputs_of, rule = self._outputs_of(code, request), self.vocabularies[name].rule
+            return ByCell(outputs_of, rule, room_for(code, self.is_sparse or request.for_model))
 
         # Categories are never clipped, so a model's learning and scoring share these.
         outputs = request._replace(clips=False).kept(
@@ -120,7 +118,7 @@ class Encoding(Function):
         for name, vocabulary in self.vocabularies.items():
             if name not in table or vocabulary.has_other:  # Then any label may be a rare one.
                 continue
-            column, _ = table.categories(name).with_missing(table.missing_words, vocabulary.words)
+            column = table.categories(name, vocabulary.rule)
             known: Container[Label] = self.codes[name].places
             if vocabulary.is_boolean:  # Its "false" has no one-hot column, but is not new.
                 known = with_ones_and_zeros(
@@ -132,8 +130,12 @@ class Encoding(Function):
         return found
 
     def _decoded(self, name: Hashable, numbers: Ints) -> Column:
-        meanings = [*self.codes[name].meanings, None]  # NONE is the last.
-        return Column(name, np.fromiter(meanings, dtype=object).take(numbers), is_category=True)
+        return Column(name, self._meanings[name].take(numbers), is_category=True)
+
+    @functools.cached_property
+    def _meanings(self) -> dict[Hashable, NDArray[Any]]:
+        """What the numbers of each column stand for. NONE picks the last, which is None."""
+        return {n: np.fromiter([*code.meanings(), None], object) for n, code in self.codes.items()}
 
 
 def may_collide(names: Collection[Hashable]) -> bool:
@@ -155,12 +157,14 @@ def encoded_parts(
     unknown = list(compress(names, features.slots_of(names) == NONE))
     if unknown and request.for_model:
         return None
-    nothing = ByCell(lambda label: {}, {}, 0)
+    nothing = ByCell(lambda label: {}, USUAL_RULE, 0)
     absent = [name for name in outputs if name not in request.keys]
     return RowParts(outputs=outputs | dict.fromkeys(unknown, nothing), absent=absent)
 
 
 def with_ones_and_zeros(places: dict[Label, int], vocabulary: Vocabulary) -> dict[Label, int]:
     """Databases and spreadsheets write booleans as 1 and 0, which must not count as unseen."""
-    digits = {"true": "1", "false": "0"} if vocabulary.is_boolean else {}
+    if not vocabulary.is_boolean:
+        return places
+    digits = {"true": "1", "false": "0"}
     return places | {digit: places[word] for word, digit in digits.items() if word in places}

@@ -22,15 +22,13 @@ from streamscale.encoders.function import (
 from streamscale.encoders.ranking import Changes
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
-from streamscale.errors import CellError, DataError
+from streamscale.errors import CellError
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
-from streamscale.table.outputs import Indicators, Output, Outputs, dropped
+from streamscale.table.outputs import Indicators, Output, Outputs, dropped, refuse_wide
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
-
-MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,22 +79,28 @@ class OneHot(Encoding):
         return outputs
 
 
-def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable]) -> Code:
-    """The outputs get names that are not `taken`, and add them to it."""
+def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable] | None) -> Code:
+    """The outputs get names that are not `taken`, and add them to it. With None, none can be."""
     labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
     extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
-    names: list[Hashable] = [name] if vocabulary.is_boolean else []
     texts = [] if vocabulary.is_boolean else one_hot_names(name, labels)
-    for text in texts + [f"{_quoted_column(name)}={extra}" for extra in extras]:
-        while text in taken:  # A column of the data itself may be called that.
-            text += "_"
-        names.append(text)
-        taken.add(text)
+    texts += [f"{_quoted_column(name)}={extra}" for extra in extras]
+    if taken is not None:
+        texts = [_unique(text, taken) for text in texts]
+    names: list[Hashable] = [name, *texts] if vocabulary.is_boolean else [*texts]
     places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
     places[None] = len(names) - 1 if vocabulary.has_missing else NONE
     default = len(labels) if vocabulary.has_other else NONE
-    meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
-    return Code(with_ones_and_zeros(places, vocabulary), default, names, meanings)
+    rest = [None if each == MISSING else each for each in extras]
+    places = with_ones_and_zeros(places, vocabulary)
+    return Code(places, default, names, lambda: values_of(labels) + rest)
+
+
+def _unique(text: str, taken: set[Hashable]) -> str:
+    while text in taken:  # A column of the data itself may be called that.
+        text += "_"
+    taken.add(text)
+    return text
 
 
 def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
@@ -105,6 +109,8 @@ def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
 
 
 def one_hot_outputs(code: Code, drops_zeros: bool) -> Callable[[Label], Dict]:
+    if not drops_zeros:
+        refuse_wide(code.names)
     zeros = {} if drops_zeros else dict.fromkeys(code.names, 0.0)
 
     def outputs_of(label: Label) -> Dict:
@@ -130,7 +136,8 @@ class OneHotStep(EncoderStep):
     sparse_output: bool
 
     def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> OneHot:
-        taken = {*inputs.all_names, *inputs.features.labels()}
+        names = {*inputs.all_names, *inputs.features.labels()}
+        taken = names if may_collide(names) else None
         codes = {name: one_hot_code(name, one, taken) for name, one in vocabularies.items()}
         return OneHot(inputs, vocabularies, codes, self.sparse_output)
 
@@ -138,28 +145,8 @@ class OneHotStep(EncoderStep):
     def is_sparse(self) -> bool:
         return self.sparse_output
 
-    @property
-    def _limit(self) -> int:
-        return MOST_SPARSE_OUTPUTS if self.sparse_output else MOST_DENSE_OUTPUTS
-
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOneHot(start, self.sparse_output or request.drops_zeros)
-
-    def has_room(self, sizes: list[int]) -> bool:
-        each = self.max_categories or self._limit
-        return sum(min(size + 1, each) + 2 for size in sizes) <= self._limit
-
-    def check(self) -> None:
-        if self.has_room(self.statistic.sizes):
-            return  # This spares each update a look at every category.
-        widths = {name: one.width for name, one in self.vocabularies().items()}
-        if (total := sum(widths.values())) > self._limit:
-            widest = max(widths, key=widths.__getitem__)
-            raise DataError(
-                f"one-hot encoding would make {total:,} columns, {widths[widest]:,} of them from "
-                f"{widest!r}, and the limit is {self._limit:,}; lower max_categories "
-                "(--max-categories), or encode that column as ordinal"
-            )
 
 
 class _LiveOneHot(LiveColumn):
@@ -168,7 +155,7 @@ class _LiveOneHot(LiveColumn):
     def __init__(self, start: ColumnStart, drops_zeros: bool) -> None:
         super().__init__(start)
         self._drops_zeros = drops_zeros
-        self.outputs = ByCell(lambda label: self._outputs_of(label), self.words, 0)
+        self.outputs = ByCell(lambda label: self._outputs_of(label), self.rule, 0)
         self.follow(None)
 
     def follow(self, changes: Changes | None) -> None:
@@ -181,7 +168,7 @@ class _LiveOneHot(LiveColumn):
             places.update(zip(changes.entered, count(len(names))))
             names += one_hot_names(self.name, changes.entered)
         else:
-            self._code: Code = one_hot_code(self.name, self.vocabulary, set())
+            self._code: Code = one_hot_code(self.name, self.vocabulary, None)
             self._outputs_of = one_hot_outputs(self._code, self._drops_zeros)
         self.outputs.forget(room_for(self._code, self._drops_zeros))
 

@@ -32,7 +32,7 @@ class Ordinal(Encoding):
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}
         for name in filter(table.__contains__, self.codes):
-            numbers, count = table.floats(name), len(self.codes[name].meanings)
+            numbers, count = table.floats(name), len(self.vocabularies[name].labels) + 2
             numbers = np.where(np.isnan(numbers), 0, numbers)
             if len(rows := np.flatnonzero(~np.isin(numbers, np.arange(count)))):
                 problem = f"{numbers[rows[0]]:g} is not a code; the codes go from 0 to {count - 1}"
@@ -42,9 +42,11 @@ class Ordinal(Encoding):
 
 
 def ordinal_code(name: Hashable, vocabulary: Vocabulary) -> Code:
-    places: dict[Label, int] = {label: place for place, label in enumerate(vocabulary.labels, 2)}
-    places = with_ones_and_zeros(places, vocabulary) | {None: 0}
-    return Code(places, 1, [name], [None, OTHER, *values_of(vocabulary.labels)])
+    labels = vocabulary.labels
+    places: dict[Label, int] = {label: place for place, label in enumerate(labels, 2)}
+    places[None] = 0
+    places = with_ones_and_zeros(places, vocabulary)
+    return Code(places, 1, [name], lambda: [None, OTHER, *values_of(labels)])
 
 
 @dataclass(eq=False, repr=False)
@@ -62,7 +64,7 @@ class _LiveOrdinal(LiveColumn):
 
     def __init__(self, start: ColumnStart) -> None:
         super().__init__(start)
-        self.outputs = ByCell(lambda label: {self.name: self._number_of(label)}, self.words, 0)
+        self.outputs = ByCell(lambda label: {self.name: self._number_of(label)}, self.rule, 0)
 
     def _number_of(self, label: Label) -> int:
         if label is None:

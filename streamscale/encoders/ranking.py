@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from streamscale.encoders.function import Vocabulary
 from streamscale.stats.categories import Counts
-from streamscale.table.categories import Label, values_of
+from streamscale.table.categories import Label, type_of
 
 
 class Changes(NamedTuple):
@@ -102,7 +102,7 @@ class CategoryRanking:
     def _trim(self, counts: Counts, changes: Changes) -> None:
         least, order = self._least_of(counts), self._order
         while True:
-            self.has_other = bool(counts.error or counts.distinct) or len(order) < len(counts.of)
+            self.has_other = bool(counts.distinct) or len(order) < len(counts.of)
             if not order:
                 return
             count, label = -order[-1][0], order[-1][-1]
@@ -121,8 +121,7 @@ class CategoryRanking:
 
 def _type_of(labels: Iterable[str]) -> type:
     """Return the type by which labels sort: int, float or str."""
-    values = values_of(labels)
-    return type(values[0]) if values and type(values[0]) is not bool else str
+    return str if (kind := type_of(list(labels))) is bool else kind
 
 
 def _is_of_type(label: str, kind: type) -> bool:

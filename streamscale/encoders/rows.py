@@ -10,22 +10,16 @@ from streamscale.encoders.ranking import CategoryRanking, Changes
 from streamscale.errors import CellError
 from streamscale.stats.categories import CategoryCounts, Counts
 from streamscale.steps.rows import ByCell, Dict
-from streamscale.table.categories import MISSING_SPELLINGS, Label, label_in
+from streamscale.table.categories import Label, label_of
 from streamscale.table.rows import Commits, RowLearner
 from streamscale.table.schema import Names
 
 
 class CategoryLearner(RowLearner):
-    def __init__(
-        self,
-        keys: Names,
-        names: Names,
-        statistic: CategoryCounts,
-        has_room: Callable[[list[int]], bool],
-    ) -> None:
+    def __init__(self, keys: Names, names: Names, statistic: CategoryCounts) -> None:
         """`names` has the name of each of the statistic's columns."""
         super().__init__(keys, [])
-        self._features, self._statistic, self._has_room = names, statistic, has_room
+        self._features, self._statistic = names, statistic
         self._columns, self._stage = statistic.columns, statistic.row_counter()
         self._tables = [counts.of for counts in self._columns]
 
@@ -35,22 +29,15 @@ class CategoryLearner(RowLearner):
             others = list(compress(count(), map(not_, map(contains, self._tables, labels))))
             for slot in others:
                 counts = self._columns[slot]
-                label = labels[slot] = label_in(labels[slot], counts.words)
+                label = labels[slot] = label_of(labels[slot], counts.rule)
                 if label is not None and label not in counts.of:
-                    if (more := self._stage_label(slot, label)) is None:
+                    if (more := self._statistic.stage_label(slot, label)) is None:
                         return None
                     commits += more
         except (TypeError, CellError):  # A cell is no category, such as a list.
             return None
         counting = self._stage(labels, weight)
         return None if counting is None else commits + counting
-
-    def _stage_label(self, slot: int, label: str) -> Commits | None:
-        # A word such as "NA" gets its meaning in the column when it is first learned.
-        is_word = label in MISSING_SPELLINGS
-        if is_word or not self._has_room(self._statistic.sizes):
-            return None
-        return self._statistic.stage_label(slot, label)
 
 
 class ColumnStart(NamedTuple):
@@ -68,12 +55,12 @@ class LiveColumn:
     outputs: ByCell
 
     def __init__(self, start: ColumnStart) -> None:
-        self.name, self.ranking, self.words = start.name, start.ranking, start.vocabulary.words
+        self.name, self.ranking, self.rule = start.name, start.ranking, start.vocabulary.rule
         self.has_missing = start.vocabulary.has_missing
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.ranking.labels, self.ranking.has_other, self.has_missing, self.words)
+        return Vocabulary(self.ranking.labels, self.ranking.has_other, self.has_missing, self.rule)
 
     def follow(self, changes: Changes | None) -> None:
         """Take in a change of the kept labels. With None, anything may have changed."""
@@ -86,18 +73,18 @@ class LiveEncoding:
         self,
         statistic: CategoryCounts,
         columns: dict[int, LiveColumn],
-        checks: dict[int, Callable[[Counts], bool]],
+        passes_through: Callable[[Counts], bool],
         *,
         is_steady: bool,
     ) -> None:
-        """Both dicts are by slot. A check tells whether a column is still encoded, or still passes
-        through, as it did. With `is_steady`, a kept category never becomes too rare."""
-        self._statistic, self.columns, self._checks = statistic, columns, checks
+        """`columns` has the slots that do not pass through. With `is_steady`, a kept category
+        never becomes too rare."""
+        self._statistic, self.columns, self._passes_through = statistic, columns, passes_through
         self._rows = statistic.rows
         # For each slot, the labels whose further rows change no output.
         self._harmless: list[Container[Label]] = [()] * len(statistic.columns)
         for slot, column in columns.items():
-            if is_steady and not (column.is_exact or statistic.column(slot).error):
+            if is_steady and not column.is_exact:
                 self._harmless[slot] = column.ranking.kept
 
     def refresh(self) -> bool:
@@ -119,7 +106,7 @@ class LiveEncoding:
 
     def _update(self, slot: int, labels: Sequence[Label]) -> bool:
         counts = self._statistic.column(slot)
-        if slot in self._checks and not self._checks[slot](counts):
+        if self._passes_through(counts) == (slot in self.columns):  # It has changed its role.
             return False
         if (column := self.columns.get(slot)) is None:
             return True

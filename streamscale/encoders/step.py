@@ -11,7 +11,6 @@ import numpy as np
 
 from streamscale.arrays import NONE, Flags, Floats
 from streamscale.drift.base import Comparison, Learned
-from streamscale.encoders import ids
 from streamscale.encoders.function import Encoding, Vocabulary, encoded_parts, may_collide
 from streamscale.encoders.ranking import CategoryRanking
 from streamscale.encoders.rows import CategoryLearner, ColumnStart, LiveColumn, LiveEncoding
@@ -24,6 +23,8 @@ from streamscale.steps.step import Context, Step
 from streamscale.storage import Document
 from streamscale.table.categories import in_order, values_of
 from streamscale.table.features import GrowingFeatures, Match
+from streamscale.table.kinds import are_ids
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
@@ -52,13 +53,6 @@ class EncoderStep(Step):
         """Return the outputs of a column that is still learning, if the encoder can follow it."""
         return None
 
-    def check(self) -> None:
-        """Raise an error if the function would be too large."""
-
-    def has_room(self, sizes: list[int]) -> bool:
-        """Tell whether `check` is sure to pass once columns of so many categories gain one each."""
-        return True
-
     def learns_like(self, other: Step) -> bool:
         return isinstance(other, EncoderStep)
 
@@ -83,29 +77,25 @@ class EncoderStep(Step):
         table, match = self._with_features_of(table)
         names = list(table)
 
-        def count_piece(position: int, rows: slice, words: dict[str, bool]) -> Counts:
+        def count_piece(position: int, rows: slice, rule: LabelRule) -> Counts:
             with numbering_rows(range(table.n_rows)[rows]):
-                column = table.take(rows).categories(names[position])
-            column, decided = column.with_missing(table.missing_words, words)
-            return counts_of(column, None if weights is None else weights[rows], decided)
+                column = table.take(rows).categories(names[position], rule)
+            return counts_of(column, None if weights is None else weights[rows], rule)
 
         self.statistic.update(count_piece, match, weights, table.n_rows, rollback)
         for name, counts in self._counts().items():
             if counts.weight == np.inf:
                 raise CellError("the sample weights add up to more than float64 holds", name, None)
-        self.check()
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
-        is_new = NONE in self.features.slots_of(list(filter(self.schema.is_feature, columns)))
-        if is_new or not self.has_room(self.statistic.sizes):
+        if NONE in self.features.slots_of(list(filter(self.schema.is_feature, columns))):
             return None
         # A feature that the settings no longer name is looked up by a key that no row has.
         names = [n if self.schema.is_feature(n) else object() for n in self.features.labels()]
-        return CategoryLearner(keys, names, self.statistic, self.has_room)
+        return CategoryLearner(keys, names, self.statistic)
 
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic, match)
-        self.check()
 
     def check_merged(self, any_frozen: bool) -> None:
         for name, counts in self.encoded().items():
@@ -127,7 +117,7 @@ class EncoderStep(Step):
         """Return the categories to keep. Any others are to share "(other)"."""
         sizes = counts.array() + counts.error  # No true count is higher.
         is_kept = sizes >= self._least_count(counts)
-        has_other = bool(counts.error or counts.distinct) or not is_kept.all()
+        has_other = bool(counts.distinct) or not is_kept.all()
         room = len(sizes)
         if self.max_categories is not None and is_kept.sum() + has_other > self.max_categories:
             has_other, room = True, self.max_categories - 1
@@ -137,21 +127,19 @@ class EncoderStep(Step):
         candidates = compress(counts.of, is_kept.tolist())
         labels = sorted(candidates) if counts.sorts_as_text else in_order(candidates)
         labels.sort(key=counts.of.__getitem__, reverse=True)  # Ties stay in their order.
-        return Vocabulary(labels[:room], has_other, counts.present < self.rows, counts.words)
+        return Vocabulary(labels[:room], has_other, counts.present < self.rows, counts.rule)
 
     def _least_count(self, counts: Counts) -> float:
-        least = self.min_frequency
-        if least < 1:
-            least *= counts.counted
-        elif least == 1:
-            least = 0  # With small sample weights, a category that was seen can count less than 1.
-        return max(least, ids.SURE_SHARE * counts.weight) if counts.error else least
+        if self.min_frequency < 1:
+            return self.min_frequency * counts.counted
+        # With small sample weights, a category that was seen can count less than 1.
+        return 0.0 if self.min_frequency == 1 else self.min_frequency
 
     def _counts(self) -> dict[Hashable, Counts]:
         return dict(zip(self.features.labels(), self.statistic.columns, strict=True))
 
     def _passes_through(self, counts: Counts) -> bool:
-        return self.skips_ids and ids.hardly_repeats(counts)
+        return self.skips_ids and are_ids(counts.n_distinct, counts.present)
 
     def encoded(self) -> dict[Hashable, Counts]:
         """Return the counts of the features that do not pass through."""
@@ -161,7 +149,6 @@ class EncoderStep(Step):
         return {name: self.vocabulary(counts) for name, counts in self.encoded().items()}
 
     def derive(self, context: Context) -> Encoding:
-        self.check()  # A setting may have changed since it learned.
         return self.encoding(self._inputs(context), self.vocabularies())
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
@@ -174,11 +161,8 @@ class EncoderStep(Step):
         return parts and replace(parts, refreshes=[live.refresh])
 
     def _live_encoding(self, request: RowRequest) -> LiveEncoding | None:
-        self.check()
-        columns, checks = {}, {}
+        columns = {}
         for slot, (name, counts) in enumerate(self._counts().items()):
-            if self.skips_ids:
-                checks[slot] = ids.same_verdict(counts)
             if self._passes_through(counts):
                 continue
             vocabulary = self.vocabulary(counts)
@@ -187,7 +171,8 @@ class EncoderStep(Step):
             if column is None:
                 return None
             columns[slot] = column
-        return LiveEncoding(self.statistic, columns, checks, is_steady=self.min_frequency >= 1)
+        is_steady = self.min_frequency >= 1
+        return LiveEncoding(self.statistic, columns, self._passes_through, is_steady=is_steady)
 
     def summary(self) -> Overview:
         columns = self.statistic.columns
@@ -200,7 +185,7 @@ class EncoderStep(Step):
         fields = {
             "count": np.array([counts.weight for counts in columns]),
             "missing": np.array([self.rows - counts.present for counts in columns], np.int64),
-            "distinct": np.array([np.nan if c.error else c.n_distinct for c in columns], float),
+            "distinct": np.array([counts.n_distinct for counts in columns], float),
             "kept": np.array(list(map(len, kept)), np.int64),
             "top": np.fromiter(tops, dtype=object),
             "top_share": np.array(shares),
@@ -247,6 +232,8 @@ class EncoderStep(Step):
         if not is_frozen:  # A rare category may yet become frequent.
             return counts
         labels = self.vocabulary(counts).labels
+        if len(labels) == len(counts.of):
+            return counts
         kept = counts.keeping(set(labels))
         is_reordered = self.vocabulary(kept).labels != labels
         return kept._replace(sorts_as_text=True) if is_reordered else kept

@@ -35,7 +35,8 @@ _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
 # missing value or a category, and is refused unless training has shown which.
 _AMBIGUOUS = ("None", "nan", "<NA>", "NaT")
 _REFUSED = -2  # This is no category's place.
-_PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"
+_PADDED_INTEGER = r"-?(0|[1-9][0-9]*)\.00+"
+_PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"  # Format 1 took "3.10" for 3.1.
 
 
 def onnx_of(plan: Plan) -> onnx.ModelProto:
@@ -103,7 +104,8 @@ class _GraphWriter:
                 weights = np.array([model.weights.get(name, zeros) for name in part.names])
                 total += graph.apply("MatMul", graph.filled(self._numbers(part), 0.0), weights)
             else:
-                places = np.array([*range(len(part.code.meanings)), NONE])
+                last = max(part.code.default, *part.code.places.values())
+                places = np.array([*range(last + 1), NONE])
                 found = self._places(part.column, part.places, part.code.default)
                 total += graph.apply("Gather", weights_by_place(model, part, places), found)
         return formulas.finite_score(total)
@@ -170,7 +172,8 @@ class _GraphWriter:
     def _places(self, column: TextColumn, places: dict[Label, int], default: int) -> Term:
         graph, texts = self.graph, self._inputs[column.name]
         table = {label or spellings.MISSING: place for label, place in places.items()}
-        for alias, label in spellings.aliases_of(column, "ONNX").items():
+        forms = spellings.other_forms(column)
+        for alias, label in (spellings.aliases_of(column, "ONNX") | forms.aliases).items():
             table[alias] = table.get(label, default)
         if table.setdefault(spellings.MISSING, default) != default:  # Or both readings agree.
             seen = self._plan.seen.get(column.name, ())
@@ -179,13 +182,19 @@ class _GraphWriter:
         table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
         for text in table:
             spellings.refuse_unwritable(text, "ONNX")
-        pattern = f"{_UNCLEAN}|{_PADDED_NUMBER}" if numbers else _UNCLEAN
+        padded = _PADDED_NUMBER if column.rule.is_old else _PADDED_INTEGER
+        pattern = f"{_UNCLEAN}|{padded}" if numbers else _UNCLEAN
         problem = (
-            f"column {column.name!r} has a value with spaces around it, or a fraction that ends "
-            "in zeros; trim them"
+            f"column {column.name!r} has a value with spaces around it, or a number that ends "
+            "in needless zeros; trim them"
         )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
         found = graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)
+        if forms.characters:
+            is_odd = graph.apply("RegexFullMatch", texts, pattern=f"(?s).*[{forms.characters}].*")
+            is_unknown = graph.lookup(texts, dict.fromkeys(table, 0), 1).apply("Equal", 1)
+            problem = f"column {column.name!r} {spellings.NOT_COMPOSED}"
+            found = graph.refusing(found, graph.apply("And", is_odd, is_unknown), problem, zero=0)
         problem = (
             f"column {column.name!r} has None, nan, <NA> or NaT, which may be a missing value or a "
             "new category; pass a missing value as an empty text, or rename such a category"

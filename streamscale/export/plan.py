@@ -30,6 +30,7 @@ from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.table.categories import Label, label_of, spellings_of
 from streamscale.table.keys import Group
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.schema import Names
 
 
@@ -38,8 +39,7 @@ class TextColumn(NamedTuple):
 
     name: Hashable
     labels: list[str]  # Those that mean something to the estimator.
-    missing_words: frozenset[str]  # These labels stand for a missing value.
-    plain_words: frozenset[str]  # These look like such words, but were learned as categories.
+    rule: LabelRule  # Its missing words include the values of `--na`.
 
 
 class Sentinels(NamedTuple):
@@ -99,7 +99,7 @@ class Encoded:
     @property
     def places(self) -> dict[Label, int]:
         """The number of each label that was kept, and of None."""
-        words = self.column.missing_words
+        words = self.column.rule.missing_words
         return {label: at for label, at in self.code.places.items() if label not in words}
 
 
@@ -207,7 +207,7 @@ def _parts_of(
     elif isinstance(function, OneHot | Ordinal):
         for name in filter(function.codes.__contains__, inputs):
             code, vocabulary = function.codes[name], function.vocabularies[name]
-            column = _text_column(name, code.places, vocabulary.words, na)
+            column = _text_column(name, code.places, vocabulary.rule, na)
             yield Encoded(column, code, isinstance(function, OneHot), function.is_sparse)
     elif isinstance(function, GroupedFunction):
         yield from _numbers_of(function.pooled, inputs, function, na)
@@ -274,8 +274,8 @@ def _joined(first: Any, second: Any) -> Any:
 
 def _grouping_of(function: GroupedFunction, na: tuple[str, ...]) -> Groups:
     groups = list(function.groups)
-    columns = zip(function.keys.names, zip(*groups, strict=True), function.keys.words, strict=True)
-    keys = [_text_column(name, labels, words, na) for name, labels, words in columns]
+    columns = zip(function.keys.names, zip(*groups, strict=True), function.keys.rules, strict=True)
+    keys = [_text_column(name, labels, rule, na) for name, labels, rule in columns]
     return Groups(keys, groups, function.refuses_unseen)
 
 
@@ -288,13 +288,11 @@ def _missing_in_column(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
     return (*for_all_columns, *own_values(na, str(name), ()))
 
 
-def _text_column(
-    name: Hashable, labels: Any, words: dict[str, bool], na: tuple[str, ...]
-) -> TextColumn:
-    remembered = spellings_of(filter(None, map(label_of, _missing_in_column(name, na))))
-    missing = remembered.union(word for word, is_missing in words.items() if is_missing)
+def _text_column(name: Hashable, labels: Any, rule: LabelRule, na: tuple[str, ...]) -> TextColumn:
+    listed = spellings_of(filter(None, map(label_of, _missing_in_column(name, na))))
+    missing = listed | rule.missing_words
     kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
-    return TextColumn(name, kept, missing, frozenset(words) - missing)
+    return TextColumn(name, kept, rule._replace(missing_words=missing))
 
 
 def _linear_of(model: AnyModel) -> Linear:

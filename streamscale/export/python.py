@@ -8,7 +8,7 @@ import numpy as np
 import streamscale
 from streamscale.arrays import NONE
 from streamscale.errors import DataError, brief
-from streamscale.export.plan import Encoded, Linear, Numbers, Plan
+from streamscale.export.plan import Encoded, Linear, Numbers, Plan, TextColumn
 from streamscale.export.source import source_of
 from streamscale.scalers.functions.affine import IDENTITY, Coefficients
 from streamscale.scalers.functions.ranks import Ranks
@@ -59,7 +59,7 @@ def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable,
         *own, pooled = (Call("number", (_function_of(part, slot),), missing) for slot in slots)
         if (grouping := part.grouping) is not None:
             keywords = {
-                "keys": {key.name: sorted(key.missing_words) for key in grouping.keys},
+                "keys": {key.name: _labeler_of(key) for key in grouping.keys},
                 "groups": dict(zip(grouping.groups, own, strict=True)),
                 "unseen": None if grouping.refuses_unseen else pooled,
             }
@@ -85,17 +85,22 @@ def _function_of(part: Numbers, slot: int) -> Call:
     return Call("power", (), {"shift": parameters.shift} | numbers | fill)
 
 
+def _labeler_of(column: TextColumn) -> Call:
+    settings = {"missing": sorted(column.rule.missing_words), "is_old": column.rule.is_old}
+    return Call("labeler", (), {key: value for key, value in settings.items() if value})
+
+
 def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:
-    missing = {"missing": sorted(part.column.missing_words)}
+    label = {"label": _labeler_of(part.column)}
     if not part.is_one_hot:
-        return Call("ordinal", (part.places,), missing)
+        return Call("ordinal", (part.places,), label)
     names: dict[int, Hashable] = {NONE: None} | dict(enumerate(part.code.names))
     keywords = {
         "outputs": [] if is_sparse else part.code.names,
-        "hot": {label: names[place] for label, place in part.places.items()},
+        "hot": {own: names[place] for own, place in part.places.items()},
         "other": names[part.code.default],
     }
-    return Call("one_hot", (), keywords | missing)
+    return Call("one_hot", (), keywords | label)
 
 
 def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:

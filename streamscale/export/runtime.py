@@ -6,8 +6,9 @@ copied too. The annotated constants are not copied: `python.py` writes their rea
 
 import bisect
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from statistics import NormalDist
 
 from streamscale.scalers.functions.power import transformed
@@ -24,6 +25,7 @@ REQUIRED: list[Hashable] = []
 
 InputRow = Mapping[Hashable, object]
 Formula = Callable[[float], float]
+Labeler = Callable[[object], str | None]
 ColumnRule = Callable[[Hashable, InputRow], dict[Hashable, float]]
 
 
@@ -143,26 +145,32 @@ def in_order(first: ColumnRule) -> ColumnRule:
     return column
 
 
-def label(value: object, missing: list[str]) -> str | None:
-    """Return the label of a category, or None for a missing value or one of the `missing` words."""
-    if type(value).__name__ in ("datetime64", "timedelta64"):  # These two are NumPy's.
-        value = value.astype(f"{type(value).__name__}[us]").item()  # type: ignore[attr-defined]
-    if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
-    text = timedelta.__str__(value) if isinstance(value, timedelta) else str(value)
-    found = None if is_missing(value) else label_of_text(text)
-    return None if found in missing else found
+def labeler(missing: Sequence[str] = (), is_old: bool = False) -> Labeler:
+    """Give the label of a category, or None for a missing value or one of the `missing` words."""
+
+    def label(value: object) -> str | None:
+        if type(value).__name__ in ("datetime64", "timedelta64"):  # These two are NumPy's.
+            value = value.astype(f"{type(value).__name__}[us]").item()  # type: ignore[attr-defined]
+        if is_missing(value):
+            return None
+        if isinstance(value, bytes):
+            value = value.decode(errors="backslashreplace")
+        text = timedelta.__str__(value) if isinstance(value, timedelta) else str(value)
+        found = label_of_text(text, is_number=isinstance(value, Decimal), is_old=is_old)
+        return None if found in missing else found
+
+    return label
 
 
 def by_group(
-    keys: dict[Hashable, list[str]],
+    keys: dict[Hashable, Labeler],
     groups: dict[tuple[str | None, ...], ColumnRule],
     unseen: ColumnRule | None,
 ) -> ColumnRule:
-    """Treat a row as its group says. `keys` has each key's words for a missing value."""
+    """Treat a row as its group says."""
 
     def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
-        group = tuple(label(row.get(key), missing) for key, missing in keys.items())
+        group = tuple(label(row.get(key)) for key, label in keys.items())
         if (own := groups.get(group, unseen)) is None:
             raise ValueError(f"the group {group} was never learned")
         return own(name, row)
@@ -171,22 +179,22 @@ def by_group(
 
 
 def one_hot(
-    outputs: list[Hashable], hot: dict[str | None, Hashable], other: Hashable, missing: list[str]
+    outputs: list[Hashable], hot: dict[str | None, Hashable], other: Hashable, label: Labeler
 ) -> ColumnRule:
     """Give a 1 in the output that `hot` names for a category, or else in `other`."""
 
     def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
         features = dict.fromkeys(outputs, 0.0)
-        if (output := hot.get(label(row.get(name), missing), other)) is not None:
+        if (output := hot.get(label(row.get(name)), other)) is not None:
             features[output] = 1.0
         return features
 
     return column
 
 
-def ordinal(codes: dict[str | None, int], missing: list[str]) -> ColumnRule:
+def ordinal(codes: dict[str | None, int], label: Labeler) -> ColumnRule:
     """Give each category its code. Any other gets 1."""
-    return lambda name, row: {name: codes.get(label(row.get(name), missing), 1)}
+    return lambda name, row: {name: codes.get(label(row.get(name)), 1)}
 
 
 def features_of(name: Hashable, row: InputRow) -> dict[Hashable, float]:

@@ -1,14 +1,18 @@
 """How SQL and ONNX recognise a category, though they cannot run the code that makes its label."""
 
+import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from streamscale.errors import DataError, brief, listing
 from streamscale.export.plan import TextColumn
 from streamscale.table.text_labels import LONGEST_LABEL
 
 MISSING = ""  # No label is empty, so this can stand for a missing one.
+NOT_COMPOSED = "has an unknown text that may not be in Unicode's composed form (NFC); compose it"
 # These are the characters that `str.strip` removes.
 WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -29,11 +33,46 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
     for label in column.labels:
         _refuse_unmatchable(label, column, target)
         aliases |= dict.fromkeys(_other_spellings(label), label)
-    for word in sorted(column.missing_words):
+    for word in sorted(column.rule.missing_words):
         aliases |= dict.fromkeys([word, *_other_spellings(word)], MISSING)
     if set(column.labels) <= {"true", "false"}:  # SQLite has no other booleans.
         aliases |= {"1": "true", "0": "false"}
     return aliases
+
+
+class OtherForms(NamedTuple):
+    """What a target needs for a column's labels if it cannot compose Unicode."""
+
+    aliases: dict[str, str]  # The decomposed form of each label that has one.
+    # Any further form of a label has one of these, so an unknown text that has one is refused.
+    characters: str
+
+
+def other_forms(column: TextColumn) -> OtherForms:
+    if column.rule.is_old:
+        return OtherForms({}, "")
+    own = {label: label for label in column.labels}
+    own |= dict.fromkeys(sorted(column.rule.missing_words), MISSING)
+    aliases = {other: own[text] for text in own if (other := _decomposed(text)) != text}
+    written = set("".join(own))
+    found = {mark for one in written for mark in _decomposed(one)[1:]}
+    for text in itertools.filterfalse(str.isascii, map(_decomposed, own)):
+        for pair in itertools.pairwise(text):  # Two marks on one letter can change places.
+            found.update(pair if all(map(unicodedata.combining, pair)) else ())
+    parts = set(_decomposed("".join(written)))
+    found.update(one for one in _never_composed() if parts.issuperset(_decomposed(one)))
+    return OtherForms(aliases, "".join(sorted(found)))
+
+
+def _decomposed(text: str) -> str:
+    return unicodedata.normalize("NFD", text)
+
+
+@functools.cache
+def _never_composed() -> list[str]:
+    """Return the characters that composing replaces, as it replaces the kelvin sign by a K."""
+    characters = map(chr, range(0x30000))  # There is none beyond these.
+    return [one for one in characters if not unicodedata.is_normalized("NFC", one)]
 
 
 def _other_spellings(label: str) -> Iterable[str]:
@@ -45,7 +84,8 @@ def _other_spellings(label: str) -> Iterable[str]:
         return [label.replace(" ", "T")]
     if label == "0":
         return ["-0"]
-    if is_number(label) and not 1e-4 <= abs(float(label)) < 1e15:
+    is_padded = "." in label and label.endswith("0")  # No engine writes a float like that.
+    if is_number(label) and not is_padded and not 1e-4 <= abs(float(label)) < 1e15:
         from numpy import format_float_scientific
 
         return {format_float_scientific(float(label), trim=trim) for trim in "-0"}  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from streamscale.arrays import Floats
 from streamscale.errors import DataError
 from streamscale.export.formulas import Term
 from streamscale.export.plan import TextColumn
-from streamscale.export.spellings import MISSING, aliases_of, is_number
+from streamscale.export.spellings import MISSING, NOT_COMPOSED, aliases_of, is_number, other_forms
 from streamscale.export.sql_engines import Engine, Node, case, cast
 from streamscale.export.sql_query import Join, Query
 
@@ -18,19 +18,38 @@ _MOST_BRANCHES = 100  # An engine tries the branches of a CASE in turn, so more 
 
 def label_in(query: Query, column: TextColumn, name: str) -> Node:
     """Return the label of each cell, as `label_of` would give it. A missing one is empty."""
-    engine = query.engine
-    text = engine.trimmed(engine.as_text(query.input(name)), query.spaces)
+    engine, rule, cell = query.engine, column.rule, query.input(name)
+    text = engine.trimmed(engine.as_text(cell), query.spaces)
     label = _shared(query, exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
-    if any(map(is_number, [*column.labels, *column.missing_words])):
+    if not column.labels or any(map(is_number, [*column.labels, *rule.missing_words])):
         _refuse_long_fractions(column, engine)
-        label = _shared(query, engine.shortened(label))
-    aliases = aliases_of(column, engine.name)
-    if all(map(is_number, column.labels)):  # Databases write NaN in these ways.
-        aliases |= dict.fromkeys(sorted({"nan", "-nan", "NaN"} - column.plain_words), MISSING)
+        label = _shared(query, _number_label(engine, cell, label, is_old=rule.is_old))
+    aliases, forms = aliases_of(column, engine.name), other_forms(column)
+    composed = engine.composed(label) if forms.characters else None
+    label = _shared(query, label if composed is None else composed)
+    aliases |= forms.aliases if composed is None else {}
     if aliases:
         branches = [(engine.text(alias), engine.text(own)) for alias, own in aliases.items()]
         label = _shared(query, case(*branches, default=label, of=label))
+    if forms.characters and composed is None:
+        has_mark = exp.Glob(this=label, expression=engine.text(f"*[{forms.characters}]*"))
+        known = [engine.text(own) for own in column.labels if not own.isascii()]
+        is_odd = exp.and_(has_mark, exp.not_(exp.In(this=label, expressions=known)))
+        error = engine.error(f"column {name} {NOT_COMPOSED}", label)
+        label = _shared(query, case((is_odd, error), default=label))
     return label
+
+
+def _number_label(engine: Engine, cell: Node, text: Node, *, is_old: bool) -> Node:
+    """Shorten a typed number, and a text such as "7.0". Databases write a typed NaN as a word."""
+    is_typed, short = engine.is_fraction(cell), engine.shortened(text)
+    is_nan = exp.In(this=text, expressions=list(map(engine.text, ["nan", "-nan", "NaN"])))
+    is_whole = exp.not_(exp.Like(this=short, expression=engine.text("%.%")))
+    return case(
+        (exp.and_(is_typed, is_nan), engine.text(MISSING)),
+        (is_typed, short),
+        default=short if is_old else case((is_whole, short), default=text),
+    )
 
 
 def _shared(query: Query, node: Node) -> Node:

@@ -104,8 +104,16 @@ class Engine(abc.ABC):
         """Return a test of a column's type, or None if the engine widens every float."""
         return None
 
+    @abc.abstractmethod
+    def is_fraction(self, column: Node) -> Node:
+        """Return a test of whether a cell's type is a float or a decimal."""
+
     def as_text(self, column: Node) -> Node:
         return cast(column, "TEXT")
+
+    def composed(self, text: Node) -> Node | None:
+        """Return a text in Unicode's composed form, or None if the engine cannot make that."""
+        return None
 
     def trimmed(self, text: Node, constant: Constant) -> Node:
         """Return a text without the spaces around it, and with plain spaces for no-break ones."""
@@ -141,6 +149,13 @@ class DuckDB(Engine):
     def is_float32(self, column: Node) -> Node:
         return exp.EQ(this=call("TYPEOF", column), expression=self.text("FLOAT"))
 
+    def is_fraction(self, column: Node) -> Node:
+        types = self.text("^(FLOAT|DOUBLE|DECIMAL)")
+        return exp.RegexpLike(this=call("TYPEOF", column), expression=types)
+
+    def composed(self, text: Node) -> Node:
+        return call("NFC_NORMALIZE", text)
+
     def trimmed(self, text: Node, constant: Constant) -> Node:
         # Under the collation of a column or of the database, "a" may equal "A".
         text = exp.Collate(this=text, expression=self.identifier("binary"))
@@ -155,6 +170,16 @@ class PostgreSQL(Engine):
 
     def is_float32(self, column: Node) -> Node:
         return exp.EQ(this=cast(call("PG_TYPEOF", column), "TEXT"), expression=self.text("real"))
+
+    def is_fraction(self, column: Node) -> Node:
+        plain = call("COALESCE", column, exp.Null())  # This turns a domain into its base type.
+        types = list(map(self.text, ["real", "double precision", "numeric"]))
+        return exp.In(this=cast(call("PG_TYPEOF", plain), "TEXT"), expressions=types)
+
+    def composed(self, text: Node) -> Node:
+        # It can compose only UTF-8. Nearly all other encodings have one form of each letter.
+        is_utf8 = exp.EQ(this=call("GETDATABASEENCODING"), expression=self.text("UTF8"))
+        return case((is_utf8, call("NORMALIZE", text)), default=text)
 
     def trimmed(self, text: Node, constant: Constant) -> Node:
         # The database's encoding may lack some of the spaces, and then a query cannot name them.
@@ -206,11 +231,13 @@ class SQLite(Engine):
             ),
         )
 
+    def is_fraction(self, column: Node) -> Node:
+        return exp.EQ(this=call("TYPEOF", column), expression=self.text("real"))
+
     def as_text(self, column: Node) -> Node:
         # A float keeps only 15 digits as text, so a long id is first made an integer.
         whole = cast(column, "BIGINT")
-        is_float = exp.EQ(this=call("TYPEOF", column), expression=self.text("real"))
-        is_whole = exp.And(this=is_float, expression=exp.EQ(this=whole, expression=column))
+        is_whole = exp.and_(self.is_fraction(column), exp.EQ(this=whole, expression=column))
         return cast(case((is_whole, whole), default=column), "TEXT")
 
     def _characters(self, text: str) -> Node:

@@ -34,6 +34,7 @@ from streamscale.table.kinds import ColumnFacts
 _Rows = list[dict[str, Any]]
 
 _SAMPLE_VALUES = 2_000
+_LONG_SPELLING = r"^-?[0-9]+(\.[0-9]*[1-9]0+|[.0-9]*[eE][-+]?[0-9]+)$"
 # A key that is wanted as a column of cells costs time in every row, whether it is there or not.
 _MANY_KEYS, _LEAST_SHARE = 2_000, 0.01
 
@@ -244,6 +245,22 @@ class JsonLinesFile(InputFile):
             return super().records_of(batch)
         lines = batch.record_text.lines()
         return [self.nesting.flat(values.parse_keeping_numbers(line)) for line in lines]
+
+    def categories_in(self, batch: FileBatch, position: int) -> Any:
+        """The cells do not show whether 3.10 had quotes. Without them it is the number 3.1."""
+        import pyarrow.compute as pc
+
+        cells = super().categories_in(batch, position)
+        if position in self.partitions:
+            return cells
+        is_long = pc.match_substring_regex(cells, _LONG_SPELLING)
+        if not len(rows := pc.indices_nonzero(is_long)):
+            return cells
+        records, texts, key = self.records_of(batch), cells.to_pylist(), self.header[position]
+        for row in rows.to_pylist():
+            if values.is_number(records[row].get(key)):
+                texts[row] = repr(float(texts[row]))
+        return pa.array(texts, pa.string())
 
     def _is_named(self, position: int) -> bool:
         """Tell whether the user or a scaler named a feature. Only then are booleans numbers."""

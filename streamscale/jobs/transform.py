@@ -16,7 +16,7 @@ from streamscale.jobs.unseen import UnseenCategories
 from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.table.outputs import Column, Outputs
+from streamscale.table.outputs import Column, Outputs, refuse_wide
 from streamscale.table.schema import Schema
 
 
@@ -131,4 +131,7 @@ class _Apply:
             pairs = zip(part.names, outputs.values(), strict=True)
             return {name: Column(name, output.matrix()[:, 0]) for name, output in pairs}
         # A key is read to find the group, also where its encoding was not asked for.
-        return {name: output for name, output in outputs.items() if self._schema.is_feature(name)}
+        outputs = {name: one for name, one in outputs.items() if self._schema.is_feature(name)}
+        for output in outputs.values():
+            refuse_wide(output.names)
+        return outputs

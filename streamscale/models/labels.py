@@ -66,8 +66,19 @@ class Classes:
     def _index_of_text(self) -> dict[str | None, int]:
         return {label_of(label): index for label, index in self._index_of.items()}
 
+    def _respelled(self, label: Any) -> int:
+        """Return the index of the class that a text spells in another way, or NONE."""
+        index = self._index_of_text.get(label_of(label)) if isinstance(label, str) else None
+        return index if index is not None and isinstance(self.classes[index], str) else NONE
+
     def indices(self, y: NDArray[Any]) -> Floats:
         """Return each row's index among the classes, or NONE if its label is none of them."""
+        indices = self._exact_indices(y)
+        if self.classes and y.dtype.kind in "OU" and len(rows := np.flatnonzero(indices == NONE)):
+            indices[rows] = list(map(functools.cache(self._respelled), y[rows].tolist()))
+        return indices
+
+    def _exact_indices(self, y: NDArray[Any]) -> Floats:
         known = self.array()
         if not len(known):
             return np.full(len(y), float(NONE))
@@ -102,6 +113,8 @@ class Classes:
     def _note(self, y: NDArray[Any], row: int, new: dict[Any, int]) -> None:
         label = checked_label(y[row], row)
         if label in self.target_of or label in new:
+            return
+        if isinstance(label, str) and any(_is_spelling(label, one) for one in (*self.seen, *new)):
             return
         if self._is_binary and len(self.seen) + len(new) == 2:
             raise CellError(_third_label(label, self.including(new).classes), None, row)
@@ -141,7 +154,24 @@ def checked_label(label: Any, row: int | None) -> Any:
     return label
 
 
+_text_of = functools.lru_cache(2 * MOST_CLASSES)(label_of)
+
+
+def _is_spelling(text: str, label: Any) -> bool:
+    return isinstance(label, str) and _text_of(text) == _text_of(label)
+
+
 def equals(y: NDArray[Any], label: Any) -> Flags:
+    """Tell which rows have a label. As for a category, a text may be spelled in several ways."""
+    matches = _equals_exactly(y, label)
+    if isinstance(label, str):
+        for other in {one for one in y[~matches].tolist() if isinstance(one, str)}:
+            if _is_spelling(other, label):
+                matches |= _equals_exactly(y, other)
+    return matches
+
+
+def _equals_exactly(y: NDArray[Any], label: Any) -> Flags:
     if y.dtype != object:
         return np.asarray(y == label)
     if isinstance(label, str):  # As from a pandas column, so worth NumPy's faster loop.

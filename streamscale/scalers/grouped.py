@@ -89,7 +89,7 @@ class GroupedStep(Step):
     def derive(self, context: Context) -> GroupedFunction:
         statistic, inputs = self.statistic, self._inputs(context)
         if context.row is not None and len(statistic.groups) > 1:
-            groups, codes, _ = statistic.keys.of(context.row, has_met_keys=True)
+            groups, codes = statistic.keys.of(context.row, has_met_keys=True)
             statistic = statistic.narrowed_to(groups[codes[0]])
         of_columns = described(statistic.pooled, statistic.columns.copy(), inputs)
         of_cells = described(statistic.cells, Features(None, statistic.n_cells), inputs)

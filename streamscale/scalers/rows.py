@@ -13,7 +13,6 @@ from streamscale.stats.numeric import NumericStatistic
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.steps.rows import Dict
-from streamscale.table.categories import MISSING_SPELLINGS
 from streamscale.table.keys import NO_CATEGORY
 from streamscale.table.rows import Commits, RowLearner
 from streamscale.table.schema import Names
@@ -75,8 +74,7 @@ class GroupLearner(RowLearner):
             statistic.pooled.check_weights(weight)
         if number == NONE:
             group, number = statistic.keys.of_row(row), len(statistic.groups)
-            # A word such as "NA" gets its meaning in a key when it is first learned.
-            if not MISSING_SPELLINGS.isdisjoint(group) or not statistic.has_room_for_group():
+            if not statistic.has_room_for_group():
                 return None
             added.append(partial(statistic.groups.__setitem__, group, number))
         if number == NO_CATEGORY or not self.read(row) or self._declines(number, weight, False):

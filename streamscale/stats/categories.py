@@ -1,8 +1,9 @@
 """How often each category of a column occurs, in bounded memory.
 
-Counts are exact up to `MOST_CATEGORIES` distinct values. Beyond that, the same amount is taken off
-every count, so that half of them vanish (the method of Misra and Gries). Those amounts add up to
-at most a 50,000th of the rows, also across merges, and so no frequent value is lost.
+Counts are exact up to `MOST_CATEGORIES` distinct values. Beyond that, the rarest sixth of them is
+dropped, and the highest count among those is taken off all the others (the method of Misra and
+Gries). Those amounts add up to at most a millionth of the rows, also across merges, and so no
+frequent value is lost. A value whose count falls to 0 stays, or else a tie would leave none.
 
 Saving leaves out the values that are not in use, so counts that were loaded may lack those too.
 """
@@ -27,14 +28,17 @@ from streamscale.stats.distinct import Distinct, sketch_of
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 from streamscale.table.categories import Categories
 from streamscale.table.features import Match
+from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.rows import Commits
 
-MOST_CATEGORIES = 100_000
+MOST_CATEGORIES = 1_200_000
 
-_PIECE_ROWS = 1 << 18  # A chunk of ids is counted in pieces, each of which takes about 50 MB.
+# A chunk is counted in pieces. With one more piece, a full dict does not yet double its size.
+_PIECE_ROWS = 1 << 17
 _RECENT_ROWS = 64
 _TOTALS = np.dtype([("present", np.int64), ("weight", np.float64)])
-_FEW_ROWS = 1024  # For so few, noting what changes is cheaper than copying all counts.
+_FEW_ROWS = 1024  # So few are not worth threads.
+_OLD_SURE_SHARE = 1e-4  # Of inexact counts, format 1 used only those with this share of the rows.
 
 
 class Counts(NamedTuple):
@@ -44,7 +48,7 @@ class Counts(NamedTuple):
     present: int  # The rows that had a value, whatever their weight.
     weight: float  # Their total weight.
     error: float  # A count may be too low by this much.
-    words: dict[str, bool]  # For each word such as "NA", whether it means a missing value.
+    rule: LabelRule = USUAL_RULE
     # The rest is set only once some values were left out.
     distinct: Distinct | None = None  # It covers those values too.
     dropped: float = 0.0  # The weight of the rare categories that a frozen encoder did not keep.
@@ -53,7 +57,7 @@ class Counts(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Counts":
-        return cls({}, 0, 0.0, 0.0, {})
+        return cls({}, 0, 0.0, 0.0)
 
     def array(self) -> Floats:
         return np.fromiter(self.of.values(), np.float64, len(self.of))
@@ -90,29 +94,34 @@ class Counts(NamedTuple):
         if distinct := max(filter(None, (self.distinct, other.distinct)), default=None):
             distinct = distinct.including(*(one.estimate().sketch for one in (self, other)))
         old = np.fromiter(map(self.of.get, other.of, repeat(0.0)), np.float64, len(other.of))
-        self.of.update(zip(other.of, (old + other.array()).tolist(), strict=True))
+        self.of.update(zip(other.of, _shared_floats(old + other.array()), strict=True))
         sums = self.present + other.present, self.weight + other.weight, self.error + other.error
         unsaved = self.dropped + other.dropped, self.uncounted + other.uncounted
-        words = merged_words(self.words, other.words)
+        rule = self.rule.merged(other.rule, self.of)
         sorts_as_text = self.sorts_as_text or other.sorts_as_text
-        return Counts(self.of, *sums, words, distinct, *unsaved, sorts_as_text)
+        return Counts(self.of, *sums, rule, distinct, *unsaved, sorts_as_text)
 
     def bounded(self) -> "Counts":
         if len(self.of) <= MOST_CATEGORIES:
             return self
-        counts = self.array()
-        cut = float(np.partition(counts, -MOST_CATEGORIES // 2)[-MOST_CATEGORIES // 2])
+        counts, room = self.array(), MOST_CATEGORIES * 5 // 6
+        cut = float(np.partition(counts, -room - 1)[-room - 1])
         stays = counts > cut
-        left = zip(compress(self.of, stays.tolist()), (counts[stays] - cut).tolist(), strict=True)
-        return self._replace(of=dict(left), error=self.error + cut)
+        stays[np.flatnonzero(counts == cut)[: room - np.count_nonzero(stays)]] = True
+        labels, sizes = compress(self.of, stays.tolist()), _shared_floats(counts[stays] - cut)
+        of = dict(zip(labels, sizes, strict=True))
+        return self._replace(of=of, error=self.error + cut, distinct=self.estimate())
 
 
-def merged_words(ours: dict[str, bool], theirs: dict[str, bool]) -> dict[str, bool]:
-    """A word that was a category on either side has statistics, and so must stay one."""
-    return ours | {word: missing and ours.get(word, True) for word, missing in theirs.items()}
+def _shared_floats(counts: Floats) -> list[float]:
+    """Return a list in which equal counts are one object, which saves ids 32 bytes each."""
+    if len(counts) <= _FEW_ROWS:
+        return counts.tolist()  # type: ignore[no-any-return]
+    distinct = np.unique(counts)
+    return distinct.astype(object).take(distinct.searchsorted(counts)).tolist()  # type: ignore[no-any-return]
 
 
-def counts_of(column: Categories, weights: Floats | None, words: dict[str, bool]) -> Counts:
+def counts_of(column: Categories, weights: Floats | None, rule: LabelRule) -> Counts:
     """Return the exact counts of a column, in which None is the only missing label."""
     labels, codes = column
     rows = np.bincount(codes if weights is None else codes[weights > 0], minlength=len(labels))
@@ -125,7 +134,7 @@ def counts_of(column: Categories, weights: Floats | None, words: dict[str, bool]
     is_present = np.ones(len(labels), bool)
     if of.pop(None, None) is not None:
         is_present = np.not_equal(np.fromiter(labels, dtype=object), None)  # type: ignore[call-overload]
-    return Counts(of, int(rows[is_present].sum()), float(sums[is_present].sum()), 0.0, words)
+    return Counts(of, int(rows[is_present].sum()), float(sums[is_present].sum()), 0.0, rule)
 
 
 class CategoryCounts:
@@ -157,11 +166,6 @@ class CategoryCounts:
         twin.rows = self.rows
         return twin
 
-    @property
-    def sizes(self) -> list[int]:
-        """The number of counted categories in each slot."""
-        return [len(counts.of) for counts in self._columns]
-
     def column(self, slot: int) -> Counts:
         of, _, _, *rest = self._columns[slot]
         return Counts(of, *self._totals.item(slot), *rest)
@@ -173,32 +177,34 @@ class CategoryCounts:
 
     def update(
         self,
-        count_piece: Callable[[int, slice, dict[str, bool]], Counts],
+        count_piece: Callable[[int, slice, LabelRule], Counts],
         match: Match,
         weights: Floats | None,
         n_rows: int,
         rollback: Rollback,
     ) -> None:
         """Count rows, so that `rollback` can undo it. `count_piece` takes a column's position, some
-        of its rows, and the words whose meaning is known."""
+        of its rows, and its rule."""
         rollback.add(restoring_attributes(self, "_columns", "_totals", "rows"))
         self.widen(match.width)
-        columns, slots, is_short = self.columns, match.slots.tolist(), n_rows <= _FEW_ROWS
+        columns, slots = self.columns, match.slots.tolist()
 
         def count(position: int) -> Counts | CellError:
             total: Counts = columns[slots[position]]
-            total = total if is_short else total._replace(of=total.of.copy())
+            # To undo, note the counts that change or copy them all, whichever is less work.
+            is_in_place = n_rows < len(total.of) and n_rows <= _PIECE_ROWS
+            total = total if is_in_place else total._replace(of=total.of.copy())
             for start in range(0, n_rows, _PIECE_ROWS):
                 try:
-                    new = count_piece(position, slice(start, start + _PIECE_ROWS), total.words)
+                    new = count_piece(position, slice(start, start + _PIECE_ROWS), total.rule)
                 except CellError as error:
                     return error
-                if is_short:
+                if is_in_place:
                     rollback.add(_restoring_counts(total.of, list(new.of)))
                 total = total.absorb(new).bounded()
             return total
 
-        totals = threads.run_all(count, range(len(slots)), not is_short)
+        totals = threads.run_all(count, range(len(slots)), n_rows > _FEW_ROWS)
         for slot, total in zip(slots, totals, strict=True):
             if isinstance(total, CellError):  # The first column's, whichever thread was first.
                 raise total
@@ -233,7 +239,7 @@ class CategoryCounts:
         counts = self._columns[slot]
         if len(counts.of) == MOST_CATEGORIES:
             return None
-        if counts.distinct is None:
+        if counts.distinct is None or counts.distinct.covers(label):
             return []
         wider = counts._replace(distinct=counts.distinct.including(sketch_of([label])))
         return [partial(setitem, self._columns, slot, wider)]
@@ -279,26 +285,6 @@ def _restoring_counts(counts: dict[str, float], labels: list[str]) -> Undo:
     return undo
 
 
-def exported_words(words: dict[str, bool]) -> Document:
-    return {
-        "missing_words": sorted(word for word in words if words[word]),
-        "category_words": sorted(word for word in words if not words[word]),
-    }
-
-
-def restored_words(saved: Document) -> dict[str, bool]:
-    missing, others = (_texts(saved[key], key) for key in ("missing_words", "category_words"))
-    return dict.fromkeys(missing, True) | dict.fromkeys(others, False)
-
-
-def _texts(saved: Any, what: str) -> Sequence[str]:
-    require(
-        isinstance(saved, list) and set(map(type, saved)) <= {str}, f"{what} is not a list of texts"
-    )
-    require(all(saved) and len(set(saved)) == len(saved), f"{what} has an empty or repeated text")
-    return saved  # type: ignore[no-any-return]
-
-
 def _exported(column: Counts) -> Document:
     labels = sorted(column.of)
     saved = {
@@ -307,7 +293,7 @@ def _exported(column: Counts) -> Document:
         "present": column.present,
         "weight": column.weight,
         "error": column.error,
-    } | exported_words(column.words)
+    } | column.rule.export()
     if column.distinct is not None:
         totals = {"dropped": column.dropped, "uncounted": column.uncounted}
         order = {"sorts_as_text": column.sorts_as_text}
@@ -316,12 +302,15 @@ def _exported(column: Counts) -> Document:
 
 
 def _restored(saved: Document, rows: int) -> Counts:
-    labels, present = _texts(saved["labels"], "labels"), saved_count(saved, "present", rows)
+    labels, present = saved["labels"], saved_count(saved, "present", rows)
+    are_texts = isinstance(labels, list) and set(map(type, labels)) <= {str}
+    require(are_texts, "labels is not a list of texts")
     counts = saved_floats(saved, "counts", len(labels))
     weight, error = checked_floats([saved["weight"], saved["error"]], "a total", 2).tolist()
     require(len(labels) <= min(present, MOST_CATEGORIES), "a column has too many categories")
-    of = dict(zip(labels, counts.tolist(), strict=True))
-    column = Counts(of, present, weight, error, restored_words(saved))
+    of = dict(zip(labels, _shared_floats(counts), strict=True))
+    require(len(of) == len(labels) and "" not in of, "labels has an empty or repeated text")
+    column = Counts(of, present, weight, error, LabelRule.restored(saved))
     if (rest := saved.get("left_out")) is not None:
         dropped, uncounted = checked_floats([rest["dropped"], rest["uncounted"]], "a total", 2)
         require(isinstance(rest["sorts_as_text"], bool), "sorts_as_text is not true or false")
@@ -332,9 +321,21 @@ def _restored(saved: Document, rows: int) -> Counts:
             sorts_as_text=rest["sorts_as_text"],
         )
     totals = [error, column.dropped, column.uncounted]
-    require((counts > 0).all() and min(weight, *totals) >= 0, "a count is negative")
+    are_counts = (counts >= 0 if error else counts > 0).all()
+    require(are_counts and min(weight, *totals) >= 0, "a count is negative")
     total = counts.sum() + column.dropped + column.uncounted
     require(total <= weight * (1 + 1e-9), "counts add up to more than their total")
     # Only bounded counts lose rows. Otherwise a category has gone from the file.
     require(error or total >= weight * (1 - 1e-6), "counts add up to less than their total")
-    return column
+    return _as_in_format_1(column) if error and column.distinct is None else column
+
+
+def _as_in_format_1(column: Counts) -> Counts:
+    """Return inexact counts that give the categories which format 1 made of them. It took the
+    column for ids if those had less than half of the rows."""
+    least = _OLD_SURE_SHARE * column.weight
+    of = {label: count for label, count in column.of.items() if count + column.error >= least}
+    are_ids = sum(of.values()) + len(of) * column.error < column.weight / 2
+    number = column.present if are_ids else len(of)
+    # With no label at all, the sketch would be that of nothing, and could not grow.
+    return column._replace(of=of, distinct=Distinct(float(number), sketch_of(column.of or [""])))

@@ -7,7 +7,7 @@ within about 10%, and a great many values agree with any one sketch.
 
 import zlib
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,20 @@ from streamscale.storage import Document, checked_floats, require, saved_floats
 _REGISTERS, _BITS = 128, 32
 
 
+def _checksum(label: str) -> int:
+    return zlib.crc32(label.encode(errors="surrogatepass"))
+
+
+def _mixed(sums: Any) -> Any:
+    """Return the hash of one checksum or of an array of them. Similar texts have related sums."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        sums = sums * factor & 0xFFFFFFFFFFFFFFFF
+        sums ^= sums >> 31
+    return sums
+
+
 def sketch_of(labels: Collection[str]) -> bytes:
-    sums = (zlib.crc32(label.encode(errors="surrogatepass")) for label in labels)
-    hashes = np.fromiter(sums, np.uint64, len(labels))
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # Similar texts have related sums.
-        hashes *= np.uint64(factor)
-        hashes ^= hashes >> np.uint64(31)
+    hashes = _mixed(np.fromiter(map(_checksum, labels), np.uint64, len(labels)))
     _, lengths = np.frexp((hashes >> np.uint64(64 - _BITS)).astype(np.float64))
     registers = np.zeros(_REGISTERS, np.uint8)
     np.maximum.at(registers, hashes % _REGISTERS, (_BITS + 1 - lengths).astype(np.uint8))
@@ -33,6 +41,12 @@ class Distinct(NamedTuple):
 
     number: float
     sketch: bytes
+
+    def covers(self, label: str) -> bool:
+        """Tell quickly whether a label would leave the sketch as it is, as nearly all do."""
+        hashed = _mixed(_checksum(label))
+        zeros = _BITS - (hashed >> (64 - _BITS)).bit_length()
+        return bool(zeros < self.sketch[hashed % _REGISTERS])
 
     def including(self, *sketches: bytes) -> "Distinct":
         union = bytes(map(max, self.sketch, *sketches))

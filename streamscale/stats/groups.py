@@ -10,13 +10,13 @@ import numpy as np
 from streamscale.arrays import Floats, copied_into
 from streamscale.errors import DataError, listing
 from streamscale.rollback import Rollback, restoring, restoring_attributes
-from streamscale.stats.categories import exported_words, merged_words, restored_words
 from streamscale.stats.cells import GroupedRows, cells_for, learn_cells
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.storage import Document, require, saved_floats
 from streamscale.table.block import Block
 from streamscale.table.features import GrowingFeatures, Match
 from streamscale.table.keys import Group, Grouping, Keys, numbers_of
+from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.schema import Names
 
 MOST_GROUPS = 1_000_000
@@ -28,7 +28,7 @@ class GroupStatistic:
 
     def __init__(self, by: tuple[Hashable, ...], kind: NumericStatistic) -> None:
         """It learns for each group what `kind` would learn."""
-        self.keys, self.columns = Keys(by, tuple({} for _ in by)), GrowingFeatures()
+        self.keys, self.columns = Keys(by, (USUAL_RULE,) * len(by)), GrowingFeatures()
         self.pooled = kind.empty_copy()
         self.cells, self._most_cells = cells_for(self.pooled)
         self.groups: dict[Group, int] = {}  # The number of each, in the order of their arrival.
@@ -58,11 +58,10 @@ class GroupStatistic:
         self, grouping: Grouping, numbers: Block, weights: Floats | None, rollback: Rollback
     ) -> None:
         """Learn rows, so that `rollback` can undo it. `numbers` has the columns of `learned_of`."""
-        (labels, codes, keys), own = grouping, self.columns.match_names(numbers.names or (), "")
+        (labels, codes), own = grouping, self.columns.match_names(numbers.names or (), "")
         self.pooled.update(numbers, own, weights, rollback)
 
-        rollback.add(restoring_attributes(self, "keys"))
-        self.keys, counted = keys, codes if weights is None else codes[weights > 0]
+        counted = codes if weights is None else codes[weights > 0]
         label_rows = np.bincount(counted, minlength=len(labels))
         self._grow(rollback, list(compress(labels, label_rows.tolist())), own)
         # The chunk may list a group twice, for two spellings. A new group without a row of positive
@@ -136,17 +135,19 @@ class GroupStatistic:
         cells = (groups[:, None] * own.width + own.slots).ravel()
         self.cells.merge(other.cells, Match(cells, (), self.n_cells), columns * len(groups))
         self.group_rows[groups] += other.group_rows[: len(groups)]
-        words = tuple(map(merged_words, self.keys.words, other.keys.words))
-        self.keys = self.keys._replace(words=words)
+        rules = zip(self.keys.rules, other.keys.rules, self._labels(), strict=True)
+        merged = tuple(ours.merged(theirs, labels) for ours, theirs, labels in rules)
+        self.keys = self.keys._replace(rules=merged)
+
+    def _labels(self) -> list[list[str | None]]:
+        """Return for each key the label of every group."""
+        return [[group[index] for group in self.groups] for index in range(len(self.keys.names))]
 
     def export(self) -> Document:
-        keys = [
-            {"labels": [group[index] for group in self.groups]} | exported_words(words)
-            for index, words in enumerate(self.keys.words)
-        ]
+        pairs = zip(self._labels(), self.keys.rules, strict=True)
         return {
             "rows": self.rows,
-            "keys": keys,
+            "keys": [{"labels": labels} | rule.export() for labels, rule in pairs],
             "group_rows": self.group_rows[: len(self.groups)].copy(),
             "pooled": self.columns.export() | self.pooled.export(self.columns.width),
             "cells": self.cells.export(self.n_cells),
@@ -156,7 +157,7 @@ class GroupStatistic:
         self.columns = GrowingFeatures.restored(saved["pooled"])
         self.pooled.restore(saved["pooled"], self.columns.width)
         require(len(saved["keys"]) == len(self.keys.names), "a key column is lost")
-        self.keys = self.keys._replace(words=tuple(map(restored_words, saved["keys"])))
+        self.keys = self.keys._replace(rules=tuple(map(LabelRule.restored, saved["keys"])))
         labels = [key["labels"] for key in saved["keys"]]
         are_labels = (
             isinstance(one, list) and {*map(type, one)} <= {str, type(None)} for one in labels

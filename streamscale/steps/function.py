@@ -8,13 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Flags, Floats
+from streamscale.arrays import NONE, Flags, Floats
 from streamscale.containers.dicts import with_outputs
 from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
 from streamscale.steps.rows import Dict, RowParts, RowRequest
 from streamscale.table.features import Features
-from streamscale.table.outputs import Column, FeatureRows, Outputs, refuse_collisions
+from streamscale.table.outputs import (
+    Column,
+    FeatureRows,
+    Indicators,
+    Output,
+    Outputs,
+    dropped,
+    refuse_collisions,
+)
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Piece, Table
 
@@ -146,15 +154,21 @@ class Function(abc.ABC):
         with without_row_number():
             outputs = self.outputs(self.table_of(as_table(x)), strict=False)
         refuse_collisions(x, outputs)
+        if self.is_sparse:
+            outputs = {name: _without_zeros(output) for name, output in outputs.items()}
         (row,) = with_outputs([x], outputs)
         for output in outputs.values():
             if isinstance(output, Column) and np.isnan(output.values[0]):
                 row.pop(output.name, None)
-            elif not isinstance(output, Column) and self.is_sparse:
-                for name in output.names:
-                    if not row[name]:
-                        del row[name]
         return row
+
+
+def _without_zeros(output: Output) -> Output:
+    """Return the output of a single row, with only the one-hot column that is 1."""
+    if isinstance(output, Column):
+        return output
+    (hot,) = output.hot
+    return dropped(1) if hot == NONE else Indicators([output.names[hot]], np.zeros(1, np.int64))
 
 
 def unlearned_error(owner: str, names: Iterable[Hashable]) -> DataError:

@@ -6,7 +6,7 @@ then taken as a table, which says what is wrong with it.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -16,9 +16,10 @@ from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import CellError
 from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.native.dicts import write_dict
-from streamscale.table.categories import Label, label_in
+from streamscale.table.categories import Label, label_of
 from streamscale.table.features import Features
 from streamscale.table.keys import NO_CATEGORY
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.rows import RowPlan
 from streamscale.table.schema import Names
 
@@ -158,15 +159,15 @@ class ByCell(dict[Any, Any]):
     Other cells are not remembered, since to a dict True and 1 are one key.
     """
 
-    def __init__(self, of_label: Callable[[Label], Any], words: Mapping[str, bool], room: int):
-        self._of_label, self._words, self._room = of_label, words, room
+    def __init__(self, of_label: Callable[[Label], Any], rule: LabelRule, room: int):
+        self._of_label, self._rule, self._room = of_label, rule, room
 
     def forget(self, room: int) -> None:
         self.clear()
         self._room = room
 
     def __missing__(self, cell: Any) -> Any:
-        label = label_in(cell, self._words)
+        label = label_of(cell, self._rule)
         result = self._of_label(label)
         if len(self) < self._room and (cell is None or (type(cell) is str and cell == label)):
             self[cell] = result

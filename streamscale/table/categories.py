@@ -3,7 +3,8 @@
 import datetime
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.errors import CellError, CellTypeError, brief
+from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.numbers import is_missing
 from streamscale.table.text_labels import LONGEST_LABEL, label_of_text
 
@@ -20,14 +22,17 @@ Label = str | None  # None stands for a missing value.
 
 OTHER, MISSING = "(other)", "(missing)"  # These name what has no label of its own.
 
-# In CSV, which has no other way to say so, these mean that a value is missing, in any letter case.
+# Among numbers, these mean a missing value, in any letter case. Among text they are categories.
 MISSING_WORDS = frozenset(["na", "n/a", "nan", "-nan", "null", "?", "#n/a", "#na", "<na>", r"\n"])
 
 _FEW_CELLS = 64  # Up to here, Python is faster than a call to Arrow.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*").fullmatch
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
 # Any text that does not match this is its own label. It spares Python a look at a million ids.
-_MAY_CHANGE = r"^[^!-~]|[^!-~]$|^$|^-0$|^[-0-9]+([.:eE]|[ T][0-9]+:)|(?i:^(true|false)$)|\xa0"
+_MAY_CHANGE = (
+    r"^[^!-~]|[^!-~]$|^$|^-0$|^[-0-9]+([.:eE]|[ T][0-9]+:)|(?i:^(true|false)$)|\xa0"
+    r"|[^\x00-\x{2ff}]"  # Composing changes no text that has only the characters up to here.
+)
 
 
 def spellings_of(words: Iterable[str]) -> frozenset[str]:
@@ -36,20 +41,16 @@ def spellings_of(words: Iterable[str]) -> frozenset[str]:
     return frozenset(forms | ({"NaN", "-NaN"} if "nan" in forms else set()))
 
 
-MISSING_SPELLINGS = spellings_of(MISSING_WORDS)
-
-
-def label_of(value: Any) -> Label:
+def label_of(value: Any, rule: LabelRule = USUAL_RULE) -> Label:
     """Return the label of a cell. 7, 7.0 and " 7" all give "7", and True gives "true"."""
+    if value is None:
+        return None
     if type(value) is int and value.bit_length() <= 64:  # Device numbers and the like are common.
-        return str(value)
-    return label_of_text(value if isinstance(value, str) else _as_text(value))
-
-
-def label_in(cell: Any, words: Mapping[str, bool]) -> Label:
-    """Return the label of a dict's value, in a column where `words` says which mean missing."""
-    label = None if cell is None else label_of(cell)
-    return None if label is None or words.get(label) else label
+        label: Label = str(value)
+    else:
+        text = value if isinstance(value, str) else _as_text(value)
+        label = label_of_text(text, is_number=isinstance(value, Decimal), is_old=rule.is_old)
+    return None if label in rule.missing_words else label
 
 
 def _as_text(value: Any) -> str:
@@ -70,22 +71,27 @@ def _as_text(value: Any) -> str:
     )
 
 
-def values_of(labels: Iterable[str]) -> list[Any]:
-    """Return labels as booleans or numbers if all of them are, and otherwise as they are."""
-    labels = list(labels)
-    if set(labels) <= {"true", "false"}:
-        return [label == "true" for label in labels]
+def type_of(labels: Collection[str]) -> type:
+    """Return bool, int or float if all labels are such values, and otherwise str."""
+    if all(label in ("true", "false") for label in labels):
+        return bool
     if all(map(_INTEGER, labels)):
-        return list(map(int, labels))
-    if all(_FRACTION(label) and label_of(float(label)) == label for label in labels):
-        return list(map(float, labels))
-    return labels
+        return int
+    is_float = (_FRACTION(label) and label_of(float(label)) == label for label in labels)
+    return float if all(is_float) else str
+
+
+def values_of(labels: Collection[str]) -> list[Any]:
+    """Return labels as booleans or numbers if all of them are, and otherwise as they are."""
+    kind = type_of(labels)
+    return [label == "true" for label in labels] if kind is bool else list(map(kind, labels))
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
     """Return labels sorted: as numbers if all of them are, and otherwise as text."""
     labels = list(labels)
-    return [label for _, label in sorted(zip(values_of(labels), labels, strict=True))]
+    labels.sort(key=kind if (kind := type_of(labels)) in (int, float) else None)
+    return labels
 
 
 class Categories(NamedTuple):
@@ -97,40 +103,25 @@ class Categories(NamedTuple):
     labels: list[Label]
     codes: NDArray[Any]
 
-    def with_missing(
-        self, words: frozenset[str], known: Mapping[str, bool]
-    ) -> tuple["Categories", dict[str, bool]]:
-        """Replace the words that mean missing by None, and return the meaning of each one found.
-
-        "NA" is missing in a CSV file, and a category in a frame. `words` are those that this source
-        writes for a missing value. `known` overrides them: a word keeps the meaning that it had
-        when it was first learned.
-        """
-        found: Any = MISSING_SPELLINGS.union(words, known).intersection(self.labels)
-        decided = {word: known.get(word, word in words) for word in found}
-        if not (missing := dict.fromkeys(word for word in decided if decided[word])):
-            return self, decided
-        return self._replace(labels=list(map(missing.get, self.labels, self.labels))), decided
-
     def lookup(self, places: Mapping[Any, float], default: float) -> NDArray[Any]:
         """Return the number of each row's label, in the type of the default."""
         found = map(places.get, self.labels, repeat(default))
         return np.fromiter(found, type(default), len(self.labels)).take(self.codes)
 
 
-def categories_of(cells: Cells) -> Categories:
+def categories_of(cells: Cells, rule: LabelRule = USUAL_RULE) -> Categories:
     if hasattr(cells, "categories"):  # Its code for a missing value is -1.
-        labels = categories_of(np.asarray(cells.categories))
+        labels = categories_of(np.asarray(cells.categories), rule)
         return Categories(
             [*labels.labels, None], np.append(labels.codes, len(labels.labels))[cells.codes]
         )
     if len(cells) > _FEW_CELLS and (array := _as_arrow(cells)) is not None:
-        return _hashed(array)
+        return _hashed(array, rule)
     places: dict[Label, int] = {}
     codes = np.empty(len(cells), np.int32)
     for row, value in enumerate(python_values(cells)):
         try:
-            codes[row] = places.setdefault(label_of(value), len(places))
+            codes[row] = places.setdefault(label_of(value, rule), len(places))
         except CellError as error:
             raise error.at(None, row) from None
     return Categories(list(places), codes)
@@ -162,7 +153,7 @@ def _as_arrow(cells: Cells) -> Any:
     return array if is_plain and not isinstance(array.type, pa.BaseExtensionType) else None
 
 
-def _hashed(array: Any) -> Categories:
+def _hashed(array: Any, rule: LabelRule) -> Categories:
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -181,7 +172,9 @@ def _hashed(array: Any) -> Categories:
             pc.or_(pc.match_substring_regex(distinct, _MAY_CHANGE), is_long)
         ).to_pylist()
     for index in odd:
-        labels[index] = label_of(labels[index])
+        labels[index] = label_of(labels[index], rule)
+    if rule.missing_words:
+        labels = [None if label in rule.missing_words else label for label in labels]
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(len(labels))
         labels.append(None)

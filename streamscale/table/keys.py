@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import CellError, DataError, brief, listing
-from streamscale.table.categories import MISSING, Label, label_in, values_of
+from streamscale.table.categories import MISSING, Label, label_of, values_of
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.table import Table
 
 Group = tuple[Label, ...]  # It has a label for each key column.
@@ -18,7 +19,7 @@ NO_CATEGORY = -2  # In place of a group's number: a key is something else, such 
 
 class Keys(NamedTuple):
     names: tuple[Hashable, ...]
-    words: tuple[dict[str, bool], ...]  # For each key, whether words such as "NA" mean missing.
+    rules: tuple[LabelRule, ...]
 
     def of(self, table: Table, *, has_met_keys: bool) -> "Grouping":
         """Return the groups of a table's rows.
@@ -32,11 +33,7 @@ class Keys(NamedTuple):
                     f"the data has no key column {listing(absent)} to group by; "
                     f"its columns are {listing(table, 12)}"
                 )
-        columns, words = [], []
-        for name, known in zip(self.names, self.words, strict=True):
-            column, decided = table.categories(name).with_missing(table.missing_words, known)
-            columns.append(column)
-            words.append(known | decided)
+        columns = list(map(table.categories, self.names, self.rules))
         groups: list[Group] = list(zip(columns[0].labels, strict=True))
         codes = columns[0].codes
         for labels, more in columns[1:]:
@@ -47,10 +44,10 @@ class Keys(NamedTuple):
                 (*groups[pair // len(labels)], labels[pair % len(labels)])
                 for pair in pairs.tolist()
             ]
-        return Grouping(groups, codes, Keys(self.names, tuple(words)))
+        return Grouping(groups, codes)
 
     def of_row(self, row: Mapping[Any, Any]) -> Group:
-        return tuple(map(label_in, map(row.get, self.names), self.words))
+        return tuple(map(label_of, map(row.get, self.names), self.rules))
 
     def finder(self, groups: Mapping[Group, int]) -> Callable[[Mapping[Any, Any]], int]:
         """Return a function that gives the number of a dict's group: NONE if it is not among
@@ -72,7 +69,6 @@ class Keys(NamedTuple):
 class Grouping(NamedTuple):
     groups: list[Group]
     codes: NDArray[Any]  # For each row, the index of its group.
-    keys: Keys  # With any words that are new in these rows.
 
 
 def numbers_of(labels: Iterable[Group], groups: Mapping[Group, int]) -> Ints:

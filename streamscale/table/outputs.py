@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import DataError, listing
 
+MOST_DENSE_COLUMNS = 10_000  # For one feature.
+
 
 class Column(NamedTuple):
     name: Hashable
@@ -33,6 +35,7 @@ class Indicators(NamedTuple):
     hot: Ints  # For each row, the column that is 1, or NONE.
 
     def matrix(self, dtype: Any = np.float64) -> NDArray[Any]:
+        refuse_wide(self.names)
         columns = np.zeros((len(self.names) + 1, len(self.hot)), dtype)  # NONE is the last.
         columns[self.hot, np.arange(len(self.hot))] = 1
         return columns[:-1].T
@@ -47,6 +50,17 @@ Outputs = dict[Hashable, Output]  # By the name of the input column.
 
 def dropped(n_rows: int) -> Indicators:
     return Indicators([], np.full(n_rows, NONE))
+
+
+def refuse_wide(names: Sequence[Hashable]) -> None:
+    """Raise an error if one feature has too many one-hot columns to write out their zeros."""
+    if len(names) > MOST_DENSE_COLUMNS:
+        raise DataError(
+            f"one-hot encoding would make {len(names):,} columns of one feature "
+            f"({listing(names[:2])} and so on), and the limit for a dense result is "
+            f"{MOST_DENSE_COLUMNS:,}; lower max_categories (--max-categories), or encode it as "
+            "ordinal. A model has no limit, and nor has the matrix from sparse_output=True"
+        )
 
 
 def refuse_collisions(names: Iterable[Hashable], outputs: Mapping[Hashable, Output]) -> None:

@@ -18,6 +18,7 @@ from streamscale.errors import CellError, DataError
 from streamscale.table.block import NOT_SPARSE, Block
 from streamscale.table.categories import Categories, Cells, categories_of, is_arrow
 from streamscale.table.features import Features
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.numbers import as_floats
 from streamscale.table.outputs import Output
 from streamscale.table.schema import Names, Schema
@@ -32,7 +33,7 @@ class Table(abc.ABC):
     width: int
     requires_all_columns = True  # Dicts do not: each may lack any key, and has them in any order.
     is_selection = False  # If so, the user's data may have more columns, which were left out.
-    missing_words: frozenset[str] = frozenset()  # The source writes these for a missing value.
+    missing_words: frozenset[str] = frozenset()  # These do not show what kind a column is.
 
     @staticmethod
     def of_columns(columns: Mapping[Hashable, Cells], n_rows: int) -> "Table":
@@ -84,9 +85,9 @@ class Table(abc.ABC):
     def floats(self, name: Hashable) -> NDArray[Any]:
         return _floats(self[name], name)
 
-    def categories(self, name: Hashable) -> Categories:
+    def categories(self, name: Hashable, rule: LabelRule) -> Categories:
         try:
-            return categories_of(self[name])
+            return categories_of(self[name], rule)
         except CellError as error:
             raise error.at(name, error.row) from None
 

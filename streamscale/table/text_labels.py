@@ -7,6 +7,7 @@ import contextlib
 import datetime
 import hashlib
 import re
+import unicodedata
 from decimal import Decimal
 
 LONGEST_LABEL = 256
@@ -19,16 +20,22 @@ _TIMESTAMP = re.compile(
 ).fullmatch
 
 
-def label_of_text(text: str) -> str | None:
-    """Return one spelling for each category: "7.0" and " 7" give "7". A blank text gives None."""
+def label_of_text(text: str, *, is_number: bool = False, is_old: bool = False) -> str | None:
+    """Return one spelling for each category: "7.0" and " 7" give "7". A blank text gives None.
+
+    "3.10" stays as it is, unless the text stands for a typed number. With `is_old`, it follows the
+    rule of format 1, which took any such text for a number, and did not compose Unicode.
+    """
     text = text.strip().replace("\N{NO-BREAK SPACE}", " ")  # Nobody can see the difference.
+    text = text if is_old else unicodedata.normalize("NFC", text)
     if len(text) > LONGEST_LABEL:  # Otherwise free text could make the counts take any memory.
         digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
         return f"{text[: LONGEST_LABEL - 19]}...{digest}"
     if _NUMBER(text):
         digits = format(Decimal(text), "f")
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        return "0" if digits == "-0" else digits
+        if is_number or is_old or "." not in digits or "e" in text.lower():
+            return "0" if digits == "-0" else digits
     if ":" in text:
         with contextlib.suppress(ValueError, OverflowError):  # It only looks like a time.
             return _label_of_time(text)

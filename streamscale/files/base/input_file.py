@@ -23,7 +23,7 @@ from streamscale.files.json.nesting import Nesting
 from streamscale.files.locations.paths import partitions_of
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.table.categories import MISSING_WORDS, label_of, spellings_of
+from streamscale.table.categories import MISSING_WORDS, spellings_of
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
 from streamscale.table.number_text import is_number, unit_of, without_unit
 
@@ -197,9 +197,12 @@ class InputFile(abc.ABC):
 
     @functools.cached_property
     def missing_words(self) -> frozenset[str]:
-        """The texts that stand for a missing category. Other formats have a null for that."""
-        own = MISSING_WORDS if self.holds_only_text else ()
-        return spellings_of([*own, *filter(None, map(label_of, self.number_format.na))])
+        """The texts that a file without types writes for a missing number."""
+        return spellings_of(MISSING_WORDS if self.holds_only_text else ())
+
+    def categories_in(self, batch: FileBatch, position: int) -> Any:
+        """Return a column's cells as categories. Its 1,5 is the 1.5 that other sources have."""
+        return numbers.with_decimal_mark(batch.cells[position], self.number_format, ".")
 
     def own_na(self, position: int) -> tuple[str, ...]:
         """Return the values that `--na COLUMN=VALUE` has made missing in just this column."""

@@ -40,9 +40,8 @@ class Part(NamedTuple):
         return table
 
     def _categories(self, position: int) -> Any:
-        # The category 1,5 is the 1.5 that other sources have.
-        cells = numbers.with_decimal_mark(self.batch.cells[position], self.file.number_format, ".")
-        return numbers.without_words(cells, own) if (own := self.file.own_na(position)) else cells
+        cells, na = self.file.categories_in(self.batch, position), self.file.format_of(position).na
+        return numbers.without_words(cells, na) if na else cells
 
     @property
     def block(self) -> Block:

@@ -58,7 +58,7 @@ class GroupedFunction(Function):
         table, names = self.pooled.within_range(table), self.pooled.inputs.features.labels()
         if (ranges := self.cells.inputs.ranges) is None or not self.groups:
             return table
-        labels, codes, _ = self.keys.of(table, has_met_keys=True)
+        labels, codes = self.keys.of(table, has_met_keys=True)
         numbers = numbers_of(labels, self.groups)
         ends = ranges.reshape(len(self.groups), len(names), 2)[numbers]
         ends[numbers == NONE] = np.nan
@@ -77,7 +77,7 @@ class GroupedFunction(Function):
             self.pooled.refuse_unlearned_in(block)
         if not self.groups or not block.width:
             return self.pooled.apply(block, slots, inverse=inverse)
-        labels, codes, _ = self.keys.of(table, has_met_keys=True)
+        labels, codes = self.keys.of(table, has_met_keys=True)
         numbers = numbers_of(labels, self.groups)
         if self.refuses_unseen and (numbers[codes] == NONE).any():
             row = int(np.argmax(numbers[codes] == NONE))
