@@ -21,6 +21,7 @@ FORMAT = "streamscale"
 VERSION = 2
 MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
 
+_LONGEST_PIECE = 1 << 16  # A longer list is written in pieces.
 _MOST_LINKS = 40  # Links may form a circle.
 _DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 
@@ -148,6 +149,11 @@ def as_text(value: object, indent: str = "") -> Iterator[str]:
         members = [(f"{_dumps(key)}: ", item) for key, item in value.items()]
     elif isinstance(value, list) and value and isinstance(value[0], list | dict | np.ndarray):
         brackets, members = "[]", [("", item) for item in value]
+    elif isinstance(value, list | np.ndarray) and len(value) > _LONGEST_PIECE:
+        for start in range(0, len(value), _LONGEST_PIECE):
+            yield (", " if start else "[") + _dumps(value[start : start + _LONGEST_PIECE])[1:-1]
+        yield "]"
+        return
     else:
         yield _dumps(value)
         return
@@ -181,6 +187,8 @@ def encode(value: Any, *, keep_arrays: bool = False) -> Any:
         return {"tuple": [encode(item, keep_arrays=keep_arrays) for item in value]}
     if isinstance(value, Mapping):
         return {key: encode(item, keep_arrays=keep_arrays) for key, item in value.items()}
+    if isinstance(value, list) and set(map(type, value)) <= {str}:  # There may be a million.
+        return list(value)
     if isinstance(value, list | np.ndarray):
         return [encode(item, keep_arrays=keep_arrays) for item in value]
     raise DataError(

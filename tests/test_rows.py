@@ -195,19 +195,20 @@ def test_a_nested_setting_counts_from_the_next_row_on():
     assert transformer.transform_one({"town": "a", "x": 8})["x"] == 4
 
 
-def test_a_column_cannot_grow_past_the_limit_row_by_row():
+def test_a_dense_row_cannot_grow_past_the_limit():
     encoder = ss.OneHotEncoder(max_categories=None).fit([{"x": n} for n in range(9995)])
     for n in range(9995, 10_000):
         encoder.learn_one({"x": n})
-    with pytest.raises(ss.DataError, match="the limit is 10,000"):
-        encoder.learn_one({"x": 10_000})
-    assert len(encoder.transform_one({"x": 0})) == 10_000
+        assert len(encoder.transform_one({"x": 0})) == n + 1
+    encoder.learn_one({"x": 10_000})
+    for _ in range(2):
+        with pytest.raises(ss.DataError, match="dense result is 10,000"):
+            encoder.transform_one({"x": 0})
 
 
 @pytest.mark.parametrize("share_of_ids", [1.0, 0.5, 0.2])
 def test_dicts_and_chunks_agree_past_the_limit_of_exact_counts(monkeypatch, share_of_ids):
     monkeypatch.setattr(categories, "MOST_CATEGORIES", 100)
-    monkeypatch.setattr("streamscale.encoders.ids.SURE_SHARE", 0.03)
     random = np.random.default_rng(0)
     is_id = random.random(900) < np.repeat([share_of_ids, 0.1], [600, 300])
     rows = [{"x": f"u{index if is_id[index] else -(index % 3)}"} for index in range(900)]

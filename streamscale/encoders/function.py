@@ -1,7 +1,7 @@
 """`Encoding`: the function that looks up a number for each category."""
 
 import functools
-from collections.abc import Callable, Collection, Container, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
+from streamscale.encoders.places import numbers_in, places_of
 from streamscale.errors import CellError, DataError
 from streamscale.steps.function import Function, unlearned_error
 from streamscale.steps.rows import ByCell, RowParts, RowRequest
@@ -41,7 +42,7 @@ class Vocabulary(NamedTuple):
 class Code(NamedTuple):
     """The number of each kept label and of None, and the number of any other label."""
 
-    places: dict[Label, Any]
+    places: Mapping[Label, Any]
     default: Any
     names: list[Hashable]  # Of the output columns.
     # It lists what each number stands for, if there is an inverse. That takes memory, so it waits.
@@ -91,7 +92,7 @@ class Encoding(Function):
             except CellError as error:
                 return error
             places, default, *_ = codes[name]
-            return self._output(name, column.lookup(places, self.number_type(default)))
+            return self._output(name, numbers_in(column, places, self.number_type(default)))
 
         names = [name for name in codes if name in table or not table.requires_all_columns]
         outputs: Outputs = dict.fromkeys(unknown, dropped(table.n_rows))
@@ -119,13 +120,10 @@ class Encoding(Function):
             if name not in table or vocabulary.has_other:  # Then any label may be a rare one.
                 continue
             column = table.categories(name, vocabulary.rule)
-            known: Container[Label] = self.codes[name].places
+            known = self.codes[name].places
             if vocabulary.is_boolean:  # Its "false" has no one-hot column, but is not new.
-                known = with_ones_and_zeros(
-                    dict.fromkeys([None, *vocabulary.labels], 0), vocabulary
-                )
-            is_new = np.array([label not in known for label in column.labels])
-            if is_new.any() and len(rows := np.flatnonzero(is_new[column.codes])):
+                known = with_ones_and_zeros(places_of(vocabulary.labels, 0, 0), vocabulary)
+            if len(rows := np.flatnonzero(np.isnan(numbers_in(column, known, np.nan)))):
                 found[name] = int(rows[0]), str(column.labels[column.codes[rows[0]]])
         return found
 
@@ -162,9 +160,9 @@ def encoded_parts(
     return RowParts(outputs=outputs | dict.fromkeys(unknown, nothing), absent=absent)
 
 
-def with_ones_and_zeros(places: dict[Label, int], vocabulary: Vocabulary) -> dict[Label, int]:
+def with_ones_and_zeros(places: Mapping[Label, int], vocabulary: Vocabulary) -> Mapping[Label, int]:
     """Databases and spreadsheets write booleans as 1 and 0, which must not count as unseen."""
     if not vocabulary.is_boolean:
         return places
     digits = {"true": "1", "false": "0"}
-    return places | {digit: places[word] for word, digit in digits.items() if word in places}
+    return {**places, **{digits[word]: places[word] for word in digits if word in places}}

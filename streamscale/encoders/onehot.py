@@ -19,6 +19,7 @@ from streamscale.encoders.function import (
     room_for,
     with_ones_and_zeros,
 )
+from streamscale.encoders.places import places_of
 from streamscale.encoders.ranking import Changes
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
@@ -88,8 +89,7 @@ def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable] | 
     if taken is not None:
         texts = [_unique(text, taken) for text in texts]
     names: list[Hashable] = [name, *texts] if vocabulary.is_boolean else [*texts]
-    places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
-    places[None] = len(names) - 1 if vocabulary.has_missing else NONE
+    places = places_of(labels, 0, missing=len(names) - 1 if vocabulary.has_missing else NONE)
     default = len(labels) if vocabulary.has_other else NONE
     rest = [None if each == MISSING else each for each in extras]
     places = with_ones_and_zeros(places, vocabulary)
@@ -162,13 +162,15 @@ class _LiveOneHot(LiveColumn):
         # Without the zeros, the order of the outputs does not show, so new ones can be appended.
         # With few labels, the column may be boolean; and with many that have left, it is renewed.
         if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking.kept):
-            places, _, names, _ = self._code
+            places, names = self._places, self._code.names
             for label in changes.left:
                 del places[label]
             places.update(zip(changes.entered, count(len(names))))
             names += one_hot_names(self.name, changes.entered)
         else:
-            self._code: Code = one_hot_code(self.name, self.vocabulary, None)
+            code = one_hot_code(self.name, self.vocabulary, None)
+            self._places: dict[Label, int] = dict(code.places)
+            self._code: Code = code._replace(places=self._places)
             self._outputs_of = one_hot_outputs(self._code, self._drops_zeros)
         self.outputs.forget(room_for(self._code, self._drops_zeros))
 

@@ -12,6 +12,7 @@ from streamscale.encoders.function import (
     Vocabulary,
     with_ones_and_zeros,
 )
+from streamscale.encoders.places import places_of
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
 from streamscale.errors import CellError
@@ -43,9 +44,7 @@ class Ordinal(Encoding):
 
 def ordinal_code(name: Hashable, vocabulary: Vocabulary) -> Code:
     labels = vocabulary.labels
-    places: dict[Label, int] = {label: place for place, label in enumerate(labels, 2)}
-    places[None] = 0
-    places = with_ones_and_zeros(places, vocabulary)
+    places = with_ones_and_zeros(places_of(labels, 2, missing=0), vocabulary)
     return Code(places, 1, [name], lambda: [None, OTHER, *values_of(labels)])
 
 

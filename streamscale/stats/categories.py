@@ -34,7 +34,7 @@ from streamscale.table.rows import Commits
 MOST_CATEGORIES = 1_200_000
 
 # A chunk is counted in pieces. With one more piece, a full dict does not yet double its size.
-_PIECE_ROWS = 1 << 17
+_PIECE_ROWS = 1 << 16
 _RECENT_ROWS = 64
 _TOTALS = np.dtype([("present", np.int64), ("weight", np.float64)])
 _FEW_ROWS = 1024  # So few are not worth threads.
@@ -192,7 +192,7 @@ class CategoryCounts:
         def count(position: int) -> Counts | CellError:
             total: Counts = columns[slots[position]]
             # To undo, note the counts that change or copy them all, whichever is less work.
-            is_in_place = n_rows < len(total.of) and n_rows <= _PIECE_ROWS
+            is_in_place = 4 * n_rows < len(total.of) or n_rows <= _FEW_ROWS
             total = total if is_in_place else total._replace(of=total.of.copy())
             for start in range(0, n_rows, _PIECE_ROWS):
                 try:

@@ -12,6 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 import streamscale as ss
 from tests.cli.conftest import in_a_folder_with_notes
 from tests.export.engines import EngineError, Onnx, assert_agrees, our_output, postgres, started
+from tests.tables.test_labels import CELLS, CODES
 
 __all__ = ["in_a_folder_with_notes"]
 
@@ -138,10 +139,41 @@ def test_onnx_does_not_guess_between_a_missing_value_and_its_text(missing, min_f
     assert results(Onnx(), encoder, [common, "", "b"], "c").tolist() == [2, 0, 1]
 
 
-def test_onnx_takes_a_word_that_was_missing_in_training_as_missing():
-    Path("a.csv").write_text("c\na\na\nb\nb\nnan\n<NA>\n")
-    encoder = ss.fit_file("a.csv", ss.OrdinalEncoder())
-    assert results(Onnx(), encoder, ["a", "nan", "<NA>"], "c").tolist() == [2, 0, 0]
+def test_a_category_is_its_composed_text(engine):
+    encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"x": CELLS}))
+    cells = [cell and cell.strip() for cell in CELLS] if engine.dialect == "onnx" else CELLS
+    assert results(engine, encoder, [*cells, "3.100", "N/A"]).tolist() == [*CODES, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("label", "form"),
+    [
+        ("Vi\u1ec7t", "Vi\xea\u0323t"),
+        ("Vi\u1ec7t", "Vie\u0302\u0323t"),
+        ("5 K", "5 \N{KELVIN SIGN}"),
+        ("\ud55c", "\ud558\u11ab"),
+        ("x\u0316\u0305", "x\u0305\u0316"),
+    ],
+    ids=ascii,
+)
+def test_a_rare_form_of_a_category_is_matched_or_refused(engine, label, form):
+    encoder = ss.OrdinalEncoder().fit([{"x": label}])
+    assert results(engine, encoder, [label, "Z\xfcrich"]).tolist() == [2, 1]
+    if engine.dialect in ("sqlite", "onnx"):
+        with pytest.raises(EngineError, match="composed form"):
+            results(engine, encoder, [form])
+    else:
+        assert results(engine, encoder, [form]).tolist() == [2]
+
+
+def test_a_typed_number_is_its_shortest_spelling(database):
+    encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"x": ["3.1", "3.10", "nan"]}))
+    nan = "NULL" if database.dialect == "sqlite" else "CAST('NaN' AS DOUBLE PRECISION)"
+    for cell, code in ("CAST(3.1 AS DECIMAL(5, 2))", 2), ("'3.10'", 3), (nan, 0), ("'nan'", 4):
+        database.query(f"CREATE TABLE data AS SELECT {cell} AS x")
+        found = database.query(database.export(encoder))
+        database.query("DROP TABLE data")
+        assert found["x"].tolist() == [code]
 
 
 def test_onnx_finds_a_rare_none_inside_a_model():

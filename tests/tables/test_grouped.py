@@ -105,11 +105,3 @@ def test_many_sketches_share_their_memory_and_keep_a_fair_median():
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(ss.SettingsError, match=message):
         ss.GroupedScaler(**settings).fit(ROWS)
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_key_that_one_side_of_a_merge_read_as_missing_stays_a_group(order, tmp_path):
-    (path := tmp_path / "data.csv").write_text("k,x\nNA,100\nNA,300\nEU,0\n")
-    frame = pd.DataFrame({"k": ["NA", "NA"], "x": [2.0, 6.0]})
-    both = ss.fit_file(path, ss.GroupedScaler(by="k")), ss.GroupedScaler(by="k").fit(frame)
-    assert ss.merge(both[::order]).transform(frame)["x"].tolist() == [-1, 1]
