@@ -44,7 +44,7 @@ class Code(NamedTuple):
 
     places: Mapping[Label, Any]
     default: Any
-    names: list[Hashable]  # Of the output columns.
+    names: Names  # Of the output columns.
     # It lists what each number stands for, if there is an inverse. That takes memory, so it waits.
     meanings: Callable[[], list[Any]] = list
 

@@ -1,9 +1,10 @@
 """`OneHotEncoder`: a column of 0 and 1 for each category."""
 
+import functools
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,12 @@ class OneHot(Encoding):
         return super().row_parts(request)
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
-        return Indicators(self.codes[name].names, numbers)
+        return Indicators(self._listed_names[name], numbers)
+
+    @functools.cached_property
+    def _listed_names(self) -> dict[Hashable, Names]:
+        """Every table gets the same names, so they are made only once."""
+        return {name: list(code.names) for name, code in self.codes.items()}
 
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}
@@ -84,11 +90,11 @@ def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable] | 
     """The outputs get names that are not `taken`, and add them to it. With None, none can be."""
     labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
     extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
-    texts = [] if vocabulary.is_boolean else one_hot_names(name, labels)
-    texts += [f"{_quoted_column(name)}={extra}" for extra in extras]
+    names: Sequence[Hashable] = _Names(name, [] if vocabulary.is_boolean else labels, extras)
     if taken is not None:
-        texts = [_unique(text, taken) for text in texts]
-    names: list[Hashable] = [name, *texts] if vocabulary.is_boolean else [*texts]
+        names = [_unique(str(text), taken) for text in names]
+    if vocabulary.is_boolean:
+        names = [name, *names]
     places = places_of(labels, 0, missing=len(names) - 1 if vocabulary.has_missing else NONE)
     default = len(labels) if vocabulary.has_other else NONE
     rest = [None if each == MISSING else each for each in extras]
@@ -103,9 +109,22 @@ def _unique(text: str, taken: set[Hashable]) -> str:
     return text
 
 
-def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
-    column = _quoted_column(name)
-    return [f"{column}={_quoted_label(label)}" for label in labels]
+class _Names(Sequence[str]):
+    """The names of one-hot columns. There may be a million, so each is made when it is needed."""
+
+    def __init__(self, column: Hashable, labels: list[str], extras: Sequence[str] = ()) -> None:
+        self._start, self._labels, self._extras = f"{_quoted_column(column)}=", labels, extras
+
+    def __len__(self) -> int:
+        return len(self._labels) + len(self._extras)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._start.__add__, chain(map(_quoted_label, self._labels), self._extras))
+
+    def __getitem__(self, place: Any) -> Any:
+        if (place := range(len(self))[place]) < len(self._labels):
+            return self._start + _quoted_label(self._labels[place])
+        return self._start + self._extras[place - len(self._labels)]
 
 
 def one_hot_outputs(code: Code, drops_zeros: bool) -> Callable[[Label], Dict]:
@@ -162,15 +181,16 @@ class _LiveOneHot(LiveColumn):
         # Without the zeros, the order of the outputs does not show, so new ones can be appended.
         # With few labels, the column may be boolean; and with many that have left, it is renewed.
         if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking.kept):
-            places, names = self._places, self._code.names
+            places, names = self._places, self._names
             for label in changes.left:
                 del places[label]
             places.update(zip(changes.entered, count(len(names))))
-            names += one_hot_names(self.name, changes.entered)
+            names += _Names(self.name, list(changes.entered))
         else:
             code = one_hot_code(self.name, self.vocabulary, None)
             self._places: dict[Label, int] = dict(code.places)
-            self._code: Code = code._replace(places=self._places)
+            self._names: list[Hashable] = list(code.names)
+            self._code: Code = code._replace(places=self._places, names=self._names)
             self._outputs_of = one_hot_outputs(self._code, self._drops_zeros)
         self.outputs.forget(room_for(self._code, self._drops_zeros))
 

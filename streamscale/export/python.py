@@ -96,7 +96,7 @@ def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:
         return Call("ordinal", (part.places,), label)
     names: dict[int, Hashable] = {NONE: None} | dict(enumerate(part.code.names))
     keywords = {
-        "outputs": [] if is_sparse else part.code.names,
+        "outputs": [] if is_sparse else list(part.code.names),
         "hot": {own: names[place] for own, place in part.places.items()},
         "other": names[part.code.default],
     }

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,7 +45,11 @@ class Features:
     def __init__(self, names: Names | None = (), width: int = 0) -> None:
         self.names = None if names is None else list(names)
         self.width = width
-        self.slots = {name: slot for slot, name in enumerate(names or ())}
+
+    @functools.cached_property
+    def slots(self) -> dict[Hashable, int]:
+        """The slot of each name. A layer with a million one-hot features may never need them."""
+        return {name: slot for slot, name in enumerate(self.names or ())}
 
     def labels(self) -> Names:
         """Return the names, or else the positions."""
@@ -107,6 +112,8 @@ class Features:
             return Match(np.array(names, dtype=np.int64), (), self.width)
         if names == self.names:
             return Match(np.arange(self.width), (), self.width)
+        if not self.width:
+            return Match(np.arange(len(names)), list(names), len(names))
         known = self.slots
         unknown = (name for name in names if name not in known)
         new = {name: slot for slot, name in enumerate(unknown, self.width)}
@@ -158,7 +165,8 @@ class GrowingFeatures(Features):
             self.names = None
         elif match.new and self.names is not None:
             self.names.extend(match.new)
-            self.slots.update(zip(match.new, range(self.width, match.width), strict=True))
+            if "slots" in vars(self):
+                self.slots.update(zip(match.new, range(self.width, match.width), strict=True))
         if match.width != self.width:
             self.width = match.width
             vars(self).pop("schema", None)
@@ -170,7 +178,7 @@ class GrowingFeatures(Features):
         def undo() -> None:
             if names is not None:
                 for name in names[width:]:
-                    self.slots.pop(name, None)
+                    vars(self).get("slots", {}).pop(name, None)
                 del names[width:]
             self.names, self.width = names, width
             vars(self).pop("schema", None)

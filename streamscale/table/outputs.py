@@ -57,7 +57,7 @@ def refuse_wide(names: Sequence[Hashable]) -> None:
     if len(names) > MOST_DENSE_COLUMNS:
         raise DataError(
             f"one-hot encoding would make {len(names):,} columns of one feature "
-            f"({listing(names[:2])} and so on), and the limit for a dense result is "
+            f"({names[0]!r} and so on), and the limit for a dense result is "
             f"{MOST_DENSE_COLUMNS:,}; lower max_categories (--max-categories), or encode it as "
             "ordinal. A model has no limit, and nor has the matrix from sparse_output=True"
         )
