@@ -45,6 +45,7 @@ class OneHot(Encoding):
     def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
         if request.for_model:
             return lambda label: (0.0, 0) if (at := code.number_of(label)) == NONE else (1.0, at)
+        code = code._replace(names=list(code.names))
         return one_hot_outputs(code, self.sparse_output or request.drops_zeros)
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
