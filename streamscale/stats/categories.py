@@ -24,7 +24,7 @@ from streamscale.errors import CellError
 from streamscale.native.compiler import row_kernel
 from streamscale.native.dicts import add_to_item, list_item
 from streamscale.rollback import Rollback, Undo, restoring_attributes
-from streamscale.stats.distinct import Distinct, sketch_of
+from streamscale.stats.distinct import Distinct, hashes_of, sketch_of
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 from streamscale.table.categories import Categories
 from streamscale.table.features import Match
@@ -106,8 +106,10 @@ class Counts(NamedTuple):
             return self
         counts, room = self.array(), MOST_CATEGORIES * 5 // 6
         cut = float(np.partition(counts, -room - 1)[-room - 1])
-        stays = counts > cut
-        stays[np.flatnonzero(counts == cut)[: room - np.count_nonzero(stays)]] = True
+        stays, is_tied = counts > cut, counts == cut
+        # Ties go by their hashes, since the order of the labels changes when they are saved.
+        hashes, left = hashes_of(compress(self.of, is_tied.tolist())), room - int(stays.sum())
+        stays[is_tied] = hashes < np.partition(hashes, left)[left]
         labels, sizes = compress(self.of, stays.tolist()), _shared_floats(counts[stays] - cut)
         of = dict(zip(labels, sizes, strict=True))
         return self._replace(of=of, error=self.error + cut, distinct=self.estimate())

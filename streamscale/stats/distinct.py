@@ -6,7 +6,7 @@ within about 10%, and a great many values agree with any one sketch.
 """
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +28,13 @@ def _mixed(sums: Any) -> Any:
     return sums
 
 
-def sketch_of(labels: Collection[str]) -> bytes:
-    hashes = _mixed(np.fromiter(map(_checksum, labels), np.uint64, len(labels)))
+def hashes_of(labels: Iterable[str]) -> Any:
+    """Return a hash of each label, which is the same in every process."""
+    return _mixed(np.fromiter(map(_checksum, labels), np.uint64))
+
+
+def sketch_of(labels: Iterable[str]) -> bytes:
+    hashes = hashes_of(labels)
     _, lengths = np.frexp((hashes >> np.uint64(64 - _BITS)).astype(np.float64))
     registers = np.zeros(_REGISTERS, np.uint8)
     np.maximum.at(registers, hashes % _REGISTERS, (_BITS + 1 - lengths).astype(np.uint8))
