@@ -35,7 +35,6 @@ _UNCLEAN = f"(?s){_BLANK}.*|.*{_BLANK}|.*\N{NO-BREAK SPACE}.*"
 # missing value or a category, and is refused unless training has shown which.
 _AMBIGUOUS = ("None", "nan", "<NA>", "NaT")
 _REFUSED = -2  # This is no category's place.
-_PADDED_INTEGER = r"-?(0|[1-9][0-9]*)\.00+"
 _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"  # Format 1 took "3.10" for 3.1.
 
 
@@ -182,11 +181,10 @@ class _GraphWriter:
         table |= {f"{number}.0": table[number] for number in numbers if "." not in number}
         for text in table:
             spellings.refuse_unwritable(text, "ONNX")
-        padded = _PADDED_NUMBER if column.rule.is_old else _PADDED_INTEGER
-        pattern = f"{_UNCLEAN}|{padded}" if numbers else _UNCLEAN
+        pattern = f"{_UNCLEAN}|{_PADDED_NUMBER}" if numbers and column.rule.is_old else _UNCLEAN
         problem = (
-            f"column {column.name!r} has a value with spaces around it, or a number that ends "
-            "in needless zeros; trim them"
+            f"column {column.name!r} has a value with spaces around it, or a fraction that ends "
+            "in zeros; trim them"
         )
         is_unclean = graph.apply("RegexFullMatch", texts, pattern=pattern)
         found = graph.refusing(graph.lookup(texts, table, default), is_unclean, problem, zero=0)

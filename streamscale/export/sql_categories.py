@@ -44,7 +44,7 @@ def _number_label(engine: Engine, cell: Node, text: Node, *, is_old: bool) -> No
     """Shorten a typed number, and a text such as "7.0". Databases write a typed NaN as a word."""
     is_typed, short = engine.is_fraction(cell), engine.shortened(text)
     is_nan = exp.In(this=text, expressions=list(map(engine.text, ["nan", "-nan", "NaN"])))
-    is_whole = exp.not_(exp.Like(this=short, expression=engine.text("%.%")))
+    is_whole = exp.Like(this=text, expression=engine.text("%.0"))
     return case(
         (exp.and_(is_typed, is_nan), engine.text(MISSING)),
         (is_typed, short),

@@ -34,7 +34,7 @@ def label_of_text(text: str, *, is_number: bool = False, is_old: bool = False) -
     if _NUMBER(text):
         digits = format(Decimal(text), "f")
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-        if is_number or is_old or "." not in digits or "e" in text.lower():
+        if is_number or is_old or text in (digits, f"{digits}.0") or "e" in text.lower():
             return "0" if digits == "-0" else digits
     if ":" in text:
         with contextlib.suppress(ValueError, OverflowError):  # It only looks like a time.

@@ -142,7 +142,7 @@ def test_onnx_does_not_guess_between_a_missing_value_and_its_text(missing, min_f
 def test_a_category_is_its_composed_text(engine):
     encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"x": CELLS}))
     cells = [cell and cell.strip() for cell in CELLS] if engine.dialect == "onnx" else CELLS
-    assert results(engine, encoder, [*cells, "3.100", "N/A"]).tolist() == [*CODES, 1, 1]
+    assert results(engine, encoder, [*cells, "7.00", "N/A"]).tolist() == [*CODES, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_dicts_and_long_columns_get_the_same_answers():
 def test_an_export_gets_the_same_answers(engine, name):
     rows, passing = ROWS, {"ordinal": ["x"], "grouped": ["c"], "model": []}[name]
     if engine.dialect == "onnx":
-        with pytest.raises(EngineError, match="needless zeros"):
+        with pytest.raises(EngineError, match="ends in zeros"):
             engine.run(old(name), rows)
         rows = rows[~rows["c"].isin(["3.10", "2.50"])]
     assert_agrees(engine, old(name), rows, passing)
