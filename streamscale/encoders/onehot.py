@@ -1,9 +1,10 @@
 """`OneHotEncoder`: a column of 0 and 1 for each category."""
 
+import functools
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,17 @@ from streamscale.encoders.function import (
     room_for,
     with_ones_and_zeros,
 )
+from streamscale.encoders.places import places_of
 from streamscale.encoders.ranking import Changes
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
-from streamscale.errors import CellError, DataError
+from streamscale.errors import CellError
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
-from streamscale.table.outputs import Indicators, Output, Outputs, dropped
+from streamscale.table.outputs import Indicators, Output, Outputs, dropped, refuse_wide
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
-
-MOST_DENSE_OUTPUTS, MOST_SPARSE_OUTPUTS = 10_000, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class OneHot(Encoding):
     def _outputs_of(self, code: Code, request: RowRequest) -> Callable[[Label], Any]:
         if request.for_model:
             return lambda label: (0.0, 0) if (at := code.number_of(label)) == NONE else (1.0, at)
+        code = code._replace(names=list(code.names))
         return one_hot_outputs(code, self.sparse_output or request.drops_zeros)
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
@@ -53,7 +54,12 @@ class OneHot(Encoding):
         return super().row_parts(request)
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
-        return Indicators(self.codes[name].names, numbers)
+        return Indicators(self._listed_names[name], numbers)
+
+    @functools.cached_property
+    def _listed_names(self) -> dict[Hashable, Names]:
+        """Every table gets the same names, so they are made only once."""
+        return {name: list(code.names) for name, code in self.codes.items()}
 
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}
@@ -81,30 +87,50 @@ class OneHot(Encoding):
         return outputs
 
 
-def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable]) -> Code:
-    """The outputs get names that are not `taken`, and add them to it."""
+def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable] | None) -> Code:
+    """The outputs get names that are not `taken`, and add them to it. With None, none can be."""
     labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
     extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
-    names: list[Hashable] = [name] if vocabulary.is_boolean else []
-    texts = [] if vocabulary.is_boolean else one_hot_names(name, labels)
-    for text in texts + [f"{_quoted_column(name)}={extra}" for extra in extras]:
-        while text in taken:  # A column of the data itself may be called that.
-            text += "_"
-        names.append(text)
-        taken.add(text)
-    places: dict[Label, int] = {label: place for place, label in enumerate(labels)}
-    places[None] = len(names) - 1 if vocabulary.has_missing else NONE
+    names: Sequence[Hashable] = _Names(name, [] if vocabulary.is_boolean else labels, extras)
+    if taken is not None:
+        names = [_unique(str(text), taken) for text in names]
+    if vocabulary.is_boolean:
+        names = [name, *names]
+    places = places_of(labels, 0, missing=len(names) - 1 if vocabulary.has_missing else NONE)
     default = len(labels) if vocabulary.has_other else NONE
-    meanings = values_of(labels) + [None if each == MISSING else each for each in extras]
-    return Code(with_ones_and_zeros(places, vocabulary), default, names, meanings)
+    rest = [None if each == MISSING else each for each in extras]
+    places = with_ones_and_zeros(places, vocabulary)
+    return Code(places, default, names, lambda: values_of(labels) + rest)
 
 
-def one_hot_names(name: Hashable, labels: Iterable[str]) -> list[str]:
-    column = _quoted_column(name)
-    return [f"{column}={_quoted_label(label)}" for label in labels]
+def _unique(text: str, taken: set[Hashable]) -> str:
+    while text in taken:  # A column of the data itself may be called that.
+        text += "_"
+    taken.add(text)
+    return text
+
+
+class _Names(Sequence[str]):
+    """The names of one-hot columns. There may be a million, so each is made when it is needed."""
+
+    def __init__(self, column: Hashable, labels: list[str], extras: Sequence[str] = ()) -> None:
+        self._start, self._labels, self._extras = f"{_quoted_column(column)}=", labels, extras
+
+    def __len__(self) -> int:
+        return len(self._labels) + len(self._extras)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._start.__add__, chain(map(_quoted_label, self._labels), self._extras))
+
+    def __getitem__(self, place: Any) -> Any:
+        if (place := range(len(self))[place]) < len(self._labels):
+            return self._start + _quoted_label(self._labels[place])
+        return self._start + self._extras[place - len(self._labels)]
 
 
 def one_hot_outputs(code: Code, drops_zeros: bool) -> Callable[[Label], Dict]:
+    if not drops_zeros:
+        refuse_wide(code.names)
     zeros = {} if drops_zeros else dict.fromkeys(code.names, 0.0)
 
     def outputs_of(label: Label) -> Dict:
@@ -130,7 +156,8 @@ class OneHotStep(EncoderStep):
     sparse_output: bool
 
     def encoding(self, inputs: Inputs, vocabularies: dict[Hashable, Vocabulary]) -> OneHot:
-        taken = {*inputs.all_names, *inputs.features.labels()}
+        names = {*inputs.all_names, *inputs.features.labels()}
+        taken = names if may_collide(names) else None
         codes = {name: one_hot_code(name, one, taken) for name, one in vocabularies.items()}
         return OneHot(inputs, vocabularies, codes, self.sparse_output)
 
@@ -138,28 +165,8 @@ class OneHotStep(EncoderStep):
     def is_sparse(self) -> bool:
         return self.sparse_output
 
-    @property
-    def _limit(self) -> int:
-        return MOST_SPARSE_OUTPUTS if self.sparse_output else MOST_DENSE_OUTPUTS
-
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOneHot(start, self.sparse_output or request.drops_zeros)
-
-    def has_room(self, sizes: list[int]) -> bool:
-        each = self.max_categories or self._limit
-        return sum(min(size + 1, each) + 2 for size in sizes) <= self._limit
-
-    def check(self) -> None:
-        if self.has_room(self.statistic.sizes):
-            return  # This spares each update a look at every category.
-        widths = {name: one.width for name, one in self.vocabularies().items()}
-        if (total := sum(widths.values())) > self._limit:
-            widest = max(widths, key=widths.__getitem__)
-            raise DataError(
-                f"one-hot encoding would make {total:,} columns, {widths[widest]:,} of them from "
-                f"{widest!r}, and the limit is {self._limit:,}; lower max_categories "
-                "(--max-categories), or encode that column as ordinal"
-            )
 
 
 class _LiveOneHot(LiveColumn):
@@ -168,20 +175,23 @@ class _LiveOneHot(LiveColumn):
     def __init__(self, start: ColumnStart, drops_zeros: bool) -> None:
         super().__init__(start)
         self._drops_zeros = drops_zeros
-        self.outputs = ByCell(lambda label: self._outputs_of(label), self.words, 0)
+        self.outputs = ByCell(lambda label: self._outputs_of(label), self.rule, 0)
         self.follow(None)
 
     def follow(self, changes: Changes | None) -> None:
         # Without the zeros, the order of the outputs does not show, so new ones can be appended.
         # With few labels, the column may be boolean; and with many that have left, it is renewed.
         if changes and self._drops_zeros and 3 < len(self._code.names) < 2 * len(self.ranking.kept):
-            places, _, names, _ = self._code
+            places, names = self._places, self._names
             for label in changes.left:
                 del places[label]
             places.update(zip(changes.entered, count(len(names))))
-            names += one_hot_names(self.name, changes.entered)
+            names += _Names(self.name, list(changes.entered))
         else:
-            self._code: Code = one_hot_code(self.name, self.vocabulary, set())
+            code = one_hot_code(self.name, self.vocabulary, None)
+            self._places: dict[Label, int] = dict(code.places)
+            self._names: list[Hashable] = list(code.names)
+            self._code: Code = code._replace(places=self._places, names=self._names)
             self._outputs_of = one_hot_outputs(self._code, self._drops_zeros)
         self.outputs.forget(room_for(self._code, self._drops_zeros))
 

@@ -18,6 +18,7 @@ from streamscale.errors import CellError, DataError
 from streamscale.table.block import NOT_SPARSE, Block
 from streamscale.table.categories import Categories, Cells, categories_of, is_arrow
 from streamscale.table.features import Features
+from streamscale.table.label_rule import LabelRule
 from streamscale.table.numbers import as_floats
 from streamscale.table.outputs import Output
 from streamscale.table.schema import Names, Schema
@@ -96,9 +97,9 @@ class Table(abc.ABC):
     def floats(self, name: Hashable) -> NDArray[Any]:
         return _floats(self[name], name)
 
-    def categories(self, name: Hashable) -> Categories:
+    def categories(self, name: Hashable, rule: LabelRule) -> Categories:
         try:
-            return categories_of(self[name])
+            return categories_of(self[name], rule)
         except CellError as error:
             raise error.at(name, error.row) from None
 
