@@ -163,7 +163,13 @@ def transform(
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
     from streamscale.files.locations.paths import expand
-    from streamscale.jobs.transform import transform
+    from streamscale.files.rewriting.destination import Destination
+    from streamscale.jobs.common import options_for, scaler_of
+    from streamscale.jobs.transform import transformation
 
-    files, reading = expand(data), flags.reading.take(values)
-    transform(scaler, files, output, reading, _workers(scheduler, files), **values)
+    workers = _workers(scheduler, files := expand(data))
+    options, fitted = options_for(files, flags.reading.take(values)), scaler_of(scaler)
+    destination = Destination.checked(output, files, [scaler], workers.is_remote)
+    destination.write(
+        files, transformation(fitted, options, **values), "Scaling", True, workers.map
+    )

@@ -1,11 +1,11 @@
 """A scaled copy of files."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Unpack
 
 from streamscale.errors import SettingsError, listing
 from streamscale.files.cells.names import name_key
-from streamscale.files.locations.paths import DataFile, Paths, expand
+from streamscale.files.locations.paths import Paths, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.part import Part
 from streamscale.files.rewriting.destination import Destination
@@ -13,7 +13,6 @@ from streamscale.files.rewriting.rewrite import Rewrite
 from streamscale.jobs import common
 from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
-from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 from streamscale.table.outputs import Column, Outputs, refuse_wide
@@ -37,25 +36,11 @@ def transform_file(
     `infer_types`, those of CSV are all text. The name of `output` chooses its format, and a folder
     gets one file for each input.
     """
-    choices = columns, inverse, infer_types, progress
-    return transform(scaler, expand(data), output, reading, Workers(), *choices)
-
-
-def transform(
-    scaler: Transformer | PathLike,
-    files: Sequence[DataFile],
-    output: PathLike,
-    reading: Reading,
-    workers: Workers,
-    columns: common.Columns,
-    inverse: bool,
-    infer_types: bool,
-    progress: bool = True,
-) -> int:
+    files = expand(data)
     options, fitted = common.options_for(files, reading), common.scaler_of(scaler)
-    destination = Destination.checked(output, files, [scaler], workers.is_remote)
+    destination = Destination.checked(output, files, [scaler])
     rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
-    return destination.write(files, rewrite, "Scaling", progress, workers.map)
+    return destination.write(files, rewrite, "Scaling", progress)
 
 
 def transformation(

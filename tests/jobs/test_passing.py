@@ -293,3 +293,11 @@ def test_features_pass_from_json_to_predictions_with_their_digits_and_unparsed(s
     expected = [["2", "u", "1.50"], ["", "", "3"], ["1e2", "", ""]] * 900
     assert [row[:3] for row in cells("o.csv")[1:]] == expected
     assert f.call_count < 270  # The parser sees each line of the first block, and each later block.
+
+
+def test_a_json_number_is_one_category_in_any_spelling_and_in_every_block(small_blocks):
+    write('{"c": 1e2}\n{"c": 3.10}\n{"c": "3.10"}\n{"c": 3.1}\n' * 300, "a.jsonl")
+    encoder = ss.OneHotEncoder(columns=["c"]).fit([{"c": 100}, {"c": 3.1}, {"c": "3.10"}])
+    ss.transform_file(encoder, "a.jsonl", "o.parquet")
+    sums = {name: sum(ones) for name, ones in pq.read_table("o.parquet").to_pydict().items()}
+    assert sums == {"c=100": 300, "c=3.1": 600, "c=3.10": 300}

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from streamscale.arrays import Flags, Floats
 from streamscale.files.base.faults import Fault
-from streamscale.files.json.splicing import RecordText
 
 # This maps a column's position to a mask of its bad cells and to the column as written.
 BadCells = dict[int, tuple[Flags, Any]]
@@ -20,13 +19,11 @@ class FileBatch:
     numbers: Floats  # It has one row for each column that was asked for as numbers.
     cells: dict[int, Any]  # The columns asked for as cells are Arrow arrays, keyed by position.
     place: Callable[[int], str] = str  # It says where in the file a row is, for messages.
-    records: list[dict[str, Any]] | None = None  # JSON rows are also kept whole.
     bad_cells: BadCells = field(default_factory=dict)
     is_last: bool = False
     # A row with a bad cell may be no data at all, but a comment or a footer. This takes the row,
     # the mask of all bad rows and the cell's fault, and returns the fault with better advice.
     diagnose_row: Callable[[int, Flags, Fault], Fault] | None = None
-    record_text: RecordText | None = None  # JSON rows that were not parsed have this instead.
 
     @property
     def n_rows(self) -> int:
@@ -38,13 +35,11 @@ class FileBatch:
             is_bad |= bad
         return is_bad
 
-    def without(self, dropped: Flags) -> "FileBatch":
+    def without(self, dropped: Flags) -> Self:
         kept, place = np.flatnonzero(~dropped), self.place
-        return FileBatch(
+        return type(self)(
             np.ascontiguousarray(self.numbers[:, kept]),
             {position: cells.take(pa.array(kept)) for position, cells in self.cells.items()},
             lambda row: place(int(kept[row])),
-            self.records and [self.records[row] for row in kept.tolist()],
             is_last=self.is_last,
-            record_text=self.record_text and self.record_text.only(kept),
         )

@@ -3,7 +3,7 @@
 import abc
 import functools
 import re
-from collections.abc import Callable, Container, Generator, Hashable, Iterable, Sequence
+from collections.abc import Container, Generator, Hashable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,6 @@ from streamscale.files.base.faults import BadRows
 from streamscale.files.cells import missing, numbers
 from streamscale.files.cells.names import name_key
 from streamscale.files.cells.number_format import NumberFormat
-from streamscale.files.json.nesting import Nesting
 from streamscale.files.locations.paths import partitions_of
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream
@@ -42,9 +41,8 @@ class InputFile(abc.ABC):
     newline = "\n"
     has_header = True
     schema: Any = None  # Parquet has an Arrow schema, with metadata that an output should keep.
-    nesting = Nesting(())  # It says which nested JSON objects are read as dotted columns.
-    keeps_records = False  # If set, `records_of` works for each batch of JSON Lines.
     choices = cell_advice.Choices()
+    picks_features = False  # If set, the features are picked from the data, and not all named.
 
     def __init__(self, source: InputStream, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
@@ -84,7 +82,8 @@ class InputFile(abc.ABC):
 
     def batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         """Yield the well-formed rows in order. `bad_cells` has the cells that are no numbers."""
-        self._drop_absent_units(as_numbers)
+        if self.units:
+            self._drop_absent_units(as_numbers)
         stored = [p for p in as_numbers if p not in self.partitions]
         stored_cells = [p for p in as_cells if p not in self.partitions]
         if not stored and not stored_cells:
@@ -101,7 +100,7 @@ class InputFile(abc.ABC):
 
     def _drop_absent_units(self, positions: Sequence[int]) -> None:
         """Notice a file that has plain numbers where an earlier one had a sign such as `%`."""
-        for position in positions if self.units else ():
+        for position in positions:
             own = self.format_of(position)
             cells = own.present(self.sample_of(position)) if own.unit else []
             has_values = any(not _BITS(cell) for cell in cells) or not numbers.is_text(
@@ -161,8 +160,8 @@ class InputFile(abc.ABC):
         """Tell whether the cells of a column are the text of JSON objects or lists."""
         return False
 
-    def position(self) -> int:
-        return self.source.position()
+    def bytes_read(self) -> int:
+        return self.source.bytes_read()
 
     def name_of(self, position: int) -> str:
         name = self.header[position].strip()
@@ -170,30 +169,10 @@ class InputFile(abc.ABC):
             name = name[2:].strip()
         return name or f"column_{position + 1}"
 
-    def await_column(self, name: str) -> int:
-        """Return the position of a column that may yet turn up, or -1 if none can."""
-        return -1
-
-    def add_keys(self, keys: Iterable[str]) -> None:  # noqa: B027 - only JSON may lack a column
-        """Give a JSON Lines file columns for these keys, whether or not a record has them."""
-
-    def read_keys(  # noqa: B027 - other formats have all their columns in the header
-        self, visit: Callable[[str, list[Any]], None] | None = None, skipped: Container[int] = ()
-    ) -> None:
-        """Read a JSON Lines file to its end, so that the header has all keys. `visit` gets the
-        name and the values of each column but the `skipped` ones, batch by batch."""
-
     def missing_columns_error(self, names: Sequence[object], present: Sequence[str]) -> DataError:
         return DataError(
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
         )
-
-    def records_of(self, batch: FileBatch) -> list[dict[str, Any]]:
-        return batch.records or []
-
-    def late_column(self, batch: FileBatch, position: int) -> Any:
-        """Return the cells of a column that was not known when the batch was asked for."""
-        return batch.cells[position]
 
     @functools.cached_property
     def missing_words(self) -> frozenset[str]:

@@ -71,10 +71,10 @@ def is_blank(column: Any) -> Flags:
     return blank
 
 
-def drop_sentinels(values: Floats, number_format: NumberFormat) -> None:
+def drop_na_values(values: Floats, number_format: NumberFormat) -> None:
     """Replace the numbers that `--na` lists, such as -999, by NaN."""
-    for sentinel in number_format.missing_values:
-        values[values == sentinel] = np.nan
+    for value in number_format.missing_values:
+        values[values == value] = np.nan
 
 
 def convert(column: Any, number_format: NumberFormat, target: Floats) -> Flags:
@@ -89,7 +89,7 @@ def convert(column: Any, number_format: NumberFormat, target: Floats) -> Flags:
         column = column.cast(pa.string())  # The direct cast does not round correctly.
     is_ready = column.type == pa.float64()
     copy_floats(column if is_ready else column.cast(pa.float64(), safe=False), target)
-    drop_sentinels(target, number_format)
+    drop_na_values(target, number_format)
     if column.type == pa.float32():  # -999.9 is another number in float32 than in float64.
         with np.errstate(over="ignore"):
             target[np.isin(target, np.array(number_format.missing_values, np.float32))] = np.nan

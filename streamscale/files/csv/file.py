@@ -271,7 +271,7 @@ class CsvFile(InputFile):
                 batch = None if has_units else plain.read(data, len(good))
         if batch is not None:
             for column, own in formats.items():
-                numbers.drop_sentinels(batch.numbers[column], own)
+                numbers.drop_na_values(batch.numbers[column], own)
         # The kernel declines numbers such as `1,234.5` and odd cells, so these are read as text.
         if batch is None and (texts := as_text.read(data, len(good))):
             wanted = {position: texts.cells[position] for position in plain.as_numbers}

@@ -17,7 +17,7 @@ from streamscale.arrays import Floats, Records
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.cells.digits import read_number, read_short
 from streamscale.files.cells.number_format import NumberFormat
-from streamscale.files.cells.numbers import drop_sentinels, text_column
+from streamscale.files.cells.numbers import drop_na_values, text_column
 from streamscale.files.cells.words import byte_at, find_byte, word_at
 from streamscale.files.csv.records import closing_quote
 from streamscale.native import startup
@@ -80,7 +80,7 @@ class PlainReader:
         except pa.ArrowInvalid:
             return None
         values = np.ascontiguousarray(values[:, :n_rows])
-        drop_sentinels(values, number_format)
+        drop_na_values(values, number_format)
         return FileBatch(values, dict(zip(self.as_cells, columns, strict=True)))
 
     def _read_in_python(self, text: bytes) -> FileBatch | None:
@@ -96,7 +96,7 @@ class PlainReader:
             return None
         numbers = [float(cell) if _SIMPLE_NUMBER(cell) else math.nan for cell in cells]
         values = np.array(numbers, np.float64).reshape(len(self.as_numbers), len(rows))
-        drop_sentinels(values, self._number_format)
+        drop_na_values(values, self._number_format)
         return FileBatch(
             values, {at: text_column([row[at] for row in rows]) for at in self.as_cells}
         )

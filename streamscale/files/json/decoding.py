@@ -14,7 +14,7 @@ import numpy as np
 
 from streamscale.arrays import NONE, Flags, Floats, Ints
 from streamscale.files.cells.number_format import NumberFormat
-from streamscale.files.cells.numbers import drop_sentinels
+from streamscale.files.cells.numbers import drop_na_values
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.splicing import RecordText
@@ -81,7 +81,7 @@ class JsonDecoder:
             ]
             is_bad[places] = [number is None for number in found]
         numbers[places] = np.array(found, np.float64)
-        self._drop_sentinels(numbers)
+        self._drop_na_values(numbers)
         return numbers, is_bad | np.isinf(numbers)
 
     @functools.cached_property
@@ -105,12 +105,12 @@ class JsonDecoder:
         if found is None:
             return None
         numbers = np.ascontiguousarray(found.numbers.T)
-        self._drop_sentinels(numbers)
+        self._drop_na_values(numbers)
         cells = dict(zip(self.cells, parse(found.cells).values(), strict=True))
         kept = RecordText(text, found.places, tuple(self.numbers), len(sizes))
         return Decoded(numbers, cells, kept if keeps_text else None)
 
-    def _drop_sentinels(self, numbers: Floats) -> None:
+    def _drop_na_values(self, numbers: Floats) -> None:
         for column, own in zip(numbers, self.formats, strict=True):
             if own.na:
-                drop_sentinels(column, own)
+                drop_na_values(column, own)

@@ -98,7 +98,7 @@ class ParquetFile(InputFile):
     def type_of(self, position: int) -> Any:
         return pa.string() if position in self.partitions else self.schema.field(position).type
 
-    def position(self) -> int:
+    def bytes_read(self) -> int:
         return int(self._size * self._done // max(self._file.metadata.num_rows, 1))
 
     def _place(self, first_row: int, row: int) -> str:

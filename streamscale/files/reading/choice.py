@@ -109,7 +109,8 @@ class ColumnChoice:
     def meet(self, file: InputFile) -> None:
         """Choose among the columns of the first file, or check that a later one belongs to it."""
         if self.is_new:
-            file.choices = Choices(True, self.schema.numeric is None, self.schema.takes_text)
+            file.picks_features = self.schema.numeric is None
+            file.choices = Choices(True, file.picks_features, self.schema.takes_text)
         if self.found.first_file is None:
             file.check_na()
             self._choose(file)

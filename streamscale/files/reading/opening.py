@@ -12,7 +12,7 @@ from streamscale.files.cells.names import name_key
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.csv.file import CsvFile
 from streamscale.files.excel import open_sheet
-from streamscale.files.jsonl import JsonLinesFile
+from streamscale.files.json.file import JsonLinesFile
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import DataFile, digests_of, named, partitions_of
 from streamscale.files.options import Options
@@ -130,7 +130,7 @@ def with_joined_keys(
     # The start of one file mostly shows all keys. Only if none does are the files read whole.
     for reads_all, data_file in itertools.product([False, True], files):
         with open_file(data_file, options, needed) as file:
-            if reads_all:
+            if reads_all and isinstance(file, JsonLinesFile):
                 file.read_keys()
             keys |= (own := {name_key(key): key for key in file.header})
         if not own.keys().isdisjoint(map(name_key, needed)):
@@ -170,8 +170,8 @@ def find_columns(file: InputFile, names: Sequence[Hashable], *, required: bool =
                 f"{file.name}: more than one column is named {name!r} "
                 f"(columns {listing(p + 1 for p in matches)}); rename one, or --exclude them"
             )
-        if not matches and required and (awaited := file.await_column(str(name))) >= 0:
-            matches = [awaited]
+        if not matches and required and isinstance(file, JsonLinesFile):
+            matches = [awaited] if (awaited := file.await_column(str(name))) >= 0 else []
         if not matches:
             absent.append(name)
         elif found.setdefault(matches[0], name) != name:

@@ -13,6 +13,7 @@ from streamscale.files.base.bad_cells import good_batches, without_bad_cells
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
+from streamscale.files.json.file import JsonLinesFile
 from streamscale.files.locations.paths import DataFile, total_size
 from streamscale.files.options import Options
 from streamscale.files.reading.choice import ColumnChoice
@@ -112,26 +113,29 @@ class Reader:
         codes = [places[name] for name in found.codes]
         width = len(file.header)
         others = sorted(set(range(width)) - {*places.values(), *watched.values()})
-        more = self._wanted_among(file, others, watched)
-        as_cells = list(dict.fromkeys([*verbatim, *watched.values(), *codes, *kept, *more]))
-        if not (as_numbers or as_cells or file.keeps_records):
+        watched |= self.choice.watch_new(file, others)
+        kept = others if self._keeps_cells else kept
+        as_cells = list(dict.fromkeys([*verbatim, *watched.values(), *codes, *kept]))
+        if not (as_numbers or as_cells or (isinstance(file, JsonLinesFile) and file.keeps_records)):
             self.is_empty = False
             return
-        # Only its record shows whether a category of JSON was a number or a string.
-        file.keeps_records |= self.choice.schema.has_categories
+        if isinstance(file, JsonLinesFile):
+            schema = self.choice.schema
+            file.reads_new_keys = self._keeps_cells or (schema.is_open and schema.among is None)
+            # Only its record shows whether a category was a number or a string.
+            file.keeps_records |= schema.has_categories
         with closing(good_batches(file, as_numbers, as_cells)) as batches:
             for batch in batches:
                 if width < len(file.header):  # Some lines of JSON have brought new keys.
-                    new, width = range(width, len(file.header)), len(file.header)
-                    for position in self._wanted_among(file, new, watched):
-                        batch.cells[position] = file.late_column(batch, position)
+                    watched |= self.choice.watch_new(file, range(width, len(file.header)))
+                    width = len(file.header)
                 for position in codes:
                     _refuse_padding(file, batch, position)
                 if watched:
                     batch = self._with_watched_columns(file, batch, watched, n_settled)
                 if (target := self.choice.schema.target) is not None:
                     batch = _without_empty_rows(file, batch, places[target])
-                self.n_bytes, self.n_rows = offset + file.position(), self.n_rows + batch.n_rows
+                self.n_bytes, self.n_rows = offset + file.bytes_read(), self.n_rows + batch.n_rows
                 self.is_empty &= not batch.n_rows
                 part = self._part(file, batch, places | watched)
                 if found.booleans:
@@ -139,13 +143,6 @@ class Reader:
                 if self._sentinels is not None:
                     self._sentinels.add(file, part.names, batch.numbers)
                 yield part
-
-    def _wanted_among(
-        self, file: InputFile, positions: Sequence[int], watched: dict[str, int]
-    ) -> Iterable[int]:
-        """Add to the `watched` columns those that may become features, and return what to read."""
-        watched |= (new := self.choice.watch_new(file, positions))
-        return positions if self._keeps_cells else new.values()
 
     def empty_part(self, file: InputFile) -> Part:
         """Return the columns of an open file without any row."""

@@ -16,8 +16,9 @@ from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.names import name_key
 from streamscale.files.csv.separators import DecimalMarks
+from streamscale.files.json.file import JsonBatch, JsonLinesFile
 from streamscale.files.json.nesting import has_key
-from streamscale.files.json.splicing import Splice
+from streamscale.files.json.splicing import RecordText, Splice
 from streamscale.files.locations.paths import partitions_of
 from streamscale.files.reading.part import Part
 from streamscale.files.reading.reader import Reader
@@ -151,7 +152,9 @@ class TableCopy(FileCopy):
 class RecordCopy(FileCopy):
     """From JSON Lines to JSON Lines, each record keeps its own keys in their own order."""
 
-    def __init__(self, reader: Reader, file: InputFile, layout: Layout) -> None:
+    _file: JsonLinesFile
+
+    def __init__(self, reader: Reader, file: JsonLinesFile, layout: Layout) -> None:
         file.keeps_records = True
         super().__init__(reader, file, file, layout)
         self._passed = {at: self._passed[at] for at in file.partitions if at in self._passed}
@@ -200,16 +203,17 @@ def _as_column(output: Output, is_narrow: bool = False) -> Any:
 
 def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
     """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
-    if batch.record_text is None or not batch.n_rows:
+    text = batch.records if isinstance(batch, JsonBatch) else None
+    if not isinstance(text, RecordText) or not batch.n_rows:
         return None
     if added:
         endings = with_outputs([{}] * batch.n_rows, added, for_json=True)
-        return Splice.adding(batch.record_text, endings)
+        return Splice.adding(text, endings)
     columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
     if len(columns) < len(by_key):
         return None
     are_numbers = all(values.dtype == float for values in columns.values())
-    return Splice.of(batch.record_text, columns) if are_numbers else None
+    return Splice.of(text, columns) if are_numbers else None
 
 
 def _with_results(

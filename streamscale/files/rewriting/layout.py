@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.json.file import JsonLinesFile
 from streamscale.files.locations.paths import DataFile, partitions_of
 from streamscale.files.reading.reader import Reader
 from streamscale.files.rewriting.column_type import ColumnType
@@ -41,9 +42,7 @@ class Layout:
         """Take in one input. Its rows are read only if the output needs their types."""
         is_json, has_text = file.source.format == "jsonl", file.holds_only_text and infers_types
         skipped = self.replaced_in(reader, file) | file.partitions.keys()
-        if is_json and self.to != "jsonl":
-            first.add_keys(self._take_keys(file))
-            file.add_keys(self.keys)
+        self._share_keys(file, first)
         if self.to != "parquet" and not (self.to == "jsonl" and has_text):
             return
         names = {at: name for _, name, at in columns_of(file, first) if at is not None}
@@ -51,18 +50,20 @@ class Layout:
         for at in names.keys() - file.partitions.keys():
             if self.to == "parquet" and not (at in passed and (is_json or has_text)):
                 self._type_of(names[at]).stored[file.type_of(at)] = None
-        if is_json:
-            in_first = {file.name_of(at): name for at, name in names.items()}
-            file.read_keys(
-                lambda key, values: self._type_of(in_first.get(key, key)).add_json(values), skipped
-            )
-            first.add_keys(self._take_keys(file))
+        if isinstance(file, JsonLinesFile):
+            for at, values in file.read_values(skipped):
+                self._type_of(names.get(at) or file.name_of(at)).add_json(values)
+            self._share_keys(file, first)
         elif has_text and passed:
             self._survey_text(reader, file, passed)
 
-    def _take_keys(self, file: InputFile) -> dict[str, None]:
-        self.keys |= {key: None for at, key in enumerate(file.header) if at not in file.partitions}
-        return self.keys
+    def _share_keys(self, file: InputFile, first: InputFile) -> None:
+        if isinstance(file, JsonLinesFile) and self.to != "jsonl":
+            own = (key for at, key in enumerate(file.header) if at not in file.partitions)
+            self.keys |= dict.fromkeys(own)
+            file.add_keys(self.keys)
+            if isinstance(first, JsonLinesFile):
+                first.add_keys(self.keys)
 
     def _survey_text(self, reader: Reader, file: InputFile, names: dict[int, str]) -> None:
         """The features are read too, so that a row which is skipped as bad has no say."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from streamscale.files.base.input_file import InputFile
+from streamscale.files.json.file import JsonLinesFile
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import DataFile, rereadable, total_size
 from streamscale.files.options import Options
@@ -104,7 +105,8 @@ class Rewrite:
 
 
 def _copy_of(reader: Reader, file: InputFile, first: InputFile, layout: Layout) -> FileCopy:
-    if file.source.format == layout.to == "jsonl":
-        return RecordCopy(reader, file, layout)
-    file.add_keys(layout.keys)
+    if isinstance(file, JsonLinesFile):
+        if layout.to == "jsonl":
+            return RecordCopy(reader, file, layout)
+        file.add_keys(layout.keys)
     return TableCopy(reader, file, first, layout)

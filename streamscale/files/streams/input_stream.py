@@ -50,7 +50,7 @@ class InputStream:
     def __init__(self, data_file: DataFile, options: Options) -> None:
         self.data_file, self.name = data_file, str(data_file)
         self.compression: str | None = None
-        self._encoding, self._bytes_read, self._opened = options.encoding, 0, ExitStack()
+        self._encoding, self._n_unpacked, self._opened = options.encoding, 0, ExitStack()
         try:
             self._open(options)
         except BaseException as error:
@@ -136,7 +136,7 @@ class InputStream:
             ) from None
         except _READ_ERRORS as error:
             raise self._failure(error) from None
-        self._bytes_read += len(data)
+        self._n_unpacked += len(data)
         return data.encode() if isinstance(data, str) else data
 
     def _failure(self, error: Any) -> Exception:
@@ -144,14 +144,14 @@ class InputStream:
             return error
         if not self.compression:
             return file_error("read", self.name, error)
-        place = "" if self.file.closed else f", at or before byte {self.position():,}"
+        place = "" if self.file.closed else f", at or before byte {self.bytes_read():,}"
         return DataError(
             f"{self.name}: the {self.compression} archive is damaged or cut off{place} ({error})"
         )
 
-    def position(self) -> int:
+    def bytes_read(self) -> int:
         """Return how far into the stored file reading has come."""
-        return int(self.file.tell()) if self.file.seekable() else self._bytes_read
+        return int(self.file.tell()) if self.file.seekable() else self._n_unpacked
 
     def close(self) -> None:
         with suppress(OSError):

@@ -2,21 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Container, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from streamscale import threads
-from streamscale.arrays import Floats
+from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files.base.batch import BadCells, FileBatch
 from streamscale.files.base.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.base.input_file import MOST_COLUMNS, InputFile
-from streamscale.files.cells import numbers
 from streamscale.files.cells.names import name_key
 from streamscale.files.csv import row_advice
 from streamscale.files.json import values
@@ -24,6 +23,7 @@ from streamscale.files.json.arrays import JsonText
 from streamscale.files.json.decoding import MOST_CELLS, Decoded, JsonDecoder
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
+from streamscale.files.json.splicing import RecordText
 from streamscale.files.json.values import Number, text_of
 from streamscale.files.options import Options
 from streamscale.files.streams import blocks
@@ -48,11 +48,29 @@ class _Lines(NamedTuple):
     is_last: bool
 
 
+@dataclass
+class JsonBatch(FileBatch):
+    """It also has its rows whole: parsed, or else as the text that the kernel has accepted."""
+
+    records: _Rows | RecordText | None = None
+
+    def without(self, dropped: Flags) -> Self:
+        batch = super().without(dropped)
+        if isinstance(self.records, RecordText):
+            batch.records = self.records.only(np.flatnonzero(~dropped))
+        elif self.records:
+            batch.records = list(itertools.compress(self.records, ~dropped))
+        return batch
+
+
 class JsonLinesFile(InputFile):
     """An open JSON Lines file. Its header grows as new keys appear.
 
     Dotted names among the `expected` ones open nested objects.
     """
+
+    keeps_records = False  # If set, `records_of` works for each batch.
+    reads_new_keys = False  # If set, a batch also has the cells of the keys that came late.
 
     def __init__(self, source: InputStream, options: Options, expected: Collection[str]) -> None:
         super().__init__(source, options)
@@ -60,11 +78,9 @@ class JsonLinesFile(InputFile):
         if self.number_format.decimal == ",":
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._awaited: set[str] = set()
-        self._late: list[int] = []  # The columns whose cells were asked for after the start.
         self._first_values: dict[str, list[Any]] = {}
         self._is_read = False
         self._checks_na = False
-        self._visit: Callable[[str, list[Any]], None] | None = None
         text = JsonText(source)
         self._line_name = "record" if text.is_array else "line"
         start = blocks.read_start(text, options.skip_rows)[0]
@@ -119,8 +135,8 @@ class JsonLinesFile(InputFile):
             raise DataError(f"{self.name} has more than {MOST_COLUMNS:,} keys, the limit")
         # A key's first values come from the block in which it first has one.
         new = {key: [] for key in keys if not self._first_values.get(key)}  # type: ignore[var-annotated]
-        for row in rows if new else ():
-            for key, value in row.items():
+        if new:
+            for key, value in itertools.chain.from_iterable(map(dict.items, rows)):
                 if key in new and value is not None and len(new[key]) < _SAMPLE_VALUES:
                     new[key].append(value)
         self._first_values |= new
@@ -140,6 +156,7 @@ class JsonLinesFile(InputFile):
         return (row_advice.for_comment(problem, line.decode(), " ") or fault).at(place)
 
     def await_column(self, name: str) -> int:
+        """Return the position of a key that may yet turn up, or -1 if none can."""
         if not self.options.may_lack_keys:
             if self._is_read:
                 return -1
@@ -149,25 +166,23 @@ class JsonLinesFile(InputFile):
         return self.header.index(name)
 
     def add_keys(self, keys: Iterable[str]) -> None:
+        """Add columns for these keys, whether or not a record has them."""
         self.header = list(dict.fromkeys([*self.header, *keys]))
 
-    def read_keys(
-        self, visit: Callable[[str, list[Any]], None] | None = None, skipped: Container[int] = ()
-    ) -> None:
-        self._visit, width = visit, len(self.header)
-        for batch in self._batches([], [at for at in range(width) if visit and at not in skipped]):
-            for position in range(width, len(self.header)) if visit else ():
-                self.late_column(batch, position)
-            width = len(self.header)
+    def read_keys(self) -> None:
+        """Read to the end, so that the header has all keys."""
+        for _ in self._decoded([], []):
+            pass
+
+    def read_values(self, skipped: Container[int]) -> Iterator[tuple[int, list[Any]]]:
+        """Yield the position and the values of each key but the `skipped`, batch by batch."""
+        self.reads_new_keys = True
+        for batch in self._decoded([], [at for at in range(len(self.header)) if at not in skipped]):
+            yield from batch.cells.items()
 
     def check_na(self) -> None:
         """A key may first occur on the last line, so the check has to wait for that."""
         self._checks_na = not self.options.may_lack_keys
-
-    def late_column(self, batch: FileBatch, position: int) -> Any:
-        self._late.append(position)
-        self._check_density(len(batch.cells), batch.records or [])
-        return self._column(batch.records or [], position)
 
     def is_nested(self, position: int) -> bool:
         first = self._first_values.get(self.header[position], ())
@@ -185,25 +200,36 @@ class JsonLinesFile(InputFile):
         return list(map(text_of, self._first_values.get(self.header[position], ())))
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
+        with closing(self._decoded(as_numbers, as_cells)) as batches:
+            for batch in batches:
+                batch.cells = {at: self._as_arrow(column, at) for at, column in batch.cells.items()}
+                yield batch
+
+    def _decoded(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[JsonBatch]:
+        """Yield batches whose cells are still lists of values."""
+        width = len(self.header)
+
+        def wanted() -> list[int]:
+            return [*as_cells, *range(width, len(self.header) if self.reads_new_keys else 0)]
+
         yield from self._from_records(*self._first, as_numbers, as_cells)
-        # Each task gets the value that `plan` has when the task is made, and the loop changes that
-        # value when a new key comes. A block that was read by an older plan is read again.
-        plan = self._plan(as_numbers, [*as_cells, *self._late])
-        tasks = ((block, plan) for block in self._rest)
+        # Each task gets the value that `decoder` has when the task is made, and the loop changes
+        # that value when a new key comes. A block that was read by an older one is read again.
+        decoder = self._decoder(as_numbers, as_cells)
+        tasks = ((block, decoder) for block in self._rest)
         with closing(threads.run_ahead(self._read_ahead, tasks, MOST_THREADS)) as results:
             for block, used, scan in results:
-                wanted = [*as_cells, *self._late]
-                plan = self._plan(as_numbers, wanted)
-                batch = self._batch_of(scan if used == plan else None, as_numbers, wanted)
+                decoder = self._decoder(as_numbers, wanted())
+                batch = self._batch_of(scan if used == decoder else None, wanted())
                 if batch is not None:
                     places = self._line_numbers(batch.n_rows, block.is_last)
                 else:
                     # The kernel may take the block without its blank lines and comments.
                     lines = self._lines_of(block)
-                    scan = plan.scan_lines(b"\n".join(lines.texts), self.keeps_records)
-                    batch, places = self._batch_of(scan, as_numbers, wanted), lines.numbers
+                    scan = decoder.scan_lines(b"\n".join(lines.texts), self.keeps_records)
+                    batch, places = self._batch_of(scan, wanted()), lines.numbers
                 if batch is None:
-                    yield from self._from_records(*self._parsed(lines), as_numbers, wanted)
+                    yield from self._from_records(*self._parsed(lines), as_numbers, wanted())
                 else:
                     place = functools.partial(self._place, places)
                     yield replace(batch, place=place, is_last=block.is_last)
@@ -216,12 +242,12 @@ class JsonLinesFile(InputFile):
     def _read_ahead(
         self, task: tuple[TextBlock, JsonDecoder]
     ) -> tuple[TextBlock, JsonDecoder, Decoded | None]:
-        block, plan = task
+        block, decoder = task
         if block.is_last and self.options.skip_footer:
-            return block, plan, None
-        return block, plan, plan.scan_lines(block.data, self.keeps_records)
+            return block, decoder, None
+        return block, decoder, decoder.scan_lines(block.data, self.keeps_records)
 
-    def _plan(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> JsonDecoder:
+    def _decoder(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> JsonDecoder:
         """Return how the kernel is to read a block that has nothing new and nothing odd in it."""
         formats = list(map(self.format_of, as_numbers))
         features, cells = (tuple(self.header[at] for at in one) for one in (as_numbers, as_cells))
@@ -234,21 +260,19 @@ class JsonLinesFile(InputFile):
         named = [self.header[at] for at in as_numbers if self._is_named(at)]
         return JsonDecoder(features, formats, named, cells, self.nesting.opened, known)
 
-    def _batch_of(
-        self, scan: Decoded | None, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> FileBatch | None:
+    def _batch_of(self, scan: Decoded | None, as_cells: Sequence[int]) -> JsonBatch | None:
         if scan is None or self._awaited:  # Only parsed records show that an awaited key has come.
             return None
-        pairs = [(at, scan.cells[self.header[at]]) for at in as_cells]
-        if any(not self._sample_exists(at) and any(map(text_of, column)) for at, column in pairs):
+        cells = {at: scan.cells[self.header[at]] for at in as_cells}
+        if any(not self._sample_exists(at) and any(map(text_of, cells[at])) for at in cells):
             return None
-        texts = {at: self._as_arrow(column, at) for at, column in pairs}
-        return FileBatch(scan.numbers, texts, record_text=scan.text)
+        return JsonBatch(scan.numbers, cells, records=scan.text)
 
     def records_of(self, batch: FileBatch) -> _Rows:
-        if batch.record_text is None:
-            return super().records_of(batch)
-        lines = batch.record_text.lines()
+        records = batch.records if isinstance(batch, JsonBatch) else None
+        if not isinstance(records, RecordText):
+            return records or []
+        lines = records.lines()
         return [self.nesting.flat(values.parse_keeping_numbers(line)) for line in lines]
 
     def categories_in(self, batch: FileBatch, position: int) -> Any:
@@ -269,7 +293,7 @@ class JsonLinesFile(InputFile):
 
     def _is_named(self, position: int) -> bool:
         """Tell whether the user or a scaler named a feature. Only then are booleans numbers."""
-        return not self.choices.can_exclude or self.header[position] in self._expected
+        return not self.picks_features or self.header[position] in self._expected
 
     def _sample_exists(self, position: int) -> bool:
         return bool(self._first_values.get(self.header[position]))
@@ -280,7 +304,7 @@ class JsonLinesFile(InputFile):
         all_places: Sequence[int],
         as_numbers: Sequence[int],
         as_cells: Sequence[int],
-    ) -> Iterator[FileBatch]:
+    ) -> Iterator[JsonBatch]:
         for variant, key in self._variants_of(as_numbers).items():
             for row, place in zip(all_rows, all_places, strict=True):
                 if variant in row and key not in row:
@@ -291,14 +315,12 @@ class JsonLinesFile(InputFile):
         size = max(MOST_CELLS // max(len(self.header), 1), 1)
         for start in range(0, len(all_rows), size):
             rows, places = all_rows[start : start + size], all_places[start : start + size]
-            wanted = list(dict.fromkeys([*as_cells, *self._late]))
-            self._check_density(len(wanted), rows)
+            self._check_density(len(as_cells), rows)
             matrix, bad_cells = self._numbers(rows, as_numbers)
-            cells = {position: self._column(rows, position) for position in wanted}
+            cells = {position: self._column(rows, position) for position in as_cells}
+            where = functools.partial(self._place, places)
             is_last = self._is_read and start + size >= len(all_rows)
-            yield FileBatch(
-                matrix, cells, functools.partial(self._place, places), rows, bad_cells, is_last
-            )
+            yield JsonBatch(matrix, cells, where, bad_cells, is_last, records=rows)
 
     def _variants_of(self, features: Sequence[int]) -> dict[str, str]:
         """Return the keys like "X" for the feature "x", which would be left unscaled."""
@@ -308,22 +330,15 @@ class JsonLinesFile(InputFile):
         return {key: by_name_key[name_key(key)] for key in others if name_key(key) in by_name_key}
 
     def _numbers(self, rows: _Rows, positions: Sequence[int]) -> tuple[Floats, BadCells]:
-        matrix, is_bad = self._plan(positions, ()).convert(rows)
-        odd = np.flatnonzero(is_bad.any(axis=1)).tolist()
-        return matrix, {positions[i]: (is_bad[i], self._column(rows, positions[i])) for i in odd}
+        matrix, is_bad = self._decoder(positions, ()).convert(rows)
+        odd = {positions[i]: is_bad[i] for i in np.flatnonzero(is_bad.any(axis=1)).tolist()}
+        return matrix, {at: (odd[at], self._as_arrow(self._column(rows, at), at)) for at in odd}
 
-    def _drop_sentinels(self, matrix: Floats, positions: Sequence[int]) -> None:
-        if self.number_format.na:
-            for column, position in zip(matrix, positions, strict=True):
-                numbers.drop_sentinels(column, self.format_of(position))
-
-    def _column(self, rows: _Rows, position: int) -> Any:
+    def _column(self, rows: _Rows, position: int) -> list[Any]:
         key = self.header[position]
-        return self._as_arrow([row.get(key) for row in rows], position)
+        return [row.get(key) for row in rows]
 
     def _as_arrow(self, column: list[Any], position: int) -> Any:
-        if self._visit is not None:
-            return self._visit(self.name_of(position), column)
         try:
             return pa.array(list(map(text_of, column)), pa.string())
         except UnicodeEncodeError as error:
