@@ -19,6 +19,7 @@ from streamscale.arrays import Floats
 from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.storage import Document
 from streamscale.table.block import Block
+from streamscale.table.cleaning import Cleaning
 from streamscale.table.features import Features
 from streamscale.table.rows import Row, RowPlan, RowPlans, as_dict
 from streamscale.table.schema import Names
@@ -160,7 +161,21 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
             return None
         if plans is None:
             self.keep_informed(state)
-        return state.kept_plans().find(as_dict(x), learns, self._make_plan)
+        plans = state.kept_plans()
+        if plans.cleaning is None:
+            plans.cleaning = self.cleaning()
+        if not plans.cleaning:
+            return plans.find(as_dict(x), learns, self._make_plan)
+        plan = plans.find(row := plans.cleaning.of_row(as_dict(x)), learns, self._make_plan)
+        plans.last[learns] = None  # The next row must not reach the plan as it is.
+        return plan and self._plan_for_cleaned(plan, row)
+
+    def _plan_for_cleaned(self, plan: Any, row: dict[Any, Any]) -> Any:
+        return plan
+
+    def cleaning(self) -> Cleaning:
+        """Return what a dict or a frame goes through before it is learned or mapped."""
+        return Cleaning()
 
     def _has_rows_to_learn(
         self, rows: Table | Block, weights: Floats | None, *, is_fit: bool, width: int | None = None

@@ -31,6 +31,8 @@ def _from_version_1(document: Document) -> Document:
         # Such a model's layer could still have weights for categories that were no longer in use.
         state = state | {"has_stale_categories": True}
     settings = _OMITTED_IN_1.get(document["class"], {}) | document["settings"]
+    if state is not None and "na" in state:
+        settings |= {"na": state["na"]}
     return document | {"settings": settings, "state": state}
 
 

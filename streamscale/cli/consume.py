@@ -46,9 +46,10 @@ def _client_settings(path: str | None, pairs: Iterable[str]) -> dict[str, str]:
 def _estimator(model: str | None, values: flags.Values) -> Any:
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     task = flags.task.take(values)
+    na = list(values.pop("na")) or None
     columns, trains = values.pop("columns"), values["target"] is not None
     if model is not None:
-        if scaling or learning or task or columns:
+        if scaling or learning or task or columns or na:
             raise SettingsError("--model has its own features and settings, so do not set those")
         if not trains and values["output_topic"] is None:
             raise SettingsError("--model needs --output-topic to serve, or --target to train on")
@@ -58,7 +59,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     if (learning or task) and not trains:
         name = next(iter(learning | task)).replace("_", "-")
         raise SettingsError(f"--{name} applies only to training; give --target")
-    scaler = scaler_from(scaling).set_params(columns=columns)
+    scaler = scaler_from(scaling).set_params(columns=columns, na=na)
     if not trains:
         return scaler
     from streamscale.models.tasks import model_for
@@ -93,6 +94,12 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     required=True,
     metavar="DIR",
     help="Keep the checkpoints in this folder, which all consumers of the group must share.",
+)
+@click.option(
+    "--na",
+    multiple=True,
+    metavar="[FIELD=]VALUE",
+    help="Read VALUE as missing, in all fields or in one. The flag can be repeated.",
 )
 @click.option("--target", metavar="FIELD", help="Train a model to predict this field.")
 @click.option(

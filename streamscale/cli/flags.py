@@ -255,13 +255,12 @@ choosing = FlagGroup(
     "Choosing the features",
     _name_list(
         "--columns",
-        help="Use only these columns as features. [default: all numeric columns, and with an "
-        "encoder in --method also the text columns]",
+        help="Use only these columns as features. [default: the numbers, but not ids, labels or "
+        "dates; and the text in train, or with an encoder in --method]",
     ),
     _name_list(
         "--exclude",
-        help="Do not use these columns as features. List numeric ids here, with commas between "
-        "them. It cannot be combined with --columns.",
+        help="Do not use these columns as features. It cannot be combined with --columns.",
     ),
 )
 

@@ -16,6 +16,7 @@ from streamscale.scalers.standard import StandardScaler
 from streamscale.settings import checked_columns, choice
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
+from streamscale.table.missing import Na
 from streamscale.table.rows import Row
 from streamscale.table.schema import Names
 
@@ -92,6 +93,7 @@ class Preprocessor(Transformer):
     columns : If given, only these columns and those of the steps are used.
     remainder : What `transform` does with the columns that are no features: "passthrough" leaves
         them unchanged, and "drop" leaves them out, as another library's model needs.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -109,6 +111,7 @@ class Preprocessor(Transformer):
         exclude: Names | None = None,
         columns: Names | None = None,
         remainder: str = PASSTHROUGH,
+        na: Na = None,
     ) -> None:
         self.steps = steps
         self.numeric = numeric
@@ -116,6 +119,7 @@ class Preprocessor(Transformer):
         self.exclude = exclude
         self.columns = columns
         self.remainder = remainder
+        self.na = na
 
     def _step(self) -> SideBySide:
         members = tuple(_member_of(*pair) for pair in _transformers_of(self))
@@ -157,6 +161,7 @@ class Preprocessor(Transformer):
         for (transformer, _), (step, *_) in zip(_transformers_of(self), whole.members, strict=True):
             if columns := [name for name in step.columns or () if name in mapped]:
                 twin = transformer.unfitted_copy().set_params(columns=columns)
+                twin.na = sorted(whole.na) or None
                 twin.state = own = copy.deepcopy(step)
                 # An encoder has also counted the ids that pass through.
                 own.drop([name for name in step.columns or () if name not in mapped])

@@ -173,10 +173,10 @@ class SideBySide(Step):
     def _kind_in(self, table: Table, name: Hashable) -> Kind | None:
         cells = table[name]
         is_float = isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
-        if table.has_settled_kinds and is_float:
+        if table.is_interpreted and is_float:
             return None if np.isnan(cells).all() else Kind.NUMBER
         kind = kind_of(name, cells, is_listed=self.columns is not None)
-        if table.has_settled_kinds and kind in (Kind.NUMBER, Kind.ROW_NUMBER, Kind.UNKNOWN):
+        if table.is_interpreted and kind in (Kind.NUMBER, Kind.ROW_NUMBER, Kind.UNKNOWN):
             return Kind.TEXT
         if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *_AS_TEXT):
             raise DataError(

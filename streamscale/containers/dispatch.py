@@ -20,7 +20,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, Block):
-        return Table.of_block(data)
+        return Table.of_block(data).as_interpreted()
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         return SparseTable(data)  # Before mappings, since a DOK matrix is one.
     if isinstance(data, Mapping):

@@ -28,6 +28,7 @@ from streamscale.errors import CellError
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
+from streamscale.table.missing import Na
 from streamscale.table.outputs import Indicators, Output, Outputs, dropped, refuse_wide
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
@@ -210,6 +211,7 @@ class OneHotEncoder(Encoder):
     min_frequency : A category with fewer rows than this is rare. A number below 1 is a share.
     sparse_output : Have `transform` return a SciPy CSR matrix.
     columns : The features to encode. The other columns of a frame or dict pass through.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -225,11 +227,13 @@ class OneHotEncoder(Encoder):
         min_frequency: float = 1,
         sparse_output: bool = False,
         columns: Names | None = None,
+        na: Na = None,
     ) -> None:
         self.max_categories = max_categories
         self.min_frequency = min_frequency
         self.sparse_output = sparse_output
         self.columns = columns
+        self.na = na
 
     def _step(self) -> OneHotStep:
         is_sparse = settings.flag("sparse_output", self.sparse_output)

@@ -19,6 +19,7 @@ from streamscale.errors import CellError
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, RowRequest
 from streamscale.table.categories import OTHER, Label, values_of
+from streamscale.table.missing import Na
 from streamscale.table.outputs import Outputs
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
@@ -88,6 +89,7 @@ class OrdinalEncoder(Encoder):
         code 1, which then counts as one of them.
     min_frequency : A category with fewer rows than this gets 1. A number below 1 is a share.
     columns : The features to encode. The other columns of a frame or dict pass through.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -102,10 +104,12 @@ class OrdinalEncoder(Encoder):
         max_categories: int | None = None,
         min_frequency: float = 1,
         columns: Names | None = None,
+        na: Na = None,
     ) -> None:
         self.max_categories = max_categories
         self.min_frequency = min_frequency
         self.columns = columns
+        self.na = na
 
     def _step(self) -> OrdinalStep:
         return OrdinalStep(*self._limits())

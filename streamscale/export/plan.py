@@ -14,10 +14,8 @@ from streamscale.encoders.onehot import OneHot
 from streamscale.encoders.ordinal import Ordinal
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator
-from streamscale.files.cells.missing import names_no_column, own_values
-from streamscale.files.cells.number_format import NumberFormat
 from streamscale.jobs.common import loaded, scaler_of
-from streamscale.jobs.saved_options import origin_of
+from streamscale.jobs.saved_options import na_of
 from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model
@@ -28,9 +26,14 @@ from streamscale.scalers.functions.ranks import RankFunction, Ranks
 from streamscale.scalers.imported import Parameters
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
-from streamscale.table.categories import Label, label_of, spellings_of
+from streamscale.table.categories import Label
 from streamscale.table.keys import Group
 from streamscale.table.label_rule import LabelRule
+from streamscale.table.missing import (
+    labels_among,
+    numbers_among,
+    words_in_column,
+)
 from streamscale.table.schema import Names
 
 
@@ -155,7 +158,7 @@ def plan_of(given: Any) -> Plan:
             f"only streamscale's transformers and models can be exported, not a "
             f"{type(estimator).__name__}; ss.from_sklearn and ss.from_river convert a scaler"
         )
-    features, na = estimator.state.features, origin_of(estimator).na
+    features, na = estimator.state.features, na_of(estimator)
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
     function = estimator.function() if isinstance(estimator, Model) else estimator.state.function()
     columns, parts = features.labels(), list[Numbers | Encoded]()
@@ -172,9 +175,7 @@ def plan_of(given: Any) -> Plan:
     inputs = list(filter((mapped | raw).__contains__, columns))
     if not inputs:
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
-    sentinels = {
-        n: Sentinels(NumberFormat(na=_missing_in_column(n, na)).missing_values) for n in inputs
-    }
+    sentinels = {n: Sentinels(numbers_among(words_in_column(na, n))) for n in inputs}
     has_names, source = features.names is not None, estimator.describe()
     requires_order = bool(function and function.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
@@ -279,17 +280,8 @@ def _grouping_of(function: GroupedFunction, na: tuple[str, ...]) -> Groups:
     return Groups(keys, groups, function.refuses_unseen)
 
 
-def _missing_in_column(name: Hashable, na: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the values of `--na` that hold in a column: "-1" holds in all, "age=0" only in age.
-
-    An export must not show a value that is meant for a column which it does not use.
-    """
-    for_all_columns = [word for word in na if not names_no_column(word, ())]
-    return (*for_all_columns, *own_values(na, str(name), ()))
-
-
 def _text_column(name: Hashable, labels: Any, rule: LabelRule, na: tuple[str, ...]) -> TextColumn:
-    listed = spellings_of(filter(None, map(label_of, _missing_in_column(name, na))))
+    listed = labels_among(words_in_column(na, name))
     missing = listed | rule.missing_words
     kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
     return TextColumn(name, kept, rule._replace(missing_words=missing))

@@ -16,9 +16,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from streamscale.errors import DataError, StreamscaleError, listing, log, missing_extra
-from streamscale.files.cells.names import name_key
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream, Text
+from streamscale.table.names import name_key
 
 _MOST_ROWS = 1 << 20  # No spreadsheet program has more.
 _MOST_PADDING = 50_000_000  # Cells that a stray value far from the table would add.

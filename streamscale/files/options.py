@@ -1,18 +1,17 @@
 """The options for reading a file. The commands that read data offer them as flags."""
 
 import codecs
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
 from streamscale import settings
 from streamscale.errors import SettingsError, listing
+from streamscale.table.missing import Na, words_of
 
 FORMATS = ("csv", "jsonl", "parquet")
 WHITESPACE = "whitespace"  # As a delimiter, it stands for any run of spaces and tabs.
 _CHARACTERS = [chr(code) for code in range(1, 128) if chr(code) not in '"\r\n']
-
-_Missing = Sequence[str | float] | str | float
 
 
 class Reading(TypedDict, total=False):
@@ -22,7 +21,7 @@ class Reading(TypedDict, total=False):
     decimal: str | None
     thousands: str | None
     encoding: str | None
-    na: _Missing | Mapping[str, _Missing]
+    na: Na
     skip_rows: int
     skip_after_header: int
     skip_footer: int
@@ -60,10 +59,11 @@ class Options:
     # These are no flags. Among several JSON Lines files, each may lack a key that another one has.
     may_lack_keys: bool = False
     table_keys: frozenset[str] = frozenset()  # The `name_key`s in a file that has needed columns.
-    # Nor are these three. A scaler remembers them from the files that it was fitted on.
+    # Nor are these. A scaler remembers them from the files that it was fitted on.
     learned_na: tuple[str, ...] = ()
     learned_ranges: Mapping[Hashable, tuple[float, float]] = field(default_factory=dict)
     units: Mapping[str, str] = field(default_factory=dict)  # A column's "%" or currency sign.
+    learned_separators: tuple[str, ...] = ()  # A CSV file's delimiter, decimal and thousands.
 
     @classmethod
     def of(cls, reading: Reading) -> Self:
@@ -73,10 +73,7 @@ class Options:
         if unknown := given.keys() - Reading.__annotations__.keys():
             raise SettingsError(f"unknown argument {listing(sorted(unknown))}")
         given = {name: value for name, value in given.items() if value is not None}
-        na = given.get("na", ())
-        if isinstance(na, Mapping):
-            na = [f"{name}={word}" for name, words in na.items() for word in _words(words)]
-        given["na"] = _words(na)
+        given["na"] = words_of(given.get("na"))
         if given.get("delimiter") in ("tab", r"\t"):
             given["delimiter"] = "\t"
         return cls(**given)
@@ -117,10 +114,6 @@ class Options:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except (LookupError, UnicodeError):
             raise SettingsError(f"--encoding {self.encoding!r} is not a text encoding") from None
-
-
-def _words(na: Any) -> tuple[str, ...]:
-    return tuple(map(str, [na] if isinstance(na, str | int | float) else na))
 
 
 def _is_comment_mark(mark: object) -> bool:

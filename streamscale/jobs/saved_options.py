@@ -1,18 +1,18 @@
-"""A scaler remembers the `--na` values and units of its files, so later files are read alike."""
+"""A scaler remembers `--na` and how its files wrote numbers, so later files are read alike."""
 
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from streamscale.errors import DataError, log
-from streamscale.files.cells.missing import own_values
-from streamscale.files.cells.number_format import NumberFormat
+from streamscale.estimator import Estimator
 from streamscale.files.options import Options
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.common import transformer_in
 from streamscale.steps.origin import Origin
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
+from streamscale.table.missing import numbers_among, words_in_column, words_of
 from streamscale.wording import with_value
 
 
@@ -22,14 +22,24 @@ def origin_of(estimator: Any) -> Origin:
     return scaler.state.origin if scaler is not None and scaler.is_fitted else Origin()
 
 
+def na_of(estimator: Any) -> tuple[str, ...]:
+    """Return the values that a transformer, or a model's transformer, takes for missing."""
+    return tuple(sorted(estimator.cleaning().na)) if isinstance(estimator, Estimator) else ()
+
+
 def as_learned(options: Options, estimator: Any) -> Options:
     """Return the options together with what an estimator remembers."""
-    origin = origin_of(estimator)
-    if implied := [with_value("--na", word) for word in origin.na if word not in options.na]:
-        log.info("Reading with %s, as when the scaler was fitted", " ".join(implied))
-    new = tuple(word for word in options.na if word not in origin.na)
-    ranges = learned_ranges(estimator)
-    return replace(options, na=new, learned_na=origin.na, units=origin.units, learned_ranges=ranges)
+    origin, na = origin_of(estimator), na_of(estimator)
+    if implied := [with_value("--na", word) for word in na if word not in options.na]:
+        log.info("Reading with %s, as the scaler has it", " ".join(implied[:12]))
+    return replace(
+        options,
+        na=tuple(word for word in options.na if word not in na),
+        learned_na=na,
+        learned_ranges=learned_ranges(estimator),
+        learned_separators=origin.separators,
+        units=origin.units,
+    )
 
 
 def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
@@ -43,8 +53,7 @@ def check_new_na(options: Options) -> None:
     if not options.na or options.as_data:
         return
     for name, (low, high) in options.learned_ranges.items():
-        words = options.na + own_values(options.na, str(name), ())
-        for value in NumberFormat(na=words).missing_values:
+        for value in numbers_among(words_in_column(options.na, name)):
             if low <= value <= high:
                 raise DataError(
                     f"the scaler may have learned {value:g} as a number in column {name!r}, and "
@@ -55,8 +64,12 @@ def check_new_na(options: Options) -> None:
 
 def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:
     """Have a fitted scaler remember how a reader has read its files."""
-    options = reader.options
-    na = tuple(dict.fromkeys(options.learned_na + options.na))
-    units = {**options.units, **reader.choice.found.units}
-    passed = dict.fromkeys([*scaler.state.origin.passed, *reader.choice.passed_numbers()])
-    scaler.state.origin = Origin(na, units, ledger, tuple(passed))
+    options, found, origin = reader.options, reader.choice.found, scaler.state.origin
+    if options.na:
+        scaler.na = [*words_of(scaler.na), *options.na]
+    scaler.state.origin = Origin(
+        {**options.units, **found.units},
+        origin.separators or found.separators,
+        tuple(dict.fromkeys([*origin.passed, *reader.choice.passed_numbers()])),
+        ledger,
+    )

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Unpack
 
 from streamscale.errors import SettingsError, listing
-from streamscale.files.cells.names import name_key
 from streamscale.files.locations.paths import Paths, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.part import Part
@@ -15,6 +14,7 @@ from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.table.names import name_key
 from streamscale.table.outputs import Column, Outputs, refuse_wide
 from streamscale.table.schema import Schema
 

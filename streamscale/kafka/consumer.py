@@ -12,7 +12,7 @@ from typing import Any
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.jobs.common import loaded
-from streamscale.jobs.saved_options import origin_of
+from streamscale.jobs.saved_options import na_of
 from streamscale.kafka.client import Clients
 from streamscale.kafka.folder import ANY_ID
 from streamscale.kafka.member import GroupMember
@@ -94,7 +94,7 @@ class Consumer:
             if decoder is not None:
                 raise SettingsError("give a schema_registry or a decoder, not both")
             plain = from_json if output_topic is None or encoder else from_json_verbatim
-            has_na = bool(origin_of(estimator).na)
+            has_na = bool(na_of(estimator))
             decoder = self._registry = Registry(
                 for_registry | {"url": url}, topic, plain, has_na, self._timeout
             )

@@ -14,9 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from streamscale.arrays import Flags, Floats
-from streamscale.errors import INFINITE, DataError, SettingsError, brief
-from streamscale.files.cells import missing
-from streamscale.files.cells.names import name_key
+from streamscale.errors import INFINITE, CellError, DataError, SettingsError, brief
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json import values
 from streamscale.files.json.decoding import JsonDecoder
@@ -24,10 +22,11 @@ from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
 from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.records import Float32
-from streamscale.steps.origin import Origin
 from streamscale.table.block import Block
-from streamscale.table.categories import label_of, spellings_of
+from streamscale.table.categories import label_of
+from streamscale.table.cleaning import Cleaning
 from streamscale.table.kinds import ColumnFacts, Kind, are_booleans, kind_of, kind_of_column
+from streamscale.table.missing import labels_among, words_in_column
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
@@ -57,12 +56,12 @@ class DecodedBatch(NamedTuple):
     def chunk(self, schema: Schema) -> Table:
         """Return the features and the keys."""
         if not schema.has_categories:
-            return Table.of_block(self.block).with_kinds_settled()
+            return Table.of_block(self.block).as_interpreted()
         columns: dict[Hashable, Any] = dict(zip(self.names, self.block.matrix().T, strict=True))
         columns |= {name: cells for name, cells in self.cells.items() if name != schema.target}
         table = Table.of_columns(columns, len(self.numbers))
         table.requires_all_columns = False
-        return table.with_kinds_settled()
+        return table.as_interpreted()
 
     def filled(self) -> set[Hashable]:
         """Return the fields that have a value in some record."""
@@ -97,7 +96,7 @@ class Fields:
     # Fields that have had no number yet, each with the place where it first held something else.
     # If the schema takes text, these are its categories.
     ignored: dict[str, str] = field(default_factory=dict)
-    origin: Origin = field(default_factory=Origin)  # What a saved scaler knows of missing values.
+    cleaning: Cleaning = field(default_factory=Cleaning)  # The estimator's `na` and signs.
     codes: list[str] = field(default_factory=list)  # The ignored whose numbers are ids or dates.
 
     def __post_init__(self) -> None:
@@ -162,10 +161,6 @@ class Fields:
             return value is None
         return value.strip().lower() in self._format_of(name).missing
 
-    def _listed_labels(self, name: str) -> frozenset[str]:
-        """Return the categories that `--na` makes missing in a field."""
-        return spellings_of(filter(None, map(label_of, self._format_of(name).na)))
-
     def _is_named(self, name: str) -> bool:
         """Only in a field that is named as a number are true and false numbers."""
         schema = self.schema
@@ -198,10 +193,8 @@ class Fields:
 
     def _format_of(self, name: str) -> NumberFormat:
         if name not in self._formats:
-            na = self.origin.na + missing.own_values(self.origin.na, name, ())
-            self._formats[name] = NumberFormat(
-                na=na, unit=self.origin.units.get(name_key(name), "")
-            )
+            na, sign = words_in_column(self.cleaning.na, name), self.cleaning.signs.get(name)
+            self._formats[name] = NumberFormat(na=na, unit=sign.unit if sign else "")
         return self._formats[name]
 
     def _decoder(self, names: list[str], *for_kernel: Any) -> JsonDecoder:
@@ -210,9 +203,9 @@ class Fields:
 
     def _cells(self, name: Any, column: list[Any]) -> list[Any]:
         """Return cells in which the values that the scaler remembers as missing are missing."""
-        if not self.origin.na:
+        if not self.cleaning.na:
             return column
-        words = self._listed_labels(name)
+        words = labels_among(self._format_of(name).na)
         return [None if not values.is_nested(x) and label_of(x) in words else x for x in column]
 
     def read_rows(
@@ -220,7 +213,7 @@ class Fields:
     ) -> tuple[DecodedBatch, dict[int, DataError]]:
         """Return parsed records as a batch, and the error of each that has a bad number."""
         read, verbatim = rows, self.verbatim(new_texts)
-        if self.origin.na:
+        if self.cleaning.na:
             read = [self._without_rounded_na(row, [*names, *verbatim]) for row in rows]
         numbers, is_bad = self._decoder(names).convert(read)
         cells = {
@@ -230,7 +223,13 @@ class Fields:
         for at in np.flatnonzero(is_bad.any(axis=0)).tolist():
             slot = is_bad[:, at].argmax()
             errors[at] = _bad_number(names[slot], rows[at][names[slot]], numbers[slot, at])
-        return DecodedBatch(list(names), numbers.T, cells, rows), errors
+        for name, sign in self.cleaning.signs.items():
+            for at, row in enumerate(read):
+                try:
+                    sign.read(_plain(row.get(name)), name, None)
+                except CellError as error:
+                    errors.setdefault(at, DataError(f"field {name!r}: {error.problem}"))
+        return DecodedBatch(list(names), numbers.T, cells, rows), dict(sorted(errors.items()))
 
     def read_json(self, texts: list[Any], refused: Sequence[str] = ()) -> DecodedBatch | None:
         """Return records as the kernel reads them, or None if one has anything new or odd, or has

@@ -188,7 +188,7 @@ class Folder:
             raise recreated_error(
                 self._topic, topic_id, self._topic_id, f"since {path} was written"
             )
-        fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.origin, codes)
+        fields = Fields(schema, list(dict.fromkeys(features)), ignored, self._mode.cleaning, codes)
         return Checkpoint(
             path.name, estimator, fields, offsets, counts, empty, {*features} - booleans
         )

@@ -14,7 +14,6 @@ import numpy as np
 from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.values import is_number, number_of
-from streamscale.jobs.saved_options import origin_of
 from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.records import Record
@@ -51,7 +50,7 @@ class Mode(abc.ABC):
         if both := [name for name in exclude if name in schema.named_features]:
             raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
         self.estimator = copy.deepcopy(estimator)
-        self.origin = origin_of(estimator)
+        self.cleaning = estimator.cleaning()
         self.schema = replace(schema, passthrough=schema.passthrough + exclude)
         names = [*(columns or ()), *schema.named_features, *schema.keys, *exclude]
         if odd := [name for name in dict.fromkeys(names) if not isinstance(name, str)]:

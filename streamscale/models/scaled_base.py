@@ -24,6 +24,7 @@ from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
+from streamscale.table.cleaning import Cleaning
 from streamscale.table.numbers import as_weights
 from streamscale.table.rows import RowPlan
 from streamscale.table.schema import Names, Schema
@@ -83,6 +84,9 @@ class ScaledModel(Model[int, Pipeline]):
     def transformer(self) -> Transformer | None:
         return None if self._state is None else self._state.scaler
 
+    def cleaning(self) -> Cleaning:
+        return (self.transformer() or self.parts()[0]).cleaning()
+
     def _slopes(self) -> dict[Hashable, float]:
         return self.function().slopes()
 
@@ -105,7 +109,7 @@ class ScaledModel(Model[int, Pipeline]):
     ) -> Self:
         """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
         pipeline = self.new_pipeline()
-        table = pipeline.admitted(as_table(X))
+        table = pipeline.admitted(pipeline.cleaned(as_table(X)))
         weights = as_weights(sample_weight, table.n_rows)
         self._has_rows_to_learn(table, weights, is_fit=True)
         pipeline.fit_scaler(table, weights, self._freezing())
@@ -125,7 +129,7 @@ class ScaledModel(Model[int, Pipeline]):
         weights = as_weights(sample_weight, table.n_rows)
         if self._has_rows_to_learn(table, weights, is_fit=False):
             pipeline = self._state or self._continued_pipeline()
-            pipeline.learn(table, y, classes, weights, freezing)
+            pipeline.learn(pipeline.cleaned(table), y, classes, weights, freezing)
             self._set_state(pipeline)
         return self
 
@@ -154,7 +158,7 @@ class ScaledModel(Model[int, Pipeline]):
         return Freezing(after, self.scaler.frozen, self.scaler.columns)
 
     def _scores(self, table: Table, *, needs_all: bool) -> Floats:
-        return self.state.scores(table, needs_all=needs_all)
+        return self.state.scores(self.state.cleaned(table), needs_all=needs_all)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         return self.state.plan(keys, learns, self._freezing())

@@ -86,7 +86,8 @@ class ColumnReader:
         for chunk in map(as_table, chunks_of(data)):
             if not chunk.n_rows:
                 continue
-            table = chunk.named_as(features, self._owner, Schema(tuple(self.names)))
+            table = self.function.cleaned(chunk) if self.function else chunk
+            table = table.named_as(features, self._owner, Schema(tuple(self.names)))
             if self._is_open:
                 self.candidates.update(dict.fromkeys(table))
             wanted = Schema(tuple(self.names))
@@ -107,11 +108,11 @@ class RowSample:
         self.seen = 0
         self._random, self._keys = np.random.default_rng(0), np.empty(0)
         self._columns: dict[Hashable, NDArray[Any]] = {}
-        self._missing_words: frozenset[str] = frozenset()
+        self._is_interpreted = False
 
     def add(self, table: Table) -> None:
         """Take in a table whose columns have names."""
-        self.seen, self._missing_words = self.seen + table.n_rows, table.missing_words
+        self.seen, self._is_interpreted = self.seen + table.n_rows, table.is_interpreted
         keys = self._random.random(table.n_rows)
         bar = self._keys[-1] if len(self._keys) == SAMPLE_ROWS else 1.0
         new = np.flatnonzero(keys < bar)
@@ -124,7 +125,7 @@ class RowSample:
 
     def table(self) -> Table:
         table = Table.of_columns(self._columns, len(self._keys))
-        table.missing_words = self._missing_words
+        table.is_interpreted = self._is_interpreted
         return table
 
 

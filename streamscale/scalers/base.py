@@ -24,7 +24,7 @@ class Scaler(NumericTransformer):
         if (plan := plans.get(key := (X.shape, X.dtype))) is None:
             step = self.step
             has_moments = isinstance(step, AffineStep) and type(step.statistic) is RunningMoments
-            if not has_moments or X.shape[1] != step.features.width:
+            if not has_moments or X.shape[1] != step.features.width or step.cleaning():
                 return None
             if len(plans) > _MOST_SHAPES:
                 plans.clear()

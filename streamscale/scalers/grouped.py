@@ -26,6 +26,7 @@ from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
 from streamscale.table.features import Features, Match
 from streamscale.table.keys import numbers_of, sorted_groups
+from streamscale.table.missing import Na
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
@@ -158,6 +159,7 @@ class GroupedScaler(Transformer):
         With "error", it raises an error. With either, a known group that has had no value in a
         column is scaled by the statistics of all rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -173,11 +175,13 @@ class GroupedScaler(Transformer):
         by: Hashable | Sequence[Hashable],
         unseen: str = "pooled",
         columns: Names | None = None,
+        na: Na = None,
     ) -> None:
         self.scaler = scaler
         self.by = by
         self.unseen = unseen
         self.columns = columns
+        self.na = na
 
     def _step(self) -> GroupedStep:
         scaler, by = StandardScaler() if self.scaler is None else self.scaler, self.by

@@ -8,6 +8,7 @@ from streamscale.arrays import Floats
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, moments_of_last
 from streamscale.stats.rowwise import Summary
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -24,6 +25,7 @@ class MaxAbsScaler(Scaler):
     window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -32,11 +34,17 @@ class MaxAbsScaler(Scaler):
     """
 
     def __init__(
-        self, *, window_size: int | None = None, columns: Names | None = None, impute: bool = False
+        self,
+        *,
+        window_size: int | None = None,
+        columns: Names | None = None,
+        impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.window_size = window_size
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> AffineStep:
         return AffineStep(moments_of_last(self.window_size), MaxAbsFormula(), keeps_zeros=True)

@@ -7,6 +7,7 @@ from streamscale.arrays import Floats
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import UNCLIPPED, AffineStep, moments_of_last
 from streamscale.stats.rowwise import Summary
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -28,6 +29,7 @@ class MinMaxScaler(Scaler):
     window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -44,12 +46,14 @@ class MinMaxScaler(Scaler):
         window_size: int | None = None,
         columns: Names | None = None,
         impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.feature_range = feature_range
         self.clip = clip
         self.window_size = window_size
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> AffineStep:
         ends = settings.interval("feature_range", self.feature_range)

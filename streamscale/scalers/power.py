@@ -15,6 +15,7 @@ from streamscale.scalers.step import NumericStep
 from streamscale.stats.numeric import Description
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.steps.function import Inputs
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -53,6 +54,7 @@ class PowerTransformer(NumericTransformer):
     standardize : Scale the result to mean 0 and standard deviation 1.
     columns : The features to transform. The other columns of a frame or dict pass through.
     impute : Give a missing value the mean of the column's results.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -68,11 +70,13 @@ class PowerTransformer(NumericTransformer):
         standardize: bool = True,
         columns: Names | None = None,
         impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.method = method
         self.standardize = standardize
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> PowerStep:
         method = settings.choice("method", self.method, ("yeo-johnson", "box-cox"))

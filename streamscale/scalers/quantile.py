@@ -16,6 +16,7 @@ from streamscale.stats.quantiles import QuantileSketches, SketchArrays, SketchSe
 from streamscale.stats.sketch import count_before
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import RowFunction
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -78,6 +79,7 @@ class QuantileTransformer(NumericTransformer):
     output_distribution : "uniform" for the rank, or "normal" for its normal score.
     columns : The features to transform. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's median before transforming.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -92,10 +94,12 @@ class QuantileTransformer(NumericTransformer):
         output_distribution: str = "uniform",
         columns: Names | None = None,
         impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.output_distribution = output_distribution
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> RankStep:
         given = self.output_distribution

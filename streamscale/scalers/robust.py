@@ -10,6 +10,7 @@ from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, symmetric_clip
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
 from streamscale.stats.rowwise import Summary
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -41,6 +42,7 @@ class RobustScaler(Scaler):
     clip : Keep the results between -clip and clip.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's median before scaling.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -58,6 +60,7 @@ class RobustScaler(Scaler):
         clip: float | None = None,
         columns: Names | None = None,
         impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.quantile_range = quantile_range
         self.with_centering = with_centering
@@ -65,6 +68,7 @@ class RobustScaler(Scaler):
         self.clip = clip
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> AffineStep:
         formula = RobustFormula(

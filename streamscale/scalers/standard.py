@@ -10,6 +10,7 @@ from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, moments_of_last, symmetric_clip
 from streamscale.stats.decay import DecayedMoments
 from streamscale.stats.rowwise import Summary
+from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
 
@@ -43,6 +44,7 @@ class StandardScaler(Scaler):
     window_size : Remember only this many of the latest rows.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
     Examples
     --------
@@ -64,6 +66,7 @@ class StandardScaler(Scaler):
         window_size: int | None = None,
         columns: Names | None = None,
         impute: bool = False,
+        na: Na = None,
     ) -> None:
         self.with_mean = with_mean
         self.with_std = with_std
@@ -73,6 +76,7 @@ class StandardScaler(Scaler):
         self.window_size = window_size
         self.columns = columns
         self.impute = impute
+        self.na = na
 
     def _step(self) -> AffineStep:
         formula = StandardFormula(

@@ -13,6 +13,7 @@ from streamscale.containers.dicts import with_outputs
 from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
 from streamscale.steps.rows import Dict, RowParts, RowRequest
+from streamscale.table.cleaning import Cleaning
 from streamscale.table.features import Features
 from streamscale.table.outputs import (
     Column,
@@ -40,6 +41,7 @@ class Inputs(NamedTuple):
     # step may since have learned a group or a value that the function lacks.
     is_snapshot: bool = False
     ranges: Floats | None = None  # For a snapshot, each feature's least and greatest value.
+    cleaning: Cleaning = Cleaning()  # `transform` applies it, and `outputs` expects that.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +108,13 @@ class Function(abc.ABC):
     def input_names(self) -> Names:
         return list(self.inputs.all_names or self.inputs.features.labels())
 
+    def cleaned(self, chunk: Table) -> Table:
+        return self.inputs.cleaning.of_table(chunk, self.inputs.features.names)
+
     def table_of(self, chunk: Table, *, inverse: bool = False) -> Table:
         """Return a chunk with the names that this function knows."""
         features = self.inputs.features
+        chunk = chunk if inverse else self.cleaned(chunk)
         if inverse and (chunk.names is None or features.names is None):
             inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()
             names = [

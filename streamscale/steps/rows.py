@@ -223,6 +223,19 @@ class RowParts:
         return _MixedPlan(keys, self)
 
 
+class CleanedRow(NamedTuple):
+    """Stands for a plan that has read the cleaned form of a row."""
+
+    plan: RowPlan
+    row: Dict
+
+    def run(self, given: Dict, *weight: float) -> Any:
+        if isinstance(result := self.plan.run(self.row, *weight), dict):
+            # Only a value that has passed through can be None, and that must stay as it was.
+            result |= {name: given[name] for name, value in result.items() if value is None}
+        return result
+
+
 class _MixedPlan(RowPlan):
     def __init__(self, keys: Names, parts: RowParts) -> None:
         super().__init__(keys, [])

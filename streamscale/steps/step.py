@@ -19,7 +19,9 @@ from streamscale.steps.function import Function, Inputs
 from streamscale.steps.origin import Origin
 from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.storage import Document
+from streamscale.table.cleaning import Cleaning, Sign
 from streamscale.table.features import Features, GrowingFeatures, Match
+from streamscale.table.names import name_key
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
@@ -46,6 +48,7 @@ class Step(State):
     """
 
     columns: Columns = field(default=None, compare=False)
+    na: frozenset[str] = frozenset()  # With those of nested transformers.
     owner: str = field(default="", compare=False)  # What messages call the transformer,
     owner_with_settings: str = field(default="", compare=False)  # and that with its settings.
     sources: tuple[Any, ...] = field(default=(), compare=False)  # Nested transformers' templates.
@@ -117,6 +120,13 @@ class Step(State):
 
     def _schema(self) -> Schema:
         return Schema(self.columns)
+
+    def cleaning(self) -> Cleaning:
+        """Return what a dict or a frame goes through before it is learned or mapped."""
+        units = self.origin.units
+        ranges = self.ranges() if units else {}
+        names = [name for name in ranges if name_key(name) in units]
+        return Cleaning(self.na, {n: Sign(units[name_key(n)], ranges[n][0]) for n in names})
 
     @property
     def is_sparse(self) -> bool:
@@ -220,6 +230,9 @@ class Step(State):
         if self._function is not None and self._function[0] == key:
             return self._function[1]
         function = self.derive(Context((), is_snapshot, row))
+        if cleaning := self.cleaning():
+            inputs = function.inputs._replace(cleaning=cleaning)
+            function = dataclasses.replace(function, inputs=inputs)
         if row is None or not self.schema.keys:
             self._function = key, function
         return function

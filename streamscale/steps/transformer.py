@@ -4,6 +4,7 @@ import abc
 import contextlib
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
@@ -18,9 +19,11 @@ from streamscale.saving import Saveable
 from streamscale.settings import checked_columns
 from streamscale.steps import output
 from streamscale.steps.merging import merge
-from streamscale.steps.rows import RowRequest
+from streamscale.steps.rows import CleanedRow, Dict, RowRequest
 from streamscale.steps.step import Step
 from streamscale.storage import Document
+from streamscale.table.cleaning import Cleaning
+from streamscale.table.missing import Na, words_in_column, words_of
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row, RowPlan, as_dict
 from streamscale.table.schema import Names, Schema
@@ -34,6 +37,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     """A subclass stores its settings, and has a `_step` that checks them."""
 
     columns: Names | None
+    na: Na = None
     _takes_any_shape = False  # If so, an array may have any number of axes before its features.
 
     @abc.abstractmethod
@@ -44,10 +48,21 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         nested = [part for part in self._parts() if isinstance(part, Transformer)]
         return tuple(part.checked for part in nested)
 
+    def _nested_na(self) -> Iterator[str]:
+        """Yield the `na` of the nested transformers, each word for just the columns of its own."""
+        for part in self._parts():
+            if isinstance(part, Transformer) and (words := part.checked.na):
+                if not (names := part.schema.named_features):
+                    raise SettingsError(f"set na on the {self}, and not on the {part} inside it")
+                yield from (
+                    f"{name}={one}" for name in names for one in words_in_column(words, name)
+                )
+
     def _check_settings(self) -> Step:
         template = dataclasses.replace(
             self._step(),
             columns=checked_columns(self.columns),
+            na=frozenset([*words_of(self.na), *self._nested_na()]),
             owner=str(self),
             owner_with_settings=self.describe(),
             sources=self._sources(),
@@ -158,6 +173,12 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         parts = (step.function() if self._frozen else step).row_parts(request)
         return None if parts is None else parts.plan(keys)
 
+    def cleaning(self) -> Cleaning:
+        return self.step.cleaning()
+
+    def _plan_for_cleaned(self, plan: Any, row: Dict) -> Any:
+        return CleanedRow(plan, row)
+
     def _learn(
         self,
         step: Step,
@@ -169,7 +190,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     ) -> None:
         """With `is_fit`, the data must have rows, and every column that the settings name."""
         rows, _ = as_rows(X, any_shape=self._takes_any_shape)
-        table = as_table(rows)
+        table = step.cleaning().of_table(as_table(rows), step.features.names)
         repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
         weights = as_weights(sample_weight, table.n_rows // max(repeats, 1))
         if weights is not None and repeats != 1:
@@ -215,7 +236,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             if not self._frozen:
                 self._invalidate()  # The plan may have fallen behind what was learned.
         # While it learns, deriving the function of every group for each row would be slow.
-        table = None if self._frozen else as_table(row)
+        table = None if self._frozen else self.cleaning().of_table(as_table(row))
         with without_row_number():
             return self.step.function(row=table).transform_one(row)
 
@@ -250,7 +271,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             for part in chunks_of(data):
                 chunk = as_table(as_rows(part, any_shape=self._takes_any_shape)[0])
                 if chunk.n_rows:
-                    comparison.add(chunk)
+                    comparison.add(self.state.function().cleaned(chunk))
         return comparison.result(limits).frame()
 
     def merge(self, other: Self) -> Self:

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamscale.errors import DataError
 from streamscale.native.dicts import DictReader
+from streamscale.table.cleaning import Cleaning
 from streamscale.table.numbers import as_float
 from streamscale.table.schema import Names
 
@@ -63,6 +64,7 @@ class RowPlans(threading.local):
     def __init__(self) -> None:
         self.last: list[RowPlan | None] = [None, None]  # By whether it learns.
         self.shared: dict[Hashable, Any] = {}  # What the plans for all keys have in common.
+        self.cleaning: Cleaning | None = None  # The estimator's, once it has been asked.
         self._kept: dict[tuple[Hashable, ...], RowPlan | None] = {}
 
     def find(

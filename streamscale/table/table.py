@@ -33,9 +33,8 @@ class Table(abc.ABC):
     width: int
     requires_all_columns = True  # Dicts do not: each may lack any key, and has them in any order.
     is_selection = False  # If so, the user's data may have more columns, which were left out.
-    # If so, the source has applied the rule for columns: just its floats are numbers.
-    has_settled_kinds = False
-    missing_words: frozenset[str] = frozenset()  # The source writes these for a missing value.
+    # If so, a file or a topic has applied `na`, and chosen the numbers: just those are floats.
+    is_interpreted = False
 
     @staticmethod
     def of_columns(columns: Mapping[Hashable, Cells], n_rows: int) -> "Table":
@@ -67,8 +66,8 @@ class Table(abc.ABC):
                 columns[self.names[position]] = self.cells(position)
         return Table.of_columns(columns, self.n_rows)
 
-    def with_kinds_settled(self) -> "Table":
-        self.has_settled_kinds = True
+    def as_interpreted(self) -> "Table":
+        self.is_interpreted = True
         return self
 
     @functools.cached_property
@@ -136,6 +135,12 @@ class Table(abc.ABC):
 
         return self._view(names, self.n_rows, fetch)
 
+    def mapped(self, change: Callable[[int, Cells], Cells]) -> "Table":
+        """Return a table whose columns are `change(position, cells)`."""
+        view = self._view(self.names, self.n_rows, lambda at: change(at, self.cells(at)))
+        view.is_selection = self.is_selection
+        return view
+
     def take(self, rows: slice | Ints) -> "Table":
         def fetch(position: int) -> Cells:
             cells = self.cells(position)
@@ -148,8 +153,7 @@ class Table(abc.ABC):
 
     def _traits(self) -> dict[str, Any]:
         """Return what a table passes on to those that are made from it."""
-        names = "requires_all_columns", "has_settled_kinds", "missing_words"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in ("requires_all_columns", "is_interpreted")}
 
     def _view(self, names: Names | None, n_rows: int, fetch: Callable[[int], Cells]) -> "Table":
         view = _View(names, self.width if names is None else len(names), n_rows, fetch)

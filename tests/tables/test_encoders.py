@@ -92,7 +92,6 @@ def test_other_comes_back_beside_numbers_as_text_in_polars(make):
     assert back["x"].to_list() == ["7", "7", "(other)", None]
 
 
-@pytest.mark.xfail(reason="--na does not reach dicts yet", strict=True)
 def test_a_word_that_was_learned_as_missing_stays_so(tmp_path):
     (tmp_path / "a.csv").write_text("x,n\nunknown,1\nAT,2\nDE,3\n")
     encoder = ss.fit_file(tmp_path / "a.csv", ss.OneHotEncoder(columns=["x"]), na=["unknown"])

@@ -1,7 +1,6 @@
 """The base class of an open input file."""
 
 import abc
-import functools
 import re
 from collections.abc import Container, Generator, Hashable, Sequence
 from contextlib import closing
@@ -16,14 +15,14 @@ from streamscale.errors import DataError, listing
 from streamscale.files.base import cell_advice
 from streamscale.files.base.batch import BadCells, FileBatch
 from streamscale.files.base.faults import BadRows
-from streamscale.files.cells import missing, numbers
-from streamscale.files.cells.names import name_key
+from streamscale.files.cells import na_errors, numbers
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.locations.paths import partitions_of
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.table.categories import MISSING_WORDS, spellings_of
+from streamscale.table import missing
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
+from streamscale.table.names import name_key
 from streamscale.table.number_text import is_number, unit_of, without_unit
 
 MOST_COLUMNS = 100_000
@@ -174,10 +173,13 @@ class InputFile(abc.ABC):
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
         )
 
-    @functools.cached_property
-    def missing_words(self) -> frozenset[str]:
-        """The texts that a file without types writes for a missing number."""
-        return spellings_of(MISSING_WORDS if self.holds_only_text else ())
+    def unusual_separators(self) -> tuple[str, ...]:
+        """Return the delimiter and the numbers' separators, if later files may need to know."""
+        own = self.number_format
+        is_unusual = own.decimal == "," or self.options.thousands or self.options.decimal
+        if self.source.format != "csv" or not is_unusual:
+            return ()
+        return self.delimiter, own.decimal or ".", own.thousands
 
     def categories_in(self, batch: FileBatch, position: int) -> Any:
         """Return a column's cells as categories. Its 1,5 is the 1.5 that other sources have."""
@@ -193,11 +195,11 @@ class InputFile(abc.ABC):
         has_points = self.delimiter == "," and not (self.options.decimal or self.options.thousands)
         for word in self.options.na:
             if has_points:
-                missing.refuse_comma(word)
+                na_errors.refuse_comma(word)
             if missing.names_no_column(word, names) and not any(
                 word in self.sample_of(at) for at in range(len(names))
             ):
-                raise missing.unknown_column_error(word, self.name, names)
+                raise na_errors.unknown_column_error(word, self.name, names)
 
     def format_of(self, position: int, base: NumberFormat | None = None) -> NumberFormat:
         """Return the file's number format, with what is special about one column."""

@@ -11,6 +11,7 @@ from typing import Self
 from streamscale.errors import SettingsError
 from streamscale.files.options import Options
 from streamscale.table.categories import MISSING_WORDS
+from streamscale.table.missing import numbers_among
 from streamscale.table.number_text import (
     MINUS,
     THOUSANDS_ONLY,
@@ -58,13 +59,7 @@ class NumberFormat:
     @functools.cached_property
     def missing_values(self) -> list[float]:
         """Return the values of `na` that are numbers, such as -999."""
-        thousands = self.thousands + THOUSANDS_ONLY
-        is_grouped = re.compile(number_pattern(self.decimal or ".", thousands)).fullmatch
-        words = [word.strip().replace(MINUS, "-") for word in self.na]
-        words = [re.sub(f"[{thousands}]", "", w) if is_grouped(w) else w for w in words]
-        words = [word.replace(",", ".") for word in words]
-        plain = re.compile(number_pattern(".", "_") + "|[-+]?(?i:inf|infinity)")
-        return [float(word) for word in words if plain.fullmatch(word)]
+        return numbers_among(self.na, self.decimal or ".", self.thousands)
 
     def parse(self, cell: str) -> float | None:
         """Return the number in a text with a decimal point, NaN if it is missing, or else None."""

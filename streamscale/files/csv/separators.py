@@ -20,6 +20,9 @@ def infer_number_format(file: InputFile, width: int, features: Sequence[int]) ->
     given, own = NumberFormat.of(file.options), list(map(file.plain_sample_of, features))
     undecided = replace(given, point_is_ambiguous=True)
     found = undecided.inferred_from(own)
+    if found.decimal is None and file.options.learned_separators[:1] == (file.delimiter,):
+        _, decimal, thousands = file.options.learned_separators
+        return replace(given, decimal=decimal, thousands=given.thousands or thousands)
     if found.decimal is None:
         others = set(range(width)) - set(features)
         found = undecided.inferred_from(

@@ -16,7 +16,6 @@ from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files.base.batch import BadCells, FileBatch
 from streamscale.files.base.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.base.input_file import MOST_COLUMNS, InputFile
-from streamscale.files.cells.names import name_key
 from streamscale.files.csv import row_advice
 from streamscale.files.json import values
 from streamscale.files.json.arrays import JsonText
@@ -30,6 +29,7 @@ from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_THREADS, TextBlock
 from streamscale.files.streams.input_stream import InputStream
 from streamscale.table.kinds import ColumnFacts
+from streamscale.table.names import name_key
 from streamscale.table.number_text import is_number, unit_of
 
 _Rows = list[dict[str, Any]]

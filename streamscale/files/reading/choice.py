@@ -11,11 +11,11 @@ from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.cell_advice import Choices
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
-from streamscale.files.cells.names import name_key
 from streamscale.files.reading.opening import find_columns
 from streamscale.storage import Document
 from streamscale.table import kinds
 from streamscale.table.kinds import REASONS, ColumnFacts, Kind
+from streamscale.table.names import name_key
 from streamscale.table.number_text import is_number
 from streamscale.table.schema import Schema
 from streamscale.wording import counted, with_value
@@ -45,6 +45,7 @@ class Findings:
     # how a file is read.
     booleans: list[Hashable] = field(default_factory=list, compare=False)
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
+    separators: tuple[str, ...] = field(default=(), compare=False)  # As `Origin.separators`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
 
     def export(self) -> Document:

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.base.input_file import InputFile
-from streamscale.files.cells.missing import names_no_column, unknown_column_error
-from streamscale.files.cells.names import name_key
+from streamscale.files.cells.na_errors import unknown_column_error
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.csv.file import CsvFile
 from streamscale.files.excel import open_sheet
@@ -17,6 +16,8 @@ from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import DataFile, digests_of, named, partitions_of
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream
+from streamscale.table.missing import names_no_column
+from streamscale.table.names import name_key
 
 
 @contextlib.contextmanager

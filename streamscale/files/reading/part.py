@@ -32,12 +32,11 @@ class Part(NamedTuple):
     def chunk(self) -> Table:
         """The features and the keys."""
         if self.table_names is None:
-            return Table.of_block(self.block).with_kinds_settled()
+            return Table.of_block(self.block).as_interpreted()
         texts = {name: self._categories(position) for name, position in self.places.items()}
         columns = dict(zip(self.names, self.batch.numbers, strict=True)) | texts
         table = Table.of_columns({n: columns[n] for n in self.table_names}, self.batch.n_rows)
-        table.missing_words = self.file.missing_words
-        return table.with_kinds_settled()
+        return table.as_interpreted()
 
     def _categories(self, position: int) -> Any:
         cells, na = self.file.categories_in(self.batch, position), self.file.format_of(position).na

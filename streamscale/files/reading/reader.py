@@ -70,7 +70,9 @@ class Reader:
         ours, theirs = self.choice.found, other.choice.found
         others = set(ours.names).difference(ours.booleans)
         booleans = [name for name in theirs.booleans if name not in others]
-        self.choice.found = replace(theirs, booleans=booleans)
+        self.choice.found = replace(
+            theirs, booleans=booleans, separators=ours.separators or theirs.separators
+        )
         self.choice.format = self.choice.format or other.choice.format
         self.is_empty &= other.is_empty
         self.n_bytes += other.size or 0
@@ -138,6 +140,7 @@ class Reader:
                 self.n_bytes, self.n_rows = offset + file.bytes_read(), self.n_rows + batch.n_rows
                 self.is_empty &= not batch.n_rows
                 part = self._part(file, batch, places | watched)
+                found.separators = found.separators or file.unusual_separators()
                 if found.booleans:
                     self.choice.check_booleans(file, part.names, batch.numbers)
                 if self._sentinels is not None:

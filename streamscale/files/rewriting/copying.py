@@ -14,7 +14,6 @@ from streamscale.containers.dicts import with_outputs
 from streamscale.errors import DataError, listing
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
-from streamscale.files.cells.names import name_key
 from streamscale.files.csv.separators import DecimalMarks
 from streamscale.files.json.file import JsonBatch, JsonLinesFile
 from streamscale.files.json.nesting import has_key
@@ -25,6 +24,7 @@ from streamscale.files.reading.reader import Reader
 from streamscale.files.rewriting.columns import columns_of, extra_columns_error
 from streamscale.files.rewriting.layout import Layout
 from streamscale.files.writing.rows import OutputRows
+from streamscale.table.names import name_key
 from streamscale.table.outputs import Column, Indicators, Output, Outputs
 
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.

@@ -65,6 +65,10 @@ class Pipeline(State):
         """Return the function whose outputs the weights are meant for."""
         return self.scaler.step.function()
 
+    def cleaned(self, table: Table) -> Table:
+        """Return the user's rows as the other methods take them."""
+        return self.scaler.cleaning().of_table(table, self.features.names)
+
     # Row by row
 
     @abc.abstractmethod

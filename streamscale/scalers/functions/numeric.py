@@ -121,7 +121,8 @@ class NumericFunction(Function):
     ) -> Any:
         rows, in_own_form = as_rows(X, any_shape=True)
         chunk, schema = as_table(rows), self.inputs.schema
-        block = chunk.numbers(positions := schema.numeric_positions(chunk.names))
+        positions = schema.numeric_positions(chunk.names)
+        block = (chunk if inverse else self.cleaned(chunk)).numbers(positions)
         if strict and chunk.width and not block.width and block.requires_all_columns:
             raise DataError(f"the data has none of the columns {listing(schema.numeric or ())}")
         return in_own_form(chunk.replaced(positions, self._applied(block, inverse, strict)))
