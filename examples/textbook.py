@@ -15,7 +15,8 @@ X, y = load_breast_cancer(return_X_y=True, as_frame=True)
 train, test, train_y, test_y = train_test_split(X, y, stratify=y, test_size=0.2, random_state=42)
 scaler = ss.StandardScaler().fit(train).freeze()
 
-textbook = ss.SingleLayer(optimizer="sgd", learning_rate=1.0, init="ones", random_state=42)
+plain_sgd = {"optimizer": "sgd", "l2": 0, "average": False}
+textbook = ss.SingleLayer(**plain_sgd, learning_rate=1.0, init="ones", epochs=100, random_state=42)
 on_raw = textbook.clone().fit(train, train_y)
 on_scaled = textbook.clone().fit(scaler.transform(train), train_y)
 default = ss.ScaledClassifier().fit(train, train_y)
@@ -49,7 +50,7 @@ plots.box_plot(train, scaler, columns=PAIR, ax=right)
 
 # A step is proportional to the feature, so on raw rows the larger one throws its weight about.
 paths, (left, right) = side_by_side()
-gentle = ss.SingleLayer(optimizer="sgd", learning_rate=0.02, epochs=1)
+gentle = ss.SingleLayer(**plain_sgd, learning_rate=0.02, epochs=1)
 for ax, rows, title in [
     (left, train, "Raw features: the weights zigzag"),
     (right, scaler.transform(train), "Scaled features: a direct path"),

@@ -64,7 +64,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     from streamscale.models.tasks import model_for
 
     kind = task.pop("task", None)
-    return model_for(kind, scaler, layer_from(kind, scaler, learning), **task)
+    return model_for(kind, scaler, layer_from(kind, learning), **task)
 
 
 @flags.learning

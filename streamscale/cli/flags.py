@@ -419,24 +419,24 @@ task = FlagGroup(
 
 learning = FlagGroup(
     TRAINING,
-    number("--learning-rate", "RATE", "Set the step size of gradient descent. [default: 0.3]"),
+    number("--learning-rate", "RATE", "Set the step size of SGD. [default: 0.3]"),
     flag(
         "--optimizer",
         type=click.Choice(["adagrad", "sgd"]),
-        help="Choose whether the steps shrink as the model learns (adagrad) or keep their size "
-        "(sgd). [default: adagrad]",
+        help="Choose whether the steps of SGD shrink as the model learns (adagrad) or keep their "
+        "size (sgd). [default: adagrad]",
     ),
     flag(
         "--l2",
         callback=_number_or_auto,
         metavar="STRENGTH",
-        help="Set the L2 penalty on the weights. With 'auto', more rows give a weaker penalty. "
-        "[default: auto, or 0 if there are two labels and all features are numeric]",
+        help="Set the L2 penalty on the weights. With 'auto', train has that of scikit-learn, "
+        "which matters less with more rows, and a stream has none. [default: auto]",
     ),
     flag(
         "--init",
         type=click.Choice(["zeros", "ones"]),
-        help="Start the weights at these values. [default: zeros]",
+        help="Start SGD with these weights. [default: zeros]",
     ),
     flag(
         "--seed",

@@ -47,12 +47,11 @@ def scaler_from(given: Values) -> Any:
     )
 
 
-def layer_from(task: str | None, scaler: Any, given: Values) -> Any:
+def layer_from(task: str | None, given: Values) -> Any:
     """Return the layer that a model has by default, with the settings that were given."""
-    from streamscale.models.scaled_base import default_layer
     from streamscale.models.tasks import LAYER_OF_TASK
 
-    return default_layer(LAYER_OF_TASK[task or "binary"], scaler).set_params(**given)
+    return LAYER_OF_TASK[task or "binary"](**given)
 
 
 def _the_one(methods: list[str]) -> str | None:

@@ -7,7 +7,7 @@ import click
 import streamscale as ss
 from streamscale.cli import flags, layout, model_results
 from streamscale.cli.methods import layer_from, scaler_from
-from streamscale.errors import SettingsError
+from streamscale.errors import SettingsError, log
 
 _training_option = layout.options_under(flags.TRAINING)
 
@@ -48,7 +48,8 @@ _training_option = layout.options_under(flags.TRAINING)
 @click.option(
     "--update",
     metavar="MODEL",
-    help="Start from this saved model, and train it further. Its scaler stays as it is.",
+    help="Start from this saved model, and train it further. Its scaler stays as it is, and it "
+    "remembers --target, --weight and --class-weight.",
 )
 @click.option(
     "--spool-dir",
@@ -69,19 +70,20 @@ _training_option = layout.options_under(flags.TRAINING)
     "--epochs",
     type=int,
     metavar="N",
-    help="Go through the rows N times. [default: 3 to 1000, fewer for more rows]",
+    help="Run N epochs of stochastic gradient descent (SGD). [default: find the best weights "
+    "instead]",
 )
 @_training_option(
     "--average/--no-average",
     default=None,
-    help="Average the weights over the later half of training, which makes them less noisy. "
-    "[default: on, but off for a binary task on numbers alone]",
+    help="With --epochs, average the weights over the later half of training, which makes them "
+    "less noisy. [default: on]",
 )
 def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -> None:
     """Train a linear model that predicts a label or a number.
 
-    The command fits a scaler, and trains the model on the scaled rows. The saved model includes
-    the scaler, so 'evaluate' and 'predict' take raw data.
+    The command fits a scaler, and finds the weights that suit the scaled rows best. The saved
+    model includes the scaler, so 'evaluate' and 'predict' take raw data.
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
@@ -91,9 +93,12 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
         raise SettingsError("train prints its results, so -o must name a file")
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     learning |= {} if average is None else {"average": average}
+    if values["epochs"] is None and (unused := learning.keys() - {"l2", "random_state"}):
+        flag = min(unused).replace("_", "-")
+        log.info("--%s is a setting of SGD, which train runs only with --epochs", flag)
     if values["update"] is None:
         values["scaler"] = scaler_from(scaling)
-        values["layer"] = layer_from(values["task"], values["scaler"], learning)
+        values["layer"] = layer_from(values["task"], learning)
     elif scaling:
         raise SettingsError(
             "--update keeps the model's columns and their scaling, so do not set those"

@@ -70,7 +70,8 @@ def _models(folder: Path) -> None:
         for scaler, columns in (ss.StandardScaler(), []), (ss.Preprocessor(), ["town"]):
             table, path = _table(200)[[*_NUMBERS, *columns, target]], folder / "rows.csv"
             table.to_csv(path, index=False)
-            model = ss.train_file(path, target, task=task, scaler=scaler, progress=False).model
+            options: Any = {"task": task, "scaler": scaler, "progress": False}
+            model = ss.train_file(path, target, epochs=1, **options).model
             ss.predict_file(model, path, folder / "predictions.csv", progress=False)
             ss.evaluate_file(model, path, progress=False)
             row = table.drop(columns=target).iloc[0].to_dict()

@@ -1,4 +1,4 @@
-"""A model from files: parse them once, freeze the scaler, run the epochs, and score."""
+"""A model from files: parse them once, freeze the scaler, train the layer, and score."""
 
 import copy
 from collections.abc import Hashable
@@ -31,7 +31,7 @@ from streamscale.models.training.spool import Spool
 from streamscale.models.training.spooled import SpooledClassification, SpooledTraining
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.wording import counted
+from streamscale.wording import counted, with_value
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -39,7 +39,7 @@ class Training(Evaluation):
     """What `train_file` made, and the metrics of the test rows. Without any, those are None."""
 
     model: Any  # A `ScaledClassifier` or a `ScaledRegressor`.
-    epochs: int
+    epochs: int  # Those of SGD, or else the steps to the optimum.
     train_rows: int
     losses: list[float]  # The mean log loss or squared error of each epoch.
     left_out: dict[Hashable, str]  # The columns that are no features, each with the reason.
@@ -84,10 +84,12 @@ def train_file(
     Parameters
     ----------
     task : "binary", "multiclass" or "regression". By default that of `layer`, or else "binary".
-    update : A model to go on from, which keeps its scaler and its settings. It is not changed.
+    update : A model to go on from, which keeps its scaler, its settings and its way of weighting
+        the rows. It is not changed.
     positive, threshold : As for `ScaledClassifier`.
     class_weight : With "balanced", all labels count alike, however few rows one has.
     weight : The column that says how much each training row counts.
+    epochs : Run so many epochs of SGD, instead of finding the optimum.
     """
     paths, test_paths = expand(data), None if test is None else expand(test)
     options = common.options_for([*paths, *(test_paths or ())], reading)
@@ -105,6 +107,8 @@ def train_file(
             )
         model = _model_to_update(update, task, target, positive=positive, threshold=threshold)
         target = target_of(model, target)
+        weight = _remembered(model, "weight", weight)
+        class_weight = _remembered(model, "class_weight", class_weight)
         choice = ColumnChoice(replace(model.schema, target=target, weight=weight))
     elif target is None:
         raise SettingsError("give the column to predict with --target")
@@ -115,6 +119,8 @@ def train_file(
         choice = common.choice_for(model.scaler_, columns, exclude, target, weight)
     reader = Reader(paths, as_learned(options, model.scaler_), choice)
     _check_weighting(model, target, weight, class_weight)
+    weighting = {"weight": weight, "class_weight": class_weight}
+    model.state.weighting = {key: one for key, one in weighting.items() if one is not None}
     with closing(Spool(spool_dir)) as spool, closing(Spool(spool_dir)) as test_spool:
         shared = model.state, (spool, test_spool), holdout, weight is not None
         if isinstance(model, ScaledClassifier):
@@ -195,6 +201,14 @@ def _model_to_update(
     return model
 
 
+def _remembered(model: ScaledModel, setting: str, given: str | None) -> str | None:
+    """Rows that were weighted in another way than the earlier ones would count wrongly."""
+    if given is None and (given := model.state.weighting.get(setting)) is not None:
+        flag = with_value(f"--{setting.replace('_', '-')}", given)
+        log.info("Training with %s, as the model was before", flag)
+    return given
+
+
 def _check_weighting(
     model: ScaledModel, target: str, weight: str | None, class_weight: str | None
 ) -> None:
@@ -254,9 +268,12 @@ class _Run:
 
     def train(self, epochs: int | None) -> list[float]:
         self.training.held.finish()  # A bad test row should not wait for the epochs.
-        count, n_rows = epochs or self.training.suitable_epochs(), self.training.rows.n_rows
-        log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
-        with closing(Bar("Training", count * n_rows, self.progress)) as bar:
+        count, n_rows = epochs or self.model.layer_.checked.epochs, self.training.n_rows
+        if count is None:
+            log.info("Finding the best weights for %s", counted(n_rows, "row"))
+        else:
+            log.info("Running %s over %s", counted(count, "epoch"), counted(n_rows, "row"))
+        with closing(Bar("Training", count and count * n_rows, self.progress)) as bar:
             losses = self.training.run(count, bar.advance)
         self.model.state.target = self.column.name
         return losses

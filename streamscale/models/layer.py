@@ -58,7 +58,7 @@ class Layer(Model[LayerSettings, Head]):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
     ) -> Self:
-        """Forget what was learned, and visit the rows in a new random order in each epoch."""
+        """Forget what was learned, and find the best weights, or run a number of `epochs`."""
         head, block = self.empty_head(), as_table(X).select(EVERY_COLUMN)
         weights = as_weights(sample_weight, block.n_rows)
         self._has_rows_to_learn(block, weights, is_fit=True)
@@ -103,20 +103,21 @@ class Layer(Model[LayerSettings, Head]):
 
 
 class SingleLayer(Layer, Classifier[LayerSettings, Head]):
-    """Logistic regression for any two labels, trained one row at a time.
+    """Logistic regression for any two labels.
 
     z = w.x + b, a = sigmoid(z), and the gradient is (a - y) x. A missing value contributes 0.
+    `fit` finds the optimum. `partial_fit` and `learn_one` take a step of SGD for each row.
 
     Parameters
     ----------
-    learning_rate : The size of a step.
+    learning_rate : The size of a step of SGD.
     optimizer : "adagrad", which shrinks each weight's steps as it learns, or the constant "sgd".
-    l2 : Adds l2 * w to the gradient of each weight whose feature is neither 0 nor missing. With
-        "auto", `fit` has the penalty of scikit-learn's LogisticRegression instead.
-    init : The first weights: "zeros" or "ones".
-    epochs : How many passes `fit` makes over the rows. "auto" takes more epochs for fewer rows.
-    random_state : The seed by which the rows are shuffled before each pass.
-    average : Have `fit` end with the mean of the weights over the later half of its steps.
+    l2 : With "auto", `fit` has the penalty of scikit-learn's LogisticRegression. A number adds
+        l2 * w to the gradient of each weight whose feature is neither 0 nor missing in a row.
+    init : The first weights of SGD: "zeros" or "ones".
+    epochs : With "auto", `fit` ends at the optimum. With a number, it runs so many epochs of SGD.
+    random_state : The seed by which the rows are shuffled before each epoch.
+    average : Have epochs of SGD end with the mean of the weights over the later half of the steps.
     strict : Refuse to predict for a row that lacks a feature.
 
     Examples
@@ -125,29 +126,6 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
     >>> layer.predict([[-0.5], [0.5]]).tolist()
     ['no', 'yes']
     """
-
-    def __init__(
-        self,
-        *,
-        learning_rate: float = 0.3,
-        optimizer: str = "adagrad",
-        l2: float | str = 0.0,
-        init: str = "zeros",
-        epochs: int | str = 100,
-        random_state: int | None = 42,
-        average: bool = False,
-        strict: bool = False,
-    ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            optimizer=optimizer,
-            l2=l2,
-            init=init,
-            epochs=epochs,
-            random_state=random_state,
-            average=average,
-            strict=strict,
-        )
 
     def empty_head(self, *, scales_target: bool = False) -> Head:
         return BinaryHead(self.checked.first_weight)
@@ -159,8 +137,7 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
 class SoftmaxRegression(Layer, Classifier[LayerSettings, Head]):
     """Logistic regression for up to 1,000 labels, each of which may first appear at any time.
 
-    It has the settings and methods of `SingleLayer`. By default `fit` chooses the number of epochs,
-    has the penalty of scikit-learn's LogisticRegression, and averages the later weights.
+    It has the settings and methods of `SingleLayer`.
 
     Examples
     --------
@@ -181,11 +158,11 @@ class SoftmaxRegression(Layer, Classifier[LayerSettings, Head]):
 
 
 class LinearRegression(Layer, Regressor[LayerSettings, Head]):
-    """Least squares for a target in any units, trained one row at a time on scaled features.
+    """Least squares for a target in any units.
 
-    It has the settings of `SingleLayer`. By default `fit` chooses the number of epochs, has the
-    penalty of scikit-learn's Ridge, and averages the later weights. AdaGrad's steps are taken as if
-    the target were standardized, and those of "sgd" are the plain (z - y) x.
+    It has the settings of `SingleLayer`, and by default `fit` has the penalty of scikit-learn's
+    Ridge. AdaGrad's steps are taken as if the target were standardized, and those of "sgd" are the
+    plain (z - y) x.
 
     Examples
     --------

@@ -23,8 +23,7 @@ class ScaledClassifier(ScaledModel, Classifier[int, Pipeline]):
     ----------
     scaler : Any streamscale transformer, such as a `Preprocessor`. `StandardScaler()` by default.
         If it is frozen, it is used as it is.
-    layer : A `SoftmaxRegression` for more than two labels. By default a `SingleLayer`, which has
-        a penalty if the scaler encodes categories.
+    layer : A `SoftmaxRegression` for more than two labels. `SingleLayer()` by default.
     freeze_after : Freeze the scaler after this many rows.
     positive : Which of two labels is the positive one. By default the one that sorts last.
     threshold : The positive label is predicted if its probability is above this.

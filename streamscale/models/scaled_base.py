@@ -11,8 +11,7 @@ from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_table
 from streamscale.errors import SettingsError
 from streamscale.estimator import Estimator
-from streamscale.models.layer import Layer, SingleLayer
-from streamscale.models.linear.settings import AUTO
+from streamscale.models.layer import Layer
 from streamscale.models.model import Model
 from streamscale.models.pipeline.base import AnyLayer, Freezing, Pipeline
 from streamscale.models.pipeline.fused import FusedPipeline
@@ -63,8 +62,7 @@ class ScaledModel(Model[int, Pipeline]):
     def parts(self) -> tuple[Transformer, Layer]:
         """Return the scaler and the layer that it starts from, which may be the default ones."""
         self.validate()
-        scaler = self.scaler or StandardScaler()
-        return scaler, self.layer or default_layer(self._layer_kinds[0], scaler)
+        return self.scaler or StandardScaler(), self.layer or self._layer_kinds[0]()
 
     def _layer(self) -> AnyLayer:
         return self.state.layer
@@ -100,7 +98,7 @@ class ScaledModel(Model[int, Pipeline]):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, epochs: int | str | None = None
     ) -> Self:
-        """Forget what was learned, fit the scaler on the rows, then run the layer's epochs."""
+        """Forget what was learned, fit the scaler on the rows, then fit the layer."""
         pipeline = self.new_pipeline()
         table = pipeline.admitted(as_table(X))
         weights = as_weights(sample_weight, table.n_rows)
@@ -173,11 +171,3 @@ class ScaledModel(Model[int, Pipeline]):
         if isinstance(self.scaler, Transformer):
             tags.input_tags = self.scaler.__sklearn_tags__().input_tags
         return tags
-
-
-def default_layer(kind: type[Layer], scaler: Transformer) -> Layer:
-    """With categories, give `SingleLayer` a penalty, because a rare category would overfit."""
-    schema = scaler.checked.schema
-    if kind is SingleLayer and (schema.categorical or schema.takes_text):
-        return SingleLayer(l2=AUTO, epochs=AUTO, average=True)
-    return kind()

@@ -59,7 +59,7 @@ def test_a_block_may_have_no_rows_for_one_side(rows, small_blocks, holdout):
 
 
 def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch):
-    monkeypatch.setattr(spool, "_BLOCK_BYTES", 32 * 1000)
+    monkeypatch.setattr(spool, "BLOCK_BYTES", 32 * 1000)
     monkeypatch.setattr(spool, "_PAGE_BYTES", 32 * 4)
     frame = labelled(20_000)
     frame.to_csv("shuffled.csv", index=False)
@@ -75,7 +75,7 @@ def test_a_file_sorted_by_label_trains_as_well_as_a_shuffled_one(monkeypatch):
 
 @pytest.mark.parametrize("n_rows", [1, 99, 100, 101, 1234])
 def test_the_spool_deals_every_row_once_and_has_no_file_name(monkeypatch, n_rows):
-    monkeypatch.setattr(spool, "_BLOCK_BYTES", 8 * 100)
+    monkeypatch.setattr(spool, "BLOCK_BYTES", 8 * 100)
     monkeypatch.setattr(spool, "_PAGE_BYTES", 8 * 7)
     kept = spool.Spool(".")
     kept.append(np.empty((0, 1)))

@@ -19,7 +19,7 @@ from streamscale.models.labels import Classes, as_labels, equals
 from streamscale.models.linear import losses
 from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head
-from streamscale.models.linear.losses import Logistic, RowLoss
+from streamscale.models.linear.losses import Derivatives, Logistic, RowLoss, Variances
 from streamscale.models.linear.sgd import Optimizer, Weights
 from streamscale.storage import Document, require
 from streamscale.table.block import Block
@@ -53,6 +53,13 @@ class BinaryHead(Head):
         # A tie goes to the same label before and after the two change sides.
         loss = Logistic(tie_is_positive=_is_swapped(self.labels))
         return Mirrored(loss) if len(self.coef) == 2 else loss
+
+    def derivatives(self, scores: Floats, targets: Floats) -> Derivatives:
+        against = scores * (signs := 1.0 - 2.0 * targets)  # The score of the wrong label.
+        decay = np.exp(-np.abs(against))
+        wrong = np.where(against > 0, 1.0, decay) / (1.0 + decay)
+        log_loss = np.maximum(against[0], 0.0) + np.log1p(decay[0])
+        return Derivatives(log_loss, signs * wrong, lambda: Variances(wrong * (1 - wrong), wrong))
 
     def baseline_loss(self) -> float:
         return math.log(2)

@@ -14,6 +14,7 @@ from streamscale.models.labels import Classes
 from streamscale.models.linear import sgd
 from streamscale.models.linear.examples import STEP_OVERFLOWS, Examples, error_in_row, pieces
 from streamscale.models.linear.history import History
+from streamscale.models.linear.losses import Derivatives
 from streamscale.models.linear.sgd import Learner, Optimizer, Weights
 from streamscale.native.simd import LANES
 from streamscale.rollback import Undo, in_turn, restoring
@@ -37,6 +38,7 @@ class Head(State):
 
     features: GrowingFeatures
     loss_name = "log loss"
+    loss_factor = 1.0  # The loss that users see is so many times the one that is minimized.
     has_class_outputs = False  # If so, each class has weights of its own.
 
     def __init__(self, outputs: int) -> None:
@@ -49,6 +51,15 @@ class Head(State):
     @abc.abstractmethod
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Any:
         """Return the loss for the kernels. `in_epochs` says that rows come more than once."""
+
+    @abc.abstractmethod
+    def derivatives(self, scores: Floats, targets: Floats) -> Derivatives:
+        """Return the loss for the solver. `scores` has a row for each output, less `origin`."""
+
+    @property
+    def origin(self) -> float:
+        """What the solver leaves out of the bias, so that a large one costs no digits."""
+        return 0.0
 
     @abc.abstractmethod
     def examples(
@@ -157,6 +168,12 @@ class Head(State):
             weights = None if examples.weights is None else examples.weights[part]
             if (row := sgd.train(learner, rows, order, examples.targets[part], weights)) != NONE:
                 raise error_in_row(examples.block, part.start + row, STEP_OVERFLOWS)
+
+    def record_step(self, mean_loss: float, mean_weight: float) -> None:
+        """Record the present weights as a step of the solver, which has an entry of its own."""
+        self.make_room(1)
+        self.history.record(self.weights.coef, mean_loss * mean_weight, mean_weight)
+        self.end_call()
 
     def end_call(self) -> None:
         """Finish an epoch or a learning call, which makes an entry among the losses."""

@@ -70,7 +70,14 @@ class History(NamedTuple):
     def amend_last_step(self, coef: Floats) -> None:
         """Let the path end at these weights, if its last point is that of the last step."""
         if not self.steps % 2**self.path_halvings:
-            self.path[self._n_points() - 1] = coef
+            last = self._n_points() - 1
+            self.path[last], self.path_widths[last] = coef, self.width
+
+    def record(self, coef: Floats, total: float, weight: float) -> None:
+        """Do what `add_loss` and `add_step` do in a kernel."""
+        self.losses[self.calls >> self.loss_halvings] = tuple(self.open_sums() + (total, weight))
+        self.counts["steps"] += 1
+        self.amend_last_step(coef)
 
     def after_call(self) -> "History":
         """Return this history with one more epoch or learning call finished."""

@@ -5,6 +5,7 @@ which are compiled into the one SGD loop. A model has a score, w.x + b, for each
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,21 @@ class RowLoss(NamedTuple):
 
     value: float
     likelihood: float
+
+
+class Variances(NamedTuple):
+    """A loss's second derivatives by the scores, with a row for each output."""
+
+    own: Floats
+    probabilities: Floats  # Between two outputs, the derivative is minus the product of these.
+
+
+class Derivatives(NamedTuple):
+    """A loss for many rows at once. Unlike SGD's, it is not clipped, so that it stays smooth."""
+
+    losses: Floats
+    errors: Floats  # The derivatives by the scores, with a row for each output.
+    variances: Callable[[], Variances]
 
 
 @method

@@ -11,7 +11,7 @@ from streamscale.arrays import NONE, Floats, Ints, copied_into
 from streamscale.models.labels import MOST_CLASSES, Classes, as_labels, checked_label
 from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head, zero_weights
-from streamscale.models.linear.losses import Softmax
+from streamscale.models.linear.losses import Derivatives, Softmax, Variances
 from streamscale.models.linear.sgd import Optimizer, Weights
 from streamscale.storage import Document, require
 from streamscale.table.block import Block
@@ -26,6 +26,16 @@ class MulticlassHead(Head):
 
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Softmax:
         return Softmax()
+
+    def derivatives(self, scores: Floats, targets: Floats) -> Derivatives:
+        scores, right = scores - scores.max(axis=0), (targets.astype(int), np.arange(len(targets)))
+        p = np.exp(scores)
+        p /= (totals := p.sum(axis=0))
+        errors = p.copy()
+        errors[right] -= 1.0
+        return Derivatives(
+            np.log(totals) - scores[right], errors, lambda: Variances(p * (1 - p), p)
+        )
 
     def baseline_loss(self) -> float:
         return math.log(max(len(self.labels.classes), 2))

@@ -15,7 +15,7 @@ from streamscale.errors import CellError, NotNumberError, brief
 from streamscale.models.labels import as_labels
 from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head
-from streamscale.models.linear.losses import TARGET, Squared
+from streamscale.models.linear.losses import TARGET, Derivatives, Squared, Variances
 from streamscale.models.linear.sgd import Optimizer
 from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.storage import Document, checked_floats, require
@@ -47,6 +47,7 @@ def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
 
 class RegressionHead(Head):
     loss_name = "squared error"
+    loss_factor = 2.0
 
     def __init__(self, always_centers: bool) -> None:
         """With `always_centers`, the bias follows the target's mean even under plain SGD."""
@@ -64,6 +65,14 @@ class RegressionHead(Head):
 
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Squared:
         return Squared(self.target, not in_epochs, self._centers(optimizer), optimizer.adagrad)
+
+    def derivatives(self, scores: Floats, targets: Floats) -> Derivatives:
+        errors, ones = scores - (targets - self.origin), np.ones(scores.shape)
+        return Derivatives(errors[0] ** 2 / 2, errors, lambda: Variances(ones, ones))
+
+    @property
+    def origin(self) -> float:
+        return self.mean
 
     def start_epochs(self, optimizer: Optimizer) -> None:
         if self._centers(optimizer) and not self.history.steps:

@@ -8,15 +8,11 @@ from streamscale.models.linear.sgd import Optimizer
 
 AUTO = "auto"
 
-# Few rows need many epochs to settle, and many rows few. It is the number of steps that counts.
-_STEPS_TO_AIM_FOR = 2_000_000
-FEWEST_EPOCHS, _MOST_EPOCHS = 3, 1000
-
 
 class LayerSettings(NamedTuple):
     optimizer: Optimizer
     first_weight: float
-    epochs: int | None  # None leaves it to the number of rows.
+    epochs: int | None  # None asks for the optimum, and a number for so many epochs of SGD.
     seed: int | None
     has_prior: bool
     averages: bool
@@ -38,9 +34,6 @@ class LayerSettings(NamedTuple):
             has_prior=has_prior,
             averages=settings.flag("average", layer.average),
         )
-
-    def epochs_for(self, n_rows: int) -> int:
-        return self.epochs or min(max(_STEPS_TO_AIM_FOR // n_rows, FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
 def checked_epochs(epochs: Any) -> int | None:

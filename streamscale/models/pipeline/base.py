@@ -46,6 +46,7 @@ class Pipeline(State):
         self.scaler, self.layer, self.owner = scaler, layer, owner
         self.tally = np.zeros(1, kernels.TALLY)
         self.target: str | None = None  # The name of its column, if it was trained on files.
+        self.weighting: dict[str, str] = {}  # Any `weight` and `class_weight` of `train_file`.
 
     @property
     def head(self) -> Head:
@@ -139,12 +140,14 @@ class Pipeline(State):
         rows, *running = self.tally.item()
         target = {} if self.target is None else {"target": self.target}
         parts = {"scaler": self.scaler, "layer": self.layer}
-        return {"rows": rows, "running": running} | target | parts
+        return {"rows": rows, "running": running} | target | self.weighting | parts
 
     def restore(self, saved: Document) -> None:
         self.tally[0] = saved_count(saved, "rows"), *saved_floats(saved, "running", 3)
         self.target = saved.get("target")
         require(isinstance(self.target, str | None), "its target is not a column name")
+        self.weighting = {key: saved[key] for key in ("weight", "class_weight") if key in saved}
+        require(all(isinstance(one, str) for one in self.weighting.values()), "a weight is no name")
 
     def check_parts(self, freezing: Freezing) -> None:
         """Refuse a loaded model whose parts differ in their features."""

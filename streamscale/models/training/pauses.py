@@ -10,7 +10,7 @@ from streamscale.arrays import NONE, Floats, Ints, Records
 from streamscale.models.linear import losses, sgd
 from streamscale.models.linear.examples import STEP_OVERFLOWS, Examples, error_in_row, pieces
 from streamscale.models.linear.head import Head
-from streamscale.models.linear.settings import LayerSettings
+from streamscale.models.training.prior import Prior
 from streamscale.native.compiler import helper, kernel
 
 _PAUSES_IN_AN_EPOCH = 128
@@ -31,41 +31,14 @@ class Pauses(NamedTuple):
     averaging: Records  # One record.
 
 
-def pauses_for(
-    head: Head, settings: LayerSettings, n_rows: int, count: int, earlier_weight: float
-) -> Pauses | None:
-    """Return the pauses of `count` epochs, or None if there is nothing to do in them.
-
-    The unit prior expects a scaled feature's weight to be within about 1 of 0. If the head has
-    already learned rows, whose total weight is `earlier_weight`, the prior is centered on its
-    current weights, so that new rows do not erase the earlier ones.
-    """
-    if not (settings.has_prior or settings.averages or earlier_weight):
+def pauses_for(prior: Prior, averages: bool, n_rows: int, count: int) -> Pauses | None:
+    """Return the pauses of `count` epochs, or None if there is nothing to do in them."""
+    if not (averages or prior.precision.any()):
         return None
-    center = np.column_stack([head.coef * bool(earlier_weight), head.weights.intercept])
-    precision = np.zeros(center.shape)  # One over the variance. With 0, a weight is free.
-    precision[:, :-1] = settings.has_prior
-    if earlier_weight:
-        precision += earlier_weight * _curvature_of_a_row(head)
     interval = max(n_rows // _PAUSES_IN_AN_EPOCH, _FEWEST_STEPS_BETWEEN_PAUSES)
-    left = count * n_rows / 2 if settings.averages else np.inf
-    sums, averaging = np.zeros(center.shape), np.array([(left, 0.0)], _AVERAGING)
-    return Pauses(interval, center, precision / n_rows, sums, averaging)
-
-
-def _curvature_of_a_row(head: Head) -> Floats:
-    """Estimate how sharply the loss of an average earlier row rises if one weight moves.
-
-    That is the curvature by the output's score, times the mean square of the feature. AdaGrad's
-    sums tell the second, and how the first is shared among the outputs. Only their ratios are
-    used, so the target's unit and the size of the rows' weights cancel out.
-    """
-    weights, width = head.weights, head.features.width
-    squares = np.column_stack([weights.coef_squares[:, :width], weights.intercept_squares]) - 1
-    if not squares[:, -1].any():
-        # Plain SGD keeps no sums, so all features and the outputs that have learned count alike.
-        squares[weights.intercept != 0] = 1.0
-    return np.asarray(head.curvature() * squares / (squares[:, -1].sum() or 1.0))
+    left = count * n_rows / 2 if averages else np.inf
+    sums, averaging = np.zeros(prior.center.shape), np.array([(left, 0.0)], _AVERAGING)
+    return Pauses(interval, prior.center, prior.precision / n_rows, sums, averaging)
 
 
 def train_with_pauses(

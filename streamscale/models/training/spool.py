@@ -17,7 +17,7 @@ from streamscale.errors import file_error
 from streamscale.storage import PathLike
 from streamscale.table.table import Table
 
-_BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 8 << 20
 _PAGE_BYTES = 32 << 10
 
 
@@ -98,18 +98,21 @@ class Spool:
         return rows
 
     def in_order(self) -> Iterator[Floats]:
-        step = self._rows_in(_BLOCK_BYTES) if self.n_rows else 1
+        return (read() for read in self.blocks())
+
+    def blocks(self) -> Iterator[Callable[[], Floats]]:
+        """Yield every row once, in order. A block comes as a function that reads it on any thread."""
+        step = self._rows_in(BLOCK_BYTES) if self.n_rows else 1
         for start in range(0, self.n_rows, step):
-            yield self._read(np.array([start]), step)
+            yield functools.partial(self._read, np.array([start]), step)
 
     def shuffled_blocks(self, random: np.random.Generator) -> Iterator[Callable[[], Floats]]:
-        """Yield every row once, in blocks that each draw evenly from the whole file. A block
-        comes as a function that reads it on any thread.
+        """Yield every row once, in blocks that each draw evenly from the whole file.
 
         Pages are dealt out like cards: each run of as many pages as there are blocks gives one
         to every block. So a file sorted by label or time yields blocks that are not.
         """
-        n_blocks = -(-self.n_rows // self._rows_in(_BLOCK_BYTES))
+        n_blocks = -(-self.n_rows // self._rows_in(BLOCK_BYTES))
         page = self._rows_in(_PAGE_BYTES) if n_blocks > 1 else self.n_rows
         runs = np.arange(0, self.n_rows, page * n_blocks)
         turns = random.integers(n_blocks, size=len(runs))

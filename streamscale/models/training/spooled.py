@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,14 @@ from streamscale import threads
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import without_row_number
 from streamscale.models.linear.examples import Examples
-from streamscale.models.linear.settings import FEWEST_EPOCHS
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.training.holdout import Holdout
 from streamscale.models.training.rows import SpooledRows
+from streamscale.models.training.objective import Read
+from streamscale.models.training.solver import solve
 from streamscale.models.training.spool import Spool
 from streamscale.models.training.trainer import train
 from streamscale.table.table import Table
-
-# A layer that names its number of epochs is cut short on large files, at about so many steps.
-_MOST_STEPS = 5_000_000
 
 
 class SpooledTraining:
@@ -75,36 +74,38 @@ class SpooledTraining:
         self._head.add_features(match, self._settings.first_weight)
         self._slots = match.slots
 
-    def suitable_epochs(self) -> int:
-        n_rows = self.rows.n_rows
-        return min(self._settings.epochs_for(n_rows), max(_MOST_STEPS // n_rows, FEWEST_EPOCHS))
-
-    def run(self, count: int, on_steps: Callable[[int, int], None]) -> list[float]:
-        """Return the mean loss of each of `count` epochs. `on_steps` is told of the steps that were
-        just taken, and of all so far."""
-        n_rows = self.rows.n_rows
-        with closing(self._blocks(count, on_steps)) as blocks, without_row_number():
-            losses = train(
-                self._head,
-                self._settings,
-                blocks,
-                n_rows,
-                count,
-                earlier_weight=self._earlier_weight,
-            )
+    def run(self, count: int | None, on_rows: Callable[[int, int], None]) -> list[float]:
+        """Return the mean loss of each of `count` epochs or, with None, of each step to the
+        optimum. `on_rows` is told of the rows that were just gone through, and of all so far."""
+        head, settings, n_rows = self._head, self._settings, self.n_rows
+        earlier = self._earlier_weight
+        with without_row_number():
+            if count is None:
+                losses = solve(head, settings, self, earlier, partial(on_rows, n_rows, 0))
+            else:
+                with closing(self._epochs(count, on_rows)) as blocks:
+                    losses = train(head, settings, blocks, n_rows, count, earlier_weight=earlier)
         self._pipeline.tally["rows"] += n_rows
         return losses
 
-    def _blocks(
-        self, count: int, on_steps: Callable[[int, int], None]
-    ) -> Generator[Examples, None, None]:
-        spool, steps = self.rows.spool, 0
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
+    def sample(self) -> Examples:
+        return self._examples(next(self.rows.spool.shuffled_blocks(self._random)))
+
+    def in_order(self) -> Iterator[Read]:
+        return (partial(self._examples, read) for read in self.rows.spool.blocks())
+
+    def _epochs(self, count: int, on_rows: Callable[[int, int], None]) -> Generator[Examples]:
+        spool, done = self.rows.spool, 0
         reads = (read for _ in range(count) for read in spool.shuffled_blocks(self._random))
         with closing(threads.run_ahead(self._examples, reads, 2)) as blocks:
             for examples in blocks:
                 yield examples
-                steps += examples.block.n_rows
-                on_steps(examples.block.n_rows, steps)
+                done += examples.block.n_rows
+                on_rows(examples.block.n_rows, done)
 
     def _examples(self, read: Callable[[], Floats]) -> Examples:
         block, outcomes = self.rows.split(read())
@@ -166,8 +167,8 @@ class SpooledClassification(SpooledTraining):
         self._balance = np.divide(even, counts, out=np.zeros(len(counts)), where=counts > 0)
         return head.labels.classes
 
-    def run(self, count: int, on_steps: Callable[[int, int], None]) -> list[float]:
-        losses = super().run(count, on_steps)
+    def run(self, count: int | None, on_rows: Callable[[int, int], None]) -> list[float]:
+        losses = super().run(count, on_rows)
         if self._earlier_weight and self._head.has_class_outputs and not self.is_balanced:
             # The earlier rows had none of the new labels, so their intercepts must be lower.
             new = self._indices[self._n_known :]

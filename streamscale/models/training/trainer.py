@@ -1,8 +1,9 @@
-"""The one loop over epochs, which `fit` feeds from memory and `train_file` from a spool."""
+"""The one loop over epochs of SGD, which `fit` feeds from memory and `train_file` from a spool."""
 
 import math
-from collections.abc import Iterable
-from itertools import repeat
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings, checked_epochs
 from streamscale.models.training.pauses import pauses_for, take_average, train_with_pauses
+from streamscale.models.training.objective import Read
+from streamscale.models.training.prior import prior_for
+from streamscale.models.training.solver import solve
+from streamscale.models.training.spool import BLOCK_BYTES
 from streamscale.table.block import Block
 
 _DIVERGED = 4  # Training has diverged if it ends at this many times the baseline loss.
@@ -38,10 +43,8 @@ def train(
     """
     optimizer, random = settings.optimizer, np.random.RandomState(settings.seed)
     head.start_epochs(optimizer)
-    baseline, pauses = (
-        head.baseline_loss(),
-        pauses_for(head, settings, n_rows, count, earlier_weight),
-    )
+    baseline, prior = head.baseline_loss(), prior_for(head, settings, earlier_weight)
+    pauses = pauses_for(prior, settings.averages, n_rows, count)
     steps, losses, earlier_sums = 0, [], head.history.open_sums()
     for examples in blocks:
         order = random.permutation(examples.block.n_rows).astype(np.int64)
@@ -90,11 +93,36 @@ def fit_in_memory(
         _refuse_fractions(y)
     targets = head.register_targets(y, weights)
     head.add_features(match := head.features.match(block, layer), settings.first_weight)
-    if block.sparse is None:  # The rows are converted once, for all epochs.
+    if block.sparse is None:  # The rows are converted once, for all passes.
         block = Block.of_matrix(block.names, block.row_major(0, block.n_rows))
     examples = Examples(block, match.slots, targets, weights, 0, block.n_rows)
-    count = settings.epochs_for(block.n_rows)
-    train(head, settings, repeat(examples, count), block.n_rows, count, may_diverge=may_diverge)
+    if (count := settings.epochs) is None:
+        solve(head, settings, _InMemory(examples))
+    else:
+        train(head, settings, repeat(examples, count), block.n_rows, count, may_diverge=may_diverge)
+
+
+class _InMemory:
+    """Rows as the solver takes them."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._examples, block = examples, examples.block
+        self.n_rows = examples.n_steps
+        stored = block.n_rows * block.width if block.sparse is None else block.sparse.nnz
+        self._n_blocks = min(1 + 8 * (stored + block.n_rows) // BLOCK_BYTES, block.n_rows)
+
+    def in_order(self) -> Iterator[Read]:
+        ends = np.linspace(0, self._examples.last, self._n_blocks + 1).astype(int).tolist()
+        for first, last in pairwise(ends):
+            yield partial(self._examples._replace, first=first, last=last)
+
+    def sample(self) -> Examples:
+        if self._n_blocks == 1:
+            return self._examples
+        # The rows that are not drawn get the weight 0, so that an error still names the right row.
+        n_rows, weights = self._examples.last, self._examples.weights
+        is_drawn = np.random.default_rng(0).random(n_rows) < 1 / self._n_blocks
+        return self._examples._replace(weights=is_drawn * (1.0 if weights is None else weights))
 
 
 def _refuse_fractions(y: Any) -> None:

@@ -1,0 +1,173 @@
+"""Finding the optimum of the penalized loss: L-BFGS, which starts from the estimated curvature.
+
+SciPy's L-BFGS takes no such start, and without one it needs hundreds of passes over the rows.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamscale.arrays import Floats, Ints
+from streamscale.errors import DataError
+from streamscale.models.linear.head import Head
+from streamscale.models.linear.settings import LayerSettings
+from streamscale.models.training.curvature import Layout
+from streamscale.models.training.objective import Batch, Objective, Point, Read, Source
+from streamscale.models.training.prior import Prior, prior_for
+
+# The search ends when the loss is expected to fall by less than a share of itself. Where rows are
+# few, passes are cheap, so the share is smaller. The loosest serves when it can get no further.
+_TOLERANCE_PER_ROW, _TOLERANCE, _LOOSEST_TOLERANCE = 1e-13, 1e-7, 1e-5
+_NEGLIGIBLE = 1e-12  # This share of the baseline loss ends the search for a perfect fit.
+_MOST_STEPS, _MOST_TRIALS = 1000, 30
+_LONG_STEP = 1e-3  # A step that lowers the loss by this share changes the curvature too.
+_MOST_PAIRS, _FEWEST_PAIRS, _VALUES_IN_PAIRS = 30, 4, 1 << 22
+
+
+def solve(
+    head: Head,
+    settings: LayerSettings,
+    source: Source,
+    earlier_weight: float = 0.0,
+    on_step: Callable[[], None] = lambda: None,
+) -> list[float]:
+    """Give the head the best weights, and return the mean loss at each step towards them.
+
+    The rows' targets were registered with the head. `earlier_weight` is as for `prior_for`.
+    """
+    slots, sample = (examples := source.sample()).slots, Batch.of(examples)
+    prior = _prior(head, settings, source, slots, earlier_weight)
+    # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
+    offsets = None if earlier_weight else _offsets_of(sample)
+    if offsets is not None:
+        sample = sample._replace(values=sample.values - offsets)
+    layout, start = Layout.of(sample.values, head.n_outputs), prior.center
+    objective = Objective(head, prior, layout, [lambda: sample], len(sample.targets) or 1)
+    if len(reads := list(source.in_order())) > 1:
+        start = _optimum_of_sample(objective, source.n_rows)
+        batches = [functools.partial(_batch, read, offsets) for read in reads]
+        objective = objective._replace(batches=batches, n_rows=source.n_rows)
+    tolerance, losses = min(_TOLERANCE_PER_ROW * source.n_rows, _TOLERANCE), []
+    for point, gap in _descent(objective, start):
+        coef, intercept = point.weights[:, :-1], point.weights[:, -1] + head.origin
+        head.coef[:, slots] = coef
+        head.weights.intercept[:] = intercept if offsets is None else intercept - coef @ offsets
+        losses.append(head.loss_factor * point.loss / point.total_weight)
+        head.record_step(losses[-1], mean_weight := point.total_weight / source.n_rows)
+        if point.curvature is not None:
+            diagonal = point.curvature.diagonal
+        on_step()
+        if gap <= tolerance:
+            break
+    if not gap <= _LOOSEST_TOLERANCE:
+        raise DataError(
+            f"training did not reach the optimum: after {len(losses):,} steps, its "
+            f"{head.loss_name} of {losses[-1]:.4g} could still fall; raise l2 (--l2), since "
+            "without a penalty there may be no optimum, or scale the data"
+        )
+    # That is about what one epoch adds to AdaGrad's sums, so online steps go on suitably small.
+    head.weights.coef_squares[:, slots] += mean_weight * diagonal[:, :-1]
+    head.weights.intercept_squares[:] += mean_weight * diagonal[:, -1]
+    return losses
+
+
+def _prior(
+    head: Head, settings: LayerSettings, source: Source, slots: Ints, earlier_weight: float
+) -> Prior:
+    """Return the prior of the rows' columns, with a bias that is relative to the head's origin."""
+    whole, columns = prior_for(head, settings, earlier_weight), np.append(slots, -1)
+    center, precision = (matrix[: head.n_outputs].take(columns, axis=1) for matrix in whole)
+    center[:, -1] = center[:, -1] - head.origin if earlier_weight else 0.0
+    if l2 := settings.optimizer.l2:  # As in SGD, it counts for each row that has the feature.
+        batches = (Batch.of(read()) for read in source.in_order())
+        precision[:, :-1] += l2 * sum(one.weights @ (one.values != 0) for one in batches)
+    return Prior(center, precision)
+
+
+def _batch(read: Read, offsets: Floats | None) -> Batch:
+    return Batch.of(read(), offsets)
+
+
+def _offsets_of(sample: Batch) -> Floats | None:
+    """Return the means of dense columns, unless subtracting them is not worth its time."""
+    if not isinstance(sample.values, np.ndarray) or not len(sample.values):
+        return None
+    means = sample.values.mean(axis=0)
+    return means if (np.abs(means) > sample.values.std(axis=0)).any() else None
+
+
+def _optimum_of_sample(objective: Objective, n_rows: int) -> Floats:
+    """Return a start that saves most passes. A sample may lack a label, so no weight is free."""
+    center, precision = objective.prior
+    prior = Prior(center, np.maximum(precision * objective.n_rows / n_rows, 1.0))
+    for point, gap in _descent(objective._replace(prior=prior), center):
+        if gap <= _LOOSEST_TOLERANCE:
+            return point.weights
+    return center
+
+
+def _descent(objective: Objective, start: Floats) -> Iterator[tuple[Point, float]]:
+    """Yield ever better points, each with the share by which the loss is expected to fall yet."""
+    point, precision = objective.at(start, with_curvature=True), objective.prior.precision
+    negligible = _NEGLIGIBLE * objective.head.baseline_loss() * point.total_weight
+    most_pairs = min(max(_VALUES_IN_PAIRS // start.size, _FEWEST_PAIRS), _MOST_PAIRS)
+    pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=most_pairs)
+    # Raising all scores of a softmax alike changes nothing, so under equal priors no step does.
+    is_even = all((matrix == matrix[0]).all() for matrix in objective.prior)
+    for _ in range(_MOST_STEPS):
+        if point.curvature is not None:
+            divided = point.curvature.inverse(precision)
+        direction = -_two_loops(point.gradient, pairs, divided)
+        if is_even and len(start) > 1:
+            direction -= direction.mean(axis=0)
+        slope = float(np.vdot(point.gradient, direction))
+        gap = 0.0 if -slope / 2 <= negligible else -slope / 2 / point.value
+        yield point, gap
+        better = _line_search(objective, point, direction, slope, gap > _LONG_STEP)
+        if better is None:
+            return
+        step, change = better.weights - point.weights, better.gradient - point.gradient
+        if (product := float(np.vdot(step, change))) > 0:
+            pairs.append((step, change, product))
+        if better.curvature is not None and objective.layout.is_whole:
+            pairs.clear()  # The new curvature is better than anything that they could add.
+        point = better
+
+
+def _two_loops(
+    gradient: Floats,
+    pairs: deque[tuple[Floats, Floats, float]],
+    divided: Callable[[Floats], Floats],
+) -> Floats:
+    """Divide a gradient by the curvature, as corrected by the latest steps, the changes that they
+    made to the gradient, and the products of the two. See Nocedal and Wright, algorithm 7.4."""
+    result, factors = gradient.copy(), []
+    for step, change, product in reversed(pairs):
+        factors.append(np.vdot(step, result) / product)
+        result -= factors[-1] * change
+    result = divided(result)
+    if pairs:
+        _, change, product = pairs[-1]
+        result *= product / np.vdot(change, divided(change))
+    for step, change, product in pairs:
+        result += (factors.pop() - np.vdot(change, result) / product) * step
+    return result
+
+
+def _line_search(
+    objective: Objective, point: Point, direction: Floats, slope: float, with_curvature: bool
+) -> Point | None:
+    """Return a point in this direction that is clearly better, or None if rounding hides it."""
+    length = 1.0
+    for _ in range(_MOST_TRIALS):
+        trial = objective.at(point.weights + length * direction, with_curvature=with_curvature)
+        if (rise := trial.value - point.value) < 1e-4 * length * slope:
+            return trial
+        if -length * slope < 1e-15 * point.value:
+            break
+        # Go to the bottom of the parabola through both points, but shrink at most a hundredfold.
+        bottom = -slope * length / (2 * (rise - length * slope))
+        length *= bottom if bottom > 0.01 else 0.01
+    return None
