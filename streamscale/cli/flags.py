@@ -76,8 +76,9 @@ def _count_or_share(context: click.Context, option: click.Parameter, text: str |
     return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
 
 
-def _number_or_auto(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "auto") else click.FLOAT(text, option)
+def auto_or(kind: click.ParamType) -> Any:
+    """Return the callback of a flag that takes the word "auto" too."""
+    return lambda context, option, text: text if text in (None, "auto") else kind(text, option)
 
 
 def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -428,7 +429,7 @@ learning = FlagGroup(
     ),
     flag(
         "--l2",
-        callback=_number_or_auto,
+        callback=auto_or(click.FLOAT),
         metavar="STRENGTH",
         help="Set the L2 penalty on the weights. With 'auto', train has that of scikit-learn, "
         "which matters less with more rows, and a stream has none. [default: auto]",

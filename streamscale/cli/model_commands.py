@@ -68,10 +68,10 @@ _training_option = layout.options_under(flags.TRAINING)
 )
 @_training_option(
     "--epochs",
-    type=int,
+    callback=flags.auto_or(click.INT),
     metavar="N",
-    help="Run N epochs of stochastic gradient descent (SGD). [default: find the best weights "
-    "instead]",
+    help="Run N epochs of stochastic gradient descent (SGD), or with 'auto' find the best weights. "
+    "[default: auto]",
 )
 @_training_option(
     "--average/--no-average",
@@ -93,9 +93,6 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
         raise SettingsError("train prints its results, so -o must name a file")
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     learning |= {} if average is None else {"average": average}
-    if values["epochs"] is None and (unused := learning.keys() - {"l2", "random_state"}):
-        flag = min(unused).replace("_", "-")
-        log.info("--%s is a setting of SGD, which train runs only with --epochs", flag)
     if values["update"] is None:
         values["scaler"] = scaler_from(scaling)
         values["layer"] = layer_from(values["task"], learning)
@@ -112,10 +109,19 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     ):
         if update is not None:
             values["update"] = _with_layer_settings(update, learning)
+        _note_unused(learning, values)
         training = ss.train_file(data, **values, **reading)
         if report:
             report.of_training(training)
     model_results.print_training(training, as_json)
+
+
+def _note_unused(learning: flags.Values, values: flags.Values) -> None:
+    layer = values.get("layer") or getattr(values["update"], "layer_", values["update"])
+    unused = learning.keys() - {"l2", "random_state"}
+    if unused and (values["epochs"] or layer.epochs) == "auto":
+        flag = min(unused).replace("_", "-")
+        log.info("--%s is a setting of SGD, which train runs only with --epochs N", flag)
 
 
 def _with_layer_settings(path: str, settings: flags.Values) -> Any:

@@ -24,6 +24,7 @@ from streamscale.jobs.targets import NumberColumn, TargetColumn, read_outcomes
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.layer import Layer
+from streamscale.models.linear.settings import checked_epochs
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel
 from streamscale.models.tasks import model_for, task_of, with_decision
@@ -68,7 +69,7 @@ def train_file(
     weight: str | None = None,
     test: Paths | None = None,
     holdout: float | None = None,
-    epochs: int | None = None,
+    epochs: int | str | None = None,
     columns: common.Columns = None,
     exclude: common.Columns = None,
     spool_dir: PathLike | None = None,
@@ -89,7 +90,7 @@ def train_file(
     positive, threshold : As for `ScaledClassifier`.
     class_weight : With "balanced", all labels count alike, however few rows one has.
     weight : The column that says how much each training row counts.
-    epochs : Run so many epochs of SGD, instead of finding the optimum.
+    epochs : A number of epochs of SGD, or "auto" for the optimum. By default the layer says which.
     """
     paths, test_paths = expand(data), None if test is None else expand(test)
     options = common.options_for([*paths, *(test_paths or ())], reading)
@@ -98,8 +99,7 @@ def train_file(
     refuse_copies(paths, options)
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
-    if epochs is not None:
-        settings.whole("epochs", epochs, 1)
+    count = None if epochs is None else checked_epochs(epochs)
     if update is not None:
         if any(given is not None for given in (scaler, layer, columns, exclude)):
             raise SettingsError(
@@ -145,7 +145,7 @@ def train_file(
             run.read_test_rows(Reader(test_paths, options, test_choice))
         if not run.training.held.n_rows and (test is not None or holdout is not None):
             raise DataError("there are no rows to test on; check --test, or raise --holdout")
-        losses = run.train(epochs)
+        losses = run.train(model.layer_.checked.epochs if epochs is None else count)
         result = run.score()
     if output is not None:
         model.save(output)
@@ -266,9 +266,9 @@ class _Run:
                 self.training.held.append(part.chunk, targets[:, None])
         self.column.check()
 
-    def train(self, epochs: int | None) -> list[float]:
+    def train(self, count: int | None) -> list[float]:
         self.training.held.finish()  # A bad test row should not wait for the epochs.
-        count, n_rows = epochs or self.model.layer_.checked.epochs, self.training.n_rows
+        n_rows = self.training.n_rows
         if count is None:
             log.info("Finding the best weights for %s", counted(n_rows, "row"))
         else:

@@ -140,12 +140,12 @@ def test_the_scores_of_train_are_those_of_predict(command, trained):
     assert trained["accuracy"] == metrics.accuracy_score(rows.label, rows.prediction) > 0.7
     assert trained["log_loss"] == pytest.approx(metrics.log_loss(rows.label, rows.probability))
     assert trained["confusion"] == metrics.confusion_matrix(rows.label, rows.prediction).tolist()
-    assert len(trained["losses"]) == trained["epochs"] == 100
+    assert len(trained["losses"]) == trained["epochs"] > 1
 
 
 def test_train_prints_losses_scores_and_the_confusion_matrix(command, trained):
     result = command("train train.csv --target label --test test.csv")
-    assert "Running 100 epochs over 300 rows" in result.err
+    assert "Finding the best weights for 300 rows" in result.err
     assert f"{trained['losses'][-1]:.6f}" in result.out
     assert f"Test accuracy: {trained['accuracy']:.4f} on 100 rows" in result.out
     assert result.out.split()[-4:] == ["actual", "yes", *map(str, trained["confusion"][1])]
@@ -159,6 +159,7 @@ def test_layer_flags_reach_the_saved_model(command, trained):
         optimizer="sgd", learning_rate=0.1, l2=0.01, init="ones", random_state=3
     )
     assert ss.load("m.json").layer_.get_params() == expected.get_params()
+    assert "only with --epochs" in command(f"train train.csv --target label {flags}").err
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def new():
 def train(command, old):
     def call(task, flags="", status=0):
         line = f"train old.csv --columns age,spend --task {task} --target {TARGETS[task]}"
-        return command(f"{line} --epochs 60 -o m.json {flags}", status)
+        return command(f"{line} -o m.json {flags}", status)
 
     return call
 
@@ -121,7 +121,7 @@ def test_the_metrics_and_predictions_of_a_number(train, command, old, new):
 
 @pytest.mark.parametrize("task", TARGETS)
 def test_train_prints_a_few_losses_and_each_metric_beside_its_baseline(task, train):
-    losses, results = train(task, "--holdout 0.2").out.split("\n\n")[:2]
+    losses, results = train(task, "--holdout 0.2 --epochs 60").out.split("\n\n")[:2]
     assert [line.split()[0] for line in losses.splitlines()] == ["epoch", "1", "3", "8", "22", "60"]
     assert "rows; always answering " in results
 
@@ -144,7 +144,7 @@ def test_what_train_file_returns_has_a_short_repr(old):
     [
         (
             "binary",
-            "--class-weight balanced --l2 auto --average",
+            "--class-weight balanced",
             LogisticRegression(class_weight="balanced"),
         ),
         ("multiclass", "--class-weight balanced", LogisticRegression(class_weight="balanced")),
@@ -158,13 +158,13 @@ def test_weights_give_scikit_learns_model(task, flags, theirs, train, old):
     if "--weight" in flags:  # They depend on the target, so ignoring them gives another model.
         weights = old["share"] * np.where(y > y.sort_values().iloc[200], 5, 1)
         old.assign(share=weights).to_csv("old.csv", index=False)
-    train(task, f"{flags} --epochs 600")
+    train(task, flags)
     X = StandardScaler().fit_transform(old[FEATURES], sample_weight=weights)
-    ours, theirs = ss.load("m.json"), theirs.fit(X, y, sample_weight=weights)
+    ours, theirs = ss.load("m.json"), theirs.set_params(tol=1e-10).fit(X, y, weights)
     if task == "regression":
-        assert_allclose(ours.predict(old), theirs.predict(X), atol=0.005 * y.std())
+        assert_allclose(ours.predict(old), theirs.predict(X), atol=1e-6 * y.std())
     else:
-        assert_allclose(ours.predict_proba(old), theirs.predict_proba(X), atol=0.01)
+        assert_allclose(ours.predict_proba(old), theirs.predict_proba(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_weights_give_scikit_learns_model(task, flags, theirs, train, old):
         (1e5, 600, ""),
         (1e8, 2400, ""),
         (1e7, 20, ""),
-        (1e6, 20, "--optimizer sgd --learning-rate 0.002"),
+        (1e6, 20, "--epochs 300 --optimizer sgd --learning-rate 0.002"),
         (1e6, 2400, "--weight share"),
     ],
 )
@@ -192,7 +192,9 @@ def test_an_updated_regression_moves_by_the_new_rows_share(
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
-@pytest.mark.parametrize(("n_new", "flags"), [(10, ""), (600, ""), (3000, "--weight share")])
+@pytest.mark.parametrize(
+    ("n_new", "flags"), [(10, ""), (600, ""), (600, "--epochs 60"), (3000, "--weight share")]
+)
 def test_an_update_brings_a_classifier_nearer_to_one_trained_on_all_rows(
     task, n_new, flags, train, command, old
 ):
@@ -202,7 +204,7 @@ def test_an_update_brings_a_classifier_nearer_to_one_trained_on_all_rows(
     new.to_csv("new.csv", index=False)
     train(task, flags)
     both, before = pd.concat([old, new]), ss.load("m.json")
-    command(f"train new.csv --update m.json {flags} --epochs 60 -o m.json")
+    command(f"train new.csv --update m.json {flags} -o m.json")
     exact = make_pipeline(StandardScaler(), LogisticRegression()).fit(
         both[FEATURES], both[TARGETS[task]]
     )
@@ -231,6 +233,21 @@ def test_an_update_takes_new_settings_for_the_layer_and_refuses_another_target(t
     assert ss.load("m.json").layer_.learning_rate == 0.1
 
 
+@pytest.mark.parametrize("flags", ["--weight share", "--class-weight balanced"])
+def test_an_update_weighs_its_rows_as_the_first_training_did(flags, train, command, new):
+    train("binary", flags)
+    command(f"train new.csv --update m.json {flags} -o told.json")
+    assert f"Training with {flags}" in command("train new.csv --update m.json -o m.json").err
+    assert ss.load("m.json").to_dict() == ss.load("told.json").to_dict()
+
+
+def test_an_update_does_not_depend_on_the_order_of_the_columns(train, new):
+    train("binary")
+    expected = ss.train_file("new.csv", update="m.json").model
+    new.iloc[:, ::-1].to_csv("new.csv", index=False)
+    assert_allclose(ss.train_file("new.csv", update="m.json").model.w, expected.w, rtol=1e-9)
+
+
 def test_the_target_of_a_row_of_weight_0_does_not_matter(train, command, old):
     old.loc[old["share"] == 0, "status"] = np.resize(["", "third"], (old["share"] == 0).sum())
     old.to_csv("old.csv", index=False)
@@ -255,7 +272,7 @@ def test_an_update_learns_a_new_label_and_leaves_the_given_model_alone(train, ne
     new.loc[new["age"] > 50, "plan"] = "senior"
     new.to_csv("new.csv", index=False)
     model = ss.load("m.json")
-    updated = ss.train_file("new.csv", update=model, epochs=60).model
+    updated = ss.train_file("new.csv", update=model).model
     assert updated.predict([{"age": 80, "spend": 3e4}]).tolist() == ["senior"]
     assert model.to_dict() == ss.load("m.json").to_dict()
 
@@ -277,6 +294,7 @@ def test_a_label_that_only_the_test_data_has_is_wrong(task, train, command, new)
         ({}, "--target price", 1, "row 3), column 'price'"),
         ({}, "--target price", 1, "pass --task regression to predict a number"),
         ({}, "--target price --task multiclass", 1, "if it is an id, choose another target"),
+        ({"plan": "Pro"}, "--target plan --task multiclass", 1, "'pro' and 'Pro' differ only in"),
         ({}, "--target plan --task regression", 1, "or train on labels with --task multiclass"),
         ({"price": "ask"}, "--target price --task regression", 1, "(row 8), column 'price': 'ask'"),
         ({"price": "inf"}, "--target price --task regression", 1, "the target is infinite"),
@@ -293,8 +311,13 @@ def test_a_label_that_only_the_test_data_has_is_wrong(task, train, command, new)
         ({}, "--target plan --task multiclass --positive pro", 2, "for two labels"),
         ({}, "--target price --task regression --threshold 0.2", 2, "for two labels"),
         ({}, "--target price --task regression --class-weight balanced", 2, "--weight"),
-        ({}, "--target price --task regression --optimizer sgd --learning-rate 2", 1, "diverged"),
-        ({}, "--target status --optimizer sgd --learning-rate 1000", 1, "diverged"),
+        (
+            {},
+            "--target price --task regression --epochs 3 --optimizer sgd --learning-rate 2",
+            1,
+            "diverged",
+        ),
+        ({}, "--target status --epochs 3 --optimizer sgd --learning-rate 1000", 1, "diverged"),
         ({}, "", 2, "give the column to predict with --target"),
         ({}, "--update m.json --ddof 1", 2, "--update keeps the model's columns"),
     ],

@@ -66,6 +66,9 @@ def imported(name, **settings):
     return make
 
 
+# The defaults that `SingleLayer` had when these cases were made.
+PLAIN_SGD = {"l2": 0.0, "epochs": 100, "average": False}
+
 CASES = {
     "standard": taught(lambda: ss.StandardScaler(ddof=1, clip=5, impute=True)),
     "standard-frozen": lambda: teach(ss.StandardScaler(columns=["time", 7]), 0, 20).freeze(),
@@ -75,10 +78,10 @@ CASES = {
     "mean": taught(ss.MeanNormalizer),
     "maxabs": taught(ss.MaxAbsScaler),
     "robust": taught(lambda: ss.RobustScaler(quantile_range=(10, 90)), 2500),
-    "layer": taught(lambda: ss.SingleLayer(l2=0.01)),
+    "layer": taught(lambda: ss.SingleLayer(**PLAIN_SGD | {"l2": 0.01})),
     "model": taught(lambda: ss.ScaledClassifier(freeze_after=25)),
     "model-robust": taught(
-        lambda: ss.ScaledClassifier(ss.RobustScaler(), ss.SingleLayer(optimizer="sgd"))
+        lambda: ss.ScaledClassifier(ss.RobustScaler(), ss.SingleLayer(optimizer="sgd", **PLAIN_SGD))
     ),
     "quantile": taught(lambda: ss.QuantileTransformer(output_distribution="normal")),
     "power": taught(lambda: ss.PowerTransformer(columns=[7])),

@@ -8,12 +8,14 @@ import json
 import pickle
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import streamscale as ss
 from streamscale.kafka import Processor, Record
+from tests.golden.cases import PLAIN_SGD
 
 FOLDER = Path(__file__).with_name("corners-v1")
 
@@ -50,6 +52,10 @@ def frozen_scaler():
     return ss.RobustScaler(impute=True).fit(rows(0, 30)).freeze()
 
 
+def plain_layer():
+    return ss.SingleLayer(**PLAIN_SGD)
+
+
 CASES = {
     "unfitted": lambda: ss.MinMaxScaler(window_size=5),
     "unnamed": lambda: ss.StandardScaler().fit(table(0, 20)),
@@ -58,11 +64,15 @@ CASES = {
     "window-unfilled": lambda: ss.MeanNormalizer(window_size=25).fit(rows(0, 20)),
     "one-label": lambda: ss.SingleLayer().partial_fit(rows(0, 4), labels(0, 4)),
     "long-history": lambda: row_by_row(ss.ScaledClassifier(), 2500),
-    "model-unnamed": lambda: ss.ScaledClassifier().fit(table(0, 20), labels(0, 20), epochs=3),
+    "model-unnamed": lambda: ss.ScaledClassifier(layer=plain_layer()).fit(
+        table(0, 20), labels(0, 20), epochs=3
+    ),
     "model-frozen": lambda: row_by_row(ss.ScaledClassifier(frozen_scaler()), 20),
     "model-window": lambda: row_by_row(ss.ScaledClassifier(ss.StandardScaler(window_size=7)), 20),
     "model-decay": lambda: row_by_row(ss.ScaledClassifier(ss.StandardScaler(halflife=3)), 20),
-    "model-from-a-file": lambda: from_a_file(ss.train_file, "y").model,
+    "model-from-a-file": lambda: (
+        from_a_file(partial(ss.train_file, layer=plain_layer()), "y").model
+    ),
 }
 
 

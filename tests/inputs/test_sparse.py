@@ -84,10 +84,14 @@ def test_a_scaler_that_would_fill_the_matrix_refuses_it(kind):
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize(
     "model",
-    [ss.SingleLayer(), ss.SingleLayer(l2=0.1), ss.ScaledClassifier(ss.MaxAbsScaler())],
+    [
+        ss.SingleLayer(epochs=9),
+        ss.SingleLayer(l2=0.1, epochs=9),
+        ss.ScaledClassifier(ss.MaxAbsScaler(), ss.SingleLayer(epochs=9)),
+    ],
     ids=repr,
 )
-def test_a_model_learns_the_same_from_sparse_rows(model, method):
+def test_sgd_learns_the_same_from_sparse_rows(model, method):
     rows = ROWS[:, 2:]
     matrix = sparse.csr_array(rows)
     thin, dense = (getattr(model.clone(), method)(data, LABELS) for data in (matrix, rows))
@@ -100,7 +104,7 @@ def test_a_model_learns_the_same_from_sparse_rows(model, method):
     [
         ss.MaxAbsScaler().fit_transform,
         ss.StandardScaler(with_mean=False).fit_transform,
-        lambda X: ss.SingleLayer(epochs=2).fit(X, np.arange(X.shape[0]) % 2).predict(X),
+        lambda X: ss.SingleLayer().fit(X, np.arange(X.shape[0]) % 2).predict(X),
     ],
     ids=["maxabs", "standard", "layer"],
 )

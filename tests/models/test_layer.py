@@ -20,7 +20,8 @@ for_settings = pytest.mark.parametrize(
 @for_settings
 def test_fit_equals_a_plain_loop_over_seeded_permutations(settings):
     X, y = problem()
-    layer = ss.SingleLayer(**settings, random_state=7).fit(X[::-1], y).fit(X, y, epochs=4)
+    layer = ss.SingleLayer(**{"l2": 0} | settings, average=False, random_state=7)
+    layer.fit(X[::-1], y).fit(X, y, epochs=4)
     plain = PlainLayer(5, **settings)
     assert_allclose(layer.losses, plain.epochs(X, y, 4, seed=7), rtol=1e-10)
     plain.assert_equals(layer)

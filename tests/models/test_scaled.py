@@ -21,7 +21,8 @@ def standardised(x, seen):
 
 def test_fit_scales_by_all_rows_and_then_runs_the_epochs():
     X, y = problem()
-    model, plain = ss.ScaledClassifier().fit(X, y, epochs=3), PlainLayer(5)
+    layer, plain = ss.SingleLayer(l2=0, average=False), PlainLayer(5)
+    model = ss.ScaledClassifier(layer=layer).fit(X, y, epochs=3)
     assert_allclose(model.losses, plain.epochs(standardised(X, X), y, 3), rtol=1e-10)
     plain.assert_equals(model)
     test = problem(seed=1)[0] + 2
@@ -155,7 +156,9 @@ def test_only_a_scaler_passed_in_frozen_survives_fit_and_clone():
 
 def test_columns_that_the_scaler_leaves_out_reach_the_layer_unscaled():
     X, y = problem(width=3)
-    model = ss.ScaledClassifier(ss.StandardScaler(columns=["b"]))
+    model = ss.ScaledClassifier(
+        ss.StandardScaler(columns=["b"]), ss.SingleLayer(l2=0, average=False)
+    )
     model.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y, epochs=2)
     X[:, 1] = standardised(X, X)[:, 1]
     plain = PlainLayer(3)

@@ -126,10 +126,11 @@ def test_the_positive_label_may_come_after_one_that_implies_another_partner():
     assert model.positive_ == -1
 
 
-def test_averaging_loses_no_digits_of_a_large_bias():
+@pytest.mark.parametrize("epochs", ["auto", 300])
+def test_a_large_bias_costs_no_digits(epochs):
     x, noise = np.random.default_rng(0).normal(size=(2, 500, 1))
     y = 1500 * x[:, 0] + 1000 * noise[:, 0]
-    plain, far = (ss.ScaledRegressor().fit(x, y + offset) for offset in (0, 1.7e15))
+    plain, far = (ss.ScaledRegressor().fit(x, y + offset, epochs=epochs) for offset in (0, 1.7e15))
     assert_allclose(far.predict(x) - 1.7e15, plain.predict(x), atol=15)
 
 

@@ -12,7 +12,8 @@ TRAIN, TEST, TRAIN_Y, TEST_Y = train_test_split(X, y, stratify=y, test_size=0.2,
 
 
 def textbook_layer():
-    return ss.SingleLayer(optimizer="sgd", learning_rate=1.0, init="ones", random_state=42)
+    plain = {"optimizer": "sgd", "l2": 0, "average": False, "epochs": 100}
+    return ss.SingleLayer(**plain, learning_rate=1.0, init="ones", random_state=42)
 
 
 def right(model, rows):

@@ -75,7 +75,8 @@ class History(NamedTuple):
 
     def record(self, coef: Floats, total: float, weight: float) -> None:
         """Do what `add_loss` and `add_step` do in a kernel."""
-        self.losses[self.calls >> self.loss_halvings] = tuple(self.open_sums() + (total, weight))
+        sums = self.open_sums()
+        self.losses[self.calls >> self.loss_halvings] = sums[0] + total, sums[1] + weight
         self.counts["steps"] += 1
         self.amend_last_step(coef)
 

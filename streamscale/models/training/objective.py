@@ -83,7 +83,7 @@ def _refuse_large_values(examples: Examples) -> None:
 
 
 class Point(NamedTuple):
-    """What a pass finds at some weights. Each matrix has a row for each output, and the bias last."""
+    """What a pass finds at some weights. The matrices have the shape of the prior's."""
 
     weights: Floats
     value: float  # The sum of the rows' losses, and the penalty.

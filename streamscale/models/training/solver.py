@@ -23,6 +23,7 @@ _TOLERANCE_PER_ROW, _TOLERANCE, _LOOSEST_TOLERANCE = 1e-13, 1e-7, 1e-5
 _NEGLIGIBLE = 1e-12  # This share of the baseline loss ends the search for a perfect fit.
 _MOST_STEPS, _MOST_TRIALS = 1000, 30
 _LONG_STEP = 1e-3  # A step that lowers the loss by this share changes the curvature too.
+_EPOCHS_OF_SQUARES = 10  # Online learning goes on as it would after so many epochs.
 _MOST_PAIRS, _FEWEST_PAIRS, _VALUES_IN_PAIRS = 30, 4, 1 << 22
 
 
@@ -37,6 +38,8 @@ def solve(
 
     The rows' targets were registered with the head. `earlier_weight` is as for `prior_for`.
     """
+    if not earlier_weight:
+        head.weights.intercept[:] = head.origin
     slots, sample = (examples := source.sample()).slots, Batch.of(examples)
     prior = _prior(head, settings, source, slots, earlier_weight)
     # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
@@ -67,9 +70,10 @@ def solve(
             f"{head.loss_name} of {losses[-1]:.4g} could still fall; raise l2 (--l2), since "
             "without a penalty there may be no optimum, or scale the data"
         )
-    # That is about what one epoch adds to AdaGrad's sums, so online steps go on suitably small.
-    head.weights.coef_squares[:, slots] += mean_weight * diagonal[:, :-1]
-    head.weights.intercept_squares[:] += mean_weight * diagonal[:, -1]
+    # One epoch would add about the curvature to AdaGrad's sums, which keep online steps small.
+    squares = _EPOCHS_OF_SQUARES * mean_weight * diagonal
+    head.weights.coef_squares[:, slots] += squares[:, :-1]
+    head.weights.intercept_squares[:] += squares[:, -1]
     return losses
 
 
@@ -79,7 +83,7 @@ def _prior(
     """Return the prior of the rows' columns, with a bias that is relative to the head's origin."""
     whole, columns = prior_for(head, settings, earlier_weight), np.append(slots, -1)
     center, precision = (matrix[: head.n_outputs].take(columns, axis=1) for matrix in whole)
-    center[:, -1] = center[:, -1] - head.origin if earlier_weight else 0.0
+    center[:, -1] -= head.origin
     if l2 := settings.optimizer.l2:  # As in SGD, it counts for each row that has the feature.
         batches = (Batch.of(read()) for read in source.in_order())
         precision[:, :-1] += l2 * sum(one.weights @ (one.values != 0) for one in batches)

@@ -101,7 +101,7 @@ class Spool:
         return (read() for read in self.blocks())
 
     def blocks(self) -> Iterator[Callable[[], Floats]]:
-        """Yield every row once, in order. A block comes as a function that reads it on any thread."""
+        """Yield the rows in order. Each block comes as a function that reads it on any thread."""
         step = self._rows_in(BLOCK_BYTES) if self.n_rows else 1
         for start in range(0, self.n_rows, step):
             yield functools.partial(self._read, np.array([start]), step)

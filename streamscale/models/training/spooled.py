@@ -15,8 +15,8 @@ from streamscale.errors import without_row_number
 from streamscale.models.linear.examples import Examples
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.training.holdout import Holdout
-from streamscale.models.training.rows import SpooledRows
 from streamscale.models.training.objective import Read
+from streamscale.models.training.rows import SpooledRows
 from streamscale.models.training.solver import solve
 from streamscale.models.training.spool import Spool
 from streamscale.models.training.trainer import train

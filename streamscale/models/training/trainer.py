@@ -15,8 +15,8 @@ from streamscale.models.labels import as_labels
 from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings, checked_epochs
-from streamscale.models.training.pauses import pauses_for, take_average, train_with_pauses
 from streamscale.models.training.objective import Read
+from streamscale.models.training.pauses import pauses_for, take_average, train_with_pauses
 from streamscale.models.training.prior import prior_for
 from streamscale.models.training.solver import solve
 from streamscale.models.training.spool import BLOCK_BYTES
