@@ -387,7 +387,8 @@ scaling = FlagGroup(
         type=int,
         metavar="N",
         help="For onehot and ordinal, keep at most N categories in each column. The rarest are "
-        "joined into one, named (other). [default: 100 for onehot, no limit for ordinal]",
+        "joined into one, named (other). [default: 100 for onehot, except in train; otherwise no "
+        "limit]",
     ),
     flag(
         "--min-frequency",

@@ -12,7 +12,7 @@ _ENCODERS = [name for name, method in METHODS.items() if method.encodes]
 _SETTING_OF_FLAG = {"power_method": "method"}
 
 
-def scaler_from(given: Values) -> Any:
+def scaler_from(given: Values, *, for_training: bool = False) -> Any:
     """Return a plain scaler where that is enough, and otherwise a `Preprocessor`."""
     settings = dict(given)
     methods = settings.pop("method", [])
@@ -33,6 +33,8 @@ def scaler_from(given: Values) -> Any:
         own = {_SETTING_OF_FLAG.get(k, k): v for k, v in settings.items() if _takes(method, k)}
         if method == "minmax" and "clip" in own and len(used) > 1:
             own["clip"] = bool(own["clip"])  # The bound is for another method.
+        if method == "onehot" and for_training:  # Its features are sparse, so all can be kept.
+            own.setdefault("max_categories", None)
         kind = getattr(ss, METHODS[method].class_name)
         if grouping and method not in _ENCODERS:
             return ss.GroupedScaler(kind(**own), **grouping, columns=columns)

@@ -94,7 +94,7 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     learning |= {} if average is None else {"average": average}
     if values["update"] is None:
-        values["scaler"] = scaler_from(scaling)
+        values["scaler"] = scaler_from(scaling, for_training=True)
         values["layer"] = layer_from(values["task"], learning)
     elif scaling:
         raise SettingsError(

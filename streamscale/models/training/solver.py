@@ -6,6 +6,7 @@ SciPy's L-BFGS takes no such start, and without one it needs hundreds of passes 
 import functools
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,14 @@ _EPOCHS_OF_SQUARES = 10  # Online learning goes on as it would after so many epo
 _MOST_PAIRS, _FEWEST_PAIRS, _VALUES_IN_PAIRS = 30, 4, 1 << 22
 
 
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own, which must be found too.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def solve(
     head: Head,
     settings: LayerSettings,
@@ -38,6 +47,18 @@ def solve(
 
     The rows' targets were registered with the head. `earlier_weight` is as for `prior_for`.
     """
+    # Our threads share the blocks. With BLAS's on top of them, a pass takes several times as long.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return _solve(head, settings, source, earlier_weight, on_step)
+
+
+def _solve(
+    head: Head,
+    settings: LayerSettings,
+    source: Source,
+    earlier_weight: float,
+    on_step: Callable[[], None],
+) -> list[float]:
     if not earlier_weight:
         head.weights.intercept[:] = head.origin
     slots, sample = (examples := source.sample()).slots, Batch.of(examples)
