@@ -16,7 +16,7 @@ from streamscale.storage import Document, checked_floats, require, saved_count, 
 
 _MOST_POINTS = 1024
 _MOST_PATH_VALUES = 1 << 16
-_FEWEST_POINTS = 4
+_FEWEST_POINTS = 2
 _COUNTS = np.dtype([("steps", np.int64), ("calls", np.int64)])
 _LOSS = np.dtype([("total", np.float64), ("weight", np.float64)])
 

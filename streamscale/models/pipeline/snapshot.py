@@ -11,6 +11,7 @@ gradient would slow AdaGrad for good. So a step takes each value within the rang
 import copy
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -66,9 +67,7 @@ class SnapshotPipeline(Pipeline):
         return function.model_columns(self.features.labels())
 
     def _outputs_of(self, function: Function) -> Names:
-        return [
-            output for name in self._used_by(function) for output in function.output_names(name)
-        ]
+        return list(chain.from_iterable(map(function.output_names, self._used_by(function))))
 
     @property
     def schema(self) -> Schema:
@@ -181,7 +180,9 @@ class SnapshotPipeline(Pipeline):
         way round, the original stays as it is, for a rollback to return to."""
         step, done = self.scaler.step, self.rows
         self.scaler.state = copy.deepcopy(step)
-        self._snapshot, self._refresh_at = step, done + min(max(done // 8, 1), _LONGEST_INTERVAL)
+        # The copy takes time for each category, so many categories make it rarer.
+        longest = max(_LONGEST_INTERVAL, self.head.features.width)
+        self._snapshot, self._refresh_at = step, done + min(max(done // 8, 1), longest)
 
     def _take_features(self, names: Names) -> None:
         if names != self.head.features.names:
@@ -306,5 +307,7 @@ class SnapshotPipeline(Pipeline):
         """Return the head's features that the function does not make."""
         # The function of a snapshot refuses less, and only its names matter here.
         function = (self._serving_snapshot() or self.scaler.step).function(is_snapshot=True)
-        made = set(self._outputs_of(function))
+        if (outputs := self._outputs_of(function)) == self.head.features.names:
+            return []
+        made = set(outputs)
         return [name for name in self.head.features.labels() if name not in made]

@@ -106,7 +106,8 @@ class Objective(NamedTuple):
         penalty, gradient, loss, total_weight = float(np.vdot(pull, distance)) / 2, pull, 0.0, 0.0
         curvature = Curvature(self.layout) if with_curvature else None
         work = functools.partial(self._of_batch, weights, with_curvature)
-        with closing(threads.run_ahead(work, self.batches, 2)) as parts:
+        parts = threads.run_ahead(work, self.batches, 2, lambda read: weights.nbytes)
+        with closing(parts):
             for part in parts:
                 gradient += part.gradient
                 loss, total_weight = loss + part.loss, total_weight + part.total_weight
