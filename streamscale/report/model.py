@@ -16,7 +16,7 @@ from streamscale.report.watching import WIDTH
 from streamscale.table.overview import Overview
 
 _MOST_BARS = 15
-_MOST_CLASS_ROWS = 200
+_MOST_WEIGHTS = 200
 
 
 def target_in_words(model: Any, target: str) -> str:
@@ -61,9 +61,9 @@ def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -
     )
     if weights.groups is None:
         remark += f" The bias is {number(model.b)}."
-    elif (total := len(weights.names)) > _MOST_CLASS_ROWS:
-        remark += f" These are the first {_MOST_CLASS_ROWS} of {total:,} weights."
-        weights = weights.take(range(_MOST_CLASS_ROWS))
+    if not more and (total := len(weights.names)) > _MOST_WEIGHTS:
+        remark += f" These are the first {_MOST_WEIGHTS} of {total:,} weights."
+        weights = weights.take(range(_MOST_WEIGHTS))
     columns = {key.replace("_", " "): list(map(number, x)) for key, x in weights.fields.items()}
     names = list(weights.names[:_MOST_BARS])
     if weights.groups is not None:

@@ -233,4 +233,4 @@ def test_every_reading_flag_works_on_every_command(command):
     assert means(ss.load("s.json")) == {"column_1": 502.5}
     assert command(f"transform s.json data.json {flags}").out == "1,0:ja\n:nein\n:ja\n-1,0:nein\n"
     command(f"train data.json --target column_2 -o m.json {flags}")
-    assert command(f"predict m.json data.json {flags}").out.startswith("1.001,5:ja:ja:0,0")
+    assert command(f"predict m.json data.json {flags}").out.startswith("1.001,5:ja:ja:0,3374")

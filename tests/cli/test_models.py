@@ -248,6 +248,12 @@ def test_an_update_does_not_depend_on_the_order_of_the_columns(train, new):
     assert_allclose(ss.train_file("new.csv", update="m.json").model.w, expected.w, rtol=1e-9)
 
 
+def test_train_gives_every_category_a_weight(command, old):
+    old.assign(shop=np.arange(600) % 150).to_csv("old.csv", index=False)
+    command("train old.csv --target status --columns shop --method onehot:shop -o m.json")
+    assert len(ss.load("m.json").w) == 150
+
+
 def test_the_target_of_a_row_of_weight_0_does_not_matter(train, command, old):
     old.loc[old["share"] == 0, "status"] = np.resize(["", "third"], (old["share"] == 0).sum())
     old.to_csv("old.csv", index=False)
