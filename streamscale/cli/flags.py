@@ -76,7 +76,7 @@ def _count_or_share(context: click.Context, option: click.Parameter, text: str |
     return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
 
 
-def auto_or(kind: click.ParamType) -> Any:
+def auto_or(kind: Any) -> Any:
     """Return the callback of a flag that takes the word "auto" too."""
     return lambda context, option, text: text if text in (None, "auto") else kind(text, option)
 

@@ -117,7 +117,7 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
 
 
 def _note_unused(learning: flags.Values, values: flags.Values) -> None:
-    layer = values.get("layer") or getattr(values["update"], "layer_", values["update"])
+    layer: Any = values.get("layer") or getattr(values["update"], "layer_", values["update"])
     unused = learning.keys() - {"l2", "random_state"}
     if unused and (values["epochs"] or layer.epochs) == "auto":
         flag = min(unused).replace("_", "-")

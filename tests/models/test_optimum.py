@@ -106,10 +106,11 @@ def test_the_tip_is_found_from_the_fare_and_the_total():
     assert theirs > 0.85
 
 
-def test_a_layer_needs_no_scaling_to_reach_the_optimum():
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_a_layer_needs_no_scaling_to_reach_the_optimum(container):
     X, y = datasets.load_breast_cancer(return_X_y=True)
     theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
-    assert_allclose(ss.SingleLayer().fit(X + 1.7e6, y).coef_, theirs.coef_, atol=1e-4)
+    assert_allclose(ss.SingleLayer().fit(container(X + 1.7e6), y).coef_, theirs.coef_, atol=1e-4)
 
 
 def test_a_softmax_of_two_classes_has_the_penalty_of_one_weight():

@@ -9,13 +9,14 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import Floats
+from streamscale.errors import DataError
 from streamscale.models.linear.examples import Examples, error_in_row
 from streamscale.models.linear.head import Head
 from streamscale.models.training.curvature import Curvature, Layout
 from streamscale.models.training.prior import Prior
 
 _MOST_SCORES = 1 << 18  # At a time, so that many classes take little memory.
-_LARGEST_VALUE = 1e140  # Sums of squared values must stay within float64.
+_LARGEST_VALUE, _LARGEST_WEIGHT = 1e140, 1e100  # Sums of squared values must stay within float64.
 
 Read = Callable[[], Examples]  # It can be called on any thread.
 
@@ -41,8 +42,7 @@ class Batch(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, examples: Examples, offsets: Floats | None = None) -> "Batch":
-        """`offsets` are subtracted from the columns, which must then be dense."""
+    def of(cls, examples: Examples) -> "Batch":
         block, first, last = examples.block, examples.first, examples.last
         targets, weights = examples.outcomes(first, last)
         if block.sparse is None:
@@ -51,6 +51,8 @@ class Batch(NamedTuple):
             is_whole = last - first == block.n_rows
             values = block.sparse if is_whole else block.sparse[first:last]
             values = values.astype(np.float64, copy=False)
+        if (largest := weights.max(initial=0)) > _LARGEST_WEIGHT:
+            raise DataError(f"the sample weight {largest:.6g} is too large; use a larger unit")
         if not weights.all():
             values, targets, weights = (each[weights > 0] for each in (values, targets, weights))
         stored = values if block.sparse is None else values.data
@@ -64,7 +66,25 @@ class Batch(NamedTuple):
                 values = stored
             else:
                 values = type(values)((stored, values.indices, values.indptr), values.shape)
-        return cls(values if offsets is None else values - offsets, targets, weights)
+        return cls(values, targets, weights)
+
+    def offsets(self) -> Floats:
+        """Return the mean of each column that lies far from 0, and 0 for the others."""
+        values, count = self.values, len(self.targets) or 1
+        is_dense = isinstance(values, np.ndarray)
+        shares = np.full(len(self.targets), 1 / count)
+        means, squares = shares @ values, shares @ (values**2 if is_dense else values.power(2))
+        return np.where(means**2 > squares / 2, means, 0.0)
+
+    def less(self, offsets: Floats) -> "Batch":
+        """Subtract offsets. A sparse column that has one is mostly stored, so it grows little."""
+        if not offsets.any():
+            return self
+        if isinstance(self.values, np.ndarray):
+            return self._replace(values=self.values - offsets)
+        csr = type(self.values)
+        repeated = csr(np.ones((len(self.targets), 1))) @ csr(offsets[None])
+        return self._replace(values=self.values - repeated)
 
     def parts(self, size: int) -> Iterator["Batch"]:
         if len(self.targets) <= size:

@@ -64,9 +64,8 @@ def _solve(
     slots, sample = (examples := source.sample()).slots, Batch.of(examples)
     prior = _prior(head, settings, source, slots, earlier_weight)
     # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
-    offsets = None if earlier_weight else _offsets_of(sample)
-    if offsets is not None:
-        sample = sample._replace(values=sample.values - offsets)
+    offsets = np.zeros(len(slots)) if earlier_weight else sample.offsets()
+    sample = sample.less(offsets)
     layout, start = Layout.of(sample.values, head.n_outputs), prior.center
     objective = Objective(head, prior, layout, [lambda: sample], len(sample.targets) or 1)
     if len(reads := list(source.in_order())) > 1:
@@ -77,7 +76,7 @@ def _solve(
     for point, gap in _descent(objective, start):
         coef, intercept = point.weights[:, :-1], point.weights[:, -1] + head.origin
         head.coef[:, slots] = coef
-        head.weights.intercept[:] = intercept if offsets is None else intercept - coef @ offsets
+        head.weights.intercept[:] = intercept - coef @ offsets
         losses.append(head.loss_factor * point.loss / point.total_weight)
         head.record_step(losses[-1], mean_weight := point.total_weight / source.n_rows)
         if point.curvature is not None:
@@ -107,20 +106,14 @@ def _prior(
     center[:, -1] -= head.origin
     if l2 := settings.optimizer.l2:  # As in SGD, it counts for each row that has the feature.
         batches = (Batch.of(read()) for read in source.in_order())
-        precision[:, :-1] += l2 * sum(one.weights @ (one.values != 0) for one in batches)
+        pull = l2 * sum(one.weights @ (one.values != 0) for one in batches)
+        precision[:, :-1] += pull
+        center[:, :-1] *= 1 - pull / np.where(pull, precision[:, :-1], 1.0)  # It is towards 0.
     return Prior(center, precision)
 
 
-def _batch(read: Read, offsets: Floats | None) -> Batch:
-    return Batch.of(read(), offsets)
-
-
-def _offsets_of(sample: Batch) -> Floats | None:
-    """Return the means of dense columns, unless subtracting them is not worth its time."""
-    if not isinstance(sample.values, np.ndarray) or not len(sample.values):
-        return None
-    means = sample.values.mean(axis=0)
-    return means if (np.abs(means) > sample.values.std(axis=0)).any() else None
+def _batch(read: Read, offsets: Floats) -> Batch:
+    return Batch.of(read()).less(offsets)
 
 
 def _optimum_of_sample(objective: Objective, n_rows: int) -> Floats:

@@ -122,7 +122,9 @@ class _InMemory:
         # The rows that are not drawn get the weight 0, so that an error still names the right row.
         n_rows, weights = self._examples.last, self._examples.weights
         is_drawn = np.random.default_rng(0).random(n_rows) < 1 / self._n_blocks
-        return self._examples._replace(weights=is_drawn * (1.0 if weights is None else weights))
+        return self._examples._replace(
+            weights=np.where(is_drawn, 1.0 if weights is None else weights, 0.0)
+        )
 
 
 def _refuse_fractions(y: Any) -> None:
