@@ -76,8 +76,9 @@ def _count_or_share(context: click.Context, option: click.Parameter, text: str |
     return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
 
 
-def _number_or_auto(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "auto") else click.FLOAT(text, option)
+def auto_or(kind: Any) -> Any:
+    """Return the callback of a flag that takes the word "auto" too."""
+    return lambda context, option, text: text if text in (None, "auto") else kind(text, option)
 
 
 def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -385,7 +386,8 @@ scaling = FlagGroup(
         type=int,
         metavar="N",
         help="For onehot and ordinal, keep at most N categories in each column. The rarest are "
-        "joined into one, named (other). [default: 100 for onehot, no limit for ordinal]",
+        "joined into one, named (other). [default: 100 for onehot, except in train; otherwise no "
+        "limit]",
     ),
     flag(
         "--min-frequency",
@@ -418,24 +420,24 @@ task = FlagGroup(
 
 learning = FlagGroup(
     TRAINING,
-    number("--learning-rate", "RATE", "Set the step size of gradient descent. [default: 0.3]"),
+    number("--learning-rate", "RATE", "Set the step size of SGD. [default: 0.3]"),
     flag(
         "--optimizer",
         type=click.Choice(["adagrad", "sgd"]),
-        help="Choose whether the steps shrink as the model learns (adagrad) or keep their size "
-        "(sgd). [default: adagrad]",
+        help="Choose whether the steps of SGD shrink as the model learns (adagrad) or keep their "
+        "size (sgd). [default: adagrad]",
     ),
     flag(
         "--l2",
-        callback=_number_or_auto,
+        callback=auto_or(click.FLOAT),
         metavar="STRENGTH",
-        help="Set the L2 penalty on the weights. With 'auto', more rows give a weaker penalty. "
-        "[default: auto, or 0 if there are two labels and all features are numeric]",
+        help="Set the L2 penalty on the weights. With 'auto', train has that of scikit-learn, "
+        "which matters less with more rows, and a stream has none. [default: auto]",
     ),
     flag(
         "--init",
         type=click.Choice(["zeros", "ones"]),
-        help="Start the weights at these values. [default: zeros]",
+        help="Start SGD with these weights. [default: zeros]",
     ),
     flag(
         "--seed",

@@ -7,7 +7,7 @@ import click
 import streamscale as ss
 from streamscale.cli import flags, layout, model_results
 from streamscale.cli.methods import layer_from, scaler_from
-from streamscale.errors import SettingsError
+from streamscale.errors import SettingsError, log
 
 _training_option = layout.options_under(flags.TRAINING)
 
@@ -48,7 +48,8 @@ _training_option = layout.options_under(flags.TRAINING)
 @click.option(
     "--update",
     metavar="MODEL",
-    help="Start from this saved model, and train it further. Its scaler stays as it is.",
+    help="Start from this saved model, and train it further. Its scaler stays as it is, and it "
+    "remembers --target, --weight and --class-weight.",
 )
 @click.option(
     "--spool-dir",
@@ -67,21 +68,22 @@ _training_option = layout.options_under(flags.TRAINING)
 )
 @_training_option(
     "--epochs",
-    type=int,
+    callback=flags.auto_or(click.INT),
     metavar="N",
-    help="Go through the rows N times. [default: 3 to 1000, fewer for more rows]",
+    help="Run N epochs of stochastic gradient descent (SGD), or with 'auto' find the best weights. "
+    "[default: auto]",
 )
 @_training_option(
     "--average/--no-average",
     default=None,
-    help="Average the weights over the later half of training, which makes them less noisy. "
-    "[default: on, but off for a binary task on numbers alone]",
+    help="With --epochs, average the weights over the later half of training, which makes them "
+    "less noisy. [default: on]",
 )
 def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -> None:
     """Train a linear model that predicts a label or a number.
 
-    The command fits a scaler, and trains the model on the scaled rows. The saved model includes
-    the scaler, so 'evaluate' and 'predict' take raw data.
+    The command fits a scaler, and finds the weights that suit the scaled rows best. The saved
+    model includes the scaler, so 'evaluate' and 'predict' take raw data.
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
@@ -92,8 +94,8 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     learning |= {} if average is None else {"average": average}
     if values["update"] is None:
-        values["scaler"] = scaler_from(scaling)
-        values["layer"] = layer_from(values["task"], values["scaler"], learning)
+        values["scaler"] = scaler_from(scaling, for_training=True)
+        values["layer"] = layer_from(values["task"], learning)
     elif scaling:
         raise SettingsError(
             "--update keeps the model's columns and their scaling, so do not set those"
@@ -107,10 +109,19 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     ):
         if update is not None:
             values["update"] = _with_layer_settings(update, learning)
+        _note_unused(learning, values)
         training = ss.train_file(data, **values, **reading)
         if report:
             report.of_training(training)
     model_results.print_training(training, as_json)
+
+
+def _note_unused(learning: flags.Values, values: flags.Values) -> None:
+    layer: Any = values.get("layer") or getattr(values["update"], "layer_", values["update"])
+    unused = learning.keys() - {"l2", "random_state"}
+    if unused and (values["epochs"] or layer.epochs) == "auto":
+        flag = min(unused).replace("_", "-")
+        log.info("--%s is a setting of SGD, which train runs only with --epochs N", flag)
 
 
 def _with_layer_settings(path: str, settings: flags.Values) -> Any:

@@ -16,7 +16,7 @@ from streamscale.storage import Document, checked_floats, require, saved_count, 
 
 _MOST_POINTS = 1024
 _MOST_PATH_VALUES = 1 << 16
-_FEWEST_POINTS = 4
+_FEWEST_POINTS = 2
 _COUNTS = np.dtype([("steps", np.int64), ("calls", np.int64)])
 _LOSS = np.dtype([("total", np.float64), ("weight", np.float64)])
 
@@ -70,7 +70,15 @@ class History(NamedTuple):
     def amend_last_step(self, coef: Floats) -> None:
         """Let the path end at these weights, if its last point is that of the last step."""
         if not self.steps % 2**self.path_halvings:
-            self.path[self._n_points() - 1] = coef
+            last = self._n_points() - 1
+            self.path[last], self.path_widths[last] = coef, self.width
+
+    def record(self, coef: Floats, total: float, weight: float) -> None:
+        """Do what `add_loss` and `add_step` do in a kernel."""
+        sums = self.open_sums()
+        self.losses[self.calls >> self.loss_halvings] = sums[0] + total, sums[1] + weight
+        self.counts["steps"] += 1
+        self.amend_last_step(coef)
 
     def after_call(self) -> "History":
         """Return this history with one more epoch or learning call finished."""
