@@ -92,7 +92,7 @@ def test_a_field_of_the_wrong_type_is_refused(model):
 
     document = model.to_dict()
     loading = [place for place in places(document) if loads_after(spoil, document, place)]
-    assert loading == [("settings", "positive")]  # Any text may be a label.
+    assert {place[-1] for place in loading} == {"positive", "na"}  # These may be any text.
 
 
 def test_lost_state_is_refused(model):

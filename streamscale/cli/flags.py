@@ -199,7 +199,7 @@ reading = FlagGroup(
         metavar="[COLUMN=]VALUE",
         help="Read VALUE as missing, in all columns or in one. The flag can be repeated, and a "
         "saved scaler or model remembers it. Empty cells and words such as NA and null are "
-        "missing without it, also in a CSV column of categories.",
+        "missing without it, but in a column of text only empty cells are.",
     ),
     flag(
         "--escape-char",

@@ -15,6 +15,7 @@ from streamscale.files.reading.part import Part
 from streamscale.jobs.targets import TargetColumn, without_rows
 from streamscale.models.decision import index_of_positive
 from streamscale.models.labels import MOST_CLASSES, Classes, too_many_classes
+from streamscale.table.categories import label_of
 from streamscale.table.kinds import are_ids
 from streamscale.table.number_text import MINUS, is_decorated
 from streamscale.table.numbers import is_missing
@@ -23,6 +24,7 @@ from streamscale.wording import counted
 _WHOLE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})").fullmatch
 _DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})[.,][0-9]+([eE][-+]?[0-9]{1,2})?").fullmatch
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}").fullmatch
+_is_padded = re.compile(r"[^eE]*[.,][0-9]+0").fullmatch
 _UNKNOWN_TO_SHOW = 5
 _MOST_FRACTIONS = 20  # Ratings in half steps have no more values than this.
 _FOR_AMOUNTS = "to predict a number, write it without its unit, and pass --task regression"
@@ -38,6 +40,8 @@ class LabelColumn(TargetColumn):
 
     def read(self, part: Part) -> tuple[Part, Floats]:
         cells = part.cells[self.name]
+        if part.file.source.format == "jsonl":  # Without quotes, its 3.10 is the number 3.1.
+            cells = part.file.categories_in(part.batch, part.places[self.name])
         if isinstance(cells, pa.ChunkedArray):
             cells = cells.combine_chunks()
         if isinstance(cells, pa.DictionaryArray):
@@ -70,6 +74,8 @@ class LabelColumn(TargetColumn):
         if label in (np.inf, -np.inf):
             raise DataError(f"a label cannot be infinite; pass --na {text} if it means missing")
         found = self._index.find(text, label)
+        if isinstance(cell, str) and isinstance(label, float) and _is_padded(text):
+            label = text  # As a category, "3.10" is not 3.1.
         return self._code_of_other(label, text) if found is None else found
 
     def _code_of_other(self, label: Hashable, text: str) -> int:
@@ -130,7 +136,7 @@ class GrowingLabelColumn(LabelColumn):
             _note_unknown(listing(self._held_out), n_unknown)
 
     def _code_of_other(self, label: Hashable, text: str) -> int:
-        if (code := self._codes.get(text, self._codes.get(label))) is not None:
+        if (code := self._codes.get(label_of(text), self._codes.get(label))) is not None:
             return code
         code = len(self.classes) + len(self._new)
         if self._is_binary and code == 2:
@@ -143,6 +149,7 @@ class GrowingLabelColumn(LabelColumn):
                 "way, or pass --as-data if they are two classes"
             )
         self._new[label], self._codes[label] = text, code
+        self._codes[label_of(text)] = code
         if self._is_binary and code == 1 and self._positive is not None:
             index_of_positive(tuple(self.labels()), self._positive)
         return code

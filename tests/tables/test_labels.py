@@ -104,3 +104,15 @@ def test_two_spellings_of_a_class_are_one(make, dtype):
         model, expected = learn(make(), X, dirty), learn(make(), X, clean)
         assert model.classes_.tolist() == ["Graz", KOELN]
         np.testing.assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+
+
+def test_the_labels_of_a_file_follow_the_same_rule(tmp_path):
+    cells = ["3.1", "3.10", "7", "7.0", KOELN, DECOMPOSED] * 3
+    (tmp_path / "a.csv").write_text(
+        "x,y\n" + "".join(f"{n % 5},{y}\n" for n, y in enumerate(cells))
+    )
+    model = ss.train_file(tmp_path / "a.csv", "y", task="multiclass").model
+    assert model.classes_.tolist() == ["3.1", "3.10", "7", KOELN]
+    lines = [f'{{"x": {n}, "y": {y}}}\n' for n, y in enumerate(["3.1", "3.10", "2.5", "2.50"])]
+    (tmp_path / "a.jsonl").write_text("".join(lines))
+    assert ss.train_file(tmp_path / "a.jsonl", "y").model.classes_.tolist() == [2.5, 3.1]

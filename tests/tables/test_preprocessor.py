@@ -95,11 +95,11 @@ def test_a_frozen_step_is_used_as_it_is_and_any_other_is_not_touched():
 
 
 def test_text_in_a_column_of_numbers_is_an_error_whose_remedy_works():
-    rows = [{"zip": 8010}, {"zip": "A-4020"}]
-    with pytest.raises(ss.DataError, match=r"column 'zip', row 1.*name it in an encoder"):
+    rows = [{"area": 8010}, {"area": "A-4020"}]
+    with pytest.raises(ss.DataError, match=r"column 'area', row 1.*name it in an encoder"):
         ss.Preprocessor().fit(rows)
-    prep = ss.Preprocessor([ss.OneHotEncoder(columns=["zip"])]).fit(rows)
-    assert prep.get_feature_names_out().tolist() == ["zip=8010", "zip=A-4020"]
+    prep = ss.Preprocessor([ss.OneHotEncoder(columns=["area"])]).fit(rows)
+    assert prep.get_feature_names_out().tolist() == ["area=8010", "area=A-4020"]
 
 
 def test_parts_that_disagree_on_a_columns_kind_do_not_merge():

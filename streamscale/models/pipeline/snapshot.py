@@ -11,7 +11,8 @@ gradient would slow AdaGrad for good. So a step takes each value within the rang
 import copy
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap, zip_longest
+from operator import eq
 from typing import Any, cast
 
 import numpy as np
@@ -307,7 +308,8 @@ class SnapshotPipeline(Pipeline):
         """Return the head's features that the function does not make."""
         # The function of a snapshot refuses less, and only its names matter here.
         function = (self._serving_snapshot() or self.scaler.step).function(is_snapshot=True)
-        if (outputs := self._outputs_of(function)) == self.head.features.names:
-            return []
-        made = set(outputs)
+        names = chain.from_iterable(map(function.output_names, self._used_by(function)))
+        if all(starmap(eq, zip_longest(self.head.features.labels(), names))):
+            return []  # This spares a list of a million names.
+        made = set(self._outputs_of(function))
         return [name for name in self.head.features.labels() if name not in made]
