@@ -9,6 +9,7 @@ from streamscale.errors import SettingsError, listing
 from streamscale.registry import METHODS
 
 _ENCODERS = [name for name, method in METHODS.items() if method.encodes]
+_ENCODER_FLAGS = ("max_categories", "min_frequency")
 _SETTING_OF_FLAG = {"power_method": "method"}
 
 
@@ -23,6 +24,8 @@ def scaler_from(given: Values, *, for_training: bool = False) -> Any:
     bare = [method for method, columns in methods if not columns]
     numeric = _the_one([method for method in bare if method not in _ENCODERS]) or "standard"
     categorical = _the_one([method for method in bare if method in _ENCODERS])
+    if for_training and (named or not settings.keys().isdisjoint(_ENCODER_FLAGS)):
+        categorical = categorical or "onehot"  # `train_file` adds it to a plain scaler itself.
     used = dict.fromkeys([numeric, *(method for method, _ in named), *filter(None, [categorical])])
     for name in settings:
         if not any(_takes(method, name) for method in used):

@@ -30,7 +30,9 @@ def na_of(estimator: Any) -> tuple[str, ...]:
 def as_learned(options: Options, estimator: Any) -> Options:
     """Return the options together with what an estimator remembers."""
     origin, na = origin_of(estimator), na_of(estimator)
-    if implied := [with_value("--na", word) for word in na if word not in options.na]:
+    if implied := [
+        with_value("--na", word) for word in na if word not in options.na + options.learned_na
+    ]:
         log.info("Reading with %s, as the scaler has it", " ".join(implied[:12]))
     return replace(
         options,

@@ -16,10 +16,11 @@ from streamscale.files.reading.opening import refuse_copies
 from streamscale.files.reading.progress import Bar, tracked
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
+from streamscale.jobs.encoding import with_encoder
 from streamscale.jobs.evaluate import Scorer, column_for, target_of
 from streamscale.jobs.labels import GrowingLabelColumn
 from streamscale.jobs.predict import model_of
-from streamscale.jobs.saved_options import as_learned, learned_ranges, origin_of, remember
+from streamscale.jobs.saved_options import as_learned, remember
 from streamscale.jobs.targets import NumberColumn, TargetColumn, read_outcomes
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
@@ -30,9 +31,10 @@ from streamscale.models.scaled_base import ScaledModel
 from streamscale.models.tasks import model_for, task_of, with_decision
 from streamscale.models.training.spool import Spool
 from streamscale.models.training.spooled import SpooledClassification, SpooledTraining
+from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
-from streamscale.wording import counted, with_value
+from streamscale.wording import counted, with_value, without_repeated_notes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -54,6 +56,7 @@ class Training(Evaluation):
         return [str(self.model), *own, *super()._headlines()]
 
 
+@without_repeated_notes()
 def train_file(
     data: Paths,
     target: str | None = None,
@@ -84,6 +87,8 @@ def train_file(
 
     Parameters
     ----------
+    scaler : `StandardScaler()` by default. If it is a scaler of numbers that has no columns yet,
+        and the files have text, a `Preprocessor` adds a one-hot encoder to it.
     task : "binary", "multiclass" or "regression". By default that of `layer`, or else "binary".
     update : A model to go on from, which keeps its scaler, its settings and its way of weighting
         the rows. It is not changed.
@@ -113,7 +118,8 @@ def train_file(
     elif target is None:
         raise SettingsError("give the column to predict with --target")
     else:
-        given = None if scaler is None else common.scaler_of(scaler)
+        given = StandardScaler() if scaler is None else common.scaler_of(scaler)
+        given = with_encoder(given, paths, options, (columns, exclude, target, weight))
         model = model_for(task, given, layer, positive=positive, threshold=threshold)
         model.state = model.new_pipeline()
         choice = common.choice_for(model.scaler_, columns, exclude, target, weight)
@@ -139,8 +145,7 @@ def train_file(
         remember(model.scaler_, reader)
         if test_paths is not None:
             needs = model.function().needs if update is None else model.schema
-            units, ranges = origin_of(model.scaler_).units, learned_ranges(model.scaler_)
-            options = replace(reader.options, units=units, learned_ranges=ranges)
+            options = as_learned(reader.options, model.scaler_)
             test_choice = ColumnChoice(replace(needs, target=target))
             run.read_test_rows(Reader(test_paths, options, test_choice))
         if not run.training.held.n_rows and (test is not None or holdout is not None):
@@ -247,12 +252,10 @@ class _Run:
         used = common.used_by(scaler := self.model.scaler_)
         choice.report("Training on", "Ignoring", used)
         self._fix_targets()
-        summary = scaler.state.summary()  # A `Preprocessor` knows why it passed a column by.
-        reasons = dict(zip(summary.names, summary.fields.get("reason", ()), strict=False))
         if not scaler.frozen:
             common.name_columns(scaler)
         self.training.freeze()
-        return {name: str(reasons.get(name, why)) for name, why in choice.left_out(used).items()}
+        return choice.left_out(used)
 
     def _fix_targets(self) -> None:
         self.column.check()

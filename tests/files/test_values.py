@@ -76,7 +76,9 @@ def test_a_model_remembers_what_means_missing():
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("state", [{"separators": [";", "x", ""]}, {"units": [["x", "]"]]}, {"ledger": 1}])
+@pytest.mark.parametrize(
+    "state", [{"separators": [";", "x", ""]}, {"units": [["x", "]"]]}, {"ledger": 1}]
+)
 def test_a_damaged_memory_is_refused(state):
     document = ss.StandardScaler().fit([{"x": 1}]).to_dict()
     document["state"] |= state

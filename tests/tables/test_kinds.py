@@ -179,3 +179,19 @@ def test_a_first_word_for_missing_never_makes_categories_of_numbers():
     with pytest.raises(ss.DataError, match="'x' began with a text such as 'NA'"):
         prep.learn_one({"x": 3.5, "region": "EU"})
     assert prep.transform_one({"region": "NA"})["region=NA"] == 1
+
+
+def test_training_takes_text_and_leaves_row_numbers_out():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"n": range(2000), "noise": random.normal(size=2000)})
+    table.assign(y=table.n >= 1000).to_csv("sorted.csv", index=False)
+    result = ss.train_file("sorted.csv", "y", holdout=0.2)
+    assert result.left_out == {"n": "it counts the rows"}
+    assert result.accuracy < 0.6
+    assert type(result.model.scaler_) is ss.StandardScaler
+    table["plan"], table["store_id"] = random.choice(["a", "b"], 2000), table.n % 150
+    table.assign(y=(table.plan == "a") | (table.store_id % 2 == 0)).to_csv("t.csv", index=False)
+    for scaler in (None, ss.RobustScaler()):
+        result = ss.train_file("t.csv", "y", holdout=0.2, scaler=scaler)
+        assert result.accuracy > 0.98
+        assert len(result.model.w) == 1 + 2 + 150
