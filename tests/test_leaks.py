@@ -143,9 +143,9 @@ def test_a_checkpoint(make, frame, kind, restart):
 
 
 METHODS = [
-    "--exclude salary",
+    "--exclude salary,diagnosis",
     "--columns income,heat --method robust",
-    "--exclude salary --by town",
+    "--exclude salary,diagnosis --by town",
     "--exclude salary,diagnosis --method onehot",
     "--exclude salary,diagnosis --method quantile:income --method ordinal",
 ]

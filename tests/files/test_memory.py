@@ -13,7 +13,7 @@ from tests.files.support import numbers, refusal, write
 
 
 def traced_fit(name):
-    ss.fit_file(write('x,t\n1,"a"\n', "warm.csv"))  # Imports and compiling would count.
+    ss.fit_file(write('x,t\n2,"a"\n', "warm.csv"))  # Imports and compiling would count.
     tracemalloc.start()
     try:
         return ss.fit_file(name), tracemalloc.get_traced_memory()[1]
@@ -24,7 +24,7 @@ def traced_fit(name):
 @pytest.mark.parametrize("filler", ['"' + "text\n" * 2000 + '"\n', "a" + "\n" * 2000])
 def test_lines_that_are_no_rows_take_no_room(filler):
     header = "".join(f"p{index}," for index in range(500)) + "t\n"
-    scaler, peak = traced_fit(write(header + ("1," * 500 + filler) * 30))
+    scaler, peak = traced_fit(write(header + ("2," * 500 + filler) * 30))
     assert scaler.n_samples_seen_[0] == 30
     assert peak < 50e6  # A row for each line would take 240 MB.
 

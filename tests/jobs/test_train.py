@@ -120,7 +120,7 @@ def test_a_missing_label_is_an_error_or_a_skipped_row():
     [
         ("x,y\n1,a\n2,a\n", {}, "only the label 'a'"),
         ("x,y\n", {}, "no rows to train on"),
-        ("x,y\nu,a\nv,b\n", {}, "no numeric column"),
+        ("x,y\n2031-01-01,a\n2031-01-02,b\n", {}, "no numeric column"),
         ("x,y\n1,0\n2,1\n", {"columns": ["x", "y"]}, "both a feature and the target"),
         ("x,y\n1,0\n2,1\n", {"holdout": 1e-9}, "no rows to test on"),
     ],
