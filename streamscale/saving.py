@@ -10,6 +10,7 @@ from streamscale import storage
 from streamscale.errors import DataError, SettingsError, StreamscaleError
 from streamscale.estimator import Estimator, State, defaults_of
 from streamscale.storage import Document, PathLike, require
+from streamscale.table.missing import words_of
 
 _Settings = TypeVar("_Settings")
 _State = TypeVar("_State", bound=State)
@@ -130,6 +131,9 @@ def _document_of(estimator: Saveable[Any, Any]) -> Document:
         is_list = key in ("columns", "exclude") or (key == "by" and hasattr(names, "get_loc"))
         if is_list and names is not None:  # It may be a pandas index, or a range.
             document["settings"][key] = list(names)
+    words = words_of(document["settings"].get("na"))
+    if any(word.endswith(("inf", "nan")) for word in words):  # JSON has no such numbers.
+        document["settings"]["na"] = list(words)
     return _with_parts_converted(document, lambda part: isinstance(part, Saveable), _document_of)
 
 

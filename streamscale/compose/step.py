@@ -176,14 +176,13 @@ class SideBySide(Step):
         if table.is_interpreted and is_float:
             return None if np.isnan(cells).all() else Kind.NUMBER
         kind = kind_of(name, cells, is_listed=self.columns is not None)
-        if table.is_interpreted and kind in (Kind.NUMBER, Kind.ROW_NUMBER, Kind.UNKNOWN):
-            return Kind.TEXT
         if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *_AS_TEXT):
             raise DataError(
-                f"column {name!r} began with a text such as 'NA', but now {REASONS[kind]}; write "
-                "None for a missing value, or name the column in an encoder if it has categories"
+                f"column {name!r} began with a text such as 'NA', but now {REASONS[kind]}; set na "
+                "(--na) to that text if it means missing, or else name the column in an encoder"
             )
-        return kind
+        is_text = table.is_interpreted and kind in (Kind.NUMBER, Kind.ROW_NUMBER)
+        return Kind.TEXT if is_text else kind
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
         learners = [
@@ -306,8 +305,7 @@ class SideBySide(Step):
             yield from member.step.statistics()
 
     def ranges(self) -> dict[Hashable, tuple[float, float]]:
-        steps = [step for step, *_ in self.members if step.schema.numeric]
-        return {name: ends for step in steps for name, ends in step.ranges().items()}
+        return {name: ends for step, *_ in self.members for name, ends in step.ranges().items()}
 
     def in_use(self, is_frozen: bool) -> Step:
         view = copy.copy(self)
@@ -367,7 +365,7 @@ def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: R
             raise
         cause = error.problem.partition(WORDS_FOR_SKLEARN)[0]
         problem = (
-            f"{cause}, but the column's first value was; if it holds categories, name it in an "
+            f"{cause}, but the column has numbers; if it holds categories, name it in an "
             "encoder among the steps"
         )
         raise NotNumberError(problem, error.column, error.row) from None

@@ -57,6 +57,7 @@ class ArrayTable(Table):
 
 class SparseTable(Table):
     names = None
+    is_sparse = True
 
     def __init__(self, matrix: Any) -> None:
         _check_matrix(matrix.shape)

@@ -19,6 +19,7 @@ from streamscale.files.reading.progress import Bar
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.workers import Workers
 from streamscale.saving import copy_for_workers
+from streamscale.steps.origin import Origin
 from streamscale.steps.transformer import Transformer
 
 CONNECT_SECONDS = 20.0
@@ -41,6 +42,8 @@ class Cluster(Workers):
 
     def learn(self, scaler: Transformer, reader: Reader, progress: bool) -> Transformer:
         refuse_forgetting(scaler)
+        # The reader checks these files against the earlier ones, so the merges need not.
+        origin, scaler.step.origin = scaler.step.origin, Origin()
         with (
             contextlib.closing(Bar("Fitting", reader.size, progress)) as bar,
             _connected(self._address) as client,
@@ -53,6 +56,7 @@ class Cluster(Workers):
                     raise DataError(f"{file}, {error}") from None
                 reader.take_over(ended)
                 bar.advance(ended.n_rows, reader.n_bytes)
+        scaler.step.origin = origin
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:

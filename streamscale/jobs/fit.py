@@ -180,7 +180,7 @@ class Fitting:
         # A `Preprocessor` that the user has made keeps its own rule, by which these are features.
         if self.is_command or not learner.checked.schema.takes_text:
             reader.choice.leave_out_booleans()
-        learner.step.drop(reader.choice.passed_numbers())
+        learner.step.drop(reader.choice.found.passed)
         verb = "Preparing" if learner.schema.categorical else "Scaling"
         reader.choice.report(verb, "Passing through", common.used_by(learner))
         common.name_columns(learner)

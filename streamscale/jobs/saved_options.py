@@ -1,6 +1,6 @@
 """A scaler remembers `--na` and how its files wrote numbers, so later files are read alike."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from streamscale.steps.origin import Origin
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
 from streamscale.table.missing import numbers_among, words_in_column, words_of
+from streamscale.table.number_text import without_unit
 from streamscale.wording import with_value
 
 
@@ -67,11 +68,28 @@ def check_new_na(options: Options) -> None:
 def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:
     """Have a fitted scaler remember how a reader has read its files."""
     options, found, origin = reader.options, reader.choice.found, scaler.state.origin
+    units = {**options.units, **found.units}
     if options.na:
-        scaler.na = [*words_of(scaler.na), *options.na]
+        plain = _as_plain_numbers(options.na, found.separators, units)
+        scaler.na = list(dict.fromkeys([*words_of(scaler.na), *plain]))
     scaler.state.origin = Origin(
-        {**options.units, **found.units},
+        units,
         origin.separators or found.separators,
-        tuple(dict.fromkeys([*origin.passed, *reader.choice.passed_numbers()])),
+        tuple(dict.fromkeys([*origin.passed, *found.passed])),
         ledger,
     )
+
+
+def _as_plain_numbers(
+    words: Sequence[str], separators: tuple[str, ...], units: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield the values of `--na` so that they mean in a dict what they meant in the file."""
+    for word in words:
+        column, mark, value = word.rpartition("=")
+        in_file = numbers_among([value], *separators[1:])
+        yield (
+            word if in_file in ([], numbers_among([value])) else f"{column}{mark}{in_file[0]:.15g}"
+        )
+    for name, unit in units.items():
+        signed = [without_unit(word, unit) for word in words_in_column(words, name) if unit in word]
+        yield from (f"{name}={number:.15g}" for number in numbers_among(signed, *separators[1:]))

@@ -159,6 +159,8 @@ class Fields:
         """A value that is missing in a field of any kind does not show what its field is for."""
         if not isinstance(value, str):
             return value is None
+        if self.schema.takes_text:  # "NA" may be a category.
+            return label_of(value) in {None, *labels_among(self._format_of(name).na)}
         return value.strip().lower() in self._format_of(name).missing
 
     def _is_named(self, name: str) -> bool:

@@ -17,7 +17,7 @@ from streamscale.scalers.functions.numeric import numeric_parts
 from streamscale.scalers.numeric import NumericTransformer
 from streamscale.scalers.rows import GroupLearner
 from streamscale.scalers.standard import StandardScaler
-from streamscale.scalers.step import NumericStep, described
+from streamscale.scalers.step import NumericStep, described, ranges_of
 from streamscale.settings import checked_columns
 from streamscale.stats.groups import GroupStatistic
 from streamscale.steps.rows import RowCells, RowGroups, RowParts, RowRequest
@@ -125,6 +125,9 @@ class GroupedStep(Step):
         order = (starts[:, None] + np.arange(len(names))).ravel()
         fields = {key: values[order] for key, values in fields.items()}
         return Overview(names * len(groups), fields, [group for group in shown for _ in names])
+
+    def ranges(self) -> dict[Hashable, tuple[float, float]]:
+        return ranges_of(self.statistic.pooled, self.statistic.columns)
 
     def comparison(self) -> Comparison:
         from streamscale.drift.groups import GroupComparison

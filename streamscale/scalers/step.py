@@ -1,7 +1,7 @@
 """`NumericStep`: a statistic of numeric columns, and the function that follows from it."""
 
 import abc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -112,6 +112,9 @@ class NumericStep(Step):
         fields = self.summary_fields(self.description(), self.function)
         return Overview(self.features.copy().labels(), fields)
 
+    def ranges(self) -> dict[Hashable, tuple[float, float]]:
+        return ranges_of(self.statistic, self.features)
+
     def comparison(self) -> Comparison:
         from streamscale.drift.numeric import NumericComparison
 
@@ -133,3 +136,10 @@ def described(statistic: NumericStatistic, features: Features, inputs: Inputs) -
     has_values = read_only(statistic.has_values(features.width))
     ranges = statistic.ranges(features.width) if inputs.is_snapshot else None
     return inputs._replace(features=features, has_values=has_values, ranges=ranges)
+
+
+def ranges_of(
+    statistic: NumericStatistic, features: Features
+) -> dict[Hashable, tuple[float, float]]:
+    ends = statistic.ranges(features.width).tolist()
+    return {name: (low, high) for name, (low, high) in zip(features.labels(), ends, strict=True)}

@@ -1,10 +1,11 @@
 """What a transformer remembers of the files that it has learned."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from streamscale.errors import DataError, listing
 from streamscale.storage import Document, require
+from streamscale.table.names import name_key
 from streamscale.table.number_text import UNITS
 
 
@@ -49,3 +50,14 @@ class Origin:
                 f"cannot merge: one part learned {listing(both)}, and another did not, since there "
                 "it had only 0 and 1 or counted the rows; fit the parts with the same --columns"
             )
+
+    def refuse_other_signs(self, other: "Origin", names: Iterable[Hashable]) -> None:
+        """Plain numbers may well be in a currency, but beside percentages they may be fractions."""
+        for name in names:
+            signs = {origin.units.get(name_key(name), "") for origin in (self, other)}
+            if len(signs) > 1 and ("%" in signs or all(signs)):
+                told = " and ".join(repr(sign) if sign else "no sign" for sign in sorted(signs))
+                raise DataError(
+                    f"cannot merge: the numbers of {name!r} had {told}; convert one part's file, "
+                    "and fit it again"
+                )

@@ -126,7 +126,9 @@ class Step(State):
         units = self.origin.units
         ranges = self.ranges() if units else {}
         names = [name for name in ranges if name_key(name) in units]
-        return Cleaning(self.na, {n: Sign(units[name_key(n)], ranges[n][0]) for n in names})
+        has_comma = self.origin.separators[1:2] == (",",)
+        signs = {name: Sign(units[name_key(name)], ranges[name][0], has_comma) for name in names}
+        return Cleaning(self.na, signs)
 
     @property
     def is_sparse(self) -> bool:
@@ -196,8 +198,11 @@ class Step(State):
     def merge(self, other: Self) -> None:
         """Take in the rows of a step that `is_like` this one. An error spoils this one."""
         self.invalidate()
-        for one, another in (self, other), (other, self):
-            one.origin.refuse_passed(another.learned_schema.named_features)
+        ours, theirs = (one.learned_schema.named_features for one in (self, other))
+        self.origin.refuse_passed(theirs)
+        other.origin.refuse_passed(ours)
+        if self.rows and other.rows and self.origin.units != other.origin.units:
+            self.origin.refuse_other_signs(other.origin, set(ours).intersection(theirs))
         match = _match_for_merging(self.features, other.features)
         if match.width:
             self.features.add(match)
@@ -262,13 +267,7 @@ class Step(State):
 
     def ranges(self) -> dict[Hashable, tuple[float, float]]:
         """Return the least and the greatest number that it has learned of each column."""
-        summary = self.summary()
-        if not (names := dict.fromkeys(summary.names)) or "min" not in summary.fields:
-            return {}
-        # A grouped step lists all columns once for each group.
-        lows, highs = (summary.fields[end].reshape(-1, len(names)) for end in ("min", "max"))
-        ends = zip(np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True)
-        return dict(zip(names, ends, strict=True))
+        return {}
 
     def remark_on(self, name: Hashable) -> str | None:
         """Return what a table's summary should say of a column, if it is treated unusually."""

@@ -23,7 +23,8 @@ from streamscale.steps.rows import CleanedRow, Dict, RowRequest
 from streamscale.steps.step import Step
 from streamscale.storage import Document
 from streamscale.table.cleaning import Cleaning
-from streamscale.table.missing import Na, words_in_column, words_of
+from streamscale.table.features import positional_names
+from streamscale.table.missing import Na, names_no_column, words_in_column, words_of
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row, RowPlan, as_dict
 from streamscale.table.schema import Names, Schema
@@ -196,6 +197,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         if weights is not None and repeats != 1:
             weights = as_weights(weights.repeat(repeats), table.n_rows)
         names, width = table.names, table.width
+        if step.na and (is_fit or not step.rows) and table.requires_all_columns:
+            _refuse_unknown_na(step, table)
         if names is not None:
             _refuse_misspelt(step, table, is_fit=is_fit)
             if not (step.takes_whole_table or step.schema.takes_every_column):
@@ -319,6 +322,16 @@ def _refuse_misspelt(step: Step, table: Table, *, is_fit: bool) -> None:
     is_whole = is_fit or (table.requires_all_columns and not step.rows)
     if is_whole and names and not table.is_selection:
         _refuse_absent("exclude", step.schema.passthrough, names)
+
+
+def _refuse_unknown_na(step: Step, table: Table) -> None:
+    names = list(map(str, table.names or step.features.names or positional_names(table.width)))
+    unknown = [word for word in sorted(step.na) if names_no_column(word, names)]
+    if unknown and not table.is_selection:
+        raise DataError(
+            f"na names the column {unknown[0].rpartition('=')[0]!r}, which the data does not "
+            f"have; its columns are {listing(names, 12)}"
+        )
 
 
 def _refuse_absent(setting: str, names: Names, present: Names) -> None:

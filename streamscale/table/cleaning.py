@@ -4,14 +4,16 @@ import contextlib
 import functools
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.errors import CellError
+from streamscale.errors import CellError, DataError
 from streamscale.table.categories import Cells, categories_of, is_arrow, label_of, python_values
+from streamscale.table.features import positional_names
 from streamscale.table.missing import labels_among, numbers_among, words_in_column
-from streamscale.table.number_text import without_unit
+from streamscale.table.number_text import is_ambiguous, without_unit
 from streamscale.table.table import Table
 
 _MOST_KEPT_COLUMNS = 10_000
@@ -22,18 +24,24 @@ class Sign(NamedTuple):
 
     unit: str
     least: float  # Of the learned numbers.
+    has_decimal_comma: bool
 
     def read(self, value: Any, name: Hashable, row: int | None) -> Any:
         if isinstance(value, str) and self.unit in value:
+            text = without_unit(value, self.unit)
+            if self.has_decimal_comma and is_ambiguous(text):
+                raise CellError(f"{value!r} is ambiguous; write it as a plain number", name, row)
             with contextlib.suppress(ValueError):
-                return float(without_unit(value, self.unit))
-        elif self.unit == "%" and isinstance(value, float | np.floating):  # noqa: SIM102
-            if 0 < value <= 1 and value < self.least / 2:
-                problem = (
-                    f"{value:g} looks like a fraction, but the column was learned in percent; "
-                    f"write {100 * value:g} if you mean {100 * value:g}%, or else '{value:g}%'"
-                )
-                raise CellError(problem, name, row)
+                return float(text)
+        is_fraction = (
+            isinstance(value, float | np.floating | Decimal) and 0 < abs(float(value)) <= 1
+        )
+        if self.unit == "%" and is_fraction and value < self.least - abs(self.least) / 2:
+            problem = (
+                f"{value:g} looks like a fraction, but the column was learned in percent; "
+                f"write {100 * value:g} if you mean {100 * value:g}%, or else '{value:g}%'"
+            )
+            raise CellError(problem, name, row)
         return value
 
 
@@ -85,14 +93,20 @@ class Cleaning:
         missing_in = self._missing_in
         clean = {name: None if missing_in(name).has(x) else x for name, x in row.items()}
         for name in self.signs.keys() & row.keys():
-            clean[name] = self.signs[name].read(clean[name], name, None)
+            clean[name] = self._without_sign(clean[name], name, None)
         return clean
+
+    def _without_sign(self, value: Any, name: Hashable, row: int | None) -> Any:
+        number = self.signs[name].read(value, name, row)
+        return None if self._missing_in(name).has(number) else number
 
     def of_table(self, table: Table, names: Any = None) -> Table:
         """Return a view of a table. If its columns have no names, they count as these."""
         if not self or table.is_interpreted:
             return table
-        labels = table.names or names or [f"column_{at + 1}" for at in range(table.width)]
+        if table.is_sparse:
+            raise DataError("na does not apply to a sparse matrix; put NaN in place of its values")
+        labels = table.names or names or positional_names(table.width)
         if len(labels) != table.width:  # The estimator will refuse it.
             return table
         return table.mapped(lambda at, cells: self._of_column(cells, labels[at]))
@@ -100,9 +114,9 @@ class Cleaning:
     def _of_column(self, cells: Cells, name: Hashable) -> Cells:
         if (mask := self._missing_in(name).mask_of(cells)).any():
             cells = _without(cells, mask)
-        if (sign := self.signs.get(name)) is None:
+        if name not in self.signs:
             return cells
-        return [sign.read(value, name, row) for row, value in enumerate(python_values(cells))]
+        return [self._without_sign(x, name, row) for row, x in enumerate(python_values(cells))]
 
 
 def _without(cells: Cells, mask: Any) -> Cells:

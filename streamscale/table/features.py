@@ -16,6 +16,11 @@ from streamscale.table.schema import Names, Schema
 _MOST_UNNAMED = 10_000_000
 
 
+def positional_names(width: int) -> tuple[str, ...]:
+    """Return the names that the columns of a file without a header get."""
+    return tuple(f"column_{index + 1}" for index in range(width))
+
+
 class Header(Protocol):
     """What a table or a block says of its columns."""
 
@@ -75,9 +80,7 @@ class Features:
         """The schema that asks for just these features."""
         if self.names is not None:
             return Schema(tuple(self.names))
-        # These are the names that the columns of a file without a header get.
-        names = tuple(f"column_{index + 1}" for index in range(self.width))
-        return Schema(names, by_position=True)
+        return Schema(positional_names(self.width), by_position=True)
 
     def match(self, block: Header, owner: object) -> Match:
         if block.names is not None and not self._goes_by_order(block):

@@ -182,9 +182,11 @@ def _in_words(name: Hashable) -> str:
 
 
 def _counts_rows(texts: Sequence[str]) -> bool:
-    if len(texts) < FEWEST_ROW_NUMBERS or len(texts[0]) > 15 or not _is_integer(texts[0]):
+    """The count may skip a few numbers, where rows were taken out."""
+    if len(texts) < FEWEST_ROW_NUMBERS or not all(len(x) < 16 and _is_integer(x) for x in texts):
         return False
-    return all(cell == str(number) for number, cell in enumerate(texts, int(texts[0])))
+    steps = np.diff(list(map(int, texts)))
+    return bool(steps.min() == 1 and np.mean(steps == 1) >= 0.9)
 
 
 def kind_of(name: Hashable, cells: Cells, is_listed: bool = False) -> Kind | None:

@@ -24,12 +24,13 @@ def words_of(na: Any) -> tuple[str, ...]:
     """Check the setting `na`, and return its words."""
     if isinstance(na, Mapping):
         return tuple(f"{name}={word}" for name, own in na.items() for word in words_of(own))
-    values = () if na is None else na if isinstance(na, list | tuple | set) else [na]
+    values = () if na is None else na if isinstance(na, list | tuple) else [na]
     if not all(isinstance(value, str | Real) for value in values):
         raise SettingsError(
             f"na must be a number, a text, a list of them, or a dict of them by column, got {na!r}"
         )
-    return tuple(dict.fromkeys(map(str, values)))
+    words = (one if isinstance(one, str) else str(one).removesuffix(".0") for one in values)
+    return tuple(dict.fromkeys(words))
 
 
 def own_values(words: Iterable[str], column: str, header: Container[str]) -> tuple[str, ...]:

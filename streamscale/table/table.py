@@ -32,6 +32,7 @@ class Table(abc.ABC):
     n_rows: int
     width: int
     requires_all_columns = True  # Dicts do not: each may lack any key, and has them in any order.
+    is_sparse = False
     is_selection = False  # If so, the user's data may have more columns, which were left out.
     # If so, a file or a topic has applied `na`, and chosen the numbers: just those are floats.
     is_interpreted = False

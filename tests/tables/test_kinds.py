@@ -184,7 +184,7 @@ def test_a_first_word_for_missing_never_makes_categories_of_numbers():
 def test_training_takes_text_and_leaves_row_numbers_out():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"n": range(2000), "noise": random.normal(size=2000)})
-    table.assign(y=table.n >= 1000).to_csv("sorted.csv", index=False)
+    table.assign(y=table.n >= 1000).drop(index=[7, 70]).to_csv("sorted.csv", index=False)
     result = ss.train_file("sorted.csv", "y", holdout=0.2)
     assert result.left_out == {"n": "it counts the rows"}
     assert result.accuracy < 0.6
@@ -195,3 +195,13 @@ def test_training_takes_text_and_leaves_row_numbers_out():
         result = ss.train_file("t.csv", "y", holdout=0.2, scaler=scaler)
         assert result.accuracy > 0.98
         assert len(result.model.w) == 1 + 2 + 150
+
+
+def test_a_topic_counts_a_first_word_for_missing_as_a_category():
+    rows = [{"region": region} for region in ("NA", "NA", "EU")]
+    prep = process("state", records(rows), ss.Preprocessor()).result()
+    assert prep.get_feature_names_out().tolist() == ["region=EU", "region=NA"]
+    with pytest.raises(ss.DataError, match=r"offset 1.*set na \(--na\)"):
+        process("other", records([{"x": "NA"}, {"x": 1.5}]), ss.Preprocessor())
+    prep = process("third", records([{"x": "NA"}, {"x": 1.5}]), ss.Preprocessor(na="NA")).result()
+    assert means(prep.steps_[0]) == {"x": 1.5}

@@ -103,3 +103,41 @@ def test_a_fraction_is_no_percentage():
     ):
         with pytest.raises(ss.DataError, match=r"0\.08 looks like a fraction.*write 8 "):
             call({"rate": 0.08})
+
+
+@pytest.mark.parametrize("na", ["-99", "-99%"])
+@pytest.mark.parametrize("scaler", [ss.StandardScaler(), ss.PowerTransformer()], ids=repr)
+def test_na_holds_with_and_without_the_sign(na, scaler):
+    scaler = ss.fit_file(write("a,t\n7%,x\n-99%,x\n9%,y\n"), scaler, na=na)
+    assert means(scaler) == {"a": 8}
+    assert scaler.transform_one({"a": -99}) == scaler.transform_one({"a": "-99%"}) == {}
+    assert scaler.transform(pd.read_csv("data.csv")).a.isna().tolist() == [False, True, False]
+
+
+def test_na_is_the_same_number_whatever_the_separators():
+    scaler = ss.fit_file(write("a;t\n1.000;x\n-9.999;x\n3.000;y\n"), thousands=".", na="-9.999")
+    assert (means(scaler), scaler.transform_one({"a": -9999})) == ({"a": 2000}, {})
+    scaler = ss.fit_file(write("a;t\n1,5;x\n-9,999;x\n2,5;y\n"), ss.StandardScaler(na=-9.999))
+    assert means(scaler) == {"a": 2}
+    with pytest.raises(ss.DataError, match="ambiguous"):
+        ss.fit_file(write("a;t\n1.500 €;x\n20,5 €;y\n")).transform_one({"a": "1.500 €"})
+
+
+@pytest.mark.parametrize(("first", "second"), [("7%", "0.07"), ("$7", "€7")])
+def test_parts_with_other_signs_do_not_merge(first, second):
+    parts = [ss.fit_file(write(f"a,t\n{cell},x\n")) for cell in (first, second)]
+    with pytest.raises(ss.DataError, match="the numbers of 'a' had"):
+        ss.merge(parts)
+
+
+@pytest.mark.parametrize(
+    "data", [pd.DataFrame({"a": [1.0]}), np.ones((1, 1))], ids=["frame", "array"]
+)
+def test_na_for_an_unknown_column_is_refused(data):
+    with pytest.raises(ss.DataError, match="na names the column 'aa'"):
+        ss.StandardScaler(na={"aa": -999}).fit(data)
+
+
+def test_infinity_can_be_declared_missing_and_saved():
+    scaler = ss.from_dict(ss.StandardScaler(na=np.inf).fit([[1], [np.inf], [3]]).to_dict())
+    assert (scaler.mean_.tolist(), scaler.transform_one({0: np.inf})) == ([2], {})

@@ -34,6 +34,7 @@ class NumberFormat:
     decimal: str | None = None
     thousands: str = ""
     na: tuple[str, ...] = ()
+    plain_na: frozenset[str] = frozenset()  # Those that a scaler has, in which 1.395 is not 1395.
     # If this is set, 1.395 could mean 1395 for as long as `decimal` is unknown.
     point_is_ambiguous: bool = False
     # These two hold for one column only.
@@ -48,9 +49,9 @@ class NumberFormat:
             if is_list and any(is_number(part.strip()) for part in value.split(",")):
                 raise SettingsError(f"--na takes one value, got {word!r}; repeat it for each")
         implied = {",": ".", ".": ","}.get(options.thousands or "")
-        return cls(
-            options.decimal or implied, options.thousands or "", options.learned_na + options.na
-        )
+        plain = frozenset(word.rpartition("=")[2] for word in options.learned_na)
+        na = options.learned_na + options.na
+        return cls(options.decimal or implied, options.thousands or "", na, plain)
 
     @functools.cached_property
     def missing(self) -> frozenset[str]:
@@ -59,7 +60,9 @@ class NumberFormat:
     @functools.cached_property
     def missing_values(self) -> list[float]:
         """Return the values of `na` that are numbers, such as -999."""
-        return numbers_among(self.na, self.decimal or ".", self.thousands)
+        written = [word for word in self.na if word not in self.plain_na]
+        plain = numbers_among(self.plain_na.intersection(self.na))
+        return plain + numbers_among(written, self.decimal or ".", self.thousands)
 
     def parse(self, cell: str) -> float | None:
         """Return the number in a text with a decimal point, NaN if it is missing, or else None."""

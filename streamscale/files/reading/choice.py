@@ -44,6 +44,7 @@ class Findings:
     # The features that the rule chose, and that have had only 0 and 1 so far. They do not bear on
     # how a file is read.
     booleans: list[Hashable] = field(default_factory=list, compare=False)
+    passed: list[str] = field(default_factory=list)  # As `Origin.passed`.
     units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
     separators: tuple[str, ...] = field(default=(), compare=False)  # As `Origin.separators`.
     reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
@@ -61,6 +62,7 @@ class Findings:
             "undecided": [[name, error and True] for name, error in self.watched.items()],
             "maybe_ids": list(self.codes),
             "booleans": list(self.booleans),
+            "passed": list(self.passed),
             "units": list(map(list, self.units.items())),
             "reasons": list(map(list, self.reasons.items())),
         }
@@ -79,7 +81,8 @@ class Findings:
                 for name, had_word in saved["undecided"]
             },
             codes=list(saved["maybe_ids"]),
-            booleans=list(saved.get("booleans", ())),  # Release 0.1 did not write this.
+            booleans=list(saved.get("booleans", ())),  # Release 0.1 wrote neither of these.
+            passed=list(saved.get("passed", ())),
             units=dict(saved["units"]),
             reasons=dict(saved["reasons"]),
         )
@@ -202,6 +205,8 @@ class ColumnChoice:
             return True
         if name in found.texts:  # It counted as text while it was watched.
             return True
+        if kind is Kind.ROW_NUMBER:
+            found.passed.append(str(name))
         found.reasons[str(name)] = _NOT_CHOSEN if kind.is_numeric else _reason_for(facts, kind)
         return False
 
@@ -264,22 +269,18 @@ class ColumnChoice:
         rows = dict(zip(names, values, strict=True))
         booleans = self.found.booleans
         others = {name for name in booleans if name in rows and not kinds.are_booleans(rows[name])}
-        if lost := [name for name in others if self.found.reasons.get(str(name)) == _BOOLEAN]:
+        if lost := [name for name in others if name in self.found.passed]:
             raise DataError(
                 f"{file.name}: {listing(lost)} has other numbers than 0 and 1, but had none in the "
                 "earlier files, and so was not learned; delete the scaler to learn all files afresh"
             )
         self.found.booleans = [name for name in booleans if name not in others]
 
-    def leave_out_booleans(self) -> list[Hashable]:
-        """Return the columns that had only 0 and 1 in all rows, which are no longer features."""
-        self.found.reasons |= dict.fromkeys(map(str, self.found.booleans), _BOOLEAN)
-        return self.found.booleans
-
-    def passed_numbers(self) -> list[str]:
-        """Return the columns that pass through here, and could be features in other rows."""
-        unsure = _BOOLEAN, REASONS[Kind.ROW_NUMBER]
-        return [name for name, reason in self.found.reasons.items() if reason in unsure]
+    def leave_out_booleans(self) -> None:
+        """Have the columns that had only 0 and 1 in all rows pass through after all."""
+        found = self.found
+        found.passed = list(dict.fromkeys([*found.passed, *map(str, found.booleans)]))
+        found.reasons |= dict.fromkeys(map(str, found.booleans), _BOOLEAN)
 
     def empty_so_far(self) -> set[str]:
         """Return the columns that have had no value yet, and may still prove numeric."""
@@ -299,7 +300,7 @@ class ColumnChoice:
         return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 
     def _used(self) -> list[Hashable]:
-        return [name for name in self.features if self.found.reasons.get(str(name)) != _BOOLEAN]
+        return [name for name in self.features if name not in self.found.passed]
 
     def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
         """Say which columns were used, and why the others were not, or fail if none was. `used` has
@@ -315,7 +316,8 @@ class ColumnChoice:
         ]
         if not used:
             flags = {"csv": "--delimiter and --skip-rows", "excel": "--sheet and --skip-rows"}
-            check = f"check {flags[self.format]}, or " if self.format in flags else ""
+            may_be_misread = self.format in flags and groups.keys().isdisjoint(_AS_NUMBERS)
+            check = f"check {flags[self.format]}, or " if may_be_misread else ""
             raise DataError(
                 f"{found.first_file} has no {'usable' if schema.takes_text else 'numeric'} column; "
                 f"{check}name the columns with --columns"
