@@ -10,7 +10,9 @@ import numpy as np
 from streamscale.errors import DataError, listing
 from streamscale.steps.function import Function
 from streamscale.steps.rows import Dict, RowParts, RowRequest
-from streamscale.table.kinds import Kind, kind_of
+from streamscale.table.categories import is_arrow
+from streamscale.table.kinds import AS_TEXT, ColumnFacts, Kind, kind_of, kind_of_column
+from streamscale.table.label_rule import USUAL_RULE
 from streamscale.table.numbers import as_float
 from streamscale.table.outputs import Column, Outputs, dropped
 from streamscale.table.schema import Names, Schema
@@ -36,6 +38,18 @@ class SideBySideFunction(Function):
         categorical = [name for schema in schemas for name in schema.categorical]
         keys = dict.fromkeys(name for schema in schemas for name in schema.keys)
         return Schema((*numeric, *self.unscaled), tuple(categorical), tuple(keys))
+
+    @functools.cached_property
+    def _empty(self) -> tuple[Hashable, ...]:
+        """The columns that had no value. Text in one is an unseen category, so it stays empty."""
+        schema = self.inputs.schema
+        names = self.inputs.features.labels() if schema.takes_text else ()
+        return tuple(name for name in names if name not in self.settled and schema.is_feature(name))
+
+    @property
+    def rewrites(self) -> Schema:
+        categorical = *self.needs.categorical, *self._empty
+        return replace(self.needs, categorical=categorical, optional=self._empty)
 
     @property
     def is_sparse(self) -> bool:
@@ -82,17 +96,17 @@ class SideBySideFunction(Function):
         empty: Outputs = {}
         names = [name for name in table if name not in self.settled and schema.is_feature(name)]
         for name in names:
-            kind = kind_of(name, table[name], schema.among is not None)
+            kind = _kind_in(table, name, schema.among is not None)
             if kind is Kind.NUMBER and self.scales_numbers:
-                outputs[name] = Column(name, np.where(np.isnan(table.floats(name)), np.nan, 0.0))
-            elif kind is Kind.TEXT and schema.takes_text:
+                values = np.zeros(table.n_rows) if strict else table.floats(name)
+                outputs[name] = Column(name, np.where(np.isnan(values), np.nan, 0.0))
+            elif name in self._empty and (kind is not None or table.is_interpreted):
+                empty[name] = Column(name, np.full(table.n_rows, np.nan))
+            elif kind in AS_TEXT and schema.takes_text:
                 outputs[name] = dropped(table.n_rows)
-                if name in self.inputs.features.labels():
-                    # It was empty, so its text is an unseen category, and it stays empty.
-                    empty[name] = Column(name, np.full(table.n_rows, np.nan))
-        if strict and (unlearned := [name for name in outputs if name not in empty]):
+        if strict and outputs:
             raise DataError(
-                f"{self.inputs.owner} never learned a value of {listing(unlearned)}; leave such "
+                f"{self.inputs.owner} never learned a value of {listing(outputs)}; leave such "
                 "columns out, or list them in exclude=[...] so that they pass through"
             )
         return outputs | empty
@@ -105,6 +119,15 @@ class SideBySideFunction(Function):
             keys = {name: keys[name] for name in part.needs.keys if name in keys}
             outputs |= part.inverted(table.with_columns(keys) if keys else table)
         return outputs
+
+
+def _kind_in(table: Table, name: Hashable, is_listed: bool) -> Kind | None:
+    if not is_arrow(table[name]) or not table.is_interpreted:
+        return kind_of(name, table[name], is_listed)
+    # A file delivers such a column as it is written, also if it holds numbers.
+    texts = list(filter(None, table.categories(name, USUAL_RULE).labels))
+    kind = kind_of_column(ColumnFacts(str(name), texts), is_listed)
+    return Kind.NUMBER if kind.is_numeric else kind
 
 
 def without_others(parts: RowParts, request: RowRequest, unscaled: Names) -> RowParts:
@@ -127,7 +150,11 @@ def unsettled_parts(
     names = [name for name in request.columns if name not in settled and schema.is_feature(name)]
     if names and request.strict:
         return None
-    return RowParts(outputs={n: _Unsettled(n, scales_numbers, schema.takes_text) for n in names})
+    outputs = {
+        name: _Unsettled(name, scales_numbers, schema.takes_text, name in request.learned.slots)
+        for name in names
+    }
+    return RowParts(outputs=outputs)
 
 
 @dataclass(frozen=True)
@@ -135,9 +162,11 @@ class _Unsettled:
     name: Hashable
     scales_numbers: bool
     takes_text: bool
+    was_empty: bool
 
     def __getitem__(self, cell: Any) -> Dict:
         kind = kind_of(self.name, [cell])
         if kind is Kind.NUMBER and self.scales_numbers:
             return {} if np.isnan(as_float(cell, self.name, None)) else {self.name: 0.0}
-        return {} if kind is Kind.TEXT and self.takes_text else {self.name: cell}
+        is_category = kind in AS_TEXT or (self.was_empty and kind is not None)
+        return {} if is_category and self.takes_text else {self.name: cell}

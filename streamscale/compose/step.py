@@ -20,7 +20,7 @@ from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.steps.step import Context, Step
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.features import Match
-from streamscale.table.kinds import FEWEST_ROW_NUMBERS, REASONS, Kind, kind_of
+from streamscale.table.kinds import AS_TEXT, FEWEST_ROW_NUMBERS, REASONS, Kind, kind_of
 from streamscale.table.numbers import WORDS_FOR_SKLEARN
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
@@ -28,7 +28,6 @@ from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 PASSTHROUGH = "passthrough"
-_AS_TEXT = (Kind.TEXT, Kind.ID, Kind.UNKNOWN)
 
 
 class Member(NamedTuple):
@@ -82,7 +81,7 @@ class SideBySide(Step):
         return [member.step for member in self.members if not member.is_frozen]
 
     def _names_of(self, kind: Kind) -> tuple[Hashable, ...]:
-        alike = _AS_TEXT if kind is Kind.TEXT else (kind,)
+        alike = AS_TEXT if kind is Kind.TEXT else (kind,)
         return tuple(name for name, own in self.kinds.items() if own in alike)
 
     def _takes(self, kind: Kind) -> bool:
@@ -178,7 +177,7 @@ class SideBySide(Step):
         kind = kind_of(name, cells, is_listed=self.columns is not None)
         if table.is_interpreted and kind in (Kind.NUMBER, Kind.ROW_NUMBER, Kind.UNKNOWN):
             return Kind.TEXT
-        if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *_AS_TEXT):
+        if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *AS_TEXT):
             raise DataError(
                 f"column {name!r} began with a text such as 'NA', but now {REASONS[kind]}; write "
                 "None for a missing value, or name the column in an encoder if it has categories"
@@ -340,7 +339,7 @@ class SideBySide(Step):
 
 def _common_kind(name: Hashable, rows: dict[Kind, int]) -> Kind:
     """Return the kind of a column in two parts, given its kind in each with that part's rows."""
-    if len(rows) == 1 or set(rows) <= set(_AS_TEXT):
+    if len(rows) == 1 or set(rows) <= set(AS_TEXT):
         return min(rows, key=lambda kind: kind is Kind.UNKNOWN)
     if Kind.ROW_NUMBER in rows and min(rows.values()) < FEWEST_ROW_NUMBERS:  # Too few to tell.
         return Kind.ROW_NUMBER

@@ -63,6 +63,9 @@ class SparseTable(Table):
         self._matrix = matrix
         self.n_rows, self.width = matrix.shape
 
+    def leaves_out(self, names: Any) -> bool:
+        return True
+
     def numbers(self, positions: list[int] | None) -> Block:
         matrix = self._matrix.tocsr()
         values = as_floats(matrix.data[:, None], None)[:, 0]

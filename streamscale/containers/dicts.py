@@ -28,6 +28,9 @@ class DictTable(Table):
         self.names = list(dict.fromkeys(chain.from_iterable(self._rows)))
         self.n_rows, self.width = len(self._rows), len(self.names)
 
+    def leaves_out(self, names: Names) -> bool:
+        return not all(name in row for row in self._rows for name in names)
+
     def numbers(self, positions: list[int] | None) -> Block:
         names = self.names_at(positions) or []
         matrix, reader = np.full((self.n_rows, len(names)), np.nan), DictReader(self.names, names)

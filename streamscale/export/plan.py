@@ -112,7 +112,7 @@ class Linear(NamedTuple):
     weights: dict[Hashable, Floats]  # For each feature, a weight for each score.
     biases: Floats
     decision: Decision | None  # A regression has none.
-    is_strict: bool
+    required: frozenset[Hashable]  # The columns that a row must have, if only with None.
 
 
 class Plan(NamedTuple):
@@ -124,6 +124,7 @@ class Plan(NamedTuple):
     model: Linear | None
     requires_order: bool  # If so, a row must have all the positions, in order.
     seen: dict[Hashable, Collection[str]]  # The labels that encoders counted, also the rare ones.
+    empty: Names  # The columns of a transformer that had no value, and so stay empty.
 
     @property
     def outputs(self) -> list[Hashable]:
@@ -180,7 +181,8 @@ def plan_of(given: Any) -> Plan:
     requires_order = bool(function and function.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
     seen = {} if function is None else dict(_counted_labels(scaler_of(estimator)))
-    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen)
+    empty = function.rewrites.optional if function and model is None else ()
+    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen, empty)
 
 
 def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:
@@ -294,7 +296,7 @@ def _linear_of(model: AnyModel) -> Linear:
     if decision is not None and decision.is_binary and len(coef) == 2:
         coef, biases = coef[1:] - coef[:1], biases[1:] - biases[:1]
     weights = dict(zip(head.features.labels(), coef.T, strict=True))
-    return Linear(weights, biases, decision, bool(model.strict))
+    return Linear(weights, biases, decision, frozenset(model.required_keys()))
 
 
 def weights_by_place(model: Linear, part: Encoded, places: Ints) -> Floats:

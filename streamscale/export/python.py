@@ -29,7 +29,8 @@ def python_of(plan: Plan) -> str:
     columns = {name: call for part in plan.parts for name, call in _columns_of(part, plan)}
     if plan.requires_order:
         columns[0] = Call("in_order", (columns[0],), {})
-    constants = {"COLUMNS": {name: columns[name] for name in plan.inputs}}
+    empty = dict.fromkeys(plan.empty, Call("stays_empty", (), {}))
+    constants = {"COLUMNS": {name: columns[name] for name in plan.inputs} | empty}
     functions = {"transform": "transform"}
     if plan.model is not None:
         constants |= _constants_of(plan.model, plan)
@@ -105,7 +106,7 @@ def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:
 
 def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:
     constants = {
-        "REQUIRED": plan.columns if model.is_strict else [],
+        "REQUIRED": [name for name in plan.columns if name in model.required],
         "WEIGHTS": {name: weights.tolist() for name, weights in model.weights.items()},
         "BIASES": model.biases.tolist(),
     }

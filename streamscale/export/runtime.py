@@ -134,6 +134,17 @@ def number(function: Formula, missing: tuple[float, ...] = ()) -> ColumnRule:
     return column
 
 
+def stays_empty() -> ColumnRule:
+    """Leave out the text in a column that had no value, as a category that was never learned."""
+
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
+        if isinstance(value := row.get(name), str | bool) or is_missing(value):
+            return {}
+        raise ValueError("no value of it was learned; fit again on rows that have some")
+
+    return column
+
+
 def in_order(first: ColumnRule) -> ColumnRule:
     """Have the first column check the row's keys, as scikit-learn knew only the columns' order."""
 

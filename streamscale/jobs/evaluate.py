@@ -12,7 +12,7 @@ from streamscale.files.reading.progress import tracked
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.labels import LabelColumn
-from streamscale.jobs.predict import model_of
+from streamscale.jobs.predict import model_of, refuse_incomplete
 from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.targets import NumberColumn, TargetColumn
 from streamscale.jobs.unseen import UnseenCategories
@@ -50,6 +50,7 @@ def evaluate_file(
     with tracked(reader, "Evaluating", progress) as parts:
         for part in parts:
             part, truth = column.read(part)
+            refuse_incomplete(trained, part)
             unseen.check(part)
             with part.locating_errors():
                 scorer.add(trained, part.chunk, truth)

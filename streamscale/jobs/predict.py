@@ -40,6 +40,7 @@ def predict_file(
     unseen = UnseenCategories(trained)
 
     def compute(part: Part) -> Outputs:
+        refuse_incomplete(trained, part)
         unseen.check(part)
         columns = predictions_of(trained, part.chunk)
         if columns["prediction"].dtype == object:  # No writer takes such objects.
@@ -52,6 +53,13 @@ def predict_file(
     if isinstance(trained, Classifier):
         log.info("%s", trained.decision.explanation())
     return n_rows
+
+
+def refuse_incomplete(model: AnyModel, part: Part) -> None:
+    """Raise an error at a line of JSON that lacks a key which the model requires."""
+    with part.locating_errors():
+        for row, record in part.lacking(() if part.by_position else model.required_keys()):
+            model.refuse_incomplete(record, row)
 
 
 def model_of(given: Any) -> AnyModel:

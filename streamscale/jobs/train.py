@@ -13,19 +13,21 @@ from streamscale.files.locations.replacing import check_output, identities_of
 from streamscale.files.options import Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.opening import refuse_copies
+from streamscale.files.reading.part import Part
 from streamscale.files.reading.progress import Bar, tracked
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common, tap
 from streamscale.jobs.encoding import with_encoder
 from streamscale.jobs.evaluate import Scorer, column_for, target_of
 from streamscale.jobs.labels import GrowingLabelColumn
-from streamscale.jobs.predict import model_of
+from streamscale.jobs.predict import model_of, refuse_incomplete
 from streamscale.jobs.saved_options import as_learned, remember
 from streamscale.jobs.targets import NumberColumn, TargetColumn, read_outcomes
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.metrics.evaluation import Evaluation
 from streamscale.models.layer import Layer
 from streamscale.models.linear.settings import checked_epochs
+from streamscale.models.pipeline.missing import without_gaps, zero_keepers
 from streamscale.models.scaled import ScaledClassifier, ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel
 from streamscale.models.tasks import model_for, task_of, with_decision
@@ -34,6 +36,8 @@ from streamscale.models.training.spooled import SpooledClassification, SpooledTr
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
+from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 from streamscale.wording import counted, with_value, without_repeated_notes
 
 
@@ -234,6 +238,12 @@ class _Run:
     training: SpooledTraining
     column: TargetColumn
     progress: bool
+    never_missing: set[Hashable] | None = None  # The columns with a value in each row so far.
+    n_numbers: int | None = None  # The numeric columns so far.
+
+    def __post_init__(self) -> None:
+        if self.model.state.rows:
+            self.never_missing = set(self.model.state.features.never_missing)
 
     def read_training_rows(self, reader: Reader, weight: str | None) -> int:
         weight_column = None if weight is None else NumberColumn(weight, "weight")
@@ -244,8 +254,25 @@ class _Run:
                 if unseen is not None:
                     unseen.check(part)
                 with part.locating_errors():
-                    self.training.add(part.chunk, targets, weights)
+                    self._note_gaps(part, chunk := part.chunk)
+                    self.training.add(chunk, targets, weights)
         return self.training.rows.n_rows
+
+    def _note_gaps(self, part: Part, chunk: Table) -> None:
+        if not chunk.n_rows:
+            return
+        texts = tuple(name for name in part.places if name in chunk)
+        names = without_gaps(chunk, Schema(tuple(part.names), texts))
+        self.never_missing = set(
+            names if self.never_missing is None else self.never_missing.intersection(names)
+        )
+        scalers = zero_keepers(self.model.scaler_, self.model.scaler)
+        if scalers and part.file.source.format == "jsonl":
+            has_late_keys = self.n_numbers not in (None, len(part.names))
+            if has_late_keys or any(part.lacking(part.names)):
+                for scaler in scalers:
+                    scaler.impute = False
+        self.n_numbers = len(part.names)
 
     def fix_features(self, choice: ColumnChoice) -> dict[Hashable, str]:
         """Freeze the scaler. Return the columns that are left out, each with the reason."""
@@ -255,6 +282,8 @@ class _Run:
         if not scaler.frozen:
             common.name_columns(scaler)
         self.training.freeze()
+        kept = set(self.model.required_keys(True)).intersection(self.never_missing or ())
+        self.model.state.features.note_never_missing(list(kept))
         return choice.left_out(used)
 
     def _fix_targets(self) -> None:
@@ -265,6 +294,7 @@ class _Run:
         with tracked(reader, "Reading", self.progress) as parts:
             for part in parts:
                 part, targets = self.column.read(part)
+                refuse_incomplete(self.model, part)
                 unseen.check(part)
                 self.training.held.append(part.chunk, targets[:, None])
         self.column.check()

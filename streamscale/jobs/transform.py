@@ -55,7 +55,8 @@ def transformation(
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these
     very rows, which spares the search for new categories."""
     function = scaler.state.function()
-    schema = function.needs if columns is None else _narrowed(function.needs, columns)
+    schema = function.needs if inverse else function.rewrites
+    schema = schema if columns is None else _narrowed(function.needs, columns)
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.
         names = [output for name in schema.named_features for output in function.output_names(name)]
         keys = tuple(key for key in schema.keys if key not in schema.categorical)

@@ -82,7 +82,8 @@ class Mode(abc.ABC):
         settings = {
             name: _comparable(value)
             for name, value in estimator.get_params(deep=False).items()
-            if name != "columns"  # Those are among the mode's own settings, in any order.
+            # The columns are among the mode's own settings, and `strict` does not bear on learning.
+            if name not in ("columns", "strict")
         }
         return {"class": type(estimator).__name__, **settings}
 

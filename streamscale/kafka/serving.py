@@ -15,7 +15,7 @@ from streamscale.kafka.fields import DecodedBatch, Fields
 from streamscale.kafka.modes import Excluded, Mode, learned_schema
 from streamscale.kafka.records import Record, UnpublishedError, ValueEncoder, place_of
 from streamscale.models.classifier import Classifier
-from streamscale.models.model import Model, refuse_incomplete
+from streamscale.models.model import Model
 from streamscale.models.predictions import added_by, predictions_of
 from streamscale.steps.transformer import Transformer
 from streamscale.table.outputs import Column, refuse_collisions
@@ -42,7 +42,10 @@ class Serve(Mode):
         if isinstance(estimator, Model):
             schema, self._added = estimator.schema, added_by(estimator)
         else:
-            schema, self._added = estimator.state.function().needs, ()
+            schema, self._added = estimator.state.function().rewrites, ()
+        self._required = frozenset(
+            estimator.required_keys() if isinstance(estimator, Model) else ()
+        )
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
@@ -62,8 +65,8 @@ class Serve(Mode):
         holder = (cast(FlatRecord, row).original["payload"] or {}) if is_wrapped(row) else row
         if taken := [name for name in self._added if has_key(holder, name)]:
             raise DataError(f"it already has a field {listing(taken)}")
-        if self._added and self.estimator.strict:
-            refuse_incomplete(self.estimator, row, None)
+        if not (self._required.issubset(row) or self._nesting.has_null_object(row)):
+            self.estimator.refuse_incomplete(row)
 
     def spliced(self, fields: Fields, texts: list[Any]) -> DecodedBatch | None:
         """Add a model's fields to the bytes of JSON records, or return None if they must be parsed.
@@ -78,7 +81,7 @@ class Serve(Mode):
             return None
         if batch.gaps(self._names).all(axis=0).any():
             return None
-        if self.estimator.strict and batch.gaps({*self._names, *self.schema.keys}).any():
+        if self._required and batch.gaps(self._required).any():
             return None
         try:
             predictions = self._predictions(chunk := batch.chunk(self.schema))

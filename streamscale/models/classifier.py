@@ -76,15 +76,14 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         return float(np.average(places == decision.chosen(logits), weights=weights))
 
     def predict_many(self, X: Any) -> Any:
-        """Return a series of labels, or of None before any learning. An absent column counts as
-        missing."""
+        """Return a series of labels, or of None before any learning."""
         if self._state is None:
             return series_like(X, np.full(as_table(X).n_rows, None))
         decision, logits = self._logits(X, needs_all=False)
         return series_like(X, self.classes_[decision.chosen(logits)])
 
     def predict_proba_many(self, X: Any) -> Any:
-        """Return a frame with a column for each class. An absent column counts as missing."""
+        """Return a frame with a column for each class."""
         if self._state is None:
             even, n_rows = self.predict_proba_one({}), as_table(X).n_rows
             return frame_like(X, {label: np.full(n_rows, p) for label, p in even.items()})
@@ -104,8 +103,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         return decision, decision.logits(scores)[0].tolist()
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
-        """Return the probability of each class. An absent feature counts as missing, or with
-        `strict=True` is an error."""
+        """Return the probability of each class. `strict` overrides the setting of that name."""
         if self._state is None:  # This is what river's own models give.
             return {} if self._multiclass else {False: 0.5, True: 0.5}
         decision, z = self._logits_of_row(x, kwargs)
@@ -121,8 +119,7 @@ class Classifier(Model[_Settings, _State], MiniBatchClassifier):
         return {classes[0]: likely, classes[-1]: unlikely}
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
-        """Return the predicted label, or None before any learning. An absent feature counts as
-        missing, or with `strict=True` is an error."""
+        """Return the predicted label, or None before any learning. It takes `strict` too."""
         if self._state is None:
             return None
         (classes, is_binary, positive, _, least), z = self._logits_of_row(x, kwargs)

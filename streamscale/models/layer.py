@@ -1,6 +1,7 @@
 """The models for rows that are scaled already, which differ only in their kind of target."""
 
 import abc
+from types import SimpleNamespace
 from typing import Any, Self
 
 from streamscale.arrays import Floats
@@ -13,6 +14,7 @@ from streamscale.models.linear.regression import RegressionHead
 from streamscale.models.linear.rows import LayerPlan
 from streamscale.models.linear.settings import LayerSettings
 from streamscale.models.model import Model
+from streamscale.models.pipeline.missing import note_gaps
 from streamscale.models.regressor import Regressor
 from streamscale.models.training.trainer import fit_in_memory
 from streamscale.rollback import Rollback
@@ -34,7 +36,7 @@ class Layer(Model[LayerSettings, Head]):
         epochs: int | str = "auto",
         random_state: int | None = 42,
         average: bool = True,
-        strict: bool = False,
+        strict: bool | None = None,
     ) -> None:
         self.learning_rate = learning_rate
         self.optimizer = optimizer
@@ -46,7 +48,8 @@ class Layer(Model[LayerSettings, Head]):
         self.strict = strict
 
     def _check_settings(self) -> LayerSettings:
-        return LayerSettings.of(self)
+        strict = False if self.strict is None else self.strict
+        return LayerSettings.of(SimpleNamespace(**self.get_params() | {"strict": strict}))
 
     def _layer(self) -> Self:
         return self
@@ -65,6 +68,7 @@ class Layer(Model[LayerSettings, Head]):
         # Constant steps on raw features are the textbook's case for scaling, so they run as asked.
         is_textbook = isinstance(self, SingleLayer) and not self.checked.optimizer.adagrad
         fit_in_memory(self, head, block, y, weights, epochs, may_diverge=is_textbook)
+        note_gaps(head.features, Table.of_block(block), EVERY_COLUMN, weights)
         self._set_state(head)
         return self
 
@@ -76,6 +80,7 @@ class Layer(Model[LayerSettings, Head]):
             head = self._state or self.empty_head()
             match = head.features.match(block, self)
             with Rollback(head.undo(match.slots)):
+                head.features.never_missing = ()
                 head.add_features(match, first_weight)
                 for examples in head.examples(block, match.slots, y, classes, weights, self):
                     head.train(examples, optimizer)
@@ -90,7 +95,9 @@ class Layer(Model[LayerSettings, Head]):
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         head = self.head
         names = keys if learns else head.features.among(keys)
-        if (match := head.features.match_names(names, self)).new:
+        if (match := head.features.match_names(names, self)).new or (
+            learns and head.features.never_missing
+        ):
             return None
         plan = LayerPlan(keys, names, match.slots, head)
         plan.bind_layer(self.checked.optimizer, learns)
@@ -118,7 +125,8 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
     epochs : With "auto", `fit` ends at the optimum. With a number, it runs so many epochs of SGD.
     random_state : The seed by which the rows are shuffled before each epoch.
     average : Have epochs of SGD end with the mean of the weights over the later half of the steps.
-    strict : Refuse to predict for a row that lacks a feature.
+    strict : Whether to refuse to predict for a row that lacks a feature. By default, a model from
+        `fit` does so for the features that were never missing in training.
 
     Examples
     --------

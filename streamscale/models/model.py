@@ -3,11 +3,13 @@
 import abc
 import textwrap
 from collections.abc import Hashable, Mapping
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from streamscale.arrays import Floats
+from streamscale.containers.dicts import DictTable
 from streamscale.containers.dispatch import as_table
 from streamscale.errors import CellError, listing, without_row_number
 from streamscale.estimator import Estimator, State
@@ -15,7 +17,6 @@ from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings
 from streamscale.saving import Saveable
 from streamscale.steps.function import Function
-from streamscale.table.block import Block
 from streamscale.table.overview import Overview
 from streamscale.table.rows import Row, as_dict
 from streamscale.table.schema import Names, Schema
@@ -33,7 +34,7 @@ _LONGEST_PART = 100  # In characters, of a nested estimator in a `repr`.
 class Model(Saveable[_Settings, _State]):
     """A subclass gives the scores z = w.x + b of chunks, and a plan for dict rows."""
 
-    strict: bool
+    strict: bool | None
 
     @abc.abstractmethod
     def _layer(self) -> Estimator[LayerSettings, Head]:
@@ -80,20 +81,47 @@ class Model(Saveable[_Settings, _State]):
         with without_row_number():
             self._learn_once([as_dict(x)], np.fromiter([y], dtype=object), None, w)
 
+    def required_keys(self, strict: bool | None = None) -> Names:
+        """Return the columns that a row to predict must have, if only with None. `strict`
+        overrides the setting."""
+        strict, features = self.strict if strict is None else strict, self.state.features
+        if not strict:
+            return features.never_missing if strict is None else ()
+        schema = self.schema
+        return features.labels() if schema.by_position else schema.named_features + schema.keys
+
+    def refuse_incomplete(
+        self, row: Row, index: int | None = None, strict: bool | None = None
+    ) -> None:
+        """Raise an error if a dict or a record lacks a key that is required."""
+        if absent := list(filterfalse(as_dict(row).__contains__, self.required_keys(strict))):
+            used = set(self.required_keys(True))
+            others = listing(name for name in row if name not in used)
+            problem = f"the row lacks {listing(absent)}" + (f", and has {others}" if others else "")
+            remedy = "correct the key, or write None (in JSON, null) for a value that is missing"
+            raise CellError(f"{problem}; {remedy}", None, index)
+
     def _scores_of(self, X: Any, *, needs_all: bool) -> Floats:
-        """A learned column that is absent is missing, or with `needs_all` an error."""
-        self._fitted_state()
-        chunk = as_table(X)
-        if self.strict and not chunk.requires_all_columns and not isinstance(X, Table | Block):
+        """A learned column that is absent is an error with `needs_all`, or if it is required."""
+        required, chunk = self.required_keys(), as_table(X)
+        if required and isinstance(chunk, DictTable):
             for index, row in enumerate([X] if isinstance(X, Mapping) else X):
-                refuse_incomplete(self, row, index)
-        return self._scores(chunk, needs_all=needs_all or self.strict)
+                self.refuse_incomplete(row, index)
+        elif not needs_all and chunk.names is not None:
+            needs_all = not all(name in chunk for name in required)
+        return self._scores(chunk, needs_all=needs_all)
 
     def _plan_with_scores(self, x: Row, options: Mapping[str, Any]) -> Any:
         """Return a plan whose `work.scores` are those of the row, or None if no plan takes it."""
-        if self.strict or (options and options.get("strict")):
-            refuse_incomplete(self, x, None)
         plan = self._plan_for(x, False)
+        if plan is None or options:
+            self.refuse_incomplete(x, None, options.get("strict"))
+        elif plan.needs_key_check:
+            self.refuse_incomplete(x)
+            # A plan that was made for rows with every feature takes no row that lacks one.
+            plan.needs_key_check = bool(self.required_keys()) and not all(
+                name in x for name in self.required_keys(True)
+            )
         return plan if plan is not None and plan.run() else None
 
     def _scores_as_chunk(self, x: Row) -> Floats:
@@ -185,16 +213,3 @@ def _briefly(setting: Any) -> str:
 
 
 AnyModel = Model[Any, Any]
-
-
-def refuse_incomplete(model: AnyModel, row: Row, index: int | None) -> None:
-    """Raise an error if a dict lacks a key that the model uses."""
-    schema, present = model.schema, as_dict(row)
-    used: Names = (*schema.named_features, *schema.keys)
-    used = model.state.features.labels() if schema.by_position else used
-    if absent := [name for name in used if name not in present]:
-        others = listing(name for name in row if name not in used)
-        problem = f"the row lacks {listing(absent)}"
-        if others:
-            problem += f", and has {others}"
-        raise CellError(f"{problem}; write None for a value that is missing", None, index)

@@ -42,15 +42,13 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         return self._scores_of(X, needs_all=True)[:, 0]
 
     def predict_many(self, X: Any) -> Any:
-        """Return a series of predictions, which are 0 before any learning. An absent column counts
-        as missing."""
+        """Return a series of predictions, which are 0 before any learning."""
         if self._state is None:
             return series_like(X, np.zeros(as_table(X).n_rows))
         return series_like(X, self._scores_of(X, needs_all=False)[:, 0])
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
-        """Return one row's prediction, or 0 before any learning. An absent feature counts as
-        missing, or with `strict=True` is an error."""
+        """Return one row's prediction, or 0 before any learning. `strict` overrides the setting."""
         if self._state is None:
             return 0.0
         plan = self._plan_with_scores(x, kwargs)

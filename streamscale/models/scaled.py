@@ -27,7 +27,8 @@ class ScaledClassifier(ScaledModel, Classifier[int, Pipeline]):
     freeze_after : Freeze the scaler after this many rows.
     positive : Which of two labels is the positive one. By default the one that sorts last.
     threshold : The positive label is predicted if its probability is above this.
-    strict : Refuse to predict for a row that lacks a feature.
+    strict : Whether to refuse to predict for a row that lacks a feature. By default, a model from
+        `fit` does so for the features that were never missing in training.
 
     Examples
     --------
@@ -48,7 +49,7 @@ class ScaledClassifier(ScaledModel, Classifier[int, Pipeline]):
         freeze_after: int | None = None,
         positive: Any = None,
         threshold: float = 0.5,
-        strict: bool = False,
+        strict: bool | None = None,
     ) -> None:
         self.scaler = scaler
         self.layer = layer
@@ -109,7 +110,8 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
         If it is frozen, it is used as it is.
     layer : `LinearRegression()` by default.
     freeze_after : Freeze the scaler after this many rows.
-    strict : Refuse to predict for a row that lacks a feature.
+    strict : Whether to refuse to predict for a row that lacks a feature. By default, a model from
+        `fit` does so for the features that were never missing in training.
 
     Examples
     --------
@@ -127,7 +129,7 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
         layer: LinearRegression | None = None,
         *,
         freeze_after: int | None = None,
-        strict: bool = False,
+        strict: bool | None = None,
     ) -> None:
         self.scaler = scaler
         self.layer = layer

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,8 +16,10 @@ from streamscale.models.layer import Layer
 from streamscale.models.model import Model
 from streamscale.models.pipeline.base import AnyLayer, Freezing, Pipeline
 from streamscale.models.pipeline.fused import FusedPipeline
+from streamscale.models.pipeline.missing import impute_where_uncentered, zero_keepers
 from streamscale.models.pipeline.snapshot import SnapshotPipeline
 from streamscale.models.training.trainer import fit_in_memory
+from streamscale.rollback import Rollback
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep
 from streamscale.scalers.standard import StandardScaler
@@ -43,7 +46,7 @@ class ScaledModel(Model[int, Pipeline]):
             if part is not None and not isinstance(part, kinds):
                 wanted = ", ".join(kind.__name__ for kind in kinds)
                 raise SettingsError(f"{name} must be a streamscale {wanted} or None, got {part!r}")
-        is_strict = settings.flag("strict", self.strict)
+        is_strict = self.strict is not None and settings.flag("strict", self.strict)
         if not is_strict and self.layer is not None and self.layer.strict:
             raise SettingsError(
                 f"the layer sees only scaled rows, so it cannot notice an absent feature; "
@@ -107,13 +110,15 @@ class ScaledModel(Model[int, Pipeline]):
     ) -> Self:
         """Forget what was learned, fit the scaler on the rows, then fit the layer."""
         pipeline = self.new_pipeline()
-        table = pipeline.admitted(pipeline.cleaned(as_table(X)))
+        table = pipeline.admitted(pipeline.cleaned(given := as_table(X)))
         weights = as_weights(sample_weight, table.n_rows)
         self._has_rows_to_learn(table, weights, is_fit=True)
         pipeline.fit_scaler(table, weights, self._freezing())
+        self._heed_absent_keys(pipeline, given, Rollback())
         block = pipeline.scaled(table)
         self._has_rows_to_learn(block, weights, is_fit=True)  # The scaler may output no feature.
         fit_in_memory(pipeline.layer, pipeline.head, block, y, weights, epochs)
+        pipeline.note_gaps(table, weights)
         self._check_fit(pipeline)
         self._set_state(pipeline)
         return self
@@ -127,18 +132,28 @@ class ScaledModel(Model[int, Pipeline]):
         weights = as_weights(sample_weight, table.n_rows)
         if self._has_rows_to_learn(table, weights, is_fit=False):
             pipeline = self._state or self._continued_pipeline()
-            pipeline.learn(pipeline.cleaned(table), y, classes, weights, freezing)
+            with Rollback() as rollback:
+                self._heed_absent_keys(pipeline, table, rollback)
+                pipeline.learn(pipeline.cleaned(table), y, classes, weights, freezing)
             self._set_state(pipeline)
         return self
+
+    def _heed_absent_keys(self, pipeline: Pipeline, table: Table, rollback: Rollback) -> None:
+        scalers = zero_keepers(pipeline.scaler, self.scaler)
+        for scaler in scalers if scalers and pipeline.has_absent_keys(table) else ():
+            rollback.add(partial(setattr, scaler, "impute", True))
+            scaler.impute = False
 
     def new_pipeline(self) -> Pipeline:
         """Return a pipeline that has learned nothing, other than what a frozen scaler knows."""
         scaler, layer = self.parts()
-        return self._pipeline_of(scaler.clone(), layer.clone())
+        impute_where_uncentered(scaler := scaler.clone())
+        return self._pipeline_of(scaler, layer.clone())
 
     def _continued_pipeline(self) -> Pipeline:
         """Return a pipeline that goes on from whatever the given parts have learned."""
         scaler, layer = copy.deepcopy(self.parts())
+        impute_where_uncentered(scaler)
         scaler.state = scaler.state if scaler.frozen else scaler.step
         return self._pipeline_of(scaler, layer)
 
@@ -150,16 +165,19 @@ class ScaledModel(Model[int, Pipeline]):
         return SnapshotPipeline(scaler, layer, str(self))
 
     def _freezing(self) -> Freezing:
-        after = self.checked
-        if self.scaler is None:
-            return Freezing(after, False, None)
-        return Freezing(after, self.scaler.frozen, self.scaler.columns)
+        return Freezing(self.checked, self.scaler is not None and self.scaler.frozen)
 
     def _scores(self, table: Table, *, needs_all: bool) -> Floats:
         return self.state.scores(self.state.cleaned(table), needs_all=needs_all)
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
-        return self.state.plan(keys, learns, self._freezing())
+        pipeline = self.state
+        if learns and pipeline.features.never_missing:  # The path for tables clears that.
+            return None
+        would_change = learns and zero_keepers(pipeline.scaler, self.scaler)
+        if would_change and pipeline.has_absent_keys(as_table(dict.fromkeys(keys))):
+            return None
+        return pipeline.plan(keys, learns, self._freezing())
 
     def _restore(self, saved: Document) -> Pipeline:
         for name, kind in ("scaler", Transformer), ("layer", self._layer_kinds):

@@ -47,4 +47,4 @@ class MeanNormalizer(Scaler):
         self.na = na
 
     def _step(self) -> AffineStep:
-        return AffineStep(moments_of_last(self.window_size), MeanFormula())
+        return AffineStep(moments_of_last(self.window_size), MeanFormula(), is_centered=True)

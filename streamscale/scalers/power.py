@@ -84,7 +84,9 @@ class PowerTransformer(NumericTransformer):
             SketchSettings(fine_tails=True, is_positive=method == "box-cox")
         )
         standardize = settings.flag("standardize", self.standardize)
-        return PowerStep(statistic, float(method == "yeo-johnson"), standardize)
+        return PowerStep(
+            statistic, float(method == "yeo-johnson"), standardize, is_centered=standardize
+        )
 
     @property
     def lambdas_(self) -> Floats:

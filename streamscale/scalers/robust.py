@@ -85,6 +85,7 @@ class RobustScaler(Scaler):
             formula,
             clip=symmetric_clip(self.clip),
             keeps_zeros=not formula.with_centering,
+            is_centered=formula.with_centering,
         )
 
     @property

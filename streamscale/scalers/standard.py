@@ -96,7 +96,12 @@ class StandardScaler(Scaler):
             statistic = DecayedMoments(settings.positive("halflife", self.halflife))
         clip = symmetric_clip(self.clip)
         return AffineStep(
-            statistic, formula, clip=clip, keeps_zeros=not formula.with_mean, ddof=formula.ddof
+            statistic,
+            formula,
+            clip=clip,
+            keeps_zeros=not formula.with_mean,
+            is_centered=formula.with_mean,
+            ddof=formula.ddof,
         )
 
     @property

@@ -31,6 +31,8 @@ class NumericStep(Step):
     empty_statistic: NumericStatistic = field(compare=False)
     impute: bool = field(default=False, kw_only=True)
     keeps_zeros: bool = field(default=False, kw_only=True)  # Whether the function takes 0 to 0.
+    # Whether it takes the value that `impute` fills in to 0, as a layer takes a missing one.
+    is_centered: bool = field(default=False, kw_only=True)
     ddof: float = field(default=0.0, kw_only=True)  # A variance is shown over count - ddof.
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +58,11 @@ class Function(abc.ABC):
     def needs(self) -> Schema:
         """The columns that a file or a topic must deliver."""
 
+    @property
+    def rewrites(self) -> Schema:
+        """The columns that it needs, and any others that do not pass through unchanged."""
+        return self.needs
+
     @abc.abstractmethod
     def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
         """Return what becomes of each column that does not pass through."""
@@ -111,6 +116,13 @@ class Function(abc.ABC):
     def cleaned(self, chunk: Table) -> Table:
         return self.inputs.cleaning.of_table(chunk, self.inputs.features.names)
 
+    def passing(self, names: Names) -> "Function":
+        """Return a function that lets these columns pass through."""
+        if not names:
+            return self
+        schema = replace(self.inputs.schema, passthrough=(*self.inputs.schema.passthrough, *names))
+        return replace(self, inputs=self.inputs._replace(schema=schema))
+
     def table_of(self, chunk: Table, *, inverse: bool = False) -> Table:
         """Return a chunk with the names that this function knows."""
         features = self.inputs.features
@@ -138,6 +150,11 @@ class Function(abc.ABC):
         """Raise an error if a chunk has a column, or a value, whose feature was never learned."""
         self.outputs(self.table_of(chunk))
 
+    def _refuse_misspelt(self, names: Names) -> None:
+        schema, features, _, owner, *_ = self.inputs
+        others = [name for name in names if not (name in features.slots or schema.is_used(name))]
+        self.needs.refuse_misspelt(names, others, owner)
+
     def refuse_absent(self, table: Table, names: Iterable[Hashable]) -> None:
         """Raise an error if a frame or an array lacks columns. Dicts may lack any."""
         if table.requires_all_columns and (absent := [name for name in names if name not in table]):
@@ -151,6 +168,8 @@ class Function(abc.ABC):
         rows, in_own_form = as_rows(X, any_shape=False)
         chunk = as_table(rows.toarray() if inverse and hasattr(rows, "toarray") else rows)
         table = self.table_of(chunk, inverse=inverse)
+        if strict:
+            self._refuse_misspelt(chunk.names or ())
         if self.is_sparse and not (inverse or dense):
             self.refuse_absent(table, names := self.model_columns(self.input_names))
             self.outputs(table.take(slice(0)), strict=strict)  # This refuses unlearned columns.

@@ -44,14 +44,17 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     def _step(self) -> Step:
         """Return a step with the checked settings, other than `columns`."""
 
+    def nested(self) -> list["Transformer"]:
+        """Return the transformers among its settings."""
+        return [part for part in self._parts() if isinstance(part, Transformer)]
+
     def _sources(self) -> tuple[Any, ...]:
-        nested = [part for part in self._parts() if isinstance(part, Transformer)]
-        return tuple(part.checked for part in nested)
+        return tuple(part.checked for part in self.nested())
 
     def _nested_na(self) -> Iterator[str]:
         """Yield the `na` of the nested transformers, each word for just the columns of its own."""
-        for part in self._parts():
-            if isinstance(part, Transformer) and (words := part.checked.na):
+        for part in self.nested():
+            if words := part.checked.na:
                 if not (names := part.schema.named_features):
                     raise SettingsError(f"set na on the {self}, and not on the {part} inside it")
                 yield from (
@@ -169,9 +172,25 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             return None
         if learns:
             return step.row_learner(keys, keys)
-        request = RowRequest(keys, keys, step.features, step.kept_plans().shared)
+        unknown = set(self._unknown(keys))
+        columns = [key for key in keys if key not in unknown]
+        request = RowRequest(keys, columns, step.features, step.kept_plans().shared)
         parts = (step.function() if self._frozen else step).row_parts(request)
         return None if parts is None else parts.plan(keys)
+
+    def _unknown(self, names: Names) -> Names:
+        """Return the columns that it never learned and passes through, which it does only once it
+        is frozen. Refuse any column that would pass through because it is misspelt."""
+        step, schema = self.step, self.step.schema
+        if step.features.names is None or (schema.takes_every_column and not self._frozen):
+            return ()
+        new = [name for name in names if name not in step.features.slots]
+        unknown = list(filter(schema.is_feature, new)) if self._frozen else []
+        others = [name for name in new if not schema.is_used(name)]
+        # Sparse rows count words and the like, and there "Apple" may well be new beside "apple".
+        if others := others if step.sparse_error is None else others + unknown:
+            step.learned_schema.refuse_misspelt(names, others, step.owner)
+        return [name for name in unknown if name not in schema.named_features]
 
     def cleaning(self) -> Cleaning:
         return self.step.cleaning()
@@ -224,11 +243,13 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         return self.state.function().transform(X, inverse=True)
 
     def transform_many(self, X: Any) -> Any:
-        """Return `X` scaled. Unlike in `transform`, a feature that was never learned becomes 0."""
-        return self.step.function().transform(X, strict=False, dense=True)
+        """Return `X` scaled. A feature that was never learned becomes 0, or passes through if this
+        is frozen."""
+        unknown = self._unknown(as_table(as_rows(X, any_shape=True)[0]).names or ())
+        return self.step.function().passing(unknown).transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
-        """Transform one row. A missing number is left out, and one never learned is 0."""
+        """Transform one row as `transform_many` would, but leave out a missing number."""
         row = x if type(x) is dict else as_dict(x)
         if (plan := self._plan_for(row, False)) is not None:
             if (result := plan.run(row)) is not None:
@@ -238,7 +259,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         # While it learns, deriving the function of every group for each row would be slow.
         table = None if self._frozen else self.cleaning().of_table(as_table(row))
         with without_row_number():
-            return self.step.function(row=table).transform_one(row)
+            return (
+                self.step.function(row=table).passing(self._unknown(list(row))).transform_one(row)
+            )
 
     def summary(self) -> "pd.DataFrame":
         """Return a frame of what was learned, with a row for each feature."""

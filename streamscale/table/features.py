@@ -41,6 +41,8 @@ class Features:
     # scikit-learn forgets the labels of a frame's columns if they are integers. In a scaler that
     # was imported from it, a label therefore says nothing about the position.
     requires_order = False
+    # In a model from `fit` or `train`, the features that had a value in every row.
+    never_missing: Names = ()
 
     def __init__(self, names: Names | None = (), width: int = 0) -> None:
         self.names = None if names is None else list(names)
@@ -141,7 +143,8 @@ class Features:
 
     def export(self) -> Document:
         order = {"requires_order": True} if self.requires_order else {}
-        return {"n_features": self.width, "names": self.names and list(self.names)} | order
+        whole = {"never_missing": list(self.never_missing)} if self.never_missing else {}
+        return {"n_features": self.width, "names": self.names and list(self.names)} | order | whole
 
 
 class GrowingFeatures(Features):
@@ -157,7 +160,15 @@ class GrowingFeatures(Features):
             require(len(set(names)) == len(names) == width, "names repeat, or some are lost")
         features = cls(names, width)
         features.requires_order = names is None and saved.get("requires_order") is True
+        if whole := saved.get("never_missing"):
+            require(NONE not in features.slots_of(whole), "never_missing lists no feature")
+            features.never_missing = tuple(whole)
         return features
+
+    def note_never_missing(self, names: Names) -> None:
+        """Take those of these names that are features, in the order of their slots."""
+        slots = sorted(set(self.slots_of(names).tolist()) - {NONE})
+        self.never_missing = tuple(map(self.labels().__getitem__, slots))
 
     def add(self, match: Match) -> None:
         """Add the new columns of a match."""
@@ -178,14 +189,14 @@ class GrowingFeatures(Features):
 
     def snapshot(self) -> Undo:
         """Return a function that takes away the features added from now on."""
-        names, width = self.names, self.width
+        names, width, never_missing = self.names, self.width, self.never_missing
 
         def undo() -> None:
             if names is not None:
                 for name in names[width:]:
                     vars(self).get("slots", {}).pop(name, None)
                 del names[width:]
-            self.names, self.width = names, width
+            self.names, self.width, self.never_missing = names, width, never_missing
             vars(self).pop("schema", None)
 
         return undo

@@ -77,6 +77,8 @@ class Kind(enum.Enum):
         return self in (Kind.NUMBER, Kind.CODE)
 
 
+AS_TEXT = (Kind.TEXT, Kind.ID, Kind.UNKNOWN)  # An encoder takes the columns of these kinds.
+
 REASONS = {
     Kind.NUMBER: "it holds numbers",
     Kind.TEXT: "it holds text or booleans",

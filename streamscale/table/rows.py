@@ -27,6 +27,7 @@ class RowPlan(DictReader):
     """
 
     run: Callable[..., Any]
+    needs_key_check = True  # A model clears this once it knows that no row of the plan is refused.
 
     def __init__(self, keys: Names, names: Names) -> None:
         super().__init__(keys, names)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamscale.errors import DataError, listing
+from streamscale.table.names import name_key
 
 Names = Sequence[Hashable]
 
@@ -30,6 +31,7 @@ class Schema:
     always_numeric: tuple[Hashable, ...] = ()  # These are numeric even though `numeric` is None.
     among: tuple[Hashable, ...] | None = None  # The data may choose only among these columns.
     weight: Hashable | None = None  # This column says how much each row counts in training.
+    optional: tuple[Hashable, ...] = ()  # A file may lack these of the categorical columns.
 
     @property
     def supervision(self) -> tuple[Hashable, ...]:
@@ -131,6 +133,20 @@ class Schema:
         """Raise an error if two of these columns have one name that this schema uses."""
         if len(set(names)) < len(names):
             _refuse_repeated(list(filter(self.is_used, names)))
+
+    def refuse_misspelt(self, names: Names, others: Names, owner: str) -> None:
+        """Raise an error if the `names` lack a feature, but have it in another spelling among the
+        `others`, which would pass through."""
+        for other in others:
+            own = self._by_name_key.get(name_key(other))
+            if own is not None and own not in names:
+                raise DataError(
+                    f"{owner} learned {own!r}, which the data spells as {other!r}; rename it"
+                )
+
+    @functools.cached_property
+    def _by_name_key(self) -> dict[str, Hashable]:
+        return {name_key(name): name for name in self.named_features}
 
     def is_used(self, name: Hashable) -> bool:
         return name in self.keys or self.is_feature(name)

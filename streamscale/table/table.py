@@ -66,6 +66,10 @@ class Table(abc.ABC):
                 columns[self.names[position]] = self.cells(position)
         return Table.of_columns(columns, self.n_rows)
 
+    def leaves_out(self, names: Names) -> bool:
+        """Tell whether some row may leave out one of these columns, as sparse rows do."""
+        return not self.requires_all_columns
+
     def as_interpreted(self) -> "Table":
         self.is_interpreted = True
         return self

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -43,7 +44,8 @@ def test_a_file_gives_the_answers_that_it_gave_when_saved(path):
 @each_file
 def test_learning_goes_on_as_if_the_file_had_never_been_saved(path):
     resumed, fresh = teach(ss.load(path), 3000, 3010), teach(CASES[path.stem](), 3000, 3010)
-    assert repr(resumed) == repr(fresh)
+    # A model of version 1 keeps what was then the default.
+    assert re.sub("(, )?strict=False", "", repr(resumed)) == repr(fresh)
     np.testing.assert_allclose(answers(resumed), answers(fresh), rtol=1e-12)
 
 

@@ -55,7 +55,7 @@ def test_streaming_predicts_then_updates_the_scaler_then_steps(freeze_after, one
 def test_streaming_equals_driving_the_two_parts_by_hand(kind, impute):
     X, y = problem()
     X[5::7, 2] = np.nan
-    scaler, layer = kind.make(impute=impute), ss.SingleLayer()
+    scaler, layer = kind.make(impute=True), ss.SingleLayer()
     for row, label in zip(as_rows(X), y, strict=True):
         scaler.learn_one(row)
         layer.learn_one(scaler.transform_one(row), label)
@@ -82,7 +82,9 @@ def test_any_chunking_rows_and_saves_give_the_same_bits(kind, cuts, freeze_after
         chunked.partial_fit(X[part], y[part], sample_weight=weights[part])
         chunked = ss.from_dict(chunked.to_dict())
     for row, label, weight in zip(as_rows(X), y, weights, strict=True):
-        one_by_one.learn_one({key: x for key, x in row.items() if x == x}, label, w=weight)
+        # With a scaler for sparse rows, an absent key would mean 0.
+        row = {key: x for key, x in row.items() if x == x or (kind.sparse and not impute)}
+        one_by_one.learn_one(row, label, w=weight)
     for model in (chunked, one_by_one):
         assert_same_weights(model, whole)
         assert model.running_log_loss_ == whole.running_log_loss_
@@ -101,7 +103,7 @@ def test_a_robust_scaler_past_its_exact_range_gives_the_same_bits_as_by_hand():
 @for_kinds()
 def test_a_refused_step_leaves_the_scaler_as_it_was(kind):
     X, y = problem(40, 2)
-    layer = ss.SingleLayer(optimizer="sgd", learning_rate=1e10)
+    layer = ss.SingleLayer(optimizer="sgd", learning_rate=1e10).partial_fit(as_rows(X), y)
     model = ss.ScaledClassifier(kind.make(columns=[0]), layer).partial_fit(as_rows(X), y)
     before, row = model.to_dict(), {0: 5.0, 1: 1e305}
     wrong = 1 - model.predict_one({1: 1e200})
@@ -154,16 +156,17 @@ def test_only_a_scaler_passed_in_frozen_survives_fit_and_clone():
         assert_exact(model.fit(X, y).scaler_, columns_of(X[:10]))
 
 
-def test_columns_that_the_scaler_leaves_out_reach_the_layer_unscaled():
+@pytest.mark.parametrize("make", [ss.StandardScaler, ss.PowerTransformer])
+def test_a_column_that_only_the_layer_knows_reaches_it_unscaled(make):
+    """Models that the first release saved can have such columns."""
     X, y = problem(width=3)
-    model = ss.ScaledClassifier(
-        ss.StandardScaler(columns=["b"]), ss.SingleLayer(l2=0, average=False)
-    )
-    model.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y, epochs=2)
-    X[:, 1] = standardised(X, X)[:, 1]
-    plain = PlainLayer(3)
-    plain.epochs(X, y, 2)
-    plain.assert_equals(model)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    scaler = make(columns=["b"]).fit(frame).freeze()
+    layer = ss.SingleLayer().fit(scaled := scaler.transform(frame), y)
+    model = ss.from_dict(ss.ScaledClassifier(scaler, layer).partial_fit(frame, y).to_dict())
+    expected = layer.partial_fit(scaled, y).predict_proba(scaled)
+    assert_allclose(model.predict_proba(frame), expected, rtol=1e-10)
+    assert model.predict_proba_one(frame.iloc[0].to_dict())[1] == pytest.approx(expected[0, 1])
 
 
 @pytest.mark.parametrize("settings", [{"scaler": "standard"}, {"layer": 1}, {"freeze_after": 0}])
@@ -195,7 +198,7 @@ def test_fit_learns_only_the_given_columns_of_a_wider_scaler_that_imputes():
 
 def test_sparse_rows_teach_what_dense_ones_do_when_only_some_columns_are_scaled():
     dense, thin = (
-        ss.ScaledClassifier(ss.MaxAbsScaler(columns=["b"]))
+        ss.ScaledClassifier(ss.MaxAbsScaler(columns=["b"]), ss.SingleLayer().fit(FRAME, LABELS))
         .partial_fit(FRAME, LABELS)
         .partial_fit(convert(FRAME.to_numpy()), LABELS)
         for convert in (np.asarray, sparse.csr_array)

@@ -102,7 +102,13 @@ class ColumnChoice:
         """Return the choice of just the columns that a schema names, whatever else a file has."""
         numeric = schema.numeric or ()
         choice = cls(
-            Schema(numeric, schema.categorical, schema.keys, by_position=schema.by_position)
+            Schema(
+                numeric,
+                schema.categorical,
+                schema.keys,
+                by_position=schema.by_position,
+                optional=schema.optional,
+            )
         )
         choice.found.names = list(numeric)
         return choice

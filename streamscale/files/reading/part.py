@@ -4,11 +4,17 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamscale.errors import CellError, DataError
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
+from streamscale.files.json.file import JsonLinesFile
+from streamscale.files.reading.opening import find_columns
 from streamscale.table.block import Block
+from streamscale.table.rows import Row
+from streamscale.table.schema import Names
 from streamscale.table.table import Table
 
 
@@ -45,6 +51,31 @@ class Part(NamedTuple):
     @property
     def block(self) -> Block:
         return Block.of_matrix(None if self.by_position else self.names, self.batch.numbers.T)
+
+    def lacking(self, names: Names) -> Iterator[tuple[int, Row]]:
+        """Yield each line of JSON that leaves out one of these columns, with its row. Its keys are
+        spelled as the schema has them."""
+        if not names or not isinstance(file := self.file, JsonLinesFile):
+            return
+        wanted, cells = set(names), self.cells
+        gaps: Any = np.isnan(self.batch.numbers[[name in wanted for name in self.names]]).any(
+            axis=0
+        )
+        for name in wanted.intersection(cells):
+            gaps |= numbers.is_blank(cells[name])
+        if not gaps.any():
+            return
+        # The file's keys may differ from the schema's names in letter case.
+        own = [*self.names, *cells]
+        spelling = dict(
+            zip(map(file.header.__getitem__, find_columns(file, own)), own, strict=True)
+        )
+        folders = dict.fromkeys(map(file.header.__getitem__, file.partitions))
+        records = file.records_of(self.batch.without(~gaps))
+        for row, record in zip(np.flatnonzero(gaps).tolist(), records, strict=True):
+            keys = dict.fromkeys(spelling.get(key, key) for key in folders | record)
+            if not (wanted.issubset(keys) or file.nesting.has_null_object(record)):
+                yield row, keys
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -99,6 +99,13 @@ class Reader:
         found, schema = self.choice.found, self.choice.schema
         texts = [name for name in found.texts if name not in found.watched]
         names = [*found.names, *schema.verbatim, *texts]
+        if isinstance(file, JsonLinesFile):
+            file.add_keys(map(str, schema.optional))
+        pairs = zip(
+            schema.optional, find_columns(file, schema.optional, required=False), strict=True
+        )
+        absent = [name for name, at in pairs if at < 0]
+        names = [name for name in names if name not in absent]
         if self._may_lack_features and file.source.format != "jsonl":
             pairs = zip(names, find_columns(file, names, required=False), strict=True)
             names = [name for name, at in pairs if at >= 0 or name in schema.keys]
@@ -124,8 +131,9 @@ class Reader:
         if isinstance(file, JsonLinesFile):
             schema = self.choice.schema
             file.reads_new_keys = self._keeps_cells or (schema.is_open and schema.among is None)
-            # Only its record shows whether a category was a number or a string.
-            file.keeps_records |= schema.has_categories
+            # Only its record shows whether a category was a number or a string, and whether a
+            # model's feature was null or absent.
+            file.keeps_records |= schema.has_categories or not schema.is_open or bool(schema.target)
         with closing(good_batches(file, as_numbers, as_cells)) as batches:
             for batch in batches:
                 if width < len(file.header):  # Some lines of JSON have brought new keys.

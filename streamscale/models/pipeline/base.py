@@ -2,22 +2,24 @@
 
 import abc
 import warnings
+from collections.abc import Hashable
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import Floats
+from streamscale.arrays import NONE, Floats
 from streamscale.errors import listing
 from streamscale.estimator import Estimator, State
 from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings
 from streamscale.models.pipeline import kernels
+from streamscale.models.pipeline.missing import note_gaps
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require, saved_count, saved_floats
 from streamscale.table.block import Block
-from streamscale.table.features import Header
+from streamscale.table.features import GrowingFeatures
 from streamscale.table.rows import RowPlan
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
@@ -30,7 +32,6 @@ class Freezing(NamedTuple):
 
     after: int  # The number of rows after which it is frozen, or 0.
     is_given: bool  # Whether the user gave it frozen.
-    columns: Names | None  # Those that the user gave it. Only then may others pass unscaled.
 
 
 class Pipeline(State):
@@ -39,6 +40,7 @@ class Pipeline(State):
     Its `features` are the input's columns, and the head's are what the function makes of them.
     """
 
+    features: GrowingFeatures
     # If so, mapping raw numbers again in each epoch is quicker than keeping the results.
     maps_cheaply = False
 
@@ -101,7 +103,7 @@ class Pipeline(State):
         n_rows = table.n_rows if weights is None else int(np.count_nonzero(weights))
         self.tally["rows"] = n_rows
         if self.scaler.frozen:
-            self._refuse_unlearned(table, freezing)
+            self.scaler.state.function().refuse_unlearned(table)
         elif 0 < freezing.after <= n_rows:
             first = slice(rows_until_count(freezing.after, weights))
             own = None if weights is None else weights[first]
@@ -113,30 +115,49 @@ class Pipeline(State):
         """Freeze the scaler, and have the head's features be what it now makes."""
         self.scaler.freeze()
 
-    # Columns that a frozen scaler never learned
+    def note_gaps(self, table: Table, weights: Floats | None) -> None:
+        """Note which features had a value in every row of an admitted table."""
+        note_gaps(self.features, table.named_as(self.features, self.owner), self.schema, weights)
 
-    def _refuses_unlearned(self, freezing: Freezing) -> bool:
-        """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
-        That is an error if it was given frozen, and only a note if it was frozen on the way."""
+    # Columns that rows lack, or bring late
+
+    def has_absent_keys(self, table: Table) -> bool:
+        """Tell whether these rows or the earlier ones leave out a key that the scaler takes."""
+        step, names = self.scaler.step, table.names or ()
+        is_new = step.features.slots_of(names) == NONE
+        new = list(filter(step.schema.is_feature, compress(names, is_new)))
+        if new and step.rows and not table.requires_all_columns:
+            return True
+        schema = step.learned_schema
+        numeric = step.features.labels() if schema.by_position else schema.numeric
+        return table.leaves_out([*(numeric or ()), *new])
+
+    def _is_fixed_by_user(self, freezing: Freezing) -> bool:
+        """Tell whether the scaler was given frozen, and still is."""
         return self.scaler.frozen and freezing.is_given
 
-    @abc.abstractmethod
-    def _refuse_unlearned(self, table: Table, freezing: Freezing) -> None: ...
+    def _check_late_columns(self, table: Table, freezing: Freezing) -> None:
+        """A frozen scaler maps a feature that it never learned to 0, whose weight could not learn.
+        That is an error if it was given frozen, and only a note if it was frozen on the way."""
+        step = self.scaler.step
+        if self._is_fixed_by_user(freezing):
+            step.function().refuse_unlearned(table)
+        elif self.scaler.frozen:
+            new = self.features.match(table, self.owner).new or ()
+            if any(
+                name not in step.features.slots and step.schema.is_feature(name) for name in new
+            ):
+                # Without the features' names, Python shows this once however many of them come.
+                warnings.warn(
+                    "the model ignores a feature that first appeared after the scaler was frozen; "
+                    "to learn it too, raise freeze_after or unfreeze scaler_",
+                    stacklevel=4,
+                )
 
-    def _note_late_features(self, header: Header, freezing: Freezing) -> None:
-        new, columns = self.features.match(header, self.owner).new or (), freezing.columns
-        learned = self.scaler.state.features.slots
-        if any(name not in learned and (columns is None or name in columns) for name in new):
-            # Without the features' names, Python shows this only once however many of them come.
-            warnings.warn(
-                "the model ignores a feature that first appeared after the scaler was frozen; to "
-                "learn it too, raise freeze_after or unfreeze scaler_",
-                stacklevel=4,
-            )
-
-    def _drops_other_columns(self, freezing: Freezing) -> bool:
-        """If `train_file` set the scaler's columns, the user never asked for others to pass."""
-        return freezing.columns is None and bool(self.scaler.columns)
+    def _reaches_layer(self, name: Hashable, schema: Schema) -> bool:
+        """A column that the scaler leaves alone does so only if the layer has a weight for it, as
+        a layer that was trained by itself or by the first release may have."""
+        return schema.is_feature(name) or name in self.head.features.slots
 
     # Saving
 
@@ -160,20 +181,19 @@ class Pipeline(State):
             is_named = ours.names is not None or scaler.features.names is not None
             require(is_named or ours.width == scaler.features.width, "its parts differ in width")
             return
-        if not self._has_one_set_of_features(freezing):
+        # A scaler that sat out some rows, or learned others by itself, may rightly know other
+        # features than the layer. One that was given frozen has refused any other column.
+        if self._is_fixed_by_user(freezing):
+            must_agree = scaler.schema.takes_every_column and not scaler.takes_whole_table
+        else:
+            must_agree = not freezing.after and scaler.rows == self.rows
+        if not must_agree:
             return
         # The scaler lacks a column that passes through, so only a swap of names is a sure fault.
         extra = [name for name in ours.names if name not in scaler.features.slots]
         learned = compress(scaler.features.names, scaler.has_values())
         lost = set(learned).difference(ours.names)
         require(not (extra and lost), f"it takes {listing(extra)} in place of {listing(lost)}")
-
-    def _has_one_set_of_features(self, freezing: Freezing) -> bool:
-        """Tell whether the parts must agree on their features. A scaler that sat out some rows, or
-        learned others by itself, may rightly know other features than the layer."""
-        if self._refuses_unlearned(freezing):
-            return False
-        return not freezing.after and self.scaler.step.rows == self.rows
 
 
 def rows_until_count(count: int, weights: Floats | None, first: int = 0) -> int:

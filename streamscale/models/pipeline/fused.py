@@ -20,7 +20,7 @@ from streamscale.scalers.functions.numeric import PASS_THROUGH
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.table.block import Block
-from streamscale.table.features import Features
+from streamscale.table.features import GrowingFeatures
 from streamscale.table.schema import EVERY_COLUMN, Names, Schema
 from streamscale.table.table import Table
 
@@ -33,7 +33,7 @@ class FusedPipeline(Pipeline):
     maps_cheaply = True
 
     @property
-    def features(self) -> Features:  # type: ignore[override]
+    def features(self) -> GrowingFeatures:  # type: ignore[override]
         return self.head.features
 
     @property
@@ -45,7 +45,7 @@ class FusedPipeline(Pipeline):
         return cast(AffineStep, self.scaler.step)
 
     def admitted(self, table: Table) -> Table:
-        return Table.of_block(self._aligned(table.select(EVERY_COLUMN), imputes=False))
+        return Table.of_block(self._aligned(self._numbers(table), imputes=False))
 
     def scaled(self, table: Table) -> Block:
         return self._scaled(table.numbers(None))
@@ -60,15 +60,15 @@ class FusedPipeline(Pipeline):
         block = self._scaled(block.select(self.schema))
         return self.head.scores(block, self.features.match(block, self.layer).slots)
 
-    def _refuse_unlearned(self, table: Table, freezing: Freezing) -> None:
-        function = cast(Affine, self.scaler.state.function())
-        schema = EVERY_COLUMN if freezing.columns is None else function.inputs.schema
-        function.refuse_unlearned_in(table.select(schema))
+    def _numbers(self, table: Table) -> Block:
+        """Return the columns that reach the layer."""
+        if table.names is None or self._step.schema.takes_every_column:
+            return table.select(EVERY_COLUMN)
+        return table.select(Schema(tuple(self._taken(table.names))))
 
-    def _has_one_set_of_features(self, freezing: Freezing) -> bool:
-        if self._refuses_unlearned(freezing):
-            return freezing.columns is None
-        return super()._has_one_set_of_features(freezing)
+    def _taken(self, names: Names) -> Names:
+        schema = self._step.schema
+        return [name for name in names if self._reaches_layer(name, schema)]
 
     def _refuse_indicators(self) -> None:
         """River's one-hot encoder can leave out the zeros, so that each key is constant."""
@@ -125,20 +125,11 @@ class FusedPipeline(Pipeline):
         slots = np.arange(block.width) if block.names is None else self._scaler_slots(block.names)
         return cast(Affine, self.scaler.state.function()).apply(block.as_float64(), slots)
 
-    def _to_learn(self, table: Table, freezing: Freezing) -> Block:
-        block = self._aligned(table.select(EVERY_COLUMN))
-        if self._refuses_unlearned(freezing):
-            self._refuse_unlearned(Table.of_block(block), freezing)
-        elif self.scaler.frozen:
-            self._note_late_features(block, freezing)
-            if self._drops_other_columns(freezing):
-                return block.select(self.schema)
-        return block
-
     def learn(
         self, table: Table, y: Any, classes: Any, weights: Floats | None, freezing: Freezing
     ) -> None:
-        block = self._to_learn(table, freezing)
+        block = self._aligned(self._numbers(table))
+        self._check_late_columns(Table.of_block(block), freezing)
         head, scaler = self.head, self._step
         match, before = head.features.match(block, self.owner), self.rows
         undo: list[Undo] = [head.undo(match.slots), restoring(self.tally)]
@@ -155,6 +146,7 @@ class FusedPipeline(Pipeline):
         with Rollback(*undo):
             if learns_scaler:
                 scaler.features.add(own)
+            head.features.never_missing = ()
             head.add_features(match, self.layer.checked.first_weight)
             for examples in head.examples(block, match.slots, y, classes, weights, self.owner):
                 head.make_room(examples.n_steps)
@@ -209,8 +201,7 @@ class FusedPipeline(Pipeline):
 
     def plan(self, keys: Names, learns: bool, freezing: Freezing) -> LayerPlan | None:
         names: Names = [*keys, *self._imputed(keys)]
-        if not learns:
-            names = self.features.among(names)
+        names = self._taken(names) if learns else self.features.among(names)
         head, scaler = self.head, self.scaler.step
         match = head.features.match_names(names, self.owner)
         if match.new or scaler.features.requires_order:  # The path for chunks checks the order.
@@ -230,7 +221,7 @@ class FusedPipeline(Pipeline):
     ) -> bool:
         statistic, is_frozen = self._step.statistic, self.scaler.frozen
         width, slots = self._step.features.width, row_scaler.slots
-        refuses_unlearned = self._refuses_unlearned(freezing)
+        refuses_unlearned = self._is_fixed_by_user(freezing)
         if (refuses_unlearned or not is_frozen) and slots.max(initial=0) >= width:
             return False
         must_be_missing = []

@@ -42,8 +42,6 @@ _LONGEST_INTERVAL = 10_000  # In rows, between two refreshes.
 
 
 class SnapshotPipeline(Pipeline):
-    features: GrowingFeatures
-
     def __init__(self, scaler: Transformer, layer: AnyLayer, owner: str) -> None:
         super().__init__(scaler, layer, owner)
         self.features = GrowingFeatures()
@@ -65,7 +63,8 @@ class SnapshotPipeline(Pipeline):
 
     def _used_by(self, function: Function) -> Names:
         """Return the input columns that reach the head."""
-        return function.model_columns(self.features.labels())
+        names, schema = function.model_columns(self.features.labels()), function.inputs.schema
+        return [name for name in names if self._reaches_layer(name, schema)]
 
     def _outputs_of(self, function: Function) -> Names:
         return list(chain.from_iterable(map(function.output_names, self._used_by(function))))
@@ -99,9 +98,6 @@ class SnapshotPipeline(Pipeline):
         if self.head.history.steps:
             self.head.rearrange(self._outputs_of(self.function()), 0.0)
 
-    def _refuse_unlearned(self, table: Table, freezing: Freezing) -> None:
-        self.scaler.state.function().refuse_unlearned(table)
-
     def scores(self, table: Table, *, needs_all: bool) -> Floats:
         table, function = self._named(table), self.function()
         absent = [name for name in self._used_by(function) if name not in table]
@@ -124,15 +120,11 @@ class SnapshotPipeline(Pipeline):
     def learn(
         self, table: Table, y: Any, classes: Any, weights: Floats | None, freezing: Freezing
     ) -> None:
-        if self._refuses_unlearned(freezing):
-            self._refuse_unlearned(table, freezing)
-        elif self.scaler.frozen:
-            self._note_late_features(named := self._named(table), freezing)
-            if self._drops_other_columns(freezing):
-                table = named.with_only(self.features.among(list(named)))
+        self._check_late_columns(table, freezing)
         y, first_step = as_labels(y, table.n_rows, self.owner), self.scaler.step
         self.invalidate()
         with Rollback(self._undo()) as rollback:
+            self.features.never_missing = ()
             named = self._named(table := self.admitted(table))
             for rows in self._stretches(table.n_rows, weights, freezing.after):
                 own = None if weights is None else weights[rows]
@@ -214,7 +206,7 @@ class SnapshotPipeline(Pipeline):
         for state in self.head, step:
             state.add_dependent(self)
         self.scaler.keep_informed(self)
-        is_strict, used = learns and self._refuses_unlearned(freezing), self._used_by(function)
+        is_strict, used = learns and self._is_fixed_by_user(freezing), self._used_by(function)
         columns = list(dict.fromkeys([*used, *keys])) if is_strict else used
         request = RowRequest(keys, columns, self.features, self.kept_plans().shared)
         parts = function.row_parts(request._replace(for_model=True, clips=learns, strict=is_strict))

@@ -122,6 +122,8 @@ class NumericFunction(Function):
         rows, in_own_form = as_rows(X, any_shape=True)
         chunk, schema = as_table(rows), self.inputs.schema
         positions = schema.numeric_positions(chunk.names)
+        if strict and positions is not None:
+            self._refuse_misspelt(chunk.names or ())
         block = (chunk if inverse else self.cleaned(chunk)).numbers(positions)
         if strict and chunk.width and not block.width and block.requires_all_columns:
             raise DataError(f"the data has none of the columns {listing(schema.numeric or ())}")
