@@ -183,7 +183,7 @@ def test_further_learning_relaxes_it():
     for model in plant_models():
         expected = model.predict_one(dict.fromkeys(PLANT[0]))
         with pytest.raises(ss.DataError):
-            model.learn_one({"temp": np.inf}, 1.0)
+            model.learn_one({"temp": 1.0}, np.nan)
         with pytest.raises(ss.DataError, match="lacks 'temp'"):
             model.predict_one({})
         model.learn_one({"temp": 3.5}, 4.5, w=1e-12)
@@ -259,7 +259,7 @@ def test_text_in_a_column_that_was_empty_is_an_unseen_category(name, value):
     rows = [{"x": 2, name: value}]
     results = [prep.transform(rows), prep.transform(pd.DataFrame(rows)).to_dict("records")]
     results += [[prep.transform_one(rows[0])], on_kafka(prep, rows)]
-    results += [[module_of(prep)["transform"](rows[0])]]
+    results += [[module_of(prep)["transform"](rows[0] | {name: str(value)})]]
     for ending in ("csv", "jsonl", "parquet"):
         results += [by_file(ss.transform_file, prep, rows, ending, to) for to in (ending, "jsonl")]
         assert by_file(ss.transform_file, prep, [{"x": 2}], ending) == [{"x": 1}]

@@ -117,7 +117,7 @@ class Pipeline(State):
 
     def note_gaps(self, table: Table, weights: Floats | None) -> None:
         """Note which features had a value in every row of an admitted table."""
-        note_gaps(self.features, table.named_as(self.features, self.owner), self.schema, weights)
+        note_gaps(self.features, table, self.schema, weights)
 
     # Columns that rows lack, or bring late
 

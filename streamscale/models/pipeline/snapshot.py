@@ -89,6 +89,9 @@ class SnapshotPipeline(Pipeline):
     def scaled(self, table: Table) -> Block:
         return self._mapped(self._named(table), self.function())
 
+    def note_gaps(self, table: Table, weights: Floats | None) -> None:
+        super().note_gaps(self._named(table), weights)
+
     def _mapped(self, table: Table, function: Function) -> Block:
         return block_of(function.feature_rows(table, self._used_by(function), strict=False))
 
