@@ -169,7 +169,7 @@ def test_predictions_end_each_json_record_in_every_block(small_blocks, labels):
         {"note": "é", "x": -3},
         {"x": None},
     ] * 200
-    unfitted = ss.ScaledRegressor() if len(labels) == 3 else ss.ScaledClassifier()
+    unfitted = (ss.ScaledRegressor if len(labels) == 3 else ss.ScaledClassifier)(strict=False)
     model = unfitted.fit([{"x": x} for x in (-3, 1.5, 4)[: len(labels)]], list(labels))
     lines = [json.dumps(record, separators=(",", ":")) for record in records]
     lines[500:500] = ['{"x": "oops"}']

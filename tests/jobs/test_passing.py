@@ -264,7 +264,7 @@ def test_csv_gets_its_types_also_after_a_file_of_another_format(first):
 @pytest.mark.parametrize("output", ["o.jsonl", "o.parquet", "out/"])
 @pytest.mark.parametrize("name", ["d/0.jsonl", "d/z.jsonl"])
 def test_a_json_file_about_something_else_is_not_written_as_rows(name, output):
-    model = ss.ScaledRegressor().fit([{"x": 1}, {"x": 3}], [1, 2])
+    model = ss.ScaledRegressor(strict=False).fit([{"x": 1}, {"x": 3}], [1, 2])
     # Spark writes such a second file if all its features are null.
     write_tree({"d/a.jsonl": '{"x": 3, "id": 1}\n', "d/b.jsonl": '{"id": 2}\n'})
     assert ss.transform_file(model, "d", output) == ss.predict_file(model, "d", output) == 2
@@ -284,7 +284,7 @@ def test_a_workbook_is_converted_once_for_all_passes():
 
 
 def test_features_pass_from_json_to_predictions_with_their_digits_and_unparsed(small_blocks):
-    model = ss.ScaledRegressor().fit([{"x": 1, "y": 1}, {"x": 3, "y": 2}], [1, 2])
+    model = ss.ScaledRegressor().fit([{"x": 1}, {"y": 2}, {"x": 3, "y": 1}], [1, 2, 3])
     write('{"y": 2, "t": "u", "x": 1.50}\n{"x": "3"}\n{"y": 1e2, "x": null}\n' * 900, "a.jsonl")
     with mock.patch.object(
         values, "parse_keeping_numbers", wraps=values.parse_keeping_numbers

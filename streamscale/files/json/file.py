@@ -79,7 +79,7 @@ class JsonLinesFile(InputFile):
             raise SettingsError(f"{self.name} is JSON, whose decimal mark is always '.'")
         self._awaited: set[str] = set()
         self._first_values: dict[str, list[Any]] = {}
-        self._is_read = False
+        self.is_read = False
         self._checks_na = False
         text = JsonText(source)
         self._line_name = "record" if text.is_array else "line"
@@ -111,7 +111,7 @@ class JsonLinesFile(InputFile):
 
     def _line_numbers(self, count: int, is_last: bool) -> Sequence[int]:
         """Count the lines of the next block, and return their numbers."""
-        self._n_lines, self._is_read = self._n_lines + count, is_last
+        self._n_lines, self.is_read = self._n_lines + count, is_last
         return range(self._n_lines - count + 1, self._n_lines + 1)
 
     def _parsed(self, lines: _Lines) -> tuple[_Rows, Sequence[int]]:
@@ -158,7 +158,7 @@ class JsonLinesFile(InputFile):
     def await_column(self, name: str) -> int:
         """Return the position of a key that may yet turn up, or -1 if none can."""
         if not self.options.may_lack_keys:
-            if self._is_read:
+            if self.is_read:
                 return -1
             self._awaited.add(name)
         if name not in self.header:
@@ -319,7 +319,7 @@ class JsonLinesFile(InputFile):
             matrix, bad_cells = self._numbers(rows, as_numbers)
             cells = {position: self._column(rows, position) for position in as_cells}
             where = functools.partial(self._place, places)
-            is_last = self._is_read and start + size >= len(all_rows)
+            is_last = self.is_read and start + size >= len(all_rows)
             yield JsonBatch(matrix, cells, where, bad_cells, is_last, records=rows)
 
     def _variants_of(self, features: Sequence[int]) -> dict[str, str]:

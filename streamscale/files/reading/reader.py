@@ -99,13 +99,13 @@ class Reader:
         found, schema = self.choice.found, self.choice.schema
         texts = [name for name in found.texts if name not in found.watched]
         names = [*found.names, *schema.verbatim, *texts]
-        if isinstance(file, JsonLinesFile):
-            file.add_keys(map(str, schema.optional))
-        pairs = zip(
-            schema.optional, find_columns(file, schema.optional, required=False), strict=True
-        )
-        absent = [name for name, at in pairs if at < 0]
-        names = [name for name in names if name not in absent]
+        for name in schema.optional:
+            if find_columns(file, [name], required=False)[0] >= 0:
+                continue
+            if isinstance(file, JsonLinesFile) and not file.is_read:  # A later line may have it.
+                file.add_keys([str(name)])
+            else:
+                names.remove(name)
         if self._may_lack_features and file.source.format != "jsonl":
             pairs = zip(names, find_columns(file, names, required=False), strict=True)
             names = [name for name, at in pairs if at >= 0 or name in schema.keys]
