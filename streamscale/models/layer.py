@@ -1,7 +1,6 @@
 """The models for rows that are scaled already, which differ only in their kind of target."""
 
 import abc
-from types import SimpleNamespace
 from typing import Any, Self
 
 from streamscale.arrays import Floats
@@ -48,8 +47,7 @@ class Layer(Model[LayerSettings, Head]):
         self.strict = strict
 
     def _check_settings(self) -> LayerSettings:
-        strict = False if self.strict is None else self.strict
-        return LayerSettings.of(SimpleNamespace(**self.get_params() | {"strict": strict}))
+        return LayerSettings.of(self)
 
     def _layer(self) -> Self:
         return self

@@ -12,6 +12,9 @@ from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.scaled_base import ScaledModel
 from streamscale.steps.transformer import Transformer
+from streamscale.table.missing import numbers_among, words_in_column
+from streamscale.table.rows import RowPlan
+from streamscale.table.schema import Names
 
 
 class ScaledClassifier(ScaledModel, Classifier[int, Pipeline]):
@@ -135,6 +138,14 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
         self.layer = layer
         self.freeze_after = freeze_after
         self.strict = strict
+
+    def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        plan = super()._make_plan(keys, learns)
+        missing = numbers_among(words_in_column(self.cleaning().na, self.target_name))
+        if plan is not None and learns and missing:
+            learn = plan.run  # A missing target is left to the path for tables, which refuses it.
+            plan.run = lambda target, weight: target not in missing and learn(target, weight)
+        return plan
 
     @property
     def running_mae_(self) -> float:

@@ -117,7 +117,7 @@ class ScaledModel(Model[int, Pipeline]):
         self._heed_absent_keys(pipeline, given, Rollback())
         block = pipeline.scaled(table)
         self._has_rows_to_learn(block, weights, is_fit=True)  # The scaler may output no feature.
-        fit_in_memory(pipeline.layer, pipeline.head, block, y, weights, epochs)
+        fit_in_memory(pipeline.layer, pipeline.head, block, pipeline.targets(y), weights, epochs)
         pipeline.note_gaps(table, weights)
         self._check_fit(pipeline)
         self._set_state(pipeline)
@@ -134,7 +134,9 @@ class ScaledModel(Model[int, Pipeline]):
             pipeline = self._state or self._continued_pipeline()
             with Rollback() as rollback:
                 self._heed_absent_keys(pipeline, table, rollback)
-                pipeline.learn(pipeline.cleaned(table), y, classes, weights, freezing)
+                pipeline.learn(
+                    pipeline.cleaned(table), pipeline.targets(y), classes, weights, freezing
+                )
             self._set_state(pipeline)
         return self
 

@@ -94,9 +94,10 @@ def descend(builder: Any, w: Any, squares: Any, x: Any, error: Any, optimizer: A
     non_finite, move = (cgutils.alloca_once_value(builder, _ZERO) for _ in range(2))
     with _each_vector(builder, x, w, squares) as (values, w_at, squares_at):
         weights, total = (builder.load(address, align=8) for address in (w_at, squares_at))
-        builder.store(builder.fmul(error, values), move)
+        # An error that is not finite must not reach the weights beside the row's: none undoes that.
+        is_set = builder.fcmp_ordered("!=", values, _ZERO)
+        builder.store(builder.select(is_set, builder.fmul(error, values), _ZERO), move)
         with builder.if_then(has_l2):
-            is_set = builder.fcmp_ordered("!=", values, _ZERO)
             penalty = builder.select(is_set, builder.fmul(l2, weights), _ZERO)
             builder.store(builder.fadd(builder.load(move), penalty), move)
         gradient = builder.load(move)

@@ -109,9 +109,9 @@ class Cleaning:
         labels = table.names or names or positional_names(table.width)
         if len(labels) != table.width:  # The estimator will refuse it.
             return table
-        return table.mapped(lambda at, cells: self._of_column(cells, labels[at]))
+        return table.mapped(lambda at, cells: self.of_column(cells, labels[at]))
 
-    def _of_column(self, cells: Cells, name: Hashable) -> Cells:
+    def of_column(self, cells: Cells, name: Hashable) -> Cells:
         if (mask := self._missing_in(name).mask_of(cells)).any():
             cells = _without(cells, mask)
         if name not in self.signs:

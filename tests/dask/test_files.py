@@ -94,7 +94,7 @@ COLUMNS = {
     "new in a later file": (["a\n1\n", "c,a\n2,3\n", "a,b,c\n4,5,6\n"], {}, ["a", "c", "b"]),
     "text before numbers": (["a,b\n1,\n", "a,b\n2,x\n3,y\n", "a,b\n4,5\n"], {}, ["a"]),
     "a late key": (['{"a": 1}\n', '{"a": 2, "b": 3}\n', '{"b": 4, "a": 5}\n'], {}, ["a", "b"]),
-    "nothing numeric at first": (["a,b\nx,\ny,\n", "a,b\nz,1\n"], {}, ["b"]),
+    "nothing numeric at first": (["a,b\nx,\ny,\n", "a,b\nz,2\n"], {}, ["b"]),
     "spelled otherwise": (["Size,b\n1,\n", "size,b\n2,3\n", "SIZE,B\n4,5\n"], {}, ["Size", "b"]),
     "columns": (["a,b,c\n1,2,3\n", "c,a\n4,5\n"], {"columns": ["c", "a"]}, ["c", "a"]),
     "exclude": (["a,b\n1,2\n", "a,b\n3,4\n", "a\n5\n"], {"exclude": ["b"]}, ["a"]),

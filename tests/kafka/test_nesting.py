@@ -135,7 +135,7 @@ def test_a_record_with_a_new_field_does_not_pay_for_all_the_others(state, monkey
     monkeypatch.setattr(
         modes.Learn, "apply", lambda *given: widths.append(len(given[2].names)) or apply(*given)
     )
-    scaler = process(state, records([{"x": i, f"k{i}": i} for i in range(400)])).result()
+    scaler = process(state, records([{"x": i, f"k{i}": i + 2} for i in range(400)])).result()
     assert scaler.n_samples_seen_.tolist() == [400] + [1] * 400
     assert scaler.n_missing_.tolist() == [0] + [399] * 400
     assert set(widths[100:]) == {2}

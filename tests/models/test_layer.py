@@ -119,3 +119,12 @@ def test_dates_stay_dates_as_labels():
     assert layer.score([[1.0], [-1.0]], days) == 1
     with pytest.raises(ss.DataError, match="missing"):
         layer.partial_fit([[1.0]], np.array(["NaT"], dtype="datetime64[ns]"))
+
+
+@pytest.mark.parametrize("as_chunk", [False, True])
+def test_a_refused_row_leaves_the_weights_of_other_features_alone(as_chunk):
+    layer = ss.LinearRegression().partial_fit([{"a": 1.0, "b": 2.0}, {"a": 2.0, "b": 1.0}], [1, 0])
+    before, row = layer.to_dict(), {"a": np.inf}
+    with pytest.raises(ss.DataError):
+        layer.partial_fit([row], [1]) if as_chunk else layer.learn_one(row, 1)
+    assert layer.to_dict() == before

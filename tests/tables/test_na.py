@@ -141,3 +141,13 @@ def test_na_for_an_unknown_column_is_refused(data):
 def test_infinity_can_be_declared_missing_and_saved():
     scaler = ss.from_dict(ss.StandardScaler(na=np.inf).fit([[1], [np.inf], [3]]).to_dict())
     assert (scaler.mean_.tolist(), scaler.transform_one({0: np.inf})) == ([2], {})
+
+
+@pytest.mark.parametrize("kind", [ss.ScaledRegressor, ss.ScaledClassifier])
+def test_a_target_that_is_a_value_of_na_is_missing(kind):
+    rows = [{"x": 1.0}, {"x": 3.0}]
+    with pytest.raises(ss.DataError, match="missing"):
+        kind(ss.StandardScaler(na=-999)).fit(rows, [1, -999])
+    model = kind(ss.StandardScaler(na=-999)).partial_fit(rows, [1, 2])
+    with pytest.raises(ss.DataError, match="missing"):
+        model.learn_one(rows[0], -999)

@@ -25,7 +25,8 @@ class LayerSettings(NamedTuple):
             0.0 if has_prior else settings.non_negative("l2", layer.l2),
             settings.choice("optimizer", layer.optimizer, ("adagrad", "sgd")) == "adagrad",
         )
-        settings.flag("strict", layer.strict)
+        if layer.strict is not None:
+            settings.flag("strict", layer.strict)
         return cls(
             optimizer,
             first_weight=float(settings.choice("init", layer.init, ("zeros", "ones")) == "ones"),

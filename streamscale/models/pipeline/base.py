@@ -72,6 +72,12 @@ class Pipeline(State):
         """Return the user's rows as the other methods take them."""
         return self.scaler.cleaning().of_table(table, self.features.names)
 
+    def targets(self, y: Any) -> Any:
+        """Return the user's targets with None for each value of `na`, which is then refused."""
+        if not (cleaning := self.scaler.cleaning()).na or np.ndim(y) != 1:
+            return y
+        return cleaning.of_column(np.asarray(y), self.target)
+
     # Row by row
 
     @abc.abstractmethod
