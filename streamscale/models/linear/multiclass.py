@@ -31,11 +31,11 @@ class MulticlassHead(Head):
         scores, right = scores - scores.max(axis=0), (targets.astype(int), np.arange(len(targets)))
         p = np.exp(scores)
         p /= (totals := p.sum(axis=0))
+        # Near 1, subtracting p from 1 would lose the digits that a huge value multiplies.
+        others = np.where(is_likely := p > 0.5, (p * ~is_likely).sum(axis=0), 1 - p)
         errors = p.copy()
-        errors[right] -= 1.0
-        return Derivatives(
-            np.log(totals) - scores[right], errors, lambda: Variances(p * (1 - p), p)
-        )
+        errors[right] = -others[right]
+        return Derivatives(np.log(totals) - scores[right], errors, lambda: Variances(p * others, p))
 
     def baseline_loss(self) -> float:
         return math.log(max(len(self.labels.classes), 2))

@@ -17,7 +17,7 @@ _MOST_ENTRIES = 1 << 21  # In the matrices of all outputs together.
 _MOST_COUPLED_OUTPUTS = 32
 _ROWS_TO_SAMPLE = 1 << 15
 _DENSE_SHARE = 0.1  # With more of its values stored, a sparse matrix multiplies faster as dense.
-_SMALLEST_VARIANCE = 1e-14  # A row that is predicted with certainty would allow an endless step.
+_NO_CURVATURE = 1e-290  # Smaller numbers are about to lose their digits.
 _JITTER = 1e-11  # This share of the diagonal keeps a matrix of equal columns invertible.
 
 
@@ -60,15 +60,14 @@ class Curvature:
 
     def add(self, values: Any, weights: Floats, variances: Variances, share: float) -> None:
         """Count some rows, which are this `share` of all."""
-        own = variances.own + _SMALLEST_VARIANCE
-        weighted = own * weights
+        weighted = variances.own * weights
         squares = values * values if isinstance(values, np.ndarray) else values.power(2)
         self.diagonal[:, :-1] += weighted @ squares
         self.diagonal[:, -1] += weighted.sum(axis=1)
         rows, factors = _sampled(weighted.sum(axis=0), share * _ROWS_TO_SAMPLE)
         products = _products_of(values[rows][:, self.layout.features])
         weights, group = weights[rows] * factors, self.layout.group
-        for output, variance in enumerate(own[:, rows]):
+        for output, variance in enumerate(variances.own[:, rows]):
             place = output % group
             self.matrices[output // group, place, :, place] += products(weights * variance)
         if group > 1:
@@ -84,7 +83,7 @@ class Curvature:
 
         columns, (count, group, size, *_) = np.append(self.layout.features, -1), self.matrices.shape
         diagonal = self.diagonal + precision
-        diagonal[diagonal == 0] = 1.0  # Nothing depends on such a weight.
+        diagonal[diagonal < _NO_CURVATURE] = 1.0  # Nothing depends on such a weight.
         factors = []
         for matrix, penalty, whole in zip(
             self.matrices.reshape(count, group * size, -1).copy(),
@@ -111,7 +110,7 @@ class Curvature:
 
 def _sampled(importance: Floats, count: float) -> tuple[Ints, Floats]:
     """Return about `count` rows, drawn evenly by their importance, and how many each stands for."""
-    if count >= len(importance):
+    if count >= len(importance) or importance.sum() < _NO_CURVATURE:
         return np.arange(len(importance)), np.ones(len(importance))
     stride = importance.sum() / np.ceil(count)
     hits = np.diff(np.floor(importance.cumsum() / stride + 0.5), prepend=0)

@@ -12,11 +12,14 @@ from streamscale.arrays import Floats
 from streamscale.errors import DataError
 from streamscale.models.linear.examples import Examples, error_in_row
 from streamscale.models.linear.head import Head
+from streamscale.models.linear.losses import Variances
 from streamscale.models.training.curvature import Curvature, Layout
 from streamscale.models.training.prior import Prior
 
 _MOST_SCORES = 1 << 18  # At a time, so that many classes take little memory.
 _LARGEST_VALUE, _LARGEST_WEIGHT = 1e140, 1e100  # Sums of squared values must stay within float64.
+_SMALLEST_VARIANCE = 1e-14  # A row that is wrong with certainty would allow an endless step.
+_EXPONENTS = 1 << 12  # A float has fewer.
 
 Read = Callable[[], Examples]  # It can be called on any thread.
 
@@ -76,6 +79,22 @@ class Batch(NamedTuple):
         means, squares = shares @ values, shares @ (values**2 if is_dense else values.power(2))
         return np.where(means**2 > squares / 2, means, 0.0)
 
+    def modest_squares(self) -> Floats:
+        """Return the mean square that each column, and then the bias, would have without outliers:
+        if all its values but 0 were as small as a tenth of them are, to a power of two."""
+        from scipy import sparse
+
+        stored = sparse.csr_matrix(self.values)
+        is_used, width = stored.data != 0, stored.shape[1]
+        columns, exponents = stored.indices[is_used], np.frexp(stored.data[is_used])[1]
+        counts = np.bincount(columns, minlength=width + 1)
+        by_size = np.sort(columns.astype(np.int64) * _EXPONENTS + exponents + _EXPONENTS // 2)
+        tenths = by_size[(counts.cumsum() - counts + counts // 10)[counts > 0]]
+        squares = np.ones(width + 1)
+        squares[counts > 0] = np.ldexp(1.0, 2 * (tenths % _EXPONENTS - _EXPONENTS // 2))
+        counts[-1] = len(self.targets)
+        return squares * (counts + 1) / (len(self.targets) + 1)
+
     def less(self, offsets: Floats) -> "Batch":
         """Subtract offsets. A sparse column that has one is mostly stored, so it grows little."""
         if not offsets.any():
@@ -117,6 +136,7 @@ class Objective(NamedTuple):
     head: Head
     prior: Prior
     layout: Layout
+    modest_squares: Floats  # Those of a sample of the rows.
     batches: Sequence[Callable[[], Batch]]
     n_rows: int
 
@@ -150,5 +170,7 @@ class Objective(NamedTuple):
             gradient[:, :-1] += weighted @ values
             gradient[:, -1] += weighted.sum(axis=1)
             if curvature is not None:
-                curvature.add(values, row_weights, variances(), len(targets) / self.n_rows)
+                own, probabilities = variances()
+                floored = Variances(own + _SMALLEST_VARIANCE * np.abs(errors), probabilities)
+                curvature.add(values, row_weights, floored, len(targets) / self.n_rows)
         return Point(weights, loss, gradient, loss, float(batch.weights.sum()), curvature)

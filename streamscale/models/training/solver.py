@@ -22,6 +22,7 @@ from streamscale.models.training.prior import Prior, prior_for
 # few, passes are cheap, so the share is smaller. The loosest serves when it can get no further.
 _TOLERANCE_PER_ROW, _TOLERANCE, _LOOSEST_TOLERANCE = 1e-13, 1e-7, 1e-5
 _NEGLIGIBLE = 1e-12  # This share of the baseline loss ends the search for a perfect fit.
+_ROUNDING = 1e-14  # Losses that differ by a smaller share cannot be told apart.
 _MOST_STEPS, _MOST_TRIALS = 1000, 30
 _LONG_STEP = 1e-3  # A step that lowers the loss by this share changes the curvature too.
 _EPOCHS_OF_SQUARES = 10  # Online learning goes on as it would after so many epochs.
@@ -67,7 +68,7 @@ def _solve(
     offsets = np.zeros(len(slots)) if earlier_weight else sample.offsets()
     sample = sample.less(offsets)
     layout, start = Layout.of(sample.values, head.n_outputs), prior.center
-    objective = Objective(head, prior, layout, [lambda: sample], len(sample.targets) or 1)
+    objective = Objective(head, prior, layout, sample.modest_squares(), [lambda: sample], len(sample.targets) or 1)
     if len(reads := list(source.in_order())) > 1:
         start = _optimum_of_sample(objective, source.n_rows)
         batches = [functools.partial(_batch, read, offsets) for read in reads]
@@ -142,16 +143,29 @@ def _descent(objective: Objective, start: Floats) -> Iterator[tuple[Point, float
             direction -= direction.mean(axis=0)
         slope = float(np.vdot(point.gradient, direction))
         gap = 0.0 if -slope / 2 <= negligible else -slope / 2 / point.value
+        doubt = _fall_without_outliers(objective, point)
+        if is_misled := doubt > max(negligible, _LOOSEST_TOLERANCE * point.value, -slope * 100):
+            gap = doubt / point.value
         yield point, gap
-        better = _line_search(objective, point, direction, slope, gap > _LONG_STEP)
+        better = _line_search(objective, point, direction, slope, is_misled or gap > _LONG_STEP)
         if better is None:
             return
         step, change = better.weights - point.weights, better.gradient - point.gradient
         if (product := float(np.vdot(step, change))) > 0:
             pairs.append((step, change, product))
-        if better.curvature is not None and objective.layout.is_whole:
+        if is_misled or (better.curvature is not None and objective.layout.is_whole):
             pairs.clear()  # The new curvature is better than anything that they could add.
         point = better
+
+
+def _fall_without_outliers(objective: Objective, point: Point) -> float:
+    """Return how far a single weight would lower the loss if no value were huge.
+
+    One huge value gives its weight a curvature that makes any slope look harmless, though that
+    curvature vanishes once the value's row is predicted well. So the slope must be small too.
+    """
+    curvature = objective.prior.precision + point.total_weight * objective.modest_squares
+    return float((point.gradient**2 / curvature).max()) / 2
 
 
 def _two_loops(
@@ -177,14 +191,15 @@ def _two_loops(
 def _line_search(
     objective: Objective, point: Point, direction: Floats, slope: float, with_curvature: bool
 ) -> Point | None:
-    """Return a point in this direction that is clearly better, or None if rounding hides it."""
+    """Return a point in this direction that is better, or None if rounding hides it."""
     length = 1.0
     for _ in range(_MOST_TRIALS):
         trial = objective.at(point.weights + length * direction, with_curvature=with_curvature)
         if (rise := trial.value - point.value) < 1e-4 * length * slope:
             return trial
-        if -length * slope < 1e-15 * point.value:
-            break
+        if -length * slope < _ROUNDING * point.value:  # Only the gradient can still tell.
+            before, after = (_fall_without_outliers(objective, one) for one in (point, trial))
+            return trial if rise < _ROUNDING * point.value and after < before else None
         # Go to the bottom of the parabola through both points, but shrink at most a hundredfold.
         bottom = -slope * length / (2 * (rise - length * slope))
         length *= bottom if bottom > 0.01 else 0.01
