@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.errors import DataError, SettingsError, StreamscaleError, brief, file_error
+from streamscale.lazy import LazyNames
 
 FORMAT = "streamscale"
 VERSION = 2
@@ -149,7 +150,7 @@ def as_text(value: object, indent: str = "") -> Iterator[str]:
         members = [(f"{_dumps(key)}: ", item) for key, item in value.items()]
     elif isinstance(value, list) and value and isinstance(value[0], list | dict | np.ndarray):
         brackets, members = "[]", [("", item) for item in value]
-    elif isinstance(value, list | np.ndarray) and len(value) > _LONGEST_PIECE:
+    elif isinstance(value, list | np.ndarray | LazyNames) and len(value) > _LONGEST_PIECE:
         for start in range(0, len(value), _LONGEST_PIECE):
             yield (", " if start else "[") + _dumps(value[start : start + _LONGEST_PIECE])[1:-1]
         yield "]"
@@ -170,7 +171,7 @@ def _dumps(value: object) -> str:
 def encode(value: Any, *, keep_arrays: bool = False) -> Any:
     """Return `value` in JSON's types. A tuple is tagged, so that it returns as one.
 
-    With `keep_arrays`, arrays of numbers stay as they are, which takes a fraction of the memory.
+    With `keep_arrays`, arrays of numbers and lists of texts stay as they are, to save memory.
     """
     if isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64):
         if keep_arrays:
@@ -188,7 +189,10 @@ def encode(value: Any, *, keep_arrays: bool = False) -> Any:
     if isinstance(value, Mapping):
         return {key: encode(item, keep_arrays=keep_arrays) for key, item in value.items()}
     if isinstance(value, list) and set(map(type, value)) <= {str}:  # There may be a million.
-        return list(value)
+        return value if keep_arrays else list(value)
+    if isinstance(value, LazyNames):
+        is_kept = keep_arrays and set(map(type, value)) <= {str}
+        return value if is_kept else encode(list(value))
     if isinstance(value, list | np.ndarray):
         return [encode(item, keep_arrays=keep_arrays) for item in value]
     raise DataError(

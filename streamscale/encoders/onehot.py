@@ -25,6 +25,7 @@ from streamscale.encoders.ranking import Changes
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep
 from streamscale.errors import CellError
+from streamscale.lazy import LazyNames
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import ByCell, Dict, RowParts, RowRequest
 from streamscale.table.categories import MISSING, OTHER, Label, in_order, values_of
@@ -32,6 +33,8 @@ from streamscale.table.missing import Na
 from streamscale.table.outputs import Indicators, Output, Outputs, dropped, refuse_wide
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
+
+_MOST_LISTED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +58,15 @@ class OneHot(Encoding):
         return super().row_parts(request)
 
     def _output(self, name: Hashable, numbers: Ints) -> Output:
-        return Indicators(self._listed_names[name], numbers)
+        return Indicators(self._shared_names[name], numbers)
 
     @functools.cached_property
-    def _listed_names(self) -> dict[Hashable, Names]:
-        """Every table gets the same names, so they are made only once."""
-        return {name: list(code.names) for name, code in self.codes.items()}
+    def _shared_names(self) -> dict[Hashable, Names]:
+        """Every table gets the same names, so they are made only once or, if many, not at all."""
+        return {
+            name: LazyNames([code.names]) if len(code.names) > _MOST_LISTED else list(code.names)
+            for name, code in self.codes.items()
+        }
 
     def inverted(self, table: Table) -> Outputs:
         outputs: Outputs = {}

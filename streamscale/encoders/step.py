@@ -127,7 +127,8 @@ class EncoderStep(Step):
         candidates = compress(counts.of, is_kept.tolist())
         labels = sorted(candidates) if counts.sorts_as_text else in_order(candidates)
         labels.sort(key=counts.of.__getitem__, reverse=True)  # Ties stay in their order.
-        return Vocabulary(labels[:room], has_other, counts.present < self.rows, counts.rule)
+        del labels[room:]
+        return Vocabulary(labels, has_other, counts.present < self.rows, counts.rule)
 
     def _least_count(self, counts: Counts) -> float:
         if self.min_frequency < 1:

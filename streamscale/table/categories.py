@@ -167,10 +167,10 @@ def _hashed(array: Any, rule: LabelRule) -> Categories:
     labels = list(python_values(distinct))
     odd: Any = range(len(labels))
     if len(labels) > _FEW_CELLS and distinct.type in (pa.string(), pa.large_string()):
-        is_long = pc.greater(pc.binary_length(distinct), LONGEST_LABEL)
-        odd = pc.indices_nonzero(
-            pc.or_(pc.match_substring_regex(distinct, _MAY_CHANGE), is_long)
-        ).to_pylist()
+        # Given a Python number to compare with, Arrow would import pandas, which takes 45 MB.
+        is_long = np.from_dlpack(pc.binary_length(distinct)) > LONGEST_LABEL
+        may_change = np.from_dlpack(pc.match_substring_regex(distinct, _MAY_CHANGE).cast("int8"))
+        odd = np.flatnonzero(is_long | may_change).tolist()
     for index in odd:
         labels[index] = label_of(labels[index], rule)
     if rule.missing_words:

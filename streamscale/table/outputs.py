@@ -1,6 +1,7 @@
 """What a function makes of one input column, before it is put into a container or a model."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.errors import DataError, listing
+from streamscale.lazy import LazyNames
 
 MOST_DENSE_COLUMNS = 10_000  # For one feature.
 
@@ -73,21 +75,23 @@ def refuse_collisions(names: Iterable[Hashable], outputs: Mapping[Hashable, Outp
 class FeatureRows(NamedTuple):
     """Rows of a sparse matrix, which store one value for each input column."""
 
-    names: list[Hashable]
+    names: Sequence[Hashable]
     values: Floats
     slots: NDArray[np.int32]  # Where each value is among the names. They rise within a row.
 
     @classmethod
     def of(cls, outputs: Iterable[Output], n_rows: int) -> "FeatureRows":
         kept = [output for output in outputs if len(output.names)]
-        names: list[Hashable] = []
+        width, parts = 0, [output.names for output in kept]
         values, slots = np.empty((len(kept), n_rows)), np.empty((len(kept), n_rows), np.int32)
         for index, output in enumerate(kept):
             if isinstance(output, Column):
-                values[index], slots[index] = output.values, len(names)
+                values[index], slots[index] = output.values, width
             else:
-                values[index], slots[index] = output.hot != NONE, output.hot.clip(0) + len(names)
-            names += output.names
+                values[index], slots[index] = output.hot != NONE, output.hot.clip(0) + width
+            width += len(output.names)
+        is_lazy = any(isinstance(part, LazyNames) for part in parts)
+        names = LazyNames(parts) if is_lazy else list(chain.from_iterable(parts))
         return cls(names, np.ascontiguousarray(values.T), np.ascontiguousarray(slots.T))
 
     def matrix(self) -> Any:

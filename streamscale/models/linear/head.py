@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streamscale.arrays import NONE, Floats, Ints, copied_into
 from streamscale.errors import DataError, listing
 from streamscale.estimator import State
+from streamscale.lazy import LazyNames
 from streamscale.models.labels import Classes
 from streamscale.models.linear import sgd
 from streamscale.models.linear.examples import STEP_OVERFLOWS, Examples, error_in_row, pieces
@@ -181,6 +182,8 @@ class Head(State):
 
     def learned_columns(self, table: Table, owner: object, *, needs_all: bool) -> Block:
         """Return those of the features that a table has. With `needs_all`, it may lack none."""
+        if isinstance(table.names, LazyNames) and table.names == self.features.names:
+            return table.numbers(None)  # Looking each one up would write them all out.
         block, has_data = table.select(self.features.schema), table.n_rows or table.width
         if needs_all and has_data and block.names is not None and block.width < self.features.width:
             present = set(block.names)

@@ -142,17 +142,18 @@ class Objective(NamedTuple):
 
     def at(self, weights: Floats, *, with_curvature: bool) -> Point:
         """Go through the rows once. The result does not depend on the number of threads."""
-        pull = self.prior.precision * (distance := weights - self.prior.center)
-        penalty, gradient, loss, total_weight = float(np.vdot(pull, distance)) / 2, pull, 0.0, 0.0
+        (penalty, gradient), loss, total_weight = self.prior.at(weights), 0.0, 0.0
         curvature = Curvature(self.layout) if with_curvature else None
         work = functools.partial(self._of_batch, weights, with_curvature)
-        parts = threads.run_ahead(work, self.batches, 2, lambda read: weights.nbytes)
+        # A batch makes about three arrays like the weights, so a wide model takes one at a time.
+        parts = threads.run_ahead(work, self.batches, 2, lambda read: 3 * weights.nbytes)
         with closing(parts):
             for part in parts:
                 gradient += part.gradient
                 loss, total_weight = loss + part.loss, total_weight + part.total_weight
                 if curvature is not None and part.curvature is not None:
                     curvature.merge(part.curvature)
+                del part  # Or it would stay while the next one is made.
         return Point(weights, loss + penalty, gradient, loss, total_weight, curvature)
 
     # A trial step can be so long that the loss overflows. The solver then takes a shorter one.

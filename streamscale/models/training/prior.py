@@ -16,6 +16,11 @@ class Prior(NamedTuple):
     center: Floats
     precision: Floats  # With 0, a weight is free.
 
+    def at(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the penalty and its gradient."""
+        gradient = self.precision * (distance := weights - self.center)
+        return float(np.vdot(gradient, distance)) / 2, gradient
+
 
 def prior_for(head: Head, settings: LayerSettings, earlier_weight: float) -> Prior:
     """The default prior is scikit-learn's: a scaled feature's weight is within about 1 of 0.

@@ -1,6 +1,6 @@
 """Raw rows that go into a spool once, and come out again and again as the head gets them."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import cast
 
@@ -68,7 +68,7 @@ class SpooledRows:
         outcomes, values = np.hsplit(rows, [self._n_outcomes])
         if self._is_sparse:
             values, slots = np.hsplit(values, 2)
-            names = cast(list[Hashable], self._names)
+            names = cast(Names, self._names)
             return block_of(FeatureRows(names, values, slots.astype(np.int32))), outcomes
         block = Block.of_matrix(self._names, values)
         if self._pipeline.maps_cheaply:

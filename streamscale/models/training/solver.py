@@ -4,7 +4,6 @@ SciPy's L-BFGS takes no such start, and without one it needs hundreds of passes 
 """
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings
 from streamscale.models.training.curvature import Layout
 from streamscale.models.training.objective import Batch, Objective, Point, Read, Source
+from streamscale.models.training.pairs import Pairs
 from streamscale.models.training.prior import Prior, prior_for
 
 # The search ends when the loss is expected to fall by less than a share of itself. Where rows are
@@ -26,7 +26,6 @@ _ROUNDING = 1e-14  # Losses that differ by a smaller share cannot be told apart.
 _MOST_STEPS, _MOST_TRIALS = 1000, 30
 _LONG_STEP = 1e-3  # A step that lowers the loss by this share changes the curvature too.
 _EPOCHS_OF_SQUARES = 10  # Online learning goes on as it would after so many epochs.
-_MOST_PAIRS, _FEWEST_PAIRS, _VALUES_IN_PAIRS = 30, 4, 1 << 22
 
 
 @functools.cache
@@ -48,54 +47,53 @@ def solve(
 
     The rows' targets were registered with the head. `earlier_weight` is as for `prior_for`.
     """
-    # Our threads share the blocks. With BLAS's on top of them, a pass takes several times as long.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return _solve(head, settings, source, earlier_weight, on_step)
-
-
-def _solve(
-    head: Head,
-    settings: LayerSettings,
-    source: Source,
-    earlier_weight: float,
-    on_step: Callable[[], None],
-) -> list[float]:
     if not earlier_weight:
         head.weights.intercept[:] = head.origin
-    slots, sample = (examples := source.sample()).slots, Batch.of(examples)
-    prior = _prior(head, settings, source, slots, earlier_weight)
-    # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
-    offsets = np.zeros(len(slots)) if earlier_weight else sample.offsets()
-    sample = sample.less(offsets)
-    layout, start = Layout.of(sample.values, head.n_outputs), prior.center
-    objective = Objective(head, prior, layout, sample.modest_squares(), [lambda: sample], len(sample.targets) or 1)
-    if len(reads := list(source.in_order())) > 1:
-        start = _optimum_of_sample(objective, source.n_rows)
-        batches = [functools.partial(_batch, read, offsets) for read in reads]
-        objective = objective._replace(batches=batches, n_rows=source.n_rows)
     tolerance, losses = min(_TOLERANCE_PER_ROW * source.n_rows, _TOLERANCE), []
-    for point, gap in _descent(objective, start):
-        coef, intercept = point.weights[:, :-1], point.weights[:, -1] + head.origin
-        head.coef[:, slots] = coef
-        head.weights.intercept[:] = intercept - coef @ offsets
-        losses.append(head.loss_factor * point.loss / point.total_weight)
-        head.record_step(losses[-1], mean_weight := point.total_weight / source.n_rows)
-        if point.curvature is not None:
-            diagonal = point.curvature.diagonal
-        on_step()
-        if gap <= tolerance:
-            break
+    # Our threads share the blocks. With BLAS's on top of them, a pass takes several times as long.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        slots, offsets, descent = _search(head, settings, source, earlier_weight)
+        for point, gap in descent:
+            coef, intercept = point.weights[:, :-1], point.weights[:, -1] + head.origin
+            head.coef[:, slots] = coef
+            head.weights.intercept[:] = intercept - coef @ offsets
+            losses.append(head.loss_factor * point.loss / point.total_weight)
+            head.record_step(losses[-1], mean_weight := point.total_weight / source.n_rows)
+            if point.curvature is not None:
+                diagonal = point.curvature.diagonal
+            on_step()
+            if gap <= tolerance:
+                break
     if not gap <= _LOOSEST_TOLERANCE:
         raise DataError(
             f"training did not reach the optimum: after {len(losses):,} steps, its "
-            f"{head.loss_name} of {losses[-1]:.4g} could still fall; raise l2 (--l2), since "
-            "without a penalty there may be no optimum, or scale the data"
+            f"{head.loss_name} of {losses[-1]:.4g} could still fall; scale the data and remove any "
+            "huge outliers, or raise l2 (--l2), since without a penalty there may be no optimum"
         )
     # One epoch would add about the curvature to AdaGrad's sums, which keep online steps small.
     squares = _EPOCHS_OF_SQUARES * mean_weight * diagonal
     head.weights.coef_squares[:, slots] += squares[:, :-1]
     head.weights.intercept_squares[:] += squares[:, -1]
     return losses
+
+
+def _search(
+    head: Head, settings: LayerSettings, source: Source, earlier_weight: float
+) -> tuple[Ints, Floats, Iterator[tuple[Point, float]]]:
+    """Look at a sample. Return the columns' slots, what is subtracted from each, and the descent."""
+    slots, sample = (examples := source.sample()).slots, Batch.of(examples)
+    prior = _prior(head, settings, source, slots, earlier_weight)
+    # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
+    offsets = np.zeros(len(slots)) if earlier_weight else sample.offsets()
+    sample = sample.less(offsets)
+    layout, squares = Layout.of(sample.values, head.n_outputs), sample.modest_squares()
+    objective = Objective(head, prior, layout, squares, [lambda: sample], len(sample.targets) or 1)
+    start = prior.center
+    if len(reads := list(source.in_order())) > 1:
+        start = _optimum_of_sample(objective, source.n_rows)
+        batches = [functools.partial(_batch, read, offsets) for read in reads]
+        objective = objective._replace(batches=batches, n_rows=source.n_rows)
+    return slots, offsets, _descent(objective, objective.at(start, with_curvature=True))
 
 
 def _prior(
@@ -121,25 +119,24 @@ def _optimum_of_sample(objective: Objective, n_rows: int) -> Floats:
     """Return a start that saves most passes. A sample may lack a label, so no weight is free."""
     center, precision = objective.prior
     prior = Prior(center, np.maximum(precision * objective.n_rows / n_rows, 1.0))
-    for point, gap in _descent(objective._replace(prior=prior), center):
+    objective = objective._replace(prior=prior)
+    for point, gap in _descent(objective, objective.at(center, with_curvature=True)):
         if gap <= _LOOSEST_TOLERANCE:
             return point.weights
     return center
 
 
-def _descent(objective: Objective, start: Floats) -> Iterator[tuple[Point, float]]:
+def _descent(objective: Objective, point: Point) -> Iterator[tuple[Point, float]]:
     """Yield ever better points, each with the share by which the loss is expected to fall yet."""
-    point, precision = objective.at(start, with_curvature=True), objective.prior.precision
     negligible = _NEGLIGIBLE * objective.head.baseline_loss() * point.total_weight
-    most_pairs = min(max(_VALUES_IN_PAIRS // start.size, _FEWEST_PAIRS), _MOST_PAIRS)
-    pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=most_pairs)
+    pairs = Pairs(point.weights.size)
     # Raising all scores of a softmax alike changes nothing, so under equal priors no step does.
     is_even = all((matrix == matrix[0]).all() for matrix in objective.prior)
     for _ in range(_MOST_STEPS):
         if point.curvature is not None:
-            divided = point.curvature.inverse(precision)
-        direction = -_two_loops(point.gradient, pairs, divided)
-        if is_even and len(start) > 1:
+            divided = point.curvature.inverse(objective.prior.precision)
+        direction = -pairs.divided(point.gradient, divided)
+        if is_even and len(direction) > 1:
             direction -= direction.mean(axis=0)
         slope = float(np.vdot(point.gradient, direction))
         gap = 0.0 if -slope / 2 <= negligible else -slope / 2 / point.value
@@ -150,9 +147,7 @@ def _descent(objective: Objective, start: Floats) -> Iterator[tuple[Point, float
         better = _line_search(objective, point, direction, slope, is_misled or gap > _LONG_STEP)
         if better is None:
             return
-        step, change = better.weights - point.weights, better.gradient - point.gradient
-        if (product := float(np.vdot(step, change))) > 0:
-            pairs.append((step, change, product))
+        pairs.add(point, better)
         if is_misled or (better.curvature is not None and objective.layout.is_whole):
             pairs.clear()  # The new curvature is better than anything that they could add.
         point = better
@@ -166,26 +161,6 @@ def _fall_without_outliers(objective: Objective, point: Point) -> float:
     """
     curvature = objective.prior.precision + point.total_weight * objective.modest_squares
     return float((point.gradient**2 / curvature).max()) / 2
-
-
-def _two_loops(
-    gradient: Floats,
-    pairs: deque[tuple[Floats, Floats, float]],
-    divided: Callable[[Floats], Floats],
-) -> Floats:
-    """Divide a gradient by the curvature, as corrected by the latest steps, the changes that they
-    made to the gradient, and the products of the two. See Nocedal and Wright, algorithm 7.4."""
-    result, factors = gradient.copy(), []
-    for step, change, product in reversed(pairs):
-        factors.append(np.vdot(step, result) / product)
-        result -= factors[-1] * change
-    result = divided(result)
-    if pairs:
-        _, change, product = pairs[-1]
-        result *= product / np.vdot(change, divided(change))
-    for step, change, product in pairs:
-        result += (factors.pop() - np.vdot(change, result) / product) * step
-    return result
 
 
 def _line_search(

@@ -15,6 +15,7 @@ from streamscale.errors import without_row_number
 from streamscale.models.linear.examples import Examples
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.training.holdout import Holdout
+from streamscale.models.training.memory import release_freed_memory
 from streamscale.models.training.objective import Read
 from streamscale.models.training.rows import SpooledRows
 from streamscale.models.training.solver import solve
@@ -67,6 +68,7 @@ class SpooledTraining:
 
     def freeze(self) -> None:
         """Fix the features, once all training rows have come."""
+        release_freed_memory()
         self._pipeline.freeze()
         self.rows.finish()
         empty, _ = self.rows.split(np.empty((0, self.rows.spool.width)))
@@ -79,6 +81,7 @@ class SpooledTraining:
         optimum. `on_rows` is told of the rows that were just gone through, and of all so far."""
         head, settings, n_rows = self._head, self._settings, self.n_rows
         earlier = self._earlier_weight
+        release_freed_memory()
         with without_row_number():
             if count is None:
                 losses = solve(head, settings, self, earlier, partial(on_rows, n_rows, 0))
@@ -86,6 +89,7 @@ class SpooledTraining:
                 with closing(self._epochs(count, on_rows)) as blocks:
                     losses = train(head, settings, blocks, n_rows, count, earlier_weight=earlier)
         self._pipeline.tally["rows"] += n_rows
+        release_freed_memory()
         return losses
 
     @property
