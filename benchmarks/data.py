@@ -63,7 +63,7 @@ def file(rows: int, suffix: str, kind: str = "", seed: int = 0) -> Path:
     if path.exists():
         return path
     _CACHE.mkdir(exist_ok=True)
-    make = {"": _short, "long": _long, "mixed": _mixed}[kind]
+    make = {"": _short, "long": _long, "mixed": _mixed, "ids": _with_ids}[kind]
     starts = range(0, rows, _PIECE_ROWS)
     frame = pl.concat(make(min(_PIECE_ROWS, rows - start), start + seed) for start in starts)
     with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
@@ -99,6 +99,14 @@ def _short(rows: int, seed: int) -> Any:
     import polars as pl
 
     return _long(rows, seed).with_columns(pl.col(names()).round(4))
+
+
+def _with_ids(rows: int, seed: int) -> Any:
+    """The seed is the number of the first row, so no id repeats."""
+    import polars as pl
+
+    ids = [f"user{seed + row:08}" for row in range(rows)]
+    return _short(rows, seed).with_columns(user=pl.Series(ids))
 
 
 def _mixed(rows: int, seed: int) -> Any:

@@ -30,14 +30,14 @@ class LazyNames(Sequence[Hashable]):
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, LazyNames):
-            return self._parts == other._parts or self._listed == other._listed
-        return isinstance(other, list) and len(self) == len(other) and self._listed == other
+            return self._parts == other._parts or self.listed == other.listed
+        return isinstance(other, list) and len(self) == len(other) and self.listed == other
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
     @functools.cached_property
-    def _listed(self) -> list[Hashable]:
+    def listed(self) -> list[Hashable]:
         """A model that was loaded compares its names with those of every chunk, so they stay."""
-        parts = (part._listed if isinstance(part, LazyNames) else part for part in self._parts)
+        parts = (part.listed if isinstance(part, LazyNames) else part for part in self._parts)
         return list(chain.from_iterable(parts))

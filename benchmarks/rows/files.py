@@ -71,7 +71,7 @@ def csv_train(setup: Setup) -> Race:
     rows, test_rows, epochs = setup.size(1_000_000, 20_000), setup.size(100_000, 10_000), 5
     path, test = data.csv_file(rows), data.csv_file(test_rows, seed=1)
     vw_files = data.vw_file(rows), data.vw_file(test_rows, seed=1)
-    flags = ["--target", "label", "--test", test, "--epochs", epochs, "--json"]
+    flags = ["--target", "label", "--test", test, "--json"]
     targets = {"must": 3, "aim": 6, "must_match_accuracy": True}
 
     def ours() -> str:
@@ -84,7 +84,7 @@ def csv_train(setup: Setup) -> Race:
         return peer("vw_train", *vw_files, epochs, setup.folder)
 
     return Race(
-        f"CSV train, {epochs} epochs, {rows:,} x {data.WIDTH}",
+        f"CSV train, {rows:,} x {data.WIDTH}; the peers run {epochs} epochs",
         Entry("streamscale", ours, json.loads),
         [
             Entry(_PANDAS, pandas, json.loads, slow=True, **targets),
@@ -100,7 +100,7 @@ def csv_train_mixed(setup: Setup) -> Race:
     rows, test_rows, epochs = setup.size(1_000_000, 20_000), setup.size(100_000, 10_000), 5
     path, test = data.csv_file(rows, mixed=True), data.csv_file(test_rows, 1, mixed=True)
     vw_files = data.vw_file(rows, mixed=True), data.vw_file(test_rows, 1, mixed=True)
-    flags = ["--target", "label", "--method", "onehot", "--test", test, "--epochs", epochs]
+    flags = ["--target", "label", "--test", test]
 
     def ours() -> str:
         return streamscale("train", path, *flags, "--json", "-o", setup.folder / "model.json")
@@ -109,7 +109,7 @@ def csv_train_mixed(setup: Setup) -> Race:
         return peer("vw_train", *vw_files, epochs, setup.folder)
 
     return Race(
-        f"CSV train, {epochs} epochs, {rows:,} x 20, half text",
+        f"CSV train, {rows:,} x 20, half text; the peer runs {epochs} epochs",
         Entry("streamscale", ours, json.loads),
         [Entry("Vowpal Wabbit with its cache", vw, json.loads, 2, must_match_accuracy=True)],
         tolerance=0.02,

@@ -10,7 +10,7 @@ from benchmarks.race import timed
 from benchmarks.registry import Setup, row
 from benchmarks.report import Table, duration, verdict
 
-_MOST_MEGABYTES = 500
+_MOST_MEGABYTES, _MEGABYTES_FOR_IDS = 500, 300
 
 # A child's peak starts at the size of its parent, so a small process must be the one to start it.
 _PEAK = """
@@ -26,7 +26,7 @@ def _commands(path: Path, target: str, folder: Path) -> dict[str, list[object]]:
     return {
         "fit": [path, "--exclude", target, "-o", scaler],
         "transform": [scaler, path, "-o", output],
-        "train": [path, "--target", target, "--holdout", 0.2, "--epochs", 5, "-o", model],
+        "train": [path, "--target", target, "--holdout", 0.2, "-o", model],
         "predict": [model, path, "-o", output],
         "evaluate": [model, path],
     }
@@ -38,15 +38,21 @@ def memory(setup: Setup) -> Table:
     rows = setup.size(1_000_000, 20_000)
     lines = []
     commands = _commands(data.csv_file(rows), "label", setup.folder)
-    commands["train --method onehot"] = [data.csv_file(rows, mixed=True), *commands["train"][1:]]
+    commands["train, half text"] = [data.csv_file(rows, mixed=True), *commands["train"][1:]]
+    with_ids = [data.file(rows, "csv", "ids"), *commands["train"][1:]]
+    commands["train, with ids"] = with_ids
+    commands["train, with one-hot ids"] = [*with_ids, "--method", "onehot:user"]
     for kind, digits in ("csv", ()), ("jsonl", ()), ("parquet", ("long",)):
         path = data.file(setup.size(5_000_000, rows) if digits else rows, kind, *digits)
         output = setup.folder / f"output.{kind}"
         commands[f"scale, {kind}"] = [path, "--exclude", "label", "-o", output]
+    peaks: dict[str, float] = {}
     for name, arguments in commands.items():
         words = *name.partition(",")[0].split(), *arguments
         peak = int(python("-c", _PEAK, "-m", "streamscale", *words)) * _PEAK_UNIT / 1e6
-        target = verdict(f"under {_MOST_MEGABYTES} MB", peak < _MOST_MEGABYTES, setup.quick)
+        peaks[name] = peak
+        most = peaks["train"] + _MEGABYTES_FOR_IDS if "ids" in name else _MOST_MEGABYTES
+        target = verdict(f"under {most:.0f} MB", peak < most, setup.quick)
         lines.append([name, f"{peak:.0f} MB", target])
     title = "Peak resident memory on the files of the rows above, one run each."
     return Table(title, ["command", "peak", "must reach"], lines)

@@ -170,7 +170,7 @@ def _hashed(array: Any, rule: LabelRule) -> Categories:
         # Given a Python number to compare with, Arrow would import pandas, which takes 45 MB.
         is_long = np.from_dlpack(pc.binary_length(distinct)) > LONGEST_LABEL
         may_change = np.from_dlpack(pc.match_substring_regex(distinct, _MAY_CHANGE).cast("int8"))
-        odd = np.flatnonzero(is_long | may_change).tolist()
+        odd = np.flatnonzero(is_long | (may_change != 0)).tolist()
     for index in odd:
         labels[index] = label_of(labels[index], rule)
     if rule.missing_words:

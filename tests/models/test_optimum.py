@@ -1,5 +1,8 @@
 """With default settings, `fit` and `train` end where scikit-learn's exact solvers do."""
 
+import json
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +14,9 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import streamscale as ss
-from streamscale.models.training import solver, spool, trainer
+from streamscale import storage
+from streamscale.encoders import onehot
+from streamscale.models.training import pairs, solver, spool, trainer
 
 LAYERS = {
     "binary": ss.SingleLayer,
@@ -113,6 +118,41 @@ def test_a_layer_needs_no_scaling_to_reach_the_optimum(container):
     assert_allclose(ss.SingleLayer().fit(container(X + 1.7e6), y).coef_, theirs.coef_, atol=1e-4)
 
 
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("row", [0, 1000])
+def test_a_huge_value_that_fits_the_other_rows_changes_nothing(task, container, row, many_blocks):
+    y = targets(X := features(1500, 3), task)
+    theirs = exact(task, np.delete(X, row, axis=0), np.delete(y, row))
+    X[row, 0] = 1e12
+    y[row] = theirs.predict(X[[row]])[0]
+    assert_allclose(LAYERS[task]().fit(container(X), y).coef_, theirs.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_huge_value_that_does_not_fit_holds_its_weight_at_0(task):
+    y = targets(X := features(300, 3), task)
+    X[0, 0] = 1e12
+    y[0] = 1 - exact(task, X[1:], y[1:]).predict(X[:1])[0].clip(0, 1)
+    expected = np.append(0, exact(task, X[1:, 1:], y[1:]).coef_)
+    assert_allclose(LAYERS[task]().fit(X, y).coef_.ravel(), expected, atol=1e-4)
+
+
+def test_huge_values_that_drown_the_other_rows_are_an_error():
+    y = targets(X := features(300, 3), "regression")
+    X[0, :2] = 1e12
+    with pytest.raises(ss.DataError, match=r"did not reach the optimum.*outliers"):
+        ss.LinearRegression().fit(X, y)
+
+
+def test_without_a_penalty_each_category_gets_the_share_of_its_labels(many_blocks):
+    sizes = np.arange(2, 1602) % 9 + 2  # Each category has one positive row.
+    codes = np.repeat(np.arange(len(sizes)), sizes)
+    X, y = OneHotEncoder().fit_transform(codes[:, None]), np.diff(codes, prepend=-1)
+    shares = ss.SingleLayer(l2=0).fit(X, y).predict_proba(X)[:, 1]
+    assert_allclose(shares, 1 / sizes[codes], atol=1e-3)
+
+
 def test_a_softmax_of_two_classes_has_the_penalty_of_one_weight():
     y = targets(X := features(50, 10), "binary")
     ours = ss.SoftmaxRegression().fit(X, y)
@@ -137,7 +177,9 @@ def test_a_number_for_l2_counts_for_each_row_and_a_missing_value_as_0(task):
 
 
 @for_tasks
-def test_one_hot_ids_have_no_limit(task, tmp_path):
+def test_one_hot_ids_have_no_limit(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(onehot, "_MOST_LISTED", 1000)  # As for a million, names are made lazily,
+    monkeypatch.setattr(pairs, "_MOST_WEIGHTS_IN_PAIRS", 1)  # and few pairs are kept, as float32.
     codes = np.random.default_rng(0).integers([3000] * 5 + [3], size=(6000, 6))
     X = OneHotEncoder().fit_transform(codes)
     frame, y = pd.DataFrame(codes).add_prefix("x").map("c{}".format), targets(X, task)
@@ -146,6 +188,26 @@ def test_one_hot_ids_have_no_limit(task, tmp_path):
     ours = ss.train_file(path, "y", task=task, scaler=encoder).model
     assert ours.w.shape[-1] == X.shape[1] > 10_000
     assert_allclose(answers(ours, frame), answers(exact(task, X, y), X), atol=2e-3)
+
+
+def test_lazy_names_give_the_same_model_and_the_same_file(tmp_path, monkeypatch):
+    codes = np.random.default_rng(0).integers(40, size=(300, 2))
+    frame = pd.DataFrame(codes).add_prefix("c").map("v{}".format).assign(x=codes[:, 0] / 3)
+    frame.assign(y=(y := codes[:, 1] % 2)).to_csv(path := tmp_path / "rows.csv", index=False)
+    monkeypatch.setattr(storage, "_LONGEST_PIECE", 7)
+    found = []
+    for most in 1000, 10:
+        monkeypatch.setattr(onehot, "_MOST_LISTED", most)
+        result = ss.train_file(path, "y", holdout=0.2, output=(saved := tmp_path / "model.json"))
+        model, layer = result.model, result.model.layer_
+        assert b"LazyNames" not in pickle.dumps(model)
+        found.append([saved.read_text(), json.dumps(model.to_dict()), result.log_loss])
+        for one in model, ss.load(saved):
+            found[-1] += [one.predict_proba(frame).tolist(), one.predict_one({"c1": "v3"})]
+        found[-1].append(model.partial_fit(frame, y).to_dict())
+        layer.learn_one({"new": 1.0}, 1)
+        found[-1].append(layer.to_dict())
+    assert found[0] == found[1]
 
 
 def test_the_threads_do_not_change_a_bit(many_blocks):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ class Pairs:
     def __init__(self, n_weights: int) -> None:
         count = min(max(_MOST_WEIGHTS_IN_PAIRS // n_weights, _FEWEST_PAIRS), _MOST_PAIRS)
         # The pairs only steer the search, so where memory is short they may be rounded.
-        self._dtype = np.float64 if count == _MOST_PAIRS else np.float32
+        self._dtype: Any = np.float64 if count == _MOST_PAIRS else np.float32
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=count)
 
     def clear(self) -> None:
@@ -29,8 +30,8 @@ class Pairs:
             self._pairs.append((step, change, product))
 
     def divided(self, gradient: Floats, roughly: Callable[[Floats], Floats]) -> Floats:
-        """Divide a gradient by the curvature, given a function that does it `roughly`. These are the
-        two loops of Nocedal and Wright, algorithm 7.4."""
+        """Divide a gradient by the curvature, given a function that does it `roughly`. These are
+        the two loops of Nocedal and Wright, algorithm 7.4."""
         result, factors = gradient.copy(), []
         for step, change, product in reversed(self._pairs):
             factors.append(np.vdot(step, result) / product)

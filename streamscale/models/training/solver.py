@@ -80,7 +80,7 @@ def solve(
 def _search(
     head: Head, settings: LayerSettings, source: Source, earlier_weight: float
 ) -> tuple[Ints, Floats, Iterator[tuple[Point, float]]]:
-    """Look at a sample. Return the columns' slots, what is subtracted from each, and the descent."""
+    """Return the columns' slots, what is subtracted from each column, and the descent."""
     slots, sample = (examples := source.sample()).slots, Batch.of(examples)
     prior = _prior(head, settings, source, slots, earlier_weight)
     # A column far from 0 is nearly the bias's twin. A free bias can take over its mean.
