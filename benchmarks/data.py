@@ -56,7 +56,7 @@ def vw_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
 
 
 def file(rows: int, suffix: str, kind: str = "", seed: int = 0) -> Path:
-    """Return a cached file. Its `kind` may be "mixed", or "long" for numbers with all digits."""
+    """Return a cached file. Its `kind` may be "mixed", "ids", or "long" for all digits."""
     import polars as pl
 
     path = _CACHE / f"{rows}-{seed}{kind and '-'}{kind}.{suffix}"
