@@ -9,6 +9,7 @@ import numpy as np
 
 from streamscale.arrays import NONE, Ints
 from streamscale.errors import DataError, listing
+from streamscale.lazy import LazyNames
 from streamscale.rollback import Undo
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.schema import Names, Schema
@@ -37,6 +38,17 @@ class Match(NamedTuple):
     width: int  # The number of features, with the new columns.
 
 
+def _own(names: Names) -> list[Hashable] | LazyNames:
+    """Return names that nobody else can change."""
+    return names if isinstance(names, LazyNames) else list(names)
+
+
+def _are_distinct(names: Names) -> bool:
+    """A set of a million names takes far more memory than their hashes, which nearly always do."""
+    hashes = np.sort(np.fromiter(map(hash, names), np.int64, len(names)))
+    return bool((hashes[1:] != hashes[:-1]).all()) or len(set(names)) == len(names)
+
+
 class Features:
     """A list of features. A feature's place in it is its slot in every array of the estimator.
 
@@ -50,7 +62,7 @@ class Features:
     never_missing: Names = ()
 
     def __init__(self, names: Names | None = (), width: int = 0) -> None:
-        self.names = None if names is None else list(names)
+        self.names = None if names is None else _own(names)
         self.width = width
 
     @functools.cached_property
@@ -118,7 +130,7 @@ class Features:
         if names == self.names:
             return Match(np.arange(self.width), (), self.width)
         if not self.width:
-            return Match(np.arange(len(names)), list(names), len(names))
+            return Match(np.arange(len(names)), _own(names), len(names))
         known = self.slots
         unknown = (name for name in names if name not in known)
         new = {name: slot for slot, name in enumerate(unknown, self.width)}
@@ -147,7 +159,7 @@ class Features:
     def export(self) -> Document:
         order = {"requires_order": True} if self.requires_order else {}
         whole = {"never_missing": list(self.never_missing)} if self.never_missing else {}
-        return {"n_features": self.width, "names": self.names and list(self.names)} | order | whole
+        return {"n_features": self.width, "names": self.names and _own(self.names)} | order | whole
 
 
 class GrowingFeatures(Features):
@@ -159,8 +171,8 @@ class GrowingFeatures(Features):
         width, names = saved_count(saved, "n_features"), saved["names"]
         require(names is not None or not of_table or width <= _MOST_UNNAMED, "it is too wide")
         if names is not None:
-            require(isinstance(names, list), "names is not a list")
-            require(len(set(names)) == len(names) == width, "names repeat, or some are lost")
+            require(isinstance(names, list | LazyNames), "names is not a list")
+            require(len(names) == width and _are_distinct(names), "names repeat, or some are lost")
         features = cls(names, width)
         features.requires_order = names is None and saved.get("requires_order") is True
         if whole := saved.get("never_missing"):
@@ -178,7 +190,10 @@ class GrowingFeatures(Features):
         if match.new is None:
             self.names = None
         elif match.new and self.names is not None:
-            self.names.extend(match.new)
+            if isinstance(self.names, LazyNames) or not self.width:
+                self.names = [*self.names, *match.new] if self.width else _own(match.new)
+            else:
+                self.names.extend(match.new)
             if "slots" in vars(self):
                 self.slots.update(zip(match.new, range(self.width, match.width), strict=True))
         if match.width != self.width:
@@ -195,7 +210,9 @@ class GrowingFeatures(Features):
         names, width, never_missing = self.names, self.width, self.never_missing
 
         def undo() -> None:
-            if names is not None:
+            if self.names is not names:
+                vars(self).pop("slots", None)
+            if isinstance(names, list):
                 for name in names[width:]:
                     vars(self).get("slots", {}).pop(name, None)
                 del names[width:]
