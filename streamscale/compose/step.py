@@ -12,6 +12,7 @@ import numpy as np
 from streamscale import storage
 from streamscale.arrays import NONE, Floats
 from streamscale.compose.function import SideBySideFunction, unsettled_parts, without_others
+from streamscale.compose.kinds import common_kind, kind_in
 from streamscale.compose.rows import TableLearner
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError, NotNumberError, SettingsError, listing, log
@@ -20,7 +21,7 @@ from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.steps.step import Context, Step
 from streamscale.storage import Document, require, saved_count
 from streamscale.table.features import Match
-from streamscale.table.kinds import AS_TEXT, FEWEST_ROW_NUMBERS, REASONS, Kind, kind_of
+from streamscale.table.kinds import AS_TEXT, REASONS, Kind
 from streamscale.table.numbers import WORDS_FOR_SKLEARN
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
@@ -162,26 +163,13 @@ class SideBySide(Step):
                 f"{listing(table, 12)}"
             )
         rollback.add(self._deal_columns, restoring_attributes(self, "kinds", "_rows"))
-        found = {name: self._kind_in(table, name) for name in self._unsettled(table)}
+        is_listed, unsettled = self.columns is not None, self._unsettled(table)
+        found = {name: kind_in(table, name, self.kinds.get(name), is_listed) for name in unsettled}
         self.kinds = self.kinds | {name: kind for name, kind in found.items() if kind is not None}
         self._deal_columns()
         for member in self.members:
             _let_learn(member, table, weights, rollback)
         self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
-
-    def _kind_in(self, table: Table, name: Hashable) -> Kind | None:
-        cells = table[name]
-        is_float = isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
-        if table.is_interpreted and is_float:
-            return None if np.isnan(cells).all() else Kind.NUMBER
-        kind = kind_of(name, cells, is_listed=self.columns is not None)
-        if self.kinds.get(name) is Kind.UNKNOWN and kind not in (None, *AS_TEXT):
-            raise DataError(
-                f"column {name!r} began with a text such as 'NA', but now {REASONS[kind]}; set na "
-                "(--na) to that text if it means missing, or else name the column in an encoder"
-            )
-        is_text = table.is_interpreted and kind in (Kind.NUMBER, Kind.ROW_NUMBER)
-        return Kind.TEXT if is_text else kind
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
         learners = [
@@ -198,7 +186,7 @@ class SideBySide(Step):
         kinds = self.kinds | other.kinds
         for name in self.kinds.keys() & other.kinds.keys():
             rows = {self.kinds[name]: self.rows, other.kinds[name]: other.rows}
-            kinds[name] = _common_kind(name, rows)
+            kinds[name] = common_kind(name, rows)
         self.kinds = kinds
         self._deal_columns()
         for ours, theirs in zip(self.members, other.members, strict=True):
@@ -210,7 +198,8 @@ class SideBySide(Step):
 
     def drop(self, names: Names) -> None:
         super().drop(names)
-        self.kinds = {name: kind for name, kind in self.kinds.items() if name not in names}
+        gone = set(names)
+        self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
         self._deal_columns()
         for step in self._learning:
             step.drop(names)
@@ -333,19 +322,6 @@ class SideBySide(Step):
                 # A step that names a column may not have met it yet.
                 agree = learned <= given if kind is None else learned == given
                 require(agree, f"its {step.owner} has other columns than the table gave it")
-
-
-def _common_kind(name: Hashable, rows: dict[Kind, int]) -> Kind:
-    """Return the kind of a column in two parts, given its kind in each with that part's rows."""
-    if len(rows) == 1 or set(rows) <= set(AS_TEXT):
-        return min(rows, key=lambda kind: kind is Kind.UNKNOWN)
-    if Kind.ROW_NUMBER in rows and min(rows.values()) < FEWEST_ROW_NUMBERS:  # Too few to tell.
-        return Kind.ROW_NUMBER
-    own, other = (kind.value for kind in rows)
-    raise DataError(
-        f"cannot merge: column {name!r} is of the kind {own} in one part, and {other} in another; "
-        "name it in a step, or exclude it"
-    )
 
 
 def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: Rollback) -> None:

@@ -13,22 +13,21 @@ from river.base import MiniBatchTransformer
 from streamscale import settings
 from streamscale.containers.dispatch import as_rows, as_table, chunks_of
 from streamscale.drift.base import Thresholds
-from streamscale.errors import DataError, SettingsError, listing, without_row_number
+from streamscale.errors import SettingsError, without_row_number
 from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.saving import Saveable
 from streamscale.settings import checked_columns
 from streamscale.steps import output
 from streamscale.steps.merging import merge
+from streamscale.steps.misspelling import refuse_misspelt, refuse_unknown_na
 from streamscale.steps.rows import CleanedRow, Dict, RowRequest
 from streamscale.steps.step import Step
 from streamscale.storage import Document
 from streamscale.table.cleaning import Cleaning
-from streamscale.table.features import positional_names
-from streamscale.table.missing import Na, names_no_column, words_in_column, words_of
+from streamscale.table.missing import Na, words_in_column, words_of
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row, RowPlan, as_dict
 from streamscale.table.schema import Names, Schema
-from streamscale.table.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -217,9 +216,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             weights = as_weights(weights.repeat(repeats), table.n_rows)
         names, width = table.names, table.width
         if step.na and (is_fit or not step.rows) and table.requires_all_columns:
-            _refuse_unknown_na(step, table)
+            refuse_unknown_na(step, table)
         if names is not None:
-            _refuse_misspelt(step, table, is_fit=is_fit)
+            refuse_misspelt(step, table, is_fit=is_fit)
             if not (step.takes_whole_table or step.schema.takes_every_column):
                 width = sum(map(step.schema.is_feature, names))
         if self._has_rows_to_learn(table, weights, is_fit=is_fit, width=width):
@@ -334,30 +333,3 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         with contextlib.suppress(SettingsError):  # `fit` reports it.
             tags.input_tags.sparse = self.checked.sparse_error is None
         return tags
-
-
-def _refuse_misspelt(step: Step, table: Table, *, is_fit: bool) -> None:
-    names = table.names or ()
-    if is_fit:
-        _refuse_absent("columns", step.columns or (), names)
-        _refuse_absent("a step", step.schema.named_features, names)
-    # A dict may lack any key, and a file's reader has taken the excluded columns out already.
-    is_whole = is_fit or (table.requires_all_columns and not step.rows)
-    if is_whole and names and not table.is_selection:
-        _refuse_absent("exclude", step.schema.passthrough, names)
-
-
-def _refuse_unknown_na(step: Step, table: Table) -> None:
-    names = list(map(str, table.names or step.features.names or positional_names(table.width)))
-    unknown = [word for word in sorted(step.na) if names_no_column(word, names)]
-    if unknown and not table.is_selection:
-        raise DataError(
-            f"na names the column {unknown[0].rpartition('=')[0]!r}, which the data does not "
-            f"have; its columns are {listing(names, 12)}"
-        )
-
-
-def _refuse_absent(setting: str, names: Names, present: Names) -> None:
-    if names and (absent := set(names) - set(present)):
-        misspelt = listing(filter(absent.__contains__, names))
-        raise DataError(f"{setting} lists {misspelt}, which the data does not have")

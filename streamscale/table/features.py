@@ -202,7 +202,8 @@ class GrowingFeatures(Features):
 
     def without(self, names: Names) -> tuple["GrowingFeatures", Ints]:
         """Return the other features, and the slots that they have here."""
-        kept = [name for name in self.labels() if name not in names]
+        gone = set(names)
+        kept = [name for name in self.labels() if name not in gone]
         return GrowingFeatures(kept, len(kept)), self.slots_of(kept)
 
     def snapshot(self) -> Undo:

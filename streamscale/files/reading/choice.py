@@ -1,9 +1,7 @@
 """Decides which columns of some files are features, and tells the user."""
 
-import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, brief, listing, log
@@ -11,8 +9,8 @@ from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.cell_advice import Choices
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
+from streamscale.files.reading.findings import Findings
 from streamscale.files.reading.opening import find_columns
-from streamscale.storage import Document
 from streamscale.table import kinds
 from streamscale.table.kinds import REASONS, ColumnFacts, Kind
 from streamscale.table.names import name_key
@@ -28,64 +26,6 @@ _BOOLEAN = "it holds only 0 and 1"
 _HARDLY_REPEATS = "it holds text that hardly repeats, like ids"
 _QUOTED = "it holds numbers that are written as text"
 _AS_NUMBERS = (_BOOLEAN, _QUOTED, REASONS[Kind.ID], REASONS[Kind.ROW_NUMBER])
-
-
-@dataclass
-class Findings:
-    """What the files so far have shown about their columns. Later files are read by it."""
-
-    first_file: str | None = None
-    names: list[Hashable] = field(default_factory=list)  # The numeric features.
-    texts: list[Hashable] = field(default_factory=list)  # The text that was picked as categories.
-    others: list[str] = field(default_factory=list)
-    # The columns of unknown kind, each with the error to raise if it turns out to be numeric.
-    watched: dict[str, str | None] = field(default_factory=dict)
-    codes: list[Hashable] = field(default_factory=list)  # Features that may turn out to be ids.
-    # The features that the rule chose, and that have had only 0 and 1 so far. They do not bear on
-    # how a file is read.
-    booleans: list[Hashable] = field(default_factory=list, compare=False)
-    passed: list[str] = field(default_factory=list)  # As `Origin.passed`.
-    units: dict[str, str] = field(default_factory=dict)  # As `InputFile.units`.
-    separators: tuple[str, ...] = field(default=(), compare=False)  # As `Origin.separators`.
-    reasons: dict[str, str] = field(default_factory=dict)  # Why the others are no features.
-
-    def export(self) -> Document:
-        """Dicts are saved as pairs, since a column's name could clash with a reserved key.
-
-        A watched column is no feature, so its error, which quotes a cell, is not saved.
-        """
-        return {
-            "first_file": self.first_file and os.path.basename(self.first_file),
-            "numeric": list(self.names),
-            "text": list(self.texts),
-            "others": list(self.others),
-            "undecided": [[name, error and True] for name, error in self.watched.items()],
-            "maybe_ids": list(self.codes),
-            "booleans": list(self.booleans),
-            "passed": list(self.passed),
-            "units": list(map(list, self.units.items())),
-            "reasons": list(map(list, self.reasons.items())),
-        }
-
-    @classmethod
-    def restored(cls, saved: Document) -> "Findings":
-        return cls(
-            first_file=saved["first_file"],
-            names=list(saved["numeric"]),
-            texts=list(saved["text"]),
-            others=list(saved["others"]),
-            watched={
-                name: had_word
-                and f"column {name!r} has numbers, but had a word in an earlier "
-                "file; fit all files afresh, to see that word and the flag that reads it"
-                for name, had_word in saved["undecided"]
-            },
-            codes=list(saved["maybe_ids"]),
-            booleans=list(saved.get("booleans", ())),  # Release 0.1 wrote neither of these.
-            passed=list(saved.get("passed", ())),
-            units=dict(saved["units"]),
-            reasons=dict(saved["reasons"]),
-        )
 
 
 class ColumnChoice:
@@ -275,7 +215,7 @@ class ColumnChoice:
         rows = dict(zip(names, values, strict=True))
         booleans = self.found.booleans
         others = {name for name in booleans if name in rows and not kinds.are_booleans(rows[name])}
-        if lost := [name for name in others if name in self.found.passed]:
+        if lost := [name for name in self.found.passed if name in others]:
             raise DataError(
                 f"{file.name}: {listing(lost)} has other numbers than 0 and 1, but had none in the "
                 "earlier files, and so was not learned; delete the scaler to learn all files afresh"
@@ -306,7 +246,8 @@ class ColumnChoice:
         return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 
     def _used(self) -> list[Hashable]:
-        return [name for name in self.features if name not in self.found.passed]
+        passed = set(self.found.passed)
+        return [name for name in self.features if name not in passed]
 
     def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
         """Say which columns were used, and why the others were not, or fail if none was. `used` has

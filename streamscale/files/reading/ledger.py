@@ -15,7 +15,8 @@ from streamscale.files.locations.formats import COMPRESSION_BY_SUFFIX, format_an
 from streamscale.files.locations.identity import Stamp, stamp_of
 from streamscale.files.locations.paths import DataFile, partitions_of
 from streamscale.files.options import Options
-from streamscale.files.reading.choice import ColumnChoice, Findings
+from streamscale.files.reading.choice import ColumnChoice
+from streamscale.files.reading.findings import Findings
 from streamscale.files.reading.opening import copy_error, has_rows
 from streamscale.files.streams.input_stream import InputStream
 from streamscale.storage import Document, PathLike
