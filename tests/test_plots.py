@@ -274,5 +274,5 @@ def test_without_matplotlib_the_import_names_the_extra():
 def test_an_array_is_in_the_order_of_the_model_not_of_its_scaler():
     model = ss.ScaledClassifier(ss.StandardScaler(columns=["c", "a"])).fit(ROWS, LABELS, epochs=1)
     scaled = ((ROWS - ROWS.mean()) / ROWS.std(ddof=0))[["c", "a"]]
-    ax = plots.box_plot(ROWS.to_numpy(), model, ax=axes())
+    ax = plots.box_plot(ROWS[list(model.feature_names_in_)].to_numpy(), model, ax=axes())
     np.testing.assert_allclose(marks(ax), np.percentile(scaled, PERCENTILES, axis=0))

@@ -205,8 +205,8 @@ def test_names_stay_text_and_the_page_refers_to_nothing_outside(line, command):
 
 def test_the_same_run_gives_the_same_page_from_standard_input(command):
     write_rows()
-    command("train d.csv --target y --holdout 0.2 --report r.html")
-    line = "-m streamscale train - --target y --holdout 0.2 --report piped.html"
+    command("train d.csv --target y --holdout 0.2 --method onehot --report r.html")
+    line = "-m streamscale train - --target y --holdout 0.2 --method onehot --report piped.html"
     subprocess.run(
         [sys.executable, *line.split()],
         input=Path("d.csv").read_bytes(),
@@ -360,14 +360,12 @@ def test_the_pages_of_a_mixed_table_name_its_parts_and_keep_categories_as_text(c
 )
 def test_training_and_evaluation_draw_what_suits_the_task(task, pictures, command):
     rows = write_rows()
-    rows.assign(y=rows["c"].round() // 3, town=["Graz", "Linz"] * 100, spare=1).to_csv(
-        "d.csv", index=False
-    )
+    rows.assign(y=rows["c"].round() // 3, day="2031-03-09", spare=1).to_csv("d.csv", index=False)
     flags = f"--target y --task {task} --exclude spare --holdout 0.3 --epochs 9"
     command(f"train d.csv {flags} -o m.json --report r.html")
     assert list(Page().pictures)[: len(pictures) + 1] == [*pictures, "The largest weights"]
     assert Page().tables[2] == {
-        "town": {"reason": "it holds text; --method onehot would encode it"},
+        "day": {"reason": "it holds dates or times"},
         "spare": {"reason": "it is excluded"},
     }
     command("evaluate m.json d.csv --report r.html")
@@ -377,7 +375,7 @@ def test_training_and_evaluation_draw_what_suits_the_task(task, pictures, comman
 
 
 def test_a_report_on_many_labels_draws_the_commonest(command):
-    pd.DataFrame({"a": range(600), "y": np.arange(600) % 30}).to_csv("d.csv", index=False)
+    pd.DataFrame({"a": range(0, 1200, 2), "y": np.arange(600) % 30}).to_csv("d.csv", index=False)
     command("train d.csv --target y --task multiclass --epochs 1 --holdout 0.5 --report r.html")
     assert "the 24 commonest of 30 labels" in Page().text
     assert "ROC curve" not in Page().pictures

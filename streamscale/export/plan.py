@@ -177,12 +177,19 @@ def plan_of(given: Any) -> Plan:
     if not inputs:
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
     sentinels = {n: Sentinels(numbers_among(words_in_column(na, n))) for n in inputs}
-    has_names, source = features.names is not None, estimator.describe()
+    has_names, source = features.names is not None, _described(estimator)
     requires_order = bool(function and function.inputs.features.requires_order and not has_names)
     parts = parts if model is None else list(map(_in_a_model, parts))
     seen = {} if function is None else dict(_counted_labels(scaler_of(estimator)))
     empty = function.rewrites.optional if function and model is None else ()
     return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen, empty)
+
+
+def _described(estimator: Estimator[Any, Any]) -> str:
+    """Name the settings but for `na`, which may have values of columns that are not in use."""
+    twin = estimator.unfitted_copy()
+    names = [name for name in twin.get_params() if name.rpartition("__")[2] == "na"]
+    return twin.set_params(**dict.fromkeys(names)).describe()
 
 
 def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:

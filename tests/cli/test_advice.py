@@ -112,7 +112,7 @@ CASES = {
     ),
     "a quote that is text": Case('t,x\n"Big" Jim,1\nAnn,3\n', "--quote-char none", "x\n1\n3\n"),
     "a few codes": Case(
-        "x,y\n" + "".join(f"{'C' * (n % 20 == 9)}{n},2\n" for n in range(140)),
+        "x,y\n" + "".join(f"{'C' * (n % 20 == 9)}{2 * n},2\n" for n in range(140)),
         "--exclude x",
         "y\n" + "2\n" * 140,
     ),
@@ -454,6 +454,7 @@ FOLLOWED_ELSEWHERE = {
     "kafka/test_records.py": ["--skip-bad-records"],
     "kafka/test_broker.py": ["--accept-loss", "--dead-letter-topic"],
     "kafka/test_mostly_bad.py": ["--accept-mostly-bad"],
+    "models/test_optimum.py": ["--l2"],
     "kafka/test_registry.py": ["--config", "--schema-registry"],
 }
 # A message names these to say which flag was given, or is to be checked. It advises no value.

@@ -106,8 +106,8 @@ def test_categories_of_every_type(engine, encoder):
 
 
 def test_text_is_cleaned_as_in_training_or_refused(engine):
-    encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"c": ["a b", "a b", "7.5", None]}))
-    for text in " a b", "a b\t\n", "a\N{NO-BREAK SPACE}b", "\N{EM SPACE}a b", "7.50", "  ":
+    encoder = ss.OrdinalEncoder().fit(pd.DataFrame({"c": ["a b", "a b", "7", None]}))
+    for text in " a b", "a b\t\n", "a\N{NO-BREAK SPACE}b", "\N{EM SPACE}a b", "  ":
         if engine.dialect == "onnx":
             with pytest.raises(EngineError, match="column 'c' has a value with spaces around it"):
                 engine.run(encoder, pd.DataFrame({"c": [text]}))

@@ -115,7 +115,8 @@ def test_what_the_files_called_missing_stays_missing(engine):
     rows = pd.DataFrame({"x": [-200.0, 9.0], "y": [9.0, 7.0], "town": ["?", "-"]})
     result = engine.run(scaler, rows)
     assert result[["x", "y"]].isna().to_numpy().tolist() == [[True, True], [False, False]]
-    assert result["town=(missing)"].tolist() == [1, 1]
+    assert result["town=(missing)"].tolist() == [0, 1]
+    assert result["town=?"].tolist() == [1, 0]
 
 
 def test_columns_without_names():

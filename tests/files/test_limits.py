@@ -27,7 +27,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 def test_one_long_text_that_repeats_takes_little_memory(is_nested):
     texts = pa.DictionaryArray.from_arrays([0] * 10 + [1] * 5000, ["short", "long" * 50_000])
     column = pa.ListArray.from_arrays(range(5011), texts) if is_nested else texts
-    table = pa.table({"x": range(5010), "t": column})
+    table = pa.table({"x": range(0, 10020, 2), "t": column})
     pq.write_table(table, "a.parquet", store_schema=False)
     ss.scale_file(write("x\n1\n2\n"), "warm.parquet")
     line = [sys.executable, "-c", MEASURED, "a.parquet", "out.parquet"]

@@ -181,9 +181,9 @@ def test_a_strided_view_is_read_as_its_copy(view, order):
 
 @for_libraries
 def test_a_frame_with_none_of_the_listed_columns_is_not_passed_as_scaled(convert):
-    scaler = ss.StandardScaler(columns=["age"]).partial_fit(convert(pa.table({"Age": [1, 3]})))
+    scaler = ss.StandardScaler(columns=["age"]).partial_fit(convert(pa.table({"years": [1, 3]})))
     with pytest.raises(ss.DataError, match="none of the columns 'age'"):
-        scaler.transform(convert(pa.table({"Age": [1, 3]})))
+        scaler.transform(convert(pa.table({"years": [1, 3]})))
     assert scaler.transform([{"id": 7}]) == [{"id": 7}]
 
 

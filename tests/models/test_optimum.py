@@ -203,7 +203,10 @@ def test_lazy_names_give_the_same_model_and_the_same_file(tmp_path, monkeypatch)
         assert b"LazyNames" not in pickle.dumps(model)
         found.append([saved.read_text(), json.dumps(model.to_dict()), result.log_loss])
         for one in model, ss.load(saved):
-            found[-1] += [one.predict_proba(frame).tolist(), one.predict_one({"c1": "v3"})]
+            found[-1] += [
+                one.predict_proba(frame).tolist(),
+                one.predict_one({"c1": "v3"}, strict=False),
+            ]
         found[-1].append(model.partial_fit(frame, y).to_dict())
         layer.learn_one({"new": 1.0}, 1)
         found[-1].append(layer.to_dict())

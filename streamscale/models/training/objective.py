@@ -85,7 +85,8 @@ class Batch(NamedTuple):
         from scipy import sparse
 
         stored = sparse.csr_matrix(self.values)
-        is_used, width = stored.data != 0, stored.shape[1]
+        # Centering a value that is the column's mean leaves only rounding, which is as good as 0.
+        is_used, width = abs(stored.data) > 1e-13, stored.shape[1]
         columns, exponents = stored.indices[is_used], np.frexp(stored.data[is_used])[1]
         counts = np.bincount(columns, minlength=width + 1)
         by_size = np.sort(columns.astype(np.int64) * _EXPONENTS + exponents + _EXPONENTS // 2)
