@@ -26,8 +26,19 @@ _OMITTED_IN_1: dict[str, Document] = {
 }
 
 
+def _with_sketches_marked(item: Any) -> Any:
+    """Version 1 had no bound on the power that follows from a sketch."""
+    if isinstance(item, list) and item and isinstance(item[0], dict):
+        return list(map(_with_sketches_marked, item))
+    if not isinstance(item, dict):
+        return item
+    if isinstance(item.get("sketches"), list):
+        return item | {"is_from_format_1": True}
+    return {key: _with_sketches_marked(value) for key, value in item.items()}
+
+
 def _from_version_1(document: Document) -> Document:
-    state = document["state"]
+    state = _with_sketches_marked(document["state"])
     if state is not None and "renewal" in state:
         # Such a model's layer could still have weights for categories that were no longer in use.
         state = state | {"has_stale_categories": True}

@@ -280,3 +280,11 @@ def test_a_number_in_a_column_that_was_empty_is_refused():
     ):
         with pytest.raises(ValueError, match="'z'"):
             route()
+
+
+def test_a_stream_refuses_a_misspelt_name_in_columns():
+    model = ss.ScaledRegressor(ss.StandardScaler(columns=["temp", "lod"]))
+    with pytest.raises(ss.DataError, match="columns lists 'lod'"):
+        model.partial_fit(pd.DataFrame({"temp": [1.0], "load": [2.0]}), [3.0])
+    with pytest.raises(ss.DataError, match="spells as 'Temp'"):
+        model.learn_one({"Temp": 1.0}, 3.0)

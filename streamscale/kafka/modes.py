@@ -166,7 +166,7 @@ class Train(Mode):
         described |= super().describe(layer) | super().describe(scaler)
         # What the scaler knew before the training began is a setting of the model too.
         state = scaler.to_dict()["state"]
-        digest = state and _digest(json.dumps(state).encode())
+        digest = state and _digest_of_document(state)
         return described | {"frozen": scaler.frozen, "starting_statistics": digest}
 
     def check(self, row: Row) -> None:
@@ -238,8 +238,18 @@ def _comparable(setting: Any) -> Any:
     if not isinstance(setting, Transformer):
         return setting
     document = setting.to_dict()
-    state = f", frozen at {_digest(json.dumps(document).encode())}" if setting.frozen else ""
+    state = f", frozen at {_digest_of_document(document)}" if setting.frozen else ""
     return repr(from_dict(document)) + state
+
+
+def _digest_of_document(document: Document) -> str:
+    """What marks the statistics as those of format 1 does not make them other statistics."""
+
+    def unmarked(members: Document) -> Document:
+        marks = "is_from_format_1", "missing_words"
+        return {key: value for key, value in members.items() if key not in marks}
+
+    return _digest(json.dumps(json.loads(json.dumps(document), object_hook=unmarked)).encode())
 
 
 def _digest(data: bytes) -> str:

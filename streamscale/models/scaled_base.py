@@ -24,6 +24,7 @@ from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.function import Function
+from streamscale.steps.misspelling import refuse_misspelt
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
 from streamscale.table.cleaning import Cleaning
@@ -131,6 +132,8 @@ class ScaledModel(Model[int, Pipeline]):
         freezing, table = self._freezing(), as_table(X)
         weights = as_weights(sample_weight, table.n_rows)
         if self._has_rows_to_learn(table, weights, is_fit=False):
+            if self._state is None:
+                self._refuse_misspelt_columns(table)
             pipeline = self._state or self._continued_pipeline()
             with Rollback() as rollback:
                 self._heed_absent_keys(pipeline, table, rollback)
@@ -139,6 +142,15 @@ class ScaledModel(Model[int, Pipeline]):
                 )
             self._set_state(pipeline)
         return self
+
+    def _refuse_misspelt_columns(self, first: Table) -> None:
+        """The layer gets only the scaler's columns, so a wrong name would lose its feature."""
+        scaler = self.parts()[0]
+        if first.names is not None and not scaler.is_fitted:
+            others = [name for name in first if not scaler.schema.is_used(name)]
+            scaler.schema.refuse_misspelt(first.names, others, str(scaler))
+            is_whole = first.requires_all_columns and not first.is_selection
+            refuse_misspelt(scaler.checked, first, is_fit=is_whole)
 
     def _heed_absent_keys(self, pipeline: Pipeline, table: Table, rollback: Rollback) -> None:
         scalers = zero_keepers(pipeline.scaler, self.scaler)

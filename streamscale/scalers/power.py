@@ -28,7 +28,8 @@ class PowerStep(NumericStep):
         width = inputs.features.width
         description = statistic.describe(width)
         medians = description.others["median"]
-        fit = fit_powers(statistic.knots(width), medians, self.shift, self.standardize)
+        bounds = not statistic.is_from_format_1  # Weights were trained on the powers that it had.
+        fit = fit_powers(statistic.knots(width), medians, self.shift, self.standardize, bounds)
         fill = np.full(width, 0.0 if self.impute else np.nan)
         if not self.standardize:
             fill, fit = fill + fit.mean, fit._replace(mean=np.zeros(width), std=np.ones(width))

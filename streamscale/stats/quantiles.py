@@ -166,6 +166,7 @@ class QuantileSketches(NumericStatistic):
 
     arrays: SketchArrays
     has_sketches = True
+    is_from_format_1 = False
     takes_any_weight = False
 
     def _most_knots(self, width: int) -> int:
@@ -268,6 +269,7 @@ class QuantileSketches(NumericStatistic):
         for theirs, ours in enumerate(match.slots.tolist()):
             _put(draft, ours, sketches.union(draft.sketch(ours), other.arrays.sketch(theirs)))
         self.arrays = draft
+        self.is_from_format_1 |= other.is_from_format_1
 
     def at(self, shares: Sequence[float], width: int) -> Floats:
         """Return a row for each slot with these quantiles, or with NaN if it has had no value."""
@@ -305,10 +307,12 @@ class QuantileSketches(NumericStatistic):
     def export(self, width: int) -> Document:
         knots = (sketches.knots_of(self.arrays.sketch(slot)) for slot in range(width))
         saved = [{"values": values, "at": at, "between": between} for values, at, between in knots]
-        return super().export(width) | {"sketches": saved}
+        age = {"is_from_format_1": True} if self.is_from_format_1 else {}
+        return super().export(width) | {"sketches": saved} | age
 
     def restore(self, saved: Document, width: int) -> None:
         super().restore(saved, width)
+        self.is_from_format_1 = saved.get("is_from_format_1") is True
         require(len(saved["sketches"]) == width, "a column lacks its sketch")
         longest = max((len(knots["values"]) for knots in saved["sketches"]), default=0)
         require(longest <= self._most_knots(width), "a sketch is too long")

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -44,3 +45,14 @@ def test_other_pickled_objects_open():
     assert (training.train_rows, len(training.losses)) == (40, training.epochs)
     assert isinstance(unpickled("pandas-output").transform(table(0, 2)), pd.DataFrame)
     assert unpickled("record") == (1, 2, b"{}")
+
+
+def test_a_power_of_format_1_keeps_the_answers_that_its_extreme_lambda_gave():
+    prep = ss.load(Path(__file__).with_name("power-v1.json"))
+    for one in prep, ss.from_dict(prep.to_dict()), ss.merge([prep]):
+        results = [one.transform_one({"a": a, "g": "u"})["a"] for a in (0, 0.5, 1, 30)]
+        assert_allclose(
+            results,
+            [-0.14285714285714285, 6.953638186323046, 6.998699967012517, 6.999999999999999],
+            rtol=1e-12,
+        )

@@ -16,9 +16,10 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.nam
 
 
 def assert_holds(new, old, key=None):
-    """Check that a document has all that an old one has. Only settings may have been added."""
+    """Check that a document has all that an old one has. Only settings and a mark may be new."""
     if isinstance(old, dict):
         old = {name: old[name] for name in old.keys() - {"category_words"}}  # Now any word is one.
+        new = {name: new[name] for name in new.keys() - {"is_from_format_1"}}
         assert new.keys() >= old.keys() if key == "settings" else new.keys() == old.keys()
         for name in old.keys() - {"version"}:
             assert_holds(new[name], old[name], name)

@@ -146,8 +146,8 @@ def test_infinity_can_be_declared_missing_and_saved():
 @pytest.mark.parametrize("kind", [ss.ScaledRegressor, ss.ScaledClassifier])
 def test_a_target_that_is_a_value_of_na_is_missing(kind):
     rows = [{"x": 1.0}, {"x": 3.0}]
-    with pytest.raises(ss.DataError, match="is (missing|NaN)"):
+    with pytest.raises(ss.DataError, match=r"is (missing|NaN)"):
         kind(ss.StandardScaler(na=-999)).fit(rows, [1, -999])
     model = kind(ss.StandardScaler(na=-999)).partial_fit(rows, [1, 2])
-    with pytest.raises(ss.DataError, match="is (missing|NaN)"):
+    with pytest.raises(ss.DataError, match=r"is (missing|NaN)"):
         model.learn_one(rows[0], -999)

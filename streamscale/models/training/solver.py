@@ -58,7 +58,8 @@ def solve(
             head.coef[:, slots] = coef
             head.weights.intercept[:] = intercept - coef @ offsets
             losses.append(head.loss_factor * point.loss / point.total_weight)
-            head.record_step(losses[-1], mean_weight := point.total_weight / source.n_rows)
+            mean_weight = point.total_weight / source.n_rows
+            head.record_step(losses[-1], mean_weight)
             if point.curvature is not None:
                 diagonal = point.curvature.diagonal
             on_step()
@@ -141,6 +142,7 @@ def _descent(objective: Objective, point: Point) -> Iterator[tuple[Point, float]
         slope = float(np.vdot(point.gradient, direction))
         gap = 0.0 if -slope / 2 <= negligible else -slope / 2 / point.value
         doubt = _fall_without_outliers(objective, point)
+        # A huge value is to blame if the ordinary ones promise a hundred times the step's fall.
         if is_misled := doubt > max(negligible, _LOOSEST_TOLERANCE * point.value, -slope * 100):
             gap = doubt / point.value
         yield point, gap

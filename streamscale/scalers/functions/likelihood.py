@@ -57,17 +57,23 @@ class _Column(NamedTuple):
     shift: float
 
 
-def fit_powers(knots: Knots, medians: Floats, shift: float, standardize: bool) -> Fit:
+def fit_powers(knots: Knots, medians: Floats, shift: float, standardize: bool, bounds: bool) -> Fit:
     """`shift` is 1 for Yeo-Johnson, and 0 for Box-Cox. An empty slot gets NaN."""
     fit = Fit(*np.full((len(Fit._fields), len(medians)), np.nan))
     logs, shares = np.empty((2, 3 * np.diff(knots.starts).max(initial=0)))
-    _fit_each(knots, medians, shift, standardize, _Points(logs, shares, False), fit)
+    _fit_each(knots, medians, shift, standardize, bounds, _Points(logs, shares, False), fit)
     return fit
 
 
 @kernel
 def _fit_each(
-    knots: Knots, medians: Floats, shift: float, standardize: bool, room: _Points, fit: Fit
+    knots: Knots,
+    medians: Floats,
+    shift: float,
+    standardize: bool,
+    bounds: bool,
+    room: _Points,
+    fit: Fit,
 ) -> None:
     for slot in range(len(medians)):
         first, stop = knots.starts[slot], knots.starts[slot + 1]
@@ -80,7 +86,7 @@ def _fit_each(
         if not standardize:  # The plain transform takes 0 (Yeo-Johnson) or 1 (Box-Cox) to 0.
             origin = center = 1.0 - shift
             points = _points(knots, first, stop, origin, shift, room)
-        if least < most:
+        if bounds and least < most:
             inner = _last_before_outliers(knots, first, stop, power < 1.0)
             power = _bounded(power, inner, _Column(least, most, center, origin, shift))
         mean, variance, _ = _moments(points, _mirrored(power, origin))
