@@ -24,7 +24,7 @@ def with_encoder(
         return scaler
     # A model's one-hot features are sparse, so every category can be kept.
     both = Preprocessor(
-        numeric=scaler.clone({"na": None}),
+        numeric=scaler if scaler.na is None else scaler.clone({"na": None}),
         categorical=OneHotEncoder(max_categories=None),
         na=scaler.na,
     )

@@ -117,7 +117,9 @@ class Fitting:
                 f"it has learned; delete it to learn all files afresh, or name only new files "
                 f"and add {with_value('--update', str(self.output))}"
             )
-        if given is not None and not are_alike(given.clone({"na": given.na or saved.na}), saved):
+        if given is not None and given.na is None and saved.na is not None:
+            given = given.clone({"na": saved.na}, include_attributes=True)  # From an earlier --na.
+        if given is not None and not are_alike(given, saved):
             raise SettingsError(
                 f"{self.output} is a {saved.describe()}, not a {given.describe()}; leave out the "
                 "method and its settings, or delete the file to learn all files afresh"
