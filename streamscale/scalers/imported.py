@@ -1,7 +1,7 @@
 """The step of a scaler from another library: its source's own function, and no statistic."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, cast
 
@@ -109,6 +109,11 @@ class ImportedStep(Step):
     def summary(self) -> Overview:
         summary_fields = self.own.summary_fields(self.description(), self.function)
         return Overview(self.features.labels(), summary_fields)
+
+    def ranges(self) -> dict[Hashable, tuple[float, float]]:
+        moments = self.description().moments
+        ends = zip(moments.min, moments.max, strict=True)
+        return dict(zip(self.features.labels(), ends, strict=True))
 
     def comparison(self) -> Comparison:
         return self.for_learning().comparison()

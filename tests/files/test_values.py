@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.preprocessing import MinMaxScaler
 
 import streamscale as ss
 from tests.files.support import cells, labelled, means, numbers, refusal, write
@@ -230,3 +231,9 @@ def test_false_is_no_new_category_of_a_boolean_column(later, warnings, caplog):
     scaler = ss.fit_file(write("x,paid\n1,True\n2,False\n"), ss.Preprocessor())
     ss.transform_file(scaler, write(f"x,paid\n1,True\n2,{later}\n"), "out.csv")
     assert caplog.text.count("never learned") == warnings
+
+
+def test_the_range_of_an_imported_scaler_shows_a_code_in_a_short_file():
+    scaler = ss.from_sklearn(MinMaxScaler().fit(pd.DataFrame({"x": [1.0, 5.0, 9.0]})))
+    with pytest.raises(ss.DataError, match="--na -999"):
+        ss.transform_file(scaler, write("x,t\n-999,a\n"), "out.csv")
