@@ -96,7 +96,7 @@ class SideBySideFunction(Function):
         empty: Outputs = {}
         names = [name for name in table if name not in self.settled and schema.is_feature(name)]
         for name in names:
-            kind = _kind_in(table, name, schema.among is not None)
+            kind = _kind_of_unlearned(table, name, schema.among is not None)
             if kind is Kind.NUMBER and self.scales_numbers:
                 values = np.zeros(table.n_rows) if strict else table.floats(name)
                 outputs[name] = Column(name, np.where(np.isnan(values), np.nan, 0.0))
@@ -121,7 +121,7 @@ class SideBySideFunction(Function):
         return outputs
 
 
-def _kind_in(table: Table, name: Hashable, is_listed: bool) -> Kind | None:
+def _kind_of_unlearned(table: Table, name: Hashable, is_listed: bool) -> Kind | None:
     if not is_arrow(table[name]) or not table.is_interpreted:
         return kind_of(name, table[name], is_listed)
     # A file delivers such a column as it is written, also if it holds numbers.

@@ -154,9 +154,10 @@ class ScaledModel(Model[int, Pipeline]):
 
     def _heed_absent_keys(self, pipeline: Pipeline, table: Table, rollback: Rollback) -> None:
         scalers = zero_keepers(pipeline.scaler, self.scaler)
-        for scaler in scalers if scalers and pipeline.has_absent_keys(table) else ():
-            rollback.add(partial(setattr, scaler, "impute", True))
-            scaler.impute = False
+        if scalers and pipeline.has_absent_keys(table):
+            for scaler in scalers:
+                rollback.add(partial(setattr, scaler, "impute", True))
+                scaler.impute = False
 
     def new_pipeline(self) -> Pipeline:
         """Return a pipeline that has learned nothing, other than what a frozen scaler knows."""

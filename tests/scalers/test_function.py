@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import streamscale as ss
+from streamscale.table.table import Table
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import sample
 
@@ -47,3 +48,11 @@ def test_a_scaler_from_a_file_merges_with_one_from_rows(kind, order, tmp_path):
     assert merged.columns == merged.feature_names_in_.tolist() == ["x", "z"]
     assert np.array_equal([merged.mean_, merged.n_samples_seen_], [[4, 5], [3, 1]])
     assert merged.transform_one({"id": "third"}) == {"id": "third"}
+
+
+def test_functions_take_a_table_to_a_table_and_so_chain():
+    table = Table.of_columns({"x": np.array([2.0, 6.0]), "town": ["Graz", "Linz"]}, 2)
+    encoded = ss.Preprocessor().fit(table).state.function().transform(table)
+    scaled = ss.MinMaxScaler().fit(encoded).state.function().transform(encoded)
+    columns = {name: scaled[name].tolist() for name in scaled}
+    assert columns == {"x": [0, 1], "town=Graz": [1, 0], "town=Linz": [0, 1]}
