@@ -67,6 +67,7 @@ class NotNumberError(CellTypeError):
 
 
 INFINITE = "the value is infinity; replace it with a number, or with NaN to mark it missing"
+TOO_LARGE = "gives a result that is too large for its float type"
 
 
 def overflow_error(

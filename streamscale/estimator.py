@@ -149,13 +149,13 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         """Return a plan for rows with these keys, or None if they must be taken as chunks."""
         return None
 
-    def _plan_for(self, x: Row, learns: bool) -> Any:
+    def _plan_for(self, x: Row, learns: Any) -> Any:
         """Return a plan that holds the row's values, or None if it must be taken as a chunk."""
         state = self._state
         if state is None:
             return None
         plans = state.plans
-        if plans is not None and (plan := plans.last[learns]) is not None and plan.read(x):
+        if plans is not None and (plan := plans.last.get(learns)) and plan.read(x):
             return plan
         if state.features.requires_order:  # A plan would take the keys in any order.
             return None

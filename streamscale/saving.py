@@ -6,6 +6,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, StreamscaleError
 from streamscale.estimator import Estimator, State, defaults_of
@@ -26,19 +28,27 @@ _OMITTED_IN_1: dict[str, Document] = {
 }
 
 
-def _with_sketches_marked(item: Any) -> Any:
-    """Version 1 had no bound on the power that follows from a sketch."""
+def _statistics_from_1(item: Any) -> Any:
     if isinstance(item, list) and item and isinstance(item[0], dict):
-        return list(map(_with_sketches_marked, item))
+        return list(map(_statistics_from_1, item))
     if not isinstance(item, dict):
         return item
     if isinstance(item.get("sketches"), list):
+        # Version 1 had no bound on the power that follows from a sketch.
         return item | {"is_from_format_1": True}
-    return {key: _with_sketches_marked(value) for key, value in item.items()}
+    if isinstance(windows := item.get("windows"), list):
+        # It had a document for the window of each group's column, and not lists for them all.
+        return {
+            "rows": item["rows"],
+            "own_rows": [one["rows"] for one in windows],
+            "values": np.array([x for one in windows for x in one["window"][0]], np.float64),
+            "weights": np.array([x for one in windows for x in one["window_weights"]], np.float64),
+        }
+    return {key: _statistics_from_1(value) for key, value in item.items()}
 
 
 def _from_version_1(document: Document) -> Document:
-    state = _with_sketches_marked(document["state"])
+    state = _statistics_from_1(document["state"])
     if state is not None and "renewal" in state:
         # Such a model's layer could still have weights for categories that were no longer in use.
         state = state | {"has_stale_categories": True}

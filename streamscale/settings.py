@@ -1,13 +1,24 @@
 """Checks of single settings, with errors that say what is allowed."""
 
+import datetime
 import math
+import re
 from collections.abc import Collection, Hashable
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from streamscale.errors import SettingsError, listing
+
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS |= {"H": 3600, "D": 86400, "W": 604800}  # pandas has these too. "M" would be ambiguous.
+_DURATION = re.compile(r" *([0-9]+(?:\.[0-9]+)?) *(us|ms|s|min|m|h|d|w|H|D|W)")
+_NUMPY_UNITS = ("W", "D", "h", "m", "s", "ms", "us", "ns")
+_LONGEST_DURATION = 2**53
+
+Duration = str | datetime.timedelta
 
 
 def _refused(name: str, wanted: str, value: object) -> SettingsError:
@@ -42,6 +53,27 @@ def whole(name: str, value: Any, least: int, most: int = 2**62) -> int:
     if int(value) > most:
         raise _refused(name, f"at most {most}", value)
     return int(value)
+
+
+def is_duration(value: object) -> bool:
+    """Tell whether a setting is meant as a duration, and not as a number of rows."""
+    is_text = isinstance(value, str) and not value.replace(".", "").isdecimal()
+    return is_text or isinstance(value, datetime.timedelta | np.timedelta64)
+
+
+def duration(name: str, value: Any) -> int:
+    """Return a duration in whole microseconds."""
+    micros = 0
+    if isinstance(value, str) and not _DURATION.sub("", value).strip():
+        parts = _DURATION.findall(value)
+        micros = sum(round(Fraction(n) * round(_SECONDS[unit] * 10**6)) for n, unit in parts)
+    elif isinstance(value, datetime.timedelta):
+        micros = value // datetime.timedelta(microseconds=1)
+    elif isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in _NUMPY_UNITS:
+        micros = int(value.astype("timedelta64[us]").astype(np.int64))
+    if not 0 < micros < _LONGEST_DURATION:
+        raise _refused(name, "a duration above 0, such as '90s', '5min', '1h' or '7d'", value)
+    return micros
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:

@@ -1,6 +1,7 @@
 """The saved format, and writes that never leave half a file."""
 
 import contextlib
+import datetime
 import json
 import math
 import os
@@ -169,7 +170,7 @@ def _dumps(value: object) -> str:
 
 
 def encode(value: Any, *, keep_arrays: bool = False) -> Any:
-    """Return `value` in JSON's types. A tuple is tagged, so that it returns as one.
+    """Return `value` in JSON's types. A tuple or a timedelta is tagged, so that it returns as one.
 
     With `keep_arrays`, arrays of numbers and lists of texts stay as they are, to save memory.
     """
@@ -178,6 +179,10 @@ def encode(value: Any, *, keep_arrays: bool = False) -> Any:
             return value
         is_finite = np.isfinite(value)
         return (value if is_finite.all() else np.where(is_finite, value, None)).tolist()  # type: ignore[call-overload]
+    if isinstance(value, np.timedelta64):
+        value = value.astype("timedelta64[us]").item()
+    if isinstance(value, datetime.timedelta):
+        return {"microseconds": value // datetime.timedelta(microseconds=1)}
     if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -205,6 +210,8 @@ def decode(value: Any) -> Any:
     if isinstance(value, dict):
         if value.keys() == {"tuple"}:
             return tuple(map(decode, value["tuple"]))
+        if value.keys() == {"microseconds"}:
+            return datetime.timedelta(**value)
         return {key: decode(item) for key, item in value.items()}
     is_nested = isinstance(value, list) and not {dict, list}.isdisjoint(map(type, value))
     return list(map(decode, value)) if is_nested else value
@@ -231,6 +238,12 @@ def checked_floats(
     require(null is not None or not are_null.any(), f"{what} has a null")
     floats[are_null] = null
     return floats
+
+
+def saved_counts(saved: Document, key: str, length: int) -> NDArray[np.int64]:
+    counts = saved_floats(saved, key, length)
+    require(((counts % 1 == 0) & (counts >= 0) & (counts <= MOST_ROWS)).all(), f"{key} is no count")
+    return counts.astype(np.int64)
 
 
 def saved_count(saved: Document, key: str, most: int = MOST_ROWS) -> int:

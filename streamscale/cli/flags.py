@@ -76,6 +76,11 @@ def _count_or_share(context: click.Context, option: click.Parameter, text: str |
     return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
 
 
+def _rows_or_duration(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    is_duration = text is not None and text[-1:].isalpha() and text[0].isdecimal()
+    return text if is_duration else _count_or_share(context, option, text)
+
+
 def auto_or(kind: Any) -> Any:
     """Return the callback of a flag that takes the word "auto" too."""
     return lambda context, option, text: text if text in (None, "auto") else kind(text, option)
@@ -286,6 +291,21 @@ fitting = FlagGroup(
     ),
 )
 
+online = FlagGroup(
+    "Scaling each row by the rows up to it",
+    flag(
+        "--closed",
+        type=click.Choice(["right", "left"]),
+        help="With 'left', scale a row by the rows before it alone. [default: right]",
+    ),
+    flag(
+        "--min-periods",
+        type=int,
+        metavar="N",
+        help="Leave a result missing until its column, in its group, has N values. [default: 2]",
+    ),
+)
+
 scaling = FlagGroup(
     "Scaling and encoding",
     flag(
@@ -333,17 +353,30 @@ scaling = FlagGroup(
         "N",
         "For standard, divide by the count minus N when computing the variance. [default: 0]",
     ),
-    number(
+    flag(
         "--halflife",
-        "ROWS",
-        "For standard, forget old rows gradually: a row's weight halves with every ROWS later "
-        "rows.",
+        callback=_rows_or_duration,
+        metavar="ROWS|DURATION",
+        help="For standard, forget old rows gradually: a row's weight halves with every ROWS later "
+        "rows, or with --time in each DURATION, such as 90s, 1h or 7d.",
     ),
     flag(
         "--window-size",
-        type=int,
-        metavar="ROWS",
-        help="For standard, minmax, mean and maxabs, remember only the last ROWS rows.",
+        callback=_rows_or_duration,
+        metavar="ROWS|DURATION",
+        help="For standard, minmax, mean and maxabs, remember only the last ROWS rows, or with "
+        "--time those of the last DURATION.",
+    ),
+    flag("--time", metavar="COLUMN", help="Take each row's time from this column."),
+    flag(
+        "--time-unit",
+        type=click.Choice(["s", "ms", "us", "ns"]),
+        help="Read a time that is a number in this unit. [default: s]",
+    ),
+    flag(
+        "--expire",
+        metavar="DURATION",
+        help="With --by and --time, forget a group that has been silent for longer than this.",
     ),
     flag(
         "--feature-range",

@@ -17,9 +17,10 @@ def scaler_from(given: Values, *, for_training: bool = False) -> Any:
     """Return a plain scaler where that is enough, and otherwise a `Preprocessor`."""
     settings = dict(given)
     methods = settings.pop("method", [])
-    grouping = {name: settings.pop(name) for name in ("by", "unseen") if name in settings}
+    of_groups = ["by", "unseen", "expire", *(["time", "time_unit"] if "by" in settings else [])]
+    grouping = {name: settings.pop(name) for name in of_groups if name in settings}
     if grouping and "by" not in grouping:
-        raise SettingsError("--unseen applies only to groups; give --by")
+        raise SettingsError(f"--{next(iter(grouping))} applies only to groups; give --by")
     named = [(method, columns) for method, columns in methods if columns]
     bare = [method for method, columns in methods if not columns]
     numeric = _the_one([method for method in bare if method not in _ENCODERS]) or "standard"

@@ -60,6 +60,7 @@ class SideBySide(Step):
         self._remarks: dict[Hashable, str | None] = {}  # As they were for the last output.
         self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
         self.forgets = any(step.forgets for step in self._learning)
+        self.needs_order = any(step.needs_order for step in self._learning)
         self.takes_any_weight = all(step.takes_any_weight for step in self._learning)
 
     def _take_steps(self, learning: Iterable[Step]) -> None:
@@ -113,6 +114,7 @@ class SideBySide(Step):
             takes_text=self._takes(Kind.TEXT),
             always_numeric=tuple(name for one in named for name in one.numeric or ()),
             among=self.columns,
+            time=next(filter(None, (member.step.schema.time for member in self.templates)), None),
         )
 
     def learns_like(self, other: Step) -> bool:
@@ -151,6 +153,7 @@ class SideBySide(Step):
             tuple(name for name in names if name in numeric),
             tuple(name for name in names if name in categorical),
             self.schema.keys,
+            time=self.schema.time,
         )
 
     def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
@@ -274,7 +277,7 @@ class SideBySide(Step):
         if member is not None and member.kind is None:
             return "chosen by name"
         if name in self.schema.keys:
-            return "it is a key to group by"
+            return "it is the time" if name == self.schema.time else "it is a key to group by"
         if name not in self.kinds and not self.schema.is_candidate(name):
             return "it is excluded"
         if name not in self.kinds:

@@ -74,10 +74,10 @@ def transform(scaler: Transformer, data: Any) -> Any:
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
-    if scaler.checked.forgets:
+    if scaler.checked.needs_order:
         raise SettingsError(
-            "a scaler that forgets (halflife or window_size) needs its rows in order, so Dask "
-            "cannot spread them; fit it on one machine"
+            "a scaler that forgets by window_size, by expire or by a halflife in rows needs its "
+            "rows in order, so Dask cannot spread them; fit it on one machine"
         )
 
 

@@ -16,6 +16,7 @@ from streamscale.drift.numeric import Sample
 from streamscale.errors import DataError, listing
 from streamscale.rollback import Rollback
 from streamscale.stats.groups import GroupStatistic
+from streamscale.stats.turns import Rows
 from streamscale.table.features import Features
 from streamscale.table.keys import numbers_of, sorted_groups
 from streamscale.table.overview import Overview
@@ -47,7 +48,7 @@ class GroupComparison(Comparison):
             grouping = self._new.keys.of(table, has_met_keys=True)
             numbers = table.with_only(self.names).numbers(None)
             with Rollback() as rollback:
-                self._new.update(grouping, numbers, is_known.astype(np.float64), rollback)
+                self._new.update(grouping, numbers, Rows(is_known.astype(np.float64)), rollback)
             ends = (end.reshape(self._outside.shape).T for end in (self._old.min, self._old.max))
             for name, low, high, counts in zip(self.names, *ends, self._outside.T, strict=True):
                 values = table.floats(name)

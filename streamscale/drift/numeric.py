@@ -13,6 +13,7 @@ from streamscale.errors import DataError
 from streamscale.rollback import Rollback
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.turns import Rows
 from streamscale.table.block import Block
 from streamscale.table.features import Features
 from streamscale.table.overview import Overview
@@ -89,7 +90,7 @@ class NumericComparison(Comparison):
         block = chunk.select(self._features.schema)
         match = self._features.match(block, self._owner)
         with Rollback() as rollback:
-            self._new.update(block, match, None, rollback)
+            self._new.update(block, match, Rows(), rollback)
         slots = match.slots
         self._outside[slots] += _count_outside(block, self._old.min[slots], self._old.max[slots])
 

@@ -119,7 +119,7 @@ class Learn(Mode):
         super().__init__(scaler, scaler.schema, exclude)
 
     def check_partitions(self, count: int) -> None:
-        if self.estimator.checked.forgets and count > 1:
+        if self.estimator.checked.needs_order and count > 1:
             raise SettingsError(
                 f"a scaler that forgets cannot be spread over {count} partitions, because their "
                 "checkpoints could not be merged; leave out --halflife and --window-size, "

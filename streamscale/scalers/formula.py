@@ -18,6 +18,7 @@ from streamscale.errors import SettingsError
 from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.scalers.functions.affine import IDENTITY, Affine, Coefficients, forward, stretched
 from streamscale.scalers.functions.numeric import PASS_THROUGH
+from streamscale.scalers.online import Online
 from streamscale.scalers.step import NumericStep
 from streamscale.stats import rowwise
 from streamscale.stats.moments import RunningMoments
@@ -85,6 +86,20 @@ class AffineStep(NumericStep):
         function = _LiveAffine(self.scaling, statistic.summary_arrays)
         return RowFunction(function, statistic.weights, self.impute)
 
+    def observer(self, online: Online) -> Any:
+        return _OnlineAffine(self.scaling, online)
+
+
+class _OnlineAffine(NamedTuple):
+    scaling: Scaling
+    online: Online
+
+    def before_commit(self, arrays: Any, row: rowwise.StagedRow, results: Floats) -> None:
+        for position in range(len(results)):
+            column = rowwise.seen_by(arrays, row, position, self.online.is_left)
+            result = forward(row.values[position], derive(self.scaling, column))
+            results[position] = result if column.present >= self.online.min_periods else math.nan
+
 
 class _LiveAffine(NamedTuple):
     scaling: Scaling
@@ -98,6 +113,10 @@ def moments_of_last(window_size: Any) -> NumericStatistic:
     """Check the setting `window_size`, and return the statistic that it asks for."""
     if window_size is None:
         return RunningMoments()
+    if settings.is_duration(window_size):
+        from streamscale.stats.time_window import TimeWindowMoments
+
+        return TimeWindowMoments(settings.duration("window_size", window_size))
     return WindowMoments(settings.whole("window_size", window_size, 1, 10**9))
 
 

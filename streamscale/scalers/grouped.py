@@ -9,56 +9,66 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import NONE, Floats
 from streamscale.drift.base import Comparison, Learned
-from streamscale.errors import SettingsError, listing
+from streamscale.errors import SettingsError
 from streamscale.estimator import Estimator
 from streamscale.rollback import Rollback
 from streamscale.scalers.functions.grouped import GroupedFunction
 from streamscale.scalers.functions.numeric import numeric_parts
 from streamscale.scalers.numeric import NumericTransformer
-from streamscale.scalers.rows import GroupLearner
+from streamscale.scalers.online import (
+    Online,
+    OnlineStep,
+    OnlineTransformer,
+    checked_time,
+    with_absent,
+)
+from streamscale.scalers.rows import GroupLearner, Stream, StreamLearner
 from streamscale.scalers.standard import StandardScaler
 from streamscale.scalers.step import NumericStep, described, ranges_of
-from streamscale.settings import checked_columns
+from streamscale.settings import Duration, checked_columns
 from streamscale.stats.groups import GroupStatistic
+from streamscale.stats.turns import Rows
 from streamscale.steps.rows import RowCells, RowGroups, RowParts, RowRequest
 from streamscale.steps.step import Context, Step
-from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
+from streamscale.table.block import Block
 from streamscale.table.features import Features, Match
 from streamscale.table.keys import numbers_of, sorted_groups
 from streamscale.table.missing import Na
 from streamscale.table.overview import Overview
-from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 
 @dataclass(eq=False, repr=False)
-class GroupedStep(Step):
+class GroupedStep(OnlineStep):
     """A numeric step, applied to each group of rows by itself."""
 
     inner: NumericStep = field(compare=False)
     by: tuple[Hashable, ...]
     refuses_unseen: bool
+    expire: int  # In microseconds, or 0 for never.
 
     takes_whole_table = True
-    settings_in_words = "by or scaler"
+    settings_in_words = "by, scaler, time or expire"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.statistic = GroupStatistic(self.by, self.inner.empty_statistic)
-        self.forgets, self.takes_any_weight = self.inner.forgets, self.inner.takes_any_weight
+        self.check_time(self.inner.empty_statistic.is_timed or self.expire > 0)
+        self.statistic = GroupStatistic(self.by, self.inner.empty_statistic, self.expire)
+        self.needs_order = self.statistic.needs_order
+        self.forgets = self.inner.forgets or self.expire > 0
+        self.takes_any_weight = self.inner.takes_any_weight
 
     def _schema(self) -> Schema:
         columns = self.inner.columns if self.columns is None else self.columns
-        if both := [name for name in columns or () if name in self.by]:
-            raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
-        return Schema(columns, keys=self.by)
+        return self._with_keys(Schema(columns), self.by)
 
     def learns_like(self, other: Step) -> bool:
         if not isinstance(other, GroupedStep):
             return False
-        return self.by == other.by and self.statistic.pooled.is_like(other.statistic.pooled)
+        is_alike = (self.by, self.time, self.expire) == (other.by, other.time, other.expire)
+        return is_alike and self.statistic.cells.is_like(other.statistic.cells)
 
     def is_like(self, other: Step) -> bool:
         return super().is_like(other) and self.inner.is_like(cast(GroupedStep, other).inner)
@@ -69,20 +79,40 @@ class GroupedStep(Step):
 
     @property
     def learned_schema(self) -> Schema:
-        return Schema(tuple(self.statistic.columns.labels()), keys=self.by)
+        return self._with_keys(Schema(tuple(self.statistic.columns.labels())), self.by)
 
-    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
-        table, statistic = self._with_features_of(table)[0], self.statistic
+    def observer(self, online: Online) -> Any:
+        return self.inner.observer(online)
+
+    def finish(self, results: Floats) -> None:
+        self.inner.finish(results)
+
+    def check_min_periods(self, min_periods: int) -> None:
+        self.inner.check_min_periods(min_periods)
+
+    def _numbers_in(self, table: Table) -> Block:
+        table = self._with_features_of(table)[0]
+        return table.with_only(list(filter(self.schema.is_numeric, table))).numbers(None)
+
+    def _learn_numbers(self, table: Table, numbers: Block, rows: Rows, rollback: Rollback) -> Any:
+        table, statistic = self._named(table), self.statistic
         grouping = statistic.keys.of(table, has_met_keys=self.rows > 0)
-        names = statistic.learned_of(filter(self.schema.is_numeric, table))
-        statistic.update(grouping, table.with_only(names).numbers(None), weights, rollback)
+        rows = self._with_times(rows, table, rollback)
+        if self.inner.forgets:
+            numbers = with_absent(numbers, statistic.columns)
+        if rows.observer is not None:
+            rows = rows._replace(results=np.empty((numbers.n_rows, numbers.width), order="F"))
+        statistic.update(grouping, numbers, rows, rollback)
+        return rows.results
 
-    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
-        names = self.statistic.learned_of(filter(self.schema.is_numeric, columns))
+    def _stream_learner(self, keys: Names, columns: Names, stream: Stream) -> StreamLearner | None:
+        names = list(filter(self.schema.is_numeric, columns))
+        if self.inner.forgets:
+            names = list(dict.fromkeys([*names, *self.statistic.columns.labels()]))
         slots = self.statistic.columns.slots_of(names)
         if not self.rows or NONE in slots or NONE in self.features.slots_of(columns):
             return None
-        return GroupLearner(keys, names, slots, self.statistic)
+        return GroupLearner(keys, names, slots, self.statistic, stream)
 
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic)
@@ -93,7 +123,7 @@ class GroupedStep(Step):
             self.statistic.drop(scaled)
 
     def derive(self, context: Context) -> GroupedFunction:
-        statistic, inputs = self.statistic, self._inputs(context)
+        statistic, inputs = self.statistic.without_expired(), self._inputs(context)
         if context.row is not None and len(statistic.groups) > 1:
             groups, codes = statistic.keys.of(context.row, has_met_keys=True)
             statistic = statistic.narrowed_to(groups[codes[0]])
@@ -112,11 +142,11 @@ class GroupedStep(Step):
         if pooled is None or cells is None or not statistic.groups:
             return None
         of_groups = RowCells(cells, statistic.columns.width, self.refuses_unseen)
-        groups = RowGroups(of_groups, statistic.keys.finder(statistic.groups))
+        groups = RowGroups(of_groups, statistic.finder())
         return numeric_parts(request, self.schema, statistic.columns, pooled, groups)
 
     def summary(self) -> Overview:
-        statistic, names = self.statistic, list(self.statistic.columns.labels())
+        statistic, names = self.statistic.without_expired(), list(self.statistic.columns.labels())
         fields = self.inner.summary_fields(
             statistic.describe(), lambda: cast(GroupedFunction, self.function()).cells
         )
@@ -132,14 +162,14 @@ class GroupedStep(Step):
     def comparison(self) -> Comparison:
         from streamscale.drift.groups import GroupComparison
 
-        return GroupComparison(self.statistic, self.features.copy(), self.owner)
+        return GroupComparison(self.statistic.without_expired(), self.features.copy(), self.owner)
 
     def statistics(self) -> Iterator[Learned]:
-        yield Learned(self.statistic, self.features)
+        yield Learned(self.statistic.without_expired(), self.features)
         yield Learned(self.statistic.pooled, self.statistic.columns)
 
     def _export(self) -> Document:
-        return self.statistic.export()
+        return self.statistic.without_expired().export()
 
     def _restore(self, saved: Document) -> None:
         self.statistic.restore(saved)
@@ -147,11 +177,11 @@ class GroupedStep(Step):
         require(are_known, "its groups have a column that it lacks")
 
 
-class GroupedScaler(Transformer):
+class GroupedScaler(OnlineTransformer):
     """Scale each row by the statistics of its own group.
 
     The key columns are left as they are, and rows with a missing key form a group of their own.
-    A `window_size` or a `halflife` counts the rows of each group separately.
+    A `window_size` or a `halflife` applies to each group separately.
     `summary()` and `drift()` are indexed by group and column.
 
     Parameters
@@ -161,6 +191,8 @@ class GroupedScaler(Transformer):
     unseen : With "pooled", a group that was never learned is scaled by the statistics of all rows.
         With "error", it raises an error. With either, a known group that has had no value in a
         column is scaled by the statistics of all rows.
+    expire : Forget a group that has been silent for longer than this duration, such as "30d".
+    time, time_unit : As for `StandardScaler`. They may be set here, or on the `scaler`.
     columns : The features to scale. The other columns of a frame or dict pass through.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
 
@@ -177,12 +209,18 @@ class GroupedScaler(Transformer):
         *,
         by: Hashable | Sequence[Hashable],
         unseen: str = "pooled",
+        expire: Duration | None = None,
+        time: Hashable | None = None,
+        time_unit: str = "s",
         columns: Names | None = None,
         na: Na = None,
     ) -> None:
         self.scaler = scaler
         self.by = by
         self.unseen = unseen
+        self.expire = expire
+        self.time = time
+        self.time_unit = time_unit
         self.columns = columns
         self.na = na
 
@@ -199,7 +237,13 @@ class GroupedScaler(Transformer):
         is_list = isinstance(by, list | np.ndarray) or type(by) is tuple or hasattr(by, "get_loc")
         names = checked_columns(by if is_list else [by], "by") or ()
         refuses_unseen = settings.choice("unseen", self.unseen, ("pooled", "error")) == "error"
-        return GroupedStep(cast(NumericStep, scaler.checked), names, refuses_unseen)
+        inner, time = cast(NumericStep, scaler.checked), checked_time(self.time, self.time_unit)
+        if time and inner.time and time != inner.time:
+            raise SettingsError(
+                "the GroupedScaler and its scaler differ in time; set it on just one"
+            )
+        expire = 0 if self.expire is None else settings.duration("expire", self.expire)
+        return GroupedStep(inner, names, refuses_unseen, expire, time=time or inner.time)
 
     def _parts(self) -> Sequence[Any]:
         return [self.scaler]

@@ -1,5 +1,6 @@
 """`MaxAbsScaler`: scaling by the largest magnitude, which keeps zeros and signs."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, moments_of_last
+from streamscale.settings import Duration
 from streamscale.stats.rowwise import Summary
 from streamscale.table.missing import Na
 from streamscale.table.schema import Names
@@ -22,7 +24,8 @@ class MaxAbsScaler(Scaler):
 
     Parameters
     ----------
-    window_size : Remember only this many of the latest rows.
+    window_size : Remember only this many of the latest rows, or the rows of a duration.
+    time, time_unit : As for `StandardScaler`.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
@@ -36,12 +39,16 @@ class MaxAbsScaler(Scaler):
     def __init__(
         self,
         *,
-        window_size: int | None = None,
+        window_size: int | Duration | None = None,
+        time: Hashable | None = None,
+        time_unit: str = "s",
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
     ) -> None:
         self.window_size = window_size
+        self.time = time
+        self.time_unit = time_unit
         self.columns = columns
         self.impute = impute
         self.na = na

@@ -1,11 +1,13 @@
 """`MinMaxScaler`: scaling to a fixed range."""
 
+from collections.abc import Hashable
 from typing import NamedTuple, cast
 
 from streamscale import settings
 from streamscale.arrays import Floats
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import UNCLIPPED, AffineStep, moments_of_last
+from streamscale.settings import Duration
 from streamscale.stats.rowwise import Summary
 from streamscale.table.missing import Na
 from streamscale.table.schema import Names
@@ -26,7 +28,8 @@ class MinMaxScaler(Scaler):
     ----------
     feature_range : The two values to which the learned min and max are scaled.
     clip : Keep results inside `feature_range`.
-    window_size : Remember only this many of the latest rows.
+    window_size : Remember only this many of the latest rows, or the rows of a duration.
+    time, time_unit : As for `StandardScaler`.
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
@@ -43,7 +46,9 @@ class MinMaxScaler(Scaler):
         *,
         feature_range: tuple[float, float] = (0, 1),
         clip: bool = False,
-        window_size: int | None = None,
+        window_size: int | Duration | None = None,
+        time: Hashable | None = None,
+        time_unit: str = "s",
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
@@ -51,6 +56,8 @@ class MinMaxScaler(Scaler):
         self.feature_range = feature_range
         self.clip = clip
         self.window_size = window_size
+        self.time = time
+        self.time_unit = time_unit
         self.columns = columns
         self.impute = impute
         self.na = na

@@ -1,33 +1,39 @@
 """What the transformers of numeric columns share: `impute`, and their attributes."""
 
 import dataclasses
-from typing import Any, cast
+from collections.abc import Hashable
+from typing import cast
 
 import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats, Ints
+from streamscale.scalers.online import OnlineTransformer, checked_time
 from streamscale.scalers.step import NumericStep
 from streamscale.stats.numeric import Description
 from streamscale.steps.step import Step
-from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document, require
 
 
-class NumericTransformer(Transformer):
+class NumericTransformer(OnlineTransformer):
     """A transformer with a `NumericStep`, and with the settings `columns` and `impute`.
 
     Each attribute is a new array with a value for each feature: NaN where it has had no value.
     """
 
     impute: bool
+    time: Hashable | None = None
+    time_unit = "s"
     _takes_any_shape = True
 
     def _check_settings(self) -> Step:
-        template: Any = super()._check_settings()
-        return cast(
-            Step, dataclasses.replace(template, impute=settings.flag("impute", self.impute))
+        template = dataclasses.replace(
+            cast(NumericStep, super()._check_settings()),
+            impute=settings.flag("impute", self.impute),
+            time=checked_time(self.time, self.time_unit),
         )
+        template.schema  # noqa: B018 - it refuses a time that is among the columns.
+        return template
 
     def _restore(self, saved: Document) -> Step:
         if "imported" not in saved:

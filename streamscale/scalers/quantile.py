@@ -2,20 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale import settings
-from streamscale.arrays import read_only
+from streamscale.arrays import Floats, read_only
+from streamscale.native.compiler import helper
 from streamscale.native.search import count_below
 from streamscale.scalers.functions.ranks import RankFunction, Ranks, rank_between
 from streamscale.scalers.numeric import NumericTransformer
+from streamscale.scalers.online import Online
 from streamscale.scalers.step import NumericStep
 from streamscale.stats.quantiles import QuantileSketches, SketchArrays, SketchSettings, sketch_at
+from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.sketch import count_before
+from streamscale.stats.welford import read
 from streamscale.steps.function import Inputs
-from streamscale.steps.rows import RowFunction
+from streamscale.steps.rows import RowFunction, mapped, to_normal_scores
 from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
@@ -41,6 +45,34 @@ class RankStep(NumericStep):
     def live_function_of(self, statistic: QuantileSketches) -> RowFunction:
         function = _LiveRanks(statistic.arrays, self.impute)
         return RowFunction(function, statistic.weights, self.impute, self.is_normal)
+
+    def observer(self, online: Online) -> Any:
+        return _OnlineRanks(self.impute, online)
+
+    def finish(self, results: Floats) -> None:
+        if self.is_normal:
+            to_normal_scores(results)
+
+
+class _OnlineRanks(NamedTuple):
+    impute: bool
+    online: Online
+
+    def before_commit(self, arrays: SketchArrays, row: StagedRow, results: Floats) -> None:
+        for position in range(len(results)):
+            results[position] = _rank(self, arrays, row, position) if self.online.is_left else 0.0
+
+    def after_commit(self, arrays: SketchArrays, row: StagedRow, results: Floats) -> None:
+        for position in range(0 if self.online.is_left else len(results)):
+            results[position] = _rank(self, arrays, row, position)
+
+
+@helper
+def _rank(ranks: _OnlineRanks, arrays: SketchArrays, row: StagedRow, position: int) -> float:
+    slot = row.slots[position]
+    if read(arrays.table, slot).present < ranks.online.min_periods:
+        return math.nan
+    return mapped(_LiveRanks(arrays, ranks.impute), slot, row.values[position])
 
 
 class _LiveRanks(NamedTuple):

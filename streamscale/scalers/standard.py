@@ -1,6 +1,7 @@
 """`StandardScaler`: scaling to mean 0 and standard deviation 1."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple, cast
 
 from streamscale import settings
@@ -8,7 +9,8 @@ from streamscale.arrays import Floats
 from streamscale.errors import SettingsError
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, moments_of_last, symmetric_clip
-from streamscale.stats.decay import DecayedMoments
+from streamscale.settings import Duration
+from streamscale.stats.decay import DecayedMoments, TimeDecayedMoments
 from streamscale.stats.rowwise import Summary
 from streamscale.table.missing import Na
 from streamscale.table.schema import Names
@@ -42,6 +44,9 @@ class StandardScaler(Scaler):
     clip : Keep the results between -clip and clip.
     halflife : Forget old rows gradually. A row's weight halves each time this many rows follow.
     window_size : Remember only this many of the latest rows.
+    time : The column of the rows' times. With it, `halflife` and `window_size` may be a duration:
+        a `timedelta`, or text such as "90s", "1h" or "7d".
+    time_unit : What a time that is a number counts: "s", "ms", "us" or "ns".
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
@@ -62,8 +67,10 @@ class StandardScaler(Scaler):
         with_std: bool = True,
         ddof: float = 0,
         clip: float | None = None,
-        halflife: float | None = None,
-        window_size: int | None = None,
+        halflife: float | Duration | None = None,
+        window_size: int | Duration | None = None,
+        time: Hashable | None = None,
+        time_unit: str = "s",
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
@@ -74,6 +81,8 @@ class StandardScaler(Scaler):
         self.clip = clip
         self.halflife = halflife
         self.window_size = window_size
+        self.time = time
+        self.time_unit = time_unit
         self.columns = columns
         self.impute = impute
         self.na = na
@@ -92,6 +101,8 @@ class StandardScaler(Scaler):
             raise SettingsError(
                 "ddof must be 0 with a halflife, since faded weights are not counts"
             )
+        elif settings.is_duration(self.halflife):
+            statistic = TimeDecayedMoments(settings.duration("halflife", self.halflife))
         else:
             statistic = DecayedMoments(settings.positive("halflife", self.halflife))
         clip = symmetric_clip(self.clip)

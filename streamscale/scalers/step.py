@@ -5,26 +5,30 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from streamscale.arrays import NONE, Flags, Floats, Ints, read_only
+import numpy as np
+
+from streamscale.arrays import NONE, Flags, Ints, read_only
 from streamscale.drift.base import Comparison, Learned
-from streamscale.errors import DataError
+from streamscale.errors import DataError, SettingsError
 from streamscale.rollback import Rollback
 from streamscale.scalers.functions.numeric import NumericFunction, numeric_parts
-from streamscale.scalers.rows import NumericLearner
+from streamscale.scalers.online import OnlineStep, with_absent
+from streamscale.scalers.rows import NumericLearner, Stream, StreamLearner
 from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.turns import Rows
 from streamscale.steps.function import Inputs
 from streamscale.steps.rows import RowFunction, RowParts, RowRequest
 from streamscale.steps.step import Context, Step
 from streamscale.storage import Document
+from streamscale.table.block import Block
 from streamscale.table.features import Features, Match
 from streamscale.table.overview import Overview
-from streamscale.table.rows import RowLearner
-from streamscale.table.schema import Names
+from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
 
 @dataclass(eq=False, repr=False)
-class NumericStep(Step):
+class NumericStep(OnlineStep):
     """A subclass says how to derive its function from any statistic like `empty_statistic`. So a
     `GroupedStep` can have it do that for the statistics of all groups."""
 
@@ -39,12 +43,12 @@ class NumericStep(Step):
         super().__post_init__()
         self.statistic: Any = self.empty_statistic.empty_copy()
         self.statistic.widen(self.features.width)
-        self.forgets = self.statistic.forgets
+        self.forgets, self.needs_order = self.statistic.forgets, self.statistic.needs_order
         self.takes_any_weight = self.statistic.takes_any_weight
         self.settings_in_words = (
             "method or quantile_range"
             if self.statistic.has_sketches
-            else "halflife, window_size or quantile_range"
+            else "halflife, window_size, time or quantile_range"
         )
 
     @abc.abstractmethod
@@ -61,7 +65,23 @@ class NumericStep(Step):
         return description.summary(self.ddof)
 
     def learns_like(self, other: Step) -> bool:
-        return isinstance(other, NumericStep) and bool(self.statistic.is_like(other.statistic))
+        if not isinstance(other, NumericStep):
+            return False
+        return self.time == other.time and bool(self.statistic.is_like(other.statistic))
+
+    def _schema(self) -> Schema:
+        return self._with_keys(Schema(self.columns))
+
+    @property
+    def learned_schema(self) -> Schema:
+        return self._with_keys(self.features.schema)
+
+    def check_min_periods(self, min_periods: int) -> None:
+        if min_periods > (most := self.empty_statistic.most_values):
+            raise SettingsError(
+                f"a window of {most} row(s) never has the {min_periods} values of min_periods; "
+                "raise window_size, or lower min_periods"
+            )
 
     @property
     def sparse_error(self) -> str | None:
@@ -83,18 +103,27 @@ class NumericStep(Step):
     def description(self) -> Description:
         return self.statistic.describe(self.features.width)  # type: ignore[no-any-return]
 
-    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
-        block = table.select(self.schema)
-        match = self.features.match(block, self.owner)
-        if block.sparse is not None and self.sparse_error:
+    def _learn_numbers(self, table: Table, numbers: Block, rows: Rows, rollback: Rollback) -> Any:
+        if self.statistic.is_timed or self.time is not None:
+            self.check_time(self.statistic.is_timed)
+            rows = self._with_times(rows, table, rollback)
+            numbers = with_absent(numbers, self.features)
+        match = self.features.match(numbers, self.owner)
+        if numbers.sparse is not None and self.sparse_error:
             raise DataError(self.sparse_error)
         self.features.add(match)
-        self.statistic.update(block, match, weights, rollback)
+        if rows.observer is not None:
+            rows = rows._replace(results=np.empty((numbers.n_rows, numbers.width)))
+        self.statistic.update(numbers, match, rows, rollback)
+        return rows.results
 
-    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+    def _stream_learner(self, keys: Names, columns: Names, stream: Stream) -> StreamLearner | None:
         names = list(filter(self.schema.is_numeric, columns))
-        slots = self.features.slots_of(names)
-        return None if NONE in slots else NumericLearner(keys, names, slots, self.statistic)
+        if self.time is not None:
+            names = list(dict.fromkeys([*names, *self.features.labels()]))
+        if NONE in (slots := self.features.slots_of(names)):
+            return None
+        return NumericLearner(keys, names, slots, self.statistic, stream)
 
     def _merge(self, other: Self, match: Match) -> None:
         self.statistic.merge(other.statistic, match, other.features.labels())

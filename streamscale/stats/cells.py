@@ -1,33 +1,28 @@
 """A numeric statistic for many groups at once, in which each group's column is a *cell*.
 
-A cell is just a slot. But a statistic that forgets must count the rows of the cell's own group,
-and the sketches of many groups must share their memory.
+A cell is just a slot. But a window must keep the rows of the cell's own group, and the sketches of
+many groups must share their memory.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamscale import threads
-from streamscale.arrays import NONE, Floats, Ints, read_only
-from streamscale.native.compiler import helper, kernel, row_kernel
+from streamscale.arrays import NONE, Floats, Ints
+from streamscale.native.compiler import helper, kernel
 from streamscale.stats import rowwise
-from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.quantiles import QuantileSketches
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.sketch import MOST_KNOTS
-from streamscale.stats.welford import empty_table, including, is_finite, read, write
-from streamscale.stats.window import Ring, WindowMoments
-from streamscale.storage import Document, require, saved_count
-from streamscale.table.block import Block
-from streamscale.table.panels import is_large
+from streamscale.stats.welford import EMPTY, empty_table, write
+from streamscale.stats.window import Ring, WindowMoments, are_safe, rebuild
+from streamscale.storage import Document, require, saved_count, saved_counts, saved_floats
 
 _MOST_CELLS = 10_000_000
 _KNOTS_OF_ALL_CELLS = 1 << 23  # They take 200 MB.
 _FEWEST_KNOTS = 64
 _BYTES_OF_ALL_WINDOWS = 1 << 31
-_FEW_ROWS = 256
 _ONLY_SLOT = np.zeros(1, np.int64)
 
 
@@ -70,8 +65,13 @@ class CellRings(NamedTuple):
         for position in range(len(row.slots)):
             rowwise.commit(_ring(self, row.slots[position]), _one(row, position))
 
+    def clear(self, slot: int) -> None:
+        write(self.table, slot, EMPTY)
+        self.own_rows[slot, 0] = 0
 
-def _ring_of(rings: CellRings, cell: int) -> Ring:
+
+@helper
+def _ring(rings: CellRings, cell: int) -> Ring:
     """Return one cell's window, as views of the stacked arrays."""
     return Ring(
         rings.table[cell : cell + 1],
@@ -84,17 +84,14 @@ def _ring_of(rings: CellRings, cell: int) -> Ring:
     )
 
 
-_ring = helper(_ring_of)
-
-
 @helper
 def _one(row: StagedRow, position: int) -> StagedRow:
     own = slice(position, position + 1)
-    return StagedRow(row.values[own], _ONLY_SLOT, row.weight, row.staged[own])
+    return StagedRow(row.values[own], _ONLY_SLOT, row.weight, row.staged[own], row.time)
 
 
 class _CellWindows(NumericStatistic):
-    forgets = True
+    forgets = needs_order = has_small_slots = True
 
     def _window(self) -> WindowMoments:
         """Return an empty window of one column."""
@@ -113,100 +110,33 @@ class _CellWindows(NumericStatistic):
     def describe(self, width: int, rows: Ints | None = None) -> Description:
         return super().describe(width, None if rows is None else rows.clip(max=self.parameters[0]))
 
+    def _places(self, own_rows: Ints) -> tuple[Ints, Ints]:
+        """Return the cell and the place of each value that is kept, oldest first in each cell."""
+        sizes = own_rows.clip(max=self.parameters[0])
+        rows = np.arange(sizes.sum()) + (own_rows - sizes.cumsum()).repeat(sizes)
+        return np.arange(len(sizes)).repeat(sizes), rows % self.parameters[0]
+
     def export(self, width: int) -> Document:
-        window, saved = self._window(), []
-        for cell in range(width):
-            window.arrays = _ring_of(self.arrays, cell)
-            saved.append(window.export(1))
-        return {"rows": self.rows, "windows": saved}
+        own_rows = self.arrays.own_rows[:width, 0].copy()
+        places = self._places(own_rows)
+        values, weights = self.arrays.values[..., 0][places], self.arrays.weights[places]
+        return {"rows": self.rows, "own_rows": own_rows, "values": values, "weights": weights}
 
     def restore(self, saved: Document, width: int) -> None:
-        require(len(saved["windows"]) == width, "a group lacks a window")
-        self.arrays, window = self._allocate(width), self._window()
-        self.arrays.rows[0] = saved_count(saved, "rows")
-        for cell, one in enumerate(saved["windows"]):
-            window.restore(one, 1)
-            for target, array in zip(_ring_of(self.arrays, cell), window.arrays, strict=True):
-                target[...] = array
-
-
-class GroupedRows(NamedTuple):
-    """Where the rows of a chunk go."""
-
-    codes: Ints  # For each row, its group among those of the chunk.
-    cells: Ints  # For each of those groups, the cell of each of the chunk's columns.
-    clocks: Ints  # For each of those groups, the rows that it had learned before.
-    weights: Floats
-
-
-def learn_cells(statistic: NumericStatistic, block: Block, rows: GroupedRows) -> None:
-    """Learn a chunk in cells that have room for it. After an error, they must be restored."""
-    total = statistic.rows + int(np.count_nonzero(rows.weights))
-    if type(statistic) is RunningMoments and block.n_rows > _FEW_ROWS:
-        _learn_by_column(statistic, block, rows)
-    else:
-        _learn_group_by_group(statistic, block, rows)
-    statistic.arrays.rows[0] = total
-
-
-def _learn_group_by_group(statistic: NumericStatistic, block: Block, rows: GroupedRows) -> None:
-    """Each group gets its rows in their order, and its cells stay in the cache meanwhile."""
-    order, staged = np.argsort(rows.codes, kind="stable"), empty_table(block.width)
-    columns = block.columns()
-    for start, stop in block.batches(0, block.n_rows):
-        part, matrix = order[start:stop], np.empty((stop - start, block.width))
-        for position, column in enumerate(columns):
-            matrix[:, position] = column[part]
-        piece = rows._replace(codes=rows.codes[part], weights=rows.weights[part])
-        row, at = _learn_by_row(statistic.arrays, matrix, piece, staged)
-        if row != NONE:
-            raise statistic.error_for(matrix[row, at], block.name_at(at), int(part[row]))
-
-
-_learn_row = rowwise.learn_row.compiled
-
-
-@row_kernel
-def _learn_by_row(
-    arrays: Any, matrix: Floats, rows: GroupedRows, staged: Floats
-) -> tuple[int, int]:
-    for row in range(len(matrix)):
-        group, weight = rows.codes[row], rows.weights[row]
-        # A statistic that forgets uses its row count as a clock, so give it the group's count.
-        arrays.rows[0] = rows.clocks[group]
-        position = _learn_row(arrays, matrix[row], rows.cells[group], staged, weight)
-        if position != NONE:
-            return row, position
-        rows.clocks[group] += weight > 0.0
-    return NONE, NONE
-
-
-def _learn_by_column(statistic: RunningMoments, block: Block, rows: GroupedRows) -> None:
-    """Learn a column at a time, so that its cells stay in the cache and threads can share the work.
-
-    The result is exactly that of learning row by row.
-    """
-    table, columns = statistic.arrays.table, block.columns()
-
-    def work(position: int) -> int:
-        cells = rows.cells[:, position]
-        own, values = table[cells], read_only(np.ascontiguousarray(columns[position], np.float64))
-        row = _learn_column(own, values, rows.codes, rows.weights)
-        table[cells] = own
-        return row
-
-    for at, row in enumerate(threads.run_all(work, range(block.width), is_large(block.panels))):
-        if row != NONE:
-            raise statistic.error_for(columns[at][row], block.name_at(at), row)
+        own_rows = saved_counts(saved, "own_rows", width)
+        total = int(own_rows.clip(max=self.parameters[0]).sum())
+        weights = saved_floats(saved, "weights", total)
+        require((weights > 0).all(), "a weight is not positive")
+        self.arrays = rings = self._allocate(width)
+        rings.rows[0], rings.own_rows[:, 0] = saved_count(saved, "rows"), own_rows
+        places = self._places(own_rows)
+        rings.values[..., 0][places] = saved_floats(saved, "values", total, null=np.nan)
+        rings.weights[places] = weights
+        _rebuild_all(rings)
+        require(are_safe(rings.table), "a variance is past float64")
 
 
 @kernel
-def _learn_column(table: Floats, values: Floats, codes: Ints, weights: Floats) -> int:
-    for row in range(len(values)):
-        if weights[row] > 0.0:
-            group: Any = np.uint64(codes[row])  # Unsigned, it needs no test for being negative.
-            moments = including(read(table, group), values[row], weights[row])
-            if not is_finite(moments):
-                return row
-            write(table, group, moments)
-    return NONE
+def _rebuild_all(rings: CellRings) -> None:
+    for cell in range(len(rings.table)):
+        rebuild(_ring(rings, cell))

@@ -1,38 +1,59 @@
-"""Moments in which a row's weight halves with every `halflife` later rows.
+"""Moments in which a row's weight halves with every `halflife` later rows, or units of time.
 
 Ageing changes neither a mean nor a variance, only the weight that the next value meets. So a
 column is aged when it next gets a value, and a row costs only what its own values cost.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
+from streamscale.stats.moments import add_table
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import StagedRow, commit_moments
-from streamscale.stats.welford import Moments, add, empty_table, including, is_finite, read, write
+from streamscale.stats.welford import (
+    EMPTY,
+    Moments,
+    add,
+    empty_table,
+    fields_of,
+    including,
+    is_finite,
+    read,
+    write,
+)
 from streamscale.storage import Document, require, saved_floats
+from streamscale.table.features import Match
+from streamscale.table.schema import Names
+from streamscale.table.times import FARTHEST, NEVER
 
 _LOG_HALF = math.log(0.5)
 
 
 class DecayArrays(NamedTuple):
+    """Its clock is the rows' time if it `is_timed`, and otherwise the count of rows."""
+
     table: Floats
     rows: Ints
-    last_row: Ints  # For each slot, what `rows` was after its last value.
+    last: Ints  # For each slot, the clock at its newest value. Its weight is as of then.
     halflife: float
     change_in_one_row: float  # Each row multiplies a weight by 1 plus this negative number.
+    is_timed: bool
 
     def stage(self, row: StagedRow) -> int:
+        now = row.time if self.is_timed else self.rows[0] + 1
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
             moments = read(self.table, slot)
             if not math.isnan(value):
-                aged = _aged(self, moments, self.rows[0] + 1 - self.last_row[slot])
-                moments = including(aged, value, row.weight)
+                age = now - self.last[slot]
+                if age >= 0:
+                    moments = including(_aged(self, moments, age), value, row.weight)
+                else:  # A row that comes late has faded already.
+                    moments = including(moments, value, row.weight * 2.0 ** (age / self.halflife))
                 if not is_finite(moments):
                     return position
             write(row.staged, position, moments)
@@ -41,9 +62,14 @@ class DecayArrays(NamedTuple):
     def commit(self, row: StagedRow) -> None:
         commit_moments(self.table, row.slots, row.staged)
         self.rows[0] += 1
+        now = row.time if self.is_timed else self.rows[0]
         for position in range(len(row.slots)):
             if not math.isnan(row.values[position]):
-                self.last_row[row.slots[position]] = self.rows[0]
+                self.last[row.slots[position]] = max(self.last[row.slots[position]], now)
+
+    def clear(self, slot: int) -> None:
+        write(self.table, slot, EMPTY)
+        self.last[slot] = NEVER if self.is_timed else 0
 
 
 @helper
@@ -63,28 +89,70 @@ def _aged(decay: DecayArrays, m: Moments, age: int) -> Moments:
 class DecayedMoments(NumericStatistic):
     """`DecayedMoments(halflife)`. Min, max and the count of missing values do not fade."""
 
-    forgets = True
+    forgets = needs_order = has_small_slots = True
 
     def _allocate(self, capacity: int) -> DecayArrays:
-        (halflife,), last_row = self.parameters, np.zeros(capacity, np.int64)
-        change = math.expm1(_LOG_HALF / halflife)
-        return DecayArrays(empty_table(capacity), np.zeros(1, np.int64), last_row, halflife, change)
+        halflife, last = float(self.parameters[0]), np.full(capacity, NEVER if self.is_timed else 0)
+        rules = halflife, math.expm1(_LOG_HALF / halflife), self.is_timed
+        return DecayArrays(empty_table(capacity), np.zeros(1, np.int64), last, *rules)
+
+    def _fading(self, ages: Ints) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(np.exp2(-ages / self.arrays.halflife))
+
+    def append(self, other: Self, match: Match, names: Names) -> None:
+        self.reserve(match, 0)
+        ours, theirs = self.arrays.last[match.slots], other.arrays.last[: len(match.slots)]
+        if not self.is_timed:
+            theirs = np.where(theirs > 0, theirs + self.rows, 0)
+        last, table = np.maximum(ours, theirs), other.arrays.table[: len(theirs)].copy()
+        for key in "weight", "weight_low":
+            fields_of(self.arrays.table)[key][match.slots] *= self._fading(last - ours)
+            fields_of(table)[key] *= self._fading(last - theirs)
+        add_table(self.arrays, table, other.rows, match.slots, names)
+        self.arrays.last[match.slots] = last
 
     def describe(self, width: int, rows: Ints | None = None) -> Description:
         plain, halflife = super().describe(width, rows), self.arrays.halflife
-        ages = (self.rows if rows is None else rows) - self.arrays.last_row[:width]
-        with np.errstate(all="ignore"):
-            weight = plain.weight * np.exp2(-ages / halflife)
+        ages = (self.rows if rows is None else rows) - self.arrays.last[:width]
         # This is Kish's effective size, (sum of weights)**2 / sum of squared weights, at its limit.
         most = 1 / math.tanh(-_LOG_HALF / halflife / 2)
-        return plain._replace(weight=weight, sample_size=plain.sample_size.clip(max=most))
+        weight, size = plain.weight * self._fading(ages), plain.sample_size.clip(max=most)
+        return plain._replace(weight=weight, sample_size=size)
 
     def export(self, width: int) -> Document:
-        return super().export(width) | {"last_row": self.arrays.last_row[:width]}
+        return super().export(width) | {"last_row": self.arrays.last[:width]}
 
     def restore(self, saved: Document, width: int) -> None:
         super().restore(saved, width)
         last_row = saved_floats(saved, "last_row", width)
         require(((last_row % 1 == 0) & (last_row <= self.rows)).all(), "a last_row is no row")
         require((last_row >= saved["present"]).all(), "a last_row and a count disagree")
-        self.arrays.last_row[:] = last_row
+        self.arrays.last[:] = last_row
+
+
+class TimeDecayedMoments(DecayedMoments):
+    """`TimeDecayedMoments(microseconds)`. A row's weight follows from its time alone, so the order
+    of the rows does not matter."""
+
+    needs_order, is_timed = False, True
+
+    def merge(self, other: Self, match: Match, names: Names) -> None:
+        self.append(other, match, names)
+
+    def describe(self, width: int, rows: Ints | None = None) -> Description:
+        plain, last = NumericStatistic.describe(self, width, rows), self.arrays.last[:width]
+        weight = plain.weight * self._fading(last.max(initial=NEVER) - last)
+        # At a steady rate of rows, Kish's effective size is twice the sum of their weights.
+        size = np.minimum(plain.sample_size, np.maximum(2 * plain.weight, 1))
+        return plain._replace(weight=weight, sample_size=size)
+
+    def export(self, width: int) -> Document:
+        last = np.where(self.has_values(width), self.arrays.last[:width], 0)
+        return NumericStatistic.export(self, width) | {"last_time": last}
+
+    def restore(self, saved: Document, width: int) -> None:
+        NumericStatistic.restore(self, saved, width)
+        last = saved_floats(saved, "last_time", width)
+        require((abs(last) < FARTHEST).all(), "a last_time is no time")
+        self.arrays.last[:] = np.where(self.has_values(width), last, NEVER)

@@ -25,7 +25,7 @@ class MomentArrays(NamedTuple):
 class RunningMoments(NumericStatistic):
     """The order of the rows does not matter, so a chunk is summarised first and then merged in."""
 
-    takes_sparse = True
+    takes_sparse = has_small_slots = True
 
     def _allocate(self, capacity: int) -> Any:
         return MomentArrays(empty_table(capacity), np.zeros(1, np.int64))
@@ -53,10 +53,14 @@ def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) ->
 
 
 def add_statistic(arrays: Any, other: NumericStatistic, slots: Ints, names: Names) -> None:
-    require(arrays.rows[0] + other.rows <= MOST_ROWS, "together they have too many rows to count")
-    staged = other.arrays.table[: len(slots)].copy()
-    if (at := merge_in(arrays.table, arrays.rows, slots, staged, other.rows)) != NONE:
-        raise variance_error(other.describe(len(slots)).moments.mean[at], names[at], None)
+    add_table(arrays, other.arrays.table[: len(slots)].copy(), other.rows, slots, names)
+
+
+def add_table(arrays: Any, table: Floats, n_rows: int, slots: Ints, names: Names) -> None:
+    """Merge in the moments of some rows, and spoil their `table`."""
+    require(arrays.rows[0] + n_rows <= MOST_ROWS, "together they have too many rows to count")
+    if (at := merge_in(arrays.table, arrays.rows, slots, table, n_rows)) != NONE:
+        raise variance_error(read(table, at).mean, names[at], None)
 
 
 @kernel

@@ -1,15 +1,17 @@
 """What the statistics of numeric columns share: a table of moments, and learning row by row."""
 
+import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamscale.arrays import NONE, Flags, Floats, Ints, copied_into
+from streamscale.arrays import Flags, Floats, Ints, copied_into
 from streamscale.errors import CellError, DataError, overflow_error
 from streamscale.rollback import Rollback, Undo, in_turn, restoring, restoring_attributes
-from streamscale.stats import rowwise
-from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, empty_table, fields_of
+from streamscale.stats.rowwise import StagedRow
+from streamscale.stats.turns import Rows, learn_in_turn
+from streamscale.stats.welford import EMPTY, SMALLEST_NORMAL, Moments, fields_of
 from streamscale.storage import Document, require, saved_count, saved_floats
 from streamscale.table.block import Block
 from streamscale.table.features import Match
@@ -62,7 +64,11 @@ class NumericStatistic:
     """
 
     has_sketches = False
-    forgets = False  # If so, the order of the rows matters, and parts cannot be merged.
+    forgets = False  # If so, old rows count less than new ones, or not at all.
+    needs_order = False  # If so, the order of the rows matters, and parts cannot be merged.
+    is_timed = False  # If so, each row must have a time.
+    has_small_slots = False  # If so, any slots can be copied out cheaply, and learn by themselves.
+    most_values = math.inf  # No slot ever remembers more.
     takes_sparse = False
     takes_any_weight = True  # If not, a sample weight must be a whole number.
 
@@ -72,6 +78,10 @@ class NumericStatistic:
 
     def empty_copy(self) -> Self:
         return type(self)(*self.parameters)
+
+    def for_all_groups(self) -> "NumericStatistic":
+        """Return the empty statistic for all rows, where each group has one like this."""
+        return self.empty_copy()
 
     def is_like(self, other: "NumericStatistic") -> bool:
         """Tell whether the other statistic learns in the same way."""
@@ -130,13 +140,12 @@ class NumericStatistic:
     def check_weights(self, weights: Any) -> None:
         """Refuse a sample weight, or one in an array, that this statistic cannot take."""
 
-    def update(
-        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
-    ) -> None:
+    def update(self, block: Block, match: Match, rows: Rows, rollback: Rollback) -> None:
         """Learn rows, of which some weigh more than 0, so that `rollback` can undo it."""
-        if weights is not None:
-            self.check_weights(weights)
-        if block.n_rows > 1 and self._update_at_once(block, match, weights, rollback):
+        if rows.weights is not None:
+            self.check_weights(rows.weights)
+        is_plain = block.n_rows > 1 and rows.observer is None
+        if is_plain and self._update_at_once(block, match, rows.weights, rollback):
             return
         if block.n_rows == 1 and rollback.has_one_statistic:
             # One call of the kernel is atomic by itself, which spares the copies for undoing it.
@@ -145,13 +154,9 @@ class NumericStatistic:
             self.reserve(match, 1)
         else:
             self.reserve_within(rollback, match, block.n_rows)
-        staged = empty_table(block.width)
-        for start, stop in block.batches(0, block.n_rows):
-            matrix = block.row_major(start, stop)
-            part = np.ones(stop - start) if weights is None else weights[start:stop].copy()
-            row, at = rowwise.learn_rows(self.arrays, matrix, match.slots, part, staged)
-            if row != NONE:
-                raise self.error_for(matrix[row, at], block.name_at(at), start + row)
+        learn_in_turn(
+            self, block, match.slots, rows if self.is_timed else rows._replace(times=None)
+        )
 
     def reserve_within(self, rollback: Rollback, match: Match, n_rows: int) -> None:
         """Make room for some rows in these columns, and let the rollback undo their learning."""
@@ -161,9 +166,9 @@ class NumericStatistic:
         if self.arrays is before:  # Otherwise the old arrays are all the copy that is needed.
             rollback.add(self.snapshot(match.slots, n_rows))
 
-    def error_for(self, value: float, column: Hashable, row: int | None) -> CellError:
-        """Return the error for a value that `rowwise.stage` has refused."""
-        return variance_error(value, column, row)
+    def make_room_or_raise(self, row: StagedRow, position: int) -> None:
+        """Deal with a value that `rowwise.stage` has refused. The caller adds the error's place."""
+        raise variance_error(row.values[position], position, None)
 
     def _update_at_once(
         self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
@@ -191,11 +196,25 @@ class NumericStatistic:
         """Forget all slots but these."""
         self.arrays = self.arrays_at(slots)
 
+    def put(self, slots: Ints, arrays: Any) -> None:
+        """Give these slots the contents of the first slots of other `arrays`."""
+        for name, array in self._by_slot().items():
+            array[slots] = getattr(arrays, name)[: len(slots)]
+
+    def adopt(self, other: Self, slots: Ints) -> None:
+        """Let empty slots, for which there is room, take over what the other has learned."""
+        self.put(slots, other.arrays)
+        self.arrays.rows[0] += other.rows
+
     def merge(self, other: Self, match: Match, names: Names) -> None:
         raise DataError(
-            "scalers that forget (halflife or window_size) cannot be merged: "
+            "scalers that forget by window_size, or by a halflife in rows, cannot be merged: "
             "the order of their rows is unknown"
         )
+
+    def append(self, other: Self, match: Match, names: Names) -> None:
+        """Take in the other's rows as if they had come after these."""
+        self.merge(other, match, names)
 
     def has_values(self, width: int) -> Flags:
         return np.array(self.weights[:width] > 0)

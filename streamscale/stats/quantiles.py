@@ -1,7 +1,7 @@
 """Moments and a quantile sketch of each column, for the robust, quantile and power scalers."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ from streamscale.stats.rowwise import (
     summary_of,
 )
 from streamscale.stats.sketch import HEADER, MOST_KNOTS, Resolution, Sketch
-from streamscale.stats.welford import empty_table, fields_of, read
+from streamscale.stats.welford import EMPTY, empty_table, fields_of, read, write
 from streamscale.storage import Document, require, saved_floats
 from streamscale.table.block import Block
 from streamscale.table.features import Match
@@ -88,6 +88,13 @@ class SketchArrays(NamedTuple):
             if not math.isnan(value):
                 sketches.insert(sketch_at(self, slot), value, int(row.weight))
                 _track(self, slot)
+
+    def clear(self, slot: int) -> None:
+        write(self.table, slot, EMPTY)
+        header = self.headers[slot]
+        header.knots = header.total = header.is_lossy = 0
+        for cursor in range(sketches.CURSORS):
+            header.cursor_knot[cursor] = header.cursor_below[cursor] = 0
 
     def summary(self, slot: int) -> Summary:
         return summary(TrackedArrays(self.table, self.tracked), slot)
@@ -231,10 +238,10 @@ class QuantileSketches(NumericStatistic):
             )
             raise CellError(problem, None, int(rows[0]) if np.ndim(weights) else None)
 
-    def error_for(self, value: float, column: Hashable, row: int | None) -> CellError:
-        if -math.inf < value <= self.arrays.bound:
-            return CellError(not_positive(value), column, row)
-        return super().error_for(value, column, row)
+    def make_room_or_raise(self, row: StagedRow, position: int) -> None:
+        if -math.inf < row.values[position] <= self.arrays.bound:
+            raise CellError(not_positive(row.values[position]), position, None)
+        super().make_room_or_raise(row, position)
 
     def _update_at_once(
         self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
@@ -270,6 +277,9 @@ class QuantileSketches(NumericStatistic):
             _put(draft, ours, sketches.union(draft.sketch(ours), other.arrays.sketch(theirs)))
         self.arrays = draft
         self.is_from_format_1 |= other.is_from_format_1
+
+    def adopt(self, other: Self, slots: Ints) -> None:
+        self.merge(other, Match(slots, (), int(slots.max(initial=-1)) + 1), slots.tolist())
 
     def at(self, shares: Sequence[float], width: int) -> Floats:
         """Return a row for each slot with these quantiles, or with NaN if it has had no value."""

@@ -3,14 +3,25 @@
 Each function takes the statistic's `arrays`, a named tuple. A statistic overrides a function by
 giving its tuple a method of that name. Learning has two steps: `stage` works out the row's moments
 and changes nothing, and `commit` then cannot fail. Between them a model can take its step.
+
+An *observer* gives each value of a row a result while the row is learned. It is a named tuple with
+the method `before_commit`, and perhaps `after_commit`.
 """
 
 import math
 from typing import Any, NamedTuple
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.native.compiler import helper, method, row_kernel
-from streamscale.stats.welford import SMALLEST_NORMAL, Moments, including, is_finite, read, write
+from streamscale.native.compiler import helper, method
+from streamscale.stats.welford import (
+    EMPTY,
+    SMALLEST_NORMAL,
+    Moments,
+    including,
+    is_finite,
+    read,
+    write,
+)
 
 
 class StagedRow(NamedTuple):
@@ -18,6 +29,7 @@ class StagedRow(NamedTuple):
     slots: Ints
     weight: float
     staged: Floats  # A table of moments, with a row for each value.
+    time: int  # It is 0 if the rows have no times.
 
 
 class Summary(NamedTuple):
@@ -30,6 +42,7 @@ class Summary(NamedTuple):
     std: float  # Of the population.
     min: float
     max: float
+    present: float  # The count of values, whatever their weights.
     lower_quantile: float
     median: float
     upper_quantile: float
@@ -38,9 +51,13 @@ class Summary(NamedTuple):
 @helper
 def summary_of(m: Moments, lower: float, median: float, upper: float) -> Summary:
     std = math.sqrt(m.var) if m.var >= SMALLEST_NORMAL else 0.0
-    return Summary(
-        m.weight, m.weight_low, m.mean, m.mean_low, std, m.min, m.max, lower, median, upper
-    )
+    moments = m.weight, m.weight_low, m.mean, m.mean_low, std, m.min, m.max, m.present
+    return Summary(*moments, lower, median, upper)
+
+
+@helper
+def summary_without_quantiles(moments: Moments) -> Summary:
+    return summary_of(moments, math.nan, math.nan, math.nan)
 
 
 @helper
@@ -74,37 +91,60 @@ def commit(arrays: Any, row: StagedRow) -> None:
 
 @method
 def summary(arrays: Any, slot: int) -> Summary:
-    return summary_of(read(arrays.table, slot), math.nan, math.nan, math.nan)
+    return summary_without_quantiles(read(arrays.table, slot))
 
 
 @method
 def peek(arrays: Any, row: StagedRow, position: int) -> Summary:
     """Return the summary that a column of the staged row will have after the commit."""
-    return summary_of(read(row.staged, position), math.nan, math.nan, math.nan)
+    return summary_without_quantiles(read(row.staged, position))
 
 
-@row_kernel
-def learn_row(arrays: Any, values: Floats, slots: Ints, staged: Floats, weight: float) -> int:
-    """Learn one row. Return the position of a value that stopped it, or NONE."""
-    if weight == 0.0:
-        return NONE
-    row = StagedRow(values, slots, weight, staged)
-    position = stage(arrays, row)
-    if position == NONE:
-        commit(arrays, row)
-    return position
+@method
+def preceding(arrays: Any, row: StagedRow, position: int) -> Summary:
+    """Return the summary of a column's earlier values, as they count at the staged row's time."""
+    return summary(arrays, row.slots[position])
 
 
-_learn_row = learn_row.compiled
+@helper
+def seen_by(arrays: Any, row: StagedRow, position: int, is_left: bool) -> Summary:
+    """Return the summary that a staged value is scaled by, which lacks that value if `is_left`."""
+    return preceding(arrays, row, position) if is_left else peek(arrays, row, position)
 
 
-@row_kernel
-def learn_rows(
-    arrays: Any, matrix: Floats, slots: Ints, weights: Floats, staged: Floats
-) -> tuple[int, int]:
-    """Learn rows in turn. Return the row and position of a value that stopped it, or NONE twice."""
-    for index in range(len(matrix)):
-        position = _learn_row(arrays, matrix[index], slots, staged, weights[index])
-        if position != NONE:
-            return index, position
-    return NONE, NONE
+@method
+def clear(arrays: Any, slot: int) -> None:
+    """Forget all that a slot has learned."""
+    write(arrays.table, slot, EMPTY)
+
+
+@method
+def before_commit(observer: Any, arrays: Any, row: StagedRow, results: Any) -> None:
+    """Fill in the results of a staged row. An infinite one keeps the row from being learned."""
+
+
+@method
+def after_commit(observer: Any, arrays: Any, row: StagedRow, results: Any) -> None:
+    """Fill in those results that can be known only now."""
+
+
+@helper
+def stage_observed(arrays: Any, row: StagedRow, observer: Any, results: Any) -> int:
+    """Do `stage`, and tell the observer if there is one."""
+    refused = stage(arrays, row)
+    if observer is not None:
+        if refused != NONE:
+            results[refused] = math.nan
+            return refused
+        before_commit(observer, arrays, row, results)
+        for position in range(len(results)):
+            if math.isinf(results[position]):
+                return position
+    return refused
+
+
+@helper
+def commit_observed(arrays: Any, row: StagedRow, observer: Any, results: Any) -> None:
+    commit(arrays, row)
+    if observer is not None:
+        after_commit(observer, arrays, row, results)

@@ -10,7 +10,7 @@ the ones inside a stretch are filled in as the head reaches it.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,10 +26,22 @@ from streamscale.stats.welford import EMPTY, Moments, fields_of, including, is_f
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
 from streamscale.table.block import Block
 from streamscale.table.features import Match
+from streamscale.table.schema import Names
 
 # If max - min is below this, no subset of the values has a variance past float64. So once a row is
 # in, it cannot make a later window overflow.
 _WIDEST = 2.6e154
+
+
+@helper
+def is_safe(moments: Moments) -> bool:
+    return is_finite(moments) and moments.max - moments.min <= _WIDEST
+
+
+def are_safe(table: Floats) -> bool:
+    fields = fields_of(table)
+    are_finite = np.isfinite([fields["weight"], fields["mean"], fields["var"]])
+    return bool((fields["max"] <= fields["min"] + _WIDEST).all() and are_finite.all())
 
 
 class Ring(NamedTuple):
@@ -45,7 +57,7 @@ class Ring(NamedTuple):
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
             head, whole = _with_value(self, self.rows[0], slot, value, row.weight)
-            if not (is_finite(head) and is_finite(whole)) or whole.max - whole.min > _WIDEST:
+            if not (is_finite(head) and is_safe(whole)):
                 return position
             write(row.staged, position, whole)
         return NONE
@@ -103,8 +115,8 @@ def _fill_in_tails(ring: Ring, place: int, anew: bool) -> None:
                 write(ring.after_stretch[stretch - 1], slot, tail)
 
 
-@kernel
-def _rebuild(ring: Ring) -> None:
+@helper
+def rebuild(ring: Ring) -> None:
     """Derive all moments from the ring's rows, to the same bits as learning them in turn."""
     rows = ring.rows[0]
     for slot in range(len(ring.table)):
@@ -122,15 +134,20 @@ def _rebuild(ring: Ring) -> None:
     _advance(ring, rows - 1)
 
 
+@kernel
+def _rebuild(ring: Ring) -> None:
+    rebuild(ring)
+
+
 class WindowMoments(NumericStatistic):
     """`WindowMoments(size)` keeps the last rows, and the moments of just those."""
 
-    forgets = True
+    forgets = needs_order = True
     arrays: Ring
 
-    @property
-    def _size(self) -> int:
-        return int(self.parameters[0])
+    def __init__(self, size: int) -> None:
+        self._size = self.most_values = size
+        super().__init__(size)
 
     def _allocate(self, capacity: int) -> Ring:
         size, length = self._size, math.isqrt(self._size)
@@ -195,6 +212,16 @@ class WindowMoments(NumericStatistic):
         self.arrays = self._allocate(len(slots))
         self._fill(rows, ring.values[places][:, slots], np.arange(len(slots)), ring.weights[places])
 
+    def append(self, other: Self, match: Match, names: Names) -> None:
+        self.reserve(match, 0)
+        ours, theirs = self._places(), other._places()
+        matrix = np.full((len(ours) + len(theirs), match.width), np.nan)
+        matrix[: len(ours)] = self.arrays.values[ours, : match.width]
+        matrix[len(ours) :, match.slots] = other.arrays.values[theirs, : len(match.slots)]
+        weights = np.append(self.arrays.weights[ours], other.arrays.weights[theirs])
+        last = slice(-self._size, None)
+        self._fill(self.rows + other.rows, matrix[last], np.arange(match.width), weights[last])
+
     def describe(self, width: int, rows: Ints | None = None) -> Description:
         plain = super().describe(width)
         return plain._replace(missing=plain.missing - max(self.rows - self._size, 0))
@@ -215,7 +242,4 @@ class WindowMoments(NumericStatistic):
             require(np.isfinite(weights @ ~np.isnan(matrix)).all(), "a weight is past float64")
         self.arrays = self._allocate(width)
         self._fill(rows, matrix, np.arange(width), weights)
-        fields = fields_of(self.arrays.table)
-        is_narrow = fields["max"] <= fields["min"] + _WIDEST
-        are_finite = np.isfinite([fields["weight"], fields["mean"], fields["var"]])
-        require(is_narrow.all() and are_finite.all(), "a variance is past float64")
+        require(are_safe(self.arrays.table), "a variance is past float64")

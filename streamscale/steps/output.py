@@ -34,7 +34,7 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
             )
         shown = _made_up_names(given) if input_features is None else given
         given = range(features.width)
-    elif not checked.columns and not features.slots.keys() >= set(given):
+    elif not checked.columns and not {*features.slots, *checked.schema.keys} >= set(given):
         raise DataError(
             f"input_features is not equal to feature_names_in_: {listing(features.names)}"
         )

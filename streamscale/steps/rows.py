@@ -80,7 +80,7 @@ class RowNumbers(RowPlan):
     def _map_to_normal_scores(self, group: int, result: int) -> bool:
         is_mapped = self._kernel(group, 0)
         if is_mapped:
-            _write(self.addresses, to_normal_scores(self.values), result)
+            write_values(self.addresses, to_normal_scores(self.values), result)
         return is_mapped
 
     def map_into(self, row: Dict, result: Dict | None) -> bool:
@@ -148,7 +148,7 @@ def _map_row(
 
 
 @row_kernel
-def _write(keys: Ints, values: Floats, result: int) -> None:
+def write_values(keys: Ints, values: Floats, result: int) -> None:
     if result:
         write_dict(keys, values, result)
 

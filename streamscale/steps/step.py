@@ -53,7 +53,8 @@ class Step(State):
     owner_with_settings: str = field(default="", compare=False)  # and that with its settings.
     sources: tuple[Any, ...] = field(default=(), compare=False)  # Nested transformers' templates.
 
-    forgets = False  # If so, the order of the rows matters, and parts cannot be merged.
+    forgets = False  # If so, old rows count less than new ones, or not at all.
+    needs_order = False  # If so, the order of the rows matters, so they cannot be dealt to parts.
     takes_any_weight = True  # If not, a sample weight must be a whole number.
     # If so, every column of the data is among the `features`, and the step chooses among them.
     takes_whole_table = False
@@ -164,9 +165,12 @@ class Step(State):
 
     def learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         """Learn rows, of which some weigh more than 0, so that `rollback` can undo it."""
+        self.begin_learning(rollback)
+        self._learn(table, weights, rollback)
+
+    def begin_learning(self, rollback: Rollback) -> None:
         self.invalidate()
         rollback.add(self.invalidate, self.features.snapshot())
-        self._learn(table, weights, rollback)
 
     def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         """Update the statistic. A step without one has nothing to learn, merge or restore."""
@@ -185,8 +189,8 @@ class Step(State):
 
     def layout_for(self, names: Names) -> list[Hashable] | None:
         """Return the names of a chunk's columns, or None if they are just the features."""
-        columns = self.columns
-        if columns is None or list(names) == list(columns) or self.takes_whole_table:
+        columns = self.columns or ()
+        if self.schema.takes_every_column or list(names) == list(columns) or self.takes_whole_table:
             return None
         is_subset = len(names) < len(columns) and all(map(self.schema.is_feature, names))
         return None if is_subset else list(names)

@@ -4,13 +4,14 @@ import abc
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from river.base import MiniBatchTransformer
 
 from streamscale import settings
+from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_rows, as_table, chunks_of
 from streamscale.drift.base import Thresholds
 from streamscale.errors import SettingsError, without_row_number
@@ -28,6 +29,7 @@ from streamscale.table.missing import Na, words_in_column, words_of
 from streamscale.table.numbers import as_weight, as_weights
 from streamscale.table.rows import Row, RowPlan, as_dict
 from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -206,8 +208,10 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         *,
         is_fit: bool = False,
         sets_layout: bool = True,
+        work: Callable[[Table, Floats | None, Rollback], None] | None = None,
     ) -> None:
-        """With `is_fit`, the data must have rows, and every column that the settings name."""
+        """With `is_fit`, the data must have rows, and every column that the settings name. `work`
+        takes the place of the step's `learn`."""
         rows, _ = as_rows(X, any_shape=self._takes_any_shape)
         table = step.cleaning().of_table(as_table(rows), step.features.names)
         repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
@@ -222,11 +226,13 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             if not (step.takes_whole_table or step.schema.takes_every_column):
                 width = sum(map(step.schema.is_feature, names))
         if self._has_rows_to_learn(table, weights, is_fit=is_fit, width=width):
-            undo, is_simple = restoring_attributes(step, "layout"), not step.takes_whole_table
-            with Rollback(undo, has_one_statistic=is_simple) as rollback:
-                if sets_layout and names is not None and step.columns is not None:
+            is_simple = work is None and not step.takes_whole_table
+            with Rollback(
+                restoring_attributes(step, "layout"), has_one_statistic=is_simple
+            ) as undo:
+                if sets_layout and names is not None and not step.schema.takes_every_column:
                     step.layout = step.layout_for(names)
-                step.learn(table, weights, rollback)
+                (work or step.learn)(table, weights, undo)
             self._set_state(step)
 
     def transform(self, X: Any) -> Any:

@@ -51,6 +51,12 @@ class Block:
         panels = [read_only(np.ascontiguousarray(column))[None, :, None] for column in columns]
         return cls(names, n_rows, panels)
 
+    @classmethod
+    def of_results(cls, names: Names | None, matrix: Floats) -> "Block":
+        """Return a block of a new matrix, which stays writable for the user who gets it."""
+        panel = matrix[None] if matrix.flags.c_contiguous else matrix.T[:, :, None]
+        return cls(names, len(matrix), [panel] if matrix.shape[1] else [])
+
     def matrices(self) -> list[NDArray[Any]]:
         """Return each panel as a view of shape (rows, columns)."""
         return [panel[0] if len(panel) == 1 else panel[:, :, 0].T for panel in self.panels]

@@ -63,15 +63,18 @@ class RowPlans(threading.local):
     """Plans by their rows' keys. Each thread has its own, because a plan holds buffers."""
 
     def __init__(self) -> None:
-        self.last: list[RowPlan | None] = [None, None]  # By whether it learns.
+        self.last: dict[Any, RowPlan | None] = {}  # By `learns`, which `find` describes.
         self.shared: dict[Hashable, Any] = {}  # What the plans for all keys have in common.
         self.cleaning: Cleaning | None = None  # The estimator's, once it has been asked.
         self._kept: dict[tuple[Hashable, ...], RowPlan | None] = {}
 
     def find(
-        self, row: dict[Any, Any], learns: bool, make: Callable[[Names, bool], RowPlan | None]
+        self, row: dict[Any, Any], learns: Any, make: Callable[[Names, Any], RowPlan | None]
     ) -> RowPlan | None:
-        """Return the row's plan with its values loaded, or None if `make` has no plan for it."""
+        """Return the row's plan with its values loaded, or None if `make` has no plan for it.
+
+        `learns` is False to map the row, True to learn it, or else says how to do both.
+        """
         if (key := (learns, *row)) not in self._kept:
             if len(self._kept) >= _MOST_PLANS:
                 self._kept.clear()

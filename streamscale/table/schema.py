@@ -32,6 +32,11 @@ class Schema:
     among: tuple[Hashable, ...] | None = None  # The data may choose only among these columns.
     weight: Hashable | None = None  # This column says how much each row counts in training.
     optional: tuple[Hashable, ...] = ()  # A file may lack these of the categorical columns.
+    time: Hashable | None = None  # This one of the keys is no key to group by, but the rows' time.
+
+    @property
+    def group_keys(self) -> tuple[Hashable, ...]:
+        return tuple(name for name in self.keys if name != self.time)
 
     @property
     def supervision(self) -> tuple[Hashable, ...]:

@@ -274,8 +274,8 @@ class ColumnChoice:
         log.info("%s %s: %s", verb, counted(len(used), "column"), names)
         if encoded := list(filter({*schema.categorical, *found.texts}.__contains__, used)):
             log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
-        if schema.keys:
-            log.info("Grouping by %s", listing(schema.keys))
+        if schema.group_keys:
+            log.info("Grouping by %s", listing(schema.group_keys))
         for note in notes:
             log.info("%s %s", other_verb, note)
 

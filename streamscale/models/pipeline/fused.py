@@ -188,7 +188,7 @@ class FusedPipeline(Pipeline):
     def _row_scaler(self, names: Names) -> kernels.RowScaler:
         slots = self._scaler_slots(names)
         (own,) = (slots != PASS_THROUGH).nonzero()
-        row = StagedRow(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)))
+        row = StagedRow(np.zeros(len(own)), slots[own], 0.0, empty_table(len(own)), 0)
         scaling, scaled = self._step.scaling, np.zeros(len(names))
         arrays = self._step.statistic.arrays_for_peeking()
         return kernels.RowScaler(scaling, arrays, self.scaler.frozen, slots, scaled, own, row)

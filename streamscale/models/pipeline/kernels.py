@@ -79,7 +79,7 @@ def predict_and_learn(
             return index
         metric = losses.metric(learner.loss, scores, target)
         value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, learner.work.errors)
-        own = rowwise.StagedRow(scaler.own.values, scaler.own.slots, weight, scaler.own.staged)
+        own = rowwise.StagedRow(scaler.own.values, scaler.own.slots, weight, scaler.own.staged, 0)
         if not scaler.is_frozen and not _rescale(scaler, own, values):
             return index
         if math.isnan(sgd.step_or_undo(learner, scaler.scaled, rows.slots, target, weight, backup)):

@@ -10,9 +10,9 @@ import numpy as np
 
 from streamscale import threads
 from streamscale.arrays import Floats, Ints
-from streamscale.errors import DataError, overflow_error
+from streamscale.errors import TOO_LARGE, DataError, overflow_error
 from streamscale.native.compiler import helper, kernel
-from streamscale.scalers.functions.numeric import TOO_LARGE, NumericFunction
+from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.table.block import Block
 from streamscale.table.panels import Panel, Task, divide, flat_groups, is_large, lanes_for
 

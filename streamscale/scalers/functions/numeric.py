@@ -10,7 +10,14 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.containers.dispatch import as_rows, as_table
-from streamscale.errors import CellError, DataError, listing, overflow_error, without_row_number
+from streamscale.errors import (
+    TOO_LARGE,
+    CellError,
+    DataError,
+    listing,
+    overflow_error,
+    without_row_number,
+)
 from streamscale.native.compiler import kernel, method
 from streamscale.steps.function import Function, unlearned_error
 from streamscale.steps.rows import (
@@ -30,7 +37,6 @@ from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 
 PASS_THROUGH = -1  # In place of a slot: the column stays as it is.
-TOO_LARGE = "gives a result that is too large for its float type"
 
 
 @method
