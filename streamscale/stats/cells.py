@@ -13,10 +13,10 @@ from streamscale.native.compiler import helper, kernel
 from streamscale.stats import rowwise
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.quantiles import QuantileSketches
-from streamscale.stats.rowwise import StagedRow
+from streamscale.stats.rowwise import Run, StagedRow
 from streamscale.stats.sketch import MOST_KNOTS
 from streamscale.stats.welford import EMPTY, empty_table, write
-from streamscale.stats.window import Ring, WindowMoments, are_safe, rebuild
+from streamscale.stats.window import Ring, WindowMoments, are_safe, learn_run_in, rebuild
 from streamscale.storage import Document, require, saved_count, saved_counts, saved_floats
 
 _MOST_CELLS = 10_000_000
@@ -65,6 +65,9 @@ class CellRings(NamedTuple):
         for position in range(len(row.slots)):
             rowwise.commit(_ring(self, row.slots[position]), _one(row, position))
 
+    def learn_run(self, run: Run, trace: Floats) -> int:
+        return learn_run_in(_ring(self, run.slot), run, trace)
+
     def clear(self, slot: int) -> None:
         write(self.table, slot, EMPTY)
         self.own_rows[slot, 0] = 0
@@ -91,7 +94,11 @@ def _one(row: StagedRow, position: int) -> StagedRow:
 
 
 class _CellWindows(NumericStatistic):
-    forgets = needs_order = has_small_slots = True
+    forgets = needs_order = True
+
+    def __init__(self, size: int) -> None:
+        self.shortest_run = 2 * size
+        super().__init__(size)
 
     def _window(self) -> WindowMoments:
         """Return an empty window of one column."""

@@ -11,9 +11,11 @@ import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
+from streamscale.rollback import Rollback
 from streamscale.stats.moments import add_table
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.rowwise import StagedRow, commit_moments
+from streamscale.stats.rowwise import Run, StagedRow, commit_moments
+from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import (
     EMPTY,
     Moments,
@@ -26,11 +28,14 @@ from streamscale.stats.welford import (
     write,
 )
 from streamscale.storage import Document, require, saved_floats
+from streamscale.table.block import Block
 from streamscale.table.features import Match
 from streamscale.table.schema import Names
 from streamscale.table.times import FARTHEST, NEVER
 
 _LOG_HALF = math.log(0.5)
+_LONG_CHUNK = 4096
+_FADED_AWAY = 1075  # After so many half-lives, a weight is less than any float.
 
 
 class DecayArrays(NamedTuple):
@@ -47,15 +52,11 @@ class DecayArrays(NamedTuple):
         now = row.time if self.is_timed else self.rows[0] + 1
         for position in range(len(row.slots)):
             slot, value = row.slots[position], row.values[position]
-            moments = read(self.table, slot)
-            if not math.isnan(value):
-                age = now - self.last[slot]
-                if age >= 0:
-                    moments = including(_aged(self, moments, age), value, row.weight)
-                else:  # A row that comes late has faded already.
-                    moments = including(moments, value, row.weight * 2.0 ** (age / self.halflife))
-                if not is_finite(moments):
-                    return position
+            moments = _with_value(
+                self, read(self.table, slot), now - self.last[slot], value, row.weight
+            )
+            if not is_finite(moments):
+                return position
             write(row.staged, position, moments)
         return NONE
 
@@ -66,6 +67,20 @@ class DecayArrays(NamedTuple):
         for position in range(len(row.slots)):
             if not math.isnan(row.values[position]):
                 self.last[row.slots[position]] = max(self.last[row.slots[position]], now)
+
+    def learn_run(self, run: Run, trace: Floats) -> int:
+        moments, last = read(self.table, run.slot), self.last[run.slot]
+        for position in range(len(run.values)):
+            now = run.times[position] if self.is_timed else run.n_before + position + 1
+            value = run.values[position]
+            moments = _with_value(self, moments, now - last, value, run.weights[position])
+            if not is_finite(moments):
+                return position
+            write(trace, position, moments)
+            last = last if math.isnan(value) else max(last, now)
+        write(self.table, run.slot, moments)
+        self.last[run.slot] = last
+        return NONE
 
     def clear(self, slot: int) -> None:
         write(self.table, slot, EMPTY)
@@ -86,10 +101,21 @@ def _aged(decay: DecayArrays, m: Moments, age: int) -> Moments:
     return Moments(weight, low, m.mean, m.mean_low, m.var, m.var_low, m.min, m.max, m.present)
 
 
+@helper
+def _with_value(decay: DecayArrays, m: Moments, age: int, value: float, weight: float) -> Moments:
+    """Return moments with one more value, which is `age` newer than they are."""
+    if math.isnan(value):
+        return m
+    if age < 0:  # A row that comes late has faded already.
+        return including(m, value, weight * 2.0 ** (age / decay.halflife))
+    return including(_aged(decay, m, age), value, weight)
+
+
 class DecayedMoments(NumericStatistic):
     """`DecayedMoments(halflife)`. Min, max and the count of missing values do not fade."""
 
-    forgets = needs_order = has_small_slots = True
+    forgets = needs_order = True
+    shortest_run = 2
 
     def _allocate(self, capacity: int) -> DecayArrays:
         halflife, last = float(self.parameters[0]), np.full(capacity, NEVER if self.is_timed else 0)
@@ -99,6 +125,32 @@ class DecayedMoments(NumericStatistic):
     def _fading(self, ages: Ints) -> Floats:
         with np.errstate(all="ignore"):
             return np.asarray(np.exp2(-ages / self.arrays.halflife))
+
+    def _update_at_once(
+        self, block: Block, match: Match, weights: Floats | None, rollback: Rollback
+    ) -> bool:
+        """Summarize a long chunk by the weights that its rows have at its end."""
+        if self.is_timed or weights is not None or block.n_rows < _LONG_CHUNK or not block.width:
+            return False
+        n_recent = min(block.n_rows, math.ceil(_FADED_AWAY * self.arrays.halflife))
+        recent = block.rows(block.n_rows - n_recent, block.n_rows)
+        faded = summarize(recent, self._fading(np.arange(n_recent)[::-1]))
+        ours, whole = fields_of(faded), fields_of(summarize(block, None))
+        # Row by row, a column keeps its digits if its last value is old, and an overflow is found.
+        old = fields_of(self.arrays.table)["mean"]
+        if not (
+            (ours["weight"] > 1e-10).all()
+            and abs(np.r_[whole["min"], whole["max"], old]).max() < 1e100
+        ):
+            return False
+        for key in "min", "max", "present":
+            ours[key] = whole[key]
+        chunk = self.empty_copy()
+        last, rows = np.full(block.width, block.n_rows), np.array([block.n_rows])
+        chunk.arrays = chunk.arrays._replace(table=faded, rows=rows, last=last)
+        self.reserve_within(rollback, match, block.n_rows)
+        self.append(chunk, match, block.names or range(block.width))
+        return True
 
     def append(self, other: Self, match: Match, names: Names) -> None:
         self.reserve(match, 0)

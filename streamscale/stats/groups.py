@@ -13,6 +13,7 @@ from streamscale.rollback import Rollback, restoring, restoring_attributes
 from streamscale.stats.cells import cells_for
 from streamscale.stats.expiry import Expiry, hear_all
 from streamscale.stats.numeric import Description, NumericStatistic
+from streamscale.stats.runs import learn_in_runs
 from streamscale.stats.turns import Rows, learn_by_group
 from streamscale.storage import Document, require, saved_counts
 from streamscale.table.block import Block
@@ -22,6 +23,7 @@ from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.schema import Names
 
 MOST_GROUPS = 1_000_000
+_FEW_ROWS = 256
 
 
 class GroupStatistic:
@@ -85,7 +87,9 @@ class GroupStatistic:
         )
         self.cells.reserve_within(rollback, Match(cells.ravel(), (), self.n_cells), int(most_rows))
         counts = self.group_rows[groups]
-        learn_by_group(self.cells, numbers, cells, counts, rows)
+        is_long = numbers.n_rows > max(_FEW_ROWS, self.cells.shortest_run * len(groups))
+        learn = learn_in_runs if is_long and numbers.width else learn_by_group
+        learn(self.cells, numbers, cells, counts, rows)
         rollback.add(restoring(self.group_rows, groups))
         self.group_rows[groups], self.cells.arrays.rows[0] = counts, self.rows
 

@@ -25,7 +25,8 @@ class MomentArrays(NamedTuple):
 class RunningMoments(NumericStatistic):
     """The order of the rows does not matter, so a chunk is summarised first and then merged in."""
 
-    takes_sparse = has_small_slots = True
+    takes_sparse = True
+    shortest_run = 2
 
     def _allocate(self, capacity: int) -> Any:
         return MomentArrays(empty_table(capacity), np.zeros(1, np.int64))

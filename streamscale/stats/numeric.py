@@ -67,7 +67,8 @@ class NumericStatistic:
     forgets = False  # If so, old rows count less than new ones, or not at all.
     needs_order = False  # If so, the order of the rows matters, and parts cannot be merged.
     is_timed = False  # If so, each row must have a time.
-    has_small_slots = False  # If so, any slots can be copied out cheaply, and learn by themselves.
+    # From so many rows for each group on, `rowwise.learn_run` is faster than learning each row.
+    shortest_run = math.inf
     most_values = math.inf  # No slot ever remembers more.
     takes_sparse = False
     takes_any_weight = True  # If not, a sample weight must be a whole number.
@@ -196,14 +197,10 @@ class NumericStatistic:
         """Forget all slots but these."""
         self.arrays = self.arrays_at(slots)
 
-    def put(self, slots: Ints, arrays: Any) -> None:
-        """Give these slots the contents of the first slots of other `arrays`."""
-        for name, array in self._by_slot().items():
-            array[slots] = getattr(arrays, name)[: len(slots)]
-
     def adopt(self, other: Self, slots: Ints) -> None:
         """Let empty slots, for which there is room, take over what the other has learned."""
-        self.put(slots, other.arrays)
+        for name, array in self._by_slot().items():
+            array[slots] = getattr(other.arrays, name)[: len(slots)]
         self.arrays.rows[0] += other.rows
 
     def merge(self, other: Self, match: Match, names: Names) -> None:

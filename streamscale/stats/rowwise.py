@@ -32,6 +32,17 @@ class StagedRow(NamedTuple):
     time: int  # It is 0 if the rows have no times.
 
 
+class Run(NamedTuple):
+    """Values that follow each other in one slot."""
+
+    slot: int
+    n_before: int  # The rows that the slot's group has learned before these.
+    values: Floats
+    weights: Floats
+    times: Ints
+    room: Floats  # A table of moments to work in, of as many rows as `shortest_run`.
+
+
 class Summary(NamedTuple):
     """What a statistic knows of one column. The last three are NaN unless it keeps quantiles."""
 
@@ -119,6 +130,20 @@ def clear(arrays: Any, slot: int) -> None:
 
 
 @method
+def learn_run(arrays: Any, run: Run, trace: Floats) -> int:
+    """Learn a run as `stage` and `commit` would, and write the moments after each of its values
+    into `trace`. Return the position of a value that stopped it, or NONE."""
+    moments = read(arrays.table, run.slot)
+    for position in range(len(run.values)):
+        moments = including(moments, run.values[position], run.weights[position])
+        if not is_finite(moments):
+            return position
+        write(trace, position, moments)
+    write(arrays.table, run.slot, moments)
+    return NONE
+
+
+@method
 def before_commit(observer: Any, arrays: Any, row: StagedRow, results: Any) -> None:
     """Fill in the results of a staged row. An infinite one keeps the row from being learned."""
 
@@ -129,17 +154,23 @@ def after_commit(observer: Any, arrays: Any, row: StagedRow, results: Any) -> No
 
 
 @helper
+def observe(observer: Any, arrays: Any, row: StagedRow, results: Any) -> int:
+    """Return the position of a result that is infinite, or NONE."""
+    before_commit(observer, arrays, row, results)
+    for position in range(len(results)):
+        if math.isinf(results[position]):
+            return position
+    return NONE
+
+
+@helper
 def stage_observed(arrays: Any, row: StagedRow, observer: Any, results: Any) -> int:
     """Do `stage`, and tell the observer if there is one."""
     refused = stage(arrays, row)
     if observer is not None:
-        if refused != NONE:
-            results[refused] = math.nan
-            return refused
-        before_commit(observer, arrays, row, results)
-        for position in range(len(results)):
-            if math.isinf(results[position]):
-                return position
+        if refused == NONE:
+            return observe(observer, arrays, row, results)
+        results[refused] = math.nan  # An infinity that was there would blame the result.
     return refused
 
 

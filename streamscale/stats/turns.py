@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamscale import threads
 from streamscale.arrays import NONE, Flags, Floats, Ints, read_only
 from streamscale.errors import TOO_LARGE, CellError, overflow_error
 from streamscale.native.compiler import kernel
@@ -12,20 +11,14 @@ from streamscale.stats import rowwise
 from streamscale.stats.rowwise import StagedRow
 from streamscale.stats.welford import empty_table
 from streamscale.table.block import Block
-from streamscale.table.panels import is_large
-
-_FEW_ROWS = 256
 
 
 class Learner(Protocol):
     """What this module needs of a `NumericStatistic`."""
 
     arrays: Any
-    has_small_slots: bool
 
     def arrays_for_peeking(self) -> Any: ...
-    def arrays_at(self, slots: Ints) -> Any: ...
-    def put(self, slots: Ints, arrays: Any) -> None: ...
     def make_room_or_raise(self, row: StagedRow, position: int) -> None: ...
 
 
@@ -41,7 +34,8 @@ class Rows(NamedTuple):
     restarts: Flags | None = None  # Whether the group has expired just before this row.
 
     def at(self, rows: slice | Ints) -> "Rows":
-        return self._make(part[rows] if isinstance(part, np.ndarray) else part for part in self)
+        parts: Any = [part[rows] if isinstance(part, np.ndarray) else part for part in self]
+        return Rows(*parts)
 
 
 def learn_in_turn(statistic: Learner, block: Block, slots: Ints, rows: Rows) -> None:
@@ -55,12 +49,9 @@ def learn_in_turn(statistic: Learner, block: Block, slots: Ints, rows: Rows) -> 
 def learn_by_group(statistic: Learner, block: Block, cells: Ints, counts: Ints, rows: Rows) -> None:
     """`cells` has for each group the slot of each column, and `counts` the rows that it has
     learned, which are kept up to date."""
-    is_long = block.n_rows > max(_FEW_ROWS, 2 * len(cells)) and block.width
-    if is_long and statistic.has_small_slots and _by_column(statistic, block, cells, counts, rows):
-        return
     # Each group gets its rows in their order, and its cells stay in the cache meanwhile.
-    order, columns = np.argsort(np.asarray(rows.codes), kind="stable"), block.columns()
-    for start, stop in block.batches(0, block.n_rows):
+    order, columns = order_by_group(rows, len(cells)), block.columns()
+    for start, stop in block.batches(0, len(order)):
         part, matrix = order[start:stop], np.empty((stop - start, block.width))
         for position, column in enumerate(columns):
             matrix[:, position] = column[part]
@@ -70,6 +61,13 @@ def learn_by_group(statistic: Learner, block: Block, cells: Ints, counts: Ints, 
         _learn_part(statistic, block, part, read_only(matrix), cells, counts, own)
         if rows.results is not None:
             rows.results[part] = own.results
+
+
+def order_by_group(rows: Rows, n_groups: int) -> Ints:
+    """Return the rows that weigh more than 0, group by group."""
+    codes = np.asarray(rows.codes, np.min_scalar_type(n_groups))  # NumPy sorts small types faster.
+    order = np.argsort(codes, kind="stable")
+    return order if rows.weights is None else order[rows.weights[order] > 0]
 
 
 def _learn_part(
@@ -83,11 +81,11 @@ def _learn_part(
 ) -> None:
     """`numbers` says where in the block the rows of `matrix` are."""
     staged, start = empty_table(block.width), 0
+    # With weights of 1, one kernel serves with and without sample weights.
+    weights = np.ones(len(matrix)) if rows.weights is None else np.array(rows.weights)
     while True:
         arrays = statistic.arrays if rows.observer is None else statistic.arrays_for_peeking()
-        index, at = _learn_rows(
-            arrays, matrix, start, cells, counts, staged, *_complete(rows, matrix)
-        )
+        index, at = _learn_rows(arrays, matrix, start, cells, counts, staged, weights, *rows[1:])
         if index == NONE:
             return
         slots, time = (
@@ -102,37 +100,6 @@ def _learn_part(
             column = None if error.column is None else block.name_at(at)
             raise error.at(column, int(numbers[index])) from None
         start = index
-
-
-def _complete(rows: Rows, matrix: Any) -> Rows:
-    """Give rows their weights, so that one kernel serves with and without sample weights."""
-    weights = np.ones(len(matrix)) if rows.weights is None else np.array(rows.weights)
-    return rows._replace(weights=weights)
-
-
-def _by_column(statistic: Learner, block: Block, cells: Ints, counts: Ints, rows: Rows) -> bool:
-    """Learn a column at a time, so that its cells stay in the cache and threads can share the work.
-    If a value is refused, change nothing and return False."""
-    columns, own_slots = block.columns(), np.arange(len(cells))[:, None].copy()
-    rows = _complete(rows, columns[0])
-
-    def work(position: int) -> tuple[Any, Ints] | None:
-        arrays, own_counts = statistic.arrays_at(cells[:, position]), counts.copy()
-        arrays = arrays._replace(rows=arrays.rows.copy())
-        values = read_only(np.ascontiguousarray(columns[position], np.float64)[:, None])
-        own = rows._replace(
-            results=None if rows.results is None else rows.results[:, position, None]
-        )
-        refused, _ = _learn_rows(arrays, values, 0, own_slots, own_counts, empty_table(1), *own)
-        return (arrays, own_counts) if refused == NONE else None
-
-    learned = list(filter(None, threads.run_all(work, range(block.width), is_large(block.panels))))
-    if len(learned) < block.width:
-        return False
-    for position, (arrays, own_counts) in enumerate(learned):
-        statistic.put(cells[:, position], arrays)
-        counts[:] = own_counts
-    return True
 
 
 @kernel

@@ -20,7 +20,7 @@ from streamscale.native.compiler import helper, kernel
 from streamscale.rollback import Rollback, Undo, in_turn, restoring
 from streamscale.stats import welford
 from streamscale.stats.numeric import Description, NumericStatistic
-from streamscale.stats.rowwise import StagedRow
+from streamscale.stats.rowwise import Run, StagedRow
 from streamscale.stats.summarize import summarize
 from streamscale.stats.welford import EMPTY, Moments, fields_of, including, is_finite, read, write
 from streamscale.storage import Document, checked_floats, require, saved_count, saved_floats
@@ -132,6 +132,31 @@ def rebuild(ring: Ring) -> None:
     if rows > len(ring.weights):
         _fill_in_tails(ring, last, True)
     _advance(ring, rows - 1)
+
+
+@helper
+def learn_run_in(ring: Ring, run: Run, trace: Floats) -> int:
+    """Do `rowwise.learn_run` for a ring of one slot. There is room for all tails of a lap."""
+    size, position = len(ring.weights), 0
+    head, tails = read(ring.head, 0), run.room
+    while position < len(run.values):
+        first, has_tail, tail = ring.rows[0] % size, ring.rows[0] >= size, EMPTY
+        for place in range(size - 1, first - 1 if has_tail else size, -1):
+            write(tails, place, tail)
+            tail = including(tail, ring.values[place, 0], ring.weights[place])
+        head = head if first else EMPTY
+        for place in range(first, min(size, first + len(run.values) - position)):
+            value, weight = run.values[position], run.weights[position]
+            ring.values[place, 0], ring.weights[place] = value, weight
+            whole = head = including(head, value, weight)
+            if has_tail:
+                whole = welford.combine(read(tails, place), head)
+            if not (is_finite(head) and is_safe(whole)):
+                return position
+            write(trace, position, whole)
+            position, ring.rows[0] = position + 1, ring.rows[0] + 1
+    rebuild(ring)
+    return NONE
 
 
 @kernel
