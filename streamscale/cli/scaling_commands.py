@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # --help must not wait for these.
 @flags.scaling
 @flags.choosing
 @flags.fitting
+@flags.online
 @layout.command(
     ("Standardize the numeric columns of a file.", "streamscale scale data.csv -o scaled.csv"),
     (
@@ -30,10 +31,21 @@ if TYPE_CHECKING:  # --help must not wait for these.
         "Also one-hot encode the text columns, and leave the column 'id' as it is.",
         "streamscale scale data.csv --method onehot --exclude id -o scaled.parquet",
     ),
+    (
+        "Scale each row by the last 60 rows of its own ticker.",
+        "streamscale scale prices.csv --online --by ticker --window-size 60 -o z.csv",
+    ),
 )
 @flags.data
 @flags.table_output
 @click.option("--save", metavar="FILE", help="Also save the scaler, to apply it to other data.")
+@click.option(
+    "--online",
+    is_flag=True,
+    default=None,
+    help="Scale each row by the rows up to it, in one pass, and write it at once. This follows "
+    "from --window-size, --halflife, --expire, --closed and --min-periods.",
+)
 @flags.infer_types
 @click.option(
     "--spool-dir",
@@ -49,15 +61,16 @@ def scale(
 ) -> None:
     """Fit a scaler to data, and write the data scaled.
 
-    This does the work of 'fit' and then 'transform'. By default each numeric column is scaled to
-    mean 0 and standard deviation 1, and the other columns are copied as they are.
+    Unless it is --online, this does the work of 'fit' and then 'transform'. By default each numeric
+    column is scaled to mean 0 and standard deviation 1, and the others are copied as they are.
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
     from streamscale.jobs.scale import scale
 
+    online = flags.online.take(values) | {"online": values["online"] or None}
     with _fitting(data, values["save"], values, output) as job:
-        job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir))
+        job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir, **online))
 
 
 @flags.reading

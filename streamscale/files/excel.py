@@ -36,6 +36,8 @@ _Merges = dict[int, dict[int, int]]
 
 
 class _Unpacked:
+    has_paused = False
+
     def __init__(self, name: str, packed: bytes) -> None:
         self.name, self._stream = name, gzip.GzipFile(fileobj=io.BytesIO(packed))
 
@@ -62,6 +64,8 @@ def open_sheet(source: InputStream, options: Options) -> Iterator[Text]:
 
 class _SheetText:
     """The rows wait in a temporary file, since only the last one settles how wide they all are."""
+
+    has_paused = False
 
     def __init__(self, source: InputStream, options: Options) -> None:
         self.name, self._decimal = source.name, options.decimal or "."

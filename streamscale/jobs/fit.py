@@ -4,7 +4,7 @@ import contextlib
 import copy
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from streamscale import locks, storage
@@ -12,11 +12,12 @@ from streamscale.errors import DataError, SettingsError, log
 from streamscale.files.locations.paths import DataFile, Paths, expand, named
 from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
+from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.ledger import Ledger, refuse_pipes
 from streamscale.files.reading.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
-from streamscale.jobs.saved_options import as_learned, check_new_na, origin_of, remember
+from streamscale.jobs.saved_options import as_learned, check_new_na, ledger_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.merging import are_alike
@@ -67,38 +68,63 @@ class Fitting:
     is_command: bool = False
 
     def run(self, files: Sequence[DataFile], scaler: Transformer | PathLike | None) -> Transformer:
-        with self.running(files, scaler) as fitted:
-            return fitted
+        with self.started(files, scaler) as learner:
+            return self.finished(self.learned(learner, files))
 
     @contextlib.contextmanager
-    def running(
+    def started(
         self, files: Sequence[DataFile], scaler: Transformer | PathLike | None
     ) -> Iterator[Transformer]:
-        """Learn the files and yield the scaler, which is saved only if the block ends well."""
+        """Yield the scaler to go on from, while no other run can save to the output."""
         check_output(self.output, files, "incremental scaler")
         refuse_idle_flags(files, self.options)
         # A saved scaler is loaded under the lock, or else another run's rows could be lost.
         with locks.exclusive(self.output):
             learner = self._start(None if scaler is None else common.scaler_of(scaler))
-            if origin_of(learner).ledger is None:  # Only then is the output's list of files lost.
+            if ledger_of(learner) is None:  # Only then is the output's list of files lost.
                 check_output(self.output, [], "scaler")
-            ledger = self._ledger_of(learner, files)
-            if ledger is None:
-                choice, new = common.choice_for(learner, self.columns, self.exclude), files
-                refuse_copies(files, self.options)  # A ledger looks for copies itself.
-            else:
-                choice, new = ledger.choice, self._unlearned(ledger, files)
-            reader = Reader(new, as_learned(self.options, learner), choice)
-            check_new_na(reader.options)
-            if new:
-                learner = self._learn(learner, reader)
-            for file in new:
-                file.check_unchanged()
-            remember(learner, reader, None if ledger is None else ledger.export())
-            yield learner.freeze() if self.freeze else learner
-            if self.output is not None:
-                learner.save(self.output)
-                storage.remove_drafts([self.output])
+            yield learner
+
+    def learned(self, learner: Transformer, files: Sequence[DataFile]) -> Transformer:
+        ledger = self._ledger_for(learner, files)
+        if ledger is None:
+            choice, new = common.choice_for(learner, self.columns, self.exclude), files
+            refuse_copies(files, self.options)  # A ledger looks for copies itself.
+        else:
+            choice, new = ledger.choice, self._unlearned(ledger, files)
+        reader = self.reader_for(learner, new, choice)
+        if new:
+            learner = self._learn(learner, reader)
+        for file in new:
+            file.check_unchanged()
+        remember(learner, reader, None if ledger is None else ledger.export())
+        return learner
+
+    def finished(self, learner: Transformer) -> Transformer:
+        if self.freeze:
+            learner.freeze()
+        if self.output is not None:
+            learner.save(self.output)
+            storage.remove_drafts([self.output])
+        return learner
+
+    def reader_for(
+        self, learner: Transformer, files: Sequence[DataFile], choice: ColumnChoice
+    ) -> Reader:
+        # A saved choice does not say which of its keys is the time.
+        choice.schema = replace(choice.schema, time=learner.schema.time)
+        reader = Reader(files, as_learned(self.options, learner), choice)
+        check_new_na(reader.options)
+        return reader
+
+    def open_up(self, learner: Transformer) -> None:
+        """Let a scaler learn whichever columns the reader gives it."""
+        if learner.frozen and not self.unfreeze:
+            learner.step.for_learning()  # An imported scaler may say that it cannot.
+            raise DataError(
+                "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
+            )
+        learner.unfreeze().columns = None
 
     def _start(self, given: Transformer | None) -> Transformer:
         """Return a copy of the scaler to go on from: the given one or, in an incremental fit
@@ -109,7 +135,7 @@ class Fitting:
             return StandardScaler() if given is None else copy.deepcopy(given)
         if not isinstance(saved := common.loaded(self.output), Transformer):
             raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")
-        if (ledger := origin_of(saved).ledger) is None:
+        if (ledger := ledger_of(saved)) is None:
             if given is not None and given.is_fitted:  # With --update, all files count as new.
                 return copy.deepcopy(given)
             raise SettingsError(
@@ -143,9 +169,9 @@ class Fitting:
                 "or delete the file to learn all files afresh"
             )
 
-    def _ledger_of(self, learner: Transformer, files: Sequence[DataFile]) -> Ledger | None:
+    def _ledger_for(self, learner: Transformer, files: Sequence[DataFile]) -> Ledger | None:
         """Return the list of files to keep. One that exists is kept up by every later fit."""
-        saved = origin_of(learner).ledger
+        saved = ledger_of(learner)
         if self.output is None or self.output == "-" or not (self.incremental or saved):
             return None
         if self.incremental:
@@ -169,12 +195,7 @@ class Fitting:
         return [paths.get(file.path, file) for file in files if file.is_pipe or file.path in paths]
 
     def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
-        if learner.frozen and not self.unfreeze:
-            learner.step.for_learning()  # An imported scaler may say that it cannot.
-            raise DataError(
-                "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
-            )
-        learner.unfreeze().columns = None
+        self.open_up(learner)
         learner = self.workers.learn(learner, reader, self.progress)
         # A day without rows must not stop a daily job.
         if reader.is_empty and not (self.incremental and learner.is_fitted):

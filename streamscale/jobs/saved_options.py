@@ -6,6 +6,7 @@ from typing import Any
 
 from streamscale.errors import DataError, log
 from streamscale.estimator import Estimator
+from streamscale.files.locations.replacing import lists_files
 from streamscale.files.options import Options
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.common import transformer_in
@@ -21,6 +22,12 @@ def origin_of(estimator: Any) -> Origin:
     """Return what a transformer, or a model's transformer, remembers of its files."""
     scaler = transformer_in(estimator)
     return scaler.state.origin if scaler is not None and scaler.is_fitted else Origin()
+
+
+def ledger_of(scaler: Transformer) -> Document | None:
+    """Return the list of files that `--incremental` keeps in a scaler."""
+    ledger = origin_of(scaler).ledger
+    return ledger if lists_files(ledger) else None
 
 
 def na_of(estimator: Any) -> tuple[str, ...]:

@@ -1,17 +1,19 @@
 """A scaled copy of files, from a scaler that learns them in the same run."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from streamscale.errors import SettingsError, log
 from streamscale.files.locations.paths import DataFile, Paths, expand, rereadable
-from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
 from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.jobs import common
 from streamscale.jobs.fit import Fitting
+from streamscale.jobs.online import checked_for_online, scale_online
 from streamscale.jobs.transform import transformation
+from streamscale.scalers.online import checked_online
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 from streamscale.wording import counted, without_repeated_notes
@@ -25,6 +27,9 @@ def scale_file(
     save: PathLike | None = None,
     columns: common.Columns = None,
     exclude: common.Columns = None,
+    online: bool | None = None,
+    closed: str | None = None,
+    min_periods: int | None = None,
     freeze: bool = False,
     incremental: bool = False,
     infer_types: bool = True,
@@ -35,10 +40,23 @@ def scale_file(
     """Do `fit_file` and then `transform_file`. Return the scaler, and save it to `save`.
 
     The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
+
+    With `online`, it is read once, and each row is scaled by the rows up to it, as by
+    `learn_transform`. That also follows from `closed`, `min_periods`, or a scaler that forgets.
     """
     files = expand(data)
     fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
-    return scale(files, output, scaler, fit, infer_types, spool_dir)
+    return scale(
+        files,
+        output,
+        scaler,
+        fit,
+        infer_types,
+        spool_dir,
+        online,
+        closed=closed,
+        min_periods=min_periods,
+    )
 
 
 def scale(
@@ -48,23 +66,44 @@ def scale(
     fit: Fitting,
     infer_types: bool,
     spool_dir: PathLike | None,
+    online: bool | None = None,
+    **arguments: Any,
 ) -> Transformer:
+    """`arguments` are those of `learn_transform`, with None for one that was not given."""
+    arguments = {name: value for name, value in arguments.items() if value is not None}
+    checked_online(**arguments)
     destination = Destination.checked(output, files, [scaler], fit.workers.is_remote)
     if fit.output is not None and destination.takes(fit.output, files):
         raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
     if destination.is_folder and fit.output and Path(fit.output).parent == Path(output):
         make_folder(output)
     destination.refuse_stale_tables(files)
-    check_output(fit.output, files, "incremental scaler")  # A pipe is not to be read in vain.
     with (
         without_repeated_notes(),
-        rereadable(files, spool_dir) as files,
-        fit.running(files, scaler) as fitted,
+        fit.started(files, scaler) as learner,
+        contextlib.ExitStack() as stack,
     ):
-        for file in files:
-            file.check_unchanged()
-        rewrite = transformation(fitted, fit.options, infer_types=infer_types, has_learned_all=True)
-        n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
+        is_implied = bool(arguments) or learner.checked.forgets
+        if online is False and is_implied:
+            raise SettingsError(
+                "closed, min_periods and a scaler that forgets all scale online; leave out "
+                "online=False, or call fit_file and then transform_file"
+            )
+        if online or is_implied:
+            learner = checked_for_online(learner, fit)
+            if spool_dir is not None:
+                files = stack.enter_context(rereadable(files, spool_dir))
+            n_rows = scale_online(files, destination, learner, fit, arguments, infer_types)
+        else:
+            files = stack.enter_context(rereadable(files, spool_dir))
+            learner = fit.learned(learner, files)
+            for file in files:
+                file.check_unchanged()
+            rewrite = transformation(
+                learner, fit.options, infer_types=infer_types, has_learned_all=True
+            )
+            n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
+        fit.finished(learner)
     if output != "-":
         log.info("Wrote %s to %s", counted(n_rows, "row"), output)
-    return fitted
+    return learner

@@ -31,6 +31,10 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def is_watched() -> bool:
+    return _listener.get() is not None
+
+
 def offer(chunks: Iterable[Table], *, is_test: bool = False) -> None:
     """Show the chunks to the listener. Without one, they are not even iterated."""
     if listener := _listener.get():

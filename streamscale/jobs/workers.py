@@ -6,6 +6,7 @@ from streamscale.files.locations.paths import DataFile
 from streamscale.files.reading.progress import tracked
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import tap
+from streamscale.jobs.bad_times import learn_in_time
 from streamscale.steps.transformer import Transformer
 
 
@@ -19,8 +20,8 @@ class Workers:
         with tracked(reader, "Fitting", progress) as parts:
             for part in parts:
                 with part.locating_errors():
-                    scaler.partial_fit(chunk := part.chunk)
-                    tap.offer([chunk])
+                    learn_in_time(part, reader.choice.schema.time, scaler.partial_fit)
+                    tap.offer(one.chunk for one in [part])
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:

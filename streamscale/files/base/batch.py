@@ -35,6 +35,10 @@ class FileBatch:
             is_bad |= bad
         return is_bad
 
+    def replace_by(self, other: Self) -> None:
+        """Become another batch, for all who hold this one."""
+        vars(self).update(vars(other))
+
     def without(self, dropped: Flags) -> Self:
         kept, place = np.flatnonzero(~dropped), self.place
         return type(self)(

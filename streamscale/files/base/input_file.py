@@ -162,6 +162,9 @@ class InputFile(abc.ABC):
     def bytes_read(self) -> int:
         return self.source.bytes_read()
 
+    def has_paused(self) -> bool:
+        return self.source.has_paused
+
     def name_of(self, position: int) -> str:
         name = self.header[position].strip()
         if position == 0 and re.match("# (?!of )", name):  # NumPy starts a header with "# ".

@@ -57,7 +57,7 @@ class StandardText:
 
     def __init__(self, source: Text, start: bytes, dialect: Dialect, may_have_header: bool) -> None:
         self.name, self._source, self._dialect = source.name, source, dialect
-        self._ready, self._rest = b"", start
+        self._ready, self._rest, self.has_paused = b"", start, False
         if dialect.comment and may_have_header:
             self._keep_commented_header(dialect.comment.encode())
 
@@ -73,14 +73,16 @@ class StandardText:
     def read(self, size: int) -> bytes:
         text, self._ready = self._ready, b""
         while len(text) < size:
-            more = self._source.read(size)
+            is_behind = self._source.has_paused and not self.has_paused  # As it may be at first.
+            more = b"" if is_behind else self._source.read(size)
+            at_end, self.has_paused = not (more or is_behind), self._source.has_paused
             self._rest += more
             # A row that never ends is handed on, to be refused for its length.
-            is_final = not more or len(self._rest) > 2 * blocks.MOST_ROW_BYTES
+            is_final = at_end or len(self._rest) > 2 * blocks.MOST_ROW_BYTES
             end = blocks.whole_lines_end(self._rest, is_final)
             rewritten, used = self._dialect.rewritten(self._rest[:end], is_final)
             text, self._rest = text + rewritten, self._rest[used:]
-            if not more:
+            if at_end or (text and self.has_paused):
                 break
         return text
 

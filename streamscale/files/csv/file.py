@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale import threads
 from streamscale.arrays import Flags, Floats, Records
 from streamscale.errors import DataError, brief, log
 from streamscale.files.base.bad_cells import without_bad_cells
@@ -29,6 +28,7 @@ from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import TextBlock
 from streamscale.files.streams.input_stream import InputStream, Text
+from streamscale.files.streams.pauses import run_between_pauses
 from streamscale.wording import counted
 
 _MOST_SPARE_CELLS = 1 << 22
@@ -103,7 +103,9 @@ class CsvFile(InputFile):
             if own is not self.number_format
         }
         parse = functools.partial(self._parse, plain, as_text, formats)
-        results = threads.run_ahead(parse, cut, blocks.MOST_THREADS, lambda block: len(block.data))
+        results = run_between_pauses(
+            parse, cut, self.has_paused, blocks.MOST_THREADS, lambda block: len(block.data)
+        )
         line, row, n_empty, sums = self._line, 0, 0, np.zeros(len(as_numbers))
         with closing(results):
             for parsed in results:

@@ -22,12 +22,13 @@ class JsonText:
 
     def __init__(self, source: Text) -> None:
         self.name, self._source = source.name, source
-        self._start = source.read(4096)
+        self._start, self.has_paused = source.read(4096), False
         self.is_array = bool(_STARTS_ARRAY(self._start))
         self._state = np.zeros(4, np.int64)
 
     def read(self, size: int) -> bytes:
-        data, self._start = self._start + self._source.read(size), b""
+        more = b"" if self._start and self._source.has_paused else self._source.read(size)
+        data, self._start, self.has_paused = self._start + more, b"", self._source.has_paused
         if not self.is_array:
             return data
         text = bytearray(data)

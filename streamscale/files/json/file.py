@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from streamscale import threads
 from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, SettingsError, brief
 from streamscale.files.base.batch import BadCells, FileBatch
@@ -28,6 +27,7 @@ from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_THREADS, TextBlock
 from streamscale.files.streams.input_stream import InputStream
+from streamscale.files.streams.pauses import run_between_pauses
 from streamscale.table.kinds import ColumnFacts
 from streamscale.table.names import name_key
 from streamscale.table.number_text import is_number, unit_of
@@ -83,7 +83,7 @@ class JsonLinesFile(InputFile):
         self._checks_na = False
         text = JsonText(source)
         self._line_name = "record" if text.is_array else "line"
-        start = blocks.read_start(text, options.skip_rows)[0]
+        start = blocks.read_start(text, options.skip_rows, fewest_lines=1)[0]
         size, self._n_lines = blocks.BLOCK_BYTES // 2, options.skip_rows
         self._rest = blocks.cut_blocks(text, start, blocks.whole_lines_end, size)
         parsed = (self._parsed(self._lines_of(block)) for block in self._rest)
@@ -217,7 +217,8 @@ class JsonLinesFile(InputFile):
         # that value when a new key comes. A block that was read by an older one is read again.
         decoder = self._decoder(as_numbers, as_cells)
         tasks = ((block, decoder) for block in self._rest)
-        with closing(threads.run_ahead(self._read_ahead, tasks, MOST_THREADS)) as results:
+        results = run_between_pauses(self._read_ahead, tasks, self.has_paused, MOST_THREADS)
+        with closing(results):
             for block, used, scan in results:
                 decoder = self._decoder(as_numbers, wanted())
                 batch = self._batch_of(scan if used == decoder else None, wanted())

@@ -55,6 +55,7 @@ class DataFile:
     copy: int | None = None  # The descriptor of a temporary file that holds what a pipe gave.
     stamp: Stamp | None = None  # If this is set, the file must stay as it was then.
     may_stay_in_memory: bool = False  # It is read several times, and all the job's files are small.
+    is_live: bool = False  # It is a pipe whose rows are wanted as they come.
     _inspected: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __fspath__(self) -> str:

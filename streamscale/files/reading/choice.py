@@ -39,6 +39,7 @@ class ColumnChoice:
     def __init__(self, schema: Schema, *, is_new: bool = False, keeps_names: bool = True) -> None:
         self.schema, self.is_new, self._keeps_names = schema, is_new, keeps_names
         self.found, self.format = Findings(), ""
+        self.is_online = False  # If so, the scaler has one method, for numbers.
 
     @classmethod
     def settled(cls, schema: Schema) -> "ColumnChoice":
@@ -281,6 +282,8 @@ class ColumnChoice:
 
     def _remedy(self, reason: str, name: Hashable) -> str:
         """Name the flag that would make a feature of a column."""
+        if self.is_online:
+            return " (naming it in --columns would scale it)" if reason in _AS_NUMBERS else ""
         if reason in _AS_NUMBERS:
             return f" ({with_value('--method', f'standard:{name}')} would scale it)"
         if reason == _HARDLY_REPEATS:

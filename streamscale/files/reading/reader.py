@@ -50,10 +50,21 @@ class Reader:
         self._sentinels = SentinelWatch(options.learned_ranges) if seeks_sentinels else None
         self.n_bytes = self.n_rows = 0  # So many have been read.
         self.is_empty = True
+        self._file: InputFile | None = None
 
     @property
     def size(self) -> int | None:
         return total_size(self.files)
+
+    def has_paused(self) -> bool:
+        """Tell whether the next rows may be long in coming."""
+        return self._file is not None and self._file.has_paused()
+
+    def turned_to(self, files: Sequence[DataFile]) -> "Reader":
+        """Return a reader of other files, which shares with this one all that either finds out."""
+        reader = copy.copy(self)
+        reader.files = files
+        return reader
 
     def continued_on(self, files: Sequence[DataFile], *, seeks_sentinels: bool = True) -> "Reader":
         """Return a reader of other files, which goes on from what this one has found out."""
@@ -90,6 +101,7 @@ class Reader:
             expected = [*self.choice.schema.named_columns, *self.choice.features]
             with open_file(data_file, self.options, expected) as file:
                 self.choice.refuse_unrelated(file)
+                self._file = file
                 yield file
         if self._sentinels is not None:
             self._sentinels.check()

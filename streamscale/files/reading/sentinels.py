@@ -58,7 +58,7 @@ class SentinelWatch:
         self._lows = np.fmin(np.append(self._lows, [np.nan] * n_new), lows)
         self._highs = np.fmax(np.append(self._highs, [np.nan] * n_new), highs)
         self._n_ordinary = n_ordinary
-        if self._n_rows >= _ENOUGH_ROWS:
+        if self._n_rows >= _ENOUGH_ROWS or file.has_paused():  # A live pipe may never end.
             self.check()
 
     def _without_codes(self, index: int, values: Floats, file_name: str) -> Floats:

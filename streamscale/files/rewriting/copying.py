@@ -82,6 +82,8 @@ class FileCopy(abc.ABC):
                 f"{file.name}: {listing(clashes)} is a partition, which the output's folders keep "
                 "as it is, so it cannot be scaled too; leave it out, or give -o a file"
             )
+        if results.keys() - self._places.keys():  # A column that was empty has shown numbers.
+            self._places = self._reader.places_in(file)
         replaced = {self._places[name]: output for name, output in results.items()}
         return self._rows(batch, self._header(replaced), replaced, {})
 

@@ -30,7 +30,7 @@ class Rewrite:
 
     options: Options
     schema: Schema
-    compute: Callable[[Part], Outputs]
+    compute: Callable[[Part], Outputs]  # It may drop rows from the part's batch.
     added: Sequence[str] = ()
     infers_types: bool = False
     may_lack_features: bool = False  # This and the next are as for a `Reader`.
@@ -56,11 +56,11 @@ class Rewrite:
         """Write all files to one, and return the number of rows."""
         with ExitStack() as stack:
             stack.enter_context(without_repeated_notes())
-            if needs_survey := self._needs_survey(files, output):
+            if needs_survey := self.needs_survey(files, output):
                 files = stack.enter_context(rereadable(files, None))
             reader = self.reader_of(files)
             surveyed = self._survey(reader, output, keeps_folders) if needs_survey else None
-            opened = stack.enter_context(closing(reader.opened()))
+            opened = stack.enter_context(closing(self._opened(reader)))
             (first := next(opened)).check_na()
             layout = surveyed or Layout(
                 writers.format_for(output, first), self.added, keeps_folders
@@ -68,8 +68,11 @@ class Rewrite:
             layout.add_partitions(first, files)
             copies = (_copy_of(reader, file, first, layout) for file in chain([first], opened))
             rows = stack.enter_context(closing(self._rows(reader, copies, bar)))
-            writers.write(output, first, rows)
+            writers.write(output, first, rows, reader.has_paused)
         return reader.n_rows
+
+    def _opened(self, reader: Reader) -> Generator[InputFile]:
+        return reader.opened()
 
     def _rows(
         self, reader: Reader, copies: Iterable[FileCopy], bar: Bar | None
@@ -83,7 +86,7 @@ class Rewrite:
                     if bar is not None:
                         bar.advance(part.batch.n_rows, reader.n_bytes)
 
-    def _needs_survey(self, files: Sequence[DataFile], output: PathLike) -> bool:
+    def needs_survey(self, files: Sequence[DataFile], output: PathLike) -> bool:
         """Go by the files' names, since a look at a pipe would use it up."""
         asked = format_and_compression(output)[0]
         formats = {self.options.format or format_and_compression(one.given)[0] for one in files}

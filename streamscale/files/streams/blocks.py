@@ -46,14 +46,24 @@ def not_utf8(place: str) -> DataError:
     )
 
 
-def read_start(source: Text, skip_lines: int, n_lines_before: int = 0) -> tuple[bytes, str]:
-    """Return the first bytes after `skip_lines` lines, and the whole lines among them as text."""
+def read_start(
+    source: Text, skip_lines: int, n_lines_before: int = 0, fewest_lines: int = 2
+) -> tuple[bytes, str]:
+    """Return the first bytes after `skip_lines` lines, and the whole lines among them as text.
+
+    If the source pauses, `fewest_lines` with text will do, such as a header and a row.
+    """
     data = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
     if b"\0" in data[:6] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         raise not_utf8(source.name)
-    left = skip_lines
+    left, at_end = skip_lines, False
     while True:
-        more = source.read(max(len(data), 1) if len(data) < _SAMPLE_BYTES * 4 else BLOCK_BYTES)
+        if source.has_paused:
+            lines = data[: whole_lines_end(data, False)].splitlines(keepends=True)[left:]
+            if sum(not line.isspace() for line in lines) >= fewest_lines:
+                data = b"".join(data.splitlines(keepends=True)[left:])
+                break
+        more = source.read(max(len(data), 4096) if len(data) < _SAMPLE_BYTES * 4 else BLOCK_BYTES)
         data, at_end = data + more, not more
         if left:
             lines = data.splitlines(keepends=True)
@@ -80,12 +90,15 @@ def decoded(data: bytes, name: str, n_lines_before: int) -> str:
 def cut_blocks(
     source: Text, start: bytes, rows_end: Callable[[bytes, bool], int], size: int
 ) -> Iterator[TextBlock]:
-    """Yield blocks of about `size` bytes. The last is never short, so it holds any footer."""
+    """Yield blocks of about `size` bytes. The last is never short, so it holds any footer.
+
+    But when the source pauses, all the whole rows so far are given out.
+    """
     held = rest = b""
     first_pieces = (start[at : at + size] for at in range(0, len(start), size))
     for piece in itertools.chain(first_pieces, iter(lambda: source.read(size), b"")):
         rest += piece
-        if len(rest) >= size and (end := rows_end(rest, False)):
+        if (len(rest) >= size or source.has_paused) and (end := rows_end(rest, False)):
             if held:
                 yield TextBlock(held)
             held, rest = rest[:end], rest[end:]
@@ -93,6 +106,9 @@ def cut_blocks(
             yield TextBlock(held)
             yield TextBlock(b"", is_too_long=True)
             return
+        if held and source.has_paused:
+            yield TextBlock(held)
+            held = b""
     rest = held + rest
     yield TextBlock(rest[: rows_end(rest, True)], is_last=True)
 

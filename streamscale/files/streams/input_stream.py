@@ -4,7 +4,9 @@ import codecs
 import io
 import lzma
 import os
+import select
 import sys
+import time
 import zipfile
 import zlib
 from contextlib import ExitStack, suppress
@@ -19,11 +21,14 @@ from streamscale.files.options import Options
 from streamscale.files.streams.xz import XzStreams
 
 _MOST_UNBOUNDED_BYTES = 100 << 20
+# A live pipe has this long to fill the sample that shows its layout, and then each later block.
+_FIRST_LOOK_SECONDS, _BLOCK_SECONDS = 1.0, 0.05
 _READ_ERRORS = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 
 
 class Text(Protocol):
     name: str
+    has_paused: bool  # The next read may wait for long, so no row should be held back for it.
 
     def read(self, size: int) -> bytes:
         """Return about `size` bytes of UTF-8, and none only at the end."""
@@ -50,7 +55,9 @@ class InputStream:
     def __init__(self, data_file: DataFile, options: Options) -> None:
         self.data_file, self.name = data_file, str(data_file)
         self.compression: str | None = None
+        self.has_paused = False
         self._encoding, self._n_unpacked, self._opened = options.encoding, 0, ExitStack()
+        self._decoder: codecs.IncrementalDecoder | None = None
         try:
             self._open(options)
         except BaseException as error:
@@ -88,7 +95,10 @@ class InputStream:
         if self.compression and formats.compression_of(start):
             raise DataError(f"{self.name} holds a workbook or another archive; unpack it first")
         if options.encoding and codecs.lookup(options.encoding).name != "utf-8":
-            stream = io.TextIOWrapper(stream, options.encoding, newline="")
+            self._decoder = codecs.getincrementaldecoder(options.encoding)()
+        # An archive comes in blocks, and a footer shows only at the end.
+        self._is_live = self.data_file.is_live and not (self.compression or options.skip_footer)
+        self._first_look_end = time.monotonic() + _FIRST_LOOK_SECONDS
         self._stream = stream
 
     def _table_in_zip(self) -> Any:
@@ -128,7 +138,8 @@ class InputStream:
 
     def read(self, size: int) -> bytes:
         try:
-            data: bytes | str = self._stream.read(size)
+            data: bytes = self._arrived(size) if self._is_live else self._stream.read(size)
+            text = data if self._decoder is None else self._decoder.decode(data, not data).encode()
         except UnicodeError as error:
             raise DataError(
                 f"{self.name} is not {self._encoding} text ({getattr(error, 'reason', error)}); "
@@ -137,7 +148,20 @@ class InputStream:
         except _READ_ERRORS as error:
             raise self._failure(error) from None
         self._n_unpacked += len(data)
-        return data.encode() if isinstance(data, str) else data
+        return self.read(size) if data and not text else text  # Half a character is not the end.
+
+    def _arrived(self, size: int) -> bytes:
+        """Wait for the first byte as long as it takes, but only briefly for the others."""
+        pieces = [self._stream.read1(size)]
+        deadline = max(time.monotonic() + _BLOCK_SECONDS, self._first_look_end)
+        self.has_paused = False
+        while pieces[-1]:
+            size -= len(pieces[-1])
+            self.has_paused = not _has_more(self.file, deadline - time.monotonic())
+            if self.has_paused or size <= 0:
+                break
+            pieces.append(self._stream.read1(size))
+        return b"".join(pieces)
 
     def _failure(self, error: Any) -> Exception:
         if isinstance(error, MemoryError):  # Arrow's is also one of its other errors.
@@ -156,6 +180,14 @@ class InputStream:
     def close(self) -> None:
         with suppress(OSError):
             self._opened.close()
+
+
+def _has_more(pipe: Any, seconds: float) -> bool:
+    """Tell whether more bytes, or the end, come within some time."""
+    try:
+        return seconds > 0 and bool(select.select([pipe], [], [], seconds)[0])
+    except (OSError, ValueError):  # Windows cannot wait for a pipe.
+        return False
 
 
 def _unpacked(stream: Any, compression: str) -> Any:

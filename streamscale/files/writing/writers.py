@@ -12,7 +12,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamscale import threads
 from streamscale.errors import SettingsError
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.numbers import text_column
@@ -20,6 +19,7 @@ from streamscale.files.json.splicing import Splice
 from streamscale.files.json.values import dump
 from streamscale.files.locations.formats import format_and_compression, suffix_of
 from streamscale.files.options import WHITESPACE
+from streamscale.files.streams.pauses import run_between_pauses
 from streamscale.files.writing import rendering
 from streamscale.files.writing.row_text import Style
 from streamscale.files.writing.rows import OutputRows
@@ -44,7 +44,9 @@ def format_for(path: PathLike, like: InputFile) -> str:
     return format_and_compression(path)[0] or own
 
 
-def write(path: PathLike, like: InputFile, parts: Iterable[OutputRows]) -> None:
+def write(
+    path: PathLike, like: InputFile, parts: Iterable[OutputRows], has_paused: Callable[[], bool]
+) -> None:
     """Write all parts, of which there is at least one, or leave the file as it was."""
     kind, pack = format_for(path, like), _PACKERS[format_and_compression(path)[1]]
     if kind == "parquet" and path == "-" and sys.stdout.isatty():
@@ -56,17 +58,18 @@ def write(path: PathLike, like: InputFile, parts: Iterable[OutputRows]) -> None:
             from streamscale.files.writing.parquet import write_parquet  # It is slow to import.
 
             return write_parquet(file, parts, like.schema)
-        texts = _rendered(_as_jsonl, parts) if kind == "jsonl" else _as_csv(parts, path, like)
+        render = _as_jsonl
+        if kind != "jsonl":
+            delimiter = _delimiter_for(path, like)
+            render = functools.partial(_as_csv, like, delimiter)
+            parts = _with_header(parts, delimiter) if like.has_header else parts
+        texts = run_between_pauses(render, parts, has_paused, _MOST_THREADS, lambda x: x.n_bytes)
         if kind == like.source.format == "csv" and like.source.has_byte_order_mark:
             file.write(pack(codecs.BOM_UTF8))  # Excel needs it to read the text as UTF-8.
         with contextlib.closing(texts):
             for text in texts:
                 file.write(pack(text))
                 file.flush()  # If an error follows, a pipe has received only whole rows.
-
-
-def _rendered(render: Callable[[OutputRows], Any], parts: Iterable[OutputRows]) -> Generator[Any]:
-    return threads.run_ahead(render, parts, _MOST_THREADS, lambda rows: rows.n_bytes)
 
 
 def _as_jsonl(rows: OutputRows) -> Any:
@@ -89,22 +92,18 @@ def _delimiter_for(path: PathLike, like: InputFile) -> str:
     )
 
 
-def _as_csv(parts: Iterable[OutputRows], path: PathLike, like: InputFile) -> Generator[Any]:
-    is_aligned = (delimiter := _delimiter_for(path, like)) == WHITESPACE
+def _as_csv(like: InputFile, delimiter: str, rows: OutputRows) -> Any:
+    # The decimal mark is known only once the first rows have been read.
+    decimal, is_aligned = like.number_format.decimal or ".", delimiter == WHITESPACE
+    style = Style(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
+    return rendering.as_csv(rows, style)
 
-    def render(rows: OutputRows) -> Any:
-        # The decimal mark is known only once the first rows have been read.
-        decimal = like.number_format.decimal or "."
-        style = Style(" " if is_aligned else delimiter, like.newline, decimal, is_aligned)
-        return rendering.as_csv(rows, style)
 
-    def with_header() -> Generator[OutputRows]:
-        for index, rows in enumerate(parts):
-            if index == 0 and like.has_header:
-                names = rows.header
-                if is_aligned and names[0].startswith("# "):  # As NumPy writes it.
-                    names = ["#", names[0][2:], *names[1:]]
-                yield OutputRows(names, [text_column([name]) for name in names])
-            yield rows
-
-    return _rendered(render, with_header())
+def _with_header(parts: Iterable[OutputRows], delimiter: str) -> Generator[OutputRows]:
+    for index, rows in enumerate(parts):
+        if index == 0:
+            names = rows.header
+            if delimiter == WHITESPACE and names[0].startswith("# "):  # As NumPy writes it.
+                names = ["#", names[0][2:], *names[1:]]
+            yield OutputRows(names, [text_column([name]) for name in names])
+        yield rows
