@@ -1,5 +1,6 @@
 """The saved format, and writes that never leave half a file."""
 
+import base64
 import contextlib
 import datetime
 import json
@@ -24,6 +25,9 @@ VERSION = 2
 MOST_ROWS = 2**53  # Counts are also kept as floats, which are exact up to here.
 
 _LONGEST_PIECE = 1 << 16  # A longer list is written in pieces.
+_LONGEST_UNPACKED = 256
+_PACKED_TYPES = "<f8", "<i8"
+_LONGEST_TAIL = 1 << 20
 _MOST_LINKS = 40  # Links may form a circle.
 _DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 
@@ -111,11 +115,23 @@ def _check_path(path: object) -> None:
         )
 
 
-def write_document(path: PathLike, document: Document) -> None:
+def write_document(path: PathLike, document: Document, *, packs: bool = False) -> None:
+    """If it `packs`, long arrays are written as base64, which is many times as fast as digits."""
     _check_path(path)
     with atomic_write(path) as file:
-        file.writelines(piece.encode(errors="backslashreplace") for piece in as_text(document))
+        pieces = as_text(document, packs=packs)
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
         file.write(b"\n")
+
+
+def read_last_member(path: PathLike, key: str) -> Any:
+    """Return the value of a document's last key from the end of the file alone, or None if the
+    file does not end as `write_document` would have ended it."""
+    with contextlib.suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_TAIL, 0))
+        _, start, rest = file.read().rpartition(f"\n  {_dumps(key)}: ".encode())
+        return json.loads(b"{" + start + rest)[key] if start else None
+    return None
 
 
 def read_document(path: PathLike) -> Any:
@@ -141,7 +157,7 @@ def is_saved(path: str) -> bool:
         return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
 
 
-def as_text(value: object, indent: str = "") -> Iterator[str]:
+def as_text(value: object, indent: str = "", *, packs: bool = False) -> Iterator[str]:
     """Yield strict JSON with a line for each key, and each list of plain values on one line.
 
     It comes in pieces, so that a large document is never in memory as text.
@@ -151,6 +167,18 @@ def as_text(value: object, indent: str = "") -> Iterator[str]:
         members = [(f"{_dumps(key)}: ", item) for key, item in value.items()]
     elif isinstance(value, list) and value and isinstance(value[0], list | dict | np.ndarray):
         brackets, members = "[]", [("", item) for item in value]
+    elif (
+        packs
+        and isinstance(value, np.ndarray)
+        and value.ndim == 1
+        and len(value) > _LONGEST_UNPACKED
+    ):
+        kind, step = value.dtype.newbyteorder("<"), 3 * _LONGEST_PIECE  # So no piece is padded.
+        yield f'{{"dtype": "{kind.str}", "base64": "'
+        for start in range(0, len(value), step):
+            yield base64.b64encode(value[start : start + step].astype(kind).data).decode()
+        yield '"}'
+        return
     elif isinstance(value, list | np.ndarray | LazyNames) and len(value) > _LONGEST_PIECE:
         for start in range(0, len(value), _LONGEST_PIECE):
             yield (", " if start else "[") + _dumps(value[start : start + _LONGEST_PIECE])[1:-1]
@@ -161,7 +189,7 @@ def as_text(value: object, indent: str = "") -> Iterator[str]:
         return
     for index, (key, item) in enumerate(members):
         yield f"{',' if index else brackets[0]}\n{indent}  {key}"
-        yield from as_text(item, indent + "  ")
+        yield from as_text(item, indent + "  ", packs=packs)
     yield f"\n{indent}{brackets[1]}"
 
 
@@ -212,6 +240,9 @@ def decode(value: Any) -> Any:
             return tuple(map(decode, value["tuple"]))
         if value.keys() == {"microseconds"}:
             return datetime.timedelta(**value)
+        if value.keys() == {"dtype", "base64"} and value["dtype"] in _PACKED_TYPES:
+            packed = np.frombuffer(base64.b64decode(value["base64"], validate=True), value["dtype"])
+            return packed.astype(packed.dtype.newbyteorder("="))
         return {key: decode(item) for key, item in value.items()}
     is_nested = isinstance(value, list) and not {dict, list}.isdisjoint(map(type, value))
     return list(map(decode, value)) if is_nested else value

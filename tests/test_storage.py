@@ -1,3 +1,4 @@
+import base64
 import copy
 import datetime
 import errno
@@ -5,11 +6,14 @@ import io
 import json
 import os
 import stat
+import struct
 
 import numpy as np
 import pytest
 
 import streamscale as ss
+from streamscale import storage
+from streamscale.saving import verified_document
 
 ROWS = [{"a": 0.1, "b": 1e15 + 0.5, "blank": None}, {"a": -3e-100, "b": 1e15, "blank": None}]
 
@@ -92,7 +96,7 @@ def test_a_field_of_the_wrong_type_is_refused(model):
 
     document = model.to_dict()
     loading = [place for place in places(document) if loads_after(spoil, document, place)]
-    assert {place[-1] for place in loading} == {"positive", "na"}  # These may be any text.
+    assert {place[-1] for place in loading} == {"positive", "na", "time"}  # These may be any text.
 
 
 def test_lost_state_is_refused(model):
@@ -265,3 +269,28 @@ def test_save_and_load_need_a_path(scaler, given):
     for call in (scaler.save, ss.load):
         with pytest.raises(ss.SettingsError, match="path must name a file"):
             call(given)
+
+
+def test_long_arrays_are_packed_as_little_endian_bytes(path):
+    numbers = np.arange(200_003)  # They are written in more than one piece.
+    storage.write_document(path, {"whole": numbers, "real": numbers / 3}, packs=True)
+    saved = json.loads(path.read_text())
+    for key, dtype, code, values in (
+        ("whole", "<i8", "q", numbers),
+        ("real", "<f8", "d", numbers / 3),
+    ):
+        text = base64.b64encode(struct.pack(f"<{len(values)}{code}", *values.tolist())).decode()
+        assert saved[key] == {"dtype": dtype, "base64": text}
+
+
+def test_a_packed_scaler_loads_unless_it_is_damaged(path):
+    X = np.random.default_rng(0).normal(size=(3, 300))
+    X[:, 0] = np.nan
+    scaler = ss.StandardScaler().fit(X)
+    storage.write_document(path, verified_document(scaler), packs=True)
+    assert ss.load(path).to_dict() == scaler.to_dict()
+    text = path.read_text()
+    for junk in "?", "AAAA", "A" * 32:
+        path.write_text(text.replace('"base64": "', f'"base64": "{junk}', 1))
+        with pytest.raises(ss.DataError, match="is damaged"):
+            ss.load(path)

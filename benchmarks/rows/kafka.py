@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
@@ -14,6 +15,7 @@ from benchmarks.race import Entry, Race, Results
 from benchmarks.registry import Setup, row
 
 PARTITIONS = 16  # The mock cluster keeps about 5 MB in each.
+_DEVICES = 64 * PARTITIONS  # So each stays in one partition when records are dealt in turn.
 _NUMBERS, _TEXTS = [f"x{i}" for i in range(6)], [f"c{i}" for i in range(8)]
 
 
@@ -107,6 +109,66 @@ def serve_mixed(setup: Setup) -> Iterator[Race]:
             f"serving {len(rows):,} JSON records of mixed fields, {PARTITIONS} partitions",
             Entry("streamscale", ours, read),
             [Entry("poll, json, river and produce", poll_loop, read, must=1.5, aim=3)],
+        )
+
+
+@row("kafka-online")
+def online(setup: Setup) -> Iterator[Race]:
+    """Learning JSON records of 10 numbers by device, and publishing each one scaled."""
+    import confluent_kafka
+    from river.preprocessing import StandardScaler
+
+    from streamscale.kafka import Consumer
+    from tests.kafka import cluster as clusters
+
+    names, count = data.names()[:10], setup.size(128_000, 4_096)
+    rows = [
+        {"device": f"d{index % _DEVICES}"} | dict(zip(names, xs, strict=True))
+        for index, xs in enumerate(data.raw(count, len(names))[0].round(4).tolist())
+    ]
+    with closing(clusters.start()) as cluster:
+        topic = cluster.topic(PARTITIONS)
+        cluster.send(topic, rows, partitions=PARTITIONS)
+
+        def ours() -> str:
+            output = cluster.topic(PARTITIONS)
+            places = {"topic": topic, "group": output, "state_dir": setup.folder / output}
+            options = {"output_topic": output, "min_periods": 1}  # River has no missing results.
+            scaler = ss.GroupedScaler(by="device")
+            Consumer(scaler, bootstrap_servers=cluster.servers, **places, **options).run(
+                until_end=True
+            )
+            return output
+
+        def poll_loop() -> str:
+            output, scalers = cluster.topic(PARTITIONS), defaultdict(StandardScaler)
+            consumer = _subscribed(cluster.servers, topic, output)
+            config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
+            producer = confluent_kafka.Producer(config)
+            for index in range(len(rows)):
+                message = consumer.poll(60)
+                record = json.loads(message.value())
+                scaler = scalers[device := record.pop("device")]
+                scaler.learn_one(record)
+                value = json.dumps({"device": device} | scaler.transform_one(record))
+                producer.produce(output, value, message.key(), message.partition())
+                if index % 1_000 == 0:
+                    producer.poll(0)
+            producer.flush()
+            consumer.close()
+            return output
+
+        def read(output: str) -> Results:
+            messages = cluster.read(output, PARTITIONS)
+            messages.sort(key=lambda message: (message.offset(), message.partition()))
+            served = [json.loads(message.value()) for message in messages]
+            devices = [int(x["device"][1:]) for x in served]
+            return {name: [x[name] for x in served] for name in names} | {"device": devices}
+
+        yield Race(
+            f"{count:,} JSON records of 10 numbers, {_DEVICES:,} devices, {PARTITIONS} partitions",
+            Entry("streamscale", ours, read),
+            [Entry("poll, json, a dict of river's scalers and produce", poll_loop, read, must=2)],
         )
 
 

@@ -48,14 +48,21 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     task = flags.task.take(values)
     na = list(values.pop("na")) or None
     columns, trains = values.pop("columns"), values["target"] is not None
+    if online := flags.online.take(values):
+        if model is not None or values["output_topic"] is None:
+            name = next(iter(online)).replace("_", "-")
+            raise SettingsError(f"--{name} applies only to --output-topic without --model")
+        values |= online
     if model is not None:
         if scaling or learning or task or columns or na:
             raise SettingsError("--model has its own features and settings, so do not set those")
         if not trains and values["output_topic"] is None:
             raise SettingsError("--model needs --output-topic to serve, or --target to train on")
-        return model
-    if values["output_topic"] is not None:
-        raise SettingsError("--output-topic needs --model FILE, the saved scaler or model to serve")
+        from streamscale.saving import load
+
+        if not (saved := load(model)).is_fitted and not trains:
+            raise SettingsError(f"{model} has learned nothing, so it cannot be served")
+        return saved
     if (learning or task) and not trains:
         name = next(iter(learning | task)).replace("_", "-")
         raise SettingsError(f"--{name} applies only to training; give --target")
@@ -69,6 +76,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 
 
 @flags.learning
+@flags.online
 @flags.scaling
 @flags.choosing
 @flags.task
@@ -84,6 +92,11 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     (
         "Scale each record, and publish it to another topic.",
         f"{_EXAMPLE} --group serve --state-dir serve --model scaler.json --output-topic scaled",
+    ),
+    (
+        "Learn, and publish each record scaled by the recent past of its own device.",
+        f"{_EXAMPLE} --group live --state-dir live --by device --time @record-time --halflife 1h "
+        "--output-topic scaled",
     ),
     context_settings={"allow_extra_args": True},
 )
@@ -110,7 +123,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 @click.option(
     "--output-topic",
     metavar="NAME",
-    help="Apply --model to each record, and publish the result to this topic.",
+    help="Publish each record to this topic, scaled by the records up to it or by --model.",
 )
 @click.option(
     "--until-end",
@@ -171,15 +184,20 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 5000]"
 )
 @_seconds("--batch-seconds", help="Wait at most this long for a batch to fill. [default: 0.5]")
-@_seconds("--checkpoint-seconds", help="Write the checkpoints this often. [default: 5]")
+@_seconds(
+    "--checkpoint-seconds",
+    help="Write the checkpoints this often. [default: 5, or longer if writing is slow]",
+)
 def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any) -> None:
     """Fit, train or serve on the records of a Kafka topic.
 
-    By default the command fits a scaler. With --target it trains a model, and with --output-topic
-    it serves a saved scaler or model. It needs the extra 'kafka'.
+    By default the command fits a scaler. With --output-topic it also publishes each record scaled,
+    or with --model serves a saved scaler or model. With --target it trains a model. It needs the
+    extra 'kafka'.
 
     Even after a crash, each record is learned exactly once, or published at least once. The
     fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
+    For the record's own timestamp, give --time @record-time.
     """
     if click.get_current_context().args:  # Click's error would print the argument.
         raise SettingsError(

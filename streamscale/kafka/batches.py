@@ -2,27 +2,29 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from streamscale.errors import CellError, DataError, listing
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint, Folder
+from streamscale.kafka.homes import SplitKeyError
 from streamscale.kafka.modes import Mode
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import (
+    RECORD_TIME,
     Record,
     UnpublishedError,
     ValueDecoder,
     WrongFormatError,
     decoded,
-    from_json,
     from_json_verbatim,
     place_of,
 )
 from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Serve
 from streamscale.table.rows import Row
+from streamscale.table.schema import Schema
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
 _MOST_BAD_LEAD = 1_000
@@ -74,8 +76,9 @@ class Batches:
         if batch is None and not checkpoint.fields.features and len(records) > 1:
             self._use_one_by_one(checkpoint, records[:1])  # The kernel needs the features.
             records = records[1:]
-        if self.decoder is from_json and self.mode.learns and not self._awaits_keys(checkpoint):
-            batch = checkpoint.fields.read_json([record.value for record in records])
+        if batch is None and not self._awaits_keys(checkpoint):
+            texts = [record.value for record in records]
+            batch = self.mode.read_json(self.decoder, checkpoint.fields, texts)
         if batch is None:
             self._use_one_by_one(checkpoint, records)
         else:
@@ -107,7 +110,7 @@ class Batches:
                 self.mode.check(row)
                 is_first = self._awaits_keys(checkpoint)
                 if is_first and not fields.nesting.has_null_object(row):
-                    _refuse_absent_keys(row, fields.schema.keys)
+                    _refuse_absent_keys(row, fields.schema)
             except DataError as error:
                 self._use_rows(checkpoint, waiting)
                 self._refuse(checkpoint, record, error)
@@ -148,16 +151,22 @@ class Batches:
             self.review.add(numeric, dict.fromkeys(other, place), place)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
-        """Apply the good records, halving to find the others, and tell whether all were good."""
+        """Apply the good records, halving to find the others, and tell whether all were used."""
+        if self.mode.schema.time == RECORD_TIME:
+            batch = batch.with_record_times(records)
         try:
             self.mode.apply(checkpoint.estimator, batch, records)
         except UnpublishedError as error:
             done = next(at for at, record in enumerate(records) if record is error.record)
-            _count_good(checkpoint, done)
+            sent, refused = slice(done), slice(done, done + 1)
+            self.mode.learn_only(checkpoint.estimator, batch.part(sent), records[sent])
+            _count_good(checkpoint, batch.part(sent))
             self._refuse(checkpoint, records[done], error)
+            # On a replay the broker may take it, and the later records must get the same values.
+            self.mode.learn_only(checkpoint.estimator, batch.part(refused), records[refused])
             if rest := records[done + 1 :]:
                 self._apply(checkpoint, batch.part(slice(done + 1, None)), rest)
-            return False
+            return self.mode.learns
         except DataError as error:
             problem = error
             if isinstance(error, CellError):
@@ -165,10 +174,7 @@ class Batches:
                 field = "" if name is None else f"field {name!r}: "
                 problem = DataError(field + error.problem)
         else:
-            _count_good(checkpoint, len(records))
-            checkpoint.non_booleans.update(batch.non_booleans(checkpoint.non_booleans))
-            if checkpoint.empty:
-                checkpoint.empty -= batch.filled()
+            _count_good(checkpoint, batch)
             return True
         if len(records) == 1:
             self._refuse(checkpoint, records[0], problem)
@@ -180,6 +186,8 @@ class Batches:
 
     def _refuse(self, checkpoint: Checkpoint, record: Record, error: DataError) -> None:
         problem = str(error)
+        if isinstance(error, SplitKeyError):
+            raise _stop_at(record, problem) from None
         if not self.skips and not self.accepts_mostly_bad:
             advice = "" if isinstance(error, WrongFormatError) else f"; {_SKIP}"
             raise _stop_at(record, problem.rstrip(".") + advice) from None
@@ -195,7 +203,7 @@ class Batches:
                 raise self._mostly_bad(f"most records up to {place_of(record)} are bad", checkpoint)
 
     def _mostly_bad(self, finding: str, checkpoint: Checkpoint) -> DataError:
-        passed = sum(each.counts["bad"] for each in self.folder.read_all())
+        passed = sum(each.counts["bad"] for each in self.folder.read_all(is_whole=False))
         earlier = f", with a new --state-dir if you also want the {passed:,} skipped earlier"
         return DataError(
             f"{finding}, starting at {checkpoint.first_skipped}. The checkpoint is still before "
@@ -204,14 +212,19 @@ class Batches:
         )
 
 
-def _count_good(checkpoint: Checkpoint, count: int) -> None:
-    checkpoint.counts["records"] += count
-    checkpoint.bad_lead = max(checkpoint.bad_lead - count, 0)
+def _count_good(checkpoint: Checkpoint, batch: DecodedBatch) -> None:
+    checkpoint.counts["records"] += len(batch.numbers)
+    checkpoint.bad_lead = max(checkpoint.bad_lead - len(batch.numbers), 0)
+    checkpoint.non_booleans.update(batch.non_booleans(checkpoint.non_booleans))
+    if checkpoint.empty:
+        checkpoint.empty -= batch.filled()
 
 
-def _refuse_absent_keys(row: Row, keys: Sequence[Hashable]) -> None:
-    if absent := [key for key in keys if key not in row]:
+def _refuse_absent_keys(row: Row, schema: Schema) -> None:
+    if absent := [key for key in schema.group_keys if key not in row]:
         raise DataError(f"it has no key {listing(absent)} to group by, only {listing(row)}")
+    if schema.time not in (None, RECORD_TIME, *row):
+        raise DataError(f"it has no field {schema.time!r} for its time, only {listing(row)}")
 
 
 def _stop_at(record: Record, problem: str) -> BadRecordError:

@@ -38,7 +38,8 @@ class Consumer:
     Parameters
     ----------
     estimator : A new scaler to learn. With `target`, a `ScaledClassifier` or `ScaledRegressor` to
-        train. With `output_topic`, a scaler or model to serve, or the path of one.
+        train. With `output_topic`, a fitted scaler or model to serve, or the path of one; or a new
+        scaler, which scales each record as it learns it.
     bootstrap_servers : `HOST:PORT`, unless `config` has it. There is no default.
     topic, group : What to read, and the consumer group that shares the work.
     state_dir : The folder of the checkpoints, which all consumers of the group must share.
@@ -64,6 +65,8 @@ class Consumer:
         target: str | None = None,
         exclude: Sequence[str] | str | None = None,
         output_topic: str | None = None,
+        closed: str = "right",
+        min_periods: int = 2,
         skip_bad_records: bool = False,
         dead_letter_topic: str | None = None,
         accept_mostly_bad: bool = False,
@@ -74,7 +77,7 @@ class Consumer:
         encoder: ValueEncoder | None = None,
         batch_size: int = 5_000,
         batch_seconds: float = 0.5,
-        checkpoint_seconds: float = 5.0,
+        checkpoint_seconds: float | None = None,
         timeout: float = 10.0,
     ) -> None:
         topics = [topic, *(name for name in (output_topic, dead_letter_topic) if name is not None)]
@@ -109,6 +112,8 @@ class Consumer:
             target=target,
             exclude=exclude,
             publish=None if output_topic is None else self._publish,
+            closed=closed,
+            min_periods=min_periods,
             skip_bad_records=skip_bad_records,
             on_bad_record=None if dead_letter_topic is None else self._send_dead_letter,
             accept_mostly_bad=accept_mostly_bad,

@@ -20,8 +20,9 @@ from streamscale.files.json import values
 from streamscale.files.json.decoding import JsonDecoder
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.nesting import Nesting
+from streamscale.files.json.splicing import RecordText
 from streamscale.kafka.connect import encoded_decimal_error
-from streamscale.kafka.records import Float32
+from streamscale.kafka.records import RECORD_TIME, Float32, Record
 from streamscale.table.block import Block
 from streamscale.table.categories import label_of
 from streamscale.table.cleaning import Cleaning
@@ -45,6 +46,7 @@ class DecodedBatch(NamedTuple):
     cells: dict[Hashable, list[Any]]  # The values of the fields that are not read as numbers.
     rows: list[Row]  # The flat records, unless the kernel has read them.
     served: Sequence[bytes] = ()  # The values to publish, if those are ready.
+    text: RecordText | None = None  # The kernel can keep it, but not for a part of the batch.
 
     @property
     def block(self) -> Block:
@@ -62,6 +64,11 @@ class DecodedBatch(NamedTuple):
         table = Table.of_columns(columns, len(self.numbers))
         table.requires_all_columns = False
         return table.as_interpreted()
+
+    def with_record_times(self, records: Sequence[Record]) -> "DecodedBatch":
+        stamps = np.array([getattr(record, "timestamp", None) for record in records], np.float64)
+        times: Any = stamps.astype("datetime64[ms]")
+        return self._replace(cells=self.cells | {RECORD_TIME: times})
 
     def filled(self) -> set[Hashable]:
         """Return the fields that have a value in some record."""
@@ -233,7 +240,9 @@ class Fields:
                     errors.setdefault(at, DataError(f"field {name!r}: {error.problem}"))
         return DecodedBatch(list(names), numbers.T, cells, rows), dict(sorted(errors.items()))
 
-    def read_json(self, texts: list[Any], refused: Sequence[str] = ()) -> DecodedBatch | None:
+    def read_json(
+        self, texts: list[Any], refused: Sequence[str] = (), *, keeps_text: bool = False
+    ) -> DecodedBatch | None:
         """Return records as the kernel reads them, or None if one has anything new or odd, or has
         a field that is `refused`."""
         schema, verbatim = self.schema, tuple(map(str, self.verbatim()))
@@ -246,7 +255,7 @@ class Fields:
         unknown = Allowed.ANYTHING if self.is_named else unknown
         wanted = (*verbatim, *sorted(self._blank))
         decoder = self._decoder(self.features, wanted, self.nesting.opened, known, unknown)
-        if (found := decoder.scan_records(texts)) is None:
+        if (found := decoder.scan_records(texts, keeps_text)) is None:
             return None
         for name in self._blank:
             if not all(self._is_blank(cell, name) for cell in found.cells.pop(name)):
@@ -254,7 +263,7 @@ class Fields:
         cells: Any = {name: self._cells(name, column) for name, column in found.cells.items()}
         if not all(type(x) in _PLAIN and x == x for x in cells.get(schema.target, ())):
             return None
-        return DecodedBatch(list(self.features), found.numbers.T, cells, [])
+        return DecodedBatch(list(self.features), found.numbers.T, cells, [], text=found.text)
 
 
 def _plain(cell: Any) -> Any:

@@ -27,7 +27,7 @@ class Checkpoint:
     """What was learned, together with how far the log was read."""
 
     name: str
-    estimator: Any  # None in serving, which learns nothing.
+    estimator: Any  # None in serving, which learns nothing, and if only the position was read.
     fields: Fields
     offsets: dict[int, int] = field(default_factory=dict)  # The next one to read, by partition.
     counts: Counter[str] = field(default_factory=Counter)
@@ -54,8 +54,9 @@ class Folder:
         self._path, self._mode = path, mode
         self._topic, self._topic_id = topic, topic_id
 
-    def read_all(self) -> list[Checkpoint]:
-        return [self._read(path) for path in self._paths() if _OURS.fullmatch(path.stem)]
+    def read_all(self, *, is_whole: bool = True) -> list[Checkpoint]:
+        paths = [path for path in self._paths() if _OURS.fullmatch(path.stem)]
+        return [self._read(path, is_whole=is_whole) for path in paths]
 
     def refuse_other_files(self) -> None:
         for path in self._paths():
@@ -112,7 +113,7 @@ class Folder:
         it.
         """
         path = Path(self._path, checkpoint.name)
-        if path.exists() and not checkpoint.is_ahead_of(self._read(path)):
+        if path.exists() and not checkpoint.is_ahead_of(self._read(path, is_whole=False)):
             return
         position = {
             "version": VERSION,
@@ -121,16 +122,20 @@ class Folder:
             "offsets": {str(p): offset for p, offset in sorted(checkpoint.offsets.items())},
             "counts": {key: checkpoint.counts[key] for key in COUNTS},
             "settings": self._mode.settings,
+            "features": checkpoint.fields.features,
             "ignored": checkpoint.fields.ignored,
-            "booleans": checkpoint.booleans(),
+            "booleans": checkpoint.booleans() if self._mode.passes_booleans else [],
             "codes": checkpoint.fields.codes,
             "empty": sorted(checkpoint.empty),
         }
         saved = {} if checkpoint.estimator is None else verified_document(checkpoint.estimator)
-        storage.write_document(path, saved | {"position": position})
+        storage.write_document(path, saved | {"position": position}, packs=True)
 
-    def _read(self, path: Path) -> Checkpoint:
-        document = storage.read_document(path)
+    def _read(self, path: Path, *, is_whole: bool = True) -> Checkpoint:
+        """Unless it `is_whole`, spare the time of loading the estimator, if the file allows."""
+        last = None if is_whole else storage.read_last_member(path, "position")
+        is_whole = not isinstance(last, dict) or "features" not in last
+        document = storage.read_document(path) if is_whole else {"position": last}
         if not isinstance(document, dict) or "position" not in document:
             raise DataError(f"{path} is not a checkpoint: it has no position. Move it elsewhere")
         position = document["position"]
@@ -140,12 +145,13 @@ class Folder:
                 f"{path} has a position of version {version}, which is newer than this release "
                 f"reads ({VERSION}); upgrade streamscale"
             )
-        estimator = from_document(document, str(path)) if self._mode.learns else None
+        estimator = from_document(document, str(path)) if self._mode.learns and is_whole else None
         try:
             require(type(version) is int and version >= 1, "its position has no version")
             topic, topic_id = position["topic"], position["topic_id"]
             settings, ignored = dict(position["settings"]), dict(position["ignored"])
             empty = set(map(str, position.get("empty", ())))  # Release 0.1 wrote none of these.
+            listed = [] if is_whole else list(map(str, position["features"]))
             booleans = set(position.get("booleans", ()))
             codes = [name for name in position.get("codes", ()) if name in ignored]
             saved_offsets, most = position["offsets"], LAST_OFFSET + 1
@@ -160,7 +166,7 @@ class Folder:
         schema, learned = self._mode.schema, learned_schema(estimator)
         features: Any = schema.numeric or (
             *schema.always_numeric,
-            *((learned and learned.numeric) or ()),
+            *((learned and learned.numeric) or listed),
         )
         if not schema.takes_text:
             # A run may exclude more fields than the checkpoint did, if they were never used. But a
@@ -175,7 +181,7 @@ class Folder:
             # So each field that was not learned as a category is judged anew by its next value.
             categories = learned.categorical if learned else ()
             ignored = {name: place for name, place in ignored.items() if name in categories}
-        _require_same(path, settings, self._mode.settings)
+        _require_same(path, settings, {"closed": None} | self._mode.settings)
         if estimator is not None:
             describe = self._mode.describe
             _require_same(path, describe(estimator), describe(self._mode.estimator))
@@ -217,6 +223,8 @@ def _require_same(path: Path, saved: Document, wanted: Document) -> None:
 def _difference(key: str, saved: Any, wanted: Any) -> str:
     if key == "start":
         return "a different --model to start from" if saved else "no --model to start from"
+    if key == "closed" and None in (saved, wanted):
+        return f"{'an' if saved else 'no'} --output-topic"
     told = f"{key}={brief.repr(saved)}, and this run has {key}={brief.repr(wanted)}"
     if key in ("columns", "exclude") and saved and wanted:  # Long lists are cut short above.
         told += f", which differs in {listing(sorted({*saved} ^ {*wanted}))}"

@@ -25,6 +25,11 @@ class Received(NamedTuple):
     value: Any
     message: Any
 
+    @property
+    def timestamp(self) -> int | None:
+        milliseconds: int = self.message.timestamp()[1]
+        return None if milliseconds < 0 else milliseconds
+
 
 class GroupMember:
     def __init__(

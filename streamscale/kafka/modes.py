@@ -1,10 +1,12 @@
 """What is done with decoded records, and which checkpoint holds the result."""
 
 import abc
+import contextlib
 import copy
+import datetime
 import hashlib
 import json
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -15,19 +17,23 @@ from streamscale.errors import DataError, SettingsError, brief, listing
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.values import is_number, number_of
 from streamscale.kafka.connect import encoded_decimal_error
-from streamscale.kafka.fields import DecodedBatch
-from streamscale.kafka.records import Record
+from streamscale.kafka.fields import DecodedBatch, Fields
+from streamscale.kafka.homes import Homes, live_groups
+from streamscale.kafka.outlet import Outlet
+from streamscale.kafka.records import Record, ValueDecoder, from_json
 from streamscale.models.decision import index_of_positive
 from streamscale.models.scaled import ScaledRegressor
 from streamscale.models.scaled_base import ScaledModel
 from streamscale.models.tasks import task_of
 from streamscale.saving import from_dict
 from streamscale.scalers.base import Scaler
+from streamscale.scalers.grouped import GroupedScaler
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import Document
+from streamscale.storage import Document, decode, encode
 from streamscale.table.numbers import is_missing
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 Excluded = tuple[Hashable, ...]
 
@@ -39,6 +45,8 @@ class Mode(abc.ABC):
     suffix = ".json"
     learns = True
     is_exclusive = False
+    passes_booleans = True  # Whether the result leaves out the fields that had only 0 and 1.
+    outlet: Outlet | None = None
 
     def __init__(self, estimator: Any, schema: Schema, exclude: Excluded) -> None:
         columns: Any = schema.among if schema.is_open else schema.named_features
@@ -77,6 +85,9 @@ class Mode(abc.ABC):
     def on_start(self) -> None:  # noqa: B027 - only serving has output to explain
         """Say what the user needs to know before the first record."""
 
+    def on_open(self, estimator: Any, partitions: Iterable[int]) -> None:  # noqa: B027 - optional
+        """Take note of what a checkpoint has learned, and refuse it if the others contradict it."""
+
     def describe(self, estimator: Any) -> Document:
         """Return the settings that two estimators must share for one to go on from the other."""
         settings = {
@@ -90,9 +101,20 @@ class Mode(abc.ABC):
     def check(self, row: Row) -> None:  # noqa: B027 - learning a scaler needs only the features
         """Refuse a record that lacks what the mode needs beside its features."""
 
+    def read_json(
+        self, decoder: ValueDecoder, fields: Fields, texts: list[Any]
+    ) -> DecodedBatch | None:
+        """Return records as the kernel reads them, or None if they must be decoded one by one."""
+        return fields.read_json(texts) if decoder is from_json and self.learns else None
+
     @abc.abstractmethod
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         """Use all of the records or, after a `DataError`, none."""
+
+    def learn_only(  # noqa: B027 - only one mode both learns and publishes
+        self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]
+    ) -> None:
+        """Learn records that are not to be sent, after an `UnpublishedError` has undone `apply`."""
 
     def scores_of(self, estimator: Any) -> str:
         """Return what to add to a line of progress."""
@@ -105,7 +127,7 @@ class Mode(abc.ABC):
 class Learn(Mode):
     verb = "Learned"
 
-    def __init__(self, scaler: Any, exclude: Excluded) -> None:
+    def __init__(self, scaler: Any, exclude: Excluded, *, needs_order: bool = False) -> None:
         if not isinstance(scaler, Transformer):
             raise SettingsError(
                 f"only a scaler learns without labels, and this is a {type(scaler).__name__}; "
@@ -117,17 +139,50 @@ class Learn(Mode):
                 "merge the result with what was learned before, or give --output-topic to serve"
             )
         super().__init__(scaler, scaler.schema, exclude)
+        self._needs_order, self._has_partitions = needs_order or scaler.checked.needs_order, False
+        is_by_key = self._needs_order and isinstance(scaler, GroupedScaler)
+        self._homes = Homes(self.schema.group_keys) if is_by_key else None
 
     def check_partitions(self, count: int) -> None:
-        if self.estimator.checked.needs_order and count > 1:
+        self._has_partitions |= count > 1
+        if self._needs_order and self._homes is None and count > 1:
+            remedy = "or give --by a field whose values each stay in one partition"
+            if self.schema.group_keys:
+                remedy = "or only one --method, for numbers"
+            if self.outlet is None:
+                remedy += ", or forget only by a --halflife that is a duration"
             raise SettingsError(
-                f"a scaler that forgets cannot be spread over {count} partitions, because their "
-                "checkpoints could not be merged; leave out --halflife and --window-size, "
-                "or use a topic of one partition"
+                f"a scaler that {'publishes as it learns' if self.outlet else 'forgets'} cannot be "
+                f"spread over {count} partitions, because the order of their records is unknown; "
+                f"use a topic of one partition, {remedy}"
             )
 
+    def on_open(self, estimator: Any, partitions: Iterable[int]) -> None:
+        if self._homes is not None:
+            for partition in partitions:
+                self._homes.check(groups := live_groups(estimator), partition)
+                self._homes.add(groups, partition, estimator)
+
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
-        estimator.partial_fit(batch.chunk(self.schema))
+        with self._at_home(estimator, table := batch.chunk(self.schema), records[0].partition):
+            estimator.partial_fit(table)
+
+    @contextlib.contextmanager
+    def _at_home(self, estimator: Any, table: Table, partition: int) -> Iterator[None]:
+        """Refuse keys that live in another partition, and note them here once they are learned."""
+        if self._homes is None:
+            yield
+            return
+        keys = estimator.step.statistic.keys
+        groups = keys.of(table, has_met_keys=True).groups
+        if self._has_partitions and (None,) * len(keys.names) in groups:
+            raise DataError(
+                f"it has no value in {listing(keys.names)}, and records without a key have no "
+                "order among several partitions"
+            )
+        self._homes.check(groups, partition)
+        yield
+        self._homes.add(groups, partition, estimator)
 
 
 class Train(Mode):
@@ -235,6 +290,8 @@ def _comparable(setting: Any) -> Any:
     """Return a setting in a form that is the same after it was saved and loaded."""
     if isinstance(setting, list | tuple | np.ndarray):
         return list(map(_comparable, setting))
+    if isinstance(setting, datetime.timedelta | np.timedelta64):
+        return decode(encode(setting))
     if not isinstance(setting, Transformer):
         return setting
     document = setting.to_dict()

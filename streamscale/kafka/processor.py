@@ -17,15 +17,22 @@ from streamscale.kafka.batches import BadRecordError, Batches
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
+from streamscale.kafka.online import LearnAndPublish
+from streamscale.kafka.outlet import Publish
 from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import LAST_OFFSET, Record, ValueDecoder, ValueEncoder
 from streamscale.kafka.review import FieldReview
-from streamscale.kafka.serving import Publish, Serve
+from streamscale.kafka.serving import Serve
+from streamscale.scalers.online import checked_online
 from streamscale.steps.merging import merge
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
 
 _BATCH_BYTES = 1 << 24
+_CHECKPOINT_SECONDS = 5.0
+_WORK_PER_SAVING = (
+    15  # By default, the time between checkpoints is at least this many times theirs.
+)
 
 
 class Processor:
@@ -40,7 +47,9 @@ class Processor:
     topic : The log's name. A checkpoint of another `topic` or `topic_id` is refused.
     target : The field to predict, to train a `ScaledClassifier` or a `ScaledRegressor`.
     exclude : Fields to leave out. To name the features, give the scaler `columns`.
-    publish : To serve: called with each record and its new value.
+    publish : Called with each record and its new value. A fitted estimator is then served, and a
+        new scaler scales each record as it learns it.
+    closed, min_periods : For such a new scaler, the arguments of `learn_transform`.
     flush : Called before each checkpoint, to wait until all that was published is safe.
     skip_bad_records : Skip and count bad records. Otherwise the first raises `DataError`.
     on_bad_record : Called with each bad record and its problem. It is then skipped.
@@ -48,7 +57,8 @@ class Processor:
     decoder : Turns a value into a dict, or raises `ValueError`. The default reads JSON.
     encoder : Turns a dict into a value to publish. The default writes JSON.
     batch_size, batch_seconds : A batch ends at this many records, or at this age.
-    checkpoint_seconds : The time between checkpoints.
+    checkpoint_seconds : The time between checkpoints. By default it is 5 seconds, or longer if
+        writing them is slow.
     """
 
     def __init__(
@@ -61,6 +71,8 @@ class Processor:
         target: str | None = None,
         exclude: Sequence[str] | str | None = None,
         publish: Publish | None = None,
+        closed: str = "right",
+        min_periods: int = 2,
         flush: Callable[[], None] | None = None,
         skip_bad_records: bool = False,
         on_bad_record: Callable[[Record, str], None] | None = None,
@@ -69,13 +81,18 @@ class Processor:
         encoder: ValueEncoder | None = None,
         batch_size: int = 5_000,
         batch_seconds: float = 0.5,
-        checkpoint_seconds: float = 5.0,
+        checkpoint_seconds: float | None = None,
     ) -> None:
         estimator, left_out = loaded(estimator), names_of(exclude) or ()
         if publish is not None and target is not None:
             raise SettingsError("give --target to train or --output-topic to serve, not both")
-        if publish is not None:
-            self._mode: Mode = Serve(estimator, publish, encoder or formats.to_json, left_out)
+        online, encode = checked_online(closed, min_periods), encoder or formats.to_json
+        if publish is not None and isinstance(estimator, Transformer) and not estimator.is_fitted:
+            self._mode: Mode = LearnAndPublish(estimator, publish, encode, left_out, online)
+        elif online != checked_online():
+            raise SettingsError("closed and min_periods apply only to a new scaler that publishes")
+        elif publish is not None:
+            self._mode = Serve(estimator, publish, encode, left_out)
         elif target is not None:
             self._mode = Train(estimator, target, left_out)
         else:
@@ -86,7 +103,10 @@ class Processor:
             raise SettingsError(f"topic and topic_id must be text, got {topic!r} and {topic_id!r}")
         self._batch_size = settings.whole("batch_size", batch_size, 1)
         self._batch_seconds = settings.non_negative("batch_seconds", batch_seconds)
-        self._checkpoint_seconds = settings.non_negative("checkpoint_seconds", checkpoint_seconds)
+        self._checkpoint_seconds, self._stretch = _CHECKPOINT_SECONDS, _WORK_PER_SAVING
+        if checkpoint_seconds is not None:
+            seconds = settings.non_negative("checkpoint_seconds", checkpoint_seconds)
+            self._checkpoint_seconds, self._stretch = seconds, 0
         skips = settings.flag("skip_bad_records", skip_bad_records) or on_bad_record is not None
         accepts = settings.flag("accept_mostly_bad", accept_mostly_bad)
         if decoder is None:
@@ -113,6 +133,7 @@ class Processor:
             self._folder.refuse_other_files()
         for checkpoint in found:
             self._review.opened(checkpoint)
+            self._mode.on_open(checkpoint.estimator, checkpoint.offsets)
         self._lock = self._folder.lock_for_training() if self._mode.is_exclusive else None
         self._files = {checkpoint.name for checkpoint in found}
         self._mode.on_start()
@@ -153,6 +174,7 @@ class Processor:
             shared = [checkpoint for checkpoint in self._open.values() if checkpoint.name == name]
             checkpoint = shared[0] if shared else self._folder.open(name)
             self._review.opened(checkpoint)
+            self._mode.on_open(checkpoint.estimator, [partition])
             self._files.add(name)
             self._open[partition] = checkpoint
             self._next[partition] = checkpoint.offsets.get(partition, -1)
@@ -204,6 +226,8 @@ class Processor:
             return copy.deepcopy(self._mode.estimator)
         if not isinstance(learned[0], Transformer):
             return learned[0]
+        for checkpoint in checkpoints:  # Other consumers may have met the same keys.
+            self._mode.on_open(checkpoint.estimator, checkpoint.offsets)
         features = [(one.estimator.schema.named_features, one.booleans()) for one in checkpoints]
         non_booleans = {name for names, booleans in features for name in {*names} - {*booleans}}
         return without_booleans(learned[0] if len(learned) == 1 else merge(learned), non_booleans)
@@ -275,7 +299,7 @@ class Processor:
         if checkpoints and self._flush is not None:
             with self._discarding_on_error():
                 self._flush()
-        self._saved = {}
+        self._saved, started = {}, time.monotonic()
         for checkpoint in checkpoints:
             if not checkpoint.bad_lead:
                 self._folder.save(checkpoint)
@@ -284,7 +308,8 @@ class Processor:
         self._progress.progress(self.counts, checkpoints, is_last)
         if self._mode.learns and self._counts["records"] and not is_last:
             self._review.check_folder(is_last=False)
-        self._checkpoint_due = time.monotonic() + self._checkpoint_seconds
+        now = time.monotonic()
+        self._checkpoint_due = now + max(self._checkpoint_seconds, self._stretch * (now - started))
 
 
 class GroupProcessor(Processor):
@@ -328,16 +353,16 @@ class GroupProcessor(Processor):
     @contextlib.contextmanager
     def _around_tombstones(self, batch: list[Record]) -> Iterator[None]:
         """Serve tombstones too, each in its turn. A user's own `publish` does not expect them."""
-        if not isinstance(mode := self._mode, Serve):
+        if (outlet := self._mode.outlet) is None:
             yield
             return
-        mode.hold_tombstones(record for record in batch if record.value is None)
+        outlet.hold_tombstones(record for record in batch if record.value is None)
         try:
             yield
         except BadRecordError as error:
-            mode.forward_tombstones(error.record.offset)
+            outlet.forward_tombstones(error.record.offset)
             raise
-        mode.forward_tombstones(math.inf)
+        outlet.forward_tombstones(math.inf)
 
     def discard(self, partitions: Iterable[int]) -> None:
         """Give up partitions without saving them."""

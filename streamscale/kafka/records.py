@@ -11,6 +11,7 @@ ValueDecoder = Callable[[Any], Row]
 ValueEncoder = Callable[[dict[str, Any]], Any]
 
 LAST_OFFSET = 2**63 - 2
+RECORD_TIME = "@record-time"  # As the name of the time column, this is the record's timestamp.
 
 
 class Record(NamedTuple):
@@ -19,6 +20,7 @@ class Record(NamedTuple):
     partition: int
     offset: int
     value: Any
+    timestamp: int | None = None  # In milliseconds since 1970.
 
 
 def place_of(record: Record) -> str:

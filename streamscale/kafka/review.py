@@ -70,7 +70,7 @@ class FieldReview:
         """Look at the work of all consumers, at the end and also before, as a run may never end."""
         if not is_last and time.monotonic() < self._due:
             return
-        learned = [each for each in self._folder.read_all() if each.counts["records"]]
+        learned = [each for each in self._folder.read_all(is_whole=False) if each.counts["records"]]
         if not learned:
             return
         is_first, self._due = self._due == -math.inf, time.monotonic() + _REVIEW_SECONDS

@@ -1,28 +1,25 @@
 """Scaled records or predictions, and a monitor of the input's drift."""
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import contextlib
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
-from streamscale.containers.dicts import with_outputs
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
-from streamscale.files.json.nesting import FlatRecord, Nesting, has_key
+from streamscale.files.json.nesting import FlatRecord, has_key
 from streamscale.files.json.splicing import with_fields
-from streamscale.kafka.client import BrokerError
-from streamscale.kafka.connect import ServedTypes, described, is_wrapped
+from streamscale.kafka.connect import is_wrapped
 from streamscale.kafka.fields import DecodedBatch, Fields
 from streamscale.kafka.modes import Excluded, Mode, learned_schema
-from streamscale.kafka.records import Record, UnpublishedError, ValueEncoder, place_of
+from streamscale.kafka.outlet import Outlet, Publish
+from streamscale.kafka.records import Record, ValueEncoder
 from streamscale.models.classifier import Classifier
 from streamscale.models.model import Model
 from streamscale.models.predictions import added_by, predictions_of
 from streamscale.steps.transformer import Transformer
-from streamscale.table.outputs import Column, refuse_collisions
+from streamscale.table.outputs import Outputs, refuse_collisions
 from streamscale.table.rows import Row
 from streamscale.table.table import Table
-
-Publish = Callable[[Record, Any], None]
 
 DRIFT_WINDOW = 2_000
 
@@ -31,6 +28,7 @@ class Serve(Mode):
     verb = "Published"
     suffix = ".position"  # Not .json, because it is no scaler.
     learns = False
+    outlet: Outlet
 
     def __init__(
         self, estimator: Any, publish: Publish, encode: ValueEncoder, exclude: Excluded
@@ -48,9 +46,7 @@ class Serve(Mode):
         )
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
-        self._names, self._publish, self._encode = frozenset(schema.named_features), publish, encode
-        self._nesting = Nesting(self.schema.named_columns)
-        self._tombstones: deque[Record] = deque()  # These wait for the records before them.
+        self.outlet = Outlet(self.schema, publish, encode)
         scaler = self.estimator.transformer()
         self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
 
@@ -59,95 +55,68 @@ class Serve(Mode):
             log.info("%s", self.estimator.decision.explanation())
 
     def check(self, row: Row) -> None:
-        # In a change event for a deletion, the object that holds the features is null.
-        if self._names.isdisjoint(row) and not self._nesting.has_null_object(row):
-            raise DataError(f"it has none of the features, {listing(self.schema.named_features)}")
+        self.outlet.require_features(row)
         holder = (cast(FlatRecord, row).original["payload"] or {}) if is_wrapped(row) else row
         if taken := [name for name in self._added if has_key(holder, name)]:
             raise DataError(f"it already has a field {listing(taken)}")
-        if not (self._required.issubset(row) or self._nesting.has_null_object(row)):
+        if not (self._required.issubset(row) or self.outlet.nesting.has_null_object(row)):
             self.estimator.refuse_incomplete(row)
 
     def spliced(self, fields: Fields, texts: list[Any]) -> DecodedBatch | None:
-        """Add a model's fields to the bytes of JSON records, or return None if they must be parsed.
+        """Write the results into the bytes of JSON records, or return None if they must be parsed.
 
         That is so if any of them might fail the `check`, or if a Connect schema may have to change.
         """
-        opened = self._nesting.opened
-        named = opened.union(self.schema.named_columns)
-        if not self._added or named.intersection(self._added) or "payload" in opened:
+        named = self.outlet.nesting.opened.union(self.schema.named_columns)
+        encodes = self.schema.categorical and not self._added
+        if encodes or named.intersection(self._added) or self.outlet.may_have_schema:
             return None
-        if (batch := fields.read_json(texts, refused=self._added)) is None:
+        if (batch := fields.read_json(texts, self._added, keeps_text=not self._added)) is None:
             return None
-        if batch.gaps(self._names).all(axis=0).any():
+        if batch.gaps(self.outlet.names).all(axis=0).any():
             return None
         if self._required and batch.gaps(self._required).any():
             return None
-        try:
-            predictions = self._predictions(chunk := batch.chunk(self.schema))
-        except DataError:  # The other path finds the record that is to blame.
+        chunk, served = batch.chunk(self.schema), None
+        with contextlib.suppress(DataError):  # The other path finds the record that is to blame.
+            if self._added:
+                served = with_fields(texts, self._predictions(chunk))
+            else:
+                served = self.outlet.spliced(batch.text, self._outputs(chunk))
+        if served is None:
             return None
         self._watch(chunk)
-        return batch._replace(served=with_fields(texts, predictions))
+        return batch._replace(served=served)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         if batch.served:
-            self._publish_all(records, batch.served)
+            self.outlet.send(records, batch.served)
             return
-        chunk = batch.chunk(self.schema)
-        self._publish_all(records, list(map(self._encode, self._rewritten(chunk, batch.rows))))
+        chunk, rewritten = (
+            batch.chunk(self.schema),
+            self._predicted if self._added else self._scaled,
+        )
+        self.outlet.send(records, rewritten(chunk, batch.rows))
         self._watch(chunk)
-
-    def _publish_all(self, records: Sequence[Record], values: Sequence[Any]) -> None:
-        for record, value in zip(records, values, strict=True):
-            if self._tombstones:
-                self.forward_tombstones(record.offset)
-            self._publish(record, value)
 
     def _watch(self, chunk: Table) -> None:
         if self._monitor is not None:
             self._monitor.add(chunk)
 
-    def hold_tombstones(self, records: Iterable[Record]) -> None:
-        self._tombstones = deque(records)
-
-    def forward_tombstones(self, before: float) -> None:
-        while self._tombstones and self._tombstones[0].offset < before:
-            tombstone = self._tombstones.popleft()
-            try:
-                self._publish(tombstone, None)
-            except UnpublishedError as error:
-                # It is not skipped as a bad record, because the output would then keep what was
-                # deleted from the input.
-                raise BrokerError(
-                    f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
-                ) from None
-
-    def _rewritten(self, chunk: Table, flat: list[Row]) -> list[dict[str, Any]]:
-        rows, changes = (self._predicted if self._added else self._scaled)(chunk, flat)
-        rows = list(map(self._nesting.nested, rows, flat))
-        if "payload" in self._nesting.opened:
-            opened = Nesting(changes).opened
-            for new, old in zip(rows, flat, strict=True):
-                if is_wrapped(old) and (schema := new["schema"]):
-                    new["schema"] = described(schema, new["payload"], "payload", changes, opened)
-        return rows
-
     def _predictions(self, chunk: Table) -> dict[str, list[Any]]:
         return {name: new.tolist() for name, new in predictions_of(self.estimator, chunk).items()}
 
-    def _scaled(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], ServedTypes]:
+    def _outputs(self, chunk: Table) -> Outputs:
         function = self.estimator.state.function()
-        outputs = function.outputs(function.table_of(chunk))
+        return cast(Outputs, function.outputs(function.table_of(chunk)))
+
+    def _scaled(self, chunk: Table, rows: list[Row]) -> list[Any]:
+        outputs = self._outputs(chunk)
         if self.schema.categorical:
             refuse_collisions(set().union(*rows), outputs)
-        changes = {
-            name: dict.fromkeys(new.names, type(new.values.item(0)) if type(new) is Column else int)
-            for name, new in outputs.items()
-        }
-        return with_outputs(rows, outputs, for_json=True), changes
+        return self.outlet.scaled(rows, outputs)
 
-    def _predicted(self, chunk: Table, rows: list[Row]) -> tuple[list[dict[str, Any]], ServedTypes]:
+    def _predicted(self, chunk: Table, rows: list[Row]) -> list[Any]:
         columns = self._predictions(chunk).values()
         # Kafka Connect refuses a value that has anything beside its schema and its payload.
         inside = [f"payload.{name}" for name in self._added]
@@ -156,7 +125,7 @@ class Serve(Mode):
             for row, *added in zip(rows, *columns, strict=True)
         ]
         pairs = zip(inside, columns, strict=True)
-        return served, {name: {name: type(column[0])} for name, column in pairs}
+        return self.outlet.encoded(served, rows, {x: {x: type(column[0])} for x, column in pairs})
 
     def on_checkpoint(self) -> None:
         if self._monitor is not None:

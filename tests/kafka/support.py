@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,24 @@ def assert_matches(scaler, X):
 def records(values, partitions=1):
     encoded = [json.dumps(v).encode() if isinstance(v, dict) else v for v in values]
     return [Record(i % partitions, i // partitions, value) for i, value in enumerate(encoded)]
+
+
+def readings(count, devices=12):
+    """Return the records of some devices, in the order of their times."""
+    random = np.random.default_rng(0)
+    names, X = random.integers(devices, size=count).tolist(), random.normal(20, 3, (count, 2))
+    return [
+        {"device": f"d{name}", "ts": 1_700_000_000 + 7 * at, "x": x, "y": y}
+        for at, (name, (x, y)) in enumerate(zip(names, X.tolist(), strict=True))
+    ]
+
+
+def partition_of(row, partitions=4):
+    return zlib.crc32(str(row["device"]).encode()) % partitions
+
+
+def by_device(rows):
+    return [Record(partition_of(x), at, json.dumps(x).encode()) for at, x in enumerate(rows)]
 
 
 def process(folder, log, estimator=None, **options):

@@ -1,13 +1,16 @@
 """State folders as each version of the position wrote them. Those files must never change.
 
 Each was left after the first six records of `LOG`, or of `blank_log` if its name starts so.
+"publish" was left after the first 400 of `READINGS`, and is large enough to have packed arrays.
 """
 
+import datetime
 import json
 import shutil
 import statistics
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import streamscale as ss
@@ -28,6 +31,14 @@ BLANK_CASES = {
     "blank-empty": (ss.StandardScaler, ""),
     "blank-table": (ss.Preprocessor, ""),
 }
+
+
+READINGS = [{"device": i % 130, "ts": 60 * i, "x": i * i % 17, "y": i / 4} for i in range(600)]
+
+
+def live_scaler():
+    inner = ss.StandardScaler(halflife=datetime.timedelta(hours=2))
+    return ss.GroupedScaler(inner, by="device", time="ts", expire="30d")
 
 
 def blank_log(word):
@@ -84,6 +95,14 @@ def test_serving_goes_on(folders):
     process(folders / "serve", LOG, folders / "start.json", **options)
     assert sorted(sent) == [4, 5, 6, 7, 8, 9]
     assert offsets(folders / "serve") == {0: 6, 1: 6}
+
+
+def test_learning_and_publishing_goes_on(folders):
+    sent = []
+    options = OPTIONS | {"publish": lambda _, value: sent.append(json.loads(value))}
+    process(folders / "publish", records(READINGS), live_scaler(), closed="left", **options)
+    expected = live_scaler().learn_transform(pd.DataFrame(READINGS), closed="left")[400:]
+    pd.testing.assert_frame_equal(pd.DataFrame(sent, expected.index), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["learn/partition-0.json", "serve/partition-0.position"])

@@ -11,21 +11,30 @@ import pytest
 
 import streamscale as ss
 from streamscale.cli.run import run
-from tests.kafka.support import NAMES, assert_matches, events, labelled, merged, read_so_far
+from tests.kafka.support import (
+    NAMES,
+    assert_matches,
+    events,
+    labelled,
+    merged,
+    partition_of,
+    read_so_far,
+    readings,
+)
 from tests.waiting import wait_for
 
 # Many small batches and checkpoints, so that a kill is likely to fall in one.
 BUSY = "--batch-size", 7, "--batch-seconds", 0.01, "--checkpoint-seconds", 0.03
 
 
-def kill_at_work(cluster, topic, state, children, start, portions, check=lambda: None):
+def kill_at_work(cluster, topic, state, children, start, portions, check=lambda: None, send=None):
     """Send each portion, and kill a consumer at a random moment after the work on it began."""
     chance = random.Random(0)
     for turn, portion in enumerate(portions):
         victim = turn % len(children)
         children[victim].wait_to_say("Reading")
         before = read_so_far(state)
-        cluster.send(topic, portion)
+        (send or cluster.send)(topic, portion)
         wait_for(lambda before=before: read_so_far(state) > before, "progress")
         time.sleep(chance.uniform(0, 0.05))
         assert children[victim].end(signal.SIGKILL) == -signal.SIGKILL
@@ -85,6 +94,36 @@ def test_every_input_is_served_through_kills_and_a_pause(cluster, topic, state, 
     served = {(row := json.loads(m.value()))["id"]: row["a"] for m in cluster.read(output, 8)}
     expected = (X[:, 0] - X[:, 0].mean()) / X[:, 0].std()
     assert [served[row["id"]] for row in rows] == pytest.approx(expected.tolist(), abs=1e-11)
+
+
+def test_learning_and_publishing_gives_the_same_values_through_kills_and_rebalances(
+    cluster, topic, state, spawn
+):
+    rows, output = readings(3_000), cluster.topic()
+    flags = "--by", "device", "--time", "ts", "--halflife", "1h", "--output-topic", output
+
+    def send(topic, portion):
+        for partition in range(4):
+            cluster.send(topic, [x for x in portion if partition_of(x) == partition], partition)
+
+    # The first consumer is killed before any checkpoint, so all of its records must repeat.
+    send(topic, rows[:500])
+    first = spawn(*flags, "--checkpoint-seconds", 600)
+    wait_for(lambda: len(cluster.read(output)) == 500, "the first records")
+    first.end(signal.SIGKILL)
+    children = [spawn(*BUSY, *flags), spawn(*BUSY, *flags)]
+    kill_at_work(cluster, topic, state, children, lambda: None, [rows[500:2_500]], send=send)
+    send(topic, rows[2_500:])
+    wait_for(lambda: read_so_far(state) == 3_000, "the rest")
+    assert children[1].end(signal.SIGTERM) == 0
+
+    sent = pd.DataFrame([json.loads(message.value()) for message in cluster.read(output)])
+    assert len(sent) >= 3_500
+    scaler = ss.GroupedScaler(ss.StandardScaler(halflife="1h"), by="device", time="ts")
+    expected = scaler.learn_transform(pd.DataFrame(rows))
+    distinct = sent.drop_duplicates().sort_values("ts", ignore_index=True)
+    pd.testing.assert_frame_equal(distinct, expected, check_exact=True)
+    pd.testing.assert_frame_equal(merged(state).summary(), scaler.summary(), rtol=1e-12)
 
 
 def test_a_killed_trainer_frees_its_lock_and_ends_with_the_same_weights(

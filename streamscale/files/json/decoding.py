@@ -54,10 +54,10 @@ class JsonDecoder:
         sizes = np.diff(ends, prepend=-1) - 1
         return self._scan(text, sizes, values.parse_keeping_numbers, keeps_text)
 
-    def scan_records(self, records: list[bytes]) -> Decoded | None:
+    def scan_records(self, records: list[bytes], keeps_text: bool) -> Decoded | None:
         """Read separate records, or return None."""
         sizes = np.fromiter(map(len, records), np.int64, len(records))
-        return self._scan(b"\0".join([*records, kernel.PADDING]), sizes, values.parse, False)
+        return self._scan(b"\0".join([*records, kernel.PADDING]), sizes, values.parse, keeps_text)
 
     def convert(self, rows: Sequence[Mapping[Any, Any]]) -> tuple[Floats, Flags]:
         """Return the numbers of flat records, with a row for each feature, and which are bad.
