@@ -26,6 +26,7 @@ _PRODUCER = {
     "enable.idempotence": True,
     "message.timeout.ms": 0,  # Never give up on a record, so an outage cannot reorder them.
     "message.max.bytes": 100_000_000,  # It is for the broker to say what is too large.
+    "delivery.report.only.error": True,  # A report of success would cost a call for each record.
 }
 # Kafka's protocol calls these retriable, or has a member join its group again after them. The
 # client's own `retriable()` is false for every error that comes from `poll`.

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from streamscale.errors import DataError
 from streamscale.table.keys import Group, described
+from streamscale.table.table import Table
 
 
 class SplitKeyError(DataError):
@@ -18,6 +19,14 @@ class Homes:
         # Each partition's scaler, for as long as it is in use, tells which keys have expired.
         self._scalers: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._size_when_pruned = 0
+
+    def knows(self, table: Table, partition: int) -> bool:
+        """Tell quickly whether all keys are written just as the labels of this partition's own."""
+        columns = [table[name] for name in self._by]
+        if not all({str, int}.issuperset(map(type, cells)) for cells in columns):
+            return False
+        groups = zip(*(map(str, cells) for cells in columns), strict=True)
+        return set(map(self._partition_of.get, groups)) == {partition}
 
     def check(self, groups: Collection[Group], partition: int) -> None:
         is_suspect = not {None, partition}.issuperset(map(self._partition_of.get, groups))

@@ -170,7 +170,7 @@ class Learn(Mode):
     @contextlib.contextmanager
     def _at_home(self, estimator: Any, table: Table, partition: int) -> Iterator[None]:
         """Refuse keys that live in another partition, and note them here once they are learned."""
-        if self._homes is None:
+        if self._homes is None or self._homes.knows(table, partition):
             yield
             return
         keys = estimator.step.statistic.keys

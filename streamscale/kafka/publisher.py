@@ -52,9 +52,20 @@ class Publisher:
 
     def serve(self, topic: str, record: Any, value: Any) -> None:
         """Send a record's new value, which keeps the record's time."""
-        timestamp = max(record.message.timestamp()[1], 0)
-        if timestamp and (age_ms := time.time() * 1000 - timestamp) > self._safe_age_ms:
+        message = record.message
+        key, timestamp = message.key(), message.timestamp()[1]
+        if timestamp <= 0:
+            timestamp = 0
+        elif (age_ms := time.time() * 1000 - timestamp) > self._safe_age_ms:
             self._refuse_expired(topic, record, age_ms)
+        is_small = len(value or b"") + len(key or b"") <= self._largest.get(topic, -1)
+        if is_small and self._partitions[topic] == self._source.partitions and not message.headers():
+            try:  # This is the usual case of `_send`, at half of its cost.
+                return self._producer.produce(  # type: ignore[no-any-return]
+                    topic, value, key, record.partition, self._delivered, timestamp=timestamp
+                )
+            except (BufferError, self._clients.kafka.KafkaException):
+                pass
         self._send(topic, record, value, [], timestamp)
 
     def send_dead_letter(self, topic: str, record: Any, problem: str) -> None:
@@ -93,9 +104,10 @@ class Publisher:
         self.flush()
         self._produce(topic, record, value, parts, lambda *answer: answers.append(answer))
         self.flush()
-        if (error := answers[0][0]) is not None and error.name() in _TOO_LARGE:
-            raise _too_large(record, topic, size)
-        self._delivered(*answers[0])
+        for error, message in answers:
+            if error is not None and error.name() in _TOO_LARGE:
+                raise _too_large(record, topic, size)
+            self._delivered(error, message)
         self.flush()
         self._largest[topic] = size
 
