@@ -13,7 +13,7 @@ SMALLEST_NORMAL = Fraction(float(np.finfo(np.float64).smallest_normal))
 
 
 @functools.cache
-def _faded(age, halflife):
+def faded(age, halflife):
     """Return 2 ** (-age / halflife) to 40 digits."""
     with decimal.localcontext(prec=40):
         return Fraction(2 ** (-age / decimal.Decimal(halflife)))
@@ -22,10 +22,11 @@ def _faded(age, halflife):
 class Column:
     def __init__(self, values, weights=None, *, halflife=None, window_size=None):
         weights = [1] * len(values) if weights is None else weights
-        rows = [(float(x), Fraction(float(w))) for x, w in zip(values, weights, strict=True) if w]
+        weights = [w if isinstance(w, Fraction) else Fraction(float(w)) for w in weights]
+        rows = [(float(x), w) for x, w in zip(values, weights, strict=True) if w]
         rows = rows[-window_size:] if window_size else rows
         if halflife:
-            rows = [(x, w * _faded(age, halflife)) for age, (x, w) in enumerate(reversed(rows))]
+            rows = [(x, w * faded(age, halflife)) for age, (x, w) in enumerate(reversed(rows))]
         self.tolerance = DECAY_TOLERANCE if halflife else TOLERANCE
         self.weight_tolerance = DECAY_TOLERANCE if halflife else 0
         self.present = present = [(Fraction(x), w) for x, w in rows if not math.isnan(x)]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn.base
 from sklearn import preprocessing
@@ -176,6 +178,14 @@ def through_a_file(scaler, folder):
     return ss.load(folder / "scaler.json")
 
 
+CONTAINERS = {
+    "pandas": (lambda frame: frame, lambda frame: frame),
+    "categorical": (lambda frame: frame.astype(dict.fromkeys(TEXTS, "category")), pd.DataFrame),
+    "objects": (lambda frame: frame.astype(dict.fromkeys(TEXTS, object)), pd.DataFrame),
+    "polars": (pl.from_pandas, pl.DataFrame.to_pandas),
+    "arrow": (lambda frame: pa.table(pl.from_pandas(frame)), pa.Table.to_pandas),
+    "dicts": (lambda frame: frame.to_dict("records"), pd.DataFrame),
+}
 COPIES = {
     "file": through_a_file,
     "dict": lambda scaler, _: ss.from_dict(scaler.to_dict()),

@@ -6,7 +6,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 import sklearn.base
 import sklearn.exceptions
@@ -15,16 +14,8 @@ from hypothesis import strategies as st
 
 import streamscale as ss
 from streamscale.registry import METHODS
-from tests.kinds import CLONES, COPIES, KINDS, NUMBERS, TEXTS, assert_same, for_kinds, table
+from tests.kinds import CLONES, CONTAINERS, COPIES, KINDS, NUMBERS, assert_same, for_kinds, table
 
-CONTAINERS = {
-    "pandas": (lambda frame: frame, lambda frame: frame),
-    "categorical": (lambda frame: frame.astype(dict.fromkeys(TEXTS, "category")), pd.DataFrame),
-    "objects": (lambda frame: frame.astype(dict.fromkeys(TEXTS, object)), pd.DataFrame),
-    "polars": (pl.from_pandas, pl.DataFrame.to_pandas),
-    "arrow": (lambda frame: pa.table(pl.from_pandas(frame)), pa.Table.to_pandas),
-    "dicts": (lambda frame: frame.to_dict("records"), pd.DataFrame),
-}
 PROBE = table(30, seed=99).replace({"Zell": "Steyr", "m3": "m4"})
 
 

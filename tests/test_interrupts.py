@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import streamscale as ss
 from tests.scalers.kinds import KINDS
+from tests.scalers.streams import Memory, readings
 
 SCALERS = [kind.make() for kind in KINDS]
 MODELS = [
@@ -36,6 +37,12 @@ OF_TABLES = [
     ss.GroupedScaler(ss.StandardScaler(window_size=2), by="b"),
     ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]),
     ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=["b"])]), freeze_after=10),
+]
+OF_STREAMS = [
+    Memory(halflife="4s"),
+    Memory(window_size="5s"),
+    Memory(window_size="5s", by_group=True, expire="9s"),
+    Memory(window_size=4, by_group=True, expire="9s"),
 ]
 # An update that passes more lines than this is interrupted at a sample of them.
 MOST_PLACES = 4 * settings().max_examples
@@ -116,24 +123,46 @@ def test_an_interrupt_at_any_line_leaves_the_state_before_or_after(unfitted, upd
     start = unfitted.clone()
     for index in range(8):
         learn_one(start, row(index))
+    assert_all_or_nothing(
+        start, lambda one: learn_one(one, row(8)), UPDATES[update], after_more_rows, MOST_PLACES
+    )
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", OF_STREAMS, ids=repr)
+@pytest.mark.parametrize("update", ["a row", "a new group", "a chunk"])
+def test_an_interrupt_of_learn_transform_leaves_the_state_before_or_after(memory, update):
+    rows = readings(14, gaps=0.1)
+    late = [one | {"ts": one["ts"] + 20} for one in rows[10:]]  # By then, the groups have expired.
+    chunk = [rows[9], *(one | {"device": f"new {n}"} for n, one in enumerate(late)), late[-1]]
+    X = {"a row": rows[9], "a new group": chunk[1], "a chunk": chunk}[update]
+    assert_all_or_nothing(
+        memory.make().fit(rows[:8]),
+        lambda one: one.learn_transform(rows[8]),
+        lambda one: one.learn_transform(X),
+        lambda one: (one.learn_transform(late[-1], min_periods=1), one.to_dict()),
+        MOST_PLACES // 2,
+    )
+
+
+def assert_all_or_nothing(start, make_plans, update, go_on, most_places):
     def with_live_plans():
         estimator = copy.deepcopy(start)
-        learn_one(estimator, row(8))
+        make_plans(estimator)
         return estimator
 
     before, after = with_live_plans(), with_live_plans()
-    UPDATES[update](after)
-    outcomes = [(one.to_dict(), after_more_rows(one)) for one in (before, after)]
+    update(after)
+    outcomes = [(one.to_dict(), go_on(one)) for one in (before, after)]
     assert outcomes[0] != outcomes[1]
     step = 1
-    while was_interrupted(UPDATES[update], with_live_plans(), step * MOST_PLACES):
+    while was_interrupted(update, with_live_plans(), step * most_places):
         step *= 2
     for countdown in itertools.count(step=step):
         estimator = with_live_plans()
-        if not was_interrupted(UPDATES[update], estimator, countdown):
+        if not was_interrupted(update, estimator, countdown):
             break
-        assert (estimator.to_dict(), after_more_rows(estimator)) in outcomes, countdown
+        assert (estimator.to_dict(), go_on(estimator)) in outcomes, countdown
     assert countdown > 5
 
 

@@ -90,15 +90,17 @@ class GroupedStep(OnlineStep):
     def check_min_periods(self, min_periods: int) -> None:
         self.inner.check_min_periods(min_periods)
 
+    def _with_times(self, rows: Rows, table: Table, rollback: Rollback) -> Rows:
+        return super()._with_times(rows, self._with_features_of(table)[0], rollback)
+
     def _numbers_in(self, table: Table) -> Block:
-        table = self._with_features_of(table)[0]
+        table = self._named(table)
         return table.with_only(list(filter(self.schema.is_numeric, table))).numbers(None)
 
     def _learn_numbers(self, table: Table, numbers: Block, rows: Rows, rollback: Rollback) -> Any:
         table, statistic = self._named(table), self.statistic
         grouping = statistic.keys.of(table, has_met_keys=self.rows > 0)
-        rows = self._with_times(rows, table, rollback)
-        if self.inner.forgets:
+        if self.forgets:  # A group that starts afresh does so in every column, too.
             numbers = with_absent(numbers, statistic.columns)
         if rows.observer is not None:
             rows = rows._replace(results=np.empty((numbers.n_rows, numbers.width), order="F"))

@@ -117,9 +117,12 @@ class OnlineStep(Step):
         """Do what `row_learner` does. The numbers that the rows have come first in its `names`."""
 
     def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
-        self._learn_numbers(table, self._numbers_in(table), Rows(weights), rollback)
+        rows = self._with_times(Rows(weights), table, rollback)
+        self._learn_numbers(table, self._numbers_in(table), rows, rollback)
 
     def _with_times(self, rows: Rows, table: Table, rollback: Rollback) -> Rows:
+        """This comes before the numbers are read, or a time column that the settings miss would
+        be refused as a feature."""
         if self.time is None:
             return rows
         times: Ints = self.time.read(table, int(self.newest[0]))
@@ -147,7 +150,8 @@ class OnlineStep(Step):
 
     def _observed(self, table: Table, observer: Any, rollback: Rollback) -> tuple[Block, Floats]:
         self.begin_learning(rollback)
-        numbers, rows = self._numbers_in(table), Rows(observer=observer)
+        rows = self._with_times(Rows(observer=observer), table, rollback)
+        numbers = self._numbers_in(table)
         return numbers, self._learn_numbers(table, numbers, rows, rollback)[:, : numbers.width]
 
     def _refitting(self, table: Table, online: Online, rollback: Rollback) -> tuple[Block, Floats]:

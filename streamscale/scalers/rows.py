@@ -192,6 +192,11 @@ class OnlinePlan(RowPlan):
 
     def __init__(self, learner: StreamLearner, n_given: int, finish: Callable[[Floats], None]):
         vars(self).update(read=learner.read, load=learner.load)  # It reads into the learner.
+        if n_given < len(learner.names):
+            # The learner would also take a row that has one of its other numbers in a given one's
+            # place, but the results would then go under the wrong keys.
+            given = set(learner.names[:n_given])
+            vars(self).update(read=lambda row: row.keys() >= given and learner.read(row))
         self._learn, self._results, self._finish = learner.run, learner.results[:n_given], finish
         self._write = write_values.bind(learner.addresses, self._results, examples=(0,))
 

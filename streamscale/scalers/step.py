@@ -103,10 +103,13 @@ class NumericStep(OnlineStep):
     def description(self) -> Description:
         return self.statistic.describe(self.features.width)  # type: ignore[no-any-return]
 
+    def _with_times(self, rows: Rows, table: Table, rollback: Rollback) -> Rows:
+        # This is not checked with the settings, since a `GroupedScaler` may supply the time.
+        self.check_time(self.statistic.is_timed)
+        return super()._with_times(rows, table, rollback)
+
     def _learn_numbers(self, table: Table, numbers: Block, rows: Rows, rollback: Rollback) -> Any:
-        if self.statistic.is_timed or self.time is not None:
-            self.check_time(self.statistic.is_timed)
-            rows = self._with_times(rows, table, rollback)
+        if self.time is not None:
             numbers = with_absent(numbers, self.features)
         match = self.features.match(numbers, self.owner)
         if numbers.sparse is not None and self.sparse_error:

@@ -40,7 +40,9 @@ class TimeColumn(NamedTuple):
     def read(self, table: Table, newest: int) -> Ints:
         """Return the time of each row. `newest` is the latest one of the stream so far."""
         if self.name not in table and (table.requires_all_columns or newest == NEVER):
-            has = "no names" if table.names is None else f"the columns {listing(table, 12)}"
+            has = "no names; pass a frame or dicts"
+            if table.names is not None:
+                has = f"the columns {listing(table, 12)}"
             raise DataError(f"the time column {self.name!r} is not in the data, which has {has}")
         cells = table[self.name]
         if newest == NEVER:
@@ -56,19 +58,19 @@ class TimeColumn(NamedTuple):
         value = _parsed(cell) if isinstance(cell, str) else cell
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
-        if (
-            is_missing(value) or value != value
-        ):  # pandas' NaT is a datetime that differs from itself.
+        # pandas' NaT is a datetime that differs from itself.
+        if is_missing(value) or value != value:
             problem = "the time is missing; give every row a time, or leave such rows out"
             raise CellError(problem, self.name, row)
         micros: float
+        is_number = not isinstance(value, bool | np.timedelta64)  # These two are integers too.
         if isinstance(value, datetime.date):
             if not isinstance(value, datetime.datetime):
                 value = datetime.datetime(value.year, value.month, value.day)
             micros = (value - (_EPOCH_IN_UTC if value.tzinfo else _EPOCH)) // _MICROSECOND
-        elif isinstance(value, int | np.integer) and not isinstance(value, bool):
+        elif isinstance(value, int | np.integer) and is_number:
             micros = int(value) * _UNITS[self.unit] // 1000
-        elif isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        elif isinstance(value, Real | Decimal) and is_number:
             micros = float(value) * (_UNITS[self.unit] / 1000)
         else:
             raise CellError(
@@ -109,7 +111,10 @@ class TimeColumn(NamedTuple):
 
     def _refuse_packed_dates(self, cells: Cells) -> None:
         first = [str(cell).removesuffix(".0") for cell in python_values(cells[:20])]
-        if first and all(map(_is_packed_date, first)) and self.unit == "s":
+        if not first or not all(map(_is_packed_date, first)) or self.unit != "s":
+            return
+        # From 2030 on, the seconds of the present can look like a date with an hour.
+        if len(first[0]) != 10 or not is_plausible(int(first[0]) * 10**6, NEVER):
             problem = f"{first[0]} looks like a date, but would count as seconds; "
             raise CellError(problem + "write dates as in 2024-01-31", self.name, 0)
 

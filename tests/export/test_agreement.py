@@ -11,6 +11,7 @@ from tests import kinds as tables
 from tests.export.engines import EngineError, Python, assert_agrees
 from tests.kinds import NUMBERS, table
 from tests.scalers import kinds as scalers
+from tests.scalers.streams import Memory, readings
 
 
 def numbers(rows=50, seed=0):
@@ -54,6 +55,15 @@ def test_a_scaler(engine, kind, impute):
 def test_a_scalers_settings(engine, scaler):
     passing = [name for name in numbers() if name not in (scaler.columns or numbers())]
     assert_agrees(engine, scaler.fit(numbers()), numbers(seed=1), passing)
+
+
+@pytest.mark.parametrize(
+    "memory", [Memory(halflife="4s"), Memory(window_size="5s", by_group=True, expire="9s")], ids=repr
+)
+def test_a_scaler_with_a_time(engine, memory):
+    frame = pd.DataFrame(readings(40, gaps=0.1))
+    frame.loc[:1, "device"] = "expired"
+    assert_agrees(engine, memory.make().fit(frame), frame, ["device", "ts"])
 
 
 def test_a_full_sketch(engine):

@@ -5,6 +5,7 @@ The files of a released version never change, and neither do the cases that made
 
 import json
 import pickle
+from datetime import timedelta
 from pathlib import Path
 
 import streamscale as ss
@@ -22,6 +23,8 @@ def rows(start, stop):
 
 def teach(estimator, start, stop):
     X = rows(start, stop)
+    if getattr(estimator, "time", None):
+        X = [row | {"ts": 1.7e9 + i} for i, row in enumerate(X, start)]
     if isinstance(estimator, ss.SingleLayer | ss.SoftmaxRegression | ss.LinearRegression):
         X = [row | {"time": (row["time"] - 1.7e9) / 1000} for row in X]
     labels = ["high" if (row[7] or 0) > 4 else "low" for row in X]
@@ -90,6 +93,17 @@ CASES = {
     "grouped": taught(lambda: ss.GroupedScaler(by=7)),
     "grouped-robust": taught(lambda: ss.GroupedScaler(ss.RobustScaler(), by=[7, ("é", 1)])),
     "grouped-window": taught(lambda: ss.GroupedScaler(ss.MinMaxScaler(window_size=2), by=7), 40),
+    "standard-halflife-time": taught(lambda: ss.StandardScaler(halflife="5s", time="ts")),
+    "minmax-window-time": taught(lambda: ss.MinMaxScaler(window_size="1h", time="ts")),
+    "grouped-window-time": taught(
+        lambda: ss.GroupedScaler(ss.StandardScaler(window_size="30s"), by=7, time="ts"), 60
+    ),
+    "grouped-expire": taught(
+        lambda: ss.GroupedScaler(
+            ss.StandardScaler(halflife=timedelta(seconds=9)), by=7, expire="15s", time="ts"
+        ),
+        60,
+    ),
     "table": taught(lambda: ss.Preprocessor([ss.OneHotEncoder(columns=[7])], exclude=[("é", 1)])),
     "table-ids": with_ids,
     "ordinal-frozen": lambda: teach(
