@@ -64,7 +64,7 @@ class GroupComparison(Comparison):
             raise DataError(
                 f"cannot compare {self._owner} with a scaler that is not grouped by {listing(by)}"
             )
-        self._rows = self._sources[0].rows
+        self._rows = _rows_in_groups(self._sources[0])
 
     def measures(self, limits: Thresholds) -> Overview:
         old, first, width = self._statistic, self._sources[0], len(self.names)
@@ -113,11 +113,16 @@ class GroupComparison(Comparison):
     def _new_groups(self, n_unseen: int, limits: Thresholds) -> Overview:
         old, by, unseen = self._statistic, self._schema.keys, np.array([n_unseen / self._rows])
         n_singles = np.count_nonzero(old.group_rows == 1)
-        severity = unseen_severity(unseen, n_singles, old.rows, self._rows, limits)
+        severity = unseen_severity(unseen, n_singles, _rows_in_groups(old), self._rows, limits)
         fields: dict[str, Any] = {"count": np.array([n_unseen]), "unseen": unseen}
         return Overview(
             [by if len(by) > 1 else by[0]], fields | {"severity": severity}, [NEW_GROUPS]
         )
+
+
+def _rows_in_groups(statistic: GroupStatistic) -> int:
+    """Unlike its `rows`, this leaves out those of the groups that have expired."""
+    return int(statistic.group_rows[: len(statistic.groups)].sum())
 
 
 def _long_tail(cells: Sample, width: int) -> Floats:

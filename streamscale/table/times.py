@@ -45,6 +45,8 @@ class TimeColumn(NamedTuple):
                 has = f"the columns {listing(table, 12)}"
             raise DataError(f"the time column {self.name!r} is not in the data, which has {has}")
         cells = table[self.name]
+        if is_arrow(cells) and str(cells.type).startswith(("timestamp", "date")):
+            cells = cells.to_numpy(zero_copy_only=False)  # Python's datetimes end in the year 9999.
         if newest == NEVER:
             self._refuse_packed_dates(cells)
         if (times := self._at_once(cells)) is None:
@@ -56,15 +58,15 @@ class TimeColumn(NamedTuple):
 
     def of_cell(self, cell: Any, row: int | None = None) -> int:
         value = _parsed(cell) if isinstance(cell, str) else cell
-        if isinstance(value, np.datetime64):
-            value = value.astype("datetime64[us]").item()
-        # pandas' NaT is a datetime that differs from itself.
+        # NaT is a datetime that differs from itself.
         if is_missing(value) or value != value:
             problem = "the time is missing; give every row a time, or leave such rows out"
             raise CellError(problem, self.name, row)
         micros: float
         is_number = not isinstance(value, bool | np.timedelta64)  # These two are integers too.
-        if isinstance(value, datetime.date):
+        if isinstance(value, np.datetime64):
+            micros = int(value.astype("datetime64[us]").astype(np.int64))
+        elif isinstance(value, datetime.date):
             if not isinstance(value, datetime.datetime):
                 value = datetime.datetime(value.year, value.month, value.day)
             micros = (value - (_EPOCH_IN_UTC if value.tzinfo else _EPOCH)) // _MICROSECOND
@@ -81,9 +83,8 @@ class TimeColumn(NamedTuple):
             )
         if not abs(micros) < FARTHEST:
             problem = f"{brief.repr(cell)} is not a time between the years 1685 and 2255; "
-            raise CellError(
-                problem + self._remedy(isinstance(value, datetime.date)), self.name, row
-            )
+            is_date = isinstance(value, datetime.date | np.datetime64)
+            raise CellError(problem + self._remedy(is_date), self.name, row)
         return round(micros)
 
     def _remedy(self, is_date: bool) -> str:

@@ -58,7 +58,9 @@ def test_a_scalers_settings(engine, scaler):
 
 
 @pytest.mark.parametrize(
-    "memory", [Memory(halflife="4s"), Memory(window_size="5s", by_group=True, expire="9s")], ids=repr
+    "memory",
+    [Memory(halflife="4s"), Memory(window_size="5s", by_group=True, expire="9s")],
+    ids=repr,
 )
 def test_a_scaler_with_a_time(engine, memory):
     frame = pd.DataFrame(readings(40, gaps=0.1))

@@ -17,7 +17,11 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.nam
 
 def assert_holds(new, old, key=None):
     """Check that a document has all that an old one has. Only settings and a mark may be new."""
-    if isinstance(old, dict):
+    if isinstance(old, dict) and "windows" in old:  # Format 1 had a document for each window.
+        assert list(new["own_rows"]) == [one["rows"] for one in old["windows"]]
+        assert new["values"] == [x for one in old["windows"] for x in one["window"][0]]
+        assert new["weights"] == [w for one in old["windows"] for w in one["window_weights"]]
+    elif isinstance(old, dict):
         old = {name: old[name] for name in old.keys() - {"category_words"}}  # Now any word is one.
         new = {name: new[name] for name in new.keys() - {"is_from_format_1"}}
         assert new.keys() >= old.keys() if key == "settings" else new.keys() == old.keys()

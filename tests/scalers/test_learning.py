@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamscale as ss
-from streamscale.stats import quantiles, rowwise
+from streamscale.stats import quantiles, turns
 from tests.exact import assert_exact
 from tests.scalers.kinds import for_kinds
 from tests.scalers.routes import NAN, routes_of, sample, scaled
@@ -134,8 +134,8 @@ def test_a_refused_update_names_its_place_and_changes_nothing(kind, bad):
     ("make", "module", "kernel"),
     [
         (ss.RobustScaler, quantiles, "_learn_column"),
-        (lambda: ss.StandardScaler(window_size=30), rowwise, "learn_rows"),
-        (lambda: ss.StandardScaler(halflife=30), rowwise, "learn_rows"),
+        (lambda: ss.StandardScaler(window_size=30), turns, "_learn_rows"),
+        (lambda: ss.StandardScaler(halflife=30), turns, "_learn_rows"),
     ],
     ids=["robust", "window", "decay"],
 )

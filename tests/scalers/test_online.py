@@ -60,7 +60,9 @@ def test_results_equal_exact_arithmetic_however_the_stream_is_cut(memory, seed, 
 
 @each_memory
 @few_examples
-@given(seed=st.integers(1, 2**32), cut=st.integers(1, 39), closed=st.sampled_from(["left", "right"]))
+@given(
+    seed=st.integers(1, 2**32), cut=st.integers(1, 39), closed=st.sampled_from(["left", "right"])
+)
 def test_changing_later_rows_changes_no_earlier_result(memory, seed, cut, closed):
     rows = readings(40, seed, gaps=0.1)
     later = [row | {"a": row["ts"] % 7 * 1e9, "ts": row["ts"] + 100} for row in rows[cut:]]

@@ -151,6 +151,11 @@ def test_a_group_starts_afresh_also_in_a_column_that_its_row_lacks(make):
         assert one.summary()["count"].tolist() == [1, 0]
 
 
+def test_drift_does_not_take_the_rows_of_expired_groups_for_new_ones():
+    scaler = EXPIRING.make().fit(readings(200))
+    assert not scaler.drift(scaler)["drifted"].any()
+
+
 def test_a_file_that_is_sorted_by_group_gives_what_one_in_order_of_time_does():
     frame = pd.DataFrame(readings(200))
     by_time = EXPIRING.make().learn_transform(frame)
@@ -273,12 +278,29 @@ def test_a_window_refuses_a_row_out_of_order(memory):
     assert_refused(memory, {"ts": START - 1}, "2023-11-14T22:13:19Z is before .*; sort them")
 
 
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_timestamp_past_the_year_9999_is_refused(unit):
+    table = pa.table({"ts": pa.array([START, START * 1000], pa.timestamp("s")), "x": [1, 2]})
+    for chunk in (table, table.to_pandas()):
+        with pytest.raises(ss.DataError, match=r"row 1: .*not a time between .*; correct it"):
+            hourly(time_unit=unit).fit(chunk)
+
+
 def test_a_full_window_is_refused():
     scaler = ss.StandardScaler(window_size="1h", time="ts")
     frame = pd.DataFrame({"ts": START, "x": np.arange(time_window.MOST_ROWS + 1.0)})
     with pytest.raises(ss.DataError, match=r"row 1,?000,?000: .*is full; shorten window_size"):
         scaler.partial_fit(frame)
     assert scaler.to_dict() == scaler.clone().to_dict()
+
+
+def test_too_many_values_in_all_windows_are_refused(monkeypatch):
+    monkeypatch.setattr(time_window, "MOST_VALUES", 100)
+    scaler = TIMED[-1].make().partial_fit(beats(("p", 0)))
+    before = scaler.to_dict()
+    with pytest.raises(ss.DataError, match=r"row \d+: all windows together .*; shorten"):
+        scaler.learn_transform(pd.DataFrame(beats(*((n % 50, 1) for n in range(2000)))))
+    assert scaler.to_dict() == before
 
 
 def test_the_future_ends_a_week_after_the_present_or_the_stream():
