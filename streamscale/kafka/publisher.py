@@ -59,7 +59,11 @@ class Publisher:
         elif (age_ms := time.time() * 1000 - timestamp) > self._safe_age_ms:
             self._refuse_expired(topic, record, age_ms)
         is_small = len(value or b"") + len(key or b"") <= self._largest.get(topic, -1)
-        if is_small and self._partitions[topic] == self._source.partitions and not message.headers():
+        if (
+            is_small
+            and self._partitions[topic] == self._source.partitions
+            and not message.headers()
+        ):
             try:  # This is the usual case of `_send`, at half of its cost.
                 return self._producer.produce(  # type: ignore[no-any-return]
                     topic, value, key, record.partition, self._delivered, timestamp=timestamp

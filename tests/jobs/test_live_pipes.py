@@ -65,7 +65,8 @@ def test_rows_come_out_while_the_pipe_is_open(monkeypatch, small_blocks, pieces,
                 print(piece, end="", file=pipe, flush=True)
                 for _ in range(piece.count("\n") - piece.count("#") - piece.count("title")):
                     assert next_line() == next(expected)
-        assert job.result().is_fitted and next(expected, None) is None
+        assert job.result().is_fitted
+        assert next(expected, None) is None
 
 
 @pytest.mark.slow
@@ -90,7 +91,8 @@ def test_an_endless_filter_ends_cleanly_and_saves_nothing(ending, status):
         finally:
             watchdog.cancel()
         notes = process.stderr.read().decode()
-    assert "Scaling 1 column: 'x'" in notes and "Error" not in notes
+    assert "Scaling 1 column: 'x'" in notes
+    assert "Error" not in notes
     assert not os.listdir()
 
 

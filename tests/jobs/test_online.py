@@ -112,8 +112,11 @@ def test_days_and_folders_give_the_bits_of_one_run(command, monkeypatch, source,
         given = "--update s.json" if day else flags
         command(f"scale days/{day}.{source} {given} --save s.json -o {day}.{to}")
     whole = read(f"all_z.{to}")
-    assert list(whole.n) == list(frame.n) and set(whole.year) == {2020}
-    assert whole.late.min() < 0 and whole["count"][:100].min() < 0 and np.isnan(whole.x[2300])
+    assert list(whole.n) == list(frame.n)
+    assert set(whole.year) == {2020}
+    assert whole.late.min() < 0
+    assert whole["count"][:100].min() < 0
+    assert np.isnan(whole.x[2300])
     for names in [f"{d}.{to}" for d in range(3)], [f"folder/{d}.{source}" for d in range(3)]:
         joined = pd.concat(map(read, names)).replace("", np.nan)  # An empty column passes as text.
         for name in "x", "late", "count":
@@ -139,7 +142,8 @@ def test_a_bad_time_changes_nothing_and_can_be_skipped(command, time, name):
     save(frame[100:].drop([150, 151, 280]), name.replace("bad", "good"))
     before = tree(".")
     error = command(f"scale {name} --update s.json --save s.json -o z.csv", 1).err
-    assert f"{name}, line {51 + name.endswith('csv')}" in error and "--skip-bad-rows" in error
+    assert f"{name}, line {51 + name.endswith('csv')}" in error
+    assert "--skip-bad-rows" in error
     assert tree(".") == before
     skipped = command(f"scale {name} --update s.json --skip-bad-rows")
     assert "skipped 3 bad rows" in skipped.err
