@@ -11,7 +11,8 @@ import numpy as np
 from streamscale import storage
 from streamscale.errors import DataError, SettingsError, StreamscaleError
 from streamscale.estimator import Estimator, State, defaults_of
-from streamscale.storage import Document, PathLike, require
+from streamscale.storage import Document, require
+from streamscale.stores.base import PathLike
 from streamscale.table.missing import words_of
 
 _Settings = TypeVar("_Settings")

@@ -1,4 +1,4 @@
-"""The saved format, and writes that never leave half a file."""
+"""The saved format."""
 
 import base64
 import contextlib
@@ -6,19 +6,17 @@ import datetime
 import json
 import math
 import os
-import re
-import secrets
-import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale.errors import DataError, SettingsError, StreamscaleError, brief, file_error
+from streamscale.errors import DataError, SettingsError, brief, file_error
 from streamscale.lazy import LazyNames
+from streamscale.stores import atomic_write, open_to_read, size_of
+from streamscale.stores.base import PathLike
 
 FORMAT = "streamscale"
 VERSION = 2
@@ -28,84 +26,8 @@ _LONGEST_PIECE = 1 << 16  # A longer list is written in pieces.
 _LONGEST_UNPACKED = 256
 _PACKED_TYPES = "<f8", "<i8"
 _LONGEST_TAIL = 1 << 20
-_MOST_LINKS = 40  # Links may form a circle.
-_DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 
-PathLike = str | os.PathLike[str]
 Document = dict[str, Any]
-
-
-@contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open `path` so that it changes only if the block ends well. `-` is standard output."""
-    try:
-        if path == "-":
-            sys.stdout.flush()
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-        elif (descriptor := descriptor_of(path)) is not None:
-            with open(descriptor, "wb", closefd=False) as stream:
-                yield stream
-        elif os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as pipe_or_device:
-                yield pipe_or_device
-        else:
-            with _replacing(Path(os.path.realpath(path))) as file:
-                yield file
-    except (BrokenPipeError, StreamscaleError):
-        raise
-    except OSError as error:
-        raise file_error("write", "standard output" if path == "-" else path, error) from None
-
-
-def descriptor_of(path: PathLike) -> int | None:
-    """Return the number of the open stream that a path such as /dev/stdout stands for, if any.
-
-    The stream may lead to a file that the shell has opened to append, which must not be replaced.
-    """
-    if (name := os.fspath(path)) == "-":
-        return 1
-    for _ in range(_MOST_LINKS):
-        folder, last = os.path.split(name)
-        if last.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
-            return int(last)
-        if not os.path.islink(name):
-            break
-        name = os.path.join(folder, os.readlink(name))
-    return None
-
-
-@contextlib.contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # Not every system can sync a folder.
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-def remove_drafts(paths: Iterable[PathLike]) -> None:
-    """Remove what killed runs had begun to write. No other run may be writing these files."""
-    names: dict[Path, set[str]] = {}
-    for target in (Path(os.path.realpath(path)) for path in paths if path != "-"):
-        names.setdefault(target.parent, set()).add(target.name[:50])
-    for folder, targets in names.items():
-        with contextlib.suppress(OSError):
-            for name in os.listdir(folder):
-                if (draft := _DRAFT(name)) and draft[1] in targets:
-                    os.unlink(folder / name)
 
 
 def _check_path(path: object) -> None:
@@ -137,12 +59,16 @@ def read_last_member(path: PathLike, key: str) -> Any:
 def read_document(path: PathLike) -> Any:
     _check_path(path)
     try:
-        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        with (
+            contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open_to_read(path) as file
+        ):
             # A data file given by mistake may be far larger than memory.
             start = file.read(4096)
             if b"{" not in start[:64]:
                 raise DataError("it does not start like JSON")
             return json.loads(start + file.read())
+    except SettingsError:
+        raise
     except OSError as error:
         raise file_error("read", path, error) from None
     except (ValueError, RecursionError) as error:
@@ -151,10 +77,13 @@ def read_document(path: PathLike) -> Any:
 
 def is_saved(path: str) -> bool:
     """Tell a saved scaler or model from a data file by how it starts."""
-    if not os.path.isfile(path):
+    if not size_of(path):
         return False  # Looking would use up a pipe's data.
-    with open(path, "rb") as file:
-        return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
+    try:
+        with open_to_read(path) as file:
+            return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
+    except OSError as error:
+        raise file_error("read", path, error) from None
 
 
 def as_text(value: object, indent: str = "", *, packs: bool = False) -> Iterator[str]:

@@ -51,7 +51,7 @@ def export(file: str, target: str, output: str, **for_sql: Any) -> None:
     """
     from streamscale.export import to_onnx, to_python, to_sql
     from streamscale.files.locations.replacing import check_output
-    from streamscale.storage import atomic_write
+    from streamscale.stores import atomic_write
 
     for_sql = {name: value for name, value in for_sql.items() if value is not None}
     if for_sql and target != "sql":

@@ -87,7 +87,7 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
-    from streamscale import locks
+    from streamscale import stores
 
     if values["output"] == "-":
         raise SettingsError("train prints its results, so -o must name a file")
@@ -105,7 +105,7 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     others = {"test": values["test"], "saved": update, "outputs": [output]}
     with (
         flags.reporting(values.pop("report"), data, **others) as report,
-        locks.exclusive(None if update is None else output),
+        stores.exclusive(None if update is None else output),
     ):
         if update is not None:
             values["update"] = _with_layer_settings(update, learning)

@@ -1,7 +1,6 @@
 """The commands that learn a scaler from files, apply it, or do both."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +11,7 @@ from streamscale.cli.methods import scaler_from
 from streamscale.errors import SettingsError
 
 if TYPE_CHECKING:  # --help must not wait for these.
-    from streamscale.files.locations.paths import DataFile
+    from streamscale.files.locations.data_file import DataFile
     from streamscale.jobs.fit import Fitting
 
 
@@ -115,6 +114,7 @@ class _FitJob(NamedTuple):
 def _fitting(
     data: list[str], save: str | None, values: flags.Values, output: str | None = None
 ) -> Iterator[_FitJob]:
+    from streamscale import stores
     from streamscale.files.locations.paths import expand
     from streamscale.files.options import Options
     from streamscale.jobs.fit import Fitting
@@ -129,7 +129,7 @@ def _fitting(
     scaler, files = scaler_from(settings) if settings else update, expand(data)
     arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
     fit = Fitting(Options.of(flags.reading.take(values)), save, **arguments, is_command=True)
-    continued = save if fit.incremental and os.path.exists(save or "") else update
+    continued = save if fit.incremental and stores.exists(save or "") else update
     with flags.reporting(
         values["report"], files, saved=continued, outputs=[save, output]
     ) as report:

@@ -14,7 +14,7 @@ from typing import Any
 from streamscale.dask.partitions import refuse_forgetting
 from streamscale.dask.reading import Outcome, learn, run
 from streamscale.errors import DataError, SettingsError, StreamscaleError, log, missing_extra
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.reading.progress import Bar
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.workers import Workers

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamscale.errors import FileError, StreamscaleError, log
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.workers import Workers
 from streamscale.steps.transformer import Transformer

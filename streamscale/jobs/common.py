@@ -7,7 +7,7 @@ from typing import Any
 
 from streamscale.errors import DataError, SettingsError, listing
 from streamscale.estimator import Estimator
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.opening import refuse_idle_flags

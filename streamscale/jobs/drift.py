@@ -7,7 +7,8 @@ import numpy as np
 from streamscale import storage
 from streamscale.drift.base import Comparison, Thresholds
 from streamscale.errors import DataError
-from streamscale.files.locations.paths import Paths, expand, named
+from streamscale.files.locations.data_file import named
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.progress import tracked
@@ -19,7 +20,7 @@ from streamscale.table.overview import Overview
 
 
 def drift_file(
-    scaler: Transformer, data: Paths, limits: Thresholds, **reading: Unpack[Reading]
+    scaler: Transformer, data: Data, limits: Thresholds, **reading: Unpack[Reading]
 ) -> tuple[Overview, Comparison]:
     """Return the rows of the transformer's `drift`, with the worst first, and their source."""
     paths, comparison = expand(data), scaler.state.comparison()

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamscale.compose.preprocessor import Preprocessor
 from streamscale.encoders.onehot import OneHotEncoder
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.options import Options
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.common import choice_for
@@ -28,7 +28,7 @@ def with_encoder(
         categorical=OneHotEncoder(max_categories=None),
         na=scaler.na,
     )
-    if files[0].is_pipe:  # It cannot be looked at beforehand.
+    if files[0].is_read_once:  # It cannot be looked at beforehand.
         return both
     choice = choice_for(both, *roles)
     with closing(Reader(files, as_learned(options, both), choice).opened()) as opened:

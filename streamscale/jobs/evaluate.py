@@ -5,7 +5,8 @@ from typing import Any, Unpack, cast
 
 from streamscale.arrays import NONE, Floats
 from streamscale.errors import DataError, SettingsError
-from streamscale.files.locations.paths import Paths, expand, named
+from streamscale.files.locations.data_file import named
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.progress import tracked
@@ -23,13 +24,13 @@ from streamscale.models.classifier import Classifier
 from streamscale.models.model import AnyModel
 from streamscale.models.predictions import scores_in_pieces
 from streamscale.models.regressor import Regressor
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.table import Table
 
 
 def evaluate_file(
     model: AnyModel | PathLike,
-    data: Paths,
+    data: Data,
     target: str | None = None,
     *,
     progress: bool = True,

@@ -2,14 +2,14 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
-from streamscale import locks, storage
+from streamscale import stores
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.files.locations.paths import DataFile, Paths, expand, named
+from streamscale.files.locations.data_file import DataFile, named
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.choice import ColumnChoice
@@ -22,12 +22,13 @@ from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.merging import are_alike
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import Document, PathLike
+from streamscale.storage import Document
+from streamscale.stores.base import PathLike
 from streamscale.wording import counted, with_value
 
 
 def fit_file(
-    data: Paths,
+    data: Data,
     scaler: Transformer | PathLike | None = None,
     *,
     output: PathLike | None = None,
@@ -79,7 +80,7 @@ class Fitting:
         check_output(self.output, files, "incremental scaler")
         refuse_idle_flags(files, self.options)
         # A saved scaler is loaded under the lock, or else another run's rows could be lost.
-        with locks.exclusive(self.output):
+        with stores.exclusive(self.output):
             learner = self._start(None if scaler is None else common.scaler_of(scaler))
             if ledger_of(learner) is None:  # Only then is the output's list of files lost.
                 check_output(self.output, [], "scaler")
@@ -105,7 +106,7 @@ class Fitting:
             learner.freeze()
         if self.output is not None:
             learner.save(self.output)
-            storage.remove_drafts([self.output])
+            stores.store_of(self.output).remove_drafts([self.output])
         return learner
 
     def reader_for(
@@ -131,7 +132,7 @@ class Fitting:
         that is not the first, the output."""
         if self.incremental and (self.output is None or self.output == "-"):
             raise SettingsError("--incremental needs a file in which to save the scaler")
-        if not self.incremental or not os.path.exists(self.output or ""):
+        if not self.incremental or not stores.exists(self.output or ""):
             return StandardScaler() if given is None else copy.deepcopy(given)
         if not isinstance(saved := common.loaded(self.output), Transformer):
             raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")

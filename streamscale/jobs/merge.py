@@ -1,22 +1,24 @@
 """One scaler from several saved ones."""
 
+import os
 from collections.abc import Container, Hashable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.locations.identity import identity_of
-from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.locations.replacing import check_output
 from streamscale.jobs.common import name_columns
 from streamscale.saving import from_document
 from streamscale.steps.merging import merge
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike, read_document
+from streamscale.storage import read_document
+from streamscale.stores import real_path
+from streamscale.stores.base import PathLike
 
 
-def merge_files(saved: Paths, output: PathLike) -> None:
+def merge_files(saved: Data, output: PathLike) -> None:
     paths = [file.given for file in expand(saved, takes_folders=False)]
     check_output(output, paths, "scaler")
     place = ""  # It names the file that is being merged, for an error.
@@ -54,7 +56,8 @@ def without_booleans(scaler: Transformer, non_booleans: Container[Hashable]) -> 
 
 def _scaler_in(document: Any, path: str, output: PathLike) -> Transformer:
     scaler = from_document(document, path)
-    is_beside = output != "-" and identity_of(Path(path).parent) == identity_of(Path(output).parent)
+    folders = {identity_of(os.path.dirname(real_path(one))) for one in (path, output)}
+    is_beside = output != "-" and len(folders) == 1
     if "position" in document and is_beside:
         raise SettingsError(
             f"{output} would lie among the checkpoints, where the next merge would count its "

@@ -12,7 +12,7 @@ import numpy as np
 from streamscale.containers.dispatch import as_table
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.base.input_file import InputFile
-from streamscale.files.locations.paths import DataFile, named
+from streamscale.files.locations.data_file import DataFile, named
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.findings import Findings
 from streamscale.files.reading.opening import refuse_copies
@@ -30,7 +30,7 @@ from streamscale.jobs.fit import Fitting
 from streamscale.jobs.saved_options import ledger_of, origin_of, remember
 from streamscale.scalers.online import OnlineTransformer
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.outputs import Column, Outputs
 from streamscale.table.schema import Schema
 
@@ -66,7 +66,7 @@ def scale_online(
 ) -> int:
     """Learn and write the files, and return the number of rows. `arguments` are those of
     `learn_transform`."""
-    files = [replace(file, is_live=file.size is None) for file in files]
+    files = [replace(file, is_live=file.is_read_once) for file in files]
     refuse_copies(files, fit.options)
     choice = _choice_for(learner, fit)
     reader = fit.reader_for(learner, files, choice)

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from streamscale.errors import DataError, log
-from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Reading
 from streamscale.files.reading.part import Part
 from streamscale.files.rewriting.destination import Destination
@@ -16,13 +16,13 @@ from streamscale.jobs.unseen import UnseenCategories
 from streamscale.models.classifier import Classifier
 from streamscale.models.model import AnyModel, Model
 from streamscale.models.predictions import added_by, predictions_of
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.outputs import Column, Outputs
 
 
 def predict_file(
     model: AnyModel | PathLike,
-    data: Paths,
+    data: Data,
     output: PathLike,
     *,
     infer_types: bool = True,

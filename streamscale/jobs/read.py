@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from streamscale import settings
-from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.opening import find_columns
@@ -19,7 +19,7 @@ from streamscale.table.schema import Schema
 
 
 def read_chunks(
-    data: Paths,
+    data: Data,
     *,
     columns: common.Columns = None,
     exclude: common.Columns = None,

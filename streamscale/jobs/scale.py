@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from streamscale.errors import SettingsError, log
-from streamscale.files.locations.paths import DataFile, Paths, expand, rereadable
+from streamscale.files.locations.data_file import DataFile, rereadable
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.jobs import common
@@ -15,12 +16,12 @@ from streamscale.jobs.online import checked_for_online, scale_online
 from streamscale.jobs.transform import transformation
 from streamscale.scalers.online import checked_online
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.wording import counted, without_repeated_notes
 
 
 def scale_file(
-    data: Paths,
+    data: Data,
     output: PathLike,
     scaler: Transformer | PathLike | None = None,
     *,

@@ -8,7 +8,8 @@ from typing import Any, Unpack, cast
 
 from streamscale import settings
 from streamscale.errors import DataError, SettingsError, log, without_row_number
-from streamscale.files.locations.paths import DataFile, Paths, digests_of, expand, named
+from streamscale.files.locations.data_file import DataFile, digests_of, named
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.locations.replacing import check_output, identities_of
 from streamscale.files.options import Reading
 from streamscale.files.reading.choice import ColumnChoice
@@ -35,7 +36,7 @@ from streamscale.models.training.spool import Spool
 from streamscale.models.training.spooled import SpooledClassification, SpooledTraining
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 from streamscale.wording import counted, with_value, without_repeated_notes
@@ -62,7 +63,7 @@ class Training(Evaluation):
 
 @without_repeated_notes()
 def train_file(
-    data: Paths,
+    data: Data,
     target: str | None = None,
     *,
     output: PathLike | None = None,
@@ -74,7 +75,7 @@ def train_file(
     threshold: float | None = None,
     class_weight: str | None = None,
     weight: str | None = None,
-    test: Paths | None = None,
+    test: Data | None = None,
     holdout: float | None = None,
     epochs: int | str | None = None,
     columns: common.Columns = None,

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Unpack
 
 from streamscale.errors import SettingsError, listing
-from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.reading.part import Part
 from streamscale.files.rewriting.destination import Destination
@@ -13,7 +13,7 @@ from streamscale.jobs import common
 from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.names import name_key
 from streamscale.table.outputs import Column, Outputs, refuse_wide
 from streamscale.table.schema import Schema
@@ -21,7 +21,7 @@ from streamscale.table.schema import Schema
 
 def transform_file(
     scaler: Transformer | PathLike,
-    data: Paths,
+    data: Data,
     output: PathLike,
     *,
     columns: common.Columns = None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.reading.progress import tracked
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import tap

@@ -27,7 +27,7 @@ from streamscale.kafka.records import (
 )
 from streamscale.kafka.registry import Registry, split_config
 from streamscale.kafka.topic import Topic
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 
 _LONGEST_TIMEOUT = 3_600  # librdkafka's limit.
 

@@ -12,7 +12,8 @@ from streamscale.kafka.fields import Fields
 from streamscale.kafka.modes import Mode, learned_schema
 from streamscale.kafka.records import LAST_OFFSET
 from streamscale.saving import from_document, verified_document
-from streamscale.storage import Document, PathLike, require, saved_count
+from streamscale.storage import Document, require, saved_count
+from streamscale.stores.base import PathLike
 
 VERSION = 1  # This is the position's format. The estimator beside it has its own version.
 ANY_ID: Any = object()  # To read a folder before the broker has told the topic's id.

@@ -26,7 +26,7 @@ from streamscale.kafka.serving import Serve
 from streamscale.scalers.online import checked_online
 from streamscale.steps.merging import merge
 from streamscale.steps.transformer import Transformer
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 
 _BATCH_BYTES = 1 << 24
 _CHECKPOINT_SECONDS = 5.0

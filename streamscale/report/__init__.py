@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 import streamscale.plots  # noqa: F401 - first, since it explains a missing matplotlib
-from streamscale import storage
+from streamscale import stores
 from streamscale.errors import SettingsError
 from streamscale.files.locations.identity import identity_of
-from streamscale.files.locations.paths import Paths, expand
+from streamscale.files.locations.paths import Data, expand
 from streamscale.files.locations.replacing import check_output
 from streamscale.jobs import tap
 from streamscale.report.pages import Report
@@ -16,7 +16,7 @@ from streamscale.report.pages import Report
 @contextlib.contextmanager
 def reporting(
     path: str,
-    data: Paths,
+    data: Data,
     *,
     test: str | None = None,
     saved: str | None = None,
@@ -35,7 +35,7 @@ def reporting(
     report = Report(list(map(str, paths)), list(map(str, test_paths)), saved)
     # Opened first, so that a folder that cannot be written to stops the job before it starts.
     with (
-        storage.atomic_write(path) as file,
+        stores.atomic_write(path) as file,
         tap.listening(tap.Listener(report.rows.watch, report.scores.watch)),
     ):
         yield report

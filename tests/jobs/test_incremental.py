@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import streamscale as ss
-from streamscale import locks
+from streamscale import stores
 from streamscale.jobs.workers import Workers
 from tests.files.support import means, tree, write, write_tree
 
@@ -214,7 +214,7 @@ def test_a_frozen_scaler_learns_no_new_file(two_days):
 @pytest.mark.parametrize("incremental", [False, True])
 def test_a_second_run_on_one_output_is_refused(two_days, incremental):
     write("x\n5\n", "t/3.csv")
-    with locks.exclusive("s.json"), pytest.raises(ss.FileError, match="another run is writing"):
+    with stores.exclusive("s.json"), pytest.raises(ss.FileError, match="another run is writing"):
         ss.fit_file("t/3.csv", "s.json", output="./s.json", incremental=incremental)
     assert count() == 2
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Generator, Hashable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +17,8 @@ from streamscale.files.base.batch import BadCells, FileBatch
 from streamscale.files.base.faults import BadRows
 from streamscale.files.cells import na_errors, numbers
 from streamscale.files.cells.number_format import NumberFormat
-from streamscale.files.locations.paths import partitions_of
+from streamscale.files.locations.data_file import DataFile, partitions_of
 from streamscale.files.options import Options
-from streamscale.files.streams.input_stream import InputStream
 from streamscale.table import missing
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
 from streamscale.table.names import name_key
@@ -27,6 +26,18 @@ from streamscale.table.number_text import is_number, unit_of, without_unit
 
 MOST_COLUMNS = 100_000
 _BITS = re.compile(r"[01]([.,]0*)?").fullmatch
+
+
+class Source(Protocol):
+    """Where an open file's content comes from. Chunks have the `format` "arrow"."""
+
+    data_file: DataFile
+    name: str
+    format: str
+    has_paused: bool
+    has_byte_order_mark: bool
+
+    def bytes_read(self) -> int: ...
 
 
 class InputFile(abc.ABC):
@@ -43,7 +54,7 @@ class InputFile(abc.ABC):
     choices = cell_advice.Choices()
     picks_features = False  # If set, the features are picked from the data, and not all named.
 
-    def __init__(self, source: InputStream, options: Options) -> None:
+    def __init__(self, source: Source, options: Options) -> None:
         self.source, self.name, self.options = source, source.name, options
         self.number_format = NumberFormat.of(options)
         self.bad_rows = BadRows(self.name, options.skip_bad_rows)

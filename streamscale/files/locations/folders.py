@@ -1,15 +1,16 @@
 """Finds the tables in a folder, and in the folders below it."""
 
-import glob
+import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from streamscale import storage
-from streamscale.errors import DataError, file_error, listing, log
+from streamscale import storage, stores
+from streamscale.errors import DataError, MissingFileError, file_error, listing, log
 from streamscale.files.locations.formats import format_and_compression, is_parquet, suffix_of
-from streamscale.files.locations.identity import Identity, identity_of
+from streamscale.files.locations.identity import identity_of, parts_below, upwards_from
+from streamscale.stores.base import Entry, Identity
 from streamscale.wording import counted, printable
 
 # These are hidden files, markers such as _SUCCESS, and what Excel, Windows and S3 leave behind.
@@ -22,10 +23,11 @@ _is_document = re.compile(
     re.IGNORECASE | re.DOTALL,
 ).fullmatch
 # Such a table keeps deleted rows in its files, and says only in its log which ones count.
+_EXPORT = "export the table as plain Parquet first"
 _TABLE_LOGS = {
-    "_delta_log": "a Delta Lake",
-    ".hoodie": "a Hudi",
-    "metadata/*.metadata.json": "an Iceberg",
+    "_delta_log": ("a Delta Lake", "name just that folder, to read the table by its log"),
+    ".hoodie": ("a Hudi", _EXPORT),
+    "metadata": ("an Iceberg", _EXPORT),
 }
 
 
@@ -34,18 +36,23 @@ def is_marker(name: str) -> bool:
     return bool(_MARKER.fullmatch(name))
 
 
-def tables_in(folder: str) -> list[str]:
-    """Return the paths of the tables, with `day=2` before `day=10`."""
-    paths = files_in(folder)
-    if skipped := [path for path in paths if not may_be_table(path)]:
+def tables_in(folder: str) -> list[Entry]:
+    """Return the tables, with `day=2` before `day=10`."""
+    tables, skipped = [], []
+    for entry in files_in(folder):
+        if may_be_table(entry):
+            tables.append(entry)
+        else:
+            skipped.append(entry.path)
+    if skipped:
         what = counted(len(skipped), "file")
         log.info("Skipped %s that cannot hold a table: %s", what, listing(skipped, 3))
-    if not (tables := list(filter(may_be_table, paths))):
+    if not (paths := [entry.path for entry in tables]):
         raise DataError(f"the folder {printable(folder)} holds no table")
-    named = [path for path in tables if any(format_and_compression(path))]
+    named = [path for path in paths if any(format_and_compression(path))]
     # Beside other tables, `a.csv.bak` may be an old copy, and a .txt or .json may describe them.
     named = [path for path in named if suffix_of(path) != ".json"] or named
-    if named and (odd := sorted(set(tables) - set(named))):
+    if named and (odd := sorted(set(paths) - set(named))):
         raise DataError(
             f"the name of {listing(odd, 3)} does not show whether it is a table like "
             f"{named[0]!r}; to leave it out, start its name with '_', and to read it too, end its "
@@ -54,58 +61,78 @@ def tables_in(folder: str) -> list[str]:
     return tables
 
 
-def may_be_table(path: str) -> bool:
+def may_be_table(entry: Entry) -> bool:
     """Return False for an empty file, a saved scaler, and a document such as a README."""
-    try:
-        is_saved = path.endswith(".json") and storage.is_saved(path)
-        return not (is_saved or _is_document(os.path.basename(path)) or not os.path.getsize(path))
-    except OSError as error:
-        raise file_error("read", printable(path), error) from None
+    if _is_document(os.path.basename(path := entry.path)):
+        return False
+    if entry.size is None and not stores.exists(path):
+        raise MissingFileError(f"cannot read {printable(path)}: it is a link to no file")
+    return bool(entry.size) and not (path.endswith(".json") and storage.is_saved(path))
 
 
-def files_in(folder: str) -> list[str]:
+def files_in(folder: str) -> list[Entry]:
     """Return all files below a folder, except the markers and what lies in them."""
-    try:
-        return list(_files_below(folder, set()))
-    except OSError as error:
-        raise file_error("read", printable(error.filename), error) from None
+    return list(_files_below(folder, set()))
 
 
-def _files_below(folder: str, seen: set[Identity]) -> Iterator[str]:
+def _files_below(folder: str, seen: set[Identity]) -> Iterator[Entry]:
     if (identity := identity_of(folder)) in seen:  # A link leads to a folder a second time.
         return
     seen.add(identity)
-    _refuse_table_with_log(folder)
-    for entry in sorted(os.scandir(folder), key=lambda entry: _in_natural_order(entry.name)):
-        if not is_marker(entry.name):
-            yield from _files_below(entry.path, seen) if entry.is_dir() else [entry.path]
+    try:
+        entries = {os.path.basename(x.path): x for x in stores.store_of(folder).entries(folder)}
+    except OSError as error:
+        raise file_error("read", printable(folder), error) from None
+    if error_of_log := _error_for_log_in(folder, entries.keys() & _TABLE_LOGS.keys()):
+        raise error_of_log
+    for name in sorted(entries, key=_in_natural_order):
+        if not is_marker(name):
+            entry = entries[name]
+            yield from _files_below(entry.path, seen) if entry.is_folder else [entry]
 
 
-def refuse_parts_of_tables_with_logs(paths: Iterable[str]) -> None:
-    """Raise if a file belongs to a Delta Lake, Iceberg or Hudi table, however it was named."""
-    folders = {Path(os.path.realpath(path)).parent for path in paths if _is_parquet_file(path)}
-    for folder in {above for one in folders for above in (one, *one.parents)}:
-        _refuse_table_with_log(str(folder))
+def refuse_parts_of_tables_with_logs(files: Iterable[tuple[str, str | None]]) -> None:
+    """Raise if a file belongs to a Delta Lake, Iceberg or Hudi table, however it was named.
+
+    Each path comes with the folder in which it was found, if any. That has been searched already.
+    """
+    error_in = functools.cache(lambda folder: _error_for_log_in(folder, _TABLE_LOGS))
+    for path, searched in files:
+        if format_and_compression(path)[0] in (None, "parquet") and path != "-":
+            start = os.path.dirname(stores.real_path(path))
+            if searched and parts_below(start, searched) is not None:
+                start = stores.real_path(searched)
+            error = next(filter(None, map(error_in, upwards_from(start))), None)
+            if error and _is_parquet_file(path):
+                raise error
 
 
 def _is_parquet_file(path: str) -> bool:
     """Looking at the start of a pipe would use it up, so only its name can tell."""
-    if (kind := format_and_compression(path)[0]) or not os.path.isfile(path):
+    if (kind := format_and_compression(path)[0]) or not stores.size_of(path):
         return kind == "parquet"
     try:
-        with open(path, "rb") as file:
+        with stores.open_to_read(path) as file:
             return is_parquet(file.read(8))
     except OSError as error:
         raise file_error("read", printable(path), error) from None
 
 
-def _refuse_table_with_log(folder: str) -> None:
-    for pattern, kind in _TABLE_LOGS.items():
-        if glob.glob(pattern, root_dir=folder):
-            raise DataError(
-                f"{printable(folder)} is {kind} table, whose files may hold rows that were "
-                "deleted; export the table as plain Parquet first"
-            )
+def _error_for_log_in(folder: str, names: Iterable[str]) -> DataError | None:
+    for name in sorted(names):
+        with contextlib.suppress(OSError):  # A user may not be allowed to look above the data.
+            path, store = f"{folder}/{name}", stores.store_of(folder)
+            if (
+                any(entry.path.endswith(".metadata.json") for entry in store.entries(path))
+                if name == "metadata"
+                else store.entry(path)
+            ):
+                kind, remedy = _TABLE_LOGS[name]
+                return DataError(
+                    f"{printable(folder)} is {kind} table, whose files may hold rows that were "
+                    f"deleted; {remedy}"
+                )
+    return None
 
 
 def _in_natural_order(name: str) -> tuple[list[str | int], str]:

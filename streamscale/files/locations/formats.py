@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import PurePath
 
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 
 SIGNATURE_BYTES = 512
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Literal
 
-from streamscale import storage
+from streamscale import storage, stores
 from streamscale.errors import DataError, FileError, MissingFileError, SettingsError
 from streamscale.files.locations.formats import suffix_of
-from streamscale.files.locations.identity import Identity, identity_of
-from streamscale.files.locations.paths import refuse_url
-from streamscale.storage import PathLike
+from streamscale.files.locations.identity import identity_of
+from streamscale.stores.base import Identity, PathLike, is_url
+from streamscale.stores.local import descriptor_of
 
 # A file is replaced only by another of its kind. An incremental scaler has a list of its files.
 Content = Literal["table", "scaler", "incremental scaler", "model", "report", "export"]
@@ -33,10 +33,10 @@ def check_output(output: PathLike | None, inputs: Iterable[object], content: Con
     """Raise unless `content` can be written to a file without the loss of anything else."""
     if output is None:
         return
-    refuse_url(output)
-    if output != "-" and (os.path.isdir(output) or os.fspath(output).endswith(("/", os.sep))):
+    if output != "-" and (stores.is_folder(output) or os.fspath(output).endswith(("/", os.sep))):
         raise FileError(f"cannot write {output}: it is a folder")
-    if not os.path.isdir(os.path.dirname(os.path.realpath(output))) and not os.path.exists(output):
+    has_folder = is_url(output) or os.path.isdir(os.path.dirname(os.path.realpath(output)))
+    if not has_folder and not os.path.exists(output):
         raise MissingFileError(f"cannot write {output}: its folder does not exist")
     check_replacement(output, identities_of(inputs), content)
 
@@ -45,11 +45,12 @@ def check_replacement(output: PathLike, inputs: set[Identity], content: Content)
     """Raise if the output is one of the inputs, or holds something of another kind."""
     # Standard output counts too: appended to the input, it would be read for ever.
     name, target = ("standard output", 1) if output == "-" else (f"the output {output}", output)
-    if not os.path.isfile(target):
+    size = stores.size_of(output)
+    if not (os.path.isfile(1) if output == "-" else size is not None):
         return
     if identity_of(target) in inputs:
         raise SettingsError(f"{name} is also an input; choose another path")
-    is_replaced = storage.descriptor_of(output) is None and os.path.getsize(output) > 0
+    is_replaced = descriptor_of(output) is None and size
     if is_replaced and (lost := _what_is_lost(os.fspath(output), content)):
         raise SettingsError(
             f"{name} holds {lost}, which would be lost; choose another path, or delete that "

@@ -10,16 +10,18 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from streamscale import stores
 from streamscale.errors import DataError, SettingsError, log
+from streamscale.files.locations.data_file import DataFile, partitions_of
 from streamscale.files.locations.formats import COMPRESSION_BY_SUFFIX, format_and_compression
-from streamscale.files.locations.identity import Stamp, stamp_of
-from streamscale.files.locations.paths import DataFile, partitions_of
+from streamscale.files.locations.identity import parts_below, stamp_of
 from streamscale.files.options import Options
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.findings import Findings
 from streamscale.files.reading.opening import copy_error, has_rows
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.storage import Document, PathLike
+from streamscale.storage import Document
+from streamscale.stores.base import PathLike, Stamp, is_url
 from streamscale.table.schema import Schema
 
 
@@ -59,7 +61,8 @@ class Ledger:
                 size, modified, changed = one["stamp"]
                 # Format 1 has the folder in place of each digest.
                 digest = one.get("path_sha256") or _digest_of_path(saved["folder"], one["path"])
-                path = os.path.normpath(os.path.join(folder, one["path"]))
+                path = one["path"]
+                path = path if is_url(path) else os.path.normpath(os.path.join(folder, path))
                 ledger.entries[path] = _Entry(one["sha256"], (size, modified, changed), digest)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DataError(f"the scaler's list of learned files is damaged ({error!r})") from None
@@ -72,8 +75,7 @@ class Ledger:
             "schema": self.choice.schema.export(),
             "findings": self.choice.found.export(),
             "files": [
-                {"path": os.path.relpath(path, folder), **entry._asdict()}
-                | {"stamp": list(entry.stamp)}
+                {"path": _seen_from(folder, path), **entry._asdict()} | {"stamp": list(entry.stamp)}
                 for path, entry in self.entries.items()
             ],
         }
@@ -83,7 +85,9 @@ class Ledger:
     ) -> list[DataFile]:
         """Enter the files in the list, and return those that it did not have."""
         by_digest = {entry.path_sha256: path for path, entry in self.entries.items()}
-        gone = {path for path in self.entries if not _exists(path)}
+        absent = self.entries.keys() - set(map(_key_of, files))
+        self._refuse_rewritten_tables(files, absent)
+        gone = {path for path in absent if not _exists(path)}
         twins = _Twins(self.entries, gone)
         new: dict[str, DataFile] = {}
         for file in files:
@@ -100,17 +104,26 @@ class Ledger:
                     raise self._changed_error(file, is_in_this_run=path in new)
                 new[path] = file
             elif old is None and (earlier := twins.same_file(path, entry)):
-                log.info("%s was already learned, as %r", file, os.path.relpath(earlier))
+                log.info("%s was already learned, as %r", file, _seen_from(".", earlier))
                 if earlier in gone:
                     self._move(earlier, path, gone)
             elif old is None:
-                twin = twins.same_rows(path, entry)
+                twin = None if file.table_schema else twins.same_rows(path, entry)
                 if twin and not options.as_data and has_rows(file, options):
-                    raise copy_error(file, os.path.relpath(twin))
+                    raise copy_error(file, _seen_from(".", twin))
                 new[path] = file
                 twins.add(path, entry)
             self.entries[path] = entry
         return list(new.values())
+
+    def _refuse_rewritten_tables(self, files: Sequence[DataFile], absent: set[str]) -> None:
+        """Delta Lake moves the rows that stay to new files, where they would count again."""
+        for table in {file.folder for file in files if file.folder and file.table_schema}:
+            if any(parts_below(path, table) is not None for path in absent):
+                raise DataError(
+                    f"{table} has been compacted, or had rows changed or deleted, since "
+                    f"{self.output} learned it; delete {self.output} to learn the table afresh"
+                )
 
     def _move(self, old_path: str, path: str, gone: set[str]) -> None:
         self.entries[path] = self.entries.pop(old_path)
@@ -177,22 +190,27 @@ def refuse_pipes(files: Sequence[DataFile]) -> None:
     for file in files:
         if file.is_pipe:
             raise SettingsError(
-                f"--incremental needs files that it can know again, and {file} is a pipe; save "
+                f"--incremental needs files that it can know again, and {file} is none; save "
                 "the data as a file, or use --update"
             )
 
 
 def _folder_of(output: PathLike) -> str:
-    return os.path.dirname(os.path.realpath(output))
+    """Return the folder from which local files are named."""
+    return os.path.realpath(".") if is_url(output) else os.path.dirname(os.path.realpath(output))
+
+
+def _seen_from(folder: str, path: str) -> str:
+    return path if is_url(path) else os.path.relpath(path, folder)
 
 
 def _key_of(file: DataFile) -> str:
-    path = os.path.realpath(file)
+    path = stores.real_path(file)
     return os.path.splitext(path)[0] if format_and_compression(path)[1] else path
 
 
 def _exists(key: str) -> bool:
-    return any(os.path.exists(key + suffix) for suffix in ["", *COMPRESSION_BY_SUFFIX])
+    return any(stores.exists(key + suffix) for suffix in ["", *COMPRESSION_BY_SUFFIX])
 
 
 def _digest_of_path(*parts: str) -> str:

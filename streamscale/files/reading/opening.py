@@ -6,14 +6,15 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.files.base.input_file import InputFile
+from streamscale.files.arrow.chunk_file import ChunkFile, ChunkSource
+from streamscale.files.base.input_file import InputFile, Source
 from streamscale.files.cells.na_errors import unknown_column_error
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.csv.file import CsvFile
 from streamscale.files.excel import open_sheet
 from streamscale.files.json.file import JsonLinesFile
+from streamscale.files.locations.data_file import DataFile, digests_of, named, partitions_of
 from streamscale.files.locations.formats import format_and_compression
-from streamscale.files.locations.paths import DataFile, digests_of, named, partitions_of
 from streamscale.files.options import Options
 from streamscale.files.streams.input_stream import InputStream
 from streamscale.table.missing import names_no_column
@@ -26,13 +27,17 @@ def open_file(
 ) -> Iterator[InputFile]:
     """Open a file. The `expected` names help to find its header, partitions and nested fields."""
     names = {name for name in expected if isinstance(name, str)}
+    if data_file.chunks is not None:
+        _refuse_lines_to_skip(chunks := ChunkSource(data_file, data_file.chunks), options)
+        yield ChunkFile(chunks, options)
+        return
     data_file.check_unchanged()
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(contextlib.closing(InputStream(data_file, options)))
         file: InputFile
         _refuse_lines_to_skip(source, options)
         if source.format == "parquet":
-            from streamscale.files.parquet.file import ParquetFile  # It is slow to import.
+            from streamscale.files.arrow.parquet import ParquetFile  # It is slow to import.
 
             file = ParquetFile(source, options)
         elif source.format == "jsonl":
@@ -49,13 +54,13 @@ def open_file(
         yield file
 
 
-def _refuse_lines_to_skip(source: InputStream, options: Options) -> None:
+def _refuse_lines_to_skip(source: Source, options: Options) -> None:
     """Raise if a flag asks to skip lines that this format does not have."""
     flags = {"--skip-after-header": options.skip_after_header}
-    if source.format == "parquet":
+    if source.format in ("parquet", "arrow"):
         flags |= {"--skip-rows": options.skip_rows, "--skip-footer": options.skip_footer}
     given = [flag for flag, count in flags.items() if count]
-    if given and source.format in ("parquet", "jsonl"):
+    if given and source.format in ("parquet", "arrow", "jsonl"):
         raise SettingsError(
             f"{given[0]} does not apply to the format of {source.name}; leave it out"
         )
@@ -76,6 +81,8 @@ def refuse_idle_flags(files: Sequence[DataFile], options: Options) -> None:
     }
     idle = {flag: formats for flag, (value, formats) in flags.items() if value is not None}
     for file in files:
+        if file.chunks is not None:
+            continue
         if not idle or file.is_pipe:
             return
         with contextlib.closing(InputStream(file, options)) as source:
@@ -93,7 +100,8 @@ def refuse_copies(files: Sequence[DataFile], options: Options) -> None:
     seen: dict[Hashable, DataFile] = {}
     for file, digest in zip(files, digests_of(files), strict=True):
         first = seen.setdefault((digest, *partitions_of(file.path).items()), file)
-        if digest and first is not file and has_rows(file, options):
+        # A table's log says that each of its files counts.
+        if digest and first is not file and not file.table_schema and has_rows(file, options):
             raise copy_error(file, first.given)
 
 

@@ -14,7 +14,7 @@ from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
 from streamscale.files.json.file import JsonLinesFile
-from streamscale.files.locations.paths import DataFile, total_size
+from streamscale.files.locations.data_file import DataFile, total_size
 from streamscale.files.options import Options
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.opening import find_columns, open_file, with_joined_keys

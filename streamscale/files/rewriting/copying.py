@@ -18,7 +18,7 @@ from streamscale.files.csv.separators import DecimalMarks
 from streamscale.files.json.file import JsonBatch, JsonLinesFile
 from streamscale.files.json.nesting import has_key
 from streamscale.files.json.splicing import RecordText, Splice
-from streamscale.files.locations.paths import partitions_of
+from streamscale.files.locations.data_file import partitions_of
 from streamscale.files.reading.part import Part
 from streamscale.files.reading.reader import Reader
 from streamscale.files.rewriting.columns import columns_of, extra_columns_error

@@ -10,16 +10,17 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from streamscale import locks, storage
+from streamscale import stores
 from streamscale.errors import FileError, SettingsError, file_error, listing, log
 from streamscale.files.locations import formats
+from streamscale.files.locations.data_file import DataFile, total_size
 from streamscale.files.locations.folders import files_in, is_marker, may_be_table
 from streamscale.files.locations.identity import identity_of, parts_below
-from streamscale.files.locations.paths import DataFile, refuse_url, total_size
+from streamscale.files.locations.paths import full_path
 from streamscale.files.locations.replacing import check_output, check_replacement, identities_of
 from streamscale.files.reading.progress import Bar
 from streamscale.files.rewriting.rewrite import Rewrite
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 
 _Spread = Callable[[Callable[[DataFile], int], Sequence[DataFile]], Iterator[int]]
 
@@ -38,7 +39,6 @@ class Destination:
         is_remote: bool = False,
     ) -> "Destination":
         """Return the destination, or fail before the work rather than after it."""
-        refuse_url(output)
         _refuse_inside(output, {file.folder for file in files if file.folder is not None})
         if is_folder := _is_folder(output, files):
             _check_folder(output, files, other_inputs)
@@ -64,11 +64,11 @@ class Destination:
 
     def refuse_stale_tables(self, files: Sequence[DataFile]) -> None:
         """Raise if a folder would hold rows of an earlier scaling beside those of a new one."""
-        if not self.is_folder or not os.path.isdir(self.path):
+        if not self.is_folder or not stores.is_folder(self.path):
             return
         own = identities_of([*files, *(_target_of(file, self.path) for file in files)])
-        others = [path for path in files_in(os.fspath(self.path)) if identity_of(path) not in own]
-        if stale := list(filter(may_be_table, others)):
+        others = [one for one in files_in(os.fspath(self.path)) if identity_of(one.path) not in own]
+        if stale := [one.path for one in others if may_be_table(one)]:
             raise SettingsError(
                 f"the output folder holds {listing(stale, 3)}, which this run would not write "
                 "again, so its rows would stay under another scaling; delete it, or give -o "
@@ -99,10 +99,10 @@ class Destination:
     ) -> int:
         # Each file is written on its own, but may lack a key that another one has.
         rewrite = replace(rewrite, options=rewrite.reader_of(files).options)
-        make_folder(folder := os.path.join(os.getcwd(), self.path))
+        make_folder(folder := full_path(self.path))
         n_rows, done = 0, 0
-        with locks.exclusive(self.path):
-            storage.remove_drafts(_target_of(file, folder) for file in files)
+        with stores.exclusive(self.path):
+            stores.store_of(folder).remove_drafts(_target_of(file, folder) for file in files)
             counts = spread(functools.partial(_write_one, rewrite, folder), files)
             for file, count in zip(files, counts, strict=True):
                 n_rows, done = n_rows + count, done + (file.size or 0)
@@ -117,7 +117,7 @@ def _write_one(rewrite: Rewrite, folder: str, file: DataFile) -> int:
 
 def make_folder(path: PathLike) -> None:
     try:
-        os.makedirs(path, exist_ok=True)
+        stores.store_of(path).make_folder(path)
     except OSError as error:
         raise file_error("make the folder", path, error) from None
 
@@ -144,9 +144,9 @@ def _is_folder(output: PathLike, files: Sequence[DataFile]) -> bool:
     if output == "-":
         return False
     # A `Path` drops the slash at its end, so a bare name will do if the input is a folder too.
-    is_bare = not os.path.exists(output) and not Path(output).suffix
+    is_bare = not stores.exists(output) and not Path(output).suffix
     is_named = os.fspath(output).endswith(("/", os.sep))
-    return is_named or os.path.isdir(output) or (is_bare and all(file.folder for file in files))
+    return is_named or stores.is_folder(output) or (is_bare and all(file.folder for file in files))
 
 
 def _refuse_inside(output: PathLike, folders: set[str]) -> None:
@@ -162,13 +162,15 @@ def _refuse_inside(output: PathLike, folders: set[str]) -> None:
 
 
 def _check_folder(output: PathLike, files: Sequence[DataFile], others: Sequence[object]) -> None:
-    if os.path.exists(os.path.normpath(output)) and not os.path.isdir(output):
+    exists = stores.exists(stores.real_path(output))
+    if exists and not stores.is_folder(output):
         raise FileError(f"cannot write to the folder {output}: a file has that name")
     if pipe := next((file for file in files if file.is_pipe), None):
         raise SettingsError(f"{pipe} has no name to keep in a folder, so -o must name a file")
     inputs = identities_of([*files, *others])
     for target, count in Counter(_target_of(file, output) for file in files).items():
-        check_replacement(target, inputs, "table")
+        if exists:
+            check_replacement(target, inputs, "table")
         if count > 1:
             raise SettingsError(
                 f"{count} of the inputs would be written to {target}; name only one"

@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.file import JsonLinesFile
-from streamscale.files.locations.paths import DataFile, partitions_of
+from streamscale.files.locations.data_file import DataFile, partitions_of
 from streamscale.files.reading.reader import Reader
 from streamscale.files.rewriting.column_type import ColumnType
 from streamscale.files.rewriting.columns import columns_of

@@ -7,8 +7,8 @@ from itertools import chain
 
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.json.file import JsonLinesFile
+from streamscale.files.locations.data_file import DataFile, rereadable, total_size
 from streamscale.files.locations.formats import format_and_compression
-from streamscale.files.locations.paths import DataFile, rereadable, total_size
 from streamscale.files.options import Options
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.part import Part
@@ -18,7 +18,7 @@ from streamscale.files.rewriting.copying import FileCopy, RecordCopy, TableCopy
 from streamscale.files.rewriting.layout import Layout
 from streamscale.files.writing import writers
 from streamscale.files.writing.rows import OutputRows
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.outputs import Outputs
 from streamscale.table.schema import Schema
 from streamscale.wording import without_repeated_notes

@@ -14,11 +14,13 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from streamscale import stores
 from streamscale.errors import DataError, StreamscaleError, file_error, listing
 from streamscale.files.locations import formats
-from streamscale.files.locations.paths import DataFile
+from streamscale.files.locations.data_file import DataFile
 from streamscale.files.options import Options
 from streamscale.files.streams.xz import XzStreams
+from streamscale.stores.base import StoreError, is_url
 
 _MOST_UNBOUNDED_BYTES = 100 << 20
 # A live pipe has this long to fill the sample that shows its layout, and then each later block.
@@ -72,7 +74,7 @@ class InputStream:
             os.lseek(copy, 0, os.SEEK_SET)
             self.file: Any = own(open(copy, "rb", closefd=False))  # noqa: SIM115
         else:
-            self.file = sys.stdin.buffer if path == "-" else own(open(path, "rb"))  # noqa: SIM115
+            self.file = sys.stdin.buffer if path == "-" else own(stores.open_to_read(path))
         stream = self.file if self.file.seekable() else io.BufferedReader(_Pipe(self.file))
         self.compression = formats.compression_of(stream.peek(formats.SIGNATURE_BYTES))
         name = self.data_file.given
@@ -134,6 +136,8 @@ class InputStream:
         """Return `file`, if possible as one of Arrow's own, which it reads without Python."""
         if self.data_file.copy is not None or self.data_file.path == "-":
             return self.file
+        if is_url(self.data_file):
+            return self.file.raw.file_for_arrow() or self.file
         return self._opened.enter_context(pa.OSFile(os.fsencode(self.data_file.path)))
 
     def read(self, size: int) -> bytes:
@@ -164,9 +168,9 @@ class InputStream:
         return b"".join(pieces)
 
     def _failure(self, error: Any) -> Exception:
-        if isinstance(error, MemoryError):  # Arrow's is also one of its other errors.
+        if isinstance(error, MemoryError | StreamscaleError):  # The first may be Arrow's too.
             return error
-        if not self.compression:
+        if not self.compression or isinstance(error, StoreError):
             return file_error("read", self.name, error)
         place = "" if self.file.closed else f", at or before byte {self.bytes_read():,}"
         return DataError(

@@ -24,7 +24,8 @@ from streamscale.files.writing import rendering
 from streamscale.files.writing.row_text import Style
 from streamscale.files.writing.rows import OutputRows
 from streamscale.files.writing.syncing import syncing_meanwhile
-from streamscale.storage import PathLike, atomic_write
+from streamscale.stores import atomic_write
+from streamscale.stores.base import PathLike, is_url
 
 _MOST_THREADS = 4
 # Each of these formats allows one archive after another, so each part is packed on its own.
@@ -40,7 +41,7 @@ _PACKERS: dict[str | None, Callable[[Any], Any]] = {
 
 def format_for(path: PathLike, like: InputFile) -> str:
     """Return the format that a name asks for, or else that of the input."""
-    own = "csv" if like.source.format == "excel" else like.source.format
+    own = "csv" if like.source.format in ("excel", "arrow") else like.source.format
     return format_and_compression(path)[0] or own
 
 
@@ -52,7 +53,7 @@ def write(
     if kind == "parquet" and path == "-" and sys.stdout.isatty():
         raise SettingsError("Parquet cannot be shown on a terminal; name a file with -o")
     with atomic_write(path) as file, contextlib.ExitStack() as stack:
-        if path != "-":
+        if path != "-" and not is_url(path):
             parts = stack.enter_context(contextlib.closing(syncing_meanwhile(parts, file)))
         if kind == "parquet":
             from streamscale.files.writing.parquet import write_parquet  # It is slow to import.

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import file_error
-from streamscale.storage import PathLike
+from streamscale.stores.base import PathLike
 from streamscale.table.table import Table
 
 BLOCK_BYTES = 8 << 20

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamscale.errors import FileError, file_error, log
-from streamscale.storage import PathLike, descriptor_of
+from streamscale.stores.base import PathLike
 
 
 @contextlib.contextmanager
-def exclusive(output: PathLike | None) -> Iterator[None]:
+def exclusive(output: PathLike) -> Iterator[None]:
     """Hold the lock of a file or a folder, or raise if another run has it.
 
     The system releases it when the process ends, however that ends. Pipes and devices have none.
     """
-    if sys.platform == "win32" or output is None or descriptor_of(output) is not None:
+    if sys.platform == "win32":
         yield
         return
     target = Path(os.path.realpath(output))

@@ -1,4 +1,4 @@
-"""Reads Parquet, where the schema gives the type of each column."""
+"""Reads Parquet in bounded memory."""
 
 import functools
 import itertools
@@ -13,110 +13,92 @@ import pyarrow.parquet as pq
 
 from streamscale import threads
 from streamscale.containers.pandas_metadata import (
-    categorical_columns,
-    index_columns,
     with_range_index,
 )
-from streamscale.errors import DataError
+from streamscale.errors import DataError, FileError, StreamscaleError, file_error
+from streamscale.files.arrow.pages import pages_of
+from streamscale.files.arrow.typed_file import Columns, TypedFile
 from streamscale.files.base.batch import FileBatch
-from streamscale.files.base.input_file import InputFile
-from streamscale.files.cells.numbers import arrow_column, is_numeric, is_text, offsets_of
+from streamscale.files.cells.numbers import arrow_column, is_text, offsets_of
 from streamscale.files.options import Options
-from streamscale.files.parquet.pages import pages_of
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_ROW_BYTES
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.stores.base import is_url
 
 _BATCH_BYTES = 8 << 20
-_SAMPLE_ROWS, _MOST_SAMPLE_ROWS, _SAMPLE_CELLS = 64, 2_000, 40_000
+_BUFFER_BYTES, _REMOTE_BYTES = 1 << 16, 64 << 20  # The second is for all columns together.
 _MOST_STEP_ROWS = 4096
 _MOST_PAGE_BYTES = 256 << 20
 
 
-class ParquetFile(InputFile):
+class ParquetFile(TypedFile):
     def __init__(self, source: InputStream, options: Options) -> None:
-        super().__init__(source, options)
         if source.compression or not source.file.seekable():
-            raise DataError(f"{self.name}: Parquet needs a plain file, not a pipe or an archive")
-        with _refusing_damage(f"{self.name} is damaged, cut off or not Parquet"):
+            raise DataError(f"{source.name}: Parquet needs a plain file, not a pipe or an archive")
+        self._bytes, self._is_remote = source.file, is_url(source.data_file)
+        self.name, self._size = source.name, source.file.seek(0, 2)
+        with self._refusing_damage(f"{self.name} is damaged, cut off or not Parquet"):
             self._open = functools.partial(
                 pq.ParquetFile,
                 source.for_arrow(),
-                buffer_size=1 << 16,
+                buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 coerce_int96_timestamp_unit="us",  # Nanoseconds reach only to the year 2262.
                 page_checksum_verification=True,
             )
             self._file = self._open()
+            if self._is_remote:  # Each filling of a column's buffer is a request.
+                size = max(_REMOTE_BYTES // max(self._file.metadata.num_columns, 8), _BUFFER_BYTES)
+                self._file = self._open(metadata=self._file.metadata, buffer_size=size)
             self._stored = self._file.schema_arrow
-            self.schema, self._range = with_range_index(self._stored, self._file.metadata.num_rows)
-        self.header, self._index = self.schema.names, set(index_columns(self.schema))
-        self._categorical = set(categorical_columns(self.schema))
-        self._done, self._size = 0, source.file.seek(0, 2)
-        self._samples: dict[int, Sequence[str | None]] = {}
+            schema, self._range = with_range_index(self._stored, self._file.metadata.num_rows)
+        if table := source.data_file.table_schema:  # It may have gained columns since.
+            fields = [*schema, *(field for field in table if field.name not in schema.names)]
+            schema = pa.schema(fields, schema.metadata)
+        super().__init__(source, options, schema)
         self._reading = threading.Lock()  # A sample may be read while a thread reads ahead.
 
-    def _facts_of(self, position: int) -> ColumnFacts:
-        name, arrow_type = self.header[position], self.type_of(position)
-        if arrow_type == pa.null():  # Another file may have numbers there.
-            stored = Kind.UNKNOWN
-        elif name in self._categorical:  # Parquet stores categories that are numbers as numbers.
-            stored = Kind.TEXT
-        elif is_numeric(arrow_type):
-            stored = Kind.NUMBER
-        elif pa.types.is_temporal(arrow_type):
-            stored = Kind.DATE
-        else:
-            stored = Kind.TEXT if is_text(arrow_type) or arrow_type == pa.bool_() else Kind.OTHER
-        texts = self.format_of(position).present(
-            self._first_numbers.get(position, ())
-            if stored is Kind.NUMBER
-            else self._sample_of(position)
-        )
-        return ColumnFacts(name, texts, stored, Kind.INDEX if name in self._index else None)
-
-    def _sample_of(self, position: int) -> Sequence[str | None]:
-        if not is_text(self.type_of(position)):
-            return ()
-        if position not in self._samples:
-            first = next(self._in_steps([position], _SAMPLE_ROWS), None)
-            self._samples[position] = () if first is None else first[position].to_pylist()
-        return self._samples[position]
-
-    @functools.cached_property
-    def _first_numbers(self) -> dict[int, list[str | None]]:
-        """Return the first values of the numeric columns, as CSV would have them."""
-        numeric = [at for at in range(len(self.schema)) if is_numeric(self.type_of(at))]
-        n_rows = min(max(_SAMPLE_CELLS // max(len(numeric), 1), _SAMPLE_ROWS), _MOST_SAMPLE_ROWS)
-        first = next(self._read(numeric, n_rows, None, 0), {}) if numeric else {}
-        return {
-            at: [x if x is None else str(x) for x in cells.to_pylist()]
-            for at, cells in first.items()
-        }
-
-    def type_of(self, position: int) -> Any:
-        return pa.string() if position in self.partitions else self.schema.field(position).type
+    def _first_rows(self, positions: list[int], n_rows: int) -> Columns:
+        if is_text(self.type_of(positions[0])):
+            return next(self._in_steps(positions, n_rows), {})
+        return next(self._read(positions, n_rows, None, 0), {})
 
     def bytes_read(self) -> int:
-        return int(self._size * self._done // max(self._file.metadata.num_rows, 1))
-
-    def _place(self, first_row: int, row: int) -> str:
-        return f"{self.name}, row {first_row + row + 1}"
+        return int(self._size * self.n_rows_read // max(self._file.metadata.num_rows, 1))
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         decoded = self._bounded(sorted({*as_numbers, *as_cells}))
         with closing(threads.in_background(decoded, self._size > _BATCH_BYTES)) as ready:
             for columns in ready:
-                n_rows = len(next(iter(columns.values())))
-                values, bad_cells = self.converted({p: columns[p] for p in as_numbers}, n_rows)
-                batch = FileBatch(values, {p: columns[p] for p in as_cells}, bad_cells=bad_cells)
-                batch.place = functools.partial(self._place, self._done)
-                self._done += batch.n_rows
-                batch.is_last = self._done == self._file.metadata.num_rows
+                batch = self._batch_of(columns, as_numbers, as_cells)
+                batch.is_last = self.n_rows_read == self._file.metadata.num_rows
                 yield batch
+        self._check_version()
 
-    def _bounded(self, positions: list[int]) -> Iterator[dict[int, Any]]:
+    def _check_version(self) -> None:
+        """Arrow reads each range from whichever version of an object is there by then."""
+        if self._is_remote:
+            try:
+                self._bytes.raw.check_unchanged()
+            except OSError as error:
+                raise file_error("read", self.name, error) from None
+
+    @contextmanager
+    def _refusing_damage(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, StreamscaleError):  # The first may be one of Arrow's errors too.
+            raise
+        except (OSError, LookupError, pa.ArrowException) as error:
+            self._check_version()
+            if self._is_remote and isinstance(error, OSError):
+                from streamscale.stores.clients import cause_of
+
+                raise FileError(f"cannot read {self.name}: {cause_of(error)}") from None
+            raise DataError(f"{problem}: {error}") from None
+
+    def _bounded(self, positions: list[int]) -> Iterator[Columns]:
         """Yield the columns in batches of about `_BATCH_BYTES`."""
         most_rows = max(_BATCH_BYTES // (8 * len(positions)), 64)
         if all(pa.types.is_primitive(self.type_of(position)) for position in positions):
@@ -145,7 +127,7 @@ class ParquetFile(InputFile):
                 leaves.setdefault(name, []).append(leaf)
         return leaves
 
-    def _in_steps(self, positions: list[int], most_rows: int) -> Iterator[dict[int, Any]]:
+    def _in_steps(self, positions: list[int], most_rows: int) -> Iterator[Columns]:
         """Yield so few rows at a time that they fit in memory, however long their values are."""
         leaves = [leaf for at in positions for leaf in self._leaves.get(self.header[at], ())]
         first_row = 0
@@ -165,7 +147,7 @@ class ParquetFile(InputFile):
         if chunk.physical_type != "BYTE_ARRAY" and per_row <= 1:
             return 8
         with self._reading:
-            longest, pages = 8.0, list(pages_of(self.source.file, chunk))
+            longest, pages = 8.0, list(pages_of(self._bytes, chunk))
         for page in pages:
             if max(page.size, 8 * page.n_values * (per_row > 1)) > _MOST_PAGE_BYTES:
                 raise DataError(
@@ -196,18 +178,18 @@ class ParquetFile(InputFile):
         return (pa.types.is_dictionary(cells.type) and _longest_in(cells.dictionary)) or size
 
     def _refusing_damage_from(self, row: int) -> Any:
-        return _refusing_damage(f"{self._place(row, 0)} or later: the file is damaged")
+        return self._refusing_damage(f"{self._place(row, 0)} or later: the file is damaged")
 
     def _read(
         self, positions: list[int], n_rows: int, groups: list[int] | None, first_row: int
-    ) -> Iterator[dict[int, Any]]:
+    ) -> Iterator[Columns]:
         stored = self._stored.names
         own = [position for position in positions if position < len(stored)]
         # Columns are asked for by name, where a dot would mean a nested field.
         by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
         names = [stored[position] for position in own] if by_name else None
         with self._refusing_damage_from(first_row):
-            parts = self._file.iter_batches(n_rows, groups, names, use_threads=False)
+            parts = self._file.iter_batches(n_rows, groups, names, use_threads=self._is_remote)
         while True:
             with self._reading, self._refusing_damage_from(first_row):
                 if (part := next(parts, None)) is None:
@@ -215,21 +197,14 @@ class ParquetFile(InputFile):
             columns = dict(
                 zip(own, part.columns if by_name else map(part.column, own), strict=True)
             )
-            if len(own) < len(positions):
-                rows = self._range[first_row : first_row + part.num_rows]
-                columns[len(stored)] = arrow_column(np.arange(rows.start, rows.stop, rows.step))
+            for position in positions[len(own) :]:
+                if position == len(stored) and self._range:
+                    rows = self._range[first_row : first_row + part.num_rows]
+                    columns[position] = arrow_column(np.arange(rows.start, rows.stop, rows.step))
+                else:
+                    columns[position] = pa.nulls(part.num_rows, self.type_of(position))
             first_row += part.num_rows
             yield columns
-
-
-@contextmanager
-def _refusing_damage(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:  # Arrow's is also one of its other errors.
-        raise
-    except (OSError, LookupError, pa.ArrowException) as error:
-        raise DataError(f"{problem}: {error}") from None
 
 
 def _longest_in(texts: Any) -> int:
@@ -245,7 +220,7 @@ def _size_of(column: Any) -> int:
     return int(column.get_total_buffer_size())
 
 
-def _joined(parts: list[dict[int, Any]]) -> dict[int, Any]:
+def _joined(parts: list[Columns]) -> Columns:
     if len(parts) == 1:
         return parts[0]
     return {position: pa.concat_arrays([part[position] for part in parts]) for position in parts[0]}

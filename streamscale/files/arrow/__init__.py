@@ -1,0 +1,1 @@
+"""Sources whose columns have Arrow's types: Parquet, frames and streams."""

@@ -1,1 +1,0 @@
-"""Reads Parquet in batches of bounded size."""

@@ -1,0 +1,133 @@
+"""The files of this machine, with its pipes, devices and links."""
+
+import contextlib
+import glob
+import os
+import re
+import secrets
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from streamscale.stores import locks
+from streamscale.stores.base import Entry, Identity, PathLike, Stamp, Store
+
+_MOST_LINKS = 40  # Links may form a circle.
+_DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
+
+
+class LocalStore(Store):
+    def entry(self, path: PathLike) -> Entry | None:
+        try:
+            return _entry(os.fspath(path))
+        except (OSError, ValueError):
+            return None
+
+    def entries(self, folder: str) -> list[Entry]:
+        return [self._listed(os.path.join(folder, name)) for name in os.listdir(folder)]
+
+    def matches(self, pattern: str) -> list[Entry]:
+        return list(map(self._listed, glob.glob(pattern, recursive=True)))
+
+    def _listed(self, path: str) -> Entry:
+        """A broken link is an error only if it is read."""
+        return self.entry(path) or Entry(path, False, None)
+
+    def real_path(self, path: PathLike) -> str:
+        return os.path.realpath(path)
+
+    def identity(self, path: PathLike) -> Identity:
+        """A bind mount, a hard link, or a disk that ignores letter case gives one file several
+        real paths. So files are compared by device and inode."""
+        try:
+            status = os.stat(path)
+        except OSError:
+            folder, name = os.path.split(os.path.realpath(path))
+            return (*self.identity(folder), name) if name else (folder,)
+        return status.st_dev, status.st_ino
+
+    def stamp(self, path: PathLike) -> Stamp:
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def open(self, path: PathLike) -> IO[bytes]:
+        return open(path, "rb")
+
+    @contextlib.contextmanager
+    def writing(self, path: PathLike) -> Iterator[IO[bytes]]:
+        if path == "-":
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif (descriptor := descriptor_of(path)) is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                yield stream
+        elif os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as pipe_or_device:
+                yield pipe_or_device
+        else:
+            with _replacing(Path(os.path.realpath(path))) as file:
+                yield file
+
+    def exclusive(self, path: PathLike) -> contextlib.AbstractContextManager[None]:
+        is_stream = descriptor_of(path) is not None
+        return contextlib.nullcontext() if is_stream else locks.exclusive(path)
+
+    def make_folder(self, path: PathLike) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def remove_drafts(self, paths: Iterable[PathLike]) -> None:
+        names: dict[Path, set[str]] = {}
+        for target in (Path(os.path.realpath(path)) for path in paths if path != "-"):
+            names.setdefault(target.parent, set()).add(target.name[:50])
+        for folder, targets in names.items():
+            with contextlib.suppress(OSError):
+                for name in os.listdir(folder):
+                    if (draft := _DRAFT(name)) and draft[1] in targets:
+                        os.unlink(folder / name)
+
+
+def _entry(path: str) -> Entry:
+    status = os.stat(path)
+    size = status.st_size if stat.S_ISREG(status.st_mode) else None
+    return Entry(path, stat.S_ISDIR(status.st_mode), size)
+
+
+def descriptor_of(path: PathLike) -> int | None:
+    """Return the number of the open stream that a path such as /dev/stdout stands for, if any.
+
+    The stream may lead to a file that the shell has opened to append, which must not be replaced.
+    """
+    if (name := os.fspath(path)) == "-":
+        return 1
+    for _ in range(_MOST_LINKS):
+        folder, last = os.path.split(name)
+        if last.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(last)
+        if not os.path.islink(name):
+            break
+        name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+@contextlib.contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # Not every system can sync a folder.
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

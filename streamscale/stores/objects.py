@@ -1,0 +1,183 @@
+"""One bucket of S3, Google Cloud Storage or Azure, through `pyarrow.fs`.
+
+A URL is taken as it is written, without percent-escapes, as the stores' own tools take it.
+"""
+
+import contextlib
+import errno
+import fnmatch
+import functools
+import glob
+import hashlib
+import io
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import Iterator
+from typing import IO, Any
+
+from pyarrow import fs
+
+from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
+from streamscale.stores.base import Entry, Identity, PathLike, Stamp, Store, changed_error
+from streamscale.stores.clients import client_for, explained
+from streamscale.stores.transfers import Download, Upload
+
+_SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfs", "abfss": "abfs"}
+_PARTS = re.compile(r"([^:]+)://?([^/]*)/?(.*)", re.DOTALL)
+_HAS_CREDENTIALS = re.compile(r"[^:]+://?([^/]*:[^@]*@|.*\?[\w-]+=)", re.DOTALL).match
+
+
+def store_for(url: str) -> "ObjectStore":
+    """These errors do not repeat the URL, since it may hold a password or a token."""
+    scheme, bucket, _ = _parts_of(url)
+    if scheme.lower() not in _SCHEMES:
+        raise SettingsError(
+            f"cannot use a URL that starts with {scheme}://; give a path, or a URL that starts "
+            "with s3://, gs:// or abfs://"
+        )
+    if _HAS_CREDENTIALS(url):
+        raise SettingsError(
+            "a URL cannot hold credentials or settings; give those in the store's own environment "
+            "variables, such as AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL"
+        )
+    if not bucket or glob.has_magic(bucket):
+        raise SettingsError(f"a URL must name one bucket, as in {scheme}://bucket/data.csv")
+    return _store(f"{_SCHEMES[scheme.lower()]}://{bucket}")
+
+
+def _parts_of(url: PathLike) -> tuple[str, ...]:
+    """Return the scheme, the bucket and the key."""
+    return _PARTS.match(os.fspath(url)).groups()  # type: ignore[union-attr]
+
+
+class ObjectStore(Store):
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._claims: dict[str, Stamp | None] = {}  # How outputs were when their runs began.
+
+    def _place(self, path: PathLike) -> tuple[Any, str]:
+        """Return Arrow's file system, and its name for a path."""
+        client, bucket = client_for(self._root)
+        return client, f"{bucket}/{_parts_of(path)[2]}".strip("/")
+
+    def entry(self, path: PathLike) -> Entry | None:
+        try:
+            with explained():
+                client, key = self._place(path)
+                if (info := client.get_file_info(key)).type != fs.FileType.NotFound:
+                    return _entry(os.fspath(path), info)
+                has_bucket = client.get_file_info(key.split("/")[0]).type != fs.FileType.NotFound
+        except OSError as error:
+            raise file_error("reach", path, error) from None
+        if not has_bucket:
+            raise MissingFileError(f"cannot reach {path}: its bucket does not exist")
+        return None
+
+    def entries(self, folder: str) -> list[Entry]:
+        with explained():
+            client, key = self._place(folder)
+            infos = client.get_file_info(fs.FileSelector(key, allow_not_found=True))
+        return [_entry(posixpath.join(folder, info.base_name), info) for info in infos]
+
+    def matches(self, pattern: str) -> list[Entry]:
+        """Only the folders that the pattern leads through are listed."""
+        if not glob.has_magic(pattern):
+            return []
+        base = posixpath.dirname(re.split(r"[*?[]", pattern)[0])
+        found = self._matches(Entry(base, True, None), pattern[len(base) :].strip("/").split("/"))
+        return [one for one in dict.fromkeys(found) if one.is_folder or pattern[-1] != "/"]
+
+    def _matches(self, entry: Entry, names: list[str]) -> Iterator[Entry]:
+        if not names:
+            yield entry
+        elif entry.is_folder:
+            name, *rest = names
+            if name == "**":
+                yield from self._matches(entry, rest)
+            for one in self.entries(entry.path):
+                own = posixpath.basename(one.path)
+                if fnmatch.fnmatchcase(own, name) and (own[0] != "." or name[0] == "."):
+                    is_deeper = name == "**" and one.is_folder
+                    if is_deeper or name != "**" or not rest:
+                        yield from self._matches(one, names if is_deeper else rest)
+
+    def real_path(self, path: PathLike) -> str:
+        return f"{self._root}/{_parts_of(path)[2]}".rstrip("/")
+
+    def identity(self, path: PathLike) -> Identity:
+        return (self.real_path(path),)
+
+    def _opened(self, path: PathLike) -> Any:
+        with explained():
+            client, key = self._place(path)
+            return client.open_input_file(key)
+
+    def stamp(self, path: PathLike) -> Stamp:
+        with self._opened(path) as file:
+            return _stamp_of(file)
+
+    def open(self, path: PathLike) -> IO[bytes]:
+        stamp = _stamp_of(file := self._opened(path))
+
+        def check_unchanged() -> None:
+            if self.stamp(path) != stamp:
+                raise changed_error(path)
+
+        return io.BufferedReader(Download(file, check_unchanged))
+
+    @contextlib.contextmanager
+    def writing(self, path: PathLike) -> Iterator[IO[bytes]]:
+        with explained():
+            client, key = self._place(path)
+            # On Azure, Arrow empties an object as it opens it, so there a draft is copied.
+            draft = f"{posixpath.dirname(key)}/.{secrets.token_hex(6)}.tmp"
+            written = draft if self._root.startswith("abfs") else key
+            upload: Any = Upload(client.open_output_stream(written, compression=None))
+        try:
+            with upload:
+                yield upload
+                self._refuse_if_overtaken(path)
+                upload.complete()
+            if written == draft:
+                with explained():
+                    client.copy_file(draft, key)
+        finally:
+            if written == draft:
+                with contextlib.suppress(OSError):
+                    client.delete_file(draft)
+
+    @contextlib.contextmanager
+    def exclusive(self, path: PathLike) -> Iterator[None]:
+        """There is no lock, so the run that ends second finds the output changed, and stops."""
+        if (name := self.real_path(path)) in self._claims:
+            raise FileError(f"another run is writing {path}; repeat this one when that has ended")
+        self._claims[name] = self._stamp_if_any(path)
+        try:
+            yield
+        finally:
+            del self._claims[name]
+
+    def _stamp_if_any(self, path: PathLike) -> Stamp | None:
+        return None if (entry := self.entry(path)) is None or entry.is_folder else self.stamp(path)
+
+    def _refuse_if_overtaken(self, path: PathLike) -> None:
+        name = self.real_path(path)
+        if name in self._claims and self._claims[name] != self._stamp_if_any(path):
+            raise OSError(errno.EBUSY, "another run has written it meanwhile; repeat this one")
+
+
+_store = functools.cache(ObjectStore)
+
+
+def _entry(path: str, info: Any) -> Entry:
+    is_folder = info.type == fs.FileType.Directory
+    return Entry(path, is_folder, None if is_folder else info.size)
+
+
+def _stamp_of(file: Any) -> Stamp:
+    """An object's time has only whole seconds, so its tag or its generation tells a change."""
+    facts = {key.lower(): value for key, value in file.metadata().items()}
+    version = b"".join(facts.get(key, b"") for key in ("etag", "generation"))
+    return file.size(), 0, int(hashlib.sha256(version).hexdigest()[:12], 16)
