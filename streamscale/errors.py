@@ -58,6 +58,10 @@ class CellError(DataError):
         return f"{', '.join(place)}: {self.problem}" if place else self.problem
 
 
+class OrderError(CellError):
+    """A row's time is before that of an earlier row."""
+
+
 class CellTypeError(CellError, TypeError):
     """A value is of a type that its column cannot take."""
 

@@ -210,7 +210,7 @@ def encode(value: Any, *, keep_arrays: bool = False) -> Any:
     if isinstance(value, np.timedelta64):
         value = value.astype("timedelta64[us]").item()
     if isinstance(value, datetime.timedelta):
-        return {"microseconds": value // datetime.timedelta(microseconds=1)}
+        return {"timedelta_us": value // datetime.timedelta(microseconds=1)}
     if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -238,8 +238,8 @@ def decode(value: Any) -> Any:
     if isinstance(value, dict):
         if value.keys() == {"tuple"}:
             return tuple(map(decode, value["tuple"]))
-        if value.keys() == {"microseconds"}:
-            return datetime.timedelta(**value)
+        if value.keys() == {"timedelta_us"}:
+            return datetime.timedelta(microseconds=value["timedelta_us"])
         if value.keys() == {"dtype", "base64"} and value["dtype"] in _PACKED_TYPES:
             packed = np.frombuffer(base64.b64decode(value["base64"], validate=True), value["dtype"])
             return packed.astype(packed.dtype.newbyteorder("="))

@@ -192,12 +192,12 @@ def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any)
     """Fit, train or serve on the records of a Kafka topic.
 
     By default the command fits a scaler. With --output-topic it also publishes each record scaled,
-    or with --model serves a saved scaler or model. With --target it trains a model. It needs the
-    extra 'kafka'.
+    or with --model serves a saved scaler or model. It trains a model if you give --target. It needs
+    the extra 'kafka'.
 
-    Even after a crash, each record is learned exactly once, or published at least once. The
+    Even after a crash, each record is learned exactly once, and published at least once. The
     fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
-    For the record's own timestamp, give --time @record-time.
+    The name @record-time stands for the record's own timestamp.
     """
     if click.get_current_context().args:  # Click's error would print the argument.
         raise SettingsError(

@@ -342,17 +342,7 @@ scaling = FlagGroup(
         help="For standard and robust, keep the results between -BOUND and BOUND. For minmax, "
         "give no BOUND: the results then stay inside --feature-range.",
     ),
-    "Settings of particular methods",
-    flag("--with-mean/--no-with-mean", help="For standard, subtract the mean. [default: on]"),
-    flag(
-        "--with-std/--no-with-std",
-        help="For standard, divide by the standard deviation. [default: on]",
-    ),
-    number(
-        "--ddof",
-        "N",
-        "For standard, divide by the count minus N when computing the variance. [default: 0]",
-    ),
+    "Forgetting",
     flag(
         "--halflife",
         callback=_rows_or_duration,
@@ -377,6 +367,17 @@ scaling = FlagGroup(
         "--expire",
         metavar="DURATION",
         help="With --by and --time, forget a group that has been silent for longer than this.",
+    ),
+    "Settings of particular methods",
+    flag("--with-mean/--no-with-mean", help="For standard, subtract the mean. [default: on]"),
+    flag(
+        "--with-std/--no-with-std",
+        help="For standard, divide by the standard deviation. [default: on]",
+    ),
+    number(
+        "--ddof",
+        "N",
+        "For standard, divide by the count minus N when computing the variance. [default: 0]",
     ),
     flag(
         "--feature-range",

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamscale.errors import CellError
+from streamscale.errors import CellError, OrderError
 from streamscale.files.base.bad_cells import rejecting
-from streamscale.files.base.faults import SKIP, Fault
+from streamscale.files.base.faults import MOST_FOOTER_ROWS, SKIP, Extent, Fault
 from streamscale.files.reading.part import Part
 from streamscale.table.table import Table, numbering_rows
 
@@ -32,7 +32,7 @@ def learn_in_time(
             start, size = stop, 2 * size
         except CellError as error:
             # A statistic does not know the column's name when it finds a row out of order.
-            is_about_time = error.column == time or error.problem.startswith("its time ")
+            is_about_time = error.column == time or isinstance(error, OrderError)
             if time is None or error.row is None or not is_about_time:
                 raise
             if error.row > start:  # An earlier row may have a fault of another kind.
@@ -40,13 +40,14 @@ def learn_in_time(
                 continue
             problem, _, remedy = error.problem.partition("; ")
             is_bad[start], faults[start] = True, Fault(problem, remedy, f"{remedy}, or {SKIP}")
-            if not part.file.options.skip_bad_rows:
-                break
+            if not part.file.options.skip_bad_rows and len(faults) > MOST_FOOTER_ROWS:
+                break  # So many show whether skipping them would be good advice.
             start, size = start + 1, _ROWS_AFTER_A_FAULT
 
     def describe(row: int) -> Fault:
         return faults[row].at(f"{part.batch.place(row)}, column {time!r}")
 
     if faults:
-        part.batch.replace_by(rejecting(part.file, part.batch, is_bad, describe))
+        extent = Extent(len(faults), min(start + 1, n_rows))
+        part.batch.replace_by(rejecting(part.file, part.batch, is_bad, describe, extent))
     return results

@@ -17,7 +17,7 @@ from streamscale.files.reading.ledger import Ledger, refuse_pipes
 from streamscale.files.reading.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs import common
-from streamscale.jobs.saved_options import as_learned, check_new_na, ledger_of, remember
+from streamscale.jobs.saved_options import as_learned, check_new_na, origin_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.merging import are_alike
@@ -81,7 +81,7 @@ class Fitting:
         # A saved scaler is loaded under the lock, or else another run's rows could be lost.
         with locks.exclusive(self.output):
             learner = self._start(None if scaler is None else common.scaler_of(scaler))
-            if ledger_of(learner) is None:  # Only then is the output's list of files lost.
+            if origin_of(learner).ledger is None:  # Only then is the output's list of files lost.
                 check_output(self.output, [], "scaler")
             yield learner
 
@@ -135,7 +135,7 @@ class Fitting:
             return StandardScaler() if given is None else copy.deepcopy(given)
         if not isinstance(saved := common.loaded(self.output), Transformer):
             raise DataError(f"{self.output} is a {saved}, and --incremental needs a scaler")
-        if (ledger := ledger_of(saved)) is None:
+        if (ledger := origin_of(saved).ledger) is None:
             if given is not None and given.is_fitted:  # With --update, all files count as new.
                 return copy.deepcopy(given)
             raise SettingsError(
@@ -171,7 +171,7 @@ class Fitting:
 
     def _ledger_for(self, learner: Transformer, files: Sequence[DataFile]) -> Ledger | None:
         """Return the list of files to keep. One that exists is kept up by every later fit."""
-        saved = ledger_of(learner)
+        saved = origin_of(learner).ledger
         if self.output is None or self.output == "-" or not (self.incremental or saved):
             return None
         if self.incremental:

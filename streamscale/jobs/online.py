@@ -27,7 +27,7 @@ from streamscale.files.writing.rows import OutputRows
 from streamscale.jobs import common, tap
 from streamscale.jobs.bad_times import learn_in_time
 from streamscale.jobs.fit import Fitting
-from streamscale.jobs.saved_options import ledger_of, origin_of, remember
+from streamscale.jobs.saved_options import origin_of, remember
 from streamscale.scalers.online import OnlineTransformer
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import PathLike
@@ -43,7 +43,7 @@ def checked_for_online(learner: Transformer, fit: Fitting) -> OnlineTransformer:
         problem = "takes one method, for numbers; give --method just that, without columns"
     elif fit.workers.is_remote:
         problem = "takes the rows in order, in one process; leave out --scheduler"
-    elif fit.incremental or (fit.output is not None and ledger_of(learner) is not None):
+    elif fit.incremental or (fit.output is not None and origin_of(learner).ledger is not None):
         problem = (
             "cannot skip the files that it has learned, as --incremental does; start a scaler "
             "with --save FILE, and go on with only the new files and --update FILE --save FILE"
@@ -91,20 +91,20 @@ def scale_online(
         )
     common.name_columns(learner)
     saved = {"schema": choice.schema.export(), "findings": choice.found.export()}
-    remember(learner, reader, {"online": saved} if choice.schema.is_open else None)
+    remember(learner, reader, online=saved)
     return n_rows
 
 
 def _choice_for(learner: Transformer, fit: Fitting) -> ColumnChoice:
     """Go on choosing where the last run ended, since a column may have been empty until then."""
     choice = common.choice_for(learner, fit.columns, fit.exclude)
-    saved = (origin_of(learner).ledger or {}).get("online")
-    if saved is not None:
+    if (saved := origin_of(learner).online) is not None:
         try:
             schema, found = Schema.restored(saved["schema"]), Findings.restored(saved["findings"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise DataError(f"the scaler's choice of columns is damaged ({error!r})") from None
-        if set(found.names) == set(learner.schema.named_features):  # Or it has learned elsewhere.
+        # The features differ if the scaler has learned elsewhere since.
+        if schema.is_open and set(found.names) == set(learner.schema.named_features):
             choice = ColumnChoice(schema, is_new=True)
             choice.found = found
     choice.is_online = True
@@ -143,9 +143,9 @@ class _Online(Rewrite):
             for file in files:
                 reader.choice.meet(file)
                 if file.source.data_file.is_live and reader.choice.features:
-                    self._report()  # The end may never come.
+                    self._report_or_refuse()  # The end may never come.
                 elif not (reader.choice.features or _may_grow(reader, file)):
-                    self._report()  # This fails, before any row is written.
+                    self._report_or_refuse()  # It refuses, before any row is written.
                 yield file
 
     def _survey(self, reader: Reader, output: PathLike, keeps_folders: bool) -> Layout:
@@ -166,7 +166,8 @@ class _Online(Rewrite):
         if reader.files[-1].path == self.reader.files[-1].path:
             if not self.learner.is_fitted:
                 raise DataError(f"{named(self.reader.files)}: there are no rows to learn from")
-            self._report()
+            self._report_or_refuse()
 
-    def _report(self) -> None:
+    def _report_or_refuse(self) -> None:
+        """Name the features, or raise if there is none."""
         self.reader.choice.report("Scaling", "Passing through")

@@ -6,7 +6,6 @@ from typing import Any
 
 from streamscale.errors import DataError, log
 from streamscale.estimator import Estimator
-from streamscale.files.locations.replacing import lists_files
 from streamscale.files.options import Options
 from streamscale.files.reading.reader import Reader
 from streamscale.jobs.common import transformer_in
@@ -22,12 +21,6 @@ def origin_of(estimator: Any) -> Origin:
     """Return what a transformer, or a model's transformer, remembers of its files."""
     scaler = transformer_in(estimator)
     return scaler.state.origin if scaler is not None and scaler.is_fitted else Origin()
-
-
-def ledger_of(scaler: Transformer) -> Document | None:
-    """Return the list of files that `--incremental` keeps in a scaler."""
-    ledger = origin_of(scaler).ledger
-    return ledger if lists_files(ledger) else None
 
 
 def na_of(estimator: Any) -> tuple[str, ...]:
@@ -72,7 +65,12 @@ def check_new_na(options: Options) -> None:
                 )
 
 
-def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None) -> None:
+def remember(
+    scaler: Transformer,
+    reader: Reader,
+    ledger: Document | None = None,
+    online: Document | None = None,
+) -> None:
     """Have a fitted scaler remember how a reader has read its files."""
     options, found, origin = reader.options, reader.choice.found, scaler.state.origin
     units = {**options.units, **found.units}
@@ -84,6 +82,7 @@ def remember(scaler: Transformer, reader: Reader, ledger: Document | None = None
         origin.separators or found.separators,
         tuple(dict.fromkeys([*origin.passed, *found.passed])),
         ledger,
+        online,
     )
 
 

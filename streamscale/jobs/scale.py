@@ -12,6 +12,7 @@ from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.jobs import common
 from streamscale.jobs.fit import Fitting
 from streamscale.jobs.online import checked_for_online, scale_online
+from streamscale.jobs.saved_options import origin_of
 from streamscale.jobs.transform import transformation
 from streamscale.scalers.online import checked_online
 from streamscale.steps.transformer import Transformer
@@ -42,7 +43,8 @@ def scale_file(
     The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
 
     With `online`, it is read once, and each row is scaled by the rows up to it, as by
-    `learn_transform`. That also follows from `closed`, `min_periods`, or a scaler that forgets.
+    `learn_transform`. That also follows from `closed`, `min_periods`, a scaler that forgets, or one
+    that was last used in this way.
     """
     files = expand(data)
     fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
@@ -89,7 +91,9 @@ def scale(
                 "closed, min_periods and a scaler that forgets all scale online; leave out "
                 "online=False, or call fit_file and then transform_file"
             )
-        if online or is_implied:
+        if online is None:
+            online = is_implied or origin_of(learner).online is not None
+        if online:
             learner = checked_for_online(learner, fit)
             if spool_dir is not None:
                 files = stack.enter_context(rereadable(files, spool_dir))

@@ -151,7 +151,8 @@ class Batches:
             self.review.add(numeric, dict.fromkeys(other, place), place)
 
     def _apply(self, checkpoint: Checkpoint, batch: DecodedBatch, records: list[Record]) -> bool:
-        """Apply the good records, halving to find the others, and tell whether all were used."""
+        """Apply the good records, halving to find the others. Tell whether the checkpoint has
+        taken in all of them, which it does with one that is only too large to publish."""
         if self.mode.schema.time == RECORD_TIME:
             batch = batch.with_record_times(records)
         try:
@@ -224,7 +225,10 @@ def _refuse_absent_keys(row: Row, schema: Schema) -> None:
     if absent := [key for key in schema.group_keys if key not in row]:
         raise DataError(f"it has no key {listing(absent)} to group by, only {listing(row)}")
     if schema.time not in (None, RECORD_TIME, *row):
-        raise DataError(f"it has no field {schema.time!r} for its time, only {listing(row)}")
+        raise DataError(
+            f"it has no field {schema.time!r} for its time, only {listing(row)} and its own "
+            f"timestamp, {RECORD_TIME!r}"
+        )
 
 
 def _stop_at(record: Record, problem: str) -> BadRecordError:

@@ -26,8 +26,9 @@ _PRODUCER = {
     "enable.idempotence": True,
     "message.timeout.ms": 0,  # Never give up on a record, so an outage cannot reorder them.
     "message.max.bytes": 100_000_000,  # It is for the broker to say what is too large.
-    "delivery.report.only.error": True,  # A report of success would cost a call for each record.
 }
+# A report of success would cost a call for each record.
+_ONLY_FAILURES = {"delivery.report.only.error": True}
 # Kafka's protocol calls these retriable, or has a member join its group again after them. The
 # client's own `retriable()` is false for every error that comes from `poll`.
 _RETRIABLE = """BROKER_NOT_AVAILABLE COORDINATOR_LOAD_IN_PROGRESS COORDINATOR_NOT_AVAILABLE
@@ -119,7 +120,7 @@ class Clients:
             if str(self._config[key]) == "0":
                 raise SettingsError(f"with {key}=0 a record could be lost unnoticed; leave it out")
             defaults.pop("enable.idempotence", None)  # It would refuse any but "all".
-        return self._make(self.kafka.Producer, defaults | self._config)
+        return self._make(self.kafka.Producer, defaults | self._config | _ONLY_FAILURES)
 
     def admin(self) -> Any:
         return self._make(self.kafka.admin.AdminClient, self._config)

@@ -18,7 +18,7 @@ from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.json.values import is_number, number_of
 from streamscale.kafka.connect import encoded_decimal_error
 from streamscale.kafka.fields import DecodedBatch, Fields
-from streamscale.kafka.homes import Homes, live_groups
+from streamscale.kafka.homes import Homes
 from streamscale.kafka.outlet import Outlet
 from streamscale.kafka.records import Record, ValueDecoder, from_json
 from streamscale.models.decision import index_of_positive
@@ -140,8 +140,9 @@ class Learn(Mode):
             )
         super().__init__(scaler, scaler.schema, exclude)
         self._needs_order, self._has_partitions = needs_order or scaler.checked.needs_order, False
-        is_by_key = self._needs_order and isinstance(scaler, GroupedScaler)
-        self._homes = Homes(self.schema.group_keys) if is_by_key else None
+        self._homes = None
+        if self._needs_order and isinstance(scaler, GroupedScaler):
+            self._homes = Homes(self.schema.group_keys, scaler.expire is not None)
 
     def check_partitions(self, count: int) -> None:
         self._has_partitions |= count > 1
@@ -159,9 +160,10 @@ class Learn(Mode):
 
     def on_open(self, estimator: Any, partitions: Iterable[int]) -> None:
         if self._homes is not None:
+            groups = estimator.step.statistic.without_expired().groups
             for partition in partitions:
-                self._homes.check(groups := live_groups(estimator), partition)
-                self._homes.add(groups, partition, estimator)
+                self._homes.check(groups, partition)
+                self._homes.add(groups, partition)
 
     def apply(self, estimator: Any, batch: DecodedBatch, records: Sequence[Record]) -> None:
         with self._at_home(estimator, table := batch.chunk(self.schema), records[0].partition):
@@ -170,7 +172,7 @@ class Learn(Mode):
     @contextlib.contextmanager
     def _at_home(self, estimator: Any, table: Table, partition: int) -> Iterator[None]:
         """Refuse keys that live in another partition, and note them here once they are learned."""
-        if self._homes is None or self._homes.knows(table, partition):
+        if self._homes is None or self._homes.has_all(table, partition):
             yield
             return
         keys = estimator.step.statistic.keys
@@ -182,7 +184,7 @@ class Learn(Mode):
             )
         self._homes.check(groups, partition)
         yield
-        self._homes.add(groups, partition, estimator)
+        self._homes.add(groups, partition)
 
 
 class Train(Mode):

@@ -69,7 +69,7 @@ class Publisher:
                     topic, value, key, record.partition, self._delivered, timestamp=timestamp
                 )
             except (BufferError, self._clients.kafka.KafkaException):
-                pass
+                pass  # `_send` waits for room, or explains the error.
         self._send(topic, record, value, [], timestamp)
 
     def send_dead_letter(self, topic: str, record: Any, problem: str) -> None:
@@ -104,7 +104,7 @@ class Publisher:
         if size <= self._largest.get(topic, -1):
             return self._produce(topic, record, value, parts, self._delivered)
         # It goes alone, so that if it is too large, no other record is refused or sent past it.
-        answers: list[tuple[Any, Any]] = []
+        answers: list[tuple[Any, Any]] = []  # Only a failure is answered.
         self.flush()
         self._produce(topic, record, value, parts, lambda *answer: answers.append(answer))
         self.flush()

@@ -20,7 +20,6 @@ class Record(NamedTuple):
     partition: int
     offset: int
     value: Any
-    timestamp: int | None = None  # In milliseconds since 1970.
 
 
 def place_of(record: Record) -> str:

@@ -44,10 +44,18 @@ class Online(NamedTuple):
             results[position] = 0.0 if count >= self.min_periods else np.nan
 
 
-@functools.lru_cache(typed=True)
 def checked_online(closed: str = "right", min_periods: int = 2) -> Online:
+    if type(closed) is str and type(min_periods) is int:  # This runs for each dict.
+        return _remembered(closed, min_periods)
+    return _checked(closed, min_periods)
+
+
+def _checked(closed: str, min_periods: int) -> Online:
     is_left = settings.choice("closed", closed, ("right", "left")) == "left"
     return Online(is_left, settings.whole("min_periods", min_periods, 1))
+
+
+_remembered = functools.lru_cache(_checked)
 
 
 def checked_time(time: Any, time_unit: Any) -> TimeColumn | None:
@@ -132,8 +140,8 @@ class OnlineStep(Step):
         return rows._replace(times=times)
 
     def learn_transform(self, given: Table, table: Table, online: Online, undo: Rollback) -> Any:
-        """Learn a table, and return a container like the `given` one, which it is the clean form
-        of, with its numbers scaled."""
+        """Learn `table`, which is `given` without its `na` values. Return a container like the
+        given one, with its numbers scaled."""
         if (observer := self.observer(online)) is None:
             numbers, results = self._refitting(table, online, undo)
         else:
@@ -163,10 +171,12 @@ class OnlineStep(Step):
             row = table.take(slice(index, index + 1))
             with numbering_rows(range(index, index + 1)):
                 function = self._function_for(row) if online.is_left and self.rows else None
+                # The copy above undoes the later rows.
                 _, (marks,) = self._observed(row, online, Rollback() if index else rollback)
                 if not np.isnan(marks).all():
                     function = function or self._function_for(row)
                     outputs = function.outputs(self._named(row), strict=False)
+                    # A mark is 0 where a result is due, and NaN where it is to be missing.
                     marks += [one.matrix()[0, 0] for one in outputs.values()]
             results.append(marks)
         return self._numbers_in(table), np.array(results)

@@ -4,6 +4,7 @@ Ageing changes neither a mean nor a variance, only the weight that the next valu
 column is aged when it next gets a value, and a row costs only what its own values cost.
 """
 
+import functools
 import math
 from typing import NamedTuple, Self
 
@@ -12,10 +13,12 @@ import numpy as np
 from streamscale.arrays import NONE, Floats, Ints
 from streamscale.native.compiler import helper
 from streamscale.rollback import Rollback
+from streamscale.stats.lateness import Lateness
 from streamscale.stats.moments import add_table
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.rowwise import Run, StagedRow, commit_moments
 from streamscale.stats.summarize import summarize
+from streamscale.stats.turns import Rows
 from streamscale.stats.welford import (
     EMPTY,
     Moments,
@@ -188,6 +191,14 @@ class TimeDecayedMoments(DecayedMoments):
     of the rows does not matter."""
 
     needs_order, is_timed = False, True
+
+    @functools.cached_property
+    def _lateness(self) -> Lateness:
+        return Lateness(self.arrays.halflife)
+
+    def review_order(self, cells: Ints, rows: Rows) -> None:
+        if rows.observer is not None:  # Only a row's result depends on the order.
+            self._lateness.review(self.arrays.last[cells].max(axis=1, initial=NEVER), rows)
 
     def merge(self, other: Self, match: Match, names: Names) -> None:
         self.append(other, match, names)

@@ -86,6 +86,7 @@ class GroupStatistic:
             np.bincount(places, label_rows).max(),
         )
         self.cells.reserve_within(rollback, Match(cells.ravel(), (), self.n_cells), int(most_rows))
+        self.cells.review_order(cells, rows)
         counts = self.group_rows[groups]
         is_long = numbers.n_rows > max(_FEW_ROWS, self.cells.shortest_run * len(groups))
         learn = learn_in_runs if is_long and numbers.width else learn_by_group

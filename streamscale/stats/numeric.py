@@ -155,9 +155,13 @@ class NumericStatistic:
             self.reserve(match, 1)
         else:
             self.reserve_within(rollback, match, block.n_rows)
+        self.review_order(match.slots[None], rows)
         learn_in_turn(
             self, block, match.slots, rows if self.is_timed else rows._replace(times=None)
         )
+
+    def review_order(self, cells: Ints, rows: Rows) -> None:
+        """Look at rows before they are learned. `cells` has for each group its columns' slots."""
 
     def reserve_within(self, rollback: Rollback, match: Match, n_rows: int) -> None:
         """Make room for some rows in these columns, and let the rollback undo their learning."""

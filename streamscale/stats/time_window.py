@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints, Records
-from streamscale.errors import CellError
+from streamscale.errors import CellError, OrderError
 from streamscale.native.compiler import helper, kernel
 from streamscale.stats.moments import RunningMoments
 from streamscale.stats.numeric import Description, NumericStatistic
@@ -204,9 +204,10 @@ class TimeWindowMoments(NumericStatistic):
             problem = (
                 f"its time {written(row.time)} is before the {written(times[-1])} of an earlier "
                 "row, and a window needs the rows of each group in order; sort them by time, or "
-                "use halflife, which takes any order"
+                "correct the time that is wrong"
             )
-        elif np.count_nonzero(times > row.time - self.arrays.length) >= MOST_ROWS:
+            raise OrderError(problem, None, None)
+        if np.count_nonzero(times > row.time - self.arrays.length) >= MOST_ROWS:
             problem = f"a window in time may hold {MOST_ROWS:,} rows, and is full; {shorter}"
         elif pool.used[0] + _room_for(sizes[row.slots]).sum() <= len(pool.entries):
             return super().make_room_or_raise(row, position)

@@ -18,6 +18,7 @@ class Origin:
     passed: tuple[str, ...] = ()
     # Only `--incremental` keeps this list of the files, and only ledger.py looks into it.
     ledger: Document | None = None
+    online: Document | None = None  # After `scale --online`: how it has chosen its columns so far.
 
     def export(self) -> Document:
         """Only what is there is written, so that equal scalers from any source have equal files."""
@@ -26,6 +27,7 @@ class Origin:
             "separators": list(self.separators),
             "passed": list(self.passed),
             "ledger": self.ledger,
+            "online": self.online,
         }
         return {key: value for key, value in members.items() if value}
 
@@ -37,7 +39,8 @@ class Origin:
         require(separators[1:2] in [(), (".",), (",",)], "separators has an unknown decimal mark")
         require(len(separators) in (0, 3), "separators is incomplete")
         require(isinstance(ledger, dict | None), "ledger is not an object")
-        return cls(units, separators, passed, ledger)
+        require(isinstance(online := saved.get("online"), dict | None), "online is not an object")
+        return cls(units, separators, passed, ledger, online)
 
     def merged(self, other: "Origin") -> "Origin":
         """The ledger is dropped, since each lists only a part."""

@@ -42,7 +42,7 @@ class TimeColumn(NamedTuple):
         if self.name not in table and (table.requires_all_columns or newest == NEVER):
             has = "no names; pass a frame or dicts"
             if table.names is not None:
-                has = f"the columns {listing(table, 12)}"
+                has = f"the columns {listing(table, 12)}; if it is an index, call reset_index()"
             raise DataError(f"the time column {self.name!r} is not in the data, which has {has}")
         cells = table[self.name]
         if is_arrow(cells) and str(cells.type).startswith(("timestamp", "date")):

@@ -449,6 +449,8 @@ def test_advice_on_a_setting_lets_the_command_succeed(first, second, advice, com
 # These need more than one file and a command, so the tests in the files that are named follow them.
 FOLLOWED_ELSEWHERE = {
     "cli/test_advice.py": ["--sheet", "--unfreeze", "--update"],
+    "jobs/test_online.py": ["--by", "--halflife", "--save", "--time-unit"],
+    "kafka/test_online.py": ["--output-topic"],
     "kafka/test_advice.py": ["--state-dir"],
     "kafka/test_production.py": ["--timeout"],
     "kafka/test_records.py": ["--skip-bad-records"],
@@ -463,6 +465,7 @@ ONLY_MENTIONED = {
     "--class-weight",
     "--incremental",
     "--model",
+    "--report",
     "--scheduler",
 }
 

@@ -212,3 +212,38 @@ def test_the_other_commands_take_a_scaler_with_a_time(command):
     command("predict model.json all.csv -o with.csv")
     command("predict model.json timeless.csv -o without.csv")
     assert list(read("with.csv").prediction) == list(read("without.csv").prediction)
+
+
+def test_a_scaler_that_was_saved_online_goes_on_online(command):
+    write("x,t\n1,a\n2,b\n", "a.csv"), write("x,t\n3,c\n10,d\n", "b.csv")
+    for columns in "", "--columns x":
+        command(f"scale a.csv --online {columns} --save s.json")
+        command("scale b.csv --update s.json -o z.csv")
+        np.testing.assert_allclose(read("z.csv").x, [1.224745, 1.697056], atol=1e-6)
+
+
+def test_rows_with_bad_times_are_counted_like_other_bad_rows(command):
+    write("ts,x\n1,1.5\n,2.5\n3,3.5\n,4.5\n5,5.5\n")
+    line = "scale data.csv --time ts --halflife 1h -o z.csv"
+    assert "Wrote 3 rows" in command(f"{line} --skip-bad-rows").err
+    write("ts,x\n" + "noon,1.5\n" * 100)
+    assert "--skip-bad-rows" not in command(line, 1).err
+
+
+@pytest.mark.parametrize("by", ["", "--by d"])
+def test_rows_that_are_scaled_by_later_times_get_one_warning(command, by):
+    def warnings(*hours):
+        write("ts,d,x\n" + "".join(f"{3600 * hour},a,{hour}.5\n" for hour in hours))
+        notes = command(f"scale data.csv {by} --time ts --halflife 1h --columns x").err
+        return [line for line in notes.splitlines() if "comes after" in line]
+
+    assert warnings(1, 2, 2, 30) == []
+    (newest_first,) = warnings(3, 2, 1)
+    assert "for a back-test, sort" in newest_first
+    (mistyped,) = warnings(1, 25, 2, 3)
+    assert "T02:00:00Z comes after one of 1970-01-02T01:00:00Z. That is more than 10" in mistyped
+
+
+def test_a_file_that_is_sorted_by_group_is_in_order(command):
+    write("ts,d,x\n1,a,1.5\n9000,a,2.5\n2,b,3.5\n8000,b,4.5\n")
+    assert "comes after" not in command("scale data.csv --by d --time ts --halflife 1s").err

@@ -3,7 +3,6 @@
 import datetime
 import json
 import math
-import pickle
 import statistics
 
 import numpy as np
@@ -163,14 +162,14 @@ def test_consumers_that_each_saw_a_key_give_no_result(state):
         one.result()
 
 
-def test_a_key_that_has_expired_may_move(state):
-    rows = [(0, "a", 0), (0, "b", 100), (1, "a", 101), (1, "a", 102)]
+def test_a_split_key_is_found_in_a_backlog_where_it_has_expired(state):
+    rows = [(0, "a", 0), (0, "a", 2), (0, "b", 100), (1, "a", 1), (1, "a", 3), (1, "c", 100)]
     log = [
         Record(partition, ts, json.dumps({"device": name, "ts": ts, "x": ts}).encode())
         for partition, name, ts in rows
     ]
-    assert column(published(state, log, fading(expire="1min")))[:3] == [None] * 3
-    assert process(state, [], fading(expire="1min"), publish=slice).result().step.rows == 4
+    with pytest.raises(ss.DataError, match="device='a' is in partitions 0 and 1"):
+        published(state, log, fading(expire="1min"))
 
 
 def test_a_half_life_in_time_is_learned_over_any_partitions(state):
@@ -205,12 +204,9 @@ def test_the_records_own_time_and_tombstones_on_a_broker(cluster, topic, state, 
 
 
 def test_a_record_needs_no_timestamp_until_that_is_the_time(state):
-    old = (
-        b'\x80\x02cstreamscale.kafka.records\nRecord\nK\x00K\x01X\x08\x00\x00\x00{"x": 1}\x87\x81.'
-    )
-    assert pickle.loads(old) == Record(0, 1, '{"x": 1}')
+    record = Record(0, 1, b'{"x": 1}')
     with pytest.raises(ss.DataError, match="field '@record-time': the time is missing"):
-        published(state, [pickle.loads(old)], ss.StandardScaler(halflife="1h", time="@record-time"))
+        published(state, [record], ss.StandardScaler(halflife="1h", time="@record-time"))
 
 
 def test_a_folder_goes_on_only_in_the_same_way(state, tmp_path):

@@ -38,10 +38,10 @@ def refuse_as_too_large(monkeypatch, cluster, is_refused):
     """Have the broker refuse some values. The mock itself has no limit on their size."""
 
     class Producer(kafka.Producer):
-        def produce(self, topic, value, **parts):
+        def produce(self, topic, value, *more, **parts):
             if is_refused(value):
                 cluster.fail_next("Produce", "MSG_SIZE_TOO_LARGE")
-            super().produce(topic, value, **parts)
+            super().produce(topic, value, *more, **parts)
 
     monkeypatch.setattr(kafka, "Producer", Producer)
 

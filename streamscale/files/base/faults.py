@@ -43,6 +43,7 @@ class BadRows:
         self._name, self._skips = name, skips
         self._n_rows = self._n_skipped = 0  # The first includes the second.
         self._shown: list[str] = []
+        self._n_reported = 0
         self._first_skipped: Fault | None = None
 
     def add_rows(self, count: int) -> None:
@@ -72,6 +73,15 @@ class BadRows:
         else:
             remedy = fault.skipping
         return fault._replace(remedy=remedy).error()
+
+    def report_so_far(self) -> None:
+        """A pipe may never end, so tell of the first skipped row, and of each tenfold count."""
+        if self._first_skipped is not None and self._n_skipped >= 10 * self._n_reported:
+            self._n_reported = self._n_skipped
+            so_far = counted(self._n_skipped, "bad row")
+            log.warning(
+                "%s: skipped %s so far. The first is %s", self._name, so_far, self._shown[0]
+            )
 
     def report(self) -> None:
         """Say what was skipped, or raise if that is most of the file, as with a wrong flag."""

@@ -91,8 +91,11 @@ class InputFile(abc.ABC):
             for batch in batches:
                 if self.partitions:
                     self._fill_partitions(batch, as_numbers, as_cells)
+                n_rows = batch.n_rows  # The caller may drop some of them.
                 yield batch
-                self.bad_rows.add_rows(batch.n_rows)
+                self.bad_rows.add_rows(n_rows)
+                if self.source.data_file.is_live:
+                    self.bad_rows.report_so_far()
         # These come before the last row has reached an output, which an error then takes back.
         self.source.data_file.check_unchanged()
         self.bad_rows.report()

@@ -73,7 +73,8 @@ class StandardText:
     def read(self, size: int) -> bytes:
         text, self._ready = self._ready, b""
         while len(text) < size:
-            is_behind = self._source.has_paused and not self.has_paused  # As it may be at first.
+            # If the source paused before the first call, its rows so far must not wait for more.
+            is_behind = self._source.has_paused and not self.has_paused
             more = b"" if is_behind else self._source.read(size)
             at_end, self.has_paused = not (more or is_behind), self._source.has_paused
             self._rest += more

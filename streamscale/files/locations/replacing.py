@@ -18,11 +18,6 @@ Content = Literal["table", "scaler", "incremental scaler", "model", "report", "e
 _SUFFIXES = {"report": (".html", ".htm"), "export": (".sql", ".py", ".onnx")}
 
 
-def lists_files(ledger: object) -> bool:
-    """A scaler that was saved online notes in that place only how it chose its columns."""
-    return ledger is not None and not (isinstance(ledger, dict) and "online" in ledger)
-
-
 def identities_of(inputs: Iterable[object]) -> set[Identity]:
     """Return the identities of those inputs that are paths, and not objects such as scalers."""
     paths = (os.fspath(one) for one in inputs if isinstance(one, str | os.PathLike))
@@ -68,7 +63,7 @@ def _what_is_lost(path: str, content: Content) -> str | None:
     state = saved.get("state") or {}
     if "position" in saved:
         return "a Kafka checkpoint"
-    if lists_files(state.get("ledger")) and content != "incremental scaler":
+    if "ledger" in state and content != "incremental scaler":
         return "a scaler with the list of files that --incremental goes on from"
     if {"layer", "steps"} & state.keys():
         return None if content == "model" else "a saved model"

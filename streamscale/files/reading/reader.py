@@ -102,7 +102,10 @@ class Reader:
             with open_file(data_file, self.options, expected) as file:
                 self.choice.refuse_unrelated(file)
                 self._file = file
-                yield file
+                try:
+                    yield file
+                finally:
+                    self._file = None  # A reader goes from worker to worker, and a file cannot.
         if self._sentinels is not None:
             self._sentinels.check()
 
@@ -165,7 +168,9 @@ class Reader:
                     self.choice.check_booleans(file, part.names, batch.numbers)
                 if self._sentinels is not None:
                     self._sentinels.add(file, part.names, batch.numbers)
+                n_rows = batch.n_rows
                 yield part
+                self.n_rows -= n_rows - batch.n_rows  # The caller may have dropped bad times.
 
     def empty_part(self, file: InputFile) -> Part:
         """Return the columns of an open file without any row."""
