@@ -181,7 +181,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     help="Continue even if retention deleted unread records, or would delete served ones.",
 )
 @_timing_option(
-    "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 5000]"
+    "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 25000]"
 )
 @_seconds("--batch-seconds", help="Wait at most this long for a batch to fill. [default: 0.5]")
 @_seconds(

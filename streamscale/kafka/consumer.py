@@ -75,7 +75,7 @@ class Consumer:
         schema_registry: str | None = None,
         decoder: ValueDecoder | None = None,
         encoder: ValueEncoder | None = None,
-        batch_size: int = 5_000,
+        batch_size: int = 25_000,
         batch_seconds: float = 0.5,
         checkpoint_seconds: float | None = None,
         timeout: float = 10.0,

@@ -79,7 +79,7 @@ class Processor:
         accept_mostly_bad: bool = False,
         decoder: ValueDecoder | None = None,
         encoder: ValueEncoder | None = None,
-        batch_size: int = 5_000,
+        batch_size: int = 25_000,
         batch_seconds: float = 0.5,
         checkpoint_seconds: float | None = None,
     ) -> None:

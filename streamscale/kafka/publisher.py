@@ -27,6 +27,8 @@ class Publisher:
         self._producer, self._failure = clients.producer(), ""
         self._partitions: dict[str, int] = {}
         self._refresh_due = 0.0
+        # A new bound method for each record on its way would keep the garbage collector busy.
+        self._on_delivery = self._delivered
         self._largest: dict[str, int] = {}  # The size of the largest record that a topic has taken.
         self._accept_loss, self._safe_age_ms = accept_loss, _FRESH_MS
 
@@ -66,7 +68,7 @@ class Publisher:
         ):
             try:  # This is the usual case of `_send`, at half of its cost.
                 return self._producer.produce(  # type: ignore[no-any-return]
-                    topic, value, key, record.partition, self._delivered, timestamp=timestamp
+                    topic, value, key, record.partition, self._on_delivery, timestamp=timestamp
                 )
             except (BufferError, self._clients.kafka.KafkaException):
                 pass  # `_send` waits for room, or explains the error.
