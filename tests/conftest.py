@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ SLOW = (
     "tests/kafka/test_kills.py",
     "tests/kafka/test_production.py",
     "tests/kafka/test_registry.py",
+    "tests/stores/",
     "tests/test_benchmarks.py",
     "tests/test_docs.py",
     "tests/test_examples.py",
@@ -51,6 +53,22 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(SLOW):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_cloud():
+    """Keep every client of an object store on this machine, and away from the user's account."""
+    with socket.socket() as refusing, pytest.MonkeyPatch.context() as patch:
+        refusing.bind(("127.0.0.1", 0))
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_REGION", "us-east-1")
+        for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":
+            patch.setenv(name, "unused")
+        patch.setattr("streamscale.stores.clients._other_client", pytest.fail)
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

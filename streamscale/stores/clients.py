@@ -1,6 +1,7 @@
 """Arrow's client for a bucket, and its errors in plain words."""
 
 import contextlib
+import datetime
 import errno
 import functools
 import os
@@ -36,7 +37,7 @@ def client_for(root: str) -> tuple[Any, str]:
 def _client(root: str, process: int, settings: object) -> tuple[Any, str]:
     """A forked process, or one whose settings have changed, needs a client of its own."""
     if not root.startswith("s3://"):
-        return fs.FileSystem.from_uri(root)  # type: ignore[no-any-return]
+        return _other_client(root)
     bucket, endpoint = root.removeprefix("s3://"), s3_endpoint()
     client = fs.S3FileSystem(
         region=s3_region(bucket),
@@ -45,6 +46,13 @@ def _client(root: str, process: int, settings: object) -> tuple[Any, str]:
         request_timeout=_SILENT_SECONDS,
     )
     return client, bucket
+
+
+def _other_client(root: str) -> tuple[Any, str]:
+    if root.startswith("gs://"):  # By default it tries again for a quarter of an hour.
+        patience = datetime.timedelta(seconds=3 * _SILENT_SECONDS)
+        return fs.GcsFileSystem(retry_time_limit=patience), root.removeprefix("gs://")
+    return fs.FileSystem.from_uri(root)  # type: ignore[no-any-return]
 
 
 def s3_endpoint() -> str | None:

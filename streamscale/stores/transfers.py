@@ -9,7 +9,7 @@ from typing import Any
 from streamscale.stores.base import StoreError
 from streamscale.stores.clients import explained
 
-# A request takes as long as a megabyte does. So ranges grow for as long as reading goes straight on.
+# A request takes as long as a megabyte does. So ranges grow while reading goes straight on.
 _FIRST_BYTES, _BYTES_AFTER_A_JUMP, _MOST_BYTES = 1 << 20, 1 << 17, 8 << 20
 _MOST_UNSENT_BYTES = 32 << 20
 

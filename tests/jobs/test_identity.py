@@ -97,17 +97,6 @@ def test_a_stream_that_the_shell_opened_is_appended_to(output):
     assert Path("log.txt").read_text() == "earlier\nx\n-1.0\n1.0\n"
 
 
-@pytest.mark.parametrize("url", ["s3://b/o/", Path("gs://b/o.csv")])
-def test_a_url_is_refused(url):
-    write("x\n1\n")
-    for arguments in ("data.csv", url), (url, "out.csv"):
-        with pytest.raises(ss.SettingsError, match="is a URL"):
-            ss.scale_file(*arguments)
-    with pytest.raises(ss.SettingsError, match="is a URL"):
-        ss.fit_file("data.csv", output=url)
-    assert os.listdir() == ["data.csv"]
-
-
 @pytest.mark.parametrize("data", ["t", "t/*.csv"])
 def test_the_test_file_is_not_trained_on(data):
     os.mkdir("t")

@@ -119,7 +119,7 @@ def _digest_of(file: DataFile, n_bytes: int | None) -> bytes:
         with stores.open_to_read(file) as stream:
             if n_bytes is not None:
                 return hashlib.sha256(stream.read(n_bytes)).digest()
-            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(Any, stream), "sha256").digest()
     except OSError as error:
         raise file_error("read", file, error) from None
 
