@@ -25,5 +25,5 @@ def streamscale(*arguments: object, **environment: str) -> str:
     return python("-m", "streamscale", *arguments, **environment)
 
 
-def peer(script: str, *arguments: object) -> str:
-    return python(_PEERS / f"{script}.py", *arguments)
+def peer(script: str, *arguments: object, **environment: str) -> str:
+    return python(_PEERS / f"{script}.py", *arguments, **environment)

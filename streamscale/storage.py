@@ -59,9 +59,8 @@ def read_last_member(path: PathLike, key: str) -> Any:
 def read_document(path: PathLike) -> Any:
     _check_path(path)
     try:
-        with (
-            contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open_to_read(path) as file
-        ):
+        opened = contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open_to_read(path)
+        with opened as file:
             # A data file given by mistake may be far larger than memory.
             start = file.read(4096)
             if b"{" not in start[:64]:

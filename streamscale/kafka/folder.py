@@ -13,7 +13,7 @@ from streamscale.kafka.modes import Mode, learned_schema
 from streamscale.kafka.records import LAST_OFFSET
 from streamscale.saving import from_document, verified_document
 from streamscale.storage import Document, require, saved_count
-from streamscale.stores.base import PathLike
+from streamscale.stores.base import PathLike, is_url
 
 VERSION = 1  # This is the position's format. The estimator beside it has its own version.
 ANY_ID: Any = object()  # To read a folder before the broker has told the topic's id.
@@ -52,6 +52,10 @@ class Checkpoint:
 
 class Folder:
     def __init__(self, path: PathLike, mode: Mode, topic: str, topic_id: str | None) -> None:
+        if is_url(path):
+            raise SettingsError(
+                "--state-dir must be a local or a mounted folder, since an object store has no lock"
+            )
         self._path, self._mode = path, mode
         self._topic, self._topic_id = topic, topic_id
 

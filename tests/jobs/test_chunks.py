@@ -4,6 +4,7 @@ import io
 import sqlite3
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -64,10 +65,13 @@ def test_every_source_gives_what_its_parquet_file_gives(source, monkeypatch):
 
 
 def test_only_what_is_read_once_and_needed_twice_is_spooled(monkeypatch):
-    spools, make = [], tempfile.TemporaryFile
-    monkeypatch.setattr(
-        tempfile, "TemporaryFile", lambda **more: spools.append(more) or make(**more)
-    )
+    spools = []
+
+    def spool(**place):
+        spools.append(place)
+        return tempfile.TemporaryFile(**place)
+
+    monkeypatch.setattr(chunks, "tempfile", SimpleNamespace(TemporaryFile=spool))
     ss.transform_file(ss.fit_file(iter(PIECES)), iter(PIECES), "z.csv")
     ss.scale_file(FRAME, "z.parquet"), ss.scale_file(FRAME, "z.parquet", online=True)
     ss.scale_file(iter(PIECES), "z.csv", online=True)
@@ -84,7 +88,8 @@ def test_types_may_differ_between_the_chunks_of_pandas(n_first):
         return pd.read_csv(io.StringIO(text), chunksize=n_first)
 
     expected = {"x": (2 * n_first + 7.5) / (n_first + 2), "late": 9}
-    assert means(scaler := ss.fit_file(read())) == pytest.approx(expected)
+    scaler = ss.fit_file(read())
+    assert means(scaler) == pytest.approx(expected)
     ss.scale_file(read(), "a.parquet"), ss.transform_file(scaler, read(), "b.parquet")
     ss.transform_file(scaler, read(), "c.csv")
     for result in pd.read_parquet("a.parquet"), pd.read_parquet("b.parquet"), pd.read_csv("c.csv"):

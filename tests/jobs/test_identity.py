@@ -117,7 +117,10 @@ def test_the_test_file_is_not_trained_on(data):
 def test_no_part_of_a_table_with_a_log_is_read(log, data):
     write_tree({f"t/{log}": "{}"}), os.makedirs("t/data/d=1")
     pd.DataFrame({"x": [1]}).to_parquet("t/data/d=1/a.parquet")
-    assert "may hold rows that were deleted" in refusal(data)
+    is_whole = data == "t" and "delta" in log  # Then its log is read, which is not a true one.
+    assert ("cannot read the Delta" if is_whole else "may hold rows that were deleted") in refusal(
+        data
+    )
 
 
 @pytest.mark.parametrize("data", ["t/**/*.csv", "t/**", [*TABLE, "t/_temporary/0/c.csv"]])

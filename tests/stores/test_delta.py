@@ -21,7 +21,7 @@ def rows(data):
     return frame.astype(object).where(frame.notna(), None).to_dict("list")
 
 
-@pytest.mark.parametrize("name", ["t", "a b%20c"])
+@pytest.mark.parametrize("name", ["t", "a b+é"])
 def test_only_the_live_rows_are_read_with_their_partitions(bucket, tmp_path, name):
     append(x=[1.5, 2.5, 99.0], town=["a b/c", "50%", "a b/c"])
     DeltaTable("t").delete("x > 90")

@@ -12,9 +12,11 @@ import pytest
 
 import streamscale as ss
 from streamscale import stores
+from streamscale.kafka import Processor
 from streamscale.stores import clients
 from tests.conftest import ROOT
 from tests.files.support import means, write
+from tests.stores.server import KEY, SECRET
 
 TEXT = "x\n" + "1.5\n3.5\n" * 200_000
 
@@ -55,11 +57,11 @@ def test_wrong_credentials_are_named_and_not_shown(bucket, command, monkeypatch)
 
 
 def test_a_reply_that_repeats_the_key_is_not_passed_on(faulty, bucket, command):
-    data = bucket.put("a.csv", "x\n2\n4\n")
+    data = bucket.put("a.csv", TEXT)
     faulty.before = lambda method, *_: method == "GET" and "denied"
     error = command(f"fit {data} -o s.json", 1).err
-    assert "Credential=..." in error
-    assert not any(value in error for value in faulty.settings.values())
+    assert "check the credentials" in error
+    assert not any(value in error for value in (KEY, SECRET))
 
 
 def test_an_unknown_bucket_is_named_before_the_work(bucket, command):
@@ -155,3 +157,15 @@ def test_a_run_that_was_overtaken_does_not_replace_the_other(faulty, bucket, exi
     with pytest.raises(ss.FileError, match="another run has written it meanwhile"):
         ss.fit_file(data, output=saved, incremental=True)
     assert bucket.get("s.json") == b"the other run's"
+
+
+def test_secrets_are_taken_out_of_a_cause(monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "hunter2")
+    cause = clients.cause_of(OSError("http://me:pw@host/a took hunter2:\n <Error>KEY</Error>"))
+    assert cause == "http://host/a took ...:"
+
+
+def test_checkpoints_stay_local(bucket):
+    with pytest.raises(ss.SettingsError, match="must be a local or a mounted folder"):
+        Processor(ss.StandardScaler(), f"{bucket}/state")
+    assert bucket.keys() == os.listdir() == []

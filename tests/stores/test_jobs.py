@@ -14,6 +14,7 @@ import streamscale as ss
 from streamscale.stores import clients
 from tests.dask.conftest import local_cluster
 from tests.files.support import labelled, means, tree, write, write_tree
+from tests.stores.server import REAL
 
 ODD = "a b+c%20d&é#(1),'x'"
 
@@ -96,6 +97,7 @@ def test_a_large_object_is_read_in_ranges_and_written_in_parts(server, bucket, n
         assert end - start < min(len(content) - 1, 8 << 20)
     ss.scale_file(name, f"z{name}", ss.MinMaxScaler())
     assert len(content) > 10 << 20
+    assert len(ranges) > 2 or REAL  # Only the tests' own server lists the requests.
     assert bucket.get(f"z{name}") == Path(f"z{name}").read_bytes()
 
 

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from streamscale.errors import DataError
 from streamscale.files.arrow.typed_file import MOST_SAMPLE_ROWS, Columns, TypedFile
 from streamscale.files.base.batch import FileBatch
-from streamscale.files.cells.numbers import is_numeric
-from streamscale.files.locations.chunks import Chunks, united
+from streamscale.files.locations.chunks import Chunks, united, wider_type
 from streamscale.files.locations.data_file import DataFile
 from streamscale.files.options import Options
 
@@ -39,30 +39,30 @@ class ChunkFile(TypedFile):
         unite = functools.partial(united, source.name)
         schema = source.chunks.schema or functools.reduce(unite, (x.schema for x in self._head))
         super().__init__(source, options, schema)
+        self._late: Columns = {}  # The first values of the columns that were empty at first.
 
     def _first_rows(self, positions: list[int], n_rows: int) -> Columns:
         head = [batch.slice(0, n_rows) for batch in self._head]
-        return {
-            at: pa.concat_arrays([self._typed(batch, at) for batch in head])[:n_rows]
-            for at in positions
-        }
+        first = {at: [self._typed(batch.column(at), at) for batch in head] for at in positions}
+        return {at: self._late.get(at, pa.concat_arrays(first[at]))[:n_rows] for at in positions}
 
-    def _typed(self, batch: pa.RecordBatch, position: int) -> pa.Array:
+    def _typed(self, column: Any, position: int) -> Any:
         """Give a column its usual type if that keeps its values. pandas makes floats of a chunk's
         whole numbers if one of them is missing."""
-        column, kind = batch.column(position), self.type_of(position)
-        if column.type == pa.null():
-            return pa.nulls(len(column), kind)
-        are_numbers = is_numeric(column.type) and pa.types.is_integer(kind)
-        if column.type != kind and (
-            are_numbers or united(self.name, self.schema, batch.schema).field(position).type == kind
-        ):
+        if column.type == (kind := self.type_of(position)):
+            return column
+        wider = wider_type(self.name, self.header[position], kind, column.type)
+        if wider == kind or pa.types.is_integer(kind):
             with contextlib.suppress(pa.ArrowInvalid):
                 return column.cast(kind)
         return column
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
-        batches = filter(len, itertools.chain(self._head, self._rest))
-        for batch in batches:
-            columns = {at: self._typed(batch, at) for at in {*as_numbers, *as_cells}}
+        for batch in filter(len, itertools.chain(self._head, self._rest)):
+            columns = {at: batch.column(at) for at in {*as_numbers, *as_cells}}
+            for at, column in columns.items():
+                if self.type_of(at) == pa.null() != column.type:  # These are its first values.
+                    self.schema, self._late[at] = self.schema.set(at, batch.field(at)), column
+                    self.forget_samples()
+            columns = {at: self._typed(column, at) for at, column in columns.items()}
             yield self._batch_of(columns, as_numbers, as_cells)

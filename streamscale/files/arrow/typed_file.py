@@ -72,6 +72,10 @@ class TypedFile(InputFile):
             for at, cells in first.items()
         }
 
+    def forget_samples(self) -> None:
+        self._samples.clear()
+        vars(self).pop("_first_numbers", None)
+
     def _place(self, first_row: int, row: int) -> str:
         return f"{self.name}, row {first_row + row + 1}"
 

@@ -105,19 +105,24 @@ def _spooling(name: str, folder: PathLike | None) -> Iterator[None]:
 
 def united(name: str, first: Any, second: Any) -> Any:
     """Return a schema whose types hold the values of both."""
-    for index, field in enumerate(second if first != second else ()):
-        kinds = [first.field(index).type, field.type]
-        if kinds[0] != kinds[1]:
-            kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
-        try:
-            both = [pa.schema({field.name: kind}) for kind in kinds]
-            first = first.set(index, pa.unify_schemas(both, promote_options="permissive").field(0))
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
-            raise DataError(
-                f"{name}: column {field.name!r} is {kinds[0]} in one chunk and {kinds[1]} in "
-                "another; give it one type, as with the dtype of pandas.read_csv"
-            ) from None
-    return first
+    if first == second:
+        return first
+    pairs = zip(first, second.types, strict=True)
+    fields = [one.with_type(wider_type(name, one.name, one.type, kind)) for one, kind in pairs]
+    return pa.schema(fields, first.metadata)
+
+
+def wider_type(name: str, column: str, *kinds: Any) -> Any:
+    if len(set(kinds) - {pa.null()}) > 1:  # A dictionary does not unite with another type.
+        kinds = tuple(one.value_type if pa.types.is_dictionary(one) else one for one in kinds)
+    try:
+        schemas = [pa.schema({column: kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        raise DataError(
+            f"{name}: column {column!r} is {kinds[0]} in one chunk and {kinds[1]} in another; "
+            "give it one type, as with the dtype of pandas.read_csv"
+        ) from None
 
 
 def _batches_of(name: str, chunks: Iterable[Any], types_may_vary: bool) -> Iterator[Any]:

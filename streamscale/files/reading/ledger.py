@@ -189,8 +189,9 @@ def _key_by_name(path: str, entry: _Entry) -> tuple[object, ...]:
 def refuse_pipes(files: Sequence[DataFile]) -> None:
     for file in files:
         if file.is_pipe:
+            kind = "a pipe" if file.chunks is None else "no file"
             raise SettingsError(
-                f"--incremental needs files that it can know again, and {file} is none; save "
+                f"--incremental needs files that it can know again, and {file} is {kind}; save "
                 "the data as a file, or use --update"
             )
 
