@@ -27,7 +27,8 @@ from streamscale.files.streams.input_stream import InputStream
 from streamscale.stores.base import is_url
 
 _BATCH_BYTES = 8 << 20
-_BUFFER_BYTES, _REMOTE_BYTES = 1 << 16, 64 << 20  # The second is for all columns together.
+_BUFFER_BYTES = 1 << 16
+_FETCHED_BYTES = 64 << 20  # So much of an object may be in memory, of all its columns together.
 _MOST_STEP_ROWS = 4096
 _MOST_PAGE_BYTES = 256 << 20
 
@@ -49,7 +50,7 @@ class ParquetFile(TypedFile):
             )
             self._file = self._open()
             if self._is_remote:  # Each filling of a column's buffer is a request.
-                size = max(_REMOTE_BYTES // max(self._file.metadata.num_columns, 8), _BUFFER_BYTES)
+                size = max(_FETCHED_BYTES // max(self._file.metadata.num_columns, 8), _BUFFER_BYTES)
                 self._file = self._open(metadata=self._file.metadata, buffer_size=size)
             self._stored = self._file.schema_arrow
             schema, self._range = with_range_index(self._stored, self._file.metadata.num_rows)
@@ -102,7 +103,8 @@ class ParquetFile(TypedFile):
         """Yield the columns in batches of about `_BATCH_BYTES`."""
         most_rows = max(_BATCH_BYTES // (8 * len(positions)), 64)
         if all(pa.types.is_primitive(self.type_of(position)) for position in positions):
-            yield from self._read(positions, most_rows, None, 0)
+            for groups, first_row in self._runs_of_groups(positions):
+                yield from self._read(positions, most_rows, groups, first_row)
             return
         # Only reading tells the size of text, since the file stores a repeated one just once.
         waiting, size, n_rows = [], 0, 0
@@ -127,13 +129,40 @@ class ParquetFile(TypedFile):
                 leaves.setdefault(name, []).append(leaf)
         return leaves
 
+    def _chunks_of(self, group: int, positions: list[int]) -> list[Any]:
+        leaves = (leaf for at in positions for leaf in self._leaves.get(self.header[at], ()))
+        return list(map(self._file.metadata.row_group(group).column, leaves))
+
+    def _stored_bytes(self, group: int, positions: list[int]) -> int:
+        return sum(chunk.total_compressed_size for chunk in self._chunks_of(group, positions))
+
+    def _runs_of_groups(self, positions: list[int]) -> Iterator[tuple[list[int], int]]:
+        """Yield as many row groups as can be fetched at once, with their first row."""
+        groups, size, first_row, n_rows = list[int](), 0, 0, 0
+        for index in range(self._file.metadata.num_row_groups):
+            own = self._stored_bytes(index, positions)
+            if groups and size + own > _FETCHED_BYTES:
+                yield groups, first_row
+                groups, size, first_row = [], 0, n_rows
+            groups.append(index)
+            size, n_rows = size + own, n_rows + self._file.metadata.row_group(index).num_rows
+        if groups:
+            yield groups, first_row
+
+    def _file_for(self, groups: list[int] | None, positions: list[int]) -> Any:
+        """From a store, a few long ranges side by side come much faster than many short ones."""
+        if self._is_remote and groups:
+            size = sum(self._stored_bytes(group, positions) for group in groups)
+            if size <= _FETCHED_BYTES:
+                return self._open(metadata=self._file.metadata, pre_buffer=True, buffer_size=0)
+        return self._file
+
     def _in_steps(self, positions: list[int], most_rows: int) -> Iterator[Columns]:
         """Yield so few rows at a time that they fit in memory, however long their values are."""
-        leaves = [leaf for at in positions for leaf in self._leaves.get(self.header[at], ())]
         first_row = 0
         for index in range(self._file.metadata.num_row_groups):
             group = self._file.metadata.row_group(index)
-            chunks = list(map(group.column, leaves))
+            chunks = self._chunks_of(index, positions)
             with self._refusing_damage_from(first_row):
                 longest = sum(self._most_bytes_a_row(index, chunk) for chunk in chunks)
             usual = sum(chunk.total_uncompressed_size for chunk in chunks) / max(group.num_rows, 1)
@@ -189,7 +218,9 @@ class ParquetFile(TypedFile):
         by_name = len(set(stored)) == len(stored) and "." not in "".join(stored)
         names = [stored[position] for position in own] if by_name else None
         with self._refusing_damage_from(first_row):
-            parts = self._file.iter_batches(n_rows, groups, names, use_threads=self._is_remote)
+            file = self._file_for(groups, positions)
+            fetches_in_turn = self._is_remote and file is self._file
+            parts = file.iter_batches(n_rows, groups, names, use_threads=fetches_in_turn)
         while True:
             with self._reading, self._refusing_damage_from(first_row):
                 if (part := next(parts, None)) is None:
