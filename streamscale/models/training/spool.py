@@ -6,7 +6,6 @@ import functools
 import os
 import pickle
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import file_error
+from streamscale.models.training.shared_file import SharedFile
 from streamscale.stores.base import PathLike
 from streamscale.table.table import Table
 
@@ -24,18 +24,18 @@ _PAGE_BYTES = 32 << 10
 class Spool:
     """Rows of floats. Tables that are not yet floats can wait in it too.
 
-    Its files have no names, so no exit can leave them behind, and no other process can reach them.
+    Its files have no names, so no exit can leave them behind, and only a child can reach them.
     """
 
     def __init__(self, folder: PathLike | None) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+        self._folder = folder
         self.n_rows = self.width = 0
         self._file = self._new_file()
         self._waiting: IO[bytes] | None = None
 
-    def _new_file(self) -> IO[bytes]:
+    def _new_file(self) -> SharedFile:
         with self._reporting():
-            return tempfile.TemporaryFile(dir=self._folder)
+            return SharedFile.in_folder(self._folder)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -46,13 +46,14 @@ class Spool:
             raise file_error("spool to", f"{folder} (see --spool-dir)", error) from None
 
     def close(self) -> None:
-        for file in filter(None, (self._file, self._waiting)):
+        self._file.close()
+        if self._waiting is not None:
             with contextlib.suppress(OSError):  # What could not be flushed is not needed any more.
-                file.close()
+                self._waiting.close()
 
     def set_aside(self, outcomes: Floats, table: Table) -> None:
-        self._waiting = self._waiting or self._new_file()
         with self._reporting():
+            self._waiting = self._waiting or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             pickle.dump((outcomes, table), self._waiting, pickle.HIGHEST_PROTOCOL)
             self._waiting.flush()
 
@@ -70,8 +71,7 @@ class Spool:
     def append(self, rows: Floats) -> None:
         self._widen(rows.shape[1])
         with self._reporting():
-            self._file.write(np.ascontiguousarray(rows).data)
-            self._file.flush()
+            self._file.append(np.ascontiguousarray(rows))
         self.n_rows += len(rows)
 
     def _widen(self, width: int) -> None:
@@ -90,11 +90,10 @@ class Spool:
     def _read(self, starts: Ints, length: int) -> Floats:
         """Return the `length` rows at each start. Only the last stretch may pass the end."""
         rows = np.empty((np.minimum(self.n_rows - starts, length).sum(), self.width))
-        with self._lock, self._reporting():
+        with self._reporting():
             for index, start in enumerate(starts.tolist()):
-                self._file.seek(start * 8 * self.width)
                 target = rows[index * length : (index + 1) * length]
-                self._file.readinto(target.data)  # type: ignore[attr-defined]
+                self._file.read_into(target, start * 8 * self.width)
         return rows
 
     def in_order(self) -> Iterator[Floats]:
