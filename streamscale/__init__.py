@@ -16,6 +16,7 @@ _NAMES_BY_MODULE = {
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
     "importing.river": ["from_river"],
     "importing.sklearn": ["from_sklearn"],
+    "jobs.batches": ["Batches"],
     "jobs.evaluate": ["evaluate_file"],
     "jobs.fit": ["fit_file"],
     "jobs.predict": ["predict_file"],
@@ -42,6 +43,7 @@ if _TYPE_CHECKING:
     from streamscale.errors import StreamscaleError as StreamscaleError
     from streamscale.importing.river import from_river as from_river
     from streamscale.importing.sklearn import from_sklearn as from_sklearn
+    from streamscale.jobs.batches import Batches as Batches
     from streamscale.jobs.evaluate import evaluate_file as evaluate_file
     from streamscale.jobs.fit import fit_file as fit_file
     from streamscale.jobs.predict import predict_file as predict_file

@@ -109,6 +109,8 @@ def _note_unknown(labels: str, n_rows: int) -> None:
 class GrowingLabelColumn(LabelColumn):
     """Numbers the labels that are not yet classes in the order of their arrival."""
 
+    remedy_for_many = "predict a number with --task regression"
+
     def __init__(
         self, name: str, classes: Sequence[Any], is_binary: bool, positive: Any, as_data: bool
     ) -> None:
@@ -142,7 +144,7 @@ class GrowingLabelColumn(LabelColumn):
         if self._is_binary and code == 2:
             raise DataError(self._third_label(label, text))
         if code == MOST_CLASSES:
-            raise DataError(too_many_classes(text, "predict a number with --task regression"))
+            raise DataError(too_many_classes(text, self.remedy_for_many))
         if not self._is_binary and not self._as_data and (twin := self._twin_of(text)):
             raise DataError(
                 f"the labels {twin!r} and {text!r} differ only in letter case; write both in one "

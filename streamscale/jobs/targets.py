@@ -33,6 +33,8 @@ class TargetColumn(abc.ABC):
 class NumberColumn(TargetColumn):
     """A column in which every row must have a number. `role` is "target" or "weight"."""
 
+    remedy_for_labels = "train on labels with --task multiclass"
+
     def __init__(self, name: str, role: str) -> None:
         self.name, self._role = name, role
         self._sentinels = SentinelWatch({}, is_target=True)
@@ -60,7 +62,7 @@ class NumberColumn(TargetColumn):
                 return diagnose_cell(file, position, cells, is_unreadable, row, Choices())
             # `--na` would only make the value missing, which is no use here either.
             if self._role == "target":
-                remedy += ", or train on labels with --task multiclass"
+                remedy += f", or {self.remedy_for_labels}"
             return Fault(f"{brief.repr(text)} is not a number", remedy, SKIP)
 
         if bad_cells and (row := first_ambiguous(file, position, cells, is_unreadable)) is not None:
