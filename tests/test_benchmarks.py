@@ -8,7 +8,7 @@ from benchmarks.race import DisagreementError, Entry, Race, Timing, measure
 
 OF_TABLES = ["power", "quantile", "robust", "onehot", "grouped", "preprocessor"]
 IN_PROCESS = registry.find(
-    ["fit-*", "transform", "layer*", "dict-*", "accuracy", "export-*", *OF_TABLES]
+    ["fit-*", "transform", "layer*", "dict-*", "accuracy", "export-*", "batches-*", *OF_TABLES]
 )
 
 
