@@ -64,6 +64,8 @@ def run_page(page):
     for fence in FENCE.finditer(text):
         language, block = fence.groups()
         if language == "python":
+            if "import torch" in block:  # The blocks before it have been run by now.
+                pytest.importorskip("torch", reason="the extra torch is not installed")
             # Padded, so that a traceback shows the page's own lines.
             padding = "\n" * text.count("\n", 0, fence.start(2))
             with contextlib.redirect_stdout(io.StringIO()) as stream:
