@@ -53,7 +53,10 @@ class Packing:
             starts[name] = len(self.number_names)
             self.number_names += outputs
 
-    def packed(self, function: Function, table: Table, targets: Floats | None) -> Floats:
+    def packed(
+        self, function: Function, table: Table, targets: Floats | None
+    ) -> tuple[Floats, bool]:
+        """Return the rows, and whether any has a category that is rare or was never learned."""
         outputs, names = function.outputs(table), [*self._plain, *self.code_sizes, *self._one_hot]
         integers = np.zeros((len(names) // 2 * 2 + 2, table.n_rows), np.int32)
         floats = integers.view(np.float32)
@@ -68,7 +71,9 @@ class Packing:
                 row = int(is_finite.argmin())
                 large = f"the {'target' if name is None else 'result'} is too large for float32"
                 raise CellError(_MISSING if np.isnan(column[row]) else large, name, row)
-        return np.ascontiguousarray(integers.T).view(np.float64)
+        codes, hot = np.split(integers[1 + len(self._plain) :], [len(self.code_sizes)])
+        has_other = bool((codes == 1).any() or (hot == NONE).any())
+        return np.ascontiguousarray(integers.T).view(np.float64), has_other
 
     def unpacked(self, rows: Floats) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Return the numbers, the codes and the targets, each in an array of its own."""

@@ -109,9 +109,11 @@ class Batches:
         with tracked(reader, "Reading", progress) as parts:
             for part in parts:
                 part, targets = (part, None) if column is None else column.read(part)
-                unseen.check(part)
                 with part.locating_errors():
-                    rows = self._packing.packed(function, function.table_of(part.chunk), targets)
+                    table = function.table_of(part.chunk)
+                    rows, has_other = self._packing.packed(function, table, targets)
+                if has_other:  # The search takes as long as the encoding.
+                    unseen.check(part)
                 index, count = self._shard
                 is_own = slice(None) if count == 1 else _shards(total, len(rows), count) == index
                 self._spool.append(rows[is_own])

@@ -189,6 +189,13 @@ def test_a_bad_row_stops_every_shard_with_its_place(line, settings, message):
             ss.Batches("data.csv", fitted(), target="row", shard=(index, 2), **settings)
 
 
+@pytest.mark.parametrize("encoder", [ss.OrdinalEncoder, ss.OneHotEncoder])
+def test_a_category_that_was_never_learned_gets_a_note(encoder, caplog):
+    with caplog.at_level("INFO", "streamscale"):
+        ss.Batches(frame_of(3).assign(town="Rome"), encoder(columns=["town"]).fit(frame_of(9)))
+    assert "'Rome' was never learned" in caplog.text
+
+
 def test_rows_without_a_target_can_be_skipped():
     frame = frame_of(4).assign(row=["b", None, "a", None])
     chunks = [frame[3:], frame[:3]]
