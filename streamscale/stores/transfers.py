@@ -11,7 +11,7 @@ from streamscale.stores.clients import explained
 
 # A request takes as long as a megabyte does. So ranges grow while reading goes straight on.
 _FIRST_BYTES, _BYTES_AFTER_A_JUMP, _MOST_BYTES = 1 << 20, 1 << 17, 8 << 20
-_MOST_UNSENT_BYTES = 32 << 20
+_MOST_UNSENT_BYTES = 16 << 20
 
 
 class Download(io.RawIOBase):

@@ -104,6 +104,8 @@ def test_an_index_passes_through_and_an_array_has_numbered_columns():
         ss.scale_file(pd.DataFrame({"x": [2, 4]}, index), "z.csv")
         assert Path("z.csv").read_text() == "x,n\n-1.0,5\n1.0,6\n"
     assert means(ss.fit_file([np.array([[2.0, 4.0]])] * 2)) == {"column_1": 2, "column_2": 4}
+    ss.transform_file(ss.Preprocessor().fit(X := np.array([[2.5], [4.5]])), X, "z.csv")
+    assert Path("z.csv").read_text() == "-1.0\n1.0\n"
 
 
 def test_a_series_of_paths_is_still_a_list_of_files():

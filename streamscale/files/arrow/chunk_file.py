@@ -39,6 +39,7 @@ class ChunkFile(TypedFile):
         unite = functools.partial(united, source.name)
         schema = source.chunks.schema or functools.reduce(unite, (x.schema for x in self._head))
         super().__init__(source, options, schema)
+        self.has_header = self.header != [f"column_{n + 1}" for n in range(len(self.header))]
         self._late: Columns = {}  # The first values of the columns that were empty at first.
 
     def _first_rows(self, positions: list[int], n_rows: int) -> Columns:
