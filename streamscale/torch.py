@@ -79,7 +79,8 @@ class _Passes:
         self._log = SharedFile.in_folder(folder)
 
     def go_on_from(self, epoch: int) -> None:
-        self._log.append(_ENTRY.pack(epoch, 0, 0))  # No pass has 0 workers.
+        # An entry with 0 workers is no pass, and has an epoch in place of a loader's number.
+        self._log.append(_ENTRY.pack(epoch, 0, 0))
 
     def join(self, loader: int, index: int, count: int) -> int:
         """Return the epoch of the pass that a worker starts. The first to come settles it."""

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats, Ints
@@ -58,7 +59,8 @@ class Packing:
     ) -> tuple[Floats, bool]:
         """Return the rows, and whether any has a category that is rare or was never learned."""
         outputs, names = function.outputs(table), [*self._plain, *self.code_sizes, *self._one_hot]
-        integers = np.zeros((len(names) // 2 * 2 + 2, table.n_rows), np.int32)
+        n_floats = len(names) // 2 + 1  # They hold the target too, and may end in padding.
+        integers = np.zeros((2 * n_floats, table.n_rows), np.int32)
         floats = integers.view(np.float32)
         with np.errstate(over="ignore"):
             floats[0] = 0 if targets is None else targets
@@ -116,8 +118,9 @@ class Target:
 
     def _texts_in(self, part: Part) -> list[str]:
         cells = part.cells[self._name]
-        if cells.type.num_fields:
-            raise DataError(f"{part.file.name}: column {self._name!r} holds lists, not targets")
+        if cells.type.num_fields or pa.types.is_temporal(cells.type):
+            kind = "lists" if cells.type.num_fields else "times"
+            raise DataError(f"{part.file.name}: column {self._name!r} holds {kind}, not targets")
         missing = part.file.format_of(part.places[self._name]).missing - {"none"}
         texts = (str(cell).strip() for cell in cells.unique().drop_null().to_pylist())
         return [text for text in texts if text.lower() not in missing]

@@ -1,6 +1,6 @@
 """Shuffled batches for other learners: parse and transform the rows once, and deal them often."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -195,7 +195,7 @@ def _checked_classes(classes: Any, target: str | None) -> list[Any] | None:
         return None
     if target is None:
         raise SettingsError("classes are the labels of a target; give that column with target=")
-    is_ordered = isinstance(classes, Sequence | np.ndarray) and not isinstance(classes, str)
+    is_ordered = hasattr(classes, "__getitem__") and not isinstance(classes, str | Mapping)
     labels = np.array(classes, object).tolist() if is_ordered else []
     if not labels or len(set(labels)) < len(labels):
         raise SettingsError(f"classes must be a list that has each label once, got {classes!r}")

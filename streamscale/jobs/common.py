@@ -38,7 +38,9 @@ def transformer_in(estimator: Any) -> Transformer | None:
 def scaler_of(given: Any) -> Transformer:
     """Return a scaler, given itself, a model that has one, or the path of either."""
     if (scaler := transformer_in(found := loaded(given))) is None:
-        raise DataError(f"a scaler is needed, and {given} is a {type(found).__name__}")
+        library = type(found).__module__.partition(".")[0]
+        kind = type(found).__name__ + ("" if library == "streamscale" else f" of {library}")
+        raise DataError(f"a scaler is needed, and {given} is a {kind}")
     return scaler
 
 

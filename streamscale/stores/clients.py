@@ -81,7 +81,7 @@ def explained() -> Iterator[None]:
 def cause_of(error: Exception) -> str:
     """Return what went wrong, without the credentials that a store's reply may repeat."""
     text = " ".join(re.sub(r"\x1b\[[0-9;]*m|(?<=://)[^/\s]*:[^/\s]*@", "", str(error)).split())
-    text = re.split(r"<\?xml|<Error>", text)[0].strip()
+    text = re.split(r"<\?xml|<Error>|Credential=|Signature=", text)[0].strip()
     for name, value in os.environ.items():
         if _is_secret(name) and value:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "...", text)

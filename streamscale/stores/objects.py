@@ -20,13 +20,25 @@ from typing import IO, Any
 from pyarrow import fs
 
 from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
-from streamscale.stores.base import Entry, Identity, PathLike, Stamp, Store, changed_error
+from streamscale.stores.base import (
+    Entry,
+    Identity,
+    PathLike,
+    Stamp,
+    Store,
+    StoreError,
+    changed_error,
+)
 from streamscale.stores.clients import client_for, explained
 from streamscale.stores.transfers import Download, Upload
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfs", "abfss": "abfs"}
 _PARTS = re.compile(r"([^:]+)://?([^/]*)/?(.*)", re.DOTALL)
-_HAS_CREDENTIALS = re.compile(r"[^:]+://?([^/]*:[^@]*@|.*\?[\w-]+=)", re.DOTALL).match
+# A password before the bucket, or a query. A question mark alone is a wildcard, or part of a key.
+_HAS_CREDENTIALS = re.compile(
+    r"[^:]+://?([^/]*:[^@]*@|.*\?(.*&)?[\w-]*(key|secret|token|sig|signature|override|region)=)",
+    re.DOTALL | re.IGNORECASE,
+).match
 
 
 def store_for(url: str) -> "ObjectStore":
@@ -63,22 +75,30 @@ class ObjectStore(Store):
         return client, f"{bucket}/{_parts_of(path)[2]}".strip("/")
 
     def entry(self, path: PathLike) -> Entry | None:
+        given = os.fspath(path)
         try:
             with explained():
                 client, key = self._place(path)
-                if (info := client.get_file_info(key)).type != fs.FileType.NotFound:
-                    return _entry(os.fspath(path), info)
-                has_bucket = client.get_file_info(key.split("/")[0]).type != fs.FileType.NotFound
+                info = client.get_file_info(key)
+            # Some programs mark a folder with an empty object of its name.
+            may_be_folder = info.is_file and (given.endswith("/") or not info.size)
+            if may_be_folder and self.entries(given):
+                return Entry(given, True, None)
         except OSError as error:
             raise file_error("reach", path, error) from None
-        if not has_bucket:
-            raise MissingFileError(f"cannot reach {path}: its bucket does not exist")
+        if info.type != fs.FileType.NotFound:
+            return _entry(given, info)
+        with contextlib.suppress(StoreError), explained():  # Rights may end at a folder.
+            if client.get_file_info(key.split("/")[0]).type == fs.FileType.NotFound:
+                raise MissingFileError(f"cannot reach {path}: its bucket does not exist")
         return None
 
     def entries(self, folder: str) -> list[Entry]:
         with explained():
             client, key = self._place(folder)
             infos = client.get_file_info(fs.FileSelector(key, allow_not_found=True))
+        if any(info.path != posixpath.join(key, info.base_name) for info in infos):
+            raise StoreError("it holds a key with two slashes in a row, which cannot be read")
         return [_entry(posixpath.join(folder, info.base_name), info) for info in infos]
 
     def matches(self, pattern: str) -> list[Entry]:
@@ -92,16 +112,20 @@ class ObjectStore(Store):
     def _matches(self, entry: Entry, names: list[str]) -> Iterator[Entry]:
         if not names:
             yield entry
+        elif entry.is_folder and names[0] == "**":
+            yield from self._matches(entry, names[1:])
+            for one in self._named(entry, "*"):
+                yield from self._matches(one, names if one.is_folder else names[1:])
         elif entry.is_folder:
-            name, *rest = names
-            if name == "**":
-                yield from self._matches(entry, rest)
-            for one in self.entries(entry.path):
-                own = posixpath.basename(one.path)
-                if fnmatch.fnmatchcase(own, name) and (own[0] != "." or name[0] == "."):
-                    is_deeper = name == "**" and one.is_folder
-                    if is_deeper or name != "**" or not rest:
-                        yield from self._matches(one, names if is_deeper else rest)
+            for one in self._named(entry, names[0]):
+                yield from self._matches(one, names[1:])
+
+    def _named(self, folder: Entry, pattern: str) -> Iterator[Entry]:
+        """As in a shell, a wildcard matches no hidden name."""
+        for entry in self.entries(folder.path):
+            name = posixpath.basename(entry.path)
+            if fnmatch.fnmatchcase(name, pattern) and (name[0] != "." or pattern[0] == "."):
+                yield entry
 
     def real_path(self, path: PathLike) -> str:
         return f"{self._root}/{_parts_of(path)[2]}".rstrip("/")
@@ -131,22 +155,14 @@ class ObjectStore(Store):
     def writing(self, path: PathLike) -> Iterator[IO[bytes]]:
         with explained():
             client, key = self._place(path)
-            # On Azure, Arrow empties an object as it opens it, so there a draft is copied.
-            draft = f"{posixpath.dirname(key)}/.{secrets.token_hex(6)}.tmp"
-            written = draft if self._root.startswith("abfs") else key
-            upload: Any = Upload(client.open_output_stream(written, compression=None))
-        try:
+        is_azure = self._root.startswith("abfs")
+        with _through_draft(client, key) if is_azure else contextlib.nullcontext(key) as written:
+            with explained():
+                upload: Any = Upload(client.open_output_stream(written, compression=None))
             with upload:
                 yield upload
                 self._refuse_if_overtaken(path)
                 upload.complete()
-            if written == draft:
-                with explained():
-                    client.copy_file(draft, key)
-        finally:
-            if written == draft:
-                with contextlib.suppress(OSError):
-                    client.delete_file(draft)
 
     @contextlib.contextmanager
     def exclusive(self, path: PathLike) -> Iterator[None]:
@@ -171,13 +187,27 @@ class ObjectStore(Store):
 _store = functools.cache(ObjectStore)
 
 
+@contextlib.contextmanager
+def _through_draft(client: Any, key: str) -> Iterator[str]:
+    """On Azure, Arrow empties an object as it opens it."""
+    draft = f"{posixpath.dirname(key)}/.{secrets.token_hex(6)}.tmp"
+    try:
+        yield draft
+        with explained():
+            client.copy_file(draft, key)
+    finally:
+        with contextlib.suppress(OSError):
+            client.delete_file(draft)
+
+
 def _entry(path: str, info: Any) -> Entry:
     is_folder = info.type == fs.FileType.Directory
     return Entry(path, is_folder, None if is_folder else info.size)
 
 
 def _stamp_of(file: Any) -> Stamp:
-    """An object's time has only whole seconds, so its tag or its generation tells a change."""
+    """An object's time has only whole seconds, and starts anew if it is moved. So it is left out,
+    and the object's tag or its generation tells a change."""
     facts = {key.lower(): value for key, value in file.metadata().items()}
     version = b"".join(facts.get(key, b"") for key in ("etag", "generation"))
     return file.size(), 0, int(hashlib.sha256(version).hexdigest()[:12], 16)

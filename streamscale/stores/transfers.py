@@ -48,9 +48,10 @@ class Download(io.RawIOBase):
         return len(piece)
 
     def _advance(self) -> None:
-        goes_on = self._position == self._start + len(self._range)
-        size = min(4 * len(self._range) or _FIRST_BYTES, _MOST_BYTES)
-        size, coming = (size, self._coming) if goes_on else (_BYTES_AFTER_A_JUMP, None)
+        if self._position == self._start + len(self._range):
+            size, coming = min(4 * len(self._range) or _FIRST_BYTES, _MOST_BYTES), self._coming
+        else:
+            size, coming = _BYTES_AFTER_A_JUMP, None
         data = self._fetch(self._position, size) if coming is None else coming.result()
         self._start, self._range, self._coming = self._position, memoryview(data), None
         if size == _MOST_BYTES and (end := self._start + len(data)) < self._size:

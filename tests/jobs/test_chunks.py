@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.dataset
 import pytest
+from scipy import sparse
 
 import streamscale as ss
 from streamscale.files.locations import chunks
@@ -124,6 +125,9 @@ def test_a_series_of_paths_is_still_a_list_of_files():
         (pd.DataFrame({"x": [2.0, np.inf]}), "the DataFrame, row 2, column 'x'"),
         (pd.DataFrame({"x": []}), "there are no rows"),
         ([2.0, 3.0], "a chunk must be a frame"),
+        (np.ones((2, 2, 2)), "a dense array with two axes"),
+        (sparse.csr_array(np.eye(2)), "a dense array with two axes"),
+        (pd.DataFrame([[2.5, 3.5]], columns=["x", "x"]), "Duplicate column names"),
     ],
 )
 def test_bad_data_is_named(data, problem):
@@ -138,7 +142,40 @@ def test_what_needs_files_is_refused():
         lambda: ss.fit_file(FRAME, delimiter=";"),
         lambda: ss.train_file(FRAME, "label", test=FRAME),
         lambda: ss.fit_file(3),
+        lambda: ss.fit_file(io.StringIO("x\n2\n")),
     ):
         with pytest.raises(ss.SettingsError):
             call()
+    assert not list(Path().iterdir())
+
+
+def test_chunks_may_share_one_buffer_or_be_filtered():
+    def refilled(buffer):
+        for value in range(4):
+            buffer[:] = value + 0.5
+            yield {"x": buffer}
+
+    assert means(ss.fit_file(refilled(np.empty(5)))) == {"x": 2}
+    ss.scale_file((piece[piece.index != 703] for piece in PIECES), "z.csv")
+    assert pd.read_csv("z.csv").shape == (2999, 6)
+
+
+def test_odd_types_pass_through_as_from_parquet():
+    frame = pd.DataFrame({"x": [2.0, 4.0], "k": pd.Categorical([3, 7])})
+    scaler = ss.StandardScaler().fit(frame.astype(float))
+    ss.transform_file(scaler, frame, "z.csv")
+    assert Path("z.csv").read_text() == "x,k\n-1.0,-1.0\n1.0,1.0\n"
+    nested = {"x": [2.0, 4.0], "list": [["a"], []], "struct": [{"t": "b"}, {"t": "c"}]}
+    ss.scale_file(pl.DataFrame(nested), "z.parquet")
+    result = pd.read_parquet("z.parquet")
+    assert (list(map(list, result["list"])), list(result.struct)) == ([["a"], []], nested["struct"])
+
+
+def test_a_source_that_fails_is_not_taken_for_the_output():
+    def failing():
+        yield FRAME
+        raise ConnectionResetError("the database has gone")
+
+    with pytest.raises(ss.FileError, match="cannot read the data: the database has gone"):
+        ss.transform_file(ss.fit_file(FRAME), failing(), "z.csv")
     assert not list(Path().iterdir())

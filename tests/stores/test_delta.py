@@ -74,3 +74,15 @@ def test_a_table_whose_files_are_not_its_rows_is_refused(feature):
 def test_a_table_is_read_only_as_a_whole(part):
     append("lake/t", x=[2.0], town=["a"])
     assert "name just that folder" in refusal(part)
+
+
+def test_partitions_that_only_the_log_has_reach_an_output_folder():
+    append(x=[2.0, 4.0], town=["a", "b"])
+    log = Path("t/_delta_log", f"{0:020}.json")
+    for town in "ab":
+        Path(f"t/town={town}").rename(f"t/R{town}")
+        log.write_text(log.read_text().replace(f"town={town}/", f"R{town}/"))
+    scaler = ss.scale_file("t", "z/")
+    assert rows("z") == {"x": [-1, 1], "town": ["a", "b"]}
+    with pytest.raises(ss.SettingsError, match="whose log would not list the new files"):
+        ss.transform_file(scaler, "z", "t/")

@@ -158,3 +158,26 @@ def test_on_azure_an_output_is_copied_from_a_draft(monkeypatch, tmp_path):
         ss.transform_file(scaler, f"{root}/bad.csv", f"{root}/z.csv")
     assert tree("box").keys() == {"a.csv", "bad.csv", "z.csv"}
     assert tree("box")["z.csv"] == "x\n-1.0\n1.0\n"
+
+
+@pytest.mark.skipif(REAL, reason="a server that is built on folders cannot hold such keys")
+def test_odd_keys_lose_no_row(bucket):
+    for key, content in {
+        "t/d=0/a?b=1.csv": "x\n2\n",
+        "t/d=1/a.csv": "x\n4\n",
+        "t": "",
+        "t/d=1": "",
+    }.items():
+        bucket.put(key, content)
+    for data in "t", "t/", "t/?=?/*.csv":
+        assert means(ss.fit_file(f"{bucket}/{data}")) == {"x": 3}
+    bucket.put("t/d=1//b.csv", "x\n9\n")
+    with pytest.raises(ss.FileError, match="two slashes in a row"):
+        ss.fit_file(f"{bucket}/t")
+
+
+def test_rights_may_end_at_a_folder(faulty, bucket):
+    bucket.put("mine/t/a.csv", "x\n2\n4\n")
+    faulty.before = lambda method, path, _: method == "HEAD" and "/mine" not in path and "denied"
+    ss.scale_file(f"{bucket}/mine/t/", f"{bucket}/mine/z/")
+    assert bucket.get("mine/z/a.csv") == b"x\n-1.0\n1.0\n"

@@ -62,7 +62,8 @@ class ChunkFile(TypedFile):
         for batch in filter(len, itertools.chain(self._head, self._rest)):
             columns = {at: batch.column(at) for at in {*as_numbers, *as_cells}}
             for at, column in columns.items():
-                if self.type_of(at) == pa.null() != column.type:  # These are its first values.
+                # A column that has been empty gets its type, and its sample, from its first values.
+                if self.type_of(at) == pa.null() and column.type != pa.null():
                     self.schema, self._late[at] = self.schema.set(at, batch.field(at)), column
                     self.forget_samples()
             columns = {at: self._typed(column, at) for at, column in columns.items()}

@@ -1,6 +1,7 @@
 """Data that is no file: a frame, an Arrow stream, or an iterable of chunks."""
 
 import contextlib
+import enum
 import functools
 import itertools
 import mmap
@@ -13,29 +14,43 @@ import pyarrow as pa
 
 from streamscale.containers.pandas_metadata import with_range_index
 from streamscale.errors import DataError, brief, file_error, listing
-from streamscale.files.cells.numbers import arrow_column
+from streamscale.files.cells.numbers import arrow_column, is_text
 from streamscale.stores.base import PathLike
 
 _BATCH_BYTES = 8 << 20
 
 
+class _Form(enum.Enum):
+    """What kind of table an object is. No library is imported to tell."""
+
+    FRAME = "of pandas or polars, or an Arrow table"
+    QUERY = "with Arrow's stream interface"
+    LAZY_FRAME = "of polars"
+    DATASET = "of pyarrow"
+    COLUMNS = "in a dict"
+    ROWS = "in a list of dicts"
+    ARRAY = "with more than one axis"
+
+
+def _form_of(data: Any) -> _Form | None:
+    has = functools.partial(hasattr, type(data))  # A frame would take a name for a column's.
+    if isinstance(data, Mapping):
+        return _Form.COLUMNS if all(map(np.ndim, data.values())) else None
+    if isinstance(data, list):
+        is_row = data and isinstance(data[0], Mapping) and not _form_of(data[0])
+        return _Form.ROWS if is_row else None
+    if has("collect_batches") or has("scanner"):
+        return _Form.LAZY_FRAME if has("collect_batches") else _Form.DATASET
+    if not has("columns") and hasattr(data, "dtype"):  # A series may be one of paths.
+        return _Form.ARRAY if len(getattr(data, "shape", ())) > 1 else None
+    if has("__arrow_c_stream__"):  # Only rows that are in memory can be sliced.
+        return _Form.FRAME if has("iloc") or has("slice") else _Form.QUERY
+    return None
+
+
 def is_table(data: Any) -> bool:
     """Tell whether an object is one table, rather than a collection of paths or of chunks."""
-    if isinstance(data, Mapping) or _has(data, "scanner") or _has(data, "collect_batches"):
-        return True
-    if isinstance(data, list):
-        return bool(data) and isinstance(data[0], Mapping) and not _holds_columns(data[0])
-    n_axes = len(data.shape) if _has(data, "dtype") and hasattr(data, "shape") else None
-    return n_axes != 1 and (n_axes == 2 or _has(data, "__arrow_c_stream__"))
-
-
-def _has(data: Any, name: str) -> bool:
-    """A frame would take the name for that of a column."""
-    return hasattr(type(data), name)
-
-
-def _holds_columns(chunk: Mapping[Any, Any]) -> bool:
-    return all(np.ndim(value) for value in chunk.values())
+    return _form_of(data) is not None
 
 
 class Chunks:
@@ -53,9 +68,7 @@ class Chunks:
     @classmethod
     def of_table(cls, data: Any) -> "Chunks":
         """A query is run only once, since it may give other rows a second time."""
-        is_query = _has(data, "collect_batches") or (
-            _has(data, "__arrow_c_stream__") and not (_has(data, "slice") or _has(data, "iloc"))
-        )
+        is_query = _form_of(data) in (_Form.QUERY, _Form.LAZY_FRAME)
         name = f"the {type(data).__name__}"
         return cls(name, functools.partial(_batches_of, name, [data], False), is_query)
 
@@ -73,12 +86,12 @@ class Chunks:
             yield self
             return
         with contextlib.ExitStack() as stack:
-            with _spooling(self.name, folder):
+            with spooling(self.name, folder):
                 spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
             ends, schema = [0], None
             for batch in self:
                 schema = united(self.name, schema or batch.schema, batch.schema)
-                with _spooling(self.name, folder):
+                with spooling(self.name, folder):
                     with pa.ipc.new_stream(spool, batch.schema) as writer:
                         writer.write_batch(batch)
                     spool.flush()
@@ -95,7 +108,8 @@ class Chunks:
 
 
 @contextlib.contextmanager
-def _spooling(name: str, folder: PathLike | None) -> Iterator[None]:
+def spooling(name: object, folder: PathLike | None) -> Iterator[None]:
+    """Explain a failure to write a temporary copy."""
     try:
         yield
     except OSError as error:
@@ -125,59 +139,77 @@ def wider_type(name: str, column: str, *kinds: Any) -> Any:
         ) from None
 
 
-def _batches_of(name: str, chunks: Iterable[Any], types_may_vary: bool) -> Iterator[Any]:
+def _batches_of(name: str, chunks: Iterable[Any], are_many: bool) -> Iterator[Any]:
     """Yield batches of a few megabytes, all with the columns of the first in its order."""
     names = None
-    for number, chunk in enumerate(chunks, 1):
-        place = f"{name}, chunk {number}" if types_may_vary else name
+    for number, chunk in enumerate(_with_own_errors(name, chunks), 1):
+        place = f"{name}, chunk {number}" if are_many else name
         try:
             for batch in _arrow_batches(chunk):
                 names = names or batch.schema.names
                 if batch.schema.names != names:
                     if odd := set(names).symmetric_difference(batch.schema.names):
-                        raise DataError(f"{place}: only some chunks have {listing(sorted(odd))}")
+                        raise DataError(f"only some chunks have {listing(sorted(odd))}")
                     batch = batch.select(names)
-                step = max(_BATCH_BYTES * len(batch) // max(batch.nbytes, 1), 1)
-                step = min(step, max(_BATCH_BYTES // (8 * len(names) or 1), 64))
-                for start in range(0, len(batch) or 1, step):
-                    yield _plain(batch.slice(start, step), types_may_vary)
+                row_bytes = max(batch.nbytes // (len(batch) or 1), 8 * len(names), 1)
+                for start in range(0, len(batch) or 1, step := _BATCH_BYTES // row_bytes + 1):
+                    yield _plain(batch.slice(start, step), are_many)
         except MemoryError:  # Arrow's is also one of its other errors.
             raise
-        except (pa.ArrowException, OverflowError) as error:
-            raise DataError(f"{place}: {'; '.join(map(str, error.args))}") from None
+        except (pa.ArrowException, OSError, OverflowError, TypeError, ValueError) as error:
+            raise DataError(f"{place}: {'; '.join(map(str, error.args))}") from error
+
+
+def _with_own_errors(name: str, chunks: Iterable[Any]) -> Iterator[Any]:
+    """Otherwise a database that goes away would be taken for a fault of the output."""
+    try:
+        yield from chunks
+    except OSError as error:
+        raise file_error("read", name, error) from error
 
 
 def _arrow_batches(chunk: Any) -> Iterator[Any]:
-    if _has(chunk, "collect_batches"):  # A lazy frame has no stream interface.
-        for frame in chunk.collect_batches():
-            yield from _arrow_batches(frame)
-    elif _has(chunk, "scanner"):  # Nor has a data set, which by default reads far ahead.
-        yield from chunk.scanner(batch_readahead=1, fragment_readahead=1).to_batches()
-    elif not is_table(chunk) or (isinstance(chunk, Mapping) and not _holds_columns(chunk)):
-        raise DataError(
-            f"a chunk must be a frame, an array with two axes, a list of dicts or a dict of "
-            f"columns, got {brief.repr(chunk)}"
-        )
-    elif _has(chunk, "__arrow_c_stream__"):
-        reader = pa.RecordBatchReader.from_stream(chunk)
-        n_rows = len(chunk) if _has(chunk, "iloc") else -1
-        schema, index = with_range_index(reader.schema, n_rows)
-        for batch in itertools.chain([_empty(reader.schema)], reader):
-            columns = batch.columns
-            if len(schema) > len(columns):
-                own, index = index[: len(batch)], index[len(batch) :]
-                columns.append(arrow_column(np.arange(own.start, own.stop, own.step)))
-            yield pa.RecordBatch.from_arrays(columns, schema=schema)
-    elif isinstance(chunk, Mapping):
-        yield from pa.table({str(key): values for key, values in chunk.items()}).to_batches()
-    elif isinstance(chunk, list):
-        keys = dict.fromkeys(itertools.chain.from_iterable(chunk))
-        yield from _arrow_batches({key: [row.get(key) for row in chunk] for key in keys})
-    else:
-        step = max(_BATCH_BYTES // (8 * chunk.shape[1] or 1), 1)
-        for start in range(0, chunk.shape[0], step):
-            columns = np.asanyarray(chunk[start : start + step]).T
-            yield from _arrow_batches({f"column_{n}": one for n, one in enumerate(columns, 1)})
+    match _form_of(chunk):
+        case _Form.FRAME:
+            yield from _frame_batches(chunk)
+        case _Form.QUERY:
+            yield _empty((reader := pa.RecordBatchReader.from_stream(chunk)).schema)
+            yield from reader
+        case _Form.LAZY_FRAME:
+            for frame in chunk.collect_batches():
+                yield from _frame_batches(frame)
+        case _Form.DATASET:  # By default it reads far ahead.
+            yield from chunk.scanner(batch_readahead=1, fragment_readahead=1).to_batches()
+        case _Form.COLUMNS:
+            yield from pa.table({str(key): values for key, values in chunk.items()}).to_batches()
+        case _Form.ROWS:
+            keys = dict.fromkeys(itertools.chain.from_iterable(chunk))
+            yield from pa.table(
+                {str(key): [x.get(key) for x in chunk] for key in keys}
+            ).to_batches()
+        case _Form.ARRAY if len(chunk.shape) == 2 and not hasattr(chunk, "nnz"):
+            for start in range(0, chunk.shape[0], step := _BATCH_BYTES // 8 // chunk.shape[1] + 1):
+                columns = np.asanyarray(chunk[start : start + step]).T
+                yield from _arrow_batches({f"column_{n}": x for n, x in enumerate(columns, 1)})
+        case _:
+            raise DataError(
+                "a chunk must be a frame, a dense array with two axes, a list of dicts or a dict "
+                f"of columns, got {brief.repr(chunk)}"
+            )
+
+
+def _frame_batches(frame: Any) -> Iterator[Any]:
+    """A pandas index is a column, unless it is only row numbers, as those that a filter leaves."""
+    if hasattr(type(frame), "iloc") and frame.index.name is None and frame.index.dtype.kind == "i":
+        frame = frame.reset_index(drop=True)
+    reader = pa.RecordBatchReader.from_stream(frame)
+    schema, index = with_range_index(reader.schema, len(frame))
+    for batch in itertools.chain([_empty(reader.schema)], reader):
+        columns = batch.columns
+        if len(schema) > len(columns):
+            own, index = index[: len(batch)], index[len(batch) :]
+            columns.append(arrow_column(np.arange(own.start, own.stop, own.step)))
+        yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _empty(schema: Any) -> Any:
@@ -185,19 +217,29 @@ def _empty(schema: Any) -> Any:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def _plain(batch: Any, types_may_vary: bool) -> Any:
-    """Return a batch with the types that Parquet would give back.
-
-    Where types may vary, a column without values has none. pandas makes floats of it.
-    """
-    fields, columns = list(batch.schema), batch.columns
-    for index, column in enumerate(columns):
-        if types_may_vary and column.null_count == len(column):
-            columns[index] = pa.nulls(len(column))
-        elif column.type == pa.string_view():
-            columns[index] = column.cast(pa.large_string())
-        elif pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
-            values = column.dictionary.cast(pa.large_string())
-            columns[index] = pa.DictionaryArray.from_arrays(column.indices.cast("int32"), values)
-        fields[index] = fields[index].with_type(columns[index].type).with_nullable(True)
+def _plain(batch: Any, is_one_of_many: bool) -> Any:
+    """Return a batch with the types that Parquet would give back."""
+    fields, columns = [], []
+    for field, column in zip(batch.schema, batch.columns, strict=True):
+        if is_one_of_many and column.null_count == len(column):
+            column = pa.nulls(len(column))  # pandas makes floats of any column without values.
+        elif is_one_of_many:  # The next chunk may be written into the memory of this one.
+            column = pa.concat_arrays([column])
+        if pa.types.is_dictionary(column.type) and not is_text(column.type):
+            column = column.dictionary_decode()
+        if "string_view" in str(column.type):
+            column = column.cast(_without_views(column.type))
+        fields.append(field.with_type(column.type).with_nullable(True))
+        columns.append(column)
     return pa.RecordBatch.from_arrays(columns, schema=pa.schema(fields, batch.schema.metadata))
+
+
+def _without_views(kind: Any) -> Any:
+    """polars keeps text in views, which much of Arrow cannot take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), _without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if kind.num_fields:
+        return pa.large_list(_without_views(kind.field(0).type))
+    return pa.large_string() if kind == pa.string_view() else kind

@@ -11,11 +11,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from streamscale import stores
 from streamscale.errors import file_error
-from streamscale.files.locations.chunks import Chunks
+from streamscale.files.locations.chunks import Chunks, spooling
 from streamscale.files.locations.identity import stamp_of
 from streamscale.stores.base import PathLike, Stamp, changed_error
 from streamscale.wording import printable
@@ -58,6 +58,11 @@ class DataFile:
         return self.copy is not None or self.size is None or self.path.startswith(_OWN_STREAMS)
 
     @property
+    def is_in_log(self) -> bool:
+        """Whether a table's log lists it, and so says that its rows count."""
+        return self.table_schema is not None
+
+    @property
     def is_read_once(self) -> bool:
         return self.size is None if self.chunks is None else self.chunks.is_read_once
 
@@ -96,6 +101,17 @@ def partitions_of(path: str) -> dict[str, str | None]:
     }
 
 
+def with_partitions(path: str, partitions: dict[str, str | None]) -> str:
+    """Return a path with a folder for each of the partitions that it does not show."""
+    shown, (folder, name) = partitions_of(path), os.path.split(path)
+    added = [
+        f"{quote(key, safe='')}={_NULL_PARTITION if value is None else quote(value, safe='')}"
+        for key, value in partitions.items()
+        if key not in shown
+    ]
+    return os.path.join(folder, *added, name)
+
+
 def total_size(files: Iterable[DataFile]) -> int | None:
     """Return the size of all the files in bytes, or None if one of them is a pipe."""
     sizes = [file.size for file in files]
@@ -132,7 +148,7 @@ def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[l
         def copied(file: DataFile) -> DataFile:
             if file.chunks is not None:
                 return replace(file, chunks=stack.enter_context(file.chunks.rereadable(folder)))
-            try:
+            with spooling(file, folder):
                 copy = stack.enter_context(tempfile.TemporaryFile(dir=folder))
                 with (
                     contextlib.nullcontext(sys.stdin.buffer)
@@ -142,10 +158,6 @@ def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[l
                     while data := pipe.read1(1 << 20):  # type: ignore[union-attr]
                         copy.write(data)
                 copy.flush()
-            except OSError as error:
-                raise file_error(
-                    "keep a copy of", f"{file} in {folder or tempfile.gettempdir()}", error
-                ) from None
             return replace(file, copy=copy.fileno())
 
         stored = [copied(file) if file.size is None else file.pinned() for file in files]

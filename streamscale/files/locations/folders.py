@@ -80,15 +80,21 @@ def _files_below(folder: str, seen: set[Identity]) -> Iterator[Entry]:
         return
     seen.add(identity)
     try:
-        entries = {os.path.basename(x.path): x for x in stores.store_of(folder).entries(folder)}
+        entries = stores.store_of(folder).entries(folder)
     except OSError as error:
         raise file_error("read", printable(folder), error) from None
-    if error_of_log := _error_for_log_in(folder, entries.keys() & _TABLE_LOGS.keys()):
+    # In a bucket, a file and a folder may have one name.
+    names = {entry: os.path.basename(entry.path) for entry in entries}
+    if error_of_log := _error_for_log_in(folder, _TABLE_LOGS.keys() & names.values()):
         raise error_of_log
-    for name in sorted(entries, key=_in_natural_order):
-        if not is_marker(name):
-            entry = entries[name]
+    for entry in sorted(entries, key=lambda entry: _in_natural_order(names[entry])):
+        if not is_marker(names[entry]):
             yield from _files_below(entry.path, seen) if entry.is_folder else [entry]
+
+
+def is_in_table_with_log(folder: str) -> bool:
+    above = upwards_from(stores.real_path(folder))
+    return any(_error_for_log_in(one, _TABLE_LOGS) for one in above)
 
 
 def refuse_parts_of_tables_with_logs(files: Iterable[tuple[str, str | None]]) -> None:

@@ -1,16 +1,17 @@
 """Turns the paths, URLs, glob patterns and folders that a user names into a list of files."""
 
+import io
 import itertools
 import os
 import re
-from collections.abc import Iterable
-from pathlib import PurePath
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from streamscale import stores
 from streamscale.errors import FileError, MissingFileError, SettingsError, file_error, listing, log
 from streamscale.files.locations.chunks import Chunks, is_table
-from streamscale.files.locations.data_file import DataFile, partitions_of
+from streamscale.files.locations.data_file import DataFile, partitions_of, with_partitions
 from streamscale.files.locations.delta import DeltaFile, is_delta_table, live_files
 from streamscale.files.locations.folders import (
     is_marker,
@@ -23,7 +24,7 @@ from streamscale.stores.base import Entry, Identity, PathLike, is_url
 from streamscale.wording import counted, printable
 
 # This is one path or several, a table such as a frame, or an iterable of chunks.
-Data = PathLike | Iterable[Any] | object
+Data = object
 
 
 class _Found(NamedTuple):
@@ -32,6 +33,14 @@ class _Found(NamedTuple):
     base: str  # The folder that the user named: for a glob, the part before the first wildcard.
     folder: str | None = None
     delta: DeltaFile | None = None
+
+    @property
+    def logged_partitions(self) -> dict[str, str | None]:
+        return self.delta.partitions if self.delta else {}
+
+    def below(self, root: str) -> str:
+        path = self.given if self.given == "-" else _as_absolute(self.given)
+        return path.removeprefix(root).lstrip(os.sep)
 
 
 def expand(data: Data, *, takes_folders: bool = True) -> list[DataFile]:
@@ -46,38 +55,37 @@ def expand(data: Data, *, takes_folders: bool = True) -> list[DataFile]:
             raise FileError(f"cannot read {given}: it is a folder; name its files, or a glob")
         found += _files_of(given)
     if not found or [one.given for one in found].count("-") > 1:
-        raise SettingsError("give at least one file, and standard input at most once")
+        raise SettingsError("give at least one file or chunk, and standard input at most once")
     found = _each_once(_without_unfinished(found))
     refuse_parts_of_tables_with_logs((one.given, one.folder) for one in found if not one.delta)
-    try:
-        root = os.path.commonpath(list({_as_absolute(one.base) for one in found}))
-    except ValueError:  # They are on different drives.
-        root = ""
-    paths = [one.given if one.given == "-" else _as_absolute(one.given) for one in found]
-    relatives = [path.removeprefix(root).lstrip(os.sep) for path in paths]
+    named_root = _common_folder(found)
     # `t/day=2` is a part of the table `t`, so its output must not replace that of `t/day=1`.
-    while "=" in os.path.basename(root)[1:] and not PurePath(os.getcwd()).is_relative_to(root):
-        root = os.path.dirname(root)
-    in_table = [path.removeprefix(root).lstrip(os.sep) for path in paths]
+    table_root = named_root
+    while "=" in os.path.basename(table_root)[1:] and not Path.cwd().is_relative_to(table_root):
+        table_root = os.path.dirname(table_root)
     # A single file has the columns that it shows, whatever folder it lies in.
-    shown = in_table if all(one.folder for one in found) else relatives
-    partitions = [
-        partitions_of(path) | (one.delta.partitions if one.delta else {})
-        for one, path in zip(found, shown, strict=True)
-    ]
+    root = table_root if all(one.folder for one in found) else named_root
+    partitions = [partitions_of(one.below(root)) | one.logged_partitions for one in found]
     keys = dict.fromkeys(key for own in partitions for key in own)
     return [
         DataFile(
             one.given,
             full_path(one.given),
-            relative,
+            with_partitions(one.below(table_root), one.logged_partitions),
             keys | own,
             one.folder,
             listed_size=one.size if is_url(one.given) else None,
             table_schema=one.delta and one.delta.schema,
         )
-        for one, relative, own in zip(found, in_table, partitions, strict=True)
+        for one, own in zip(found, partitions, strict=True)
     ]
+
+
+def _common_folder(found: list[_Found]) -> str:
+    try:
+        return os.path.commonpath(list({_as_absolute(one.base) for one in found}))
+    except ValueError:  # They are on different drives.
+        return ""
 
 
 def _paths_or_chunks(data: Any) -> list[str] | Chunks:
@@ -85,8 +93,9 @@ def _paths_or_chunks(data: Any) -> list[str] | Chunks:
         return [os.fspath(data)]
     if is_table(data):
         return Chunks.of_table(data)
-    # Going through a frame would give the names of its columns.
-    if not isinstance(data, Iterable) or isinstance(data, bytes) or hasattr(type(data), "columns"):
+    # Going through these would give bytes, lines, or the names of columns.
+    is_other = isinstance(data, bytes | io.IOBase | Mapping) or hasattr(type(data), "columns")
+    if is_other or not isinstance(data, Iterable):
         raise SettingsError(
             "the data must be paths, chunks, or a table that has Arrow's stream interface, got a "
             f"{type(data).__name__}"

@@ -108,7 +108,7 @@ class Ledger:
                 if earlier in gone:
                     self._move(earlier, path, gone)
             elif old is None:
-                twin = None if file.table_schema else twins.same_rows(path, entry)
+                twin = None if file.is_in_log else twins.same_rows(path, entry)
                 if twin and not options.as_data and has_rows(file, options):
                     raise copy_error(file, _seen_from(".", twin))
                 new[path] = file
@@ -118,7 +118,7 @@ class Ledger:
 
     def _refuse_rewritten_tables(self, files: Sequence[DataFile], absent: set[str]) -> None:
         """Delta Lake moves the rows that stay to new files, where they would count again."""
-        for table in {file.folder for file in files if file.folder and file.table_schema}:
+        for table in {file.folder for file in files if file.folder and file.is_in_log}:
             if any(parts_below(path, table) is not None for path in absent):
                 raise DataError(
                     f"{table} has been compacted, or had rows changed or deleted, since "

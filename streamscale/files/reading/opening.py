@@ -100,8 +100,7 @@ def refuse_copies(files: Sequence[DataFile], options: Options) -> None:
     seen: dict[Hashable, DataFile] = {}
     for file, digest in zip(files, digests_of(files), strict=True):
         first = seen.setdefault((digest, *partitions_of(file.path).items()), file)
-        # A table's log says that each of its files counts.
-        if digest and first is not file and not file.table_schema and has_rows(file, options):
+        if digest and first is not file and not file.is_in_log and has_rows(file, options):
             raise copy_error(file, first.given)
 
 

@@ -71,8 +71,8 @@ class ColumnType:
 
     def _clash(self, problem: str) -> DataError:
         return DataError(
-            f"column {self._name!r} {problem}, so they cannot go into one Parquet file; give -o a "
-            "folder, to write them one by one"
+            f"column {self._name!r} {problem}, so they cannot go into one Parquet file; give the "
+            "column one type, or for files give -o a folder, to write them one by one"
         )
 
 

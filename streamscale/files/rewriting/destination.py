@@ -14,7 +14,12 @@ from streamscale import stores
 from streamscale.errors import FileError, SettingsError, file_error, listing, log
 from streamscale.files.locations import formats
 from streamscale.files.locations.data_file import DataFile, total_size
-from streamscale.files.locations.folders import files_in, is_marker, may_be_table
+from streamscale.files.locations.folders import (
+    files_in,
+    is_in_table_with_log,
+    is_marker,
+    may_be_table,
+)
 from streamscale.files.locations.identity import identity_of, parts_below
 from streamscale.files.locations.paths import full_path
 from streamscale.files.locations.replacing import check_output, check_replacement, identities_of
@@ -165,6 +170,11 @@ def _check_folder(output: PathLike, files: Sequence[DataFile], others: Sequence[
     exists = stores.exists(stores.real_path(output))
     if exists and not stores.is_folder(output):
         raise FileError(f"cannot write to the folder {output}: a file has that name")
+    if is_in_table_with_log(os.fspath(output)):
+        raise SettingsError(
+            f"{output} belongs to a Delta Lake, Iceberg or Hudi table, whose log would not list "
+            "the new files; choose another folder"
+        )
     if pipe := next((file for file in files if file.is_pipe), None):
         raise SettingsError(f"{pipe} has no name to keep in a folder, so -o must name a file")
     inputs = identities_of([*files, *others])
