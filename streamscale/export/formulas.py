@@ -128,10 +128,11 @@ def finite_feature(y: Term, name: Hashable) -> Term:
 
 
 def refuse_inexpressible(part: Numbers, target: str) -> None:
-    if part.is_normal:
+    if part.is_normal and target == "SQL":
         raise DataError(
             f"{target} has no function for the normal scores of {listing(part.names)}. Export to "
-            "Python, or fit with output_distribution='uniform' (--output-distribution uniform)"
+            "ONNX or Python, or fit with output_distribution='uniform' "
+            "(--output-distribution uniform)"
         )
     if isinstance(powers := part.parameters, Powers):
         # Only a transformer from scikit-learn subtracts a mean that is so large beside the spread.

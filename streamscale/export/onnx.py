@@ -14,6 +14,7 @@ from streamscale.errors import DataError, listing
 from streamscale.export import formulas, spellings
 from streamscale.export.formulas import Term, where
 from streamscale.export.onnx_graph import DOUBLE, OPERATOR_SETS, STRING, Graph
+from streamscale.export.onnx_normal import normal_score
 from streamscale.export.plan import (
     Groups,
     Linear,
@@ -149,7 +150,8 @@ class _GraphWriter:
             return graph.constant(table) if groups is None else graph.apply("Gather", table, groups)
 
         if isinstance(parameters, Ranks):
-            return _rank(graph, x, parameters, pick)
+            rank = _rank(graph, x, parameters, part.margin, pick)
+            return normal_score(rank) if part.is_normal else rank
         if isinstance(parameters, Coefficients):
             return formulas.affine(x, parameters, pick, part.slots)
         return formulas.power(x, parameters, pick, part.slots)
@@ -200,7 +202,7 @@ class _GraphWriter:
         return graph.refusing(found, found.apply("Equal", _REFUSED), problem, zero=0)
 
 
-def _rank(graph: Graph, x: Term, ranks: Ranks, pick: Any) -> Term:
+def _rank(graph: Graph, x: Term, ranks: Ranks, margin: float, pick: Any) -> Term:
     def at(table: Term, knots: Term) -> Term:
         return graph.apply("Gather", table, knots)
 
@@ -217,8 +219,12 @@ def _rank(graph: Graph, x: Term, ranks: Ranks, pick: Any) -> Term:
     start, end = at(high, below), at(low, above)
     between = (end - start) * ((x - left) / (right - left)) + start
     rank = where(x.apply("Equal", right), (end + at(high, above)) * 0.5, between)
-    rank = where(at(values, last) <= x, 1.0, rank)
-    return where(x <= at(values, first), 0.0, rank)
+    least, most = at(values, first), at(values, last)
+    if not margin:
+        return where(x <= least, 0.0, where(most <= x, 1.0, rank))
+    # Where rounding loses the margin, the first knot gets its middle rank as any other does.
+    rank = where(x.apply("Equal", least), (at(low, first) + at(high, first)) * 0.5, rank)
+    return where(x - margin < least, 0.0, where(x + margin > most, 1.0, rank))
 
 
 def _add_decision(graph: Graph, scores: Term, decision: Decision) -> list[Any]:

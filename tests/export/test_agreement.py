@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from river import preprocessing as river
+from scipy.special import ndtri
 from sklearn import preprocessing as sklearn
 
 import streamscale as ss
 from tests import kinds as tables
-from tests.export.engines import EngineError, Python, assert_agrees
+from tests.export.engines import EngineError, assert_agrees
 from tests.kinds import NUMBERS, table
 from tests.scalers import kinds as scalers
 from tests.scalers.streams import Memory, readings
@@ -73,9 +74,37 @@ def test_a_full_sketch(engine):
     assert_agrees(engine, ss.QuantileTransformer().fit(learned), learned[:200])
 
 
-def test_normal_scores_in_python():
-    scaler = ss.QuantileTransformer(output_distribution="normal").fit(numbers())
-    assert_agrees(Python(), scaler, pd.concat([numbers(), numbers(seed=1)]))
+def normal(**settings):
+    return ss.QuantileTransformer(output_distribution="normal", **settings)
+
+
+@pytest.mark.parametrize("engine", ["onnx", "python"], indirect=True)
+class TestNormalScores:
+    @pytest.mark.parametrize("impute", [False, True])
+    def test_of_a_scaler(self, engine, impute):
+        scaler = normal(impute=impute).fit(numbers())
+        assert_agrees(engine, scaler, pd.concat([numbers(), numbers(seed=1)]))
+
+    def test_of_every_rank_are_those_of_scipy(self, engine):
+        tail = np.geomspace(1e-7, 0.5, 500)
+        ranks = pd.DataFrame({"x": [*tail, *(1 - tail), *np.linspace(0.001, 0.999, 999)]})
+        scores = engine.run(normal().fit(pd.DataFrame({"x": [0.0, 1.0]})), ranks)
+        np.testing.assert_allclose(scores, ndtri(ranks), 1e-14, 1e-15)
+
+    def test_by_group_and_in_a_model(self, engine):
+        learned = table(200)
+        grouped = ss.GroupedScaler(normal(), by="machine", columns=NUMBERS).fit(learned)
+        assert_agrees(engine, grouped, new_table(), ["town", "machine", "plan"])
+        assert_agrees(engine, ss.Preprocessor(numeric=normal()).fit(learned), new_table())
+        model = ss.ScaledClassifier(ss.Preprocessor(numeric=normal()))
+        assert_agrees(engine, model.fit(learned, labels_of(learned, 2)), new_table())
+
+    def test_from_scikit_learn_keep_its_margin_at_the_ends(self, engine):
+        learned = numbers().assign(far=lambda frame: frame["tied"] + 1e12)
+        source = sklearn.QuantileTransformer(n_quantiles=9, output_distribution="normal")
+        near_ends = pd.DataFrame([learned.min() + 5e-8, learned.max() - 5e-8])
+        rows = pd.concat([learned, near_ends])
+        assert_agrees(engine, ss.from_sklearn(source.fit(learned)), rows)
 
 
 @tables.for_kinds(is_mixed=True)

@@ -210,7 +210,6 @@ def wide(width):
     ("make", "target", "message"),
     [
         (normal, "duckdb", "no function for the normal scores of 'age'"),
-        (normal, "onnx", "no function for the normal scores of 'age'"),
         (lambda: one_hot("Graz", "graz"), "duckdb", "confuse the columns 'town=Graz', 'town=graz'"),
         (lambda: one_hot("Graz", "graz"), "sqlite", "confuse the columns"),
         (lambda: one_hot("é" * 30), "postgres", "cuts names short at 63 bytes.*town=éé"),
