@@ -192,8 +192,11 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
                 f"while a minimum of 1 is required by {self}.fit"
             )
         if is_weightless:
-            raise DataError(f"{self}.fit has nothing to learn: every sample weight is zero")
+            raise self._weightless_error()
         return True
+
+    def _weightless_error(self) -> DataError:
+        return DataError(f"{self}.fit has nothing to learn: every sample weight is zero")
 
     @property
     def n_features_in_(self) -> int:

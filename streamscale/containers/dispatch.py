@@ -1,6 +1,5 @@
 """Which container is which, without importing a library that the user has not."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamscale.containers.arrays import ArrayTable, SparseTable
+from streamscale.containers.axis import Axis, is_array, rows_of, shaped_as
 from streamscale.containers.dicts import DictTable
 from streamscale.errors import DataError, brief
 from streamscale.table.block import Block
@@ -36,17 +36,23 @@ def as_table(data: Any) -> Table:
     return ArrayTable(data)
 
 
-def as_rows(data: Any, *, any_shape: bool) -> tuple[Any, Callable[[Any], Any]]:
+def as_rows(data: Any, axis: Axis | None) -> tuple[Any, Callable[[Any], Any]]:
     """Return data as rows by features, and a function that gives a result the data's own form.
 
-    A named series is one feature. With `any_shape`, an array of three or more dimensions has its
-    features on the last axis.
+    A named series is one feature. With an `axis`, an array may have any number of others.
     """
-    if isinstance(data, np.ndarray):
-        if data.ndim < 3 or not any_shape:
+    if is_array(data):
+        if axis is None or (n_axes := len(shape := data.shape)) < 2:
             return data, _unchanged
-        rows = data.reshape(math.prod(data.shape[:-1]), data.shape[-1])
-        return rows, lambda result: result.reshape(data.shape)
+        if (position := axis.position_in(shape)) == 1 and n_axes == 2:
+            return data, _unchanged
+
+        def as_array(result: Any) -> Any:
+            return np.ascontiguousarray(shaped_as(result, shape, position))
+
+        return rows_of(np.asanyarray(data), position), as_array
+    if axis is not None:
+        axis.check_table()
     is_series = type(data).__name__ == "Series" and hasattr(data, "to_frame")
     if not is_series or data.name is None or data.name == "":
         return data, _unchanged

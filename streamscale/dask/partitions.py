@@ -8,6 +8,7 @@ import dask
 import numpy as np
 from dask.array import Array
 
+from streamscale.containers.axis import Axis, other_axes
 from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.saving import copy_for_workers
 from streamscale.steps.function import Function
@@ -66,11 +67,13 @@ def transform(scaler: Transformer, data: Any) -> Any:
     if not isinstance(data, Array):
         meta = function.transform(_meta_of(data), dense=True)
         return data.map_partitions(_scale, _shared(function), meta=meta, enforce_metadata=False)
-    meta = function.transform(np.empty((0, *data.shape[1:]), data.dtype))
-    chunks = *data.chunks[:-1], (meta.shape[-1],)  # One-hot encoding changes the width.
+    position, chunks = function.inputs.axis.position_in(data.shape), list(data.chunks)
+    shape = [size if at == position else 0 for at, size in enumerate(data.shape)]
+    meta = function.transform(np.empty(shape, data.dtype))
+    chunks[position] = (meta.shape[position],)  # One-hot encoding changes the width.
     if not isinstance(_meta_of(data), np.ndarray):
         meta = _meta_of(data).astype(meta.dtype)
-    return data.map_blocks(_scale, _shared(function), meta=meta, chunks=chunks)
+    return data.map_blocks(_scale, _shared(function), meta=meta, chunks=tuple(chunks))
 
 
 def refuse_forgetting(scaler: Transformer) -> None:
@@ -95,9 +98,12 @@ def _checked(scaler: object, data: Any) -> Any:
             f"expected 2D data of rows by features, got {data.ndim}D; "
             "for one feature, use series.to_frame() or array[:, None]"
         )
+    if not isinstance(data, Array):
+        scaler.checked.check_table()
+        return data
     # Blocks that lie side by side would be taken for more rows of the same columns.
-    is_split = isinstance(data, Array) and data.numblocks[-1] > 1
-    return data.rechunk({data.ndim - 1: -1}) if is_split else data
+    position = (scaler.checked.feature_axis or Axis()).position_in(data.shape)
+    return data.rechunk({position: -1}) if data.numblocks[position] > 1 else data
 
 
 def _meta_of(data: Any) -> Any:
@@ -125,7 +131,8 @@ def _locating_errors(part: Any, partition: int) -> Iterator[None]:
 
 def _fit_part(unfitted: Transformer, part: Any, partition: int) -> Transformer:
     with _locating_errors(part, partition):
-        return unfitted.clone().fit(part) if all(part.shape[:-1]) else unfitted
+        position = (unfitted.checked.feature_axis or Axis()).position_in(part.shape)
+        return unfitted.clone().fit(part) if all(other_axes(part.shape, position)) else unfitted
 
 
 def _scale(part: Any, function: Function, partition_info: Any = None, block_id: Any = None) -> Any:

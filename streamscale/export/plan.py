@@ -159,6 +159,8 @@ def plan_of(given: Any) -> Plan:
             f"only streamscale's transformers and models can be exported, not a "
             f"{type(estimator).__name__}; ss.from_sklearn and ss.from_river convert a scaler"
         )
+    if (scaler := estimator.transformer()) is not None:
+        scaler.checked.check_table("an export")
     features, na = estimator.state.features, na_of(estimator)
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
     function = estimator.function() if isinstance(estimator, Model) else estimator.state.function()

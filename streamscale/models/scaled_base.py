@@ -67,6 +67,8 @@ class ScaledModel(Model[int, Pipeline]):
     def parts(self) -> tuple[Transformer, Layer]:
         """Return the scaler and the layer that it starts from, which may be the default ones."""
         self.validate()
+        if self.scaler is not None:
+            self.scaler.checked.check_table(f"the input of a {self}")
         return self.scaler or StandardScaler(), self.layer or self._layer_kinds[0]()
 
     def _layer(self) -> AnyLayer:

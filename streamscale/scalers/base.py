@@ -24,6 +24,8 @@ class Scaler(NumericTransformer):
         if (plan := plans.get(key := (X.shape, X.dtype))) is None:
             step = self.step
             has_moments = isinstance(step, AffineStep) and type(step.statistic) is RunningMoments
+            if step.axis != -1:
+                return None
             if not has_moments or X.shape[1] != step.features.width or step.cleaning():
                 return None
             if len(plans) > _MOST_SHAPES:

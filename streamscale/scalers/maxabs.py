@@ -29,6 +29,7 @@ class MaxAbsScaler(Scaler):
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -45,6 +46,7 @@ class MaxAbsScaler(Scaler):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.window_size = window_size
         self.time = time
@@ -52,6 +54,7 @@ class MaxAbsScaler(Scaler):
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> AffineStep:
         return AffineStep(moments_of_last(self.window_size), MaxAbsFormula(), keeps_zeros=True)

@@ -33,6 +33,7 @@ class MinMaxScaler(Scaler):
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -52,6 +53,7 @@ class MinMaxScaler(Scaler):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.feature_range = feature_range
         self.clip = clip
@@ -61,6 +63,7 @@ class MinMaxScaler(Scaler):
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> AffineStep:
         ends = settings.interval("feature_range", self.feature_range)

@@ -16,7 +16,7 @@ from streamscale.storage import Document, require
 
 
 class NumericTransformer(OnlineTransformer):
-    """A transformer with a `NumericStep`, and with the settings `columns` and `impute`.
+    """A transformer with a `NumericStep`, and with the settings `columns`, `impute` and `axis`.
 
     Each attribute is a new array with a value for each feature: NaN where it has had no value.
     """
@@ -24,12 +24,13 @@ class NumericTransformer(OnlineTransformer):
     impute: bool
     time: Hashable | None = None
     time_unit = "s"
-    _takes_any_shape = True
+    axis = -1
 
     def _check_settings(self) -> Step:
         template = dataclasses.replace(
             cast(NumericStep, super()._check_settings()),
             impute=settings.flag("impute", self.impute),
+            axis=settings.whole("axis", self.axis, -64, 63),  # NumPy has at most 64 axes.
             time=checked_time(self.time, self.time_unit),
         )
         template.schema  # noqa: B018 - it refuses a time that is among the columns.

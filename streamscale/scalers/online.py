@@ -11,6 +11,7 @@ import numpy as np
 
 from streamscale import settings
 from streamscale.arrays import Floats, Ints, read_only
+from streamscale.containers.axis import is_array
 from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, SettingsError, without_row_number
 from streamscale.rollback import Rollback, restoring
@@ -114,6 +115,8 @@ class OnlineStep(Step):
         """Refuse a count of values that is never reached, since no row would get a result."""
 
     def _numbers_in(self, table: Table) -> Block:
+        if table.is_interpreted:  # Files and topics may come straight to the step.
+            self.check_table()
         return table.select(self.schema)
 
     @abc.abstractmethod
@@ -256,11 +259,14 @@ class OnlineTransformer(Transformer):
         if not isinstance(learns, Online):
             return super()._make_plan(keys, learns)
         step = cast(OnlineStep, self.step)
+        step.check_table()
         return step.online_plan(keys, learns) if step.features.matches_keys(keys) else None
 
     def _learn_transform(self, X: Any, online: Online) -> Any:
-        rows, in_own_form = as_rows(X, any_shape=self._takes_any_shape)
-        step, chunk, results = cast(OnlineStep, self.step), as_table(rows), []
+        step, results = cast(OnlineStep, self.step), []
+        X = np.asanyarray(X) if is_array(X) else X  # One on disk is then read only once.
+        rows, in_own_form = as_rows(X, step.feature_axis)
+        chunk = as_table(rows)
         step.check_min_periods(online.min_periods)
         if chunk.is_sparse:
             raise DataError("learn_transform cannot take sparse input; call .toarray() on it")

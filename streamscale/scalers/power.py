@@ -56,6 +56,7 @@ class PowerTransformer(NumericTransformer):
     columns : The features to transform. The other columns of a frame or dict pass through.
     impute : Give a missing value the mean of the column's results.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -72,12 +73,14 @@ class PowerTransformer(NumericTransformer):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.method = method
         self.standardize = standardize
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> PowerStep:
         method = settings.choice("method", self.method, ("yeo-johnson", "box-cox"))

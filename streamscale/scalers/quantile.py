@@ -112,6 +112,7 @@ class QuantileTransformer(NumericTransformer):
     columns : The features to transform. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's median before transforming.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -127,11 +128,13 @@ class QuantileTransformer(NumericTransformer):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.output_distribution = output_distribution
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> RankStep:
         given = self.output_distribution

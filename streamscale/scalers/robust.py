@@ -43,6 +43,7 @@ class RobustScaler(Scaler):
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's median before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -61,6 +62,7 @@ class RobustScaler(Scaler):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.quantile_range = quantile_range
         self.with_centering = with_centering
@@ -69,6 +71,7 @@ class RobustScaler(Scaler):
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> AffineStep:
         formula = RobustFormula(

@@ -50,6 +50,7 @@ class StandardScaler(Scaler):
     columns : The features to scale. The other columns of a frame or dict pass through.
     impute : Fill in a missing value with the column's mean before scaling.
     na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+    axis : Where an array has its features, such as 1 for images of shape (N, C, H, W).
 
     Examples
     --------
@@ -74,6 +75,7 @@ class StandardScaler(Scaler):
         columns: Names | None = None,
         impute: bool = False,
         na: Na = None,
+        axis: int = -1,
     ) -> None:
         self.with_mean = with_mean
         self.with_std = with_std
@@ -86,6 +88,7 @@ class StandardScaler(Scaler):
         self.columns = columns
         self.impute = impute
         self.na = na
+        self.axis = axis
 
     def _step(self) -> AffineStep:
         formula = StandardFormula(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamscale.arrays import NONE, Flags, Floats
+from streamscale.containers.axis import Axis
 from streamscale.containers.dicts import with_outputs
 from streamscale.containers.dispatch import as_rows, as_table
 from streamscale.errors import DataError, NotNumberError, listing, without_row_number
@@ -42,6 +43,7 @@ class Inputs(NamedTuple):
     is_snapshot: bool = False
     ranges: Floats | None = None  # For a snapshot, each feature's least and greatest value.
     cleaning: Cleaning = Cleaning()  # `transform` applies it, and `outputs` expects that.
+    axis: Axis = Axis()  # Where an array has its features, for a function of numbers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +167,7 @@ class Function(abc.ABC):
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
     ) -> Any:
         """Return `X` mapped, in the same kind of container unless the output is to be sparse."""
-        rows, in_own_form = as_rows(X, any_shape=False)
+        rows, in_own_form = as_rows(X, None)
         chunk = as_table(rows.toarray() if inverse and hasattr(rows, "toarray") else rows)
         table = self.table_of(chunk, inverse=inverse)
         if strict:

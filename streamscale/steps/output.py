@@ -63,6 +63,8 @@ def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str
         raise SettingsError(
             f'{container} output does not support sparse data; call set_output(transform="default")'
         )
+    if not hasattr(type(result), "columns"):
+        transformer.checked.check_table(f"{container} output")
     import narwhals.stable.v2 as nw
 
     features, given = transformer.state.features, as_table(result).names

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
+from streamscale.containers.axis import Axis
 from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError
 from streamscale.estimator import State
@@ -18,7 +19,7 @@ from streamscale.rollback import Rollback
 from streamscale.steps.function import Function, Inputs
 from streamscale.steps.origin import Origin
 from streamscale.steps.rows import RowParts, RowRequest
-from streamscale.storage import Document
+from streamscale.storage import Document, saved_count
 from streamscale.table.cleaning import Cleaning, Sign
 from streamscale.table.features import Features, GrowingFeatures, Match
 from streamscale.table.names import name_key
@@ -49,6 +50,7 @@ class Step(State):
 
     columns: Columns = field(default=None, compare=False)
     na: frozenset[str] = frozenset()  # With those of nested transformers.
+    axis: int | None = None  # Where an array has its features, if it may have any shape.
     owner: str = field(default="", compare=False)  # What messages call the transformer,
     owner_with_settings: str = field(default="", compare=False)  # and that with its settings.
     sources: tuple[Any, ...] = field(default=(), compare=False)  # Nested transformers' templates.
@@ -66,6 +68,7 @@ class Step(State):
         self.features: GrowingFeatures = GrowingFeatures(names, len(names))
         # All columns of the last chunk, if some passed through or they were in another order.
         self.layout: list[Hashable] | None = None
+        self.n_axes = 0  # As in `Axis`.
         self.template: Step | None = None  # The one whose settings this step has taken over.
         self._function: tuple[tuple[int, bool], Function] | None = None
 
@@ -121,6 +124,15 @@ class Step(State):
 
     def _schema(self) -> Schema:
         return Schema(self.columns)
+
+    @property
+    def feature_axis(self) -> Axis | None:
+        return None if self.axis is None else Axis(self.axis, self.n_axes)
+
+    def check_table(self, *what: str) -> None:
+        """Refuse an `axis` that does not suit a table."""
+        if self.axis not in (None, -1):
+            Axis(self.axis or 0).check_table(*what)
 
     def cleaning(self) -> Cleaning:
         """Return what a dict or a frame goes through before it is learned or mapped."""
@@ -213,6 +225,7 @@ class Step(State):
         self._merge(other, match)
         self.layout = self.layout or (other.layout and list(other.layout))
         self.origin = self.origin.merged(other.origin)
+        self.n_axes = max(self.n_axes, other.n_axes)
 
     def _merge(self, other: Self, match: Match) -> None:
         """`match` has the slots that the other's features have here."""
@@ -239,8 +252,8 @@ class Step(State):
         if self._function is not None and self._function[0] == key:
             return self._function[1]
         function = self.derive(Context((), is_snapshot, row))
-        if cleaning := self.cleaning():
-            inputs = function.inputs._replace(cleaning=cleaning)
+        if (cleaning := self.cleaning()) or self.axis not in (None, -1):
+            inputs = function.inputs._replace(cleaning=cleaning, axis=self.feature_axis or Axis())
             function = dataclasses.replace(function, inputs=inputs)
         if row is None or not self.schema.keys:
             self._function = key, function
@@ -285,7 +298,8 @@ class Step(State):
 
     def export(self) -> Document:
         layout = {} if self.layout is None else {"layout": list(self.layout)}
-        return self.features.export() | layout | self._export() | self.origin.export()
+        axes = {"n_axes": self.n_axes} if self.n_axes else {}
+        return self.features.export() | layout | axes | self._export() | self.origin.export()
 
     @abc.abstractmethod
     def _export(self) -> Document: ...
@@ -299,6 +313,7 @@ class Step(State):
         step = self.empty()
         step.features = GrowingFeatures.restored(saved, of_table=self.takes_whole_table)
         step.layout = list(saved["layout"]) if "layout" in saved else None
+        step.n_axes = saved_count(saved, "n_axes") if "n_axes" in saved else 0
         step.origin = Origin.restored(saved)
         step._restore(saved)  # noqa: SLF001 - it is of this very class.
         return step

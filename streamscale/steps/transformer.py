@@ -2,8 +2,8 @@
 
 import abc
 import contextlib
+import copy
 import dataclasses
-import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +12,9 @@ from river.base import MiniBatchTransformer
 
 from streamscale import settings
 from streamscale.arrays import Floats
+from streamscale.containers.axis import Axis, is_array
 from streamscale.containers.dispatch import as_rows, as_table, chunks_of
+from streamscale.containers.slices import needs_slices, visit_slices
 from streamscale.drift.base import Thresholds
 from streamscale.errors import SettingsError, without_row_number
 from streamscale.rollback import Rollback, restoring_attributes
@@ -40,7 +42,6 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     columns: Names | None
     na: Na = None
-    _takes_any_shape = False  # If so, an array may have any number of axes before its features.
 
     @abc.abstractmethod
     def _step(self) -> Step:
@@ -64,6 +65,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
                 )
 
     def _check_settings(self) -> Step:
+        for part in self.nested():
+            part.checked.check_table(f"the input of a {self}")
         template = dataclasses.replace(
             self._step(),
             columns=checked_columns(self.columns),
@@ -170,6 +173,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         step = self.step
+        step.check_table()
         if not step.features.matches_keys(keys):
             return None
         if learns:
@@ -212,12 +216,23 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     ) -> None:
         """With `is_fit`, the data must have rows, and every column that the settings name. `work`
         takes the place of the step's `learn`."""
-        rows, _ = as_rows(X, any_shape=self._takes_any_shape)
+        axis, n_axes = step.feature_axis, step.n_axes
+        if axis is not None and axis.setting >= 0 and is_array(X) and len(X.shape) > 2:
+            n_axes = len(X.shape)
+        if axis is not None and work is None and needs_slices(X, axis):
+            draft = self._with_slices(step, X, axis, sample_weight, is_fit)
+            if draft.rows > step.rows:
+                draft.n_axes = n_axes
+                self._set_state(draft)
+            return
+        rows, _ = as_rows(X, axis)
         table = step.cleaning().of_table(as_table(rows), step.features.names)
-        repeats = math.prod(X.shape[1:-1]) if rows is not X else 1  # The rows of one sample.
-        weights = as_weights(sample_weight, table.n_rows // max(repeats, 1))
-        if weights is not None and repeats != 1:
-            weights = as_weights(weights.repeat(repeats), table.n_rows)
+        n_samples = table.n_rows
+        if axis is not None and rows is not X and is_array(X):
+            n_samples = X.shape[1 if axis.position_in(X.shape) == 0 else 0]
+        weights = as_weights(sample_weight, n_samples)
+        if weights is not None and n_samples != table.n_rows:
+            weights = as_weights(weights.repeat(table.n_rows // n_samples), table.n_rows)
         names, width = table.names, table.width
         if step.na and (is_fit or not step.rows) and table.requires_all_columns:
             refuse_unknown_na(step, table)
@@ -228,12 +243,29 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         if self._has_rows_to_learn(table, weights, is_fit=is_fit, width=width):
             is_simple = work is None and not step.takes_whole_table
             with Rollback(
-                restoring_attributes(step, "layout"), has_one_statistic=is_simple
+                restoring_attributes(step, "layout", "n_axes"), has_one_statistic=is_simple
             ) as undo:
+                step.n_axes = n_axes
                 if sets_layout and names is not None and not step.schema.takes_every_column:
                     step.layout = step.layout_for(names)
                 (work or step.learn)(table, weights, undo)
             self._set_state(step)
+
+    def _with_slices(self, step: Step, X: Any, axis: Axis, weights: Any, is_fit: bool) -> Step:
+        """Return a copy of the step that has learned a large array. So nothing needs undoing."""
+        draft = copy.deepcopy(step)
+
+        def learn(rows: Any, own: Floats | None, _: object) -> None:
+            table = draft.cleaning().of_table(as_table(rows), draft.features.names)
+            if draft.na and not draft.rows:
+                refuse_unknown_na(draft, table)
+            if own is None or own.any():
+                draft.learn(table, own, Rollback())
+
+        visit_slices(X, axis, learn, weights)
+        if is_fit and not draft.rows:
+            raise self._weightless_error()
+        return draft
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
@@ -253,7 +285,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     def transform_many(self, X: Any) -> Any:
         """Return `X` scaled. A feature that was never learned becomes 0, or passes through if this
         is frozen."""
-        unknown = self._unknown(as_table(as_rows(X, any_shape=True)[0]).names or ())
+        unknown = () if is_array(X) else self._unknown(as_table(as_rows(X, None)[0]).names or ())
         return self.step.function().passing(unknown).transform(X, strict=False, dense=True)
 
     def transform_one(self, x: Row) -> dict[Any, Any]:
@@ -299,10 +331,16 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         if isinstance(data, Transformer):
             comparison.add_learned(list(data.state.statistics()))
         else:
-            for part in chunks_of(data):
-                chunk = as_table(as_rows(part, any_shape=self._takes_any_shape)[0])
-                if chunk.n_rows:
+
+            def add(rows: Any, *_: object) -> None:
+                if (chunk := as_table(rows)).n_rows:
                     comparison.add(self.state.function().cleaned(chunk))
+
+            for part in chunks_of(data):
+                if (axis := self.state.feature_axis) and needs_slices(part, axis):
+                    visit_slices(part, axis, add)
+                else:
+                    add(as_rows(part, axis)[0])
         return comparison.result(limits).frame()
 
     def merge(self, other: Self) -> Self:

@@ -90,16 +90,20 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if given.ndim == 0:
         weight = as_weight(given.item())
         return None if weight == 1.0 else read_only(np.full(n_rows, weight))
-    if given.shape != (n_rows,):
-        raise DataError(
-            f"sample_weight has shape {given.shape}; it needs one weight for each of {n_rows} rows"
-        )
+    check_weight_count(given.shape, n_rows)
     column = as_floats(given[:, None], ["sample weight"])[:, 0]
     weights = np.ascontiguousarray(column, dtype=np.float64)
     if n_rows and not (weights.min() >= 0.0 and weights.max() < math.inf):
         row = int(np.argmin((weights >= 0.0) & np.isfinite(weights)))
         raise _bad_weight(float(weights[row]), row)
     return read_only(weights)
+
+
+def check_weight_count(shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise DataError(
+            f"sample_weight has shape {shape}; it needs one weight for each of {n_rows} rows"
+        )
 
 
 def _bad_weight(weight: float, row: int | None) -> CellError:

@@ -10,6 +10,7 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.containers.dispatch import as_rows, as_table
+from streamscale.containers.slices import map_slices, needs_slices
 from streamscale.errors import (
     TOO_LARGE,
     CellError,
@@ -99,9 +100,11 @@ class NumericFunction(Function):
         return self.inputs.features.schema
 
     def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        self.inputs.axis.check_table()
         return columns_of(self._applied(table.select(self.inputs.schema), False, strict))
 
     def inverted(self, table: Table) -> Outputs:
+        self.inputs.axis.check_table()
         return columns_of(self._applied(table.select(self.inputs.schema), True, True))
 
     def row_function(self, clips: bool) -> RowFunction:
@@ -125,7 +128,12 @@ class NumericFunction(Function):
     def transform(
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
     ) -> Any:
-        rows, in_own_form = as_rows(X, any_shape=True)
+        if needs_slices(X, axis := self.inputs.axis):
+            return map_slices(X, axis, lambda rows: self._of_rows(rows, inverse, strict))
+        rows, in_own_form = as_rows(X, axis)
+        return in_own_form(self._of_rows(rows, inverse, strict))
+
+    def _of_rows(self, rows: Any, inverse: bool, strict: bool) -> Any:
         chunk, schema = as_table(rows), self.inputs.schema
         positions = schema.numeric_positions(chunk.names)
         if strict and positions is not None:
@@ -133,7 +141,7 @@ class NumericFunction(Function):
         block = (chunk if inverse else self.cleaned(chunk)).numbers(positions)
         if strict and chunk.width and not block.width and block.requires_all_columns:
             raise DataError(f"the data has none of the columns {listing(schema.numeric or ())}")
-        return in_own_form(chunk.replaced(positions, self._applied(block, inverse, strict)))
+        return chunk.replaced(positions, self._applied(block, inverse, strict))
 
     def _applied(self, block: Block, inverse: bool, strict: bool) -> Block:
         slots = self.inputs.features.match(block, self.inputs.owner).slots
