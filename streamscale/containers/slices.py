@@ -9,7 +9,7 @@ import itertools
 import math
 import mmap
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,19 +43,24 @@ def needs_slices(data: Any, axis: Axis) -> bool:
 def visit_slices(array: Any, axis: Axis, work: Work, sample_weight: Any = None) -> None:
     """Call `work` with each slice, the weights of its rows, and its place in the array.
 
-    The rows come in the order of `rows_of`, and an error names its row among them all.
+    The rows come in the order of `rows_of`, and an error names its row among them all. The
+    next slice may overwrite them.
     """
     position, done = axis.position_in(array.shape), 0
     first = int(position == 0)  # This is the axis of the samples.
     weights_of = _weight_reader(sample_weight, array.shape[first])
+    # New memory for each slice would cost more in page faults than the work on it does.
+    room = np.empty(max(_SLICE_VALUES, array.shape[position]))
     for outer in _boxes(array.shape, position, _SLAB_BYTES // array.dtype.itemsize, _units(array)):
         slab = _read(array, outer)
         for inner in _boxes(slab.shape, position, _SLICE_VALUES, [1] * slab.ndim):
             pairs = zip(outer, inner, strict=True)
             box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs)
             rows = rows_of(slab[inner], position)
-            if rows.dtype.kind in "iu":  # As floats, they can hold the gaps that `na` makes.
-                rows = rows.astype(np.float64)
+            # As floats, integers can hold the gaps that `na` makes. A mask must not be lost.
+            if rows.dtype.kind in "iu" and not isinstance(rows, np.ma.MaskedArray):
+                floats = room[: rows.size].reshape(rows.shape, order=_order_of(rows))
+                floats[...], rows = rows, floats
             weights = weights_of(box[first], len(rows))
             with numbering_rows(range(done, done + len(rows))):
                 work(rows, weights, box)
@@ -65,14 +70,18 @@ def visit_slices(array: Any, axis: Axis, work: Work, sample_weight: Any = None) 
 
 def map_slices(array: Any, axis: Axis, change: Callable[[Any], NDArray[Any]]) -> NDArray[Any]:
     """Return an array of the same shape, with the floats that `change` makes of each slice."""
-    order: Any = "F" if isinstance(array, np.ndarray) and np.isfortran(array) else "C"
-    result = np.empty(array.shape, np.float32 if array.dtype.char == "f" else np.float64, order)
+    kind = np.float32 if array.dtype.char == "f" else np.float64
+    result = np.empty(array.shape, kind, _order_of(array))
 
     def store(rows: NDArray[Any], _: object, box: Box) -> None:
         result[box] = shaped_as(change(rows), result[box].shape, axis.position_in(array.shape))
 
     visit_slices(array, axis, store)
     return result
+
+
+def _order_of(array: Any) -> Literal["C", "F"]:
+    return "F" if isinstance(array, np.ndarray) and np.isfortran(array) else "C"
 
 
 def _weight_reader(given: Any, n_samples: int) -> Callable[[slice, int], Floats | None]:
