@@ -136,7 +136,7 @@ def history(estimator, rows, weights, reads):
     weights=st.sampled_from([[1.0], [1, 2, 0], [1, 0.5]]),
     reads=st.sampled_from([2, 1, 7]),
 )
-@settings(max_examples=settings().max_examples // 10)
+@settings(max_examples=settings().max_examples // 8)
 def test_dicts_and_chunks_agree(make, seed, dirt, weights, reads):
     rows, results = stream(seed, 60, dirt), []
     for route in (nullcontext, as_chunks):

@@ -11,9 +11,10 @@ from streamscale.errors import DataError, SettingsError
 
 def is_array(data: Any) -> bool:
     """Tell whether this is a NumPy array, or is sliced like one, as those of h5py and zarr are."""
-    kind = type(data)
-    if kind is np.ndarray or not hasattr(kind, "__array__") or hasattr(kind, "columns"):
-        return kind is np.ndarray
+    if (kind := type(data)) is np.ndarray:
+        return True
+    if not hasattr(kind, "__array__") or hasattr(kind, "columns"):  # The second is a frame.
+        return False
     has_shape = isinstance(shape := getattr(data, "shape", None), tuple) and len(shape) > 1
     return has_shape and isinstance(getattr(data, "dtype", None), np.dtype)
 
@@ -22,10 +23,10 @@ class Axis(NamedTuple):
     """The axis of a scaler's features."""
 
     setting: int = -1
-    n_axes: int = 0  # Of the arrays that were learned, if `setting` counts from the front.
+    n_axes: int = 0  # Of the first array of three or more axes that was learned.
 
     def position_in(self, shape: tuple[int, ...]) -> int:
-        if self.setting >= 0 and len(shape) == self.n_axes - 1:
+        if self.setting > 0 and len(shape) == self.n_axes - 1:
             raise DataError(
                 f"the scaler learned arrays of {self.n_axes} axes, so axis={self.setting} would "
                 f"mean another one in the shape {shape}. Give one sample a batch axis with "
@@ -35,12 +36,12 @@ class Axis(NamedTuple):
             raise DataError(f"an array of shape {shape} has no axis={self.setting}")
         return self.setting % len(shape)
 
-    def check_table(self, what: str = "a table that is no array") -> None:
+    def check_table(self, what: str = "a frame, a list, a dict or a file") -> None:
         """Refuse an axis that does not mean the columns, where just those can be the features."""
         if self.setting not in (-1, 1):
             raise SettingsError(
                 f"{what} has its features in columns, but the scaler has axis={self.setting}; "
-                "give the scaler itself a NumPy array, or set axis=-1"
+                "set axis=-1, since only a scaler's own NumPy arrays can have them elsewhere"
             )
 
 

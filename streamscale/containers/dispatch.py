@@ -53,6 +53,8 @@ def as_rows(data: Any, axis: Axis | None) -> tuple[Any, Callable[[Any], Any]]:
         return rows_of(np.asanyarray(data), position), as_array
     if axis is not None:
         axis.check_table()
+        if axis.n_axes and isinstance(data, list) and data and isinstance(data[0], list):
+            axis.position_in((len(data), len(data[0])))  # It refuses one sample of a batch.
     is_series = type(data).__name__ == "Series" and hasattr(data, "to_frame")
     if not is_series or data.name is None or data.name == "":
         return data, _unchanged

@@ -37,7 +37,8 @@ def needs_slices(data: Any, axis: Axis) -> bool:
     is_last = axis.position_in(data.shape) == data.ndim - 1
     is_matrix = data.flags.forc if data.ndim == 2 else data.flags.c_contiguous and is_last
     is_float = data.dtype in (np.float64, np.float32) and data.flags.aligned
-    return not (is_matrix and is_float) or _mapping_of(data) is not None
+    must_be_copied = not (is_matrix and is_float)
+    return must_be_copied or _mapping_of(data) is not None
 
 
 def visit_slices(array: Any, axis: Axis, work: Work, sample_weight: Any = None) -> None:
@@ -60,7 +61,8 @@ def visit_slices(array: Any, axis: Axis, work: Work, sample_weight: Any = None) 
             # As floats, integers can hold the gaps that `na` makes. A mask must not be lost.
             if rows.dtype.kind in "iu" and not isinstance(rows, np.ma.MaskedArray):
                 floats = room[: rows.size].reshape(rows.shape, order=_order_of(rows))
-                floats[...], rows = rows, floats
+                floats[...] = rows
+                rows = floats
             weights = weights_of(box[first], len(rows))
             with numbering_rows(range(done, done + len(rows))):
                 work(rows, weights, box)
@@ -86,7 +88,8 @@ def _order_of(array: Any) -> Literal["C", "F"]:
 
 def _weight_reader(given: Any, n_samples: int) -> Callable[[slice, int], Floats | None]:
     """Return a function from some samples, and the number of their rows, to the rows' weights."""
-    if given is not None and not hasattr(given, "chunks"):  # They may be on disk too.
+    is_on_disk = hasattr(given, "chunks") and hasattr(given, "shape")
+    if given is not None and not is_on_disk:
         given = as_array(given, "the sample weights")
     if shape := getattr(given, "shape", ()):
         check_weight_count(shape, n_samples)
@@ -105,9 +108,9 @@ def _boxes(shape: tuple[int, ...], position: int, most: int, units: Sequence[int
     steps, size = list(shape), math.prod(shape)
     for axis in other_axes(tuple(range(len(shape))), position):
         if size > most:
-            size //= shape[axis]
+            size //= shape[axis]  # This is one step's. If it fits, no later axis is cut.
             step = max(most // size, 1)
-            steps[axis] = step - step % units[axis] or step
+            steps[axis] = (step - step % units[axis]) or step
     cuts = [
         [slice(start, min(start + step, length)) for start in range(0, length, step)]
         for length, step in zip(shape, steps, strict=True)

@@ -225,7 +225,7 @@ class Step(State):
         self._merge(other, match)
         self.layout = self.layout or (other.layout and list(other.layout))
         self.origin = self.origin.merged(other.origin)
-        self.n_axes = max(self.n_axes, other.n_axes)
+        self.n_axes = min(filter(None, (self.n_axes, other.n_axes)), default=0)
 
     def _merge(self, other: Self, match: Match) -> None:
         """`match` has the slots that the other's features have here."""

@@ -217,7 +217,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         """With `is_fit`, the data must have rows, and every column that the settings name. `work`
         takes the place of the step's `learn`."""
         axis, n_axes = step.feature_axis, step.n_axes
-        if axis is not None and axis.setting >= 0 and is_array(X) and len(X.shape) > 2:
+        if axis is not None and not n_axes and is_array(X) and len(X.shape) > 2:
             n_axes = len(X.shape)
         if axis is not None and work is None and needs_slices(X, axis):
             draft = self._with_slices(step, X, axis, sample_weight, is_fit)
@@ -260,7 +260,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             if draft.na and not draft.rows:
                 refuse_unknown_na(draft, table)
             if own is None or own.any():
-                draft.learn(table, own, Rollback())
+                draft.learn(table, own, Rollback())  # After an error, the draft is dropped.
 
         visit_slices(X, axis, learn, weights)
         if is_fit and not draft.rows:

@@ -102,7 +102,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def check_weight_count(shape: tuple[int, ...], n_rows: int) -> None:
     if shape != (n_rows,):
         raise DataError(
-            f"sample_weight has shape {shape}; it needs one weight for each of {n_rows} rows"
+            f"sample_weight has shape {shape}; it needs one weight for each of {n_rows} samples"
         )
 
 

@@ -128,7 +128,7 @@ def assert_equal(result, expected, route):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 # Each example takes a second, so a failing one is shown as it is.
-@settings(max_examples=settings().max_examples // 8, phases=[Phase.generate])
+@settings(max_examples=settings().max_examples // 5, phases=[Phase.generate])
 @given(dirty_rows(TOWNS, [4, 12]), dirty_rows([*TOWNS, "Wien"], [4, 12, 77]))
 def test_every_route_gives_the_same_answer(engine_named, learned, rows):
     learned, rows = [*FIRST, *learned], [FIRST[0] | {"unknown_key": 5}, *rows]

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from streamscale.files.parquet import file as parquet
+from streamscale.files.arrow import parquet
 
 import streamscale as ss
 from streamscale.files.writing import syncing

@@ -7,7 +7,7 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from streamscale.files.parquet import file as parquet
+from streamscale.files.arrow import parquet
 
 import streamscale as ss
 from streamscale.cli.run import run

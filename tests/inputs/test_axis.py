@@ -109,3 +109,13 @@ def test_on_dask(axis):
     result = on_dask.transform(on_dask.fit(ss.StandardScaler(axis=axis), lazy), lazy)
     assert result.shape == IMAGES.shape
     assert_allclose(result.compute(), expected.transform(IMAGES))
+
+
+def test_one_sample_is_refused_after_a_change_of_axis_and_as_a_list():
+    scaler = ss.StandardScaler().fit(np.moveaxis(IMAGES, 1, -1)).set_params(axis=1)
+    with pytest.raises(ss.DataError, match="Give one sample a batch axis"):
+        scaler.transform(IMAGES[0])
+    assert_array_equal(scaler.transform(IMAGES)[0], scaler.set_params(axis=0).transform(IMAGES[0]))
+    sequences = IMAGES[..., 0]
+    with pytest.raises(ss.DataError, match="Give one sample a batch axis"):
+        ss.StandardScaler(axis=1).fit(sequences).transform(sequences[0].tolist())

@@ -5,6 +5,7 @@ import sys
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -180,3 +181,9 @@ def test_a_mapped_file_does_not_stay_resident(tmp_path, order):
         file.truncate(100_000_000)
     added = subprocess.check_output([sys.executable, "-c", _RESIDENT, path, order])
     assert int(added) < 50e6
+
+
+def test_weights_may_be_a_column_of_arrow():
+    X, weights = np.arange(600_000).reshape(-1, 2) % 7, np.arange(300_000) % 3
+    scaler = ss.StandardScaler().fit(X, sample_weight=pa.chunked_array([weights]))
+    assert_allclose(scaler.mean_, np.average(X, axis=0, weights=weights), rtol=1e-13)

@@ -103,7 +103,7 @@ def test_wrong_arguments_are_named(rows):
     with pytest.raises(ss.SettingsError, match="unknown argument 'sep'"):
         ss.fit_file("data.csv", sep=";")
     with pytest.raises(ss.SettingsError, match="must be paths"):
-        ss.fit_file(np.ones((2, 2)))
+        ss.fit_file(2.5)
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         ss.fit_file("data.csv", output="nowhere/s.json")
 

@@ -18,7 +18,7 @@ from tests.scalers.streams import MEMORIES, VALUES, Memory, readings, values_in
 NAN = np.nan
 each_memory = pytest.mark.parametrize("memory", MEMORIES, ids=repr)
 each_side = pytest.mark.parametrize("closed", ["right", "left"])
-few_examples = settings(max_examples=settings().max_examples // 8, phases=[Phase.generate])
+few_examples = settings(max_examples=settings().max_examples // 5, phases=[Phase.generate])
 
 
 @pytest.mark.parametrize(

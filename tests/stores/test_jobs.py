@@ -11,6 +11,7 @@ import pytest
 from pyarrow import fs
 
 import streamscale as ss
+from streamscale.files.arrow import parquet
 from streamscale.stores import clients
 from tests.dask.conftest import local_cluster
 from tests.files.support import labelled, means, tree, write, write_tree
@@ -82,7 +83,8 @@ def test_more_objects_than_one_listing_has(bucket):
 
 
 @pytest.mark.parametrize("name", ["big.csv", "big.parquet"])
-def test_a_large_object_is_read_in_ranges_and_written_in_parts(server, bucket, name):
+def test_a_large_object_is_read_in_ranges_and_written_in_parts(server, bucket, monkeypatch, name):
+    monkeypatch.setattr(parquet, "_FETCHED_BYTES", 8 << 20)
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(200_000, 8)), columns=list("abcdefgh"))
     frame["t"] = random.choice(["u", "v"], len(frame))

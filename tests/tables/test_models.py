@@ -48,7 +48,7 @@ def test_fit_equals_a_layer_on_the_dense_table(kind):
 
 
 @each_scaler
-@settings(max_examples=settings().max_examples // 8)
+@settings(max_examples=settings().max_examples // 5)
 @given(
     cuts=st.lists(st.integers(0, 60), max_size=4).map(sorted),
     freeze_after=st.sampled_from([None, 25]),

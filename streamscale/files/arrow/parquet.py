@@ -219,8 +219,7 @@ class ParquetFile(TypedFile):
         names = [stored[position] for position in own] if by_name else None
         with self._refusing_damage_from(first_row):
             file = self._file_for(groups, positions)
-            fetches_in_turn = self._is_remote and file is self._file
-            parts = file.iter_batches(n_rows, groups, names, use_threads=fetches_in_turn)
+            parts = file.iter_batches(n_rows, groups, names, use_threads=self._is_remote)
         while True:
             with self._reading, self._refusing_damage_from(first_row):
                 if (part := next(parts, None)) is None:
