@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from streamscale.files.arrow import parquet
 
 import streamscale as ss
+from streamscale.files.arrow import parquet
 from streamscale.files.writing import syncing
 from tests.files.support import cells, labelled, means, numbers, refusal, write
 

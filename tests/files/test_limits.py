@@ -7,10 +7,10 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from streamscale.files.arrow import parquet
 
 import streamscale as ss
 from streamscale.cli.run import run
+from streamscale.files.arrow import parquet
 from tests.files.support import refusal, write
 
 # A child starts with its parent's record of `ru_maxrss`, but not of this.

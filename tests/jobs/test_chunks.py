@@ -179,3 +179,13 @@ def test_a_source_that_fails_is_not_taken_for_the_output():
     with pytest.raises(ss.FileError, match="cannot read the data: the database has gone"):
         ss.transform_file(ss.fit_file(FRAME), failing(), "z.csv")
     assert not list(Path().iterdir())
+
+
+def test_a_data_set_keeps_its_partitions_and_its_filter():
+    FRAME.to_parquet("t", partition_cols=["town"], index=False, row_group_size=500)
+    whole = pa.dataset.dataset("t", partitioning="hive")
+    assert dict(pd.concat(ss.read_chunks(whole)).town.value_counts()) == dict(
+        FRAME.town.value_counts()
+    )
+    in_graz = ss.fit_file(whole.filter(pa.dataset.field("town") == "Graz"))
+    assert means(in_graz)["a"] == pytest.approx(FRAME.a[FRAME.town == "Graz"].mean())

@@ -178,8 +178,8 @@ def _arrow_batches(chunk: Any) -> Iterator[Any]:
         case _Form.LAZY_FRAME:
             for frame in chunk.collect_batches():
                 yield from _frame_batches(frame)
-        case _Form.DATASET:  # By default it reads far ahead.
-            yield from chunk.scanner(batch_readahead=1, fragment_readahead=1).to_batches()
+        case _Form.DATASET:
+            yield from _dataset_batches(chunk)
         case _Form.COLUMNS:
             yield from pa.table({str(key): values for key, values in chunk.items()}).to_batches()
         case _Form.ROWS:
@@ -196,6 +196,19 @@ def _arrow_batches(chunk: Any) -> Iterator[Any]:
                 "a chunk must be a frame, a dense array with two axes, a list of dicts or a dict "
                 f"of columns, got {brief.repr(chunk)}"
             )
+
+
+def _dataset_batches(dataset: Any) -> Iterator[Any]:
+    """A scan reads far ahead of a slow reader, so each row group gets a scan of its own."""
+    yield _empty(dataset.schema)
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:  # One that has a filter can be scanned only as a whole.
+        yield from dataset.to_batches(batch_readahead=1, fragment_readahead=1, use_threads=False)
+        return
+    for whole in fragments:
+        for part in whole.split_by_row_group() if hasattr(whole, "row_groups") else [whole]:
+            yield from part.to_batches(schema=dataset.schema)
 
 
 def _frame_batches(frame: Any) -> Iterator[Any]:
