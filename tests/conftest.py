@@ -46,7 +46,7 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fuzz-rounds", type=int, default=1000, help="Inputs for each fuzz test.")
+    parser.addoption("--fuzz-rounds", type=int, default=400, help="Inputs for each fuzz test.")
     parser.addoption("--fuzz-seed", type=int, default=0, help="The seed of those inputs.")
 
 

@@ -15,7 +15,9 @@ from tests.scalers.kinds import for_kinds
 def test_features_are_on_the_last_axis(kind, shape):
     batch = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     scaler, rows = kind.make().fit(batch), batch.reshape(-1, 3)
-    assert scaler.to_dict() == kind.make().fit(rows).to_dict()
+    expected = kind.make().fit(rows).to_dict()
+    expected["state"]["n_axes"] = len(shape)
+    assert scaler.to_dict() == expected
     result = scaler.transform(batch)
     assert (result.shape, result.dtype) == (shape, np.float32)
     assert_array_equal(result.reshape(-1, 3), scaler.transform(rows))

@@ -31,6 +31,7 @@ def install(tmp_path):
 
 def run(folder, script=SCRIPT, **variables):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")} | variables
+    environment["NUMBA_OPT"] = "0"  # These tests compile often, and run hardly anything.
     command = [sys.executable, "-c", script]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 

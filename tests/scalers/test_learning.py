@@ -174,7 +174,7 @@ def test_a_bad_weight_is_refused(kind, weight):
         scaler.partial_fit(sample(3), sample_weight=[1, weight, 1])
     with pytest.raises(ss.DataError, match="weight"):
         scaler.learn_one({"a": 1.0}, w=weight)
-    with pytest.raises(ss.DataError, match="each of 3 rows"):
+    with pytest.raises(ss.DataError, match="each of 3 samples"):
         scaler.partial_fit(sample(3), sample_weight=[1, 1])
     with pytest.raises(ss.DataError, match="row 2: '1' is not a number"):
         scaler.partial_fit(sample(3), sample_weight=[1, 1, "1"])
