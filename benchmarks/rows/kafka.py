@@ -60,7 +60,6 @@ def avro(setup: Setup) -> Iterator[Race]:
 @row("kafka-serve-mixed")
 def serve_mixed(setup: Setup) -> Iterator[Race]:
     """Serving a model on JSON records of 6 numbers and 8 categories, from topic to topic."""
-    import confluent_kafka
 
     from streamscale.kafka import Consumer
     from tests.kafka import cluster as clusters
@@ -81,27 +80,16 @@ def serve_mixed(setup: Setup) -> Iterator[Race]:
             consumer.run(until_end=True)
             return output
 
+        def predicted(record: dict[str, Any]) -> dict[str, Any]:
+            probability = pipeline.predict_proba_one(record)[True]
+            record["prediction"], record["probability"] = probability > 0.5, probability
+            return record
+
         def poll_loop() -> str:
-            output = cluster.topic(PARTITIONS)
-            consumer = _subscribed(cluster.servers, topic, output)
-            config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
-            producer = confluent_kafka.Producer(config)
-            for index in range(len(rows)):
-                message = consumer.poll(60)
-                record = json.loads(message.value())
-                probability = pipeline.predict_proba_one(record)[True]
-                record["prediction"], record["probability"] = probability > 0.5, probability
-                producer.produce(output, json.dumps(record), message.key(), message.partition())
-                if index % 1_000 == 0:
-                    producer.poll(0)  # Otherwise the delivery reports would fill its queue.
-            producer.flush()
-            consumer.close()
-            return output
+            return _republish(cluster, topic, len(rows), predicted)
 
         def read(output: str) -> Results:
-            messages = cluster.read(output, PARTITIONS)
-            messages.sort(key=lambda message: (message.offset(), message.partition()))
-            served = [json.loads(message.value()) for message in messages]
+            served = _published(cluster, output)
             results = {key: [x.pop(key) for x in served] for key in ("prediction", "probability")}
             return results | {"other fields are kept": served == rows}
 
@@ -115,7 +103,6 @@ def serve_mixed(setup: Setup) -> Iterator[Race]:
 @row("kafka-online")
 def online(setup: Setup) -> Iterator[Race]:
     """Learning JSON records of 10 numbers by device, and publishing each one scaled."""
-    import confluent_kafka
     from river.preprocessing import StandardScaler
 
     from streamscale.kafka import Consumer
@@ -141,27 +128,17 @@ def online(setup: Setup) -> Iterator[Race]:
             return output
 
         def poll_loop() -> str:
-            output, scalers = cluster.topic(PARTITIONS), defaultdict(StandardScaler)
-            consumer = _subscribed(cluster.servers, topic, output)
-            config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
-            producer = confluent_kafka.Producer(config)
-            for index in range(len(rows)):
-                message = consumer.poll(60)
-                record = json.loads(message.value())
+            scalers = defaultdict(StandardScaler)
+
+            def scaled(record: dict[str, Any]) -> dict[str, Any]:
                 scaler = scalers[device := record.pop("device")]
                 scaler.learn_one(record)
-                value = json.dumps({"device": device} | scaler.transform_one(record))
-                producer.produce(output, value, message.key(), message.partition())
-                if index % 1_000 == 0:
-                    producer.poll(0)
-            producer.flush()
-            consumer.close()
-            return output
+                return {"device": device} | scaler.transform_one(record)
+
+            return _republish(cluster, topic, len(rows), scaled)
 
         def read(output: str) -> Results:
-            messages = cluster.read(output, PARTITIONS)
-            messages.sort(key=lambda message: (message.offset(), message.partition()))
-            served = [json.loads(message.value()) for message in messages]
+            served = _published(cluster, output)
             devices = [int(x["device"][1:]) for x in served]
             return {name: [x[name] for x in served] for name in names} | {"device": devices}
 
@@ -170,6 +147,32 @@ def online(setup: Setup) -> Iterator[Race]:
             Entry("streamscale", ours, read),
             [Entry("poll, json, a dict of river's scalers and produce", poll_loop, read, must=2)],
         )
+
+
+def _republish(cluster: Any, topic: str, count: int, change: Callable[[Any], Any]) -> str:
+    """Poll, change and produce one record at a time, and return the new topic."""
+    import confluent_kafka
+
+    output = cluster.topic(PARTITIONS)
+    consumer = _subscribed(cluster.servers, topic, output)
+    config = {"bootstrap.servers": cluster.servers, "enable.idempotence": True}
+    producer = confluent_kafka.Producer(config)
+    for index in range(count):
+        message = consumer.poll(60)
+        value = json.dumps(change(json.loads(message.value())))
+        producer.produce(output, value, message.key(), message.partition())
+        if index % 1_000 == 0:
+            producer.poll(0)  # Otherwise the delivery reports would fill its queue.
+    producer.flush()
+    consumer.close()
+    return output
+
+
+def _published(cluster: Any, topic: str) -> list[Any]:
+    """Return a topic's records in the order in which their inputs were dealt to the partitions."""
+    messages = cluster.read(topic, PARTITIONS)
+    messages.sort(key=lambda message: (message.offset(), message.partition()))
+    return [json.loads(message.value()) for message in messages]
 
 
 def _mixed_rows(count: int) -> tuple[list[dict[str, Any]], list[bool]]:

@@ -21,6 +21,7 @@ from streamscale.scalers.online import (
     OnlineTransformer,
     checked_time,
     with_absent,
+    with_known,
 )
 from streamscale.scalers.rows import GroupLearner, Stream, StreamLearner
 from streamscale.scalers.standard import StandardScaler
@@ -110,7 +111,7 @@ class GroupedStep(OnlineStep):
     def _stream_learner(self, keys: Names, columns: Names, stream: Stream) -> StreamLearner | None:
         names = list(filter(self.schema.is_numeric, columns))
         if self.inner.forgets:
-            names = list(dict.fromkeys([*names, *self.statistic.columns.labels()]))
+            names = with_known(names, self.statistic.columns)
         slots = self.statistic.columns.slots_of(names)
         if not self.rows or NONE in slots or NONE in self.features.slots_of(columns):
             return None

@@ -3,7 +3,7 @@
 import abc
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, cast
 
@@ -218,9 +218,14 @@ class OnlineStep(Step):
         return step
 
 
+def with_known(names: Names, known: Features) -> list[Hashable]:
+    """Return some names, and after them the known ones that they lack."""
+    return list(dict.fromkeys([*names, *known.labels()]))
+
+
 def with_absent(numbers: Block, known: Features) -> Block:
     """Add the known columns that some rows lack, for a statistic that must move on in them all."""
-    names = list(dict.fromkeys([*(numbers.names or ()), *known.labels()]))
+    names = with_known(numbers.names or (), known)
     if len(names) == numbers.width:
         return numbers
     absent = np.full((1, numbers.n_rows, len(names) - numbers.width), np.nan)

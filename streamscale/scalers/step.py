@@ -12,7 +12,7 @@ from streamscale.drift.base import Comparison, Learned
 from streamscale.errors import DataError, SettingsError
 from streamscale.rollback import Rollback
 from streamscale.scalers.functions.numeric import NumericFunction, numeric_parts
-from streamscale.scalers.online import OnlineStep, with_absent
+from streamscale.scalers.online import OnlineStep, with_absent, with_known
 from streamscale.scalers.rows import NumericLearner, Stream, StreamLearner
 from streamscale.stats.numeric import Description, NumericStatistic
 from streamscale.stats.turns import Rows
@@ -123,7 +123,7 @@ class NumericStep(OnlineStep):
     def _stream_learner(self, keys: Names, columns: Names, stream: Stream) -> StreamLearner | None:
         names = list(filter(self.schema.is_numeric, columns))
         if self.time is not None:
-            names = list(dict.fromkeys([*names, *self.features.labels()]))
+            names = with_known(names, self.features)
         if NONE in (slots := self.features.slots_of(names)):
             return None
         return NumericLearner(keys, names, slots, self.statistic, stream)

@@ -21,9 +21,11 @@ _DRAFT = re.compile(r"\.(.*)\.[0-9a-f]{12}\.tmp", re.DOTALL).fullmatch
 class LocalStore(Store):
     def entry(self, path: PathLike) -> Entry | None:
         try:
-            return _entry(os.fspath(path))
+            status = os.stat(path)
         except (OSError, ValueError):
             return None
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        return Entry(os.fspath(path), stat.S_ISDIR(status.st_mode), size)
 
     def entries(self, folder: str) -> list[Entry]:
         return [self._listed(os.path.join(folder, name)) for name in os.listdir(folder)]
@@ -87,12 +89,6 @@ class LocalStore(Store):
                 for name in os.listdir(folder):
                     if (draft := _DRAFT(name)) and draft[1] in targets:
                         os.unlink(folder / name)
-
-
-def _entry(path: str) -> Entry:
-    status = os.stat(path)
-    size = status.st_size if stat.S_ISREG(status.st_mode) else None
-    return Entry(path, stat.S_ISDIR(status.st_mode), size)
 
 
 def descriptor_of(path: PathLike) -> int | None:

@@ -12,9 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamscale import threads
-from streamscale.containers.pandas_metadata import (
-    with_range_index,
-)
+from streamscale.containers.pandas_metadata import with_range_index
 from streamscale.errors import DataError, FileError, StreamscaleError, file_error
 from streamscale.files.arrow.pages import pages_of
 from streamscale.files.arrow.typed_file import Columns, TypedFile

@@ -12,7 +12,8 @@ from streamscale.stores.base import Entry, is_url
 from streamscale.wording import printable
 
 # With any other feature, the files that the log lists do not simply hold the table's rows.
-_HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+# Column mapping is harmless only while its mode is "none".
+_HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"}
 
 
 class DeltaFile(NamedTuple):
@@ -83,8 +84,7 @@ def _options_for(folder: str) -> dict[str, str]:
 
 
 def _unreadable_features(table: Any) -> list[str]:
-    features = set(table.protocol().reader_features or ())
-    unreadable = features - _HARMLESS_FEATURES - {"columnMapping"}
+    unreadable = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
         unreadable.add("columnMapping")
     return sorted(unreadable)
