@@ -12,7 +12,9 @@ __version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import streamscale` loads nothing heavy.
 _NAMES_BY_MODULE = {
+    "compose.chain.chain": ["Chain"],
     "compose.preprocessor": ["Preprocessor"],
+    "encoders.cross": ["Cross"],
     "errors": ["DataError", "FileError", "NotFittedError", "SettingsError", "StreamscaleError"],
     "importing.river": ["from_river"],
     "importing.sklearn": ["from_sklearn"],
@@ -33,7 +35,11 @@ _NAMES_BY_MODULE = {
 }
 
 if _TYPE_CHECKING:
+    from streamscale.compose.chain.chain import Chain as Chain
     from streamscale.compose.preprocessor import Preprocessor as Preprocessor
+    from streamscale.encoders.cross import Cross as Cross
+    from streamscale.encoders.dates import DatetimeEncoder as DatetimeEncoder
+    from streamscale.encoders.hashing import FeatureHasher as FeatureHasher
     from streamscale.encoders.onehot import OneHotEncoder as OneHotEncoder
     from streamscale.encoders.ordinal import OrdinalEncoder as OrdinalEncoder
     from streamscale.errors import DataError as DataError
@@ -58,7 +64,10 @@ if _TYPE_CHECKING:
     from streamscale.models.scaled import ScaledRegressor as ScaledRegressor
     from streamscale.saving import from_dict as from_dict
     from streamscale.saving import load as load
+    from streamscale.scalers.bins import KBinsDiscretizer as KBinsDiscretizer
+    from streamscale.scalers.clipper import Clipper as Clipper
     from streamscale.scalers.grouped import GroupedScaler as GroupedScaler
+    from streamscale.scalers.log import LogTransformer as LogTransformer
     from streamscale.scalers.maxabs import MaxAbsScaler as MaxAbsScaler
     from streamscale.scalers.mean import MeanNormalizer as MeanNormalizer
     from streamscale.scalers.minmax import MinMaxScaler as MinMaxScaler

@@ -151,7 +151,7 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
 
     def _plan_for(self, x: Row, learns: Any) -> Any:
         """Return a plan that holds the row's values, or None if it must be taken as a chunk."""
-        state = self._state
+        state = self._state or self._state_for_plans(learns)
         if state is None:
             return None
         plans = state.plans
@@ -169,6 +169,10 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
         plan = plans.find(row := plans.cleaning.of_row(as_dict(x)), learns, self._make_plan)
         plans.last[learns] = None  # The next row must not reach the plan as it is.
         return plan and self._plan_for_cleaned(plan, row)
+
+    def _state_for_plans(self, learns: Any) -> _State | None:
+        """Return what keeps the plans before anything is learned, if rows need no learning."""
+        return None
 
     def _plan_for_cleaned(self, plan: Any, row: dict[Any, Any]) -> Any:
         return plan

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Method(NamedTuple):
     module: str
     class_name: str
-    encodes: bool = False  # If so, it is for text, and otherwise for numbers.
+    takes: str = "numbers"  # Or "text" or "dates". Without named columns, it gets all of those.
 
 
 METHODS = {
@@ -18,6 +18,11 @@ METHODS = {
     "robust": Method("scalers.robust", "RobustScaler"),
     "quantile": Method("scalers.quantile", "QuantileTransformer"),
     "power": Method("scalers.power", "PowerTransformer"),
-    "onehot": Method("encoders.onehot", "OneHotEncoder", encodes=True),
-    "ordinal": Method("encoders.ordinal", "OrdinalEncoder", encodes=True),
+    "clip": Method("scalers.clipper", "Clipper"),
+    "log": Method("scalers.log", "LogTransformer"),
+    "bins": Method("scalers.bins", "KBinsDiscretizer"),
+    "onehot": Method("encoders.onehot", "OneHotEncoder", "text"),
+    "ordinal": Method("encoders.ordinal", "OrdinalEncoder", "text"),
+    "hash": Method("encoders.hashing", "FeatureHasher", "text"),
+    "date": Method("encoders.dates", "DatetimeEncoder", "dates"),
 }

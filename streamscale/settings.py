@@ -89,6 +89,13 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def shares(name: str, percentiles: Any) -> tuple[float, float]:
+    lower, upper = interval(name, percentiles)
+    if lower < 0 or upper > 100:
+        raise SettingsError(f"{name} must lie between 0 and 100, got {percentiles!r}")
+    return lower / 100, upper / 100
+
+
 def checked_columns(columns: Any, setting: str = "columns") -> tuple[Hashable, ...] | None:
     if columns is None:
         return None

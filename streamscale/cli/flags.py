@@ -60,16 +60,22 @@ def split_names(context: click.Context, option: click.Parameter, lists: tuple[st
 
 
 def _methods(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-    """Return each method, with its columns or None."""
+    """Return each chain of methods, with its columns or None."""
     methods = []
-    for method, colon, rest in (text.partition(":") for text in given):
+    for chain, colon, rest in (text.partition(":") for text in given):
         columns = split_names(context, option, (rest,))
-        if method not in METHODS:
-            raise click.BadParameter(f"{method!r} is not one of {listing(METHODS, len(METHODS))}")
+        for method in chain.split("+"):
+            if method not in METHODS:
+                known = listing(METHODS, len(METHODS))
+                raise click.BadParameter(f"{method!r} is not one of {known}")
         if colon and not columns:
-            raise click.BadParameter(f"name columns after '{method}:', or leave out the colon")
-        methods.append((method, columns))
+            raise click.BadParameter(f"name columns after '{chain}:', or leave out the colon")
+        methods.append((tuple(chain.split("+")), columns))
     return methods or None
+
+
+def _crosses(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+    return [split_names(context, option, (text,)) or [""] for text in given] or None
 
 
 def _count_or_share(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -108,7 +114,7 @@ def with_clip_settled(arguments: list[str]) -> list[str]:
     methods = [
         after if word == "--method" else word.partition("--method=")[2] for word, after in pairs
     ]
-    if "minmax" not in [method.partition(":")[0] for method in methods]:
+    if not any("minmax" in method.partition(":")[0].split("+") for method in methods):
         return arguments
     return [
         "--clip=true" if word == "--clip" and not _CLIP_VALUE(after) else word
@@ -116,8 +122,8 @@ def with_clip_settled(arguments: list[str]) -> list[str]:
     ]
 
 
-def _methods_that(*, encode: bool) -> str:
-    *others, last = (name for name, method in METHODS.items() if method.encodes == encode)
+def _methods_for(kind: str) -> str:
+    *others, last = (name for name, method in METHODS.items() if method.takes == kind)
     return f"{', '.join(others)} or {last}"
 
 
@@ -313,9 +319,18 @@ scaling = FlagGroup(
         multiple=True,
         callback=_methods,
         metavar="METHOD[:A,B]",
-        help=f"Choose how numbers are scaled ({_methods_that(encode=False)}) or how text is "
-        f"encoded ({_methods_that(encode=True)}). Add :A,B to choose it for those "
-        "columns only. The flag can be repeated. [default: standard, and text is not encoded]",
+        help=f"Choose what is done with numbers ({_methods_for('numbers')}), text "
+        f"({_methods_for('text')}) or dates (date). Add :A,B to choose it for those columns only, "
+        "and join methods with + to apply them in turn, as in clip+log+standard:amount. The flag "
+        "can be repeated. [default: standard, and text is not encoded]",
+    ),
+    flag(
+        "--cross",
+        multiple=True,
+        callback=_crosses,
+        metavar="A,B",
+        help="Add the category A*B for each pair of values, as in ts.hour,workingday. The flag can "
+        "be repeated.",
     ),
     _name_list(
         "--by",
@@ -389,7 +404,8 @@ scaling = FlagGroup(
         "--quantile-range",
         callback=_pair,
         metavar="LOW,HIGH",
-        help="For robust, divide by the distance between these percentiles. [default: 25,75]",
+        help="For robust, divide by the distance between these percentiles, and for clip, keep "
+        "the values between them. [default: 25,75 and 1,99]",
     ),
     flag(
         "--with-centering/--no-with-centering",
@@ -429,6 +445,25 @@ scaling = FlagGroup(
         metavar="N",
         help="For onehot and ordinal, put a category into (other) if it has fewer than N rows. "
         "An N below 1 is a share of all rows. [default: 1]",
+    ),
+    "Settings of bins, dates and hashes",
+    flag("--n-bins", type=int, metavar="N", help="For bins, make at most N. [default: 20]"),
+    flag(
+        "--date-format",
+        metavar="FORMAT",
+        help="For date, read text in this form, such as '%d/%m/%Y %H:%M', or numbers as epoch_s or "
+        "epoch_ms. [default: as in 2031-03-09T17:30]",
+    ),
+    _name_list(
+        "--date-parts",
+        help="For date, make these of year, month, day, weekday, hour, minute and seconds. "
+        "[default: month,weekday,hour,seconds]",
+    ),
+    flag(
+        "--n-features",
+        type=int,
+        metavar="N",
+        help="For hash, have all hashed columns share N outputs. [default: 262144]",
     ),
 )
 

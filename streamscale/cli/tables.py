@@ -76,16 +76,13 @@ def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
-    from streamscale.compose.preprocessor import Preprocessor
-
     (scaler, layer), has_learned = _scaler_and_layer(estimator), estimator.is_fitted
     is_frozen = scaler is not None and scaler.frozen
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
     rows, steps = [], []
     if has_learned and scaler is not None:
         rows = _records_of(scaler)
-        if isinstance(scaler, Preprocessor):
-            steps = [(step, _records_of(step)) for step in scaler.steps_]
+        steps = [(step, _records_of(step)) for step in scaler.fitted_parts() if step.checked.learns]
     weights: list[dict[str, Any]] = []
     if has_learned and layer is not None:
         facts |= _facts_of_model(estimator)
@@ -168,9 +165,11 @@ def _settings_of(estimator: Any) -> Any:
 
 def _with_weights(rows: list[dict[str, Any]], model: Any) -> tuple[list[Any], list[Any]]:
     """Put each weight beside its column or, if they do not pair up, in a table of their own."""
+    from streamscale.table.outputs import is_hashed
 
     overview = model.overview()
-    weights = overview.records()
+    # Most of the places for hashes are never used.
+    weights = [x for x in overview.records() if x["weight"] or not is_hashed(x["name"])]
     if overview.groups is not None:
         return rows, [{"class": record.pop("group")} | record for record in weights]
     if any("group" in row or "mean" not in row for row in rows):

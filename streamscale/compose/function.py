@@ -1,7 +1,7 @@
 """Several functions side by side, each on columns of its own."""
 
 import functools
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +29,14 @@ class SideBySideFunction(Function):
 
     @functools.cached_property
     def part_of(self) -> dict[Hashable, Function]:
-        return {name: part for part in self.parts for name in part.needs.named_features}
+        return {name: x for x in self.parts for name in (*x.needs.named_features, *x.added)}
+
+    @functools.cached_property
+    def added(self) -> tuple[Hashable, ...]:
+        return tuple(key for part in self.parts for key in part.added)
+
+    def functions_of(self, name: Hashable) -> Sequence[Function]:
+        return [self.part_of[name]] if name in self.part_of else []
 
     @functools.cached_property
     def needs(self) -> Schema:
@@ -68,7 +75,7 @@ class SideBySideFunction(Function):
         return outputs
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
-        request = request._replace(drops_zeros=self.is_sparse)
+        request = request._replace(drops_zeros=request.drops_zeros or self.is_sparse)
         unsettled = unsettled_parts(request, self.inputs.schema, self.settled, self.scales_numbers)
         whole = RowParts.side_by_side([unsettled, *(one.row_parts(request) for one in self.parts)])
         if whole is None or not self.drops_others or request.for_model:
@@ -134,7 +141,7 @@ def without_others(parts: RowParts, request: RowRequest, unscaled: Names) -> Row
     """Have the parts leave out each key of a dict that is no feature."""
     numbers = [name for part in parts.numbers for name in part.names]
     encoded = [name for name, one in parts.outputs.items() if not isinstance(one, _Unsettled)]
-    others = set(request.keys).difference(numbers, encoded, unscaled)
+    others = set(request.keys).difference(numbers, encoded, unscaled, request.finished)
     return replace(parts, outputs=parts.outputs | dict.fromkeys(others, _Dropped()))
 
 

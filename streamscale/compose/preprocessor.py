@@ -1,14 +1,24 @@
 """`Preprocessor`: the settings, and how they become steps."""
 
 import copy
-import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
+from streamscale.compose.base import Composite
+from streamscale.compose.chain.chain import chain_step, fitted_links
+from streamscale.compose.chain.links import Link
+from streamscale.compose.chain.step import ChainStep
 from streamscale.compose.function import SideBySideFunction
-from streamscale.compose.step import PASSTHROUGH, Member, SideBySide
-from streamscale.encoders.base import Encoder
+from streamscale.compose.members import (
+    Given,
+    goes_first,
+    kind_for,
+    links_before,
+    member_of,
+    refuse_twice,
+)
+from streamscale.compose.step import PASSTHROUGH, SideBySide
+from streamscale.encoders.hashing import HashStep
 from streamscale.encoders.onehot import OneHotEncoder
 from streamscale.errors import SettingsError, listing
 from streamscale.estimator import Estimator
@@ -17,32 +27,30 @@ from streamscale.settings import checked_columns, choice
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
 from streamscale.table.missing import Na
-from streamscale.table.rows import Row
 from streamscale.table.schema import Names
 
 _DEFAULTS = {"numeric": StandardScaler, "categorical": OneHotEncoder}
 _KINDS = {"numeric": Kind.NUMBER, "categorical": Kind.TEXT}
 
 
-def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Kind | None]]:
-    """Return each step's transformer, and the kind of column that it takes if it names none."""
+def _transformers_of(preprocessor: "Preprocessor") -> list[Given]:
     steps = () if preprocessor.steps is None else preprocessor.steps
     if not isinstance(steps, list | tuple):
         raise SettingsError(f"steps must be a list of transformers, got {steps!r}")
     for step in steps:
-        if not isinstance(step, Transformer) or isinstance(step, Preprocessor):
+        if not isinstance(step, Transformer) or _has_preprocessor(step):
             raise SettingsError(
                 "each step must be a streamscale scaler or encoder with its columns, such as "
                 f"PowerTransformer(columns=['income']), got {step!r}"
             )
-    found: list[tuple[Transformer, Kind | None]] = [(step, None) for step in steps]
+    found: list[Given] = [(step, None) for step in steps]
     for name, kind in _KINDS.items():
         given = getattr(preprocessor, name)
         if isinstance(given, str) and given == PASSTHROUGH:
             continue
         given = _DEFAULTS[name]() if given is None else given
-        is_single = isinstance(given, Transformer) and not isinstance(given, Preprocessor)
-        if not is_single or isinstance(given, Encoder) != (kind is Kind.TEXT):
+        is_single = isinstance(given, Transformer) and not _has_preprocessor(given)
+        if not is_single or kind_for(given) is not kind:
             wanted = "encoder" if kind is Kind.TEXT else "scaler"
             raise SettingsError(
                 f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
@@ -56,25 +64,11 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[tuple[Transformer, Ki
     return found
 
 
-def _member_of(transformer: Transformer, kind: Kind | None) -> Member:
-    step: Any = copy.deepcopy(transformer.state) if transformer.frozen else transformer.checked
-    if kind is None:
-        schema = transformer.schema if transformer.frozen else step.schema
-        if schema.is_open or schema.by_position:
-            raise SettingsError(
-                f"the step {transformer!r} names no columns; give it columns=[...], or pass it as "
-                "numeric= or categorical="
-            )
-        if transformer.frozen:
-            step.set_columns(schema.named_features)
-        else:
-            step = dataclasses.replace(step, columns=schema.named_features)
-    elif kind is Kind.TEXT and not transformer.frozen:
-        step = dataclasses.replace(step, skips_ids=True)
-    return Member(step, kind, transformer.frozen)
+def _has_preprocessor(step: Transformer) -> bool:
+    return isinstance(step, Preprocessor) or any(map(_has_preprocessor, step.nested()))
 
 
-class Preprocessor(Transformer):
+class Preprocessor(Composite):
     """Learn a whole table in one pass: scale its numbers, and encode its categories.
 
     Whole numbers under a name such as `store_id` count as text. Dates, row numbers, group keys,
@@ -84,7 +78,8 @@ class Preprocessor(Transformer):
     Parameters
     ----------
     steps : A list of transformers, each with its own `columns`. A frozen one is used as it is. Any
-        other is a template: a copy of it is fitted, and it is not changed.
+        other is a template: a copy of it is fitted, and it is not changed. A step may be a `Chain`.
+        Dates, bins and crosses are made first, and then treated like any other columns.
     numeric : The scaler of the other numeric columns, or "passthrough". By default
         `StandardScaler()`.
     categorical : The encoder of the other text and boolean columns, or "passthrough". By default
@@ -121,14 +116,19 @@ class Preprocessor(Transformer):
         self.remainder = remainder
         self.na = na
 
-    def _step(self) -> SideBySide:
-        members = tuple(_member_of(*pair) for pair in _transformers_of(self))
+    def _step(self) -> SideBySide | ChainStep:
+        pairs = _transformers_of(self)
         is_empty = isinstance(self.exclude, list | tuple) and not self.exclude
         exclude = () if is_empty else checked_columns(self.exclude, "exclude") or ()
+        if any(goes_first(transformer) for transformer, _ in pairs):
+            rest = Link.of(self._without_first(pairs))
+            return chain_step(self, [*links_before(pairs, exclude), rest])
+        members = tuple(member_of(*pair) for pair in pairs)
+        if sum(isinstance(member.step, HashStep) for member in members) > 1:
+            raise SettingsError("all hashed columns share their outputs; give them to one hasher")
         drops_others = choice("remainder", self.remainder, (PASSTHROUGH, "drop")) == "drop"
         step = SideBySide(members, exclude, tuple(self.steps or ()), drops_others)
-        if twice := [name for name, count in Counter(step.named).items() if count > 1]:
-            raise SettingsError(f"{listing(twice)} is given more than one method; choose one")
+        refuse_twice(step.named)
         if both := [name for name in step.exclude if name in step.named]:
             raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
         scaled = [name for member in members for name in member.step.schema.numeric or ()]
@@ -136,11 +136,17 @@ class Preprocessor(Transformer):
             raise SettingsError(f"{listing(both)} is a key to group by, so it cannot be scaled")
         return step
 
-    def _plan_for(self, x: Row, learns: bool) -> Any:
-        template: Any = self._checked
-        if self.steps is not None and template and tuple(self.steps) != template.given:
-            self._invalidate()  # The list was changed in place.
-        return super()._plan_for(x, learns)
+    def _without_first(self, given: list[Given]) -> "Preprocessor":
+        """Return a `Preprocessor` of the steps that can stand side by side."""
+        steps = [one for one, kind in given if kind is None and not goes_first(one)]
+        of_kind = {kind: one for one, kind in given if not goes_first(one)}
+        return Preprocessor(
+            steps or None,
+            numeric=of_kind.get(Kind.NUMBER, PASSTHROUGH),
+            categorical=of_kind.get(Kind.TEXT, PASSTHROUGH),
+            exclude=self.exclude,
+            remainder=self.remainder,
+        )
 
     def _parts(self) -> Sequence[Any]:
         steps = self.steps if isinstance(self.steps, list | tuple) else ()
@@ -156,7 +162,9 @@ class Preprocessor(Transformer):
     def steps_(self) -> list[Transformer]:
         """Frozen copies of the fitted transformers: the steps, then `numeric`, then `categorical`.
         One that was given no column is left out."""
-        whole, copies = cast(SideBySide, self.state), []
+        if isinstance(whole := self.state, ChainStep):
+            return [part for step in fitted_links(whole) for part in step.fitted_parts() or [step]]
+        whole, copies = cast(SideBySide, whole), []
         mapped = cast(SideBySideFunction, whole.function()).part_of
         for (transformer, _), (step, *_) in zip(_transformers_of(self), whole.members, strict=True):
             if columns := [name for name in step.columns or () if name in mapped]:
@@ -168,7 +176,5 @@ class Preprocessor(Transformer):
                 copies.append(twin.freeze())
         return copies
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags
+    def fitted_parts(self) -> list[Transformer]:
+        return self.steps_

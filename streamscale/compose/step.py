@@ -15,6 +15,7 @@ from streamscale.compose.function import SideBySideFunction, unsettled_parts, wi
 from streamscale.compose.kinds import common_kind, kind_in
 from streamscale.compose.rows import TableLearner
 from streamscale.drift.base import Comparison, Learned
+from streamscale.encoders.step import EncoderStep
 from streamscale.errors import DataError, NotNumberError, SettingsError, listing, log
 from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.steps.rows import RowParts, RowRequest
@@ -57,8 +58,11 @@ class SideBySide(Step):
         super().__post_init__()
         self._rows = np.zeros(1, np.int64)
         self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
+        # A chain says here which columns its earlier steps have made categories of.
+        self.imposed_kinds: dict[Hashable, Kind] = {}
         self._remarks: dict[Hashable, str | None] = {}  # As they were for the last output.
         self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
+        self.makes_categories = any(member.step.makes_categories for member in self.templates)
         self.forgets = any(step.forgets for step in self._learning)
         self.needs_order = any(step.needs_order for step in self._learning)
         self.takes_any_weight = all(step.takes_any_weight for step in self._learning)
@@ -77,6 +81,8 @@ class SideBySide(Step):
         for step, kind, _ in self.members if members is None else members:
             if kind is not None:
                 step.set_columns(self._names_of(kind))
+            if kind is not None and isinstance(step, EncoderStep):
+                step.never_ids = frozenset(self._names_of(Kind.CATEGORY))
 
     @property
     def _learning(self) -> list[Step]:
@@ -117,6 +123,14 @@ class SideBySide(Step):
             time=next(filter(None, (member.step.schema.time for member in self.templates)), None),
         )
 
+    def makes(self, name: Hashable) -> bool:
+        return any(member.step.makes(name) for member in self.templates)
+
+    def made_categories(self) -> Names:
+        return [
+            name for step, *_ in self.members if step.columns for name in step.made_categories()
+        ]
+
     def learns_like(self, other: Step) -> bool:
         if not isinstance(other, SideBySide):
             return False
@@ -127,7 +141,7 @@ class SideBySide(Step):
 
     def is_like(self, other: Step) -> bool:
         members = zip(self.members, cast(SideBySide, other).members, strict=False)
-        return self.learns_like(other) and all(_are_alike(*pair) for pair in members)
+        return self.learns_like(other) and all(are_alike(*pair) for pair in members)
 
     def _take_settings(self, template: Step) -> None:
         super()._take_settings(template)
@@ -158,16 +172,15 @@ class SideBySide(Step):
 
     def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         table, _ = self._with_features_of(table)
-        absent = [name for name in self.named if name not in table]
-        # A misspelt name would otherwise leave its column to another step, and nobody would know.
-        if absent and table.requires_all_columns and not self.rows:
-            raise DataError(
-                f"a step names {listing(absent)}, which the data does not have; its columns are "
-                f"{listing(table, 12)}"
-            )
+        if not self.rows:
+            refuse_absent(self.named, table)
         rollback.add(self._deal_columns, restoring_attributes(self, "kinds", "_rows"))
         is_listed, unsettled = self.columns is not None, self._unsettled(table)
-        found = {name: kind_in(table, name, self.kinds.get(name), is_listed) for name in unsettled}
+        found = {
+            name: self.imposed_kinds.get(name)
+            or kind_in(table, name, self.kinds.get(name), is_listed)
+            for name in unsettled
+        }
         self.kinds = self.kinds | {name: kind for name, kind in found.items() if kind is not None}
         self._deal_columns()
         for member in self.members:
@@ -242,7 +255,7 @@ class SideBySide(Step):
     def row_parts(self, request: RowRequest) -> RowParts | None:
         if any(name in self.kinds for name in self.exclude):
             return None
-        request = request._replace(drops_zeros=self.is_sparse)
+        request = request._replace(drops_zeros=request.drops_zeros or self.is_sparse)
         context = Context(self.features.copy().labels())
         self._tell_changes()
         parts = [unsettled_parts(request, self.schema, self._settled(), self._takes(Kind.NUMBER))]
@@ -327,6 +340,15 @@ class SideBySide(Step):
                 require(agree, f"its {step.owner} has other columns than the table gave it")
 
 
+def refuse_absent(named: Names, first: Table) -> None:
+    """A misspelt name would otherwise leave its column to another step, and nobody would know."""
+    if first.requires_all_columns and (absent := [name for name in named if name not in first]):
+        raise DataError(
+            f"a step names {listing(absent)}, which the data does not have; its columns are "
+            f"{listing(first, 12)}"
+        )
+
+
 def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: Rollback) -> None:
     step, kind, is_frozen = member
     if is_frozen:
@@ -349,7 +371,7 @@ def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: R
         raise NotNumberError(problem, error.column, error.row) from None
 
 
-def _are_alike(ours: Member, theirs: Member) -> bool:
+def are_alike(ours: Member, theirs: Member) -> bool:
     """A frozen step counts as it is saved, so that it equals its loaded copy."""
     if not ours.step.is_like(theirs.step):
         return False

@@ -8,7 +8,7 @@ import numpy as np
 from streamscale.errors import DataError
 from streamscale.table.block import NOT_SPARSE, Block
 from streamscale.table.numbers import as_array, as_floats
-from streamscale.table.table import Piece, Table
+from streamscale.table.table import Piece, Table, flattened
 
 
 def _check_matrix(shape: tuple[int, ...]) -> None:
@@ -50,6 +50,7 @@ class ArrayTable(Table):
         return column.tolist() if isinstance(column, np.ma.MaskedArray) else column
 
     def assembled(self, pieces: Sequence[Piece]) -> Any:
+        pieces = flattened(pieces)
         parts = [self._array[:, at, None] if new is None else new.matrix() for at, new in pieces]
         has_text = any(part.dtype.kind not in "biuf" for part in parts)
         return np.concatenate(parts, axis=1, dtype=object if has_text else None)

@@ -1,7 +1,7 @@
 """A list of dicts, or one dict, as a table."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from streamscale.native.dicts import DictReader
 from streamscale.table.block import Block
 from streamscale.table.numbers import as_float
-from streamscale.table.outputs import Column, Outputs
+from streamscale.table.outputs import CategoryColumn, Column, FeatureRows, Output, Outputs, Several
 from streamscale.table.rows import Row, as_dict
 from streamscale.table.schema import Names
 from streamscale.table.table import Piece, Table
+
+_Items = Iterable[tuple[Hashable, Any]]
 
 
 class DictTable(Table):
@@ -77,12 +79,12 @@ def with_outputs(
     `for_json` it appears if it was imputed. NaN is then None, and indicators are integers.
     """
     columns: dict[Hashable, Column] = {}  # The outputs that keep their input's name.
-    others: dict[Hashable, tuple[Names, list[Any]]] = {}
+    others: dict[Hashable, Iterator[_Items]] = {}
     for name, output in outputs.items():
         if isinstance(output, Column) and output.name == name:
             columns[name] = output
         else:
-            others[name] = output.names, output.matrix(np.uint8 if for_json else float).tolist()
+            others[name] = _items_of(output, for_json)
     results = [dict(row) for row in rows]
     for name, column in columns.items():
         is_added = for_json or column.is_category
@@ -93,7 +95,23 @@ def with_outputs(
         results[index] = result = {}
         for name in row | others:
             if name in others:
-                result.update(zip(others[name][0], others[name][1][index], strict=True))
+                result.update(next(others[name]))
             else:
                 result[name] = row[name]
     return results
+
+
+def _items_of(output: Output, for_json: bool) -> Iterator[_Items]:
+    """Yield the keys and values of each row. Hashed features that are 0 are left out."""
+    if isinstance(output, Several):
+        return map(chain, *(_items_of(part, for_json) for part in output.parts))
+    if isinstance(output, FeatureRows):
+        rows = map(
+            zip, output.slots.tolist(), output.values.astype(int if for_json else float).tolist()
+        )
+        return ([(output.names[slot], x) for slot, x in row if x] for row in rows)
+    if isinstance(output, CategoryColumn):
+        return ([(output.name, x)] for x in output.arrow().to_pylist())
+    if isinstance(output, Column):
+        return ([(output.name, None if for_json and x != x else x)] for x in output.values.tolist())
+    return map(zip, repeat(output.names), output.matrix(np.uint8 if for_json else float).tolist())

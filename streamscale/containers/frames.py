@@ -12,9 +12,9 @@ from streamscale.errors import DataError
 from streamscale.table.block import Block
 from streamscale.table.categories import OTHER, label_of
 from streamscale.table.numbers import as_floats
-from streamscale.table.outputs import Column
+from streamscale.table.outputs import CategoryColumn, Column
 from streamscale.table.schema import Names
-from streamscale.table.table import Piece, Table
+from streamscale.table.table import Piece, Table, flattened
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
@@ -84,7 +84,8 @@ class PandasTable(Table):
         if hasattr(series.dtype, "categories"):
             return series.array
         # As a NumPy array, text would be copied into objects, and a long integer would be rounded.
-        if hasattr(series.array, "__arrow_array__") and series.dtype.kind in "OUbiuf":
+        is_arrow = hasattr(series.array, "__arrow_array__") and series.dtype.kind in "OUbiufM"
+        if is_arrow or hasattr(series.dtype, "tz"):
             import pyarrow as pa
 
             array = pa.array(series.array)
@@ -97,9 +98,13 @@ class PandasTable(Table):
 
         frame, parts = self._frame, [pd.DataFrame(index=range(self.n_rows))]
         names: list[Any] = []
-        for at, new in pieces:
+        for at, new in flattened(pieces):
             if new is None:
                 parts.append(frame.iloc[:, [at]].reset_index(drop=True))
+            elif isinstance(new, CategoryColumn):
+                # Its integers keep their type whether or not a chunk has a missing value.
+                column = new.arrow().to_pandas(types_mapper=_nullable_integers)
+                parts.append(column.to_frame())
             else:
                 parts.append(pd.DataFrame(new.matrix(), copy=False))
                 if isinstance(new, Column) and new.values.dtype == object:
@@ -109,6 +114,12 @@ class PandasTable(Table):
         result.index, result.attrs = frame.index.view(), frame.attrs
         result.columns = pd.Index(names, name=frame.columns.name, tupleize_cols=False)
         return result
+
+
+def _nullable_integers(arrow_type: Any) -> Any:
+    import pandas as pd
+
+    return pd.Int64Dtype() if arrow_type == "int64" else None
 
 
 def _is_one_array(frame: Any) -> bool:
@@ -171,14 +182,20 @@ class NarwhalsTable(Table):
     def assembled(self, pieces: Sequence[Piece]) -> Any:
         frame, series = self._frame, []
         changed: list[Any] = []
-        for at, new in pieces:
+        for at, new in flattened(pieces):
             if new is None:
                 series.append(frame.get_column(str(self.names[at or 0])))
                 continue
             changed += new.names
-            for name, column in zip(new.names, new.matrix().T, strict=True):
+            if isinstance(new, CategoryColumn):
+                import pyarrow as pa
+
+                own = pa.table({(name := str(new.name)): new.arrow()})
+                series.append(nw.from_arrow(own, backend=frame.implementation).get_column(name))
+                continue
+            for name, column in zip(map(str, new.names), new.matrix().T, strict=True):
                 values = _of_one_type(column.tolist()) if column.dtype == object else column
-                series.append(nw.new_series(str(name), values, backend=frame.implementation))
+                series.append(nw.new_series(name, values, backend=frame.implementation))
         index = [frame.get_column(name) for name in frame.columns if name not in self.names]
         names = [one.name for one in series + index]
         return self._native(frame.with_columns(series).select(names), changed)

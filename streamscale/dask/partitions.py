@@ -13,6 +13,7 @@ from streamscale.errors import CellError, DataError, SettingsError
 from streamscale.saving import copy_for_workers
 from streamscale.steps.function import Function
 from streamscale.steps.merging import merge
+from streamscale.steps.passes import first_pass, other_passes
 from streamscale.steps.transformer import Transformer
 
 _Transformer = TypeVar("_Transformer", bound=Transformer)
@@ -44,14 +45,19 @@ def fit(scaler: _Transformer, data: Any) -> _Transformer:
         settings.schema.refuse_repeated(used)
         if 0 < len(used) < len(names) and not settings.takes_whole_table:
             data = data[used]  # So Dask need not read the other columns.
-    unfitted = _shared(copy_for_workers(scaler))
     with dask.config.set({"optimization.tune.active": False}):  # It would renumber the partitions.
         parts = data.to_delayed().ravel() if isinstance(data, Array) else data.to_delayed()
-    level = [dask.delayed(_fit_part)(unfitted, part, index) for index, part in enumerate(parts)]
-    while len(level) > 1:
-        starts = range(0, len(level), _FAN_IN)
-        level = [dask.delayed(merge)(level[start : start + _FAN_IN]) for start in starts]
-    merged = level[0].compute()
+
+    def learn(learner: Transformer) -> Transformer:
+        unfitted = _shared(copy_for_workers(learner))
+        level = [dask.delayed(_fit_part)(unfitted, part, at) for at, part in enumerate(parts)]
+        while len(level) > 1:
+            starts = range(0, len(level), _FAN_IN)
+            level = [dask.delayed(merge)(level[start : start + _FAN_IN]) for start in starts]
+        return level[0].compute()  # type: ignore[no-any-return]
+
+    fresh = scaler.unfitted_copy()
+    merged = other_passes(fresh, learn(first_pass(fresh)), learn)
     if not merged.is_fitted:
         raise DataError("there are no rows to learn from: every partition is empty")
     merged.state.layout = layout

@@ -79,11 +79,11 @@ class Comparison(abc.ABC):
         """Return both sides of a row of the `measures`, or None if the new data lacks it."""
 
     def result(self, limits: Thresholds | None = None) -> Overview:
+        if not len(self.names):
+            raise DataError("there is nothing to compare: no column has learned statistics")
         with np.errstate(all="ignore"):
             overview = self.measures(limits or Thresholds())
         found = overview.fields
-        if not len(self.names):
-            raise DataError("there is nothing to compare: every column passes through")
         if not found or not found["count"].any():
             raise DataError(f"there is nothing to compare: the data has no {listing(self.names)}")
         ordered = {key: found[key] for key in _FIELDS if key in found}

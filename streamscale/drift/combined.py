@@ -27,8 +27,11 @@ class CombinedComparison(Comparison):
         part = next((part for part in self._parts if name in part.names), None)
         return None if part is None else part.distributions(name, group)
 
+    def _measures_of(self, part: Comparison, limits: Thresholds) -> Overview:
+        return part.measures(limits)
+
     def measures(self, limits: Thresholds) -> Overview:
-        overview = Overview.stacked([part.measures(limits) for part in self._parts])
+        overview = Overview.stacked([self._measures_of(part, limits) for part in self._parts])
         if overview.groups is not None:
             return overview
         places = {name: place for place, name in enumerate(self._features.labels())}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.encoders.places import numbers_in, places_of
-from streamscale.errors import CellError, DataError
+from streamscale.errors import CellError
 from streamscale.steps.function import Function, unlearned_error
 from streamscale.steps.rows import ByCell, RowParts, RowRequest
 from streamscale.table.categories import Label, type_of
@@ -68,9 +68,6 @@ class Encoding(Function):
         if request.for_model:
             return lambda label: (float(code.number_of(label)), 0)
         return lambda label: {code.names[0]: self.number_type(code.number_of(label))}
-
-    def inverted(self, table: Table) -> Outputs:
-        raise DataError(f"{self.inputs.owner} has no inverse")
 
     @property
     def needs(self) -> Schema:

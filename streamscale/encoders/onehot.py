@@ -172,6 +172,9 @@ class OneHotStep(EncoderStep):
     def is_sparse(self) -> bool:
         return self.sparse_output
 
+    def makes(self, name: Hashable) -> bool:
+        return "=" in str(name)
+
     def live_column(self, start: ColumnStart, request: RowRequest) -> LiveColumn:
         return _LiveOneHot(start, self.sparse_output or request.drops_zeros)
 

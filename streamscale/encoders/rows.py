@@ -73,7 +73,7 @@ class LiveEncoding:
         self,
         statistic: CategoryCounts,
         columns: dict[int, LiveColumn],
-        passes_through: Callable[[Counts], bool],
+        passes_through: Sequence[Callable[[Counts], bool]],
         *,
         is_steady: bool,
     ) -> None:
@@ -106,7 +106,7 @@ class LiveEncoding:
 
     def _update(self, slot: int, labels: Sequence[Label]) -> bool:
         counts = self._statistic.column(slot)
-        if self._passes_through(counts) == (slot in self.columns):  # It has changed its role.
+        if self._passes_through[slot](counts) == (slot in self.columns):  # It has changed its role.
             return False
         if (column := self.columns.get(slot)) is None:
             return True

@@ -4,6 +4,7 @@ import abc
 import copy
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress, islice
 from typing import Self
 
@@ -39,6 +40,7 @@ class EncoderStep(Step):
     max_categories: int | None  # "(other)" counts as one of them, if a column has it.
     min_frequency: float  # A count, or below 1 a share.
     skips_ids: bool = field(default=False, kw_only=True)  # Text that hardly repeats passes through.
+    never_ids = frozenset[Hashable]()  # These columns are encoded even then.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -139,12 +141,13 @@ class EncoderStep(Step):
     def _counts(self) -> dict[Hashable, Counts]:
         return dict(zip(self.features.labels(), self.statistic.columns, strict=True))
 
-    def _passes_through(self, counts: Counts) -> bool:
-        return self.skips_ids and are_ids(counts.n_distinct, counts.present)
+    def _passes_through(self, name: Hashable, counts: Counts) -> bool:
+        may_pass = self.skips_ids and name not in self.never_ids
+        return may_pass and are_ids(counts.n_distinct, counts.present)
 
     def encoded(self) -> dict[Hashable, Counts]:
         """Return the counts of the features that do not pass through."""
-        return {name: c for name, c in self._counts().items() if not self._passes_through(c)}
+        return {n: c for n, c in self._counts().items() if not self._passes_through(n, c)}
 
     def vocabularies(self) -> dict[Hashable, Vocabulary]:
         return {name: self.vocabulary(counts) for name, counts in self.encoded().items()}
@@ -164,7 +167,7 @@ class EncoderStep(Step):
     def _live_encoding(self, request: RowRequest) -> LiveEncoding | None:
         columns = {}
         for slot, (name, counts) in enumerate(self._counts().items()):
-            if self._passes_through(counts):
+            if self._passes_through(name, counts):
                 continue
             vocabulary = self.vocabulary(counts)
             ranking = CategoryRanking(vocabulary, counts, self.max_categories, self._least_count)
@@ -173,7 +176,8 @@ class EncoderStep(Step):
                 return None
             columns[slot] = column
         is_steady = self.min_frequency >= 1
-        return LiveEncoding(self.statistic, columns, self._passes_through, is_steady=is_steady)
+        passing = [partial(self._passes_through, name) for name in self.features.labels()]
+        return LiveEncoding(self.statistic, columns, passing, is_steady=is_steady)
 
     def summary(self) -> Overview:
         columns = self.statistic.columns
@@ -195,7 +199,7 @@ class EncoderStep(Step):
 
     def remark_on(self, name: Hashable) -> str | None:
         counts = self.statistic.column(self.features.slots[name])
-        if self._passes_through(counts):
+        if self._passes_through(name, counts):
             if any(isinstance(values_of([label])[0], float) for label in islice(counts.of, 20)):
                 return "it holds numbers that are written as text; convert it to scale it"
             return "it holds text that hardly repeats, like ids"
@@ -222,11 +226,11 @@ class EncoderStep(Step):
     def in_use(self, is_frozen: bool) -> Step:
         view = copy.copy(self)
         view.statistic = copy.copy(self.statistic)
-        view.statistic.columns = [self._in_use(one, is_frozen) for one in self.statistic.columns]
+        view.statistic.columns = [self._in_use(*pair, is_frozen) for pair in self._counts().items()]
         return view
 
-    def _in_use(self, counts: Counts, is_frozen: bool) -> Counts:
-        if self._passes_through(counts):
+    def _in_use(self, name: Hashable, counts: Counts, is_frozen: bool) -> Counts:
+        if self._passes_through(name, counts):
             return counts.without_values()
         if not is_frozen:  # A rare category may yet become frequent.
             return counts

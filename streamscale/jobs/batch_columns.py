@@ -8,8 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamscale.arrays import NONE, Floats, Ints
-from streamscale.compose.function import SideBySideFunction
-from streamscale.encoders.onehot import OneHot
 from streamscale.encoders.ordinal import Ordinal
 from streamscale.errors import CellError, DataError, brief, listing
 from streamscale.files.base.faults import SKIP, Fault
@@ -19,7 +17,15 @@ from streamscale.jobs.targets import NumberColumn, TargetColumn, without_rows
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.table.number_text import is_decorated, is_number
-from streamscale.table.outputs import Column, refuse_wide
+from streamscale.table.outputs import (
+    CategoryColumn,
+    Column,
+    FeatureRows,
+    Indicators,
+    not_encoded_error,
+    parts_of,
+    refuse_wide,
+)
 from streamscale.table.table import Table
 
 _MISSING = (
@@ -37,35 +43,60 @@ class Packing:
         names = function.model_columns(features.labels())
         if features.names is not None:
             names = list(filter(function.needs.is_feature, names))
-        if not names:
-            raise DataError(f"this {transformer} has no features to put into batches")
-        parts = function.part_of if isinstance(function, SideBySideFunction) else {}
+        self._names = names
         self.number_names: list[Hashable] = []
         self.code_sizes: dict[Hashable, int] = {}
-        # These say where each input column starts among a batch's numbers.
+        # These say where each column starts among a batch's numbers.
         self._plain: dict[Hashable, int] = {}
         self._one_hot: dict[Hashable, int] = {}
-        for name in names:
-            if isinstance(part := parts.get(name, function), Ordinal):
-                self.code_sizes[name] = len(part.vocabularies[name].labels) + 2
+        ordinals = {
+            name: len(vocabulary.labels) + 2
+            for key in (*names, *function.added)
+            for part in function.functions_of(key)
+            if isinstance(part, Ordinal)
+            for name, vocabulary in part.vocabularies.items()
+        }
+        no_rows = Table.of_columns(dict.fromkeys([*names, *function.needs.keys], np.empty(0)), 0)
+        for name, output in self._outputs(function, no_rows).items():
+            if isinstance(output, Column) and output.values.dtype.kind == "i" and name in ordinals:
+                self.code_sizes[name] = ordinals[name]
                 continue
-            refuse_wide(outputs := function.output_names(name))
-            starts = self._one_hot if isinstance(part, OneHot) else self._plain
+            refuse_wide(output.names)
+            starts = self._plain if isinstance(output, Column) else self._one_hot
             starts[name] = len(self.number_names)
-            self.number_names += outputs
+            self.number_names += output.names
+        if not (self.number_names or self.code_sizes):
+            raise DataError(f"this {transformer} has no features to put into batches")
+
+    def _outputs(self, function: Function, table: Table) -> dict[Hashable, Column | Indicators]:
+        """Return each feature by its name, or for one-hot columns by the first of theirs."""
+        outputs = function.feature_outputs(table, True, False)
+        found: dict[Hashable, Any] = {}
+        for key in (*self._names, *function.added):
+            for part in parts_of(outputs.get(key) or Column(key, table.floats(key))):
+                if isinstance(part, CategoryColumn):
+                    raise not_encoded_error(part.name)
+                if isinstance(part, FeatureRows):
+                    found |= {x.name: x for x in map(Column, part.names, part.matrix().T)}
+                elif len(part.names):
+                    found[part.names[0]] = part
+        return found
 
     def packed(
         self, function: Function, table: Table, targets: Floats | None
     ) -> tuple[Floats, bool]:
         """Return the rows, and whether any has a category that is rare or was never learned."""
-        outputs, names = function.outputs(table), [*self._plain, *self.code_sizes, *self._one_hot]
+        outputs, names = (
+            self._outputs(function, table),
+            [*self._plain, *self.code_sizes, *self._one_hot],
+        )
         n_floats = len(names) // 2 + 1  # They hold the target too, and may end in padding.
         integers = np.zeros((2 * n_floats, table.n_rows), np.int32)
         floats = integers.view(np.float32)
         with np.errstate(over="ignore"):
             floats[0] = 0 if targets is None else targets
             for at, name in enumerate(names, 1):
-                output = outputs.get(name) or Column(name, table.floats(name))
+                output = outputs[name]
                 values = output.values if isinstance(output, Column) else output.hot
                 (floats if name in self._plain else integers)[at] = values
         for name, column in zip([None, *self._plain], floats, strict=False):

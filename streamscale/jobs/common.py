@@ -78,7 +78,8 @@ def choice_for(
 
 def name_columns(scaler: Transformer) -> None:
     """Set a scaler's `columns` to those that it learned, so that a file's others pass through."""
-    if not (schema := scaler.schema).by_position:
+    is_given = scaler.checked.keeps_columns and scaler.columns is not None
+    if not (schema := scaler.schema).by_position and not is_given:
         scaler.columns = list(schema.named_features) or None
 
 
@@ -87,4 +88,9 @@ def used_by(scaler: Transformer) -> list[Hashable] | None:
     if not scaler.is_fitted or not scaler.schema.has_categories:
         return None
     function = scaler.state.function()
-    return list(filter(function.needs.is_feature, function.input_names))
+    crossed = scaler.schema.categorical if function.added else ()
+    return [
+        x
+        for x in function.input_names
+        if function.needs.is_feature(x) or (x in crossed and x in function.needs.keys)
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from streamscale.compose.chain.chain import Chain
 from streamscale.compose.preprocessor import Preprocessor
 from streamscale.encoders.onehot import OneHotEncoder
 from streamscale.files.locations.data_file import DataFile
@@ -20,7 +21,17 @@ def with_encoder(
     """Return a `Preprocessor` around a scaler that is free to choose its columns, unless the first
     file shows that there is no text. `roles` are the arguments of `choice_for`."""
     schema = scaler.schema
-    if isinstance(scaler, Preprocessor) or schema.takes_text or not schema.is_open or scaler.frozen:
+    if scaler.checked.makes_categories and (not schema.is_open or schema.has_categories):
+        # A model needs them encoded.
+        rest = Preprocessor(categorical=OneHotEncoder(max_categories=None))
+        return Chain([scaler, rest])
+    if (
+        isinstance(scaler, Preprocessor)
+        or schema.takes_text
+        or schema.takes_dates
+        or not schema.is_open
+        or scaler.frozen
+    ):
         return scaler
     # A model's one-hot features are sparse, so every category can be kept.
     both = Preprocessor(
@@ -28,7 +39,7 @@ def with_encoder(
         categorical=OneHotEncoder(max_categories=None),
         na=scaler.na,
     )
-    if files[0].is_read_once:  # It cannot be looked at beforehand.
+    if files[0].is_read_once or scaler.checked.makes_categories:  # A pipe allows no look ahead.
         return both
     choice = choice_for(both, *roles)
     with closing(Reader(files, as_learned(options, both), choice).opened()) as opened:

@@ -8,7 +8,7 @@ from typing import Unpack
 
 from streamscale import stores
 from streamscale.errors import DataError, SettingsError, log
-from streamscale.files.locations.data_file import DataFile, named
+from streamscale.files.locations.data_file import DataFile, named, rereadable
 from streamscale.files.locations.paths import Data, expand
 from streamscale.files.locations.replacing import check_output
 from streamscale.files.options import Options, Reading
@@ -16,15 +16,16 @@ from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.ledger import Ledger, refuse_pipes
 from streamscale.files.reading.opening import refuse_copies, refuse_idle_flags
 from streamscale.files.reading.reader import Reader
-from streamscale.jobs import common
+from streamscale.jobs import common, tap
 from streamscale.jobs.saved_options import as_learned, check_new_na, origin_of, remember
 from streamscale.jobs.workers import Workers
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.merging import are_alike
+from streamscale.steps.passes import first_pass, other_passes
 from streamscale.steps.transformer import Transformer
 from streamscale.storage import Document
 from streamscale.stores.base import PathLike
-from streamscale.wording import counted, with_value
+from streamscale.wording import counted, with_value, without_repeated_notes
 
 
 def fit_file(
@@ -69,7 +70,9 @@ class Fitting:
     is_command: bool = False
 
     def run(self, files: Sequence[DataFile], scaler: Transformer | PathLike | None) -> Transformer:
-        with self.started(files, scaler) as learner:
+        with self.started(files, scaler) as learner, contextlib.ExitStack() as stack:
+            if learner.checked.n_passes > 1:
+                files = stack.enter_context(rereadable(files, None))
             return self.finished(self.learned(learner, files))
 
     @contextlib.contextmanager
@@ -87,6 +90,8 @@ class Fitting:
             yield learner
 
     def learned(self, learner: Transformer, files: Sequence[DataFile]) -> Transformer:
+        if self.incremental:
+            learner.checked.refuse_passes()
         ledger = self._ledger_for(learner, files)
         if ledger is None:
             choice, new = common.choice_for(learner, self.columns, self.exclude), files
@@ -125,7 +130,8 @@ class Fitting:
             raise DataError(
                 "the scaler is frozen; pass --unfreeze, or call unfreeze(), to go on learning"
             )
-        learner.unfreeze().columns = None
+        if not learner.unfreeze().checked.keeps_columns:
+            learner.columns = None
 
     def _start(self, given: Transformer | None) -> Transformer:
         """Return a copy of the scaler to go on from: the given one or, in an incremental fit
@@ -197,7 +203,15 @@ class Fitting:
 
     def _learn(self, learner: Transformer, reader: Reader) -> Transformer:
         self.open_up(learner)
-        learner = self.workers.learn(learner, reader, self.progress)
+
+        def learn_again(later: Transformer) -> Transformer:
+            again = reader.continued_on(reader.files, seeks_sentinels=False)
+            with tap.listening(None):
+                return self.workers.learn(later, again, self.progress)
+
+        with without_repeated_notes():
+            first = self.workers.learn(first_pass(learner), reader, self.progress)
+            learner = other_passes(learner, first, learn_again)
         # A day without rows must not stop a daily job.
         if reader.is_empty and not (self.incremental and learner.is_fitted):
             raise DataError(f"{named(reader.files)}: there are no rows to learn from")

@@ -17,6 +17,7 @@ from streamscale.stores.base import PathLike
 from streamscale.table.names import name_key
 from streamscale.table.outputs import Column, Outputs, refuse_wide
 from streamscale.table.schema import Schema
+from streamscale.table.table import Table
 
 
 def transform_file(
@@ -55,8 +56,14 @@ def transformation(
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these
     very rows, which spares the search for new categories."""
     function = scaler.state.function()
+    if not scaler.is_fitted and scaler.schema.is_open:
+        raise SettingsError(f"this {scaler} names no columns; give it some, or use scale")
+    if columns is not None and function.added:
+        raise SettingsError("a cross or a hash needs all its columns, so --columns does not apply")
     schema = function.needs if inverse else function.rewrites
     schema = schema if columns is None else _narrowed(function.needs, columns)
+    if inverse:  # If there is no inverse, this says so before a column is missed.
+        function.inverted(Table.of_columns({}, 0))
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.
         names = [output for name in schema.named_features for output in function.output_names(name)]
         keys = tuple(key for key in schema.keys if key not in schema.categorical)
@@ -73,6 +80,7 @@ def transformation(
         infers_types=infer_types,
         may_lack_features=has_learned_all,
         seeks_sentinels=is_new,
+        appended=function.added,
     )
 
 
@@ -117,7 +125,8 @@ class _Apply:
             pairs = zip(part.names, outputs.values(), strict=True)
             return {name: Column(name, output.matrix()[:, 0]) for name, output in pairs}
         # A key is read to find the group, also where its encoding was not asked for.
+        added = {key: outputs[key] for key in self._function.added}
         outputs = {name: one for name, one in outputs.items() if self._schema.is_feature(name)}
         for output in outputs.values():
             refuse_wide(output.names)
-        return outputs
+        return outputs | added

@@ -5,7 +5,7 @@ record and kept in the checkpoint, so neither batch borders nor restarts can cha
 """
 
 from collections.abc import Container, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import compress
 from typing import Any, NamedTuple
@@ -107,6 +107,8 @@ class Fields:
     codes: list[str] = field(default_factory=list)  # The ignored whose numbers are ids or dates.
 
     def __post_init__(self) -> None:
+        if self.schema.takes_dates:  # A record does not say which of its texts are dates.
+            self.schema = replace(self.schema, takes_text=True)
         self.features = list(self.features)
         self.is_named = not self.schema.is_open
         self._settled = {*self.features, *self.schema.passthrough, *self.schema.verbatim}

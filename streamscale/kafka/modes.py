@@ -138,6 +138,7 @@ class Learn(Mode):
                 "each partition starts from the scaler, so it must be new and not frozen; "
                 "merge the result with what was learned before, or give --output-topic to serve"
             )
+        scaler.checked.refuse_passes()
         super().__init__(scaler, scaler.schema, exclude)
         self._needs_order, self._has_partitions = needs_order or scaler.checked.needs_order, False
         self._homes = None
@@ -201,6 +202,8 @@ class Train(Mode):
             raise SettingsError(f"target must be the name of a field, got {target!r}")
         scaler, layer = model.parts()
         layer.validate()
+        if not (model.transformer() or scaler).frozen:
+            scaler.checked.refuse_passes()
         schema = learned_schema(model) or learned_schema(scaler) or scaler.checked.schema
         if target in (*schema.named_features, *schema.keys):
             raise SettingsError(f"the target {target!r} cannot also be a feature")

@@ -11,7 +11,8 @@ from streamscale.files.json.splicing import RecordText, Splice
 from streamscale.kafka.client import BrokerError
 from streamscale.kafka.connect import ServedTypes, described, is_wrapped
 from streamscale.kafka.records import Record, UnpublishedError, ValueEncoder, place_of
-from streamscale.table.outputs import Column, Outputs
+from streamscale.table.crossed import CrossedCells
+from streamscale.table.outputs import CategoryColumn, Column, Output, Outputs, parts_of
 from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
 
@@ -40,10 +41,7 @@ class Outlet:
 
     def scaled(self, flat: list[Row], outputs: Outputs) -> list[Any]:
         """Return the values of records in which each output stands where its input stood."""
-        changes = {
-            name: dict.fromkeys(new.names, type(new.values.item(0)) if type(new) is Column else int)
-            for name, new in outputs.items()
-        }
+        changes = {name: _types_of(new) for name, new in outputs.items() if self.may_have_schema}
         return self.encoded(with_outputs(flat, outputs, for_json=True), flat, changes)
 
     def encoded(self, changed: Sequence[Row], flat: list[Row], changes: ServedTypes) -> list[Any]:
@@ -75,3 +73,14 @@ class Outlet:
                 raise BrokerError(
                     f"{place_of(tombstone)}: cannot forward this tombstone: {error}"
                 ) from None
+
+
+def _types_of(output: Output) -> dict[Any, type]:
+    types: dict[Any, type] = {}
+    for part in parts_of(output):
+        if isinstance(part, Column):
+            types[part.name] = type(part.values.item(0))
+        else:
+            is_text = isinstance(part, CategoryColumn) and isinstance(part.cells, CrossedCells)
+            types |= dict.fromkeys(part.names, str if is_text else int)
+    return types

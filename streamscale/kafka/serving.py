@@ -48,7 +48,10 @@ class Serve(Mode):
         self.settings = {}  # Another model may take over where this one stops.
         self.outlet = Outlet(self.schema, publish, encode)
         scaler = self.estimator.transformer()
-        self._monitor = DriftMonitor(scaler) if isinstance(scaler, Transformer) else None
+        can_drift = isinstance(scaler, Transformer) and len(scaler.state.comparison().names)
+        self._monitor = DriftMonitor(scaler) if can_drift else None
+        # If so, results have other names or types than the numbers that they come from.
+        self._makes_columns = bool(schema.categorical) or _makes_categories(scaler)
 
     def on_start(self) -> None:
         if isinstance(self.estimator, Classifier):
@@ -68,7 +71,7 @@ class Serve(Mode):
         That is so if any of them might fail the `check`, or if a Connect schema may have to change.
         """
         named = self.outlet.nesting.opened.union(self.schema.named_columns)
-        encodes = self.schema.categorical and not self._added
+        encodes = self._makes_columns and not self._added
         if encodes or named.intersection(self._added) or self.outlet.may_have_schema:
             return None
         if (batch := fields.read_json(texts, self._added, keeps_text=not self._added)) is None:
@@ -112,7 +115,7 @@ class Serve(Mode):
 
     def _scaled(self, chunk: Table, rows: list[Row]) -> list[Any]:
         outputs = self._outputs(chunk)
-        if self.schema.categorical:
+        if self._makes_columns:
             refuse_collisions(set().union(*rows), outputs)
         return self.outlet.scaled(rows, outputs)
 
@@ -130,6 +133,12 @@ class Serve(Mode):
     def on_checkpoint(self) -> None:
         if self._monitor is not None:
             self._monitor.compare()
+
+
+def _makes_categories(scaler: Transformer | None) -> bool:
+    if scaler is None:
+        return False
+    return scaler.checked.makes_categories or any(map(_makes_categories, scaler.nested()))
 
 
 class DriftMonitor:

@@ -42,7 +42,8 @@ def positions(names: Names, known: Names, lack: str) -> list[int]:
 def scaled_by(function: Function) -> list[Hashable]:
     """Return the numeric columns that a function has learned."""
     needs, names = function.needs, function.inputs.features.labels()
-    return [name for name in names if needs.by_position or needs.is_numeric(name)]
+    numeric = (name for name in names if needs.by_position or needs.is_numeric(name))
+    return [name for name in numeric if function.output_names(name) == [name]]
 
 
 def scaled(function: Function | None, table: Table, names: Names) -> Floats:
@@ -53,10 +54,12 @@ def scaled(function: Function | None, table: Table, names: Names) -> Floats:
         return raw
     features = function.inputs.features
     given = list(features.labels()) if features.requires_order else names
-    values = function.feature_rows(table, given, strict=False).values
+    keys = [key for key in function.needs.keys if key in table and key not in given]
+    outputs = function.outputs(table.with_only([*given, *keys]), strict=False)
+    values = [outputs[name].matrix() if name in outputs else table.floats(name) for name in names]
     empty = set(compress(features.labels(), ~function.inputs.has_values))
     is_missing = np.isnan(raw) | [name in empty for name in names]
-    return np.where(is_missing, np.nan, values[:, [given.index(name) for name in names]])
+    return np.where(is_missing, np.nan, np.column_stack(values) if names else raw)
 
 
 class ColumnReader:

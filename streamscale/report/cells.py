@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streamscale.compose.preprocessor import Preprocessor
 from streamscale.plots.sampling import names_in, positions
 from streamscale.report import markup
 from streamscale.report.markup import Html, number, section
@@ -75,7 +74,7 @@ def _shortened(overview: Overview, least: int = 0) -> tuple[Overview, str]:
 
 def summaries(scaler: Transformer) -> list[Html]:
     """Return a section for a transformer's summary, and one for that of each of its steps."""
-    steps = scaler.steps_ if isinstance(scaler, Preprocessor) else []
+    steps = [step for step in scaler.fitted_parts() if step.checked.learns]
     remark = "What became of each column, and why." if steps else "What the scaler has learned."
     titled = [("Columns", remark, scaler)]
     titled += [(str(step), f"What {step.describe()} has learned.", step) for step in steps]

@@ -89,7 +89,7 @@ class Report:
 
     def _mixed_table(self, scaler: Transformer) -> list[Html]:
         function = scaler.state.function()
-        numeric, used = scaled_by(function), function.needs.named_features
+        numeric, used = scaled_by(function), (*function.needs.named_features, *function.added)
         figures = {
             "rows read": f"{self.rows.count:,}",
             "columns scaled": f"{len(numeric):,}",

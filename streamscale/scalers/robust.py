@@ -5,7 +5,6 @@ from typing import NamedTuple, cast
 
 from streamscale import settings
 from streamscale.arrays import Floats
-from streamscale.errors import SettingsError
 from streamscale.scalers.base import Scaler
 from streamscale.scalers.formula import AffineStep, symmetric_clip
 from streamscale.stats.quantiles import QuantileSketches, SketchSettings
@@ -78,13 +77,10 @@ class RobustScaler(Scaler):
             settings.flag("with_centering", self.with_centering),
             settings.flag("with_scaling", self.with_scaling),
         )
-        lower, upper = settings.interval("quantile_range", self.quantile_range)
-        if lower < 0 or upper > 100:
-            raise SettingsError(
-                f"quantile_range must lie between 0 and 100, got {self.quantile_range!r}"
-            )
         return AffineStep(
-            QuantileSketches(SketchSettings(lower / 100, upper / 100)),
+            QuantileSketches(
+                SketchSettings(*settings.shares("quantile_range", self.quantile_range))
+            ),
             formula,
             clip=symmetric_clip(self.clip),
             keeps_zeros=not formula.with_centering,

@@ -2,8 +2,9 @@
 
 import abc
 import functools
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,17 @@ from streamscale.errors import DataError, NotNumberError, listing, without_row_n
 from streamscale.steps.rows import Dict, RowParts, RowRequest
 from streamscale.table.cleaning import Cleaning
 from streamscale.table.features import Features
+from streamscale.table.numbers import is_missing
 from streamscale.table.outputs import (
+    CategoryColumn,
     Column,
     FeatureRows,
     Indicators,
     Output,
     Outputs,
+    Several,
     dropped,
+    parts_of,
     refuse_collisions,
 )
 from streamscale.table.schema import Names, Schema
@@ -69,9 +74,14 @@ class Function(abc.ABC):
     def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
         """Return what becomes of each column that does not pass through."""
 
-    @abc.abstractmethod
     def inverted(self, table: Table) -> Outputs:
         """Return what becomes of each column of an earlier output, on the way back."""
+        raise DataError(f"{self.inputs.owner} has no inverse")
+
+    @property
+    def added(self) -> tuple[Hashable, ...]:
+        """The keys of the outputs that replace no column, and so come after all the others."""
+        return ()
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
         """Return what maps dicts directly, or None if they must be taken as tables."""
@@ -84,6 +94,18 @@ class Function(abc.ABC):
     def output_names(self, name: Hashable) -> Names:
         """Return the names of the columns that take an input column's place."""
         return [name]
+
+    def functions_of(self, name: Hashable) -> Sequence["Function"]:
+        """Return the single functions that map an input column, or that have `added` this one."""
+        return [self] if name in self.added or self.needs.is_feature(name) else []
+
+    def feature_names(self, name: Hashable) -> Names:
+        """Return those of a column's output names that a model gets."""
+        return self.output_names(name)
+
+    def feature_outputs(self, table: Table, strict: bool, clips: bool) -> Outputs:
+        """Return the outputs that a model gets. `clips` applies `within_range`."""
+        return self.outputs(self.within_range(table) if clips else table, strict=strict)
 
     def slopes(self) -> dict[Hashable, float]:
         """Return how much each output rises with one unit of its column, or NaN if that varies.
@@ -102,7 +124,7 @@ class Function(abc.ABC):
         """Tell whether an input column, or what becomes of it, is in what `transform` returns."""
         return True
 
-    def _shown_outputs(self, table: Table, strict: bool) -> Outputs:
+    def shown_outputs(self, table: Table, strict: bool) -> Outputs:
         others = {name: dropped(table.n_rows) for name in table if not self.is_shown(name)}
         return self.outputs(table, strict=strict) | others
 
@@ -114,6 +136,10 @@ class Function(abc.ABC):
     @functools.cached_property
     def input_names(self) -> Names:
         return list(self.inputs.all_names or self.inputs.features.labels())
+
+    def sparse_inputs(self, table: Table) -> Names:
+        """Return the columns of which a sparse result is made, in its order."""
+        return self.input_names or list(table)
 
     def cleaned(self, chunk: Table) -> Table:
         return self.inputs.cleaning.of_table(chunk, self.inputs.features.names)
@@ -131,16 +157,19 @@ class Function(abc.ABC):
         chunk = chunk if inverse else self.cleaned(chunk)
         if inverse and (chunk.names is None or features.names is None):
             inputs = self.model_columns(self.input_names) if self.is_sparse else features.labels()
-            names = [
-                one for name in filter(self.is_shown, inputs) for one in self.output_names(name)
-            ]
+            shown = filter(self.is_shown, inputs)
+            names = [one for name in shown for one in self.output_names(name)]
             features = Features(names, len(names))
         return chunk.named_as(features, self.inputs.owner, self.inputs.schema)
 
-    def feature_rows(self, table: Table, names: Names, *, strict: bool = True) -> FeatureRows:
-        """Return these input columns as a model gets them. An absent one counts as missing."""
-        keys = [key for key in self.inputs.schema.keys if key in table and key not in names]
-        outputs = self.outputs(table.with_only([*names, *keys]), strict=strict)
+    def feature_rows(
+        self, table: Table, names: Names, *, strict: bool = True, clips: bool = False
+    ) -> FeatureRows:
+        """Return these input columns, and what is `added`, as a model gets them. An absent column
+        counts as missing."""
+        keys = [key for key in self.needs.keys if key in table and key not in names]
+        outputs = self.feature_outputs(table.with_only([*names, *keys]), strict, clips)
+        names = [*names, *self.added]
         try:
             columns = [outputs.get(name) or Column(name, table.floats(name)) for name in names]
         except NotNumberError as error:
@@ -173,12 +202,12 @@ class Function(abc.ABC):
         if strict:
             self._refuse_misspelt(chunk.names or ())
         if self.is_sparse and not (inverse or dense):
-            self.refuse_absent(table, names := self.model_columns(self.input_names))
+            self.refuse_absent(table, names := self.model_columns(self.sparse_inputs(table)))
             self.outputs(table.take(slice(0)), strict=strict)  # This refuses unlearned columns.
-            matrix = self.feature_rows(table, names, strict=strict).matrix()
+            matrix = self.feature_rows(table, names, strict=strict).sparse()
             matrix.eliminate_zeros()
             return matrix
-        outputs = self.inverted(table) if inverse else self._shown_outputs(table, strict)
+        outputs = self.inverted(table) if inverse else self.shown_outputs(table, strict)
         if strict and chunk.width and not outputs and self.needs.named_features:
             self.refuse_absent(table, self.needs.named_features)
         refuse_collisions(table, outputs)
@@ -189,20 +218,23 @@ class Function(abc.ABC):
     def transform_one(self, x: Dict) -> Dict:
         """Return one row mapped. A missing number is left out, as is 0 from a sparse output."""
         with without_row_number():
-            outputs = self._shown_outputs(self.table_of(as_table(x)), False)
+            outputs = self.shown_outputs(self.table_of(as_table(x)), False)
         refuse_collisions(x, outputs)
         if self.is_sparse:
             outputs = {name: _without_zeros(output) for name, output in outputs.items()}
         (row,) = with_outputs([x], outputs)
-        for output in outputs.values():
-            if isinstance(output, Column) and np.isnan(output.values[0]):
-                row.pop(output.name, None)
+        for part in chain.from_iterable(map(parts_of, outputs.values())):
+            is_single = isinstance(part, Column | CategoryColumn)
+            if is_single and is_missing(row.get(part.names[0])):
+                row.pop(part.names[0], None)
         return row
 
 
 def _without_zeros(output: Output) -> Output:
     """Return the output of a single row, with only the one-hot column that is 1."""
-    if isinstance(output, Column):
+    if isinstance(output, Several):
+        return Several(list(map(_without_zeros, output.parts)))
+    if not isinstance(output, Indicators):
         return output
     (hot,) = output.hot
     return dropped(1) if hot == NONE else Indicators([output.names[hot]], np.zeros(1, np.int64))

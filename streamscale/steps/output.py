@@ -34,16 +34,22 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
             )
         shown = _made_up_names(given) if input_features is None else given
         given = range(features.width)
-    elif not checked.columns and not {*features.slots, *checked.schema.keys} >= set(given):
+    elif (
+        checked.learns
+        and not checked.columns
+        and not {*features.slots, *checked.schema.keys} >= set(given)
+    ):
         raise DataError(
             f"input_features is not equal to feature_names_in_: {listing(features.names)}"
         )
+    names_of = function.feature_names if function.is_sparse else function.output_names
     names = [
         output if features.names else _renamed(output, name, label)
         for name, label in zip(given, shown, strict=True)
         if function.model_columns([name]) or (function.is_shown(name) and not function.is_sparse)
-        for output in function.output_names(name)
+        for output in names_of(name)
     ]
+    names += [output for key in function.added for output in names_of(key)]
     return np.fromiter(names, dtype=object, count=len(names))
 
 

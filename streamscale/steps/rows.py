@@ -185,6 +185,7 @@ class RowRequest(NamedTuple):
     for_model: bool = False  # If so, a cell becomes its value, and which of its outputs has that.
     strict: bool = False  # If so, there are no parts for a feature that has learned no value.
     clips: bool = False  # If so, a number is first moved into the range that was learned.
+    finished: Names = ()  # These keys are features that an earlier step has made.
 
     def kept(self, owner: object, make: Callable[[], _Kept]) -> _Kept:
         """Return what `make` gives, which is called only once for this owner."""
@@ -203,6 +204,11 @@ class RowParts:
     absent: list[Hashable] = field(default_factory=list)  # These have outputs even if absent.
     # Each brings a function up to date with the rows learned since, or returns False if it cannot.
     refreshes: list[Callable[[], bool]] = field(default_factory=list)
+    removed: list[Hashable] = field(default_factory=list)  # These keys have no output.
+    # Each takes the whole row, and returns further keys and their values.
+    additions: list[Callable[[Dict], Dict]] = field(default_factory=list)
+    # If given, this runs in place of the plan for the other fields.
+    run: Callable[[Dict], Dict | None] | None = None
 
     @classmethod
     def side_by_side(cls, parts: Iterable["RowParts | None"]) -> "RowParts | None":
@@ -214,11 +220,18 @@ class RowParts:
             whole.outputs |= part.outputs
             whole.absent += part.absent
             whole.refreshes += part.refreshes
+            whole.removed += part.removed
+            whole.additions += part.additions
         return whole
 
     def plan(self, keys: Names) -> RowPlan:
         """Return a plan whose `run` takes a dict, and returns it mapped or else None."""
-        if len(self.numbers) == 1 and not (self.outputs or self.refreshes):
+        if self.run is not None:
+            plan = RowPlan(keys, [])
+            plan.run = self.run
+            return plan
+        has_others = self.outputs or self.refreshes or self.removed or self.additions
+        if len(self.numbers) == 1 and not has_others:
             return self.numbers[0]
         return _MixedPlan(keys, self)
 
@@ -250,6 +263,8 @@ class _MixedPlan(RowPlan):
         for numbers in parts.numbers:
             if not (numbers.read(row) and numbers.map_into(row, cells)):
                 return None
+        for name in parts.removed:
+            del cells[name]
         result: Dict = {}
         outputs = parts.outputs
         try:
@@ -258,6 +273,8 @@ class _MixedPlan(RowPlan):
                     result |= outputs[name][cell]
                 else:
                     result[name] = cell
+            for addition in parts.additions:
+                result |= addition(row)
         except (TypeError, CellError):  # The cell is no category, such as a list.
             return None
         return result

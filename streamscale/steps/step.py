@@ -55,6 +55,10 @@ class Step(State):
     owner_with_settings: str = field(default="", compare=False)  # and that with its settings.
     sources: tuple[Any, ...] = field(default=(), compare=False)  # Nested transformers' templates.
 
+    learns = True  # If not, its function does not depend on any rows, so it needs no fit.
+    makes_categories = False  # If so, an encoder must follow before its outputs are features.
+    n_passes = 1  # So many times it must see all rows.
+    keeps_columns = False  # If so, a file job must leave its `columns` as they were given.
     forgets = False  # If so, old rows count less than new ones, or not at all.
     needs_order = False  # If so, the order of the rows matters, so they cannot be dealt to parts.
     takes_any_weight = True  # If not, a sample weight must be a whole number.
@@ -124,6 +128,17 @@ class Step(State):
 
     def _schema(self) -> Schema:
         return Schema(self.columns)
+
+    def makes(self, name: Hashable) -> bool:
+        """Tell whether one of its outputs may have this name, which no input has."""
+        return False
+
+    def made_categories(self) -> Names:
+        """Return the outputs that are categories."""
+        return ()
+
+    def refuse_passes(self) -> None:
+        """Raise an error if it cannot learn rows that it sees only once."""
 
     @property
     def feature_axis(self) -> Axis | None:

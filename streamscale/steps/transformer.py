@@ -105,8 +105,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     @property
     def state(self) -> Step:
-        """The step that has learned, with the present settings."""
-        self._fitted_state()
+        """The step that has learned, with the present settings. Some steps need not learn."""
+        if self._state is None and self.checked.learns:
+            self._fitted_state()
         return self.step
 
     @state.setter
@@ -120,6 +121,10 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def transformer(self) -> Self:
         return self
+
+    def fitted_parts(self) -> list["Transformer"]:
+        """Return frozen copies of the steps that it is made of, if it is made of any."""
+        return []
 
     @property
     def frozen(self) -> bool:
@@ -171,6 +176,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
             with without_row_number():
                 self._learn(self.step, row, w, sets_layout=False)
 
+    def _state_for_plans(self, learns: Any) -> Step | None:
+        return None if learns or (template := self.checked).learns else template
+
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         step = self.step
         step.check_table()
@@ -189,6 +197,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         is frozen. Refuse any column that would pass through because it is misspelt."""
         step, schema = self.step, self.step.schema
         if step.features.names is None or (schema.takes_every_column and not self._frozen):
+            return ()
+        if not step.learns and schema.is_open:
             return ()
         new = [name for name in names if name not in step.features.slots]
         unknown = list(filter(schema.is_feature, new)) if self._frozen else []
@@ -216,6 +226,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
     ) -> None:
         """With `is_fit`, the data must have rows, and every column that the settings name. `work`
         takes the place of the step's `learn`."""
+        if not is_fit:
+            step.refuse_passes()
         axis, n_axes = step.feature_axis, step.n_axes
         if axis is not None and not n_axes and is_array(X) and len(X.shape) > 2:
             n_axes = len(X.shape)
@@ -376,4 +388,5 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
         with contextlib.suppress(SettingsError):  # `fit` reports it.
             tags.input_tags.sparse = self.checked.sparse_error is None
+            tags.requires_fit = self.checked.learns
         return tags

@@ -62,6 +62,7 @@ class Kind(enum.Enum):
     NUMBER = "number"
     TEXT = "text"  # True and false count as text too, and so do pandas' categoricals.
     ID = "id"  # Whole numbers that name something, so they count as text too.
+    CATEGORY = "category"  # A step has made it, so it is encoded even if it hardly repeats.
     ROW_NUMBER = "row number"
     DATE = "date"
     OTHER = "other"
@@ -77,12 +78,14 @@ class Kind(enum.Enum):
         return self in (Kind.NUMBER, Kind.CODE)
 
 
-AS_TEXT = (Kind.TEXT, Kind.ID, Kind.UNKNOWN)  # An encoder takes the columns of these kinds.
+# An encoder takes the columns of these kinds.
+AS_TEXT = (Kind.TEXT, Kind.ID, Kind.CATEGORY, Kind.UNKNOWN)
 
 REASONS = {
     Kind.NUMBER: "it holds numbers",
     Kind.TEXT: "it holds text or booleans",
     Kind.ID: "it holds ids, codes or labels",
+    Kind.CATEGORY: "it holds categories that a step has made",
     Kind.ROW_NUMBER: "it counts the rows",
     Kind.DATE: "it holds dates or times",
     Kind.OTHER: "it holds neither numbers nor text",

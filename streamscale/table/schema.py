@@ -33,6 +33,7 @@ class Schema:
     weight: Hashable | None = None  # This column says how much each row counts in training.
     optional: tuple[Hashable, ...] = ()  # A file may lack these of the categorical columns.
     time: Hashable | None = None  # This one of the keys is no key to group by, but the rows' time.
+    takes_dates: bool = False  # Every column of dates that has no other use is categorical too.
 
     @property
     def group_keys(self) -> tuple[Hashable, ...]:
@@ -51,12 +52,12 @@ class Schema:
     @property
     def is_open(self) -> bool:
         """Whether the data chooses some of the features."""
-        return self.numeric is None or self.takes_text
+        return self.numeric is None or self.takes_text or self.takes_dates
 
     @property
     def has_categories(self) -> bool:
         """Whether some features or keys are not numbers."""
-        return bool(self.categorical or self.keys or self.takes_text)
+        return bool(self.categorical or self.keys or self.takes_text or self.takes_dates)
 
     @functools.cached_property
     def named_features(self) -> tuple[Hashable, ...]:
@@ -76,7 +77,7 @@ class Schema:
         """Return a schema whose open choice of features is limited to these columns."""
         if columns is None:
             return self
-        if self.takes_text and self.numeric is None:
+        if self.takes_dates or (self.takes_text and self.numeric is None):
             return replace(self, among=columns)
         own = [name for name in columns if name not in self._non_numeric]
         if self.takes_text:
@@ -101,7 +102,7 @@ class Schema:
             "takes_text": self.takes_text,
             "always_numeric": list(self.always_numeric),
             "among": None if self.among is None else list(self.among),
-        }
+        } | ({"takes_dates": True} if self.takes_dates else {})
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Schema":
@@ -114,6 +115,7 @@ class Schema:
             takes_text=bool(saved["takes_text"]),
             always_numeric=tuple(saved["always_numeric"]),
             among=None if saved["among"] is None else tuple(saved["among"]),
+            takes_dates=saved.get("takes_dates") is True,
         )
 
     def is_numeric(self, name: Hashable) -> bool:

@@ -20,11 +20,16 @@ from streamscale.table.categories import Categories, Cells, categories_of, is_ar
 from streamscale.table.features import Features
 from streamscale.table.label_rule import LabelRule
 from streamscale.table.numbers import as_floats
-from streamscale.table.outputs import Output
+from streamscale.table.outputs import CategoryColumn, Output, parts_of
 from streamscale.table.schema import Names, Schema
 
 # An input column's position, or None if the data lacks it; and its output, or None if it stays.
 Piece = tuple[int | None, Output | None]
+
+
+def flattened(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return a piece for each part of `Several` outputs."""
+    return [(at, one) for at, new in pieces for one in ([None] if new is None else parts_of(new))]
 
 
 class Table(abc.ABC):
@@ -36,6 +41,8 @@ class Table(abc.ABC):
     is_selection = False  # If so, the user's data may have more columns, which were left out.
     # If so, a file or a topic has applied `na`, and chosen the numbers: just those are floats.
     is_interpreted = False
+    # If set, this table and its views find the categories of each column only once.
+    known_categories: dict[tuple[int, LabelRule], tuple[Cells, Categories]] | None = None
 
     @staticmethod
     def of_columns(columns: Mapping[Hashable, Cells], n_rows: int) -> "Table":
@@ -60,8 +67,10 @@ class Table(abc.ABC):
     def assembled(self, pieces: Sequence[Piece]) -> Any:
         """Return a container like the user's, made of new columns and some of its own."""
         columns: dict[Hashable, Cells] = {}
-        for position, output in pieces:
-            if output is not None:
+        for position, output in flattened(pieces):
+            if isinstance(output, CategoryColumn):
+                columns[output.name] = output.cells
+            elif output is not None:
                 columns.update(zip(output.names, output.matrix().T, strict=True))
             elif position is not None and self.names is not None:
                 columns[self.names[position]] = self.cells(position)
@@ -102,10 +111,13 @@ class Table(abc.ABC):
         return _floats(self[name], name)
 
     def categories(self, name: Hashable, rule: LabelRule) -> Categories:
-        try:
-            return categories_of(self[name], rule)
-        except CellError as error:
-            raise error.at(name, error.row) from None
+        known = {} if self.known_categories is None else self.known_categories
+        if (key := (id(cells := self[name]), rule)) not in known:
+            try:  # An id is that of the cells only while they live, so they are kept too.
+                known[key] = cells, categories_of(cells, rule)
+            except CellError as error:
+                raise error.at(name, error.row) from None
+        return known[key][1]
 
     def select(self, schema: Schema) -> Block:
         """Return the schema's numeric columns, as far as the table has them."""
@@ -162,7 +174,7 @@ class Table(abc.ABC):
 
     def _view(self, names: Names | None, n_rows: int, fetch: Callable[[int], Cells]) -> "Table":
         view = _View(names, self.width if names is None else len(names), n_rows, fetch)
-        vars(view).update(self._traits())
+        vars(view).update(self._traits(), known_categories=self.known_categories)
         return view
 
 

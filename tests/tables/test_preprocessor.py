@@ -132,7 +132,7 @@ def test_a_column_cannot_be_excluded_once_it_is_learned():
 
 def test_drift_says_so_if_every_column_passes_through():
     ids = WHOLE[["id", "day"]]
-    with pytest.raises(ss.DataError, match="every column passes through"):
+    with pytest.raises(ss.DataError, match="no column has learned statistics"):
         ss.Preprocessor().fit(ids).drift(ids)
 
 

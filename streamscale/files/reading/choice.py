@@ -146,7 +146,8 @@ class ColumnChoice:
             if not is_listed:
                 found.booleans.append(name)
             return True
-        if schema.takes_text and kinds.holds_categories(facts, kind, is_listed):
+        is_date = schema.takes_dates and kind is Kind.DATE
+        if is_date or (schema.takes_text and kinds.holds_categories(facts, kind, is_listed)):
             if name not in found.texts:
                 found.texts.append(name)
             return True
@@ -286,6 +287,8 @@ class ColumnChoice:
             return " (naming it in --columns would scale it)" if reason in _AS_NUMBERS else ""
         if reason in _AS_NUMBERS:
             return f" ({with_value('--method', f'standard:{name}')} would scale it)"
+        if reason == REASONS[Kind.DATE]:
+            return f" ({with_value('--method', f'date:{name}')} would use its month, day and hour)"
         if reason == _HARDLY_REPEATS:
             return f" ({with_value('--method', f'onehot:{name}')} would encode it)"
         return " (--method onehot would encode it)" if reason == REASONS[Kind.TEXT] else ""

@@ -25,7 +25,17 @@ from streamscale.files.rewriting.columns import columns_of, extra_columns_error
 from streamscale.files.rewriting.layout import Layout
 from streamscale.files.writing.rows import OutputRows
 from streamscale.table.names import name_key
-from streamscale.table.outputs import Column, Indicators, Output, Outputs
+from streamscale.table.outputs import (
+    CategoryColumn,
+    Column,
+    FeatureRows,
+    Indicators,
+    Output,
+    Outputs,
+    Several,
+    parts_of,
+    refuse_wide,
+)
 
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
 
@@ -75,19 +85,23 @@ class FileCopy(abc.ABC):
                 cells = batch.cells[position]
                 batch.cells[position] = layout.types[name].converted(cells, file, position)
         if layout.added:
-            return self._rows(batch, [*self._header({}), *layout.added], {}, results)
+            return self._rows(batch, [*self._header({}, {}), *layout.added], {}, results)
         keys = partitions_of(file.source.data_file.relative) if layout.keeps_folders else {}
-        if clashes := [name for one in results.values() for name in one.names if name in keys]:
+        named = results.values() if keys else ()
+        if clashes := [name for one in named for name in one.names if name in keys]:
             raise DataError(
                 f"{file.name}: {listing(clashes)} is a partition, which the output's folders keep "
                 "as it is, so it cannot be scaled too; leave it out, or give -o a file"
             )
-        if results.keys() - self._places.keys():  # A column that was empty has shown numbers.
+        if (
+            results.keys() - self._places.keys() - set(layout.appended)
+        ):  # A column that was empty has shown numbers.
             self._places = self._reader.places_in(file)
-        replaced = {self._places[name]: output for name, output in results.items()}
-        return self._rows(batch, self._header(replaced), replaced, {})
+        replaced = {self._places[n]: one for n, one in results.items() if n not in layout.appended}
+        added = {name: one for name, one in results.items() if name in layout.appended}
+        return self._rows(batch, self._header(replaced, added), replaced, added)
 
-    def _header(self, replaced: dict[int, Output]) -> list[str]:
+    def _header(self, replaced: dict[int, Output], added: Outputs) -> list[str]:
         """Return the output's names. A column that stays one keeps the file's own spelling."""
         names: list[str] = []
         new: list[str] = []
@@ -97,6 +111,11 @@ class FileCopy(abc.ABC):
                 names += map(str, replaced[at].names)
             else:
                 names.append(heading)
+        for part in (part for output in added.values() for part in parts_of(output)):
+            if not isinstance(part, FeatureRows) or isinstance(self, TableCopy):
+                refuse_wide(part.names)
+                new += map(str, part.names)
+                names += map(str, part.names)
         counts = Counter(map(str.strip, names)) if new else {}
         self._refuse_taken([name for name in new if counts[name.strip()] > 1])
         return names
@@ -142,13 +161,12 @@ class TableCopy(FileCopy):
                 whole.append(pa.nulls(batch.n_rows, pa.string()))
             elif at in replaced:
                 is_narrow = self._file.type_of(at) == pa.float32() and self._layout.agrees_on(name)
-                whole.append(_as_column(replaced[at], is_narrow))
+                whole += _as_columns(replaced[at], is_narrow)
             else:
                 whole.append(batch.cells[at])
-        whole += map(_as_column, added.values())
+        whole += [column for output in added.values() for column in _as_columns(output)]
         for rows in _pieces(batch.n_rows, len(header)):
-            columns = [one.take(rows) if type(one) is Indicators else one[rows] for one in whole]
-            yield OutputRows(header, columns)
+            yield OutputRows(header, [column for one in whole for column in _piece_of(one, rows)])
 
 
 class RecordCopy(FileCopy):
@@ -194,9 +212,22 @@ def _pieces(n_rows: int, width: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows or 1, size)]
 
 
-def _as_column(output: Output, is_narrow: bool = False) -> Any:
+def _piece_of(column: Any, rows: slice) -> list[Any]:
+    if isinstance(column, FeatureRows):
+        return list(np.ascontiguousarray(column.take(rows).matrix().T, np.int64))
+    return [column.take(rows) if isinstance(column, Indicators) else column[rows]]
+
+
+def _as_columns(output: Output, is_narrow: bool = False) -> list[Any]:
+    is_narrow &= not isinstance(output, Several)
+    return [_as_column(part, is_narrow) for part in parts_of(output)]
+
+
+def _as_column(output: Output, is_narrow: bool) -> Any:
     """Return a result as the writers take it. It stays float32 if all the inputs have that type."""
-    if isinstance(output, Indicators):
+    if isinstance(output, CategoryColumn):
+        return output.arrow()
+    if not isinstance(output, Column):
         return output
     if (values := output.values).dtype == object:  # These categories were decoded.
         return pa.array([x if x is None else str(x) for x in values], pa.string())
@@ -207,6 +238,8 @@ def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Spli
     """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
     text = batch.records if isinstance(batch, JsonBatch) else None
     if not isinstance(text, RecordText) or not batch.n_rows:
+        return None
+    if added and by_key:
         return None
     if added:
         endings = with_outputs([{}] * batch.n_rows, added, for_json=True)
@@ -224,7 +257,7 @@ def _with_results(
     outputs: Outputs = {}
     present = set(itertools.chain.from_iterable(records := all_records[rows]))
     for key, output in results:
-        values = output.values[rows] if isinstance(output, Column) else output.hot
+        values = output.values[rows] if isinstance(output, Column) else np.zeros(1)
         if key not in present and values.dtype == float and np.isnan(values).all():
             continue  # Records with few of many keys should not pay for the others.
         # A record keeps its own spelling of a key.

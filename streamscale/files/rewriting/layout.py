@@ -4,7 +4,7 @@ A format such as Parquet needs all its columns and their types. So the inputs ar
 the cells of CSV, the values of JSON, the schemas of Parquet, and the names of partitions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import closing
 
 import pyarrow as pa
@@ -24,8 +24,10 @@ class Layout:
     With `keeps_folders`, the output's path has the partitions, so they are no columns.
     """
 
-    def __init__(self, to: str, added: Sequence[str], keeps_folders: bool) -> None:
-        self.to, self.added, self.keeps_folders = to, added, keeps_folders
+    def __init__(
+        self, to: str, added: Sequence[str], appended: Sequence[Hashable], keeps_folders: bool
+    ) -> None:
+        self.to, self.added, self.appended, self.keeps_folders = to, added, appended, keeps_folders
         self.keys: dict[str, None] = {}  # Those of all JSON Lines files, in order.
         self.types: dict[str, ColumnType] = {}
 

@@ -1,6 +1,6 @@
 """Copying files row by row while some columns are replaced or added."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
@@ -35,6 +35,7 @@ class Rewrite:
     infers_types: bool = False
     may_lack_features: bool = False  # This and the next are as for a `Reader`.
     seeks_sentinels: bool = True
+    appended: Sequence[Hashable] = ()  # These results replace no feature, as a cross does not.
 
     def reader_of(self, files: Sequence[DataFile]) -> Reader:
         return Reader(
@@ -63,7 +64,7 @@ class Rewrite:
             opened = stack.enter_context(closing(self._opened(reader)))
             (first := next(opened)).check_na()
             layout = surveyed or Layout(
-                writers.format_for(output, first), self.added, keeps_folders
+                writers.format_for(output, first), self.added, self.appended, keeps_folders
             )
             layout.add_partitions(first, files)
             copies = (_copy_of(reader, file, first, layout) for file in chain([first], opened))
@@ -101,7 +102,9 @@ class Rewrite:
         reader = reader.continued_on(reader.files, seeks_sentinels=False)
         with closing(reader.opened()) as opened:
             first = next(opened)
-            layout = Layout(writers.format_for(output, first), self.added, keeps_folders)
+            layout = Layout(
+                writers.format_for(output, first), self.added, self.appended, keeps_folders
+            )
             for file in chain([first], opened):
                 layout.survey(reader, file, first, self.infers_types)
         return layout

@@ -44,7 +44,7 @@ def block_of(rows: FeatureRows) -> Block:
     """Return rows as a layer takes them. They are sparse unless every feature is stored."""
     if rows.values.shape[1] == len(rows.names):
         return Block.of_matrix(rows.names, rows.values)
-    return Block(rows.names, len(rows.values), [], rows.matrix())
+    return Block(rows.names, len(rows.values), [], rows.sparse())
 
 
 def pieces(

@@ -25,7 +25,7 @@ from streamscale.models.linear.head import Head, zero_weights
 from streamscale.models.linear.rows import score_row
 from streamscale.models.pipeline import kernels
 from streamscale.models.pipeline.base import AnyLayer, Freezing, Pipeline, rows_until_count
-from streamscale.models.pipeline.rows import MappedPlan
+from streamscale.models.pipeline.rows import ModelPlan, plan_through
 from streamscale.rollback import Rollback, Undo, in_turn, restoring, restoring_attributes
 from streamscale.steps.function import Function
 from streamscale.steps.rows import Dict, RowRequest
@@ -67,7 +67,11 @@ class SnapshotPipeline(Pipeline):
         return [name for name in names if self._reaches_layer(name, schema)]
 
     def _outputs_of(self, function: Function) -> Names:
-        return list(chain.from_iterable(map(function.output_names, self._used_by(function))))
+        return list(self._feature_names(function))
+
+    def _feature_names(self, function: Function) -> Iterator[Hashable]:
+        keys = *self._used_by(function), *function.added
+        return chain.from_iterable(map(function.feature_names, keys))
 
     @property
     def schema(self) -> Schema:
@@ -92,8 +96,9 @@ class SnapshotPipeline(Pipeline):
     def note_gaps(self, table: Table, weights: Floats | None) -> None:
         super().note_gaps(self._named(table), weights)
 
-    def _mapped(self, table: Table, function: Function) -> Block:
-        return block_of(function.feature_rows(table, self._used_by(function), strict=False))
+    def _mapped(self, table: Table, function: Function, clips: bool = False) -> Block:
+        names = self._used_by(function)
+        return block_of(function.feature_rows(table, names, strict=False, clips=clips))
 
     def freeze(self) -> None:
         super().freeze()
@@ -103,7 +108,9 @@ class SnapshotPipeline(Pipeline):
 
     def scores(self, table: Table, *, needs_all: bool) -> Floats:
         table, function = self._named(table), self.function()
-        absent = [name for name in self._used_by(function) if name not in table]
+        absent = [
+            name for name in (*self._used_by(function), *function.needs.keys) if name not in table
+        ]
         if absent and needs_all and table.requires_all_columns:
             raise DataError(f"{self.owner} learned {listing(absent)}, which the data does not have")
         block = self._mapped(table, function)
@@ -123,6 +130,8 @@ class SnapshotPipeline(Pipeline):
     def learn(
         self, table: Table, y: Any, classes: Any, weights: Floats | None, freezing: Freezing
     ) -> None:
+        if not self.scaler.frozen:
+            self.scaler.step.refuse_passes()
         self._check_late_columns(table, freezing)
         y, first_step = as_labels(y, table.n_rows, self.owner), self.scaler.step
         self.invalidate()
@@ -186,7 +195,7 @@ class SnapshotPipeline(Pipeline):
 
     def _predict_and_step(self, table: Table, y: Any, classes: Any, weights: Floats | None) -> None:
         head, function = self.head, self.function()
-        block = self._mapped(function.within_range(table), function)
+        block = self._mapped(table, function, clips=True)
         self._take_features(block.names or [])
         slots = np.arange(block.width)
         for examples in head.examples(block, slots, y, classes, weights, self.owner):
@@ -199,7 +208,7 @@ class SnapshotPipeline(Pipeline):
 
     # Dicts
 
-    def plan(self, keys: Names, learns: bool, freezing: Freezing) -> MappedPlan | None:
+    def plan(self, keys: Names, learns: bool, freezing: Freezing) -> ModelPlan | None:
         if self.features.names is None or (learns and NONE in self.features.slots_of(keys)):
             return None
         is_learning = learns and not self.scaler.frozen
@@ -212,22 +221,17 @@ class SnapshotPipeline(Pipeline):
         is_strict, used = learns and self._is_fixed_by_user(freezing), self._used_by(function)
         columns = list(dict.fromkeys([*used, *keys])) if is_strict else used
         request = RowRequest(keys, columns, self.features, self.kept_plans().shared)
-        parts = function.row_parts(request._replace(for_model=True, clips=learns, strict=is_strict))
-        names: list[Hashable] = []
-        first_slots = {}
-        for name in used:
-            if outputs := function.output_names(name):
-                first_slots[name] = len(names)
-                names += outputs
-        head = self._head_for(names)
+        request = request._replace(clips=learns, strict=is_strict)
+        head = self._head_for(self._outputs_of(function))
         learner = step.row_learner(keys, keys) if is_learning else None
-        if parts is None or (learns and head is not self.head) or (is_learning and not learner):
+        if (learns and head is not self.head) or (is_learning and not learner):
             return None
-        plan = MappedPlan(keys, parts, first_slots, head)
+        if (plan := plan_through(function, request, used, head)) is None:
+            return None
         plan.run = self._learning(plan, learner, freezing) if learns else self._scoring(plan)
         return plan
 
-    def _scoring(self, plan: MappedPlan) -> Callable[[], bool]:
+    def _scoring(self, plan: ModelPlan) -> Callable[[], bool]:
         score = score_row.bind(plan.head.weights, plan.values, plan.slots, plan.work)
         if self.scaler.frozen or self._snapshot is not None:
             return lambda: plan.is_mapped and score()
@@ -236,7 +240,7 @@ class SnapshotPipeline(Pipeline):
         return lambda: step.rows == rows_then and plan.is_mapped and score()
 
     def _learning(
-        self, plan: MappedPlan, learner: RowLearner | None, freezing: Freezing
+        self, plan: ModelPlan, learner: RowLearner | None, freezing: Freezing
     ) -> Callable[[float, float], bool]:
         """`learner` is that of the scaler, or None if that is frozen."""
         head, rows = self.head, self.tally["rows"].data
@@ -303,7 +307,7 @@ class SnapshotPipeline(Pipeline):
         """Return the head's features that the function does not make."""
         # The function of a snapshot refuses less, and only its names matter here.
         function = (self._serving_snapshot() or self.scaler.step).function(is_snapshot=True)
-        names = chain.from_iterable(map(function.output_names, self._used_by(function)))
+        names = self._feature_names(function)
         if all(starmap(eq, zip_longest(self.head.features.labels(), names))):
             return []  # This spares a list of a million names.
         made = set(self._outputs_of(function))

@@ -1,7 +1,7 @@
 """Mappings that turn each numeric column into one other."""
 
 import abc
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,6 +98,10 @@ class NumericFunction(Function):
     @property
     def needs(self) -> Schema:
         return self.inputs.features.schema
+
+    def functions_of(self, name: Hashable) -> Sequence[Function]:
+        is_position = self.inputs.features.names is None and name in self.inputs.features.labels()
+        return [self] if is_position else super().functions_of(name)
 
     def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
         self.inputs.axis.check_table()

@@ -1,0 +1,216 @@
+"""`FeatureHasher`: an indicator for each category, whose place follows from a hash."""
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamscale import settings, threads
+from streamscale.arrays import NONE
+from streamscale.encoders.cross import fraction_error, is_fraction, whole_categories
+from streamscale.lazy import LazyNames
+from streamscale.steps.fixed import FixedStep
+from streamscale.steps.function import Function
+from streamscale.steps.rows import Dict, RowParts, RowRequest
+from streamscale.steps.step import Context
+from streamscale.steps.transformer import Transformer
+from streamscale.table.categories import Categories, label_of
+from streamscale.table.crossed import CrossedCells
+from streamscale.table.missing import Na
+from streamscale.table.outputs import HASHED, FeatureRows, Outputs, dropped, is_hashed
+from streamscale.table.schema import Names, Schema
+from streamscale.table.table import Table
+from streamscale.table.text_labels import (
+    HASH_FACTOR,
+    LONGEST_LABEL,
+    as_piece,
+    checksum_of,
+    hash_of,
+)
+
+_MOST_FEATURES = 2**22  # A model keeps several floats, and saves a name, for each.
+_KEY = "(hashed)"  # All columns share their outputs, which go under this key.
+_ROWS_WORTH_THREADS = 20_000
+
+
+@dataclass(frozen=True)
+class _Names(Sequence[str]):
+    count_: int
+
+    def __len__(self) -> int:
+        return self.count_
+
+    def __iter__(self) -> Iterator[str]:
+        return map(f"{HASHED}{{}}".format, range(self.count_))
+
+    def __getitem__(self, place: Any) -> Any:
+        return f"{HASHED}{range(self.count_)[place]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Hashing(Function):
+    names: Names  # Those that it was given or has met. If it was given none, it takes any column.
+    n_features: int
+    is_sparse, added = True, (_KEY,)
+
+    @property
+    def needs(self) -> Schema:
+        return Schema((), tuple(self.names), takes_text=not self.names)
+
+    def sparse_inputs(self, table: Table) -> Names:
+        is_open = self.inputs.schema.is_open or not self.inputs.all_names
+        given = list(table) if is_open else self.input_names
+        return list(dict.fromkeys([*given, *self.inputs.schema.categorical]))
+
+    @functools.cached_property
+    def _names(self) -> LazyNames:
+        return LazyNames([_Names(self.n_features)])
+
+    def output_names(self, name: Hashable) -> Names:
+        if name == _KEY:
+            return self._names
+        return [] if self.inputs.schema.is_feature(name) else [name]
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        names = list(filter(self.inputs.schema.is_feature, table))
+        if strict:
+            self.refuse_absent(table, self.inputs.schema.categorical)
+        slots = np.empty((len(names), table.n_rows), np.int32)
+        checksums: dict[int, NDArray[np.uint32] | None] = {}
+
+        def fill(at: int) -> Exception | None:
+            try:
+                slots[at] = self._slots_of(table, names[at], checksums)
+            except ValueError as error:  # The first column's is raised, whichever came first.
+                return error
+            return None
+
+        errors = threads.run_all(fill, range(len(names)), table.n_rows > _ROWS_WORTH_THREADS)
+        for error in filter(None, errors):
+            raise error
+        rows = _counted(np.ascontiguousarray(slots.T), self._names)
+        return {**dict.fromkeys(names, dropped(table.n_rows)), _KEY: rows}
+
+    def _slots_of(self, table: Table, name: Hashable, checksums: dict[int, Any]) -> NDArray[Any]:
+        """`checksums` keeps those of the columns that several crosses share."""
+        seed, cells = checksum_of(str(name)), table[name]
+        if isinstance(cells, CrossedCells):
+            for part in cells.parts:
+                if id(part) not in checksums:
+                    checksums[id(part)] = _checksums_of(part, LONGEST_LABEL // len(cells.parts) - 1)
+            if all(checksums[id(part)] is not None for part in cells.parts):
+                hashes = np.full(len(cells), seed, np.uint32)
+                for part in cells.parts:
+                    hashes ^= checksums[id(part)]
+                    hashes *= np.uint32(HASH_FACTOR)
+                return hashes.astype(np.int64) * self.n_features >> 32
+        labels, codes = whole_categories(table, name)
+        own = [NONE if x is None else hash_of(x, seed) * self.n_features >> 32 for x in labels]
+        return np.array(own, np.int32).take(codes)
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        if request.for_model or any(map(is_hashed, request.keys)):
+            return None
+        present = set(request.keys)
+        names = [n for n in request.columns if n in present and self.inputs.schema.is_feature(n)]
+        seeds, n_features = [(name, checksum_of(str(name))) for name in names], self.n_features
+
+        def hashed(row: Dict) -> Dict:
+            counts: Dict = {}
+            for name, seed in seeds:
+                if type(cell := row[name]) not in (str, int) and is_fraction(cell):
+                    raise fraction_error(cell, name, None)
+                if (label := label_of(cell)) is not None:
+                    key = f"{HASHED}{hash_of(label, seed) * n_features >> 32}"
+                    counts[key] = counts.get(key, 0.0) + 1.0
+            return counts
+
+        return RowParts(removed=names, additions=[hashed])
+
+
+def _checksums_of(column: Categories, longest: int) -> NDArray[np.uint32] | None:
+    """Return the checksum of each row's piece, or None if a cross's label may have to be cut."""
+    pieces = list(map(as_piece, column.labels))
+    if max(map(len, pieces), default=0) > longest:
+        return None
+    return np.fromiter(map(checksum_of, pieces), np.uint32, len(pieces)).take(column.codes)
+
+
+def _counted(slots: NDArray[np.int32], names: Names) -> FeatureRows:
+    """Return how often each row has each slot. NONE is no slot.
+
+    The slots of a row must rise. So what is missing, or repeats another, gives way to a slot that
+    the row does not use, with the value 0.
+    """
+    slots.sort(axis=1)
+    values, stored = np.ones(slots.shape), min(slots.shape[1], len(names))
+    is_spare = slots == NONE
+    is_spare[:, 1:] |= slots[:, 1:] == slots[:, :-1]
+    if len(rows := np.flatnonzero(is_spare.any(axis=1))):
+        own, spare, within = slots[rows], is_spare[rows], np.arange(len(rows))[:, None]
+        counts = np.zeros(own.shape)
+        firsts = np.maximum.accumulate(np.where(spare, 0, np.arange(own.shape[1])), axis=1)
+        np.add.at(counts, (within, firsts), own != NONE)
+        is_used = np.zeros((len(rows), own.shape[1] + 1), bool)  # The last stands for all others.
+        is_used[within, own.clip(max=own.shape[1])] = True
+        free = is_used[:, :-1].argsort(axis=1, kind="stable")
+        own[spare] = free[within, spare.cumsum(axis=1) - 1][spare]
+        order = own.argsort(axis=1)
+        slots[rows], values[rows] = own[within, order], counts[within, order]
+    kept = np.s_[:, :stored]
+    return FeatureRows(names, np.ascontiguousarray(values[kept]), np.ascontiguousarray(slots[kept]))
+
+
+@dataclass(eq=False, repr=False)
+class HashStep(FixedStep):
+    n_features: int
+
+    is_sparse = True
+
+    def _check(self, table: Table) -> None:
+        for name in table:
+            if not isinstance(table[name], CrossedCells):
+                whole_categories(table, name, judges_text=not self.rows)
+
+    def derive(self, context: Context) -> Hashing:
+        return Hashing(self._inputs(context), self.names, self.n_features)
+
+
+class FeatureHasher(Transformer):
+    """Give each category a 1 in one of `n_features` columns, `#0`, `#1` and so on, which a hash of
+    its column and its value chooses. It learns nothing, so it needs no `fit` and no memory.
+
+    `transform` returns a SciPy CSR matrix. Categories that meet in one column add up, and a missing
+    value gives nothing. The hash is the same in every process and release. Whole numbers are
+    categories here, and other numbers must be put into bins first.
+
+    Parameters
+    ----------
+    n_features : The number of columns that all the hashed ones share, up to 4,194,304.
+    columns : The features to hash. The other columns of a frame or dict pass through.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+
+    Examples
+    --------
+    >>> FeatureHasher().transform_one({"user": "u17", "ad": 4711})
+    {'#206860': 1.0, '#204476': 1.0}
+    """
+
+    def __init__(
+        self, *, n_features: int = 2**18, columns: Names | None = None, na: Na = None
+    ) -> None:
+        self.n_features = n_features
+        self.columns = columns
+        self.na = na
+
+    def _step(self) -> HashStep:
+        return HashStep(settings.whole("n_features", self.n_features, 1, _MOST_FEATURES))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags

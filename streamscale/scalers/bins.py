@@ -1,0 +1,170 @@
+"""`KBinsDiscretizer`: each value becomes the number of its quantile bin."""
+
+import bisect
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from streamscale import settings
+from streamscale.arrays import NONE, Floats, Ints, read_only
+from streamscale.errors import CellError
+from streamscale.native.search import count_below
+from streamscale.scalers.functions.numeric import NumericFunction
+from streamscale.scalers.step import NumericStep
+from streamscale.stats.numeric import Description
+from streamscale.stats.quantiles import QuantileSketches, SketchSettings
+from streamscale.steps.function import Function, Inputs
+from streamscale.steps.rows import Dict, RowParts, RowRequest
+from streamscale.steps.transformer import Transformer
+from streamscale.table.missing import Na
+from streamscale.table.numbers import as_float
+from streamscale.table.outputs import CategoryColumn, Outputs
+from streamscale.table.schema import Names
+from streamscale.table.table import Table
+
+_MOST_BINS = 1_000  # The sketch knows a rank to about a thousandth.
+
+
+class Edges(NamedTuple):
+    """A row for each slot has the values at which a new bin begins, and then infinity."""
+
+    edges: Floats
+
+    def mapped(self, slot: int, x: float) -> float:
+        own = self.edges[slot]
+        below = count_below(own, len(own), x)
+        return x if math.isnan(x) else float(below + (own[below] == x))
+
+
+@dataclass(frozen=True, eq=False)
+class BinFunction(NumericFunction):
+    edges: Floats
+    imputes = False
+    # Its results are categories, so they cannot just overwrite the numbers in their container.
+    transform, transform_one, inverted = (
+        Function.transform,
+        Function.transform_one,
+        Function.inverted,
+    )
+
+    @property
+    def function(self) -> Edges:
+        return Edges(self.edges)
+
+    def edges_of(self, name: Hashable) -> Floats:
+        (slot,) = self.inputs.features.slots_of([name])
+        return np.empty(0) if slot == NONE else self.edges[slot][np.isfinite(self.edges[slot])]
+
+    def outputs(self, table: Table, *, strict: bool = True) -> Outputs:
+        if not table.requires_all_columns:  # A missing category has outputs, so an absent one too.
+            table = table.with_only(list(dict.fromkeys([*table, *self.needs.named_features])))
+        outputs = super().outputs(table, strict=strict)
+        for name, column in outputs.items():
+            is_missing = np.isnan(values := column.matrix()[:, 0])
+            values[is_missing] = 0
+            outputs[name] = CategoryColumn.of_integers(name, values, is_missing)
+        return outputs
+
+    def row_parts(self, request: RowRequest) -> RowParts | None:
+        names = list(filter(self.inputs.schema.is_numeric, request.columns))
+        if request.for_model or NONE in self.inputs.features.slots_of(names):
+            return None
+        absent = [name for name in self.needs.named_features if name not in request.keys]
+        outputs = {name: _ByEdges(name, self.edges_of(name).tolist()) for name in (*names, *absent)}
+        return RowParts(outputs=dict(outputs), absent=absent)
+
+
+@dataclass(frozen=True)
+class _ByEdges:
+    name: Hashable
+    edges: list[float]
+
+    def __getitem__(self, cell: Any) -> Dict:
+        if math.isinf(x := cell if type(cell) is float else as_float(cell, self.name, None)):
+            raise CellError("the value is infinite", self.name, None)
+        return {} if math.isnan(x) else {self.name: bisect.bisect_right(self.edges, x)}
+
+
+def _edges_of(quantiles: Floats, values: Floats, between: Ints) -> Floats:
+    """Return the inner edges, given the quantiles from 0 to 1 and the sketch's knots.
+
+    A value that is two quantiles at once is frequent, and gets a bin of its own. An edge that
+    would leave a bin empty is dropped.
+    """
+    frequent = np.unique(quantiles[1:][quantiles[1:] == quantiles[:-1]])
+    after = values.searchsorted(frequent[frequent < values[-1]], side="right")
+    gaps = (values[after] - values[after - 1]) / (2 * between[after] + 2)
+    edges = np.union1d(quantiles[1:-1], np.nextafter(values[after - 1] + gaps, np.inf))
+    knots = values.searchsorted(edges)  # The first knot that is not below each edge.
+    is_new = (np.diff(knots, prepend=0) > 0) | (between[knots] > 0)
+    return np.asarray(edges[is_new])
+
+
+@dataclass(eq=False, repr=False)
+class BinStep(NumericStep):
+    n_bins: int
+
+    makes_categories = True
+
+    def function_of(self, statistic: QuantileSketches, inputs: Inputs) -> BinFunction:
+        width, shares = inputs.features.width, np.arange(self.n_bins + 1) / self.n_bins
+        starts, values, _, between = statistic.knots(width)
+        table = np.full((width, self.n_bins + 1), np.inf)
+        for slot in np.flatnonzero(inputs.has_values).tolist():
+            own = slice(starts[slot], starts[slot + 1])
+            edges = _edges_of(statistic.quantiles(slot, shares.tolist()), values[own], between[own])
+            table[slot, : len(edges)] = edges
+        return BinFunction(inputs, read_only(table))
+
+    def made_categories(self) -> Names:
+        return self.columns or self.features.labels()
+
+    def summary_fields(
+        self, description: Description, function: Callable[[], Any]
+    ) -> dict[str, Any]:
+        return description.summary() | {"bins": np.isfinite(function().edges).sum(axis=1) + 1}
+
+
+class KBinsDiscretizer(Transformer):
+    """Turn each value into the number of its bin, from 0. The bins hold equally many rows.
+
+    A value on an edge is in the upper bin, and a missing one stays missing. A very frequent value
+    gets a bin of its own and no bin is empty, so there may be fewer than `n_bins`. The result is a
+    category, for an encoder or a `Preprocessor` to take. Sample weights must be whole numbers.
+
+    Parameters
+    ----------
+    n_bins : The most bins in a column, from 2 to 1,000.
+    columns : The features to bin. The other columns of a frame or dict pass through.
+    na : Values that mean missing, such as -999: one, a list, or a dict of them by column.
+
+    Examples
+    --------
+    >>> bins = KBinsDiscretizer(n_bins=4).fit([{"age": age} for age in range(1, 9)])
+    >>> bins.transform_one({"age": 5})
+    {'age': 2}
+    """
+
+    def __init__(self, *, n_bins: int = 20, columns: Names | None = None, na: Na = None) -> None:
+        self.n_bins = n_bins
+        self.columns = columns
+        self.na = na
+
+    def _step(self) -> BinStep:
+        n_bins = settings.whole("n_bins", self.n_bins, 2, _MOST_BINS)
+        return BinStep(QuantileSketches(SketchSettings()), n_bins)
+
+    @property
+    def bin_edges_(self) -> list[Floats]:
+        """For each feature, its least value, the edges between its bins, and its greatest."""
+        function = cast(BinFunction, self.state.function())
+        ranges = self.state.ranges().items()
+        return [np.array([low, *function.edges_of(name), high]) for name, (low, high) in ranges]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
