@@ -10,6 +10,7 @@ import click
 
 from streamscale.cli import flags, layout
 from streamscale.cli.methods import layer_from, scaler_from
+from streamscale.cli.saved_scaler import saved_scaler
 from streamscale.errors import SettingsError, file_error
 
 _connection_option = layout.options_under("Connecting")
@@ -66,12 +67,20 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     if (learning or task) and not trains:
         name = next(iter(learning | task)).replace("_", "-")
         raise SettingsError(f"--{name} applies only to training; give --target")
-    scaler = scaler_from(scaling).set_params(columns=columns, na=na)
+    fate = "--target goes on from these, and --output-topic serves it as it is"
+    if (path := saved_scaler(scaling, None, fate)) is None:
+        scaler = scaler_from(scaling).set_params(columns=columns, na=na)
+    elif columns or na:
+        raise SettingsError("--scaler has its own columns and na, so leave out --columns and --na")
+    else:
+        from streamscale.jobs.common import scaler_of
+
+        scaler = scaler_of(path)
     if not trains:
         return scaler
     from streamscale.models.tasks import model_for
 
-    kind = task.pop("task", None)
+    kind = task.pop("task", "regression" if "log_target" in task else None)
     return model_for(kind, scaler, layer_from(kind, learning), **task)
 
 

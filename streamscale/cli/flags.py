@@ -317,6 +317,12 @@ scaling = FlagGroup(
         f"encoded ({_methods_that(encode=True)}). Add :A,B to choose it for those "
         "columns only. The flag can be repeated. [default: standard, and text is not encoded]",
     ),
+    flag(
+        "--scaler",
+        metavar="FILE",
+        help="Take the methods and their settings from this saved scaler or model, which is never "
+        "changed. A frozen scaler is used as it is.",
+    ),
     _name_list(
         "--by",
         help="Group the rows by these columns, and scale each group by its own statistics.",
@@ -438,6 +444,12 @@ task = FlagGroup(
         "--task",
         type=click.Choice(["binary", "multiclass", "regression"]),
         help="Predict one of two labels, one of several labels, or a number. [default: binary]",
+    ),
+    flag(
+        "--log-target",
+        is_flag=True,
+        help="Learn log(1 + target), for a skewed number of 0 or more. Predictions and metrics "
+        "stay in the target's units. This implies --task regression.",
     ),
     flag(
         "--positive",

@@ -7,6 +7,7 @@ import click
 import streamscale as ss
 from streamscale.cli import flags, layout, model_results
 from streamscale.cli.methods import layer_from, scaler_from
+from streamscale.cli.saved_scaler import saved_scaler
 from streamscale.errors import SettingsError, log
 
 _training_option = layout.options_under(flags.TRAINING)
@@ -46,10 +47,16 @@ _training_option = layout.options_under(flags.TRAINING)
     help="Keep this share of the rows, such as 0.2, out of training, and score the model on them.",
 )
 @click.option(
+    "--holdout-last",
+    type=float,
+    metavar="SHARE",
+    help="Do the same with the last rows of DATA. This is the fair test for rows in order of time.",
+)
+@click.option(
     "--update",
     metavar="MODEL",
     help="Start from this saved model, and train it further. Its scaler stays as it is, and it "
-    "remembers --target, --weight and --class-weight.",
+    "remembers --target, --log-target, --weight and --class-weight.",
 )
 @click.option(
     "--spool-dir",
@@ -93,8 +100,11 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
         raise SettingsError("train prints its results, so -o must name a file")
     scaling, learning = flags.scaling.take(values), flags.learning.take(values)
     learning |= {} if average is None else {"average": average}
+    afresh = "only its settings are used, and it is fitted afresh. Freeze it to use it as it is"
+    saved = saved_scaler(scaling, values["update"], afresh)
     if values["update"] is None:
-        values["scaler"] = scaler_from(scaling, for_training=True)
+        values["task"] = values["task"] or ("regression" if values["log_target"] else None)
+        values["scaler"] = saved or scaler_from(scaling, for_training=True)
         values["layer"] = layer_from(values["task"], learning)
     elif scaling:
         raise SettingsError(

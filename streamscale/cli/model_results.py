@@ -22,15 +22,24 @@ def print_training(training: "Training", as_json: bool) -> None:
 
     losses = training.losses
     if as_json:
-        own = {"epochs": training.epochs, "train_rows": training.train_rows, "losses": losses}
+        own: dict[str, object] = {
+            "epochs": training.epochs,
+            "train_rows": training.train_rows,
+            "losses": losses,
+        }
+        own |= {"test_kind": training.test_kind}
         left_out = {str(name): reason for name, reason in training.left_out.items()}
         return print_json(own | with_finite_numbers(metrics_of(training)) | {"left_out": left_out})
     # Most of the change is early, so the epochs that are shown lie ever farther apart.
     shares = (line / (_MOST_EPOCH_LINES - 1) for line in range(_MOST_EPOCH_LINES))
     epochs = sorted({round(len(losses) ** share) for share in shares})
-    print_table(["epoch", "loss"], [[epoch, _loss(losses[epoch - 1])] for epoch in epochs])
+    print_table(
+        ["epoch", "loss of the log" if training.model.head.is_log else "loss"],
+        [[epoch, _loss(losses[epoch - 1])] for epoch in epochs],
+    )
     click.echo()
     if training.test_rows:
+        click.echo(f"The test set is {training.test_in_words()}.")
         return _print_metrics(training, "Test ")
     _print_positive(training)
     metric = "its error" if training.classes is None else "accuracy"

@@ -8,6 +8,7 @@ import click
 
 from streamscale.cli import flags, layout
 from streamscale.cli.methods import scaler_from
+from streamscale.cli.saved_scaler import saved_scaler
 from streamscale.errors import SettingsError
 
 if TYPE_CHECKING:  # --help must not wait for these.
@@ -68,6 +69,7 @@ def scale(
     from streamscale.jobs.scale import scale
 
     online = flags.online.take(values) | {"online": values["online"] or None}
+    online["must_learn"] = values["update"] is not None
     with _fitting(data, values["save"], values, output) as job:
         job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir, **online))
 
@@ -116,20 +118,27 @@ def _fitting(
 ) -> Iterator[_FitJob]:
     from streamscale import stores
     from streamscale.files.locations.paths import expand
+    from streamscale.files.locations.replacing import check_output
     from streamscale.files.options import Options
+    from streamscale.jobs.common import scaler_of
     from streamscale.jobs.fit import Fitting
 
     settings, arguments = flags.scaling.take(values), flags.fitting.take(values)
-    if (update := arguments.pop("update", None)) is not None and settings:
+    update = arguments.pop("update", None)
+    if saved := saved_scaler(settings, update, "DATA is added to these, so it must be new rows"):
+        check_output(save, [saved], "incremental scaler")
+    if update is not None and settings:
         raise SettingsError(
             "--update keeps the saved scaler's method and settings, so do not set those"
         )
     if values["report"] is not None and values["scheduler"] is not None:
         raise SettingsError("--report needs the rows here, so it cannot go with --scheduler")
-    scaler, files = scaler_from(settings) if settings else update, expand(data)
+    scaler, files = saved or (scaler_from(settings) if settings else update), expand(data)
     arguments |= flags.choosing.take(values) | {"workers": _workers(values["scheduler"], files)}
     fit = Fitting(Options.of(flags.reading.take(values)), save, **arguments, is_command=True)
     continued = save if fit.incremental and stores.exists(save or "") else update
+    if saved and scaler_of(saved).is_fitted:
+        continued = continued or saved
     with flags.reporting(
         values["report"], files, saved=continued, outputs=[save, output]
     ) as report:

@@ -15,6 +15,7 @@ import numpy as np
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
 from streamscale.export.plan import Numbers
+from streamscale.models.linear.losses import LARGEST_LOG
 from streamscale.scalers.functions.affine import Coefficients
 from streamscale.scalers.functions.power import Powers
 
@@ -113,6 +114,14 @@ def sigmoid(z: Term) -> Term:
 def only_missing(x: Term, name: Hashable) -> Term:
     problem = f"no value of column {name} was learned; fit again on rows that have some"
     return x.target.refusing(x, x > -np.inf, problem)
+
+
+def from_log(score: Term) -> Term:
+    """Return expm1 of a score."""
+    problem = "the prediction overflows; check the row's numbers"
+    return _raised(
+        score.target.shared(score.target.refusing(score, score > LARGEST_LOG, problem)), 1.0
+    )
 
 
 def finite_score(score: Term) -> Term:

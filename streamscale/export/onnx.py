@@ -47,7 +47,8 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
         facts["features"] = list(map(plan.text_of, plan.outputs))
         graph.add_output("features", writer.features(), DOUBLE, len(plan.outputs))
     elif (decision := plan.model.decision) is None:
-        graph.add_output("prediction", _first_column(writer.scores(plan.model)), DOUBLE)
+        z = _first_column(writer.scores(plan.model))
+        graph.add_output("prediction", formulas.from_log(z) if plan.model.is_log else z, DOUBLE)
     else:
         facts["classes"] = _add_decision(graph, writer.scores(plan.model), decision)
     if sum(part.ByteSize() for part in (*graph.constants, *graph.nodes)) > 0.99 * 2**31:

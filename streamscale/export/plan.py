@@ -113,6 +113,7 @@ class Linear(NamedTuple):
     biases: Floats
     decision: Decision | None  # A regression has none.
     required: frozenset[Hashable]  # The columns that a row must have, if only with None.
+    is_log: bool  # If so, the prediction is expm1 of the score.
 
 
 class Plan(NamedTuple):
@@ -305,7 +306,7 @@ def _linear_of(model: AnyModel) -> Linear:
     if decision is not None and decision.is_binary and len(coef) == 2:
         coef, biases = coef[1:] - coef[:1], biases[1:] - biases[:1]
     weights = dict(zip(head.features.labels(), coef.T, strict=True))
-    return Linear(weights, biases, decision, frozenset(model.required_keys()))
+    return Linear(weights, biases, decision, frozenset(model.required_keys()), head.is_log)
 
 
 def weights_by_place(model: Linear, part: Encoded, places: Ints) -> Floats:

@@ -10,6 +10,7 @@ from streamscale.arrays import NONE
 from streamscale.errors import DataError, brief
 from streamscale.export.plan import Encoded, Linear, Numbers, Plan, TextColumn
 from streamscale.export.source import source_of
+from streamscale.models.linear.losses import LARGEST_LOG
 from streamscale.scalers.functions.affine import IDENTITY, Coefficients
 from streamscale.scalers.functions.ranks import Ranks
 from streamscale.steps.rows import LEAST_RANK
@@ -111,7 +112,7 @@ def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:
         "BIASES": model.biases.tolist(),
     }
     if (decision := model.decision) is None:
-        return constants
+        return constants | ({"LARGEST_LOG": LARGEST_LOG} if model.is_log else {})
     constants["CLASSES"] = list(decision.classes)
     constants["IS_BINARY"] = decision.is_binary
     if len(decision.classes) == 2:
@@ -123,7 +124,7 @@ def _constants_of(model: Linear, plan: Plan) -> dict[str, Any]:
 def _functions_of(model: Linear) -> dict[str, str]:
     """Return the module's public functions, each with the name that it has in `runtime.py`."""
     if model.decision is None:
-        return {"predict": "predict_number"}
+        return {"predict": "predict_from_log" if model.is_log else "predict_number"}
     predict = "predict_one_of_two" if len(model.decision.classes) == 2 else "predict_likeliest"
     return {"predict": predict, "predict_proba": "predict_proba"}
 

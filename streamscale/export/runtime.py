@@ -21,6 +21,7 @@ CLASSES: list[object] = []
 IS_BINARY: bool = True
 POSITIVE: object = None
 THRESHOLD: float = 0.5
+LARGEST_LOG: float = 0.0
 REQUIRED: list[Hashable] = []
 
 InputRow = Mapping[Hashable, object]
@@ -262,6 +263,13 @@ def predict_proba(row: InputRow) -> dict[object, float]:
 def predict_number(row: InputRow) -> float:
     """Return the prediction for a row."""
     return scores(row)[0]
+
+
+def predict_from_log(row: InputRow) -> float:
+    """Return the prediction for a row, in the target's units."""
+    if (score := scores(row)[0]) > LARGEST_LOG:
+        raise ValueError("the prediction overflows; check the row's numbers")
+    return math.expm1(score)
 
 
 def predict_one_of_two(row: InputRow) -> object:

@@ -196,7 +196,8 @@ class _QueryWriter:
         query, decision = self._query, model.decision
         scores = [formulas.finite_score(query.shared(score)) for score in self._scores(model)]
         if decision is None:
-            return [("prediction", scores[0].node)]
+            amount = formulas.from_log(query.shared(scores[0])) if model.is_log else scores[0]
+            return [("prediction", amount.node)]
         labels = self._classes(decision)
         scores = list(map(query.shared, scores))
         if decision.is_binary:

@@ -10,7 +10,7 @@ from streamscale.files.locations.data_file import DataFile, rereadable
 from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.rewriting.destination import Destination, make_folder
-from streamscale.jobs import common
+from streamscale.jobs import common, tap
 from streamscale.jobs.fit import Fitting
 from streamscale.jobs.online import checked_for_online, scale_online
 from streamscale.jobs.saved_options import origin_of
@@ -45,7 +45,7 @@ def scale_file(
 
     With `online`, it is read once, and each row is scaled by the rows up to it, as by
     `learn_transform`. That also follows from `closed`, `min_periods`, a scaler that forgets, or one
-    that was last used in this way.
+    that was last used in this way. A frozen scaler learns nothing, and only transforms.
     """
     files = expand(data)
     fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
@@ -70,9 +70,11 @@ def scale(
     infer_types: bool,
     spool_dir: PathLike | None,
     online: bool | None = None,
+    must_learn: bool = False,
     **arguments: Any,
 ) -> Transformer:
-    """`arguments` are those of `learn_transform`, with None for one that was not given."""
+    """`arguments` are those of `learn_transform`, with None for one that was not given. With
+    `must_learn`, a frozen scaler is an error."""
     arguments = {name: value for name, value in arguments.items() if value is not None}
     checked_online(**arguments)
     destination = Destination.checked(output, files, [scaler], fit.workers.is_remote)
@@ -86,7 +88,13 @@ def scale(
         fit.started(files, scaler) as learner,
         contextlib.ExitStack() as stack,
     ):
-        is_implied = bool(arguments) or learner.checked.forgets
+        is_kept = learner.frozen and not (must_learn or fit.unfreeze or fit.incremental)
+        if is_kept and (online or arguments or fit.columns or fit.exclude or tap.is_watched()):
+            raise SettingsError(
+                "a frozen scaler only transforms; leave out --columns, --exclude, --report and "
+                "the flags for scaling online, or pass --unfreeze to let it learn"
+            )
+        is_implied = not is_kept and (bool(arguments) or learner.checked.forgets)
         if online is False and is_implied:
             raise SettingsError(
                 "closed, min_periods and a scaler that forgets all scale online; leave out "
@@ -94,7 +102,10 @@ def scale(
             )
         if online is None:
             online = is_implied or origin_of(learner).online is not None
-        if online:
+        if is_kept:
+            rewrite = transformation(learner, fit.options, infer_types=infer_types)
+            n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
+        elif online:
             learner = checked_for_online(learner, fit)
             if spool_dir is not None:
                 files = stack.enter_context(rereadable(files, spool_dir))

@@ -12,7 +12,7 @@ from streamscale.files.base.cell_advice import Choices
 from streamscale.files.base.faults import SKIP, Fault
 from streamscale.files.reading.part import Part
 from streamscale.files.reading.sentinels import SentinelWatch
-from streamscale.models.linear.regression import LARGEST_TARGET
+from streamscale.models.linear.regression import LARGEST_TARGET, NEGATIVE_REMEDY
 from streamscale.table.number_text import is_decorated, is_number
 
 
@@ -35,8 +35,8 @@ class NumberColumn(TargetColumn):
 
     remedy_for_labels = "train on labels with --task multiclass"
 
-    def __init__(self, name: str, role: str) -> None:
-        self.name, self._role = name, role
+    def __init__(self, name: str, role: str, is_log: bool = False) -> None:
+        self.name, self._role, self._is_log = name, role, is_log
         self._sentinels = SentinelWatch({}, is_target=True)
 
     def check(self) -> None:
@@ -46,7 +46,7 @@ class NumberColumn(TargetColumn):
         file, position, cells = part.file, part.places[self.name], part.cells[self.name]
         (values,), bad_cells = file.converted({position: cells}, part.batch.n_rows)
         is_unreadable = bad_cells[position][0] if bad_cells else np.zeros(len(values), bool)
-        least = 0 if self._role == "weight" else -LARGEST_TARGET
+        least = 0 if self._role == "weight" or self._is_log else -LARGEST_TARGET
         is_bad = is_unreadable | ~((least <= values) & (values <= LARGEST_TARGET))
 
         def describe(row: int) -> Fault:
@@ -78,6 +78,8 @@ class NumberColumn(TargetColumn):
             return Fault(f"the {self._role} is missing", remedy, SKIP)
         if abs(value) > LARGEST_TARGET:
             problem, remedy = f"the {self._role} {value:.6g} is too large", "use a larger unit"
+        elif self._is_log:
+            problem, remedy = f"the target {value:.6g} is negative", NEGATIVE_REMEDY
         else:
             problem, remedy = f"the weight {value:.6g} is negative", "give weights of 0 or more"
         return Fault(problem, remedy, f"{remedy}, or {SKIP}")

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, Unpack, cast
 
@@ -37,6 +37,7 @@ from streamscale.models.training.spooled import SpooledClassification, SpooledTr
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.transformer import Transformer
 from streamscale.stores.base import PathLike
+from streamscale.table.kinds import Kind, kind_of_column
 from streamscale.table.schema import Schema
 from streamscale.table.table import Table
 from streamscale.wording import counted, with_value, without_repeated_notes
@@ -51,6 +52,11 @@ class Training(Evaluation):
     train_rows: int
     losses: list[float]  # The mean log loss or squared error of each epoch.
     left_out: dict[Hashable, str]  # The columns that are no features, each with the reason.
+    test_kind: str | None = None  # Which rows were scored: "random", "last" or "files".
+
+    def test_in_words(self) -> str:
+        kinds = {"random": "a random share of the rows", "last": "the last rows of the data"}
+        return kinds.get(self.test_kind or "", "the rows of the --test files")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from the first release has only the model's own record of the losses."""
@@ -73,10 +79,12 @@ def train_file(
     update: ScaledClassifier | ScaledRegressor | PathLike | None = None,
     positive: Any = None,
     threshold: float | None = None,
+    log_target: bool | None = None,
     class_weight: str | None = None,
     weight: str | None = None,
     test: Data | None = None,
     holdout: float | None = None,
+    holdout_last: float | None = None,
     epochs: int | str | None = None,
     columns: common.Columns = None,
     exclude: common.Columns = None,
@@ -86,9 +94,9 @@ def train_file(
 ) -> Training:
     """Train a model to predict the column `target`, and save it to `output`.
 
-    It is scored on the `test` files, or on a random `holdout` share of the rows. The scaler
-    learns only the training rows, unless it is passed in frozen. The layer's `random_state`
-    seeds both the holdout and the shuffling.
+    It is scored on the `test` files, on a random `holdout` share of the rows, or on their last
+    share, `holdout_last`. The scaler learns only the training rows, unless it is passed in frozen.
+    The layer's `random_state` seeds both the holdout and the shuffling.
 
     Parameters
     ----------
@@ -98,6 +106,7 @@ def train_file(
     update : A model to go on from, which keeps its scaler, its settings and its way of weighting
         the rows. It is not changed.
     positive, threshold : As for `ScaledClassifier`.
+    log_target : As for `ScaledRegressor`. It implies the task "regression".
     class_weight : With "balanced", all labels count alike, however few rows one has.
     weight : The column that says how much each training row counts.
     epochs : A number of epochs of SGD, or "auto" for the optimum. By default the layer says which.
@@ -109,13 +118,23 @@ def train_file(
     refuse_copies(paths, options)
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
+    tests = {"random": holdout, "last": holdout_last, "files": test}
+    given_kinds = [kind for kind, one in tests.items() if one is not None]
+    test_kind, others = next(iter(given_kinds), None), given_kinds[1:]
+    if holdout_last is not None and (
+        others or settings.positive("holdout_last", holdout_last) >= 1
+    ):
+        raise SettingsError(
+            "--holdout-last must lie between 0 and 1, and cannot go with --holdout or --test"
+        )
+    decision = {"positive": positive, "threshold": threshold, "log_target": log_target}
     count = None if epochs is None else checked_epochs(epochs)
     if update is not None:
         if any(given is not None for given in (scaler, layer, columns, exclude)):
             raise SettingsError(
                 "--update keeps the model's columns and their scaling, so do not set those"
             )
-        model = _model_to_update(update, task, target, positive=positive, threshold=threshold)
+        model = _model_to_update(update, task, target, **decision)
         target = target_of(model, target)
         weight = _remembered(model, "weight", weight)
         class_weight = _remembered(model, "class_weight", class_weight)
@@ -125,23 +144,27 @@ def train_file(
     else:
         given = StandardScaler() if scaler is None else common.scaler_of(scaler)
         given = with_encoder(given, paths, options, (columns, exclude, target, weight))
-        model = model_for(task, given, layer, positive=positive, threshold=threshold)
+        model = model_for(task, given, layer, **decision)
         model.state = model.new_pipeline()
         choice = common.choice_for(model.scaler_, columns, exclude, target, weight)
     reader = Reader(paths, as_learned(options, model.scaler_), choice)
     _check_weighting(model, target, weight, class_weight)
     weighting = {"weight": weight, "class_weight": class_weight}
     model.state.weighting = {key: one for key, one in weighting.items() if one is not None}
-    with closing(Spool(spool_dir)) as spool, closing(Spool(spool_dir)) as test_spool:
-        shared = model.state, (spool, test_spool), holdout, weight is not None
+    with ExitStack() as stack:
+        n_spools = 2 if holdout_last is None else 3
+        spools = [stack.enter_context(closing(Spool(spool_dir))) for _ in range(n_spools)]
+        shared = model.state, spools, holdout, weight is not None
         if isinstance(model, ScaledClassifier):
             is_binary = task_of(model.layer_) == "binary"
             known = () if update is None else model.decision.classes
             labels = GrowingLabelColumn(target, known, is_binary, model.positive, options.as_data)
             training = SpooledClassification(*shared, class_weight is not None)
-            run: _Run = _LabelRun(model, training, labels, progress)
+            run: _Run = _LabelRun(model, training, labels, progress, holdout_last)
         else:
-            run = _Run(model, SpooledTraining(*shared), NumberColumn(target, "target"), progress)
+            numbers = NumberColumn(target, "target", model.head.is_log)
+            run = _Run(model, SpooledTraining(*shared), numbers, progress, holdout_last)
+        run.dates = [] if holdout is None else None  # Only a random holdout needs them.
         n_rows = run.read_training_rows(reader, weight)
         if not n_rows and (choice.found.names or choice.found.texts or reader.is_empty):
             with_weight = "" if weight is None else " that have a weight above 0"
@@ -153,10 +176,18 @@ def train_file(
             options = as_learned(reader.options, model.scaler_)
             test_choice = ColumnChoice(replace(needs, target=target))
             run.read_test_rows(Reader(test_paths, options, test_choice))
-        if not run.training.held.n_rows and (test is not None or holdout is not None):
-            raise DataError("there are no rows to test on; check --test, or raise --holdout")
+        if not run.training.held.n_rows and test_kind:
+            flag = "--holdout" if holdout_last is None else "--holdout-last"
+            raise DataError(f"there are no rows to test on; check --test, or raise {flag}")
         losses = run.train(model.layer_.checked.epochs if epochs is None else count)
         result = run.score()
+    if run.dates:
+        log.info(
+            "The data has dates in %r. If its rows are ordered in time, a random holdout flatters "
+            "the model; --holdout-last %g tests on the last rows instead",
+            run.dates[0],
+            holdout,
+        )
     if output is not None:
         model.save(output)
     return Training(
@@ -165,6 +196,7 @@ def train_file(
         train_rows=n_rows,
         losses=losses,
         left_out=left_out,
+        test_kind=test_kind,
         **vars(result),
     )
 
@@ -231,6 +263,12 @@ def _check_weighting(
         raise SettingsError("--class-weight is for labels; weigh a regression's rows with --weight")
 
 
+def _dates_in(part: Part) -> list[str]:
+    file, numeric = part.file, set(part.names)
+    others = (at for at in range(len(file.header)) if file.name_of(at) not in numeric)
+    return [file.name_of(at) for at in others if kind_of_column(file.facts_of(at)) is Kind.DATE]
+
+
 @dataclass
 class _Run:
     """The stages of the job for a regression, which are called in the order in which they stand."""
@@ -239,6 +277,8 @@ class _Run:
     training: SpooledTraining
     column: TargetColumn
     progress: bool
+    holdout_last: float | None
+    dates: list[str] | None = None  # The columns of the first file that hold dates.
     never_missing: set[Hashable] | None = None  # The columns with a value in each row so far.
     n_numbers: int | None = None  # The numeric columns so far.
 
@@ -254,9 +294,13 @@ class _Run:
                 part, targets, weights = read_outcomes(part, self.column, weight_column)
                 if unseen is not None:
                     unseen.check(part)
+                if self.dates is None:
+                    self.dates = _dates_in(part)
                 with part.locating_errors():
                     self._note_gaps(part, chunk := part.chunk)
                     self.training.add(chunk, targets, weights)
+        if self.holdout_last is not None:
+            self.training.hold_out_last(self.holdout_last)
         return self.training.rows.n_rows
 
     def _note_gaps(self, part: Part, chunk: Table) -> None:
@@ -283,8 +327,14 @@ class _Run:
         if not scaler.frozen:
             common.name_columns(scaler)
         self.training.freeze()
-        kept = set(self.model.required_keys(True)).intersection(self.never_missing or ())
-        self.model.state.features.note_never_missing(list(kept))
+        kept, state = set(self.model.required_keys(True)), self.model.state
+        if self.holdout_last is None:
+            kept.intersection_update(self.never_missing or ())
+        else:  # A gap in a held-out row does not count.
+            kept.intersection_update(state.features.never_missing if state.rows else kept)
+            for table in self.training.rows.raw():
+                kept.intersection_update(without_gaps(table, self.model.schema))
+        state.features.note_never_missing(list(kept))
         return choice.left_out(used)
 
     def _fix_targets(self) -> None:
@@ -330,7 +380,17 @@ class _LabelRun(_Run):
     def _fix_targets(self) -> None:
         column = cast(GrowingLabelColumn, self.column)
         labels = column.labels()
-        column.check_classes(self.training.counts(len(labels)), self.training.rows.n_rows)
+        counts = self.training.counts(len(labels))
+        if (
+            self.holdout_last
+            and not self.model.state.rows
+            and (counts > 0).sum() < 2 <= len(labels)
+        ):
+            raise DataError(
+                f"the rows before those of --holdout-last have only the label {labels[0]!r}; if "
+                "the data is sorted by its labels, give --holdout instead"
+            )
+        column.check_classes(counts, self.training.rows.n_rows)
         column.register(self.training.register_classes(labels))
         if self.model.positive is not None:
             self.model.positive = self.model.positive_  # The command line gave it as text.

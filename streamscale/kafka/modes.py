@@ -220,6 +220,7 @@ class Train(Mode):
         scaler, layer = estimator.parts()
         described: Document = {"task": task_of(layer), "freeze_after": estimator.freeze_after}
         described |= {name: getattr(estimator, name, None) for name in ("positive", "threshold")}
+        described["log_target"] = getattr(estimator, "log_target", False)
         described |= super().describe(layer) | super().describe(scaler)
         # What the scaler knew before the training began is a setting of the model too.
         state = scaler.to_dict()["state"]

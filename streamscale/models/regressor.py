@@ -8,7 +8,7 @@ from river.base import MiniBatchRegressor
 from streamscale.arrays import Floats
 from streamscale.containers.dispatch import as_table
 from streamscale.containers.results import series_like
-from streamscale.errors import DataError
+from streamscale.errors import DataError, without_row_number
 from streamscale.estimator import State
 from streamscale.models.labels import as_labels
 from streamscale.models.linear.regression import LARGEST_TARGET, RegressionHead, as_targets
@@ -34,25 +34,33 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
         if type(w) is not float or w != 1.0:
             w = as_weight(w)
         is_plain = type(y) in _NUMBERS and abs(y) <= LARGEST_TARGET
-        if not (plan is not None and is_plain and (w == 0.0 or plan.run(float(y), w))):
+        is_plain = is_plain and plan is not None and (y >= 0 or not plan.head.is_log)
+        if not (is_plain and (w == 0.0 or plan.run(float(y), w))):
             self._learn_as_chunk(x, y, w)
 
     def predict(self, X: Any) -> Floats:
-        """Return w.x + b for each row. Columns that were never learned are ignored."""
-        return self._scores_of(X, needs_all=True)[:, 0]
+        """Return a prediction for each row. Columns that were never learned are ignored."""
+        return self._predictions(self._scores_of(X, needs_all=True))
 
     def predict_many(self, X: Any) -> Any:
         """Return a series of predictions, which are 0 before any learning."""
         if self._state is None:
             return series_like(X, np.zeros(as_table(X).n_rows))
-        return series_like(X, self._scores_of(X, needs_all=False)[:, 0])
+        return series_like(X, self._predictions(self._scores_of(X, needs_all=False)))
 
     def predict_one(self, x: Row, **kwargs: Any) -> float:
         """Return one row's prediction, or 0 before any learning. `strict` overrides the setting."""
         if self._state is None:
             return 0.0
         plan = self._plan_with_scores(x, kwargs)
-        return float((self._scores_as_chunk(x) if plan is None else plan.work.scores).item(0))
+        if plan is not None and not plan.head.is_log:
+            return float(plan.work.scores.item(0))
+        with without_row_number():
+            scores = self._scores_as_chunk(x) if plan is None else plan.work.scores[None]
+            return float(self._predictions(scores)[0])
+
+    def _predictions(self, scores: Floats) -> Floats:
+        return cast(RegressionHead, self.head).predictions(scores[:, 0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R2: the share of the target's variance that the predictions explain."""
@@ -70,7 +78,8 @@ class Regressor(Model[_Settings, _State], MiniBatchRegressor):
     @property
     def target_mean(self) -> float:
         """The mean of the targets that were learned, which is the baseline's prediction."""
-        return cast(RegressionHead, self.head).mean
+        head = cast(RegressionHead, self.head)
+        return float(head.target[0]["plain_mean"]) if head.is_log else head.mean
 
     @property
     def coef_(self) -> Floats:

@@ -1,17 +1,18 @@
 """`ScaledClassifier` and `ScaledRegressor`: a scaler and a layer as one model."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from streamscale import settings
 from streamscale.errors import SettingsError
 from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision, index_of_positive
-from streamscale.models.layer import LinearRegression, SingleLayer, SoftmaxRegression
+from streamscale.models.layer import Layer, LinearRegression, SingleLayer, SoftmaxRegression
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.scaled_base import ScaledModel
 from streamscale.steps.transformer import Transformer
+from streamscale.storage import Document
 from streamscale.table.missing import numbers_among, words_in_column
 from streamscale.table.rows import RowPlan
 from streamscale.table.schema import Names
@@ -112,6 +113,8 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
     scaler : Any streamscale transformer, such as a `Preprocessor`. `StandardScaler()` by default.
         If it is frozen, it is used as it is.
     layer : `LinearRegression()` by default.
+    log_target : Learn log(1 + y), for a skewed target of 0 or more. Predictions and metrics stay in
+        the target's units. A change takes effect with the next `fit`.
     freeze_after : Freeze the scaler after this many rows.
     strict : Whether to refuse to predict for a row that lacks a feature. By default, a model from
         `fit` does so for the features that were never missing in training.
@@ -131,15 +134,49 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
         scaler: Transformer | None = None,
         layer: LinearRegression | None = None,
         *,
+        log_target: bool = False,
         freeze_after: int | None = None,
         strict: bool | None = None,
     ) -> None:
         self.scaler = scaler
         self.layer = layer
+        self.log_target = log_target
         self.freeze_after = freeze_after
         self.strict = strict
 
+    def _check_settings(self) -> int:
+        settings.flag("log_target", self.log_target)
+        return super()._check_settings()
+
+    def check_log_target(self) -> None:
+        """Refuse to go on from weights that were learned with another `log_target`."""
+        self.validate()
+        start = self if self.is_fitted else self.layer
+        if start is not None and start.is_fitted and start.head.is_log != self.log_target:
+            raise SettingsError(
+                f"the model was trained {'without' if self.log_target else 'with'} --log-target "
+                "(log_target), and can only go on in that way; to change that, train a new model"
+            )
+
+    def _pipeline_of(self, scaler: Transformer, layer: Layer, *, may_fuse: bool = True) -> Pipeline:
+        if not layer.is_fitted:
+            layer.state = layer.empty_head(scales_target=True)
+            layer.state.is_log = bool(self.log_target)
+        return super()._pipeline_of(scaler, layer, may_fuse=may_fuse)
+
+    def _learn_once(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+        self.check_log_target()
+        return super()._learn_once(X, y, classes, sample_weight)
+
+    def _document(self, *, is_whole: bool) -> Document:
+        document = super()._document(is_whole=is_whole)
+        if self.log_target is False:  # The file is then as it was before this setting existed.
+            del document["settings"]["log_target"]
+        return document
+
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
+        if learns:
+            self.check_log_target()
         plan = super()._make_plan(keys, learns)
         missing = numbers_among(words_in_column(self.cleaning().na, self.target_name))
         if plan is not None and learns and missing:

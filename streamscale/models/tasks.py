@@ -21,7 +21,9 @@ def task_of(layer: Any) -> str:
 
 
 def model_for(task: str | None, scaler: Any, layer: Any, **decision: Any) -> ScaledModel:
-    """Return a model that has learned nothing. `decision` has `positive` and `threshold`."""
+    """Return a model that has learned nothing. `decision` is as for `with_decision`."""
+    if task is None and layer is None and decision.get("log_target"):
+        task = "regression"
     if task is not None:
         kind = LAYER_OF_TASK[settings.choice("task", task, tuple(LAYER_OF_TASK))]
         if layer is not None and not isinstance(layer, kind):
@@ -33,8 +35,14 @@ def model_for(task: str | None, scaler: Any, layer: Any, **decision: Any) -> Sca
 
 
 def with_decision(model: ScaledModel, decision: dict[str, Any]) -> ScaledModel:
-    """Set those of `positive` and `threshold` that are not None, and check them."""
+    """Set those of `positive`, `threshold` and `log_target` that are not None, and check them."""
     given = {name: value for name, value in decision.items() if value is not None}
+    log_target = given.pop("log_target", None)
+    if isinstance(model, ScaledRegressor):
+        model.log_target = model.log_target if log_target is None else log_target
+        model.check_log_target()
+    elif log_target:
+        raise SettingsError("--log-target is for --task regression, and not for labels")
     if given and isinstance(model, ScaledRegressor):
         raise SettingsError(f"--{next(iter(given))} is for two labels, and not for a regression")
     model.set_params(**given).validate()

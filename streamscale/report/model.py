@@ -21,7 +21,9 @@ _MOST_WEIGHTS = 200
 
 def target_in_words(model: Any, target: str) -> str:
     if not isinstance(model, Classifier):
-        return f"{target}: a number"
+        return f"{target}: a number" + (
+            f", learned as log(1 + {target})" if model.head.is_log else ""
+        )
     classes, is_binary, positive, threshold, _ = model.decision
     if not is_binary:
         return f"{target}: {len(classes):,} labels"
@@ -59,6 +61,8 @@ def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -
         f"The largest weights first. They apply to scaled values, and a positive one {meaning}. "
         "The weight per unit applies to the column as it is in the data."
     )
+    if model.head.is_log:
+        remark += " The weights, the bias and the losses are in units of log(1 + target)."
     if weights.groups is None:
         remark += f" The bias is {number(model.b)}."
     if not more and (total := len(weights.names)) > _MOST_WEIGHTS:

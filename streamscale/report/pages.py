@@ -108,6 +108,8 @@ class Report:
         facts = {"Data": _listed(self._paths)}
         if self._test_paths:
             facts["Test data"] = _listed(self._test_paths)
+        elif training.test_rows:
+            facts["Test data"] = training.test_in_words()
         if self._saved is not None:
             facts["Continues"] = self._saved
         figures = _headlines(training, "test ") | {

@@ -114,6 +114,21 @@ def test_training_logs_its_scores_and_goes_on_from_its_checkpoint(cluster, topic
     assert f"log loss {expected.running_log_loss_:.4f}" in said
 
 
+def test_a_saved_scaler_and_a_log_target(cluster, topic, state, consume, tmp_path):
+    rows, config = (
+        [{"a": i % 7, "b": i, "y": 2 ** (i % 7)} for i in range(100)],
+        tmp_path / "c.json",
+    )
+    (scaler := ss.MinMaxScaler(columns=["a"])).save(config)
+    cluster.send(topic, rows, partition=0)
+    said = consume("--target", "y", "--log-target", "--scaler", config)
+    expected = ss.ScaledRegressor(scaler, log_target=True).partial_fit(rows, [r["y"] for r in rows])
+    assert ss.load(state / "model.json").w.tolist() == expected.w.tolist()
+    assert f"running RMSE {expected.running_rmse_:.4g}" in said
+    for flag, value in ("--method", "robust"), ("--columns", "a"), ("--model", config):
+        assert flag in consume("--scaler", config, flag, value, status=2)
+
+
 def test_a_second_trainer_is_refused_in_the_folder_and_in_the_group(
     cluster, topic, state, running, consume, tmp_path
 ):

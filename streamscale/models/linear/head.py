@@ -41,6 +41,7 @@ class Head(State):
     loss_name = "log loss"
     loss_factor = 1.0  # The loss that users see is so many times the one that is minimized.
     has_class_outputs = False  # If so, each class has weights of its own.
+    is_log = False  # If so, the score is log1p of the prediction.
 
     def __init__(self, outputs: int) -> None:
         self.features = GrowingFeatures()

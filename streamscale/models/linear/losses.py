@@ -14,6 +14,7 @@ from streamscale.arrays import Floats, Records
 from streamscale.native.compiler import method
 
 SMALLEST_PROBABILITY = 1e-10  # Log loss clips here, so that one row cannot make it infinite.
+LARGEST_LOG = 325.0  # Of a prediction. It is above any target's, and squared errors stay finite.
 
 
 class RowLoss(NamedTuple):
@@ -55,6 +56,12 @@ def gradient(loss: Any, scores: Floats, target: float, weight: float, errors: Fl
 def metric(loss: Any, scores: Floats, target: float) -> float:
     """Return a row's share of the running metric, such as 1 for a right prediction."""
     raise NotImplementedError
+
+
+@method
+def running_loss(loss: Any, scores: Floats, target: float, weight: float, own: float) -> float:
+    """Return a row's share of the running loss, given the weighted loss that is minimized."""
+    return own
 
 
 @method
@@ -129,7 +136,10 @@ class Softmax(NamedTuple):
 
 
 # What a regression knows: the target's moments, and the most values that were not 0 in one row.
-TARGET = np.dtype([(name, np.float64) for name in ("weight", "mean", "variance", "fullest_row")])
+# With a log target the moments are those of the logarithm, and only then is `plain_mean` kept.
+TARGET = np.dtype(
+    [(key, float) for key in ("weight", "mean", "variance", "fullest_row", "plain_mean")]
+)
 
 
 class Squared(NamedTuple):
@@ -139,17 +149,24 @@ class Squared(NamedTuple):
     learns_target: bool  # In epochs, its moments are known from the start.
     centers: bool
     standardizes: bool  # A constant step needs no unit, since it grows with the error.
+    is_log: bool  # If so, the score is to match log1p of the target.
 
     def outputs(self, scores: Floats) -> int:
         return 1
 
     def gradient(self, scores: Floats, target: float, weight: float, errors: Floats) -> RowLoss:
-        error = scores[0] - target
+        error = scores[0] - (math.log1p(target) if self.is_log else target)
         errors[0] = weight * error
         return RowLoss(error * error, 1.0)
 
     def metric(self, scores: Floats, target: float) -> float:
-        return float(abs(scores[0] - target))
+        z = scores[0]
+        if self.is_log:
+            z = math.expm1(LARGEST_LOG if z > LARGEST_LOG else z)
+        return float(abs(z - target))
+
+    def running_loss(self, scores: Floats, target: float, weight: float, own: float) -> float:
+        return weight * metric(self, scores, target) ** 2 if self.is_log else own
 
     def stage(
         self, values: Floats, target: float, weight: float, b: Floats, errors: Floats
@@ -160,8 +177,12 @@ class Squared(NamedTuple):
                 count += abs(values[i]) > 0.0
         new.fullest_row = count if count > old.fullest_row else old.fullest_row
         new.weight, new.mean, new.variance = old.weight, old.mean, old.variance
+        new.plain_mean = old.plain_mean
         if self.learns_target:
-            share, delta = weight / (old.weight + weight), target - old.mean
+            share = weight / (old.weight + weight)
+            if self.is_log:
+                new.plain_mean += share * (target - old.plain_mean)
+            delta = (math.log1p(target) if self.is_log else target) - old.mean
             new.weight, new.mean = old.weight + weight, old.mean + share * delta
             new.variance = (1.0 - share) * (old.variance + share * delta * delta)
             if self.centers:
@@ -174,7 +195,7 @@ class Squared(NamedTuple):
     def commit(self) -> None:
         old, new = self.known[0], self.known[1]
         old.weight, old.mean, old.variance = new.weight, new.mean, new.variance
-        old.fullest_row = new.fullest_row
+        old.fullest_row, old.plain_mean = new.fullest_row, new.plain_mean
 
     def pace(self) -> float:
         # If n features explain a target of variance 1, their weights are about 1 / sqrt(n).

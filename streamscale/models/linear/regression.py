@@ -15,7 +15,7 @@ from streamscale.errors import CellError, NotNumberError, brief
 from streamscale.models.labels import as_labels
 from streamscale.models.linear.examples import Examples
 from streamscale.models.linear.head import Head
-from streamscale.models.linear.losses import TARGET, Derivatives, Squared, Variances
+from streamscale.models.linear.losses import LARGEST_LOG, TARGET, Derivatives, Squared, Variances
 from streamscale.models.linear.sgd import Optimizer
 from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.storage import Document, checked_floats, require
@@ -23,9 +23,10 @@ from streamscale.table.block import Block
 from streamscale.table.numbers import as_floats
 
 LARGEST_TARGET = 1e140  # Sums of squared errors must stay within float64.
+NEGATIVE_REMEDY = "train without --log-target (log_target), or add a constant to the target"
 
 
-def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
+def as_targets(y: NDArray[Any], weights: Floats | None, is_log: bool = False) -> Floats:
     """Return a column of targets as floats. One of weight 0 becomes 0, whatever number it was."""
     try:
         values = as_floats(y[:, None], None)[:, 0].astype(np.float64)
@@ -42,6 +43,9 @@ def as_targets(y: NDArray[Any], weights: Floats | None) -> Floats:
             raise CellError(f"the target {value:.6g} is too large; use a larger unit", None, row)
         problem = f"the target is {'NaN' if np.isnan(value) else 'infinity'}; drop such rows"
         raise CellError(problem, None, row)
+    if is_log and values.min(initial=0) < 0:
+        value = values[row := int(np.argmax(values < 0))]
+        raise CellError(f"the target {value:.6g} is negative; {NEGATIVE_REMEDY}", None, row)
     return values
 
 
@@ -57,16 +61,26 @@ class RegressionHead(Head):
 
     @property
     def mean(self) -> float:
-        """The mean of the targets that were learned."""
+        """The mean of the targets that were learned, or with `is_log` of their logarithms."""
         return float(self.target[0]["mean"])
+
+    def predictions(self, scores: Floats) -> Floats:
+        """Return the scores of some rows in the target's units."""
+        if self.is_log and scores.max(initial=0) > LARGEST_LOG:
+            z = scores[row := int(np.argmax(scores > LARGEST_LOG))]
+            problem = f"the prediction, exp({z:.6g}), overflows; check the row's numbers"
+            raise CellError(problem, None, row)
+        return np.expm1(scores) if self.is_log else scores
 
     def _centers(self, optimizer: Optimizer) -> bool:
         return optimizer.adagrad or self.always_centers
 
     def loss(self, optimizer: Optimizer, *, in_epochs: bool = False) -> Squared:
-        return Squared(self.target, not in_epochs, self._centers(optimizer), optimizer.adagrad)
+        centers = self._centers(optimizer)
+        return Squared(self.target, not in_epochs, centers, optimizer.adagrad, self.is_log)
 
     def derivatives(self, scores: Floats, targets: Floats) -> Derivatives:
+        targets = np.log1p(targets, dtype=float) if self.is_log else targets
         errors, ones = scores - (targets - self.origin), np.ones(scores.shape)
         return Derivatives(errors[0] ** 2 / 2, errors, lambda: Variances(ones, ones))
 
@@ -86,7 +100,8 @@ class RegressionHead(Head):
         return 1.0
 
     def register_targets(self, y: NDArray[Any], weights: Floats | None) -> Floats:
-        values, known = as_targets(y, weights), self.target[0]
+        plain, known = as_targets(y, weights, self.is_log), self.target[0]
+        values = np.log1p(plain) if self.is_log else plain
         if weight := float(len(values) if weights is None else weights.sum()):
             # Relative to one of the values, a constant target has a variance of exactly 0.
             origin = values[0 if weights is None else weights.argmax()]
@@ -97,12 +112,15 @@ class RegressionHead(Head):
             known["variance"] += share * (variance - known["variance"]) + between
             known["mean"] += share * delta
             known["weight"] += weight
-        return values
+            if self.is_log:
+                plain_mean = np.average(plain, weights=weights)
+                known["plain_mean"] += share * (plain_mean - known["plain_mean"])
+        return plain
 
     def examples(
         self, block: Block, slots: Ints, y: Any, classes: Any, weights: Floats | None, owner: object
     ) -> Iterator[Examples]:
-        targets = as_targets(as_labels(y, block.n_rows, owner), weights)
+        targets = as_targets(as_labels(y, block.n_rows, owner), weights, self.is_log)
         yield Examples(block, slots, targets, weights, 0, block.n_rows)
 
     def undo(self, slots: Ints) -> Undo:
@@ -110,6 +128,8 @@ class RegressionHead(Head):
 
     def export(self) -> Document:
         target = dict(zip(TARGET.names or (), self.target[0].item(), strict=True))
+        if not self.is_log:
+            del target["plain_mean"]
         own = {"target": target, "always_centers": self.always_centers}
         outputs = {"outputs": self._export_outputs()}
         return self.features.export() | own | outputs | self.history.export()
@@ -118,7 +138,8 @@ class RegressionHead(Head):
     def restored(cls, saved: Document) -> "RegressionHead":
         require(isinstance(saved["always_centers"], bool), "always_centers is not true or false")
         head, names = cls(saved["always_centers"]), TARGET.names or ()
-        numbers = checked_floats([saved["target"][name] for name in names], "target", len(names))
+        head.is_log, target = "plain_mean" in saved["target"], {"plain_mean": 0.0} | saved["target"]
+        numbers = checked_floats([target[name] for name in names], "target", len(names))
         head.target[0] = tuple(numbers)
         is_possible = all(head.target[0][name] >= 0 for name in names if name != "mean")
         require(is_possible and len(saved["outputs"]) == 1, "its target is impossible")

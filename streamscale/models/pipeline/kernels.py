@@ -79,6 +79,8 @@ def predict_and_learn(
             return index
         metric = losses.metric(learner.loss, scores, target)
         value, likelihood = losses.gradient(learner.loss, scores, target, 1.0, learner.work.errors)
+        loss = weight * (value - math.log(likelihood))
+        loss = losses.running_loss(learner.loss, scores, target, weight, loss)
         own = rowwise.StagedRow(scaler.own.values, scaler.own.slots, weight, scaler.own.staged, 0)
         if not scaler.is_frozen and not _rescale(scaler, own, values):
             return index
@@ -88,7 +90,7 @@ def predict_and_learn(
             rowwise.commit(scaler.arrays, own)
         sums.rows, sums.weight = sums.rows + 1, sums.weight + weight
         sums.metric += weight * metric
-        sums.loss += weight * (value - math.log(likelihood))
+        sums.loss += loss
     learner.history.counts[0].calls += counts_as_call
     return NONE
 
@@ -139,5 +141,6 @@ def _add_to_tally(
 ) -> None:
     """Count a row whose step has just been taken. Its scores are those from before that step."""
     sums = tally[0]
+    loss = losses.running_loss(learner.loss, learner.work.scores, target, weight, loss)
     sums.rows, sums.weight, sums.loss = sums.rows + 1, sums.weight + weight, sums.loss + loss
     sums.metric += weight * losses.metric(learner.loss, learner.work.scores, target)

@@ -77,7 +77,10 @@ class SpooledRows:
 
     def raw(self) -> Iterator[Table]:
         """Yield the rows as they came."""
+        return (table for _, table in self.raw_with_outcomes())
+
+    def raw_with_outcomes(self) -> Iterator[tuple[Floats, Table]]:
         if not self._pipeline.maps_cheaply:
-            return (table for _, table in self.spool.waiting())
-        matrices = (rows[:, self._n_outcomes :] for rows in self.spool.in_order())
-        return (Table.of_block(Block.of_matrix(self._names, matrix)) for matrix in matrices)
+            return self.spool.waiting()
+        pairs = (np.hsplit(rows, [self._n_outcomes]) for rows in self.spool.in_order())
+        return ((y, Table.of_block(Block.of_matrix(self._names, X))) for y, X in pairs)

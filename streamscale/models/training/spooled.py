@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale import threads
-from streamscale.arrays import NONE, Floats
-from streamscale.errors import without_row_number
+from streamscale.arrays import NONE, Flags, Floats
+from streamscale.errors import CellError, DataError, without_row_number
 from streamscale.models.linear.examples import Examples
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.training.holdout import Holdout
@@ -28,6 +28,7 @@ class SpooledTraining:
     """Trains on targets that are numbers. Call its methods in the order in which they stand.
 
     `rows` has the training rows, and `held` the test rows, to which the caller may add its own.
+    With a third spool, all rows wait in that for `hold_out_last`.
     """
 
     def __init__(
@@ -40,25 +41,61 @@ class SpooledTraining:
         self._holdout = None if holdout is None else Holdout(holdout, self._random)
         self._earlier_weight = pipeline.rows * self._head.history.mean_weight()
         self._total_weight = 0.0
+        self._waiting, self._n_waiting = spools[2] if len(spools) > 2 else None, 0
 
     def add(self, table: Table, targets: Floats, weights: Floats | None) -> None:
         """Take some rows, of which none weighs 0. The scaler learns those that are not held out."""
         outcomes = targets[:, None] if weights is None else np.column_stack([targets, weights])
+        if self._waiting is not None:
+            self._n_waiting += len(targets)
+            return self._waiting.set_aside(outcomes, table)
         is_trained = None
         if self._holdout is not None:
             self.held.append(table, targets[:, None], is_held := self._holdout.take(len(targets)))
             is_trained = ~is_held
+        self._keep(table, outcomes, is_trained)
+        self._teach(table, outcomes, is_trained)
+
+    def hold_out_last(self, share: float) -> None:
+        """Divide the rows that have waited, now that their number is known."""
+        waiting = cast(Spool, self._waiting)
+        left, names = self._n_waiting - math.floor(self._n_waiting * share + 0.5), None
+        for outcomes, table in waiting.waiting():
+            if cut := min(left, table.n_rows):
+                self._keep(table.take(slice(cut)), outcomes[:cut])
+                left, names = left - cut, table.names
+            if cut < table.n_rows:  # A column that only later chunks bring is no feature.
+                table = table if names in (None, table.names) else table.with_only(names)
+                self.held.append(table.take(slice(cut, None)), outcomes[cut:, :1])
+        waiting.close()
+        self.teach_scaler()
+
+    def teach_scaler(self) -> None:
+        """Let the scaler learn all training rows from the spool. Each call is one more pass."""
+        done = 0
+        for outcomes, table in self.rows.raw_with_outcomes():
+            try:
+                self._teach(table, outcomes)
+            except CellError as error:
+                place = "" if error.row is None else f"training row {done + error.row + 1:,}, "
+                raise DataError(f"{place}{error.at(error.column, None)}") from None
+            done += table.n_rows
+
+    def _keep(self, table: Table, outcomes: Floats, is_trained: Flags | None = None) -> None:
         self.rows.append(table, outcomes, is_trained)
         own = outcomes if is_trained is None else outcomes[is_trained]
-        self._total_weight += len(own) if weights is None else float(own[:, 1].sum())
-        self._count(own[:, 0], None if weights is None else own[:, 1])
+        weights = own[:, 1] if own.shape[1] > 1 else None
+        self._total_weight += len(own) if weights is None else float(weights.sum())
+        self._count(own[:, 0], weights)
+
+    def _teach(self, table: Table, outcomes: Floats, is_trained: Flags | None = None) -> None:
         if self._earlier_weight:
             return
         scaler = self._pipeline.scaler
         counted_as: NDArray[Any] | None = is_trained
         # Quantiles are found by counting rows, so there each row counts once.
-        if weights is not None and scaler.checked.takes_any_weight:
-            counted_as = weights if is_trained is None else weights * is_trained
+        if outcomes.shape[1] > 1 and scaler.checked.takes_any_weight:
+            counted_as = outcomes[:, 1] * (1.0 if is_trained is None else is_trained)
         if scaler.frozen:
             scaler.state.function().refuse_unlearned(table)
         scaler.partial_fit(table, sample_weight=counted_as)
@@ -191,7 +228,7 @@ class SpooledClassification(SpooledTraining):
 
     def test_rows(self) -> Iterator[tuple[Table, Floats]]:
         for table, targets in super().test_rows():
-            if self._holdout is None:
+            if self._holdout is None and self._waiting is None:
                 yield table, targets
             else:  # These rows came with their codes.
                 yield table, self._indices[targets.astype(np.int64)].astype(float)
