@@ -92,6 +92,14 @@ def test_a_key_that_comes_late(frame, small_blocks, start, value):
         assert not training.model.summary().weight.drop(["a", "b"]).any()
 
 
+def test_the_last_rows_of_an_update_whose_columns_have_no_names(frame):
+    X, y = frame[["a", "b"]].to_numpy(), frame.y.to_numpy()
+    frame.to_csv("d.csv", index=False, header=False)
+    old = ss.ScaledRegressor().fit(X[:50], y[:50])
+    new = ss.train_file("d.csv", "column_3", update=old, holdout_last=0.2, header=False)
+    assert new.mae == pytest.approx(np.abs(new.model.predict(X[240:]) - y[240:]).mean())
+
+
 def test_the_last_rows_of_a_pipe(command, frame):
     os.mkfifo("pipe.csv")
     text = Path("d.csv").read_text()

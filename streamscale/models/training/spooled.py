@@ -47,7 +47,9 @@ class SpooledTraining:
         """Take some rows, of which none weighs 0. The scaler learns those that are not held out."""
         outcomes = targets[:, None] if weights is None else np.column_stack([targets, weights])
         if self._waiting is not None:
-            self._n_waiting += len(targets)
+            self._n_waiting, self._is_unnamed = self._n_waiting + len(targets), table.names is None
+            if self._is_unnamed:  # Only a table with names can be pickled.
+                table = Table.of_block(table.numbers(None).renamed(list(range(table.width))))
             return self._waiting.set_aside(outcomes, table)
         is_trained = None
         if self._holdout is not None:
@@ -61,6 +63,8 @@ class SpooledTraining:
         waiting = cast(Spool, self._waiting)
         left, names = self._n_waiting - math.floor(self._n_waiting * share + 0.5), None
         for outcomes, table in waiting.waiting():
+            if self._is_unnamed:
+                table = Table.of_block(table.numbers(None).renamed(None))
             if cut := min(left, table.n_rows):
                 self._keep(table.take(slice(cut)), outcomes[:cut])
                 left, names = left - cut, table.names
