@@ -76,9 +76,7 @@ def show(file: str, as_json: bool) -> None:
     FILE is the JSON file of the scaler or model. Each feature gets a row with its statistics and,
     for a model, its weight.
     """
-    tables.print_estimator(saved := ss.load(file), as_json)
-    if not as_json and saved.is_fitted and hasattr(saved, "head") and saved.head.is_log:
-        click.echo("\nThe weights and the bias are for log(1 + target), as --log-target asked.")
+    tables.print_estimator(ss.load(file), as_json)
 
 
 @layout.command(

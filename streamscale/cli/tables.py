@@ -123,7 +123,7 @@ def _facts_of_model(model: Any) -> dict[str, Any]:
 
     bias = model.b if isinstance(model.b, float) else model.b.tolist()
     if not isinstance(model, Classifier):
-        return {"bias": bias}
+        return {"bias": bias} | ({"log_target": True} if model.head.is_log else {})
     decision = model.decision
     facts = {"classes": list(decision.classes), "bias": bias}
     if decision.is_binary:
@@ -135,7 +135,7 @@ def _in_words(facts: dict[str, Any]) -> str:
     classes, biases = facts.get("classes"), facts["bias"]
     bias = ", ".join(f"{one:.6g}" for one in (biases if isinstance(biases, list) else [biases]))
     if classes is None:
-        return f"bias {bias}"
+        return f"bias {bias}" + (", for log(1 + target)" if "log_target" in facts else "")
     labels = ", ".join(map(_text, classes))
     if isinstance(biases, list):
         return f"classes {labels}, biases {bias}"

@@ -21,6 +21,8 @@ from streamscale.models.training.rows import SpooledRows
 from streamscale.models.training.solver import solve
 from streamscale.models.training.spool import Spool
 from streamscale.models.training.trainer import train
+from streamscale.steps.passes import first_pass, other_passes
+from streamscale.steps.transformer import Transformer
 from streamscale.table.table import Table
 
 
@@ -42,6 +44,7 @@ class SpooledTraining:
         self._earlier_weight = pipeline.rows * self._head.history.mean_weight()
         self._total_weight = 0.0
         self._waiting, self._n_waiting = spools[2] if len(spools) > 2 else None, 0
+        self._first_pass = first_pass(pipeline.scaler)
 
     def add(self, table: Table, targets: Floats, weights: Floats | None) -> None:
         """Take some rows, of which none weighs 0. The scaler learns those that are not held out."""
@@ -56,7 +59,7 @@ class SpooledTraining:
             self.held.append(table, targets[:, None], is_held := self._holdout.take(len(targets)))
             is_trained = ~is_held
         self._keep(table, outcomes, is_trained)
-        self._teach(table, outcomes, is_trained)
+        self._teach(self._first_pass, table, outcomes, is_trained)
 
     def hold_out_last(self, share: float) -> None:
         """Divide the rows that have waited, now that their number is known."""
@@ -72,18 +75,22 @@ class SpooledTraining:
                 table = table if names in (None, table.names) else table.with_only(names)
                 self.held.append(table.take(slice(cut, None)), outcomes[cut:, :1])
         waiting.close()
-        self.teach_scaler()
+        self._teach_from_spool(self._first_pass)
 
-    def teach_scaler(self) -> None:
-        """Let the scaler learn all training rows from the spool. Each call is one more pass."""
+    def finish_scaler(self) -> None:
+        """Make any further passes that a chain needs, once all training rows have come."""
+        other_passes(self._pipeline.scaler, self._first_pass, self._teach_from_spool)
+
+    def _teach_from_spool(self, scaler: Transformer) -> Transformer:
         done = 0
         for outcomes, table in self.rows.raw_with_outcomes():
             try:
-                self._teach(table, outcomes)
+                self._teach(scaler, table, outcomes)
             except CellError as error:
                 place = "" if error.row is None else f"training row {done + error.row + 1:,}, "
                 raise DataError(f"{place}{error.at(error.column, None)}") from None
             done += table.n_rows
+        return scaler
 
     def _keep(self, table: Table, outcomes: Floats, is_trained: Flags | None = None) -> None:
         self.rows.append(table, outcomes, is_trained)
@@ -92,10 +99,11 @@ class SpooledTraining:
         self._total_weight += len(own) if weights is None else float(weights.sum())
         self._count(own[:, 0], weights)
 
-    def _teach(self, table: Table, outcomes: Floats, is_trained: Flags | None = None) -> None:
+    def _teach(
+        self, scaler: Transformer, table: Table, outcomes: Floats, is_trained: Flags | None = None
+    ) -> None:
         if self._earlier_weight:
             return
-        scaler = self._pipeline.scaler
         counted_as: NDArray[Any] | None = is_trained
         # Quantiles are found by counting rows, so there each row counts once.
         if outcomes.shape[1] > 1 and scaler.checked.takes_any_weight:
