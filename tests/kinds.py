@@ -5,6 +5,7 @@ A new one needs one entry in `KINDS` to come under the contract.
 
 import copy
 import pickle
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -94,6 +95,62 @@ def last_five(learned, rows):
     return standard(window, rows) if window.count() else None
 
 
+def clipped(learned, rows):
+    return rows.clip(*learned.quantile([0.1, 0.9]))
+
+
+def logarithm(learned, rows):
+    return np.sign(rows) * np.log1p(rows.abs())
+
+
+def in_two_bins(learned, rows):
+    """Its own tests have the ties, which more bins would make likely here."""
+    known, median = learned.dropna(), learned.median()
+    if median == known.min():
+        median = (median + known[known > median].min()) / 2
+    return (rows >= median).astype(float).mask(rows.isna())
+
+
+def date_parts(learned, rows):
+    times = pd.to_datetime(rows, unit="s").dt
+    parts = {
+        "month": times.month,
+        "weekday": times.day_of_week,
+        "hour": times.hour,
+        "seconds": rows,
+    }
+    return pd.DataFrame(parts).add_prefix(f"{rows.name}.")
+
+
+def nothing(learned, rows):
+    return pd.DataFrame(index=rows.index)
+
+
+def crossed(learned, rows):
+    return (rows["town"].fillna("") + "*" + rows["plan"].fillna("")).rename("town*plan")
+
+
+def hashed(learned, rows):
+    counts = np.zeros((len(rows), 5))
+    for name in TEXTS:
+        for row, label in enumerate(rows[name]):
+            if isinstance(label, str):
+                mixed = (zlib.crc32(name.encode()) ^ zlib.crc32(label.encode())) * 2654435761
+                counts[row, mixed % 2**32 * 5 // 2**32] += 1
+    return pd.DataFrame(counts, rows.index).add_prefix("#")
+
+
+def in_turn(*formulas):
+    """Each formula learns what the one before it made of the learned rows."""
+
+    def apply(learned, rows):
+        for formula in formulas:
+            learned, rows = formula(learned, learned), formula(learned, rows)
+        return rows
+
+    return apply
+
+
 def each(formula):
     return lambda learned, rows, name: formula(learned[name], rows[name])
 
@@ -117,6 +174,11 @@ class Kind:
     oracles: dict  # For each column that does not pass through, a function that gives its output.
     mergeable: bool = True
     is_mixed: bool = True  # If not, it reads nothing but numbers.
+    added: Callable | None = None  # It gives the columns that come after all others.
+    learns: bool = True
+    streams: bool = True  # If not, it must see all rows more than once.
+    has_inverse: bool = True
+    is_exported: bool = True
 
     def __repr__(self):
         return " ".join(repr(self.make()).split())
@@ -125,7 +187,7 @@ class Kind:
         """Return what the frame `rows` becomes after learning the frame `learned`."""
         oracles = self.oracles
         parts = [oracles[n](learned, rows, n) if n in oracles else rows[n] for n in rows]
-        return pd.concat(parts, axis=1)
+        return pd.concat(parts + ([self.added(learned, rows)] if self.added else []), axis=1)
 
 
 def grouped(scaler):
@@ -153,6 +215,76 @@ KINDS = [
         grouped(lambda: ss.StandardScaler(window_size=5)),
         dict.fromkeys(NUMBERS, by_machine(last_five)),
         mergeable=False,
+    ),
+    Kind(
+        lambda: ss.Clipper(quantile_range=(10, 90), columns=NUMBERS),
+        dict.fromkeys(NUMBERS, each(clipped)),
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.LogTransformer(columns=NUMBERS),
+        dict.fromkeys(NUMBERS, each(logarithm)),
+        learns=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.KBinsDiscretizer(n_bins=2, columns=["heat"]),
+        {"heat": each(in_two_bins)},
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.DatetimeEncoder(date_format="epoch_s", columns=["income"]),
+        {"income": each(date_parts)},
+        learns=False,
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.Cross(columns=TEXTS),
+        dict.fromkeys(TEXTS, each(lambda learned, rows: rows)),
+        added=crossed,
+        learns=False,
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.FeatureHasher(n_features=5, columns=TEXTS),
+        dict.fromkeys(TEXTS, each(nothing)),
+        added=hashed,
+        learns=False,
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.Chain([ss.LogTransformer(), ss.StandardScaler()], columns=NUMBERS),
+        dict.fromkeys(NUMBERS, each(in_turn(logarithm, standard))),
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.Chain(
+            [ss.Clipper(quantile_range=(10, 90)), ss.LogTransformer(), ss.MinMaxScaler()],
+            columns=NUMBERS,
+        ),
+        dict.fromkeys(NUMBERS, each(in_turn(clipped, logarithm, min_max))),
+        mergeable=False,
+        streams=False,
+        has_inverse=False,
+        is_exported=False,
+    ),
+    Kind(
+        lambda: ss.Preprocessor(
+            [
+                ss.Cross(columns=TEXTS),
+                ss.Chain([ss.LogTransformer(), ss.StandardScaler()], columns=["income"]),
+            ]
+        ),
+        dict.fromkeys([*TEXTS, "machine"], each(one_hot))
+        | {"income": each(in_turn(logarithm, standard)), "heat": each(standard)},
+        added=in_turn(crossed, one_hot),
+        has_inverse=False,
+        is_exported=False,
     ),
     Kind(
         ss.Preprocessor,
@@ -198,6 +330,12 @@ CLONES = {
 }
 
 
+def transformed(transformer, X):
+    """Return what `transform` does, but never as a sparse matrix."""
+    is_sparse = isinstance(transformer, ss.FeatureHasher)
+    return transformer.transform_many(X) if is_sparse else transformer.transform(X)
+
+
 def for_kinds(**traits):
     kinds = [kind for kind in KINDS if all(getattr(kind, key) == traits[key] for key in traits)]
     return pytest.mark.parametrize("kind", kinds, ids=repr)
@@ -205,6 +343,9 @@ def for_kinds(**traits):
 
 def assert_same(result, expected):
     """Compare two frames cell by cell, whatever types hold their numbers and gaps."""
+    if hashes := [name for name in expected if str(name).startswith("#")]:  # Dicts have no zeros.
+        result = result.assign(**{n: result[n].fillna(0) if n in result else 0 for n in hashes})
+        result = result[[name for name in result if name not in hashes] + hashes]
     assert list(result) == list(expected)
     for name in expected:
         ours, theirs = result[name], expected[name]

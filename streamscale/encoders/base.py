@@ -39,9 +39,3 @@ class Encoder(Transformer):
         vocabularies = cast(Encoding, self.state.function()).vocabularies
         kept = (vocabularies[name].labels for name in self.state.features.labels())
         return [np.fromiter(values_of(self._kept(labels)), dtype=object) for labels in kept]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -208,9 +208,3 @@ class FeatureHasher(Transformer):
 
     def _step(self) -> HashStep:
         return HashStep(settings.whole("n_features", self.n_features, 1, _MOST_FEATURES))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags

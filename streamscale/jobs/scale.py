@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from streamscale.errors import SettingsError, log
 from streamscale.files.locations.data_file import DataFile, rereadable
+from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.rewriting.destination import Destination, make_folder
@@ -18,6 +19,7 @@ from streamscale.jobs.transform import transformation
 from streamscale.scalers.online import checked_online
 from streamscale.steps.transformer import Transformer
 from streamscale.stores.base import PathLike
+from streamscale.table.outputs import refuse_wide
 from streamscale.wording import counted, without_repeated_notes
 
 
@@ -95,6 +97,8 @@ def scale(
                 "the flags for scaling online, or pass --unfreeze to let it learn"
             )
         is_implied = not is_kept and (bool(arguments) or learner.checked.forgets)
+        if not _may_be_json(files, output):
+            _refuse_wide_hashes(learner)
         if online is False and is_implied:
             raise SettingsError(
                 "closed, min_periods and a scaler that forgets all scale online; leave out "
@@ -123,3 +127,19 @@ def scale(
     if output != "-":
         log.info("Wrote %s to %s", counted(n_rows, "row"), output)
     return learner
+
+
+def _may_be_json(files: Sequence[DataFile], output: PathLike) -> bool:
+    """Only records of JSON can leave out their zeros."""
+    named = [format_and_compression(one)[0] for one in (output, *(file.given for file in files))]
+    return set(named) <= {"jsonl", None}
+
+
+def _refuse_wide_hashes(scaler: Transformer) -> None:
+    """Their number is known from the settings, so the refusal need not wait for the first pass."""
+    if not scaler.checked.learns and not scaler.nested():
+        function = scaler.step.function()
+        for key in function.added:
+            refuse_wide(function.output_names(key))
+    for part in scaler.nested():
+        _refuse_wide_hashes(part)

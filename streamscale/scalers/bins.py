@@ -26,6 +26,7 @@ from streamscale.table.schema import Names
 from streamscale.table.table import Table
 
 _MOST_BINS = 1_000  # The sketch knows a rank to about a thousandth.
+_TINY = 1e-300  # Some databases cannot read the very least float above 0.
 
 
 class Edges(NamedTuple):
@@ -95,12 +96,16 @@ def _edges_of(quantiles: Floats, values: Floats, between: Ints) -> Floats:
     would leave a bin empty is dropped.
     """
     frequent = np.unique(quantiles[1:][quantiles[1:] == quantiles[:-1]])
-    after = values.searchsorted(frequent[frequent < values[-1]], side="right")
-    gaps = (values[after] - values[after - 1]) / (2 * between[after] + 2)
-    edges = np.union1d(quantiles[1:-1], np.nextafter(values[after - 1] + gaps, np.inf))
-    knots = values.searchsorted(edges)  # The first knot that is not below each edge.
-    is_new = (np.diff(knots, prepend=0) > 0) | (between[knots] > 0)
-    return np.asarray(edges[is_new])
+    inner = frequent[frequent < values[-1]]
+    after = values.searchsorted(inner, side="right")
+    # Where the sketch has dropped values, any of them may be very near to the frequent one.
+    halfway = np.where(between[after], inner + _TINY, inner / 2 + values[after] / 2)
+    edges = np.concatenate(
+        [frequent, np.maximum(halfway, np.nextafter(inner, np.inf)), quantiles[1:-1]]
+    )
+    # Of the edges that lie before one knot only the first is kept, and none before the least.
+    knots, firsts = np.unique(values.searchsorted(edges), return_index=True)
+    return np.asarray(edges[firsts[knots > 0]])
 
 
 @dataclass(eq=False, repr=False)
@@ -163,8 +168,3 @@ class KBinsDiscretizer(Transformer):
         function = cast(BinFunction, self.state.function())
         ranges = self.state.ranges().items()
         return [np.array([low, *function.edges_of(name), high]) for name, (low, high) in ranges]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64"]
-        return tags

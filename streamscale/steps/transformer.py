@@ -389,4 +389,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         with contextlib.suppress(SettingsError):  # `fit` reports it.
             tags.input_tags.sparse = self.checked.sparse_error is None
             tags.requires_fit = self.checked.learns
+            if takes_text := self.checked.schema.numeric == ():
+                tags.input_tags.categorical = tags.input_tags.string = True
+            if takes_text or self.checked.makes_categories:
+                tags.transformer_tags.preserves_dtype = []
         return tags

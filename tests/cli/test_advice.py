@@ -448,6 +448,7 @@ def test_advice_on_a_setting_lets_the_command_succeed(first, second, advice, com
 
 # These need more than one file and a command, so the tests in the files that are named follow them.
 FOLLOWED_ELSEWHERE = {
+    "tables/test_chain.py": ["--date-format", "--n-features"],
     "cli/test_advice.py": ["--sheet", "--unfreeze", "--update"],
     "jobs/test_online.py": ["--by", "--halflife", "--save", "--time-unit"],
     "kafka/test_online.py": ["--output-topic"],

@@ -7,15 +7,16 @@ import pytest
 import streamscale as ss
 from streamscale.dask import fit, transform
 from tests.dask.support import fit_on_cluster
-from tests.kinds import assert_same, for_kinds, table
+from tests.kinds import KINDS, assert_same, table, transformed
 from tests.scalers.streams import Memory, readings
 
 pytestmark = pytest.mark.usefixtures("client")
 
 FRAME = table(300)
+IN_ANY_ORDER = [kind for kind in KINDS if kind.is_mixed and (kind.mergeable or not kind.streams)]
 
 
-@for_kinds(is_mixed=True, mergeable=True)
+@pytest.mark.parametrize("kind", IN_ANY_ORDER, ids=repr)
 def test_partitions_give_the_batch_result(kind):
     data = dd.from_pandas(FRAME, npartitions=12)
     result, expected = transform(fit(kind.make(), data), data), kind.expected(FRAME, FRAME)
@@ -23,13 +24,13 @@ def test_partitions_give_the_batch_result(kind):
     assert_same(result.compute(), expected)
 
 
-@for_kinds(is_mixed=True, mergeable=True)
+@pytest.mark.parametrize("kind", IN_ANY_ORDER, ids=repr)
 def test_files_give_the_batch_result(kind, client, tmp_path):
     paths = [tmp_path / f"{index}.csv" for index in range(4)]
     for index, path in enumerate(paths):
         FRAME[index::4].to_csv(path, index=False)
     transformer = fit_on_cluster(paths, kind.make(), scheduler=client.scheduler.address)
-    assert_same(transformer.transform(FRAME), kind.expected(FRAME, FRAME))
+    assert_same(transformed(transformer, FRAME), kind.expected(FRAME, FRAME))
 
 
 @pytest.mark.parametrize("by_group", [False, True])

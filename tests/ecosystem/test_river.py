@@ -58,6 +58,10 @@ def test_rivers_checks_pass(estimator):
     if isinstance(estimator, ss.GroupedScaler):  # Its key must be in all data that river feeds it.
         estimator = estimator.clone({"by": "ordinal_date"})
         skipped = {"check_emerging_features", "check_learn_many_matches_learn_one"}
+    if isinstance(estimator, ss.DatetimeEncoder | ss.FeatureHasher):  # The others are fractions.
+        estimator = estimator.clone({"columns": ["ordinal_date"]})
+    if isinstance(estimator, ss.Cross):
+        estimator = estimator.clone({"columns": ["ordinal_date", "absent"]})
     assert estimator._unit_test_skips() == skipped
     random.seed(0)  # River's checks drop features at random.
     checks.check_estimator(estimator)

@@ -29,6 +29,30 @@ EXCEPTED_IF_ORDER_MATTERS = {
     "check_sample_weight_equivalence_on_dense_data",
     "check_sample_weight_equivalence_on_sparse_data",
 }
+# These checks feed fractions or no dates, name no columns, or subtract the labels of a cross.
+WITH_FRACTIONS = {
+    "check_positive_only_tag_during_fit",
+    "check_sample_weight_equivalence_on_dense_data",
+}
+EXCEPTED_FOR_THEIR_DATA = {
+    "FeatureHasher": WITH_FRACTIONS,
+    "DatetimeEncoder": {
+        "check_dtype_object",
+        "check_sample_weights_pandas_series",
+        "check_transformers_unfitted_stateless",
+    },
+    "Cross": WITH_FRACTIONS
+    | {
+        "check_estimators_pickle",
+        "check_fit_idempotent",
+        "check_methods_sample_order_invariance",
+        "check_methods_subset_invariance",
+        "check_pipeline_consistency",
+        "check_transformer_data_not_an_array",
+        "check_transformer_general",
+        "check_transformers_unfitted_stateless",
+    },
+}
 
 
 @for_estimators
@@ -38,6 +62,7 @@ def test_scikit_learns_checks_pass(estimator):
     forgets = any(getattr(estimator, name, None) for name in ("halflife", "window_size"))
     in_order = forgets or hasattr(estimator, "predict")
     excepted = EXCEPTED | EXCEPTED_IF_ORDER_MATTERS if in_order else EXCEPTED
+    excepted = excepted | EXCEPTED_FOR_THEIR_DATA.get(str(estimator), set())
     failed = {one["check_name"]: one["exception"] for one in results if one["status"] == "failed"}
     assert {name: error for name, error in failed.items() if name not in excepted} == {}
     assert len(results) > 40

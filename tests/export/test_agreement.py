@@ -107,7 +107,7 @@ class TestNormalScores:
         assert_agrees(engine, ss.from_sklearn(source.fit(learned)), rows)
 
 
-@tables.for_kinds(is_mixed=True)
+@tables.for_kinds(is_mixed=True, is_exported=True)
 def test_a_transformer_of_tables(engine, kind):
     passing = [name for name in table() if name not in kind.oracles]
     assert_agrees(engine, kind.make().fit(table()), new_table(), passing)

@@ -39,6 +39,10 @@ def answers(estimator):
     probe = [{"time": 1.7e9 + 100, 7: 3, ("é", 1): 0.5}, {"time": 2.0, 7: 20, ("é", 1): 0.1}]
     if not hasattr(estimator, "feature_names_in_"):
         return estimator.transform([[1, 3, 0.5], [2, 20, 0.1]]).tolist()
+    if isinstance(estimator, ss.FeatureHasher):  # The places must never change.
+        return estimator.transform(probe).indices.tolist()
+    if isinstance(estimator, ss.Cross):
+        return [int(row["7*absent"].removesuffix("*")) for row in estimator.transform(probe)]
     if hasattr(estimator, "decision_function"):
         return estimator.decision_function(probe).tolist()
     if hasattr(estimator, "predict"):
@@ -111,6 +115,29 @@ CASES = {
     ).freeze(),
     "model-table": taught(
         lambda: ss.ScaledClassifier(ss.Preprocessor([ss.OneHotEncoder(columns=[7])]))
+    ),
+    "clipper": taught(lambda: ss.Clipper(quantile_range=(10, 90))),
+    "log": taught(lambda: ss.LogTransformer(columns=[7])),
+    "bins": taught(lambda: ss.KBinsDiscretizer(n_bins=4, columns=["time", 7])),
+    "dates": taught(lambda: ss.DatetimeEncoder(date_format="epoch_s", columns=["time"])),
+    "cross": taught(lambda: ss.Cross(columns=[7, "absent"])),
+    "hasher": taught(lambda: ss.FeatureHasher(columns=[7])),
+    "chain": taught(
+        lambda: ss.Chain(
+            [ss.Clipper().fit(rows(0, 20)).freeze(), ss.LogTransformer(), ss.StandardScaler()]
+        )
+    ),
+    "regressor-steps": taught(
+        lambda: ss.ScaledRegressor(
+            ss.Preprocessor(
+                [
+                    ss.DatetimeEncoder(parts=["minute"], date_format="epoch_s", columns=["time"]),
+                    ss.Cross(columns=["time.minute", 7]),
+                ],
+                categorical=ss.FeatureHasher(n_features=16),
+            ),
+            log_target=True,
+        )
     ),
     "softmax": taught(ss.SoftmaxRegression),
     "linear": taught(ss.LinearRegression),

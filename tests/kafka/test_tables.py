@@ -10,7 +10,7 @@ import pytest
 import streamscale as ss
 from tests.kafka.support import merged, process, records
 from tests.kafka.test_serving import serve
-from tests.kinds import KINDS, assert_same, for_kinds, table
+from tests.kinds import KINDS, assert_same, for_kinds, table, transformed
 
 FRAME = table(300)
 ROWS = pl.from_pandas(FRAME).to_dicts()
@@ -25,8 +25,15 @@ def test_learning_with_a_restart_and_bad_records_gives_the_batch_result(kind, ba
     options = {"batch_size": batch_size, "on_bad_record": lambda _, why: problems.append(why)}
     for stop in (100, None):
         processor = process(state, log[:stop], kind.make(), **options)
-    assert_same(processor.result().transform(FRAME), kind.expected(FRAME, FRAME))
+    assert_same(transformed(processor.result(), FRAME), kind.expected(FRAME, FRAME))
     assert len(problems) == len(bad)
+
+
+@for_kinds(streams=False)
+def test_what_needs_several_passes_is_refused_before_any_record(kind, state):
+    for estimator, target in (kind.make(), {}), (ss.ScaledClassifier(kind.make()), {"target": "y"}):
+        with pytest.raises(ss.SettingsError, match="fit the Clipper first and freeze it"):
+            process(state, [], estimator, **target)
 
 
 @for_kinds(is_mixed=True)
@@ -35,7 +42,7 @@ def test_serving_gives_the_batch_result(kind, state):
     assert_same(pd.DataFrame(map(json.loads, sent)), kind.expected(FRAME, FRAME))
 
 
-@pytest.mark.parametrize("kind", KINDS[-2:], ids=repr)
+@pytest.mark.parametrize("kind", KINDS[-3:], ids=repr)
 def test_a_model_is_trained_with_a_restart_and_served(kind, state, tmp_path):
     for stop in (130, None):
         model = ss.ScaledClassifier(kind.make())

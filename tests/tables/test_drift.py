@@ -125,7 +125,7 @@ def test_thousands_of_groups_raise_no_false_alarm(make, rows_each):
     assert drifted(scaler.drift(machines(1, rows_each, 3000))) == []
 
 
-@for_kinds(is_mixed=True, mergeable=True)
+@for_kinds(is_mixed=True, mergeable=True, learns=True)
 def test_every_column_that_is_transformed_is_watched(kind):
     transformer, new = kind.make().fit(table(3000)), table(3000, seed=1)
     assert drifted(transformer.drift(new)) == []

@@ -12,15 +12,22 @@ from sklearn.metrics import log_loss
 
 import streamscale as ss
 from streamscale.models.training.spool import Spool
-from tests.kinds import KINDS, NUMBERS, table
+from tests.kinds import KINDS, NUMBERS, TEXTS, table
 
-WHOLE_TABLE = KINDS[-2:]
+WHOLE_TABLE = KINDS[-3:]
 SCALERS = {
     "quantile": (ss.QuantileTransformer, NUMBERS),
     "power": (ss.PowerTransformer, NUMBERS),
     "onehot": (ss.OneHotEncoder, ["town", "plan"]),
     "grouped": (lambda: ss.GroupedScaler(by="machine"), ["machine", *NUMBERS]),
     "table": (KINDS[-1].make, list(table())),
+    "crossed": (KINDS[-3].make, list(table())),
+    "hashed": (
+        lambda: ss.Preprocessor(
+            [ss.Cross(columns=TEXTS)], categorical=ss.FeatureHasher(n_features=9)
+        ),
+        list(table()),
+    ),
 }
 each_scaler = pytest.mark.parametrize(("make", "names"), SCALERS.values(), ids=SCALERS)
 

@@ -1,7 +1,7 @@
 """`Chain`: the settings, and how they become links."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ from streamscale.compose.chain.links import Link
 from streamscale.compose.chain.step import ChainStep
 from streamscale.compose.step import SideBySide
 from streamscale.errors import SettingsError
+from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.passes import pass_of
 from streamscale.steps.transformer import Transformer
 from streamscale.table.missing import Na
@@ -92,6 +93,11 @@ class Chain(Composite):
         if any(link.is_final for links in parts[:-1] for link in links):
             raise SettingsError("a Preprocessor that has a Chain among its steps must come last")
         return chain_step(self, [link for links in parts for link in links])
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        """River's checks ask for settings with which they can make one."""
+        yield {"steps": [StandardScaler()]}
 
     def _parts(self) -> Sequence[Any]:
         return self.steps if isinstance(self.steps, list | tuple) else ()

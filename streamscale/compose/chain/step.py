@@ -108,7 +108,7 @@ class ChainStep(Step):
         names: Names | None
         if not at:
             names = self.columns or (self.features.labels() if keys else None)
-        elif before.schema.has_categories:
+        elif before.takes_whole_table or _encodes(before):
             function = before.function()
             mapped = [*function.needs.named_features, *function.added]
             names = [one for name in mapped for one in function.output_names(name)]
@@ -246,7 +246,7 @@ class ChainStep(Step):
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
         pairs = zip(self.steps, self.links[1:], strict=False)
-        may_change = any(one.learns and one.schema.has_categories and x.follows for one, x in pairs)
+        may_change = any(one.learns and _encodes(one) and x.follows for one, x in pairs)
         if self.n_passes > 1 or may_change or NONE in self.features.slots_of(columns):
             return None
         request = RowRequest(keys, list(filter(self.schema.is_used, columns)), self.features, {})
@@ -368,6 +368,12 @@ class ChainStep(Step):
         for at in self._active:
             is_whole = self.steps[at].rows == self.rows or not self.links[at].learns
             require(is_whole, "a step has learned other rows than the chain")
+
+
+def _encodes(step: Step) -> bool:
+    """If so, its outputs may have other names than its inputs."""
+    schema = step.schema
+    return bool(schema.categorical or schema.takes_text or schema.takes_dates)
 
 
 def _roles(links: Iterable[Link]) -> list[object]:
