@@ -194,7 +194,7 @@ def test_batches_have_the_features_and_the_codes_of_a_chain():
         ("--method date --cross ts.huor,open", "'ts.huor'"),
         ("--cross open,temp", "--method bins:temp"),
         ("--method bins:fare --cross fare,temp", "--method bins:temp"),
-        ("--method hash:temp", "--method bins:temp"),
+        ("--method hash:temp --n-features 9", "--method bins:temp"),
         ("--cross open", "at least two columns"),
         ("--method date:temp", "is no date"),
         ("--method log:ts", "is not a number"),
