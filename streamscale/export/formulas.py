@@ -1,4 +1,4 @@
-"""The affine and the power function, in the arithmetic that both SQL and ONNX have.
+"""The functions of numbers, in the arithmetic that both SQL and ONNX have.
 
 A missing value is NULL in one and NaN in the other. In both, it spreads through arithmetic, and no
 comparison with it holds.
@@ -14,10 +14,11 @@ import numpy as np
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, listing
-from streamscale.export.plan import Numbers
+from streamscale.export.parts import Binned, Dated, Logged, Numbers
 from streamscale.models.linear.losses import LARGEST_LOG
 from streamscale.scalers.functions.affine import Coefficients
 from streamscale.scalers.functions.power import Powers
+from streamscale.table.dates import EPOCH_UNITS
 
 # Neither target has log1p or expm1. Below this size their series take over, so that either side
 # keeps about 13 digits.
@@ -185,6 +186,73 @@ def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
         below_zero = -(_raised(log, pick(2 - exponent)) * pick(factor)) + pick(at_zero)
         y = where(is_below_zero, below_zero, _raised(log, pick(exponent))) * pick(sign)
     return _filled((y - pick(powers.mean)) / pick(powers.std), powers.fill, pick, slots)
+
+
+def of_number(x: Term, part: Logged | Binned) -> Term:
+    x = x.target.shared(x)
+    if isinstance(part, Binned):
+        return x * 0.0 + _bin(x, part.edges, 0)  # The product keeps a missing value missing.
+    log = x.target.shared(_log_ratio(abs(x), 0.0, 1.0))
+    return where(x < 0.0, -log, log)
+
+
+def _bin(x: Term, edges: list[float], first: int) -> Term | float:
+    if not edges:
+        return float(first)
+    at = len(edges) // 2
+    return where(
+        x < edges[at], _bin(x, edges[:at], first), _bin(x, edges[at + 1 :], first + at + 1)
+    )
+
+
+def whole(x: Term, divisor: float = 1.0) -> Term:
+    return (x / divisor).apply("Floor")
+
+
+def _remainder(x: Term, divisor: float) -> Term:
+    x = x.target.shared(x)
+    return x - whole(x, divisor) * divisor
+
+
+def first_day(year: Term, month: Term) -> Term:
+    """Return the days from 1970 to a month. Years count from March, so a leap day comes last."""
+    year = year.target.shared(where(month < 3.0, year - 1.0, year))
+    days = year * 365.0 + whole(year, 4.0) - whole(year, 100.0) + whole(year, 400.0)
+    return days + whole(_remainder(month + 9.0, 12.0) * 153.0 + 2.0, 5.0) - 719468.0
+
+
+def of_epoch(count: Term, part: Dated) -> tuple[Term, Term]:
+    """Return the whole seconds and the microseconds. As in Python, a half goes to the even one."""
+    target, unit = count.target, float(EPOCH_UNITS[str(part.date_format)])
+    exact = target.shared(count * unit)
+    low = target.shared(whole(exact))
+    up = where(exact - low < 0.5, 0.0, where(exact - low > 0.5, 1.0, _remainder(low, 2.0)))
+    micros = target.shared(low + up)
+    problem = f"column {part.column.name} has a date outside the years 1 to 9999"
+    for is_wrong in (micros < -62135596800e6, micros.apply("GreaterOrEqual", 253402300800e6)):
+        micros = target.shared(target.refusing(micros, is_wrong, problem))
+    return whole(micros, 1e6), micros
+
+
+def date_parts(part: Dated, clock: Term, micros: Term) -> list[Term]:
+    """`clock` has whole seconds since 1970 as they were written, and `micros` is in UTC."""
+    shared = clock.target.shared
+    days = shared(whole(clock := shared(clock), 86400.0))
+    # These count from March of the year 0, in centuries of 146,097 and years of 1,461 quarter days.
+    quarters = shared((days + 719468.0) * 4.0 + 3.0)
+    in_century = shared(whole(_remainder(quarters, 146097.0), 4.0) * 4.0 + 3.0)
+    fifths = shared(whole(_remainder(in_century, 1461.0), 4.0) * 5.0 + 2.0)
+    months = shared(whole(fifths, 153.0) + 2.0)
+    parts = {
+        "year": whole(quarters, 146097.0) * 100.0 + whole(in_century, 1461.0) + whole(months, 12.0),
+        "month": _remainder(months, 12.0) + 1.0,
+        "day": whole(_remainder(fifths, 153.0), 5.0) + 1.0,
+        "weekday": _remainder(days + 3.0, 7.0),
+        "hour": whole(_remainder(clock, 86400.0), 3600.0),
+        "minute": whole(_remainder(clock, 3600.0), 60.0),
+        "seconds": micros / 1e6,
+    }
+    return [parts[name] for name in part.parts]
 
 
 def _log_ratio(x: Term, origin: Term | float, shift: float) -> Term:

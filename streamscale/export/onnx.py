@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,25 @@ from streamscale.arrays import NONE
 from streamscale.errors import DataError, listing
 from streamscale.export import formulas, spellings
 from streamscale.export.formulas import Term, where
-from streamscale.export.onnx_graph import DOUBLE, OPERATOR_SETS, STRING, Graph
+from streamscale.export.onnx_graph import DOUBLE, INT64, OPERATOR_SETS, STRING, Graph
 from streamscale.export.onnx_normal import normal_score
-from streamscale.export.plan import (
-    Groups,
-    Linear,
+from streamscale.export.parts import (
+    Binned,
+    Crossed,
+    Dated,
+    Encoded,
+    Logged,
     Numbers,
-    Plan,
+    Part,
     TextColumn,
-    weights_by_place,
 )
+from streamscale.export.plan import Linear, Plan, raw_reads, weights_by_place
 from streamscale.models.decision import Decision
 from streamscale.scalers.functions.affine import Coefficients
 from streamscale.scalers.functions.ranks import Ranks
 from streamscale.table.categories import Label
+from streamscale.table.dates import EPOCH_UNITS
+from streamscale.table.keys import Group
 
 # ONNX cannot trim a string. One that needs trimming must raise an error, because it would otherwise
 # be taken for an unseen category.
@@ -40,6 +46,8 @@ _PADDED_NUMBER = r"-?(0|[1-9][0-9]*)\.[0-9]+0"  # Format 1 took "3.10" for 3.1.
 
 
 def onnx_of(plan: Plan) -> onnx.ModelProto:
+    if plan.only_python:
+        raise DataError(plan.only_python[0])
     writer = _GraphWriter(plan)
     graph = writer.graph
     facts: dict[str, list[Any]] = {"inputs": list(map(plan.text_of, writer.columns))}
@@ -66,9 +74,21 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
     return model
 
 
+def _texts_of(plan: Plan) -> set[Hashable]:
+    """Return the inputs that are strings. A cross can also take a column that others scale."""
+    reads = list(raw_reads([*plan.stages, plan.parts]))
+    numbers = {name for name, part in reads if name in part.names and not isinstance(part, Encoded)}
+    return {
+        name
+        for name, part in reads
+        if any(column.name == name for column in part.texts)
+        and not (isinstance(part, Crossed) and name in numbers)
+    }
+
+
 class _GraphWriter:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.columns, texts = plan, plan.columns, set(plan.texts)
+        self._plan, self.columns, texts = plan, plan.columns, _texts_of(plan)
         names = list(map(plan.text_of, self.columns)) if texts else ["X"]
         self.graph = graph = Graph(names)
         self._matrix = None if texts else graph.add_input("X", DOUBLE, len(self.columns))
@@ -82,20 +102,45 @@ class _GraphWriter:
                     raise DataError("an ONNX input needs a name; name the column and fit again")
                 self._inputs[name] = graph.add_input(text, STRING if name in texts else DOUBLE)
         self._texts = texts
+        # What the stages have made: a column, or for a cross the part and what that could see.
+        self._made: dict[Hashable, Any] = {}
+        for stage in plan.stages:
+            new = [x for part in stage for x in zip(part.outputs, self._each(part), strict=True)]
+            self._made = self._made | dict(new)
+
+    def _each(self, part: Part) -> list[Any]:
+        """Return each of a part's outputs, as a matrix of one column."""
+        if isinstance(part, Crossed):
+            return [(part, self._made)]
+        if isinstance(part, Logged | Binned):
+            return [formulas.of_number(self._read(part.names, self._made), part)]
+        if isinstance(part, Dated):
+            if part.date_format not in EPOCH_UNITS:
+                raise DataError(
+                    f"ONNX has no operator that reads the dates of {listing(part.names)}. Export "
+                    "to SQL or Python, or fit on seconds since 1970 with --date-format epoch_s"
+                )
+            count = self._read(part.names, self._made)
+            return formulas.date_parts(part, *formulas.of_epoch(count, part))
+        block = self._block(part)
+        return [self.graph.apply("Gather", block, [at], axis=1) for at in range(len(part.outputs))]
+
+    def _block(self, part: Part) -> Term:
+        if isinstance(part, Numbers):
+            return formulas.finite_feature(self._numbers(part), listing(part.names))
+        assert isinstance(part, Encoded)
+        places = _as_column(self._places(part.column, part.places, part.code.default, self._made))
+        if part.is_one_hot:
+            places = self.graph.apply("Equal", places, np.arange(len(part.code.names)))
+        return self.graph.apply("Cast", places, to=DOUBLE)
 
     def features(self) -> Term:
-        graph, blocks, names = self.graph, [], []
-        for part in self._plan.parts:
-            if isinstance(part, Numbers):
-                blocks.append(formulas.finite_feature(self._numbers(part), listing(part.names)))
-                names += part.names
-                continue
-            places = _as_column(self._places(part.column, part.places, part.code.default))
-            if part.is_one_hot:
-                places = graph.apply("Equal", places, np.arange(len(part.code.names)))
-            blocks.append(graph.apply("Cast", places, to=DOUBLE))
-            names += part.code.names
-        return self._columns_of(graph.apply("Concat", *blocks, axis=1), names, self._plan.outputs)
+        parts, outputs = self._plan.parts, self._plan.outputs
+        blocks, names = list(map(self._block, parts)), [x for p in parts for x in p.outputs]
+        if others := list(filterfalse(set(names).__contains__, outputs)):
+            blocks.append(self._read(others, self._made))
+        matrix = self.graph.apply("Concat", *blocks, axis=1)
+        return self._columns_of(matrix, [*names, *others], outputs)
 
     def scores(self, model: Linear) -> Term:
         graph, zeros = self.graph, np.zeros(len(model.biases))
@@ -104,10 +149,10 @@ class _GraphWriter:
             if isinstance(part, Numbers):
                 weights = np.array([model.weights.get(name, zeros) for name in part.names])
                 total += graph.apply("MatMul", graph.filled(self._numbers(part), 0.0), weights)
-            else:
+            elif isinstance(part, Encoded):
                 last = max(part.code.default, *part.code.places.values())
                 places = np.array([*range(last + 1), NONE])
-                found = self._places(part.column, part.places, part.code.default)
+                found = self._places(part.column, part.places, part.code.default, self._made)
                 total += graph.apply("Gather", weights_by_place(model, part, places), found)
         return formulas.finite_score(total)
 
@@ -116,6 +161,17 @@ class _GraphWriter:
             return matrix
         positions = {name: position for position, name in enumerate(names)}
         return self.graph.apply("Gather", matrix, [positions[name] for name in wanted], axis=1)
+
+    def _read(self, names: list[Hashable], made: dict[Hashable, Any]) -> Term:
+        if made.keys().isdisjoint(names):
+            return self._raw_numbers(names)
+        if crosses := [name for name in names if isinstance(made.get(name), tuple)]:
+            raise DataError(
+                f"ONNX gives only numbers, and the cross {crosses[0]!r} is text. Put an encoder "
+                "after it, or export to SQL or Python"
+            )
+        columns = [made[name] if name in made else self._raw_numbers([name]) for name in names]
+        return self.graph.apply("Concat", *columns, axis=1)
 
     def _raw_numbers(self, names: list[Hashable]) -> Term:
         if both := [name for name in names if name in self._texts]:
@@ -136,10 +192,10 @@ class _GraphWriter:
 
     def _numbers(self, part: Numbers) -> Term:
         formulas.refuse_inexpressible(part, "ONNX")
-        graph, x, parameters = self.graph, self._raw_numbers(part.names), part.parameters
+        graph, x, parameters = self.graph, self._read(part.names, self._made), part.parameters
         if part.refuses_values:
             x = formulas.only_missing(x, listing(part.names))
-        groups = None if part.grouping is None else self._groups(part.grouping)
+        groups = None if part.grouping is None else self._groups(*part.grouping[:2], self._made)
         if groups is not None and part.grouping is not None and part.grouping.refuses_unseen:
             is_unseen = _as_column(graph.apply("Equal", groups, NONE))
             x = graph.refusing(x, is_unseen, "a group was never learned")
@@ -157,13 +213,15 @@ class _GraphWriter:
             return formulas.affine(x, parameters, pick, part.slots)
         return formulas.power(x, parameters, pick, part.slots)
 
-    def _groups(self, grouping: Groups) -> Term:
+    def _groups(
+        self, keys: list[TextColumn], groups: list[Group], made: dict[Hashable, Any]
+    ) -> Term:
         """Return the index of each row's group, or NONE, which picks the last row of a table."""
-        found, codes = None, [0] * len(grouping.groups)
-        for key, labels in zip(grouping.keys, zip(*grouping.groups, strict=True), strict=True):
+        found, codes = None, [0] * len(groups)
+        for key, labels in zip(keys, zip(*groups, strict=True), strict=True):
             # Number the combinations of the keys so far. An unseen one gets a negative number.
             places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
-            own = self._places(key, places, len(places))
+            own = self._places(key, places, len(places), made)
             pairs = [c * (len(places) + 1) + places[x] for c, x in zip(codes, labels, strict=True)]
             numbers = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
             combined = own if found is None else own + found * (len(places) + 1)
@@ -171,7 +229,29 @@ class _GraphWriter:
         assert found is not None
         return found
 
-    def _places(self, column: TextColumn, places: dict[Label, int], default: int) -> Term:
+    def _places(
+        self, column: TextColumn, places: dict[Label, int], default: int, made: dict[Hashable, Any]
+    ) -> Term:
+        if isinstance(cross := made.get(column.name), tuple):
+            spellings.aliases_of(column, "ONNX")  # This refuses a label that was cut short.
+            keys, pieces = cross[0].pieces(column.labels)
+            # Even if no pair is known, each row needs its result.
+            found = self._groups(keys, [*pieces.values()] or [(None,) * len(keys)], cross[1])
+            return self.graph.apply("Gather", [*map(places.__getitem__, pieces), default], found)
+        if column.name in self._texts and column.name not in made:
+            return self._places_of_texts(column, places, default)
+        graph, x = self.graph, self._read([column.name], made)
+        if column.is_whole:
+            problem = f"column {column.name} is crossed, so it must hold whole numbers"
+            x = graph.refusing(x, formulas.whole(x) < x, problem)
+        known = {float(k): at for k, at in places.items() if k and spellings.is_number(k)}
+        is_hit = graph.apply("Cast", graph.apply("Equal", x, [*known, np.nan]), to=DOUBLE)
+        found = graph.apply("MatMul", is_hit, np.array([*known.values(), 0.0]) - default)
+        is_missing = _first_column(x.apply("IsNaN"))
+        found = where(is_missing, float(places.get(None, default)), found + float(default))
+        return graph.apply("Cast", found, to=INT64)
+
+    def _places_of_texts(self, column: TextColumn, places: dict[Label, int], default: int) -> Term:
         graph, texts = self.graph, self._inputs[column.name]
         table = {label or spellings.MISSING: place for label, place in places.items()}
         forms = spellings.other_forms(column)

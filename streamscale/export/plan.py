@@ -1,48 +1,59 @@
 """A fitted estimator as plain numbers and tables, from which every target is written."""
 
-from collections.abc import Collection, Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamscale.arrays import Flags, Floats, Ints
+from streamscale.compose.chain.function import ChainFunction
 from streamscale.compose.function import SideBySideFunction
-from streamscale.compose.preprocessor import Preprocessor
-from streamscale.encoders.function import Code
+from streamscale.encoders.cross import Crossing
+from streamscale.encoders.dates import DateParts
+from streamscale.encoders.hashing import Hashing
 from streamscale.encoders.onehot import OneHot
 from streamscale.encoders.ordinal import Ordinal
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.estimator import Estimator
+from streamscale.export.parts import (
+    Binned,
+    Crossed,
+    Dated,
+    Encoded,
+    Groups,
+    Hashed,
+    Logged,
+    Numbers,
+    Part,
+    Stage,
+    TextColumn,
+)
+from streamscale.export.stages import names_after, rounding_problems, split, with_bins_before_logs
 from streamscale.jobs.common import loaded, scaler_of
 from streamscale.jobs.saved_options import na_of
 from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision
 from streamscale.models.model import AnyModel, Model
+from streamscale.scalers.bins import BinFunction
 from streamscale.scalers.functions.affine import IDENTITY, Coefficients
 from streamscale.scalers.functions.grouped import GroupedFunction
 from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.scalers.functions.ranks import RankFunction, Ranks
-from streamscale.scalers.imported import Parameters
+from streamscale.scalers.log import LogFunction
+from streamscale.stats.categories import CategoryCounts
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
-from streamscale.table.categories import Label
-from streamscale.table.keys import Group
-from streamscale.table.label_rule import LabelRule
+from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.missing import (
     labels_among,
     numbers_among,
     words_in_column,
 )
+from streamscale.table.outputs import is_hashed
 from streamscale.table.schema import Names
 
-
-class TextColumn(NamedTuple):
-    """An input column of categories or keys."""
-
-    name: Hashable
-    labels: list[str]  # Those that mean something to the estimator.
-    rule: LabelRule  # Its missing words include the values of `--na`.
+Words = Callable[[Hashable], tuple[str, ...]]  # It gives those that mean missing in a column.
 
 
 class Sentinels(NamedTuple):
@@ -67,45 +78,6 @@ class Sentinels(NamedTuple):
         return self.exact + [x for x in self.in_float32 if x % 1 or abs(x) > 2**53]
 
 
-class Groups(NamedTuple):
-    keys: list[TextColumn]
-    groups: list[Group]
-    refuses_unseen: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Numbers:
-    """Numeric columns that go through one kind of function. Each output has its input's name."""
-
-    names: list[Hashable]
-    parameters: Parameters
-    slots: Ints  # Indices into those, of shape (groups + 1, columns). The last row is pooled.
-    grouping: Groups | None = None
-    is_normal: bool = False  # If so, a rank goes on to its normal score.
-    margin: float = 0.0  # A value this close to the first or the last knot counts as that knot.
-    refuses_values: bool = False  # If so, these columns had no value to learn from.
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """One column of categories."""
-
-    column: TextColumn
-    code: Code
-    is_one_hot: bool
-    is_sparse: bool
-
-    @property
-    def names(self) -> list[Hashable]:
-        return [self.column.name]
-
-    @property
-    def places(self) -> dict[Label, int]:
-        """The number of each label that was kept, and of None."""
-        words = self.column.rule.missing_words
-        return {label: at for label, at in self.code.places.items() if label not in words}
-
-
 class Linear(NamedTuple):
     """The scores w.x + b. A regression and a choice between two labels have one score."""
 
@@ -118,10 +90,13 @@ class Linear(NamedTuple):
 
 class Plan(NamedTuple):
     source: str  # The estimator's class and changed settings.
-    inputs: list[Hashable]  # The columns that become features, in order. Keys need not be here.
+    inputs: list[Hashable]  # What `parts` get or leave as features, in order.
     has_names: bool  # If not, the names are positions.
-    parts: list[Numbers | Encoded]
-    sentinels: dict[Hashable, Sentinels]  # For each input.
+    stages: list[Stage]  # These come first, one after another.
+    parts: Stage  # These are of the kinds `Numbers`, `Encoded` and `Hashed`.
+    columns: list[Hashable]  # All that the data must have.
+    only_python: list[str]  # Why no other target can express it.
+    sentinels: dict[Hashable, Sentinels]  # For each column.
     model: Linear | None
     requires_order: bool  # If so, a row must have all the positions, in order.
     seen: dict[Hashable, Collection[str]]  # The labels that encoders counted, also the rare ones.
@@ -130,24 +105,7 @@ class Plan(NamedTuple):
     @property
     def outputs(self) -> list[Hashable]:
         """The names of the features, each where its input stood."""
-        encoded = {p.column.name: p.code.names for p in self.parts if isinstance(p, Encoded)}
-        return [output for name in self.inputs for output in encoded.get(name, [name])]
-
-    @property
-    def texts(self) -> list[Hashable]:
-        """The input columns that hold categories or keys."""
-        names: list[Hashable] = []
-        for part in self.parts:
-            if isinstance(part, Encoded):
-                names += part.names
-            elif part.grouping is not None:
-                names += [key.name for key in part.grouping.keys]
-        return names
-
-    @property
-    def columns(self) -> list[Hashable]:
-        """All columns that the data must have."""
-        return list(dict.fromkeys([*self.inputs, *self.texts]))
+        return names_after(self.parts, self.inputs)
 
     def text_of(self, name: Hashable) -> str:
         """Return a name as text. As in scikit-learn, columns without names are x0, x1 and so on."""
@@ -165,27 +123,100 @@ def plan_of(given: Any) -> Plan:
     features, na = estimator.state.features, na_of(estimator)
     model = _linear_of(estimator) if isinstance(estimator, Model) else None
     function = estimator.function() if isinstance(estimator, Model) else estimator.state.function()
-    columns, parts = features.labels(), list[Numbers | Encoded]()
+    columns, stages = features.labels(), list[Stage]()
     if function is not None:
-        columns = function.model_columns(columns)
-        parts += _parts_of(function, columns, na)
+        # A step that learns nothing may never have seen a row.
+        columns = function.model_columns(columns or function.needs.named_columns)
+        stages = with_bins_before_logs(_stages_of(function, columns, na))
+    if model is None:
+        assert function is not None
+        shown, kept = _results_of(function, columns, stages)
+    else:
+        stages = [list(map(_in_a_model, stage)) for stage in stages]
+        shown = kept = set(model.weights)
+    stages, parts = split(stages, shown)
+    only_python = [*_hash_problems(parts), *rounding_problems([*stages, parts])]
+    parts, names = list(map(_tidied, parts)), columns
+    for stage in stages:
+        names = names_after(stage, names)
     mapped = {name for part in parts for name in part.names}
+    made = {name for stage in stages for part in stage for name in part.outputs}
     # Any other column is a feature as it is if a model has a weight for it, or a Preprocessor
     # has left its numbers unscaled.
-    unscaled = function.unscaled if isinstance(function, SideBySideFunction) else ()
-    raw = set(unscaled if model is None else model.weights) - mapped
-    if names := list(filter(raw.__contains__, columns)):
-        parts.append(_constant(names, IDENTITY))
-    inputs = list(filter((mapped | raw).__contains__, columns))
-    if not inputs:
+    raw = kept - mapped - (made if model is None else set())
+    if unscaled := list(filter(raw.__contains__, names)):
+        parts.append(_constant(unscaled, IDENTITY))
+    if not (inputs := list(filter((mapped | kept).__contains__, names))):
         raise DataError(f"this {estimator} has no features, so there is nothing to export")
-    sentinels = {n: Sentinels(numbers_among(words_in_column(na, n))) for n in inputs}
-    has_names, source = features.names is not None, _described(estimator)
+    read = [name for name, _ in raw_reads([*stages, parts])]
+    columns = list(dict.fromkeys([*filter({*read}.__contains__, columns), *read]))
+    sentinels = {n: Sentinels(numbers_among(words_in_column(na, n))) for n in columns}
+    has_names, source = features.names is not None or not features.width, _described(estimator)
     requires_order = bool(function and function.inputs.features.requires_order and not has_names)
-    parts = parts if model is None else list(map(_in_a_model, parts))
     seen = {} if function is None else dict(_counted_labels(scaler_of(estimator)))
     empty = function.rewrites.optional if function and model is None else ()
-    return Plan(source, inputs, has_names, parts, sentinels, model, requires_order, seen, empty)
+    steps = stages, parts, columns, only_python
+    return Plan(source, inputs, has_names, *steps, sentinels, model, requires_order, seen, empty)
+
+
+def raw_reads(stages: list[Stage]) -> Iterator[tuple[Hashable, Part]]:
+    """Yield each column of the data that a part reads before any stage has replaced it."""
+    made: set[Hashable] = set()
+    for stage in stages:
+        yield from ((name, part) for part in stage for name in part.reads if name not in made)
+        made.update(name for part in stage if stage is not stages[-1] for name in part.outputs)
+
+
+def _stages_of(function: Function, columns: Names, na: tuple[str, ...]) -> list[Stage]:
+    links = [(function, False)]
+    if isinstance(function, ChainFunction):
+        links = list(zip(function.parts, function.ends_here, strict=True))
+        columns = list(filter(function.sees, columns))
+    stages, made = list[Stage](), set[Hashable]()
+
+    def words(name: Hashable) -> tuple[str, ...]:
+        """`na` is about the data, so an hour of 0 is never missing."""
+        return () if name in made else words_in_column(na, name)
+
+    for link, ends_here in links:
+        stages.append(stage := list(_parts_of(link, columns, words)))
+        made.update(outputs := {name for part in stage for name in part.outputs})
+        columns = names_after(stage, filter(link.is_shown, columns))
+        columns = [name for name in columns if not (ends_here and name in outputs)]
+    return stages
+
+
+def _results_of(
+    function: Function, columns: Names, stages: list[Stage]
+) -> tuple[set[Hashable], set[Hashable]]:
+    """Return the columns that `transform` gives, and the features among them."""
+    keys = [*columns, *function.added]
+    own = _unscaled(function) | {x for stage in stages for part in stage for x in part.outputs}
+    shown = own.intersection(name for key in keys for name in function.output_names(key))
+    return shown, own.intersection(name for key in keys for name in function.feature_names(key))
+
+
+def _unscaled(function: Function) -> set[Hashable]:
+    if isinstance(function, ChainFunction):
+        return {name for part in function.parts for name in _unscaled(part)}
+    return set(function.unscaled if isinstance(function, SideBySideFunction) else ())
+
+
+def _hash_problems(parts: Stage) -> list[str]:
+    return [
+        f"SQL and ONNX cannot compute the FeatureHasher's hash of {listing(part.names)}. Export "
+        "to Python, or fit with a OneHotEncoder (--method onehot) in its place"
+        for part in parts
+        if isinstance(part, Hashed)
+    ]
+
+
+def _tidied(part: Part) -> Part:
+    """As a rule `center_low` is lost in a feature's own rounding, and would only be clutter."""
+    if not isinstance(part, Numbers) or not isinstance(k := part.parameters, Coefficients):
+        return part
+    center_low = np.where(abs(k.center_low) > 1e-15 * k.scale, k.center_low, 0.0)
+    return replace(part, parameters=k._replace(center_low=center_low))
 
 
 def _described(estimator: Estimator[Any, Any]) -> str:
@@ -196,14 +227,13 @@ def _described(estimator: Estimator[Any, Any]) -> str:
 
 
 def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:
-    for part in scaler.steps_ if isinstance(scaler, Preprocessor) else [scaler]:
-        if part.schema.categorical:
-            ((statistic, features),) = part.state.statistics()
+    for statistic, features in scaler.state.statistics():
+        if isinstance(statistic, CategoryCounts):
             for name, counts in zip(features.labels(), statistic.columns, strict=True):
                 yield name, counts.of
 
 
-def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
+def _in_a_model(part: Part) -> Part:
     """Unlike a transformer, a model takes any value in a column that had none in training."""
     if isinstance(part, Numbers) and part.refuses_values:
         log.info("No value of %s was learned, so predictions ignore it", listing(part.names))
@@ -211,9 +241,10 @@ def _in_a_model(part: Numbers | Encoded) -> Numbers | Encoded:
     return part
 
 
-def _parts_of(
-    function: Function, inputs: Names, na: tuple[str, ...]
-) -> Iterator[Numbers | Encoded]:
+def _parts_of(function: Function, inputs: Names, na: Words) -> Iterator[Part]:
+    def unencoded(name: Hashable, is_whole: bool = False) -> TextColumn:
+        return _text_column(name, (), USUAL_RULE, na)._replace(is_encoded=False, is_whole=is_whole)
+
     if isinstance(function, SideBySideFunction):
         for part in function.parts:
             yield from _parts_of(part, inputs, na)
@@ -221,7 +252,18 @@ def _parts_of(
         for name in filter(function.codes.__contains__, inputs):
             code, vocabulary = function.codes[name], function.vocabularies[name]
             column = _text_column(name, code.places, vocabulary.rule, na)
-            yield Encoded(column, code, isinstance(function, OneHot), function.is_sparse)
+            yield Encoded([name], column, code, isinstance(function, OneHot), function.is_sparse)
+    elif isinstance(function, DateParts):
+        for name in filter(function.needs.is_feature, inputs):
+            yield Dated([name], unencoded(name), function.parts, function.date_format)
+    elif isinstance(function, Crossing):
+        if function.names:
+            yield Crossed([], [unencoded(x, x not in function.encoded) for x in function.names])
+    elif isinstance(function, Hashing):
+        if names := list(filter(function.inputs.schema.is_feature, inputs)):
+            yield Hashed(names, [unencoded(name, True) for name in names], function.n_features)
+    elif isinstance(function, LogFunction):
+        yield from (Logged([name]) for name in inputs if function.inputs.schema.is_numeric(name))
     elif isinstance(function, GroupedFunction):
         yield from _numbers_of(function.pooled, inputs, function, na)
     elif isinstance(function, NumericFunction):
@@ -231,8 +273,8 @@ def _parts_of(
 
 
 def _numbers_of(
-    function: NumericFunction, inputs: Names, grouped: GroupedFunction | None, na: tuple[str, ...]
-) -> Iterator[Numbers]:
+    function: NumericFunction, inputs: Names, grouped: GroupedFunction | None, na: Words
+) -> Iterator[Part]:
     features, has_values = function.inputs.features, function.inputs.has_values
     inputs, labels = list(filter(function.inputs.schema.is_numeric, inputs)), features.labels()
     if features.names is None and (features.requires_order or not set(inputs) <= set(labels)):
@@ -243,6 +285,10 @@ def _numbers_of(
         zero = _constant(empty, IDENTITY._replace(floor=0.0, ceiling=0.0, fill=fill))
         yield replace(zero, refuses_values=True)
     if not (names := list(filter(learned.__contains__, inputs))):
+        return
+    if isinstance(function, BinFunction):
+        for name, edges in zip(names, function.edges[[learned[x] for x in names]], strict=True):
+            yield Binned([name], edges[np.isfinite(edges)].tolist())
         return
     parameters, slots = function.function, np.array([[learned[name] for name in names]])
     grouping = None
@@ -255,26 +301,13 @@ def _numbers_of(
             slots + len(cell_has_values),
         )
         slots = np.vstack([np.where(cell_has_values[cells], cells, slots), slots])
-    if isinstance(parameters, Coefficients):
-        # As a rule this correction is lost in the result's own rounding, and would only be clutter.
-        matters = abs(parameters.center_low) > 1e-15 * parameters.scale
-        parameters = parameters._replace(center_low=np.where(matters, parameters.center_low, 0.0))
-    elif isinstance(parameters, Ranks):
-        parameters = _with_knots_of(parameters, slots)
     ranks = (function.is_normal, function.margin) if isinstance(function, RankFunction) else ()
-    yield Numbers(names, parameters, slots, grouping, *ranks)
+    yield Numbers(names, parameters, slots, grouping, *ranks).only(names)
 
 
 def _constant(names: list[Hashable], coefficients: Coefficients) -> Numbers:
     parameters = Coefficients(*np.array(coefficients)[:, None])
     return Numbers(names, parameters, np.zeros((1, len(names)), np.int64))
-
-
-def _with_knots_of(ranks: Ranks, slots: Ints) -> Ranks:
-    """Drop the knots of all other slots, since they are values of columns that are not used."""
-    sizes, is_used = np.diff(ranks.starts), np.isin(np.arange(len(ranks.fill)), slots)
-    values, low, high = (array[is_used.repeat(sizes)] for array in ranks[1:4])
-    return Ranks(np.append(0, (sizes * is_used).cumsum()), values, low, high, ranks.fill)
 
 
 def _joined(first: Any, second: Any) -> Any:
@@ -285,15 +318,15 @@ def _joined(first: Any, second: Any) -> Any:
     return type(first)(*(np.append(a, b) if isinstance(a, np.ndarray) else a for a, b in pairs))
 
 
-def _grouping_of(function: GroupedFunction, na: tuple[str, ...]) -> Groups:
+def _grouping_of(function: GroupedFunction, na: Words) -> Groups:
     groups = list(function.groups)
     columns = zip(function.keys.names, zip(*groups, strict=True), function.keys.rules, strict=True)
     keys = [_text_column(name, labels, rule, na) for name, labels, rule in columns]
     return Groups(keys, groups, function.refuses_unseen)
 
 
-def _text_column(name: Hashable, labels: Any, rule: LabelRule, na: tuple[str, ...]) -> TextColumn:
-    listed = labels_among(words_in_column(na, name))
+def _text_column(name: Hashable, labels: Any, rule: LabelRule, na: Words) -> TextColumn:
+    listed = labels_among(na(name))
     missing = listed | rule.missing_words
     kept = [label for label in dict.fromkeys(labels) if label is not None and label not in missing]
     return TextColumn(name, kept, rule._replace(missing_words=missing))
@@ -305,7 +338,8 @@ def _linear_of(model: AnyModel) -> Linear:
     decision = model.decision if isinstance(model, Classifier) else None
     if decision is not None and decision.is_binary and len(coef) == 2:
         coef, biases = coef[1:] - coef[:1], biases[1:] - biases[:1]
-    weights = dict(zip(head.features.labels(), coef.T, strict=True))
+    rows = zip(head.features.labels(), coef.T, np.count_nonzero(coef, axis=0), strict=True)
+    weights = {name: own for name, own, matters in rows if matters or not is_hashed(name)}
     return Linear(weights, biases, decision, frozenset(model.required_keys()), head.is_log)
 
 

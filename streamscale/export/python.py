@@ -1,6 +1,7 @@
 """A plan as a Python module that needs only the standard library."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,23 @@ import numpy as np
 import streamscale
 from streamscale.arrays import NONE
 from streamscale.errors import DataError, brief
-from streamscale.export.plan import Encoded, Linear, Numbers, Plan, TextColumn
+from streamscale.export.parts import (
+    Binned,
+    Crossed,
+    Dated,
+    Encoded,
+    Hashed,
+    Numbers,
+    Part,
+    TextColumn,
+)
+from streamscale.export.plan import Linear, Plan
 from streamscale.export.source import source_of
 from streamscale.models.linear.losses import LARGEST_LOG
 from streamscale.scalers.functions.affine import IDENTITY, Coefficients
 from streamscale.scalers.functions.ranks import Ranks
 from streamscale.steps.rows import LEAST_RANK
+from streamscale.table.categories import MISSING_WORDS
 
 _WIDTH = 100
 
@@ -27,20 +39,38 @@ class Call(NamedTuple):
 
 
 def python_of(plan: Plan) -> str:
-    columns = {name: call for part in plan.parts for name, call in _columns_of(part, plan)}
+    stages, sentinels = [], {name: tuple(x.in_float64) for name, x in plan.sentinels.items()}
+    for stage in plan.stages:
+        stages.append(dict(pair for part in stage for pair in _columns_of(part, sentinels)))
+        sentinels |= {name: () for part in stage for name in part.outputs}
+    parts = [
+        replace(p, is_sparse=True) if plan.model and isinstance(p, Encoded) else p
+        for p in plan.parts
+    ]
+    columns = dict(pair for part in parts for pair in _columns_of(part, sentinels))
     if plan.requires_order:
         columns[0] = Call("in_order", (columns[0],), {})
     empty = dict.fromkeys(plan.empty, Call("stays_empty", (), {}))
-    constants = {"COLUMNS": {name: columns[name] for name in plan.inputs} | empty}
+    columns = {name: columns[name] for name in plan.inputs if name in columns}
+    constants: dict[str, Any] = {"COLUMNS": columns | empty}
     functions = {"transform": "transform"}
     if plan.model is not None:
         constants |= _constants_of(plan.model, plan)
         functions = _functions_of(plan.model)
     used = set(functions.values())
+    if stages:
+        used.add("prepared")
+        constants |= {
+            "STAGES": stages,
+            "REQUIRED_FIRST": constants.get("REQUIRED", []),
+            "REQUIRED": [],
+        }
     data = [f"{name} = {_written(value, '', used)}" for name, value in constants.items()]
     imports, code = source_of(f"{__package__}.runtime", used)
     for name, own in functions.items():
-        code = code.replace(f"def {own}(", f"def {name}(")
+        code = code.replace(f"def {own}(", f"def {'_' * bool(stages)}{name}(")
+        if stages:
+            code += f"\n\n\ndef {name}(row):\n    return _{name}(prepared(row))"
     calls = " and ".join(f"{name}(row)" for name in functions)
     # The settings can hold any text, and `repr` keeps it from ending the comment.
     header = (
@@ -51,13 +81,36 @@ def python_of(plan: Plan) -> str:
     return "\n\n\n".join([header, code, "\n".join(data)]) + "\n"
 
 
-def _columns_of(part: Numbers | Encoded, plan: Plan) -> Iterator[tuple[Hashable, Call]]:
-    if isinstance(part, Encoded):
-        yield part.column.name, _encoder_of(part, is_sparse=part.is_sparse or bool(plan.model))
-        return
+def _columns_of(
+    part: Part, sentinels: dict[Hashable, tuple[float, ...]]
+) -> Iterator[tuple[Hashable, Call]]:
+    labels = {column.name: _labeler_of(column) for column in part.texts}
+    missing = {name: {"missing": sentinels[name]} if sentinels[name] else {} for name in part.names}
+    if isinstance(part, Numbers):
+        yield from _numbers_of(part, missing)
+    elif isinstance(part, Encoded):
+        yield part.column.name, _encoder_of(part)
+    elif isinstance(part, Crossed):
+        yield part.outputs[0], Call("cross", (labels,), {})
+    elif isinstance(part, Hashed):
+        yield part.names[0], Call("hashed", (labels, part.n_features), {})
+        yield from dict.fromkeys(part.names[1:], Call("dropped", (), {})).items()
+    elif isinstance(part, Dated):
+        parts, label = dict(zip(part.outputs, part.parts, strict=True)), _labeler_of(part.column)
+        arguments = parts, part.date_format, label, sorted(MISSING_WORDS)
+        yield part.column.name, Call("date_parts", arguments, {})
+    else:
+        formula = (
+            Call("bins", (part.edges,), {})
+            if isinstance(part, Binned)
+            else Call("signed_log", (), {})
+        )
+        yield part.names[0], Call("number", (formula,), missing[part.names[0]])
+
+
+def _numbers_of(part: Numbers, settings: dict[Hashable, Any]) -> Iterator[tuple[Hashable, Call]]:
     for name, slots in zip(part.names, part.slots.T.tolist(), strict=True):
-        sentinels = tuple(plan.sentinels[name].in_float64)
-        missing = {"missing": sentinels} if sentinels else {}
+        missing = settings[name]
         *own, pooled = (Call("number", (_function_of(part, slot),), missing) for slot in slots)
         if (grouping := part.grouping) is not None:
             keywords = {
@@ -89,16 +142,17 @@ def _function_of(part: Numbers, slot: int) -> Call:
 
 def _labeler_of(column: TextColumn) -> Call:
     settings = {"missing": sorted(column.rule.missing_words), "is_old": column.rule.is_old}
-    return Call("labeler", (), {key: value for key, value in settings.items() if value})
+    label = Call("labeler", (), {key: value for key, value in settings.items() if value})
+    return Call("whole", (label,), {}) if column.is_whole else label
 
 
-def _encoder_of(part: Encoded, *, is_sparse: bool) -> Call:
+def _encoder_of(part: Encoded) -> Call:
     label = {"label": _labeler_of(part.column)}
     if not part.is_one_hot:
         return Call("ordinal", (part.places,), label)
     names: dict[int, Hashable] = {NONE: None} | dict(enumerate(part.code.names))
     keywords = {
-        "outputs": [] if is_sparse else list(part.code.names),
+        "outputs": [] if part.is_sparse else list(part.code.names),
         "hot": {own: names[place] for own, place in part.places.items()},
         "other": names[part.code.default],
     }

@@ -5,14 +5,17 @@ copied too. The annotated constants are not copied: `python.py` writes their rea
 """
 
 import bisect
+import datetime
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from statistics import NormalDist
+from typing import Any
 
 from streamscale.scalers.functions.power import transformed
-from streamscale.table.text_labels import label_of_text
+from streamscale.table.dates import moment_of, part_of
+from streamscale.table.text_labels import as_piece, checksum_of, hash_of, label_of_text
 
 COLUMNS: dict[Hashable, "ColumnRule"] = {}
 WEIGHTS: dict[Hashable, list[float]] = {}
@@ -23,6 +26,8 @@ POSITIVE: object = None
 THRESHOLD: float = 0.5
 LARGEST_LOG: float = 0.0
 REQUIRED: list[Hashable] = []
+REQUIRED_FIRST: list[Hashable] = []
+STAGES: list[dict[Hashable, "ColumnRule"]] = []
 
 InputRow = Mapping[Hashable, object]
 Formula = Callable[[float], float]
@@ -107,6 +112,15 @@ def normal_score(rank_of: Formula, least_rank: float) -> Formula:
     return function
 
 
+def signed_log() -> Formula:
+    return lambda x: math.copysign(math.log1p(abs(x)), x)
+
+
+def bins(edges: list[float]) -> Formula:
+    """Give the number of the bin. A value on an edge is in the upper one."""
+    return lambda x: x if math.isnan(x) else bisect.bisect_right(edges, x)
+
+
 def unlearned(fill: float = math.nan) -> Formula:
     def function(x: float) -> float:
         if not math.isnan(x):
@@ -174,6 +188,68 @@ def labeler(missing: Sequence[str] = (), is_old: bool = False) -> Labeler:
     return label
 
 
+def whole(label: Labeler) -> Labeler:
+    """Refuse a number that has a fraction, as it is no category."""
+
+    def checked(value: object) -> str | None:
+        is_number = isinstance(value, Decimal) or "float" in type(value).__name__
+        if (found := label(value)) is not None and is_number and not float(found).is_integer():
+            raise ValueError(f"{value} is not a whole number; put its column into bins first")
+        return found
+
+    return checked
+
+
+def date_parts(
+    parts: dict[str, str], date_format: str | None, label: Labeler, no_dates: list[str]
+) -> ColumnRule:
+    """Give each output its part of a date. The words in `no_dates` stand for a missing one."""
+
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, Any]:
+        if taken := parts.keys() & row.keys():
+            raise ValueError(f"the row has a key {min(taken)!r}, which is also a feature's name")
+        if label(value := row.get(name)) is None:
+            return {}
+        if type(value).__name__ == "datetime64":  # This is NumPy's.
+            value = value.astype("datetime64[us]").item()  # type: ignore[attr-defined]
+        text = value.strip() if isinstance(value, str) else str(value).removesuffix(".0")
+        if text.lower() in no_dates or text == "NaT":
+            return {}
+        if not isinstance(value, datetime.datetime):
+            value = moment_of(text, None if isinstance(value, datetime.date) else date_format)
+        return {output: part_of(value, part) for output, part in parts.items()}
+
+    return column
+
+
+def cross(labels: dict[Hashable, Labeler]) -> ColumnRule:
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, Any]:
+        if name in row:
+            raise ValueError("the row has this key, which is also a feature's name")
+        return {name: "*".join(as_piece(label(row.get(key))) for key, label in labels.items())}
+
+    return column
+
+
+def hashed(labels: dict[Hashable, Labeler], n_features: int) -> ColumnRule:
+    """Count the categories of all these columns in the outputs that their hashes choose."""
+    seeds = {key: checksum_of(str(key)) for key in labels}
+
+    def column(name: Hashable, row: InputRow) -> dict[Hashable, float]:
+        counts: dict[Hashable, float] = {}
+        for key, label in labels.items():
+            if (found := label(row.get(key))) is not None:
+                output = f"#{hash_of(found, seeds[key]) * n_features >> 32}"
+                counts[output] = counts.get(output, 0.0) + 1.0
+        return counts
+
+    return column
+
+
+def dropped() -> ColumnRule:
+    return lambda name, row: {}
+
+
 def by_group(
     keys: dict[Hashable, Labeler],
     groups: dict[tuple[str | None, ...], ColumnRule],
@@ -207,6 +283,24 @@ def one_hot(
 def ordinal(codes: dict[str | None, int], label: Labeler) -> ColumnRule:
     """Give each category its code. Any other gets 1."""
     return lambda name, row: {name: codes.get(label(row.get(name)), 1)}
+
+
+def prepared(row: InputRow) -> InputRow:
+    """Return a row as the stages leave it, each of which maps what the one before it gave."""
+    if absent := [name for name in REQUIRED_FIRST if name not in row]:
+        raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
+    for stage in STAGES:
+        result = {name: value for name, value in row.items() if name not in stage}
+        for name, rule in stage.items():
+            try:
+                outputs = rule(name, row)
+            except (ValueError, TypeError, OverflowError) as error:
+                raise ValueError(f"column {name!r}: {error}") from None
+            if taken := [output for output in outputs if output in result]:
+                raise ValueError(f"the row has a key {taken[0]!r}, which is also a feature's name")
+            result |= outputs
+        row = result
+    return row
 
 
 def features_of(name: Hashable, row: InputRow) -> dict[Hashable, float]:

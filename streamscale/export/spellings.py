@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from streamscale.errors import DataError, brief, listing
-from streamscale.export.plan import TextColumn
+from streamscale.export.parts import TextColumn
 from streamscale.table.text_labels import LONGEST_LABEL
 
 MISSING = ""  # No label is empty, so this can stand for a missing one.
@@ -35,7 +35,13 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
         aliases |= dict.fromkeys(_other_spellings(label), label)
     for word in sorted(column.rule.missing_words):
         aliases |= dict.fromkeys([word, *_other_spellings(word)], MISSING)
-    if set(column.labels) <= {"true", "false"}:  # SQLite has no other booleans.
+        if not column.is_encoded:
+            _refuse_unmatchable(word, column, target)
+            times = [text for text in (word, *_other_spellings(word)) if ":" in text]
+            aliases |= {f"{text}.{'0' * n}": MISSING for text in times for n in (3, 6, 9)}
+    # SQLite has no other booleans.
+    takes_digits = column.is_encoded or (target == "sqlite" and column.labels)
+    if takes_digits and set(column.labels) <= {"true", "false"}:
         aliases |= {"1": "true", "0": "false"}
     return aliases
 

@@ -12,17 +12,21 @@ from streamscale.arrays import Floats, Ints
 from streamscale.errors import DataError, SettingsError
 from streamscale.export import formulas
 from streamscale.export.formulas import Term, where
-from streamscale.export.plan import (
+from streamscale.export.parts import (
+    Binned,
+    Crossed,
+    Dated,
     Encoded,
     Groups,
-    Linear,
+    Logged,
     Numbers,
-    Plan,
+    Part,
     TextColumn,
-    weights_by_place,
 )
-from streamscale.export.spellings import MISSING
-from streamscale.export.sql_categories import Lookup, label_in
+from streamscale.export.plan import Linear, Plan, weights_by_place
+from streamscale.export.spellings import MISSING, aliases_of
+from streamscale.export.sql_categories import Lookup, crossed, label_in, piece_in
+from streamscale.export.sql_dates import date_parts
 from streamscale.export.sql_engines import Node, case, cast, engine_for
 from streamscale.export.sql_query import Query
 from streamscale.export.sql_ranks import rank
@@ -42,6 +46,8 @@ def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Seque
         if not isinstance(name, str) or not name:
             raise SettingsError(f"table, schema and keep take names, got {name!r}")
     engine = engine_for(dialect)
+    if plan.only_python:
+        raise DataError(plan.only_python[0])
     _refuse_too_large(plan)
     inputs = list(map(plan.text_of, plan.columns))
     engine.refuse_confusable([*inputs, *(name for name in keep if name not in inputs)])
@@ -58,7 +64,7 @@ def sql_of(plan: Plan, table: str, dialect: str, schema: str | None, keep: Seque
 
 
 def _refuse_too_large(plan: Plan) -> None:
-    numbers = [part for part in plan.parts if isinstance(part, Numbers)]
+    numbers = [p for stage in (*plan.stages, plan.parts) for p in stage if isinstance(p, Numbers)]
     ranked = [(p.parameters.starts, p.slots) for p in numbers if isinstance(p.parameters, Ranks)]
     knots = sum(int(np.diff(starts)[slots].sum()) for starts, slots in ranked)
     cells = sum(part.slots.size for part in numbers)
@@ -78,28 +84,77 @@ def _refuse_too_large(plan: Plan) -> None:
 class _QueryWriter:
     def __init__(self, plan: Plan, query: Query) -> None:
         self._plan, self._query, self._engine = plan, query, query.engine
+        # What the stages have made: a node, or for a cross the part and what that could see.
+        self._made: dict[Hashable, Any] = {}
+        for stage in plan.stages:
+            self._made = self._made | {k: v for part in stage for k, v in self._kept(part).items()}
+
+    def _kept(self, part: Part) -> dict[Hashable, Any]:
+        """Return a part's outputs as columns. Whole numbers are cast, and so can be told apart."""
+        query = self._query
+        if isinstance(part, Crossed):  # Its text depends on the labels that its reader knows.
+            return {part.outputs[0]: (part, self._made)}
+        nodes, kept = self._outputs(part), {}
+        for at, (name, node) in enumerate(nodes.items()):
+            is_time = isinstance(part, Dated) and part.parts[at] == "seconds"
+            is_float = is_time or isinstance(part, Numbers | Logged)
+            kept[name] = query.kept(node) if is_float else cast(query.kept(node), "BIGINT")
+        return kept
+
+    def _outputs(self, part: Part) -> dict[Hashable, Node]:
+        name = part.names[0]
+        if isinstance(part, Numbers):
+            is_rank, pairs = isinstance(part.parameters, Ranks), self._numbers(part).items()
+            return {x: (y if is_rank else formulas.finite_feature(y, x)).node for x, y in pairs}
+        if isinstance(part, Logged | Binned):
+            return {name: formulas.of_number(self._number(name), part).node}
+        if isinstance(part, Dated):
+            terms = date_parts(self._query, part, *self._cell(name, self._made))
+            return {output: x.node for output, x in zip(part.outputs, terms, strict=True)}
+        assert isinstance(part, Encoded)
+        if part.is_one_hot:
+            return self._one_hot(part)
+        codes = self._by_category(part, lambda places: places[:, None])[0]
+        return {name: cast(self._node(codes), "BIGINT")}
 
     def features(self) -> list[tuple[str, Node]]:
-        nodes: dict[Hashable, Node] = {}
-        for part in self._plan.parts:
-            if isinstance(part, Numbers):
-                can_overflow = not isinstance(part.parameters, Ranks)
-                for name, y in self._numbers(part).items():
-                    nodes[name] = (formulas.finite_feature(y, name) if can_overflow else y).node
-            elif part.is_one_hot:
-                nodes |= self._one_hot(part)
-            else:
-                codes = self._by_category(part, lambda places: places[:, None])[0]
-                nodes[part.column.name] = cast(self._node(codes), "BIGINT")
-        return [(self._plan.text_of(name), nodes[name]) for name in self._plan.outputs]
+        nodes = self._made | {k: v for p in self._plan.parts for k, v in self._outputs(p).items()}
+        return [
+            (
+                self._plan.text_of(x),
+                self._cross(own[0], own[1], None) if isinstance(own := nodes[x], tuple) else own,
+            )
+            for x in self._plan.outputs
+        ]
 
     def _node(self, value: Term | float) -> Node:
         return value.node if isinstance(value, Term) else cast(self._engine.number(value), "DOUBLE")
 
+    def _cell(self, name: Hashable, made: dict[Hashable, Any]) -> tuple[Any, str]:
+        text = self._plan.text_of(name)
+        return made[name] if name in made else self._query.input(text), text
+
     def _label(self, column: TextColumn) -> Node:
-        return label_in(self._query, column, self._plan.text_of(column.name))
+        cell, text = self._cell(column.name, self._made)
+        if isinstance(cell, tuple):
+            aliases_of(column, self._engine.name)  # This refuses a label that was cut short.
+            return self._cross(cell[0], cell[1], column.labels)
+        return label_in(self._query, column, cell, text)
+
+    def _cross(self, part: Crossed, made: dict[Hashable, Any], labels: list[str] | None) -> Node:
+        """`labels` are those that matter, or None if all do."""
+        pieces, is_open = [], labels is None
+        for column in part.pieces(labels or [])[0]:
+            cell, text = self._cell(column.name, made)
+            if isinstance(cell, tuple):
+                pieces.append(self._cross(cell[0], cell[1], None if is_open else column.labels))
+            else:
+                pieces.append(piece_in(self._query, column, cell, text, is_open=is_open))
+        return self._query.kept(crossed(pieces))
 
     def _number(self, name: Hashable) -> Term:
+        if name in self._made:
+            return Term(self._query, cast(self._made[name], "DOUBLE"))
         engine, text, sentinels = self._engine, self._plan.text_of(name), self._plan.sentinels[name]
         column = self._query.input(text)
         node, is_float32 = engine.as_float(column, text), engine.is_float32(column)
@@ -182,6 +237,7 @@ class _QueryWriter:
                 weights = functools.partial(weights_by_place, model, part)
                 terms.append(self._by_category(part, weights))
                 continue
+            assert isinstance(part, Numbers)
             for name, feature in self._numbers(part).items():
                 x = query.filled(feature, 0.0)
                 x = query.shared(x) if len(model.biases) > 1 else x

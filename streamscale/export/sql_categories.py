@@ -8,35 +8,49 @@ from sqlglot import exp
 from streamscale.arrays import Floats
 from streamscale.errors import DataError
 from streamscale.export.formulas import Term
-from streamscale.export.plan import TextColumn
+from streamscale.export.parts import TextColumn
 from streamscale.export.spellings import MISSING, NOT_COMPOSED, aliases_of, is_number, other_forms
-from streamscale.export.sql_engines import Engine, Node, case, cast
+from streamscale.export.sql_engines import Engine, Node, case, cast, sql
 from streamscale.export.sql_query import Join, Query
+from streamscale.table.text_labels import LONGEST_LABEL
 
 _MOST_BRANCHES = 100  # An engine tries the branches of a CASE in turn, so more get a join.
+_PLAIN = "CASE WHEN LOWER(:x) IN ('true', 'false', '-0') THEN LTRIM(LOWER(:x), '-') ELSE :x END"
+# Our labels of these are rewritten: long texts, times, and numbers with an exponent.
+_ODD = (
+    f"LENGTH(:x) > {LONGEST_LABEL} OR :x LIKE '%__:__:__%' OR (:typed AND :x LIKE '%nf%')"
+    " OR (LTRIM(LOWER(:x), '+-.0123456789e') = ''"
+    " AND (LOWER(:x) LIKE '%e+%' OR LOWER(:x) LIKE '%e-%'))"
+)
 
 
-def label_in(query: Query, column: TextColumn, name: str) -> Node:
+def label_in(query: Query, column: TextColumn, cell: Node, name: str) -> Node:
     """Return the label of each cell, as `label_of` would give it. A missing one is empty."""
-    engine, rule, cell = query.engine, column.rule, query.input(name)
+    engine, rule = query.engine, column.rule
+    if isinstance(cell, exp.Cast):  # Only the integers that a stage has made are.
+        return query.kept(sql("COALESCE(CAST(:x AS TEXT), '')", x=cell))
     text = engine.trimmed(engine.as_text(cell), query.spaces)
-    label = _shared(query, exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
-    if not column.labels or any(map(is_number, [*column.labels, *rule.missing_words])):
+    label = query.kept(exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
+    if (
+        column.is_whole
+        or not column.labels
+        or any(map(is_number, [*column.labels, *rule.missing_words]))
+    ):
         _refuse_long_fractions(column, engine)
-        label = _shared(query, _number_label(engine, cell, label, is_old=rule.is_old))
+        label = query.kept(_number_label(engine, cell, label, is_old=rule.is_old))
     aliases, forms = aliases_of(column, engine.name), other_forms(column)
     composed = engine.composed(label) if forms.characters else None
-    label = _shared(query, label if composed is None else composed)
+    label = query.kept(label if composed is None else composed)
     aliases |= forms.aliases if composed is None else {}
     if aliases:
         branches = [(engine.text(alias), engine.text(own)) for alias, own in aliases.items()]
-        label = _shared(query, case(*branches, default=label, of=label))
+        label = query.kept(case(*branches, default=label, of=label))
     if forms.characters and composed is None:
         has_mark = exp.Glob(this=label, expression=engine.text(f"*[{forms.characters}]*"))
         known = [engine.text(own) for own in column.labels if not own.isascii()]
         is_odd = exp.and_(has_mark, exp.not_(exp.In(this=label, expressions=known)))
         error = engine.error(f"column {name} {NOT_COMPOSED}", label)
-        label = _shared(query, case((is_odd, error), default=label))
+        label = query.kept(case((is_odd, error), default=label))
     return label
 
 
@@ -52,8 +66,31 @@ def _number_label(engine: Engine, cell: Node, text: Node, *, is_old: bool) -> No
     )
 
 
-def _shared(query: Query, node: Node) -> Node:
-    return query.shared(Term(query, node)).node
+def piece_in(query: Query, column: TextColumn, cell: Node, name: str, *, is_open: bool) -> Node:
+    """Return a label for a cross. If that `is_open`, it is an output, and any label counts."""
+    engine, label = query.engine, label_in(query, column, cell, name)
+    if isinstance(cell, exp.Cast):
+        return label
+    cells = {"x": label, "typed": engine.is_fraction(cell), "text": engine.as_text(cell)}
+    if column.is_whole:
+        # SQLite may round a fraction away, but it writes a point only where there was one.
+        point = ":text" if engine.name == "sqlite" else ":x"
+        test = f":typed AND :x <> '' AND ({point} LIKE '%.%' OR :x LIKE '%e-%' OR :x LIKE '%nf%')"
+        problem = f"column {name} is crossed, so it must hold whole numbers; put it into bins first"
+        label = query.checked(label, sql(test, **cells), problem)
+    if is_open:
+        label = query.kept(sql(_PLAIN, x=engine.composed(label) or label))
+        is_odd = sql(_ODD, **cells)
+        if engine.composed(label) is None:  # Composing changes no character before these.
+            is_odd |= sql(":x GLOB '*[' || CHAR(768) || '-' || CHAR(1114111) || ']*'", x=label)
+        problem = f"SQL may misspell this {name} in a cross; encode the cross, or export to Python"
+        label = query.checked(label, is_odd, problem)
+    return label
+
+
+def crossed(pieces: list[Node]) -> Node:
+    escaped = (f"REPLACE(REPLACE(:x{at}, '%', '%25'), '*', '%2A')" for at in range(len(pieces)))
+    return sql(" || '*' || ".join(escaped), **{f"x{at}": x for at, x in enumerate(pieces)})
 
 
 def _refuse_long_fractions(column: TextColumn, engine: Engine) -> None:

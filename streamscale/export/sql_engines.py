@@ -38,6 +38,13 @@ def case(*branches: tuple[Node, Node], default: Node = None, of: Node = None) ->
     return exp.Case(this=of, ifs=ifs, default=default)
 
 
+def sql(template: str, **values: Any) -> Node:
+    """Return an expression, with a node or a text for each `:name` in it."""
+
+    tree = sqlglot.parse_one(template)
+    return exp.replace_placeholders(tree, **values)
+
+
 class Engine(abc.ABC):
     """What the engines have in common. The tests run the queries of every subclass."""
 
@@ -99,6 +106,15 @@ class Engine(abc.ABC):
     def as_float(self, column: Node, name: str) -> Node:
         """Return a column of any numeric type as floats, with NULL for a missing value."""
         return exp.Nullif(this=cast(column, "DOUBLE"), expression=self.text("NaN"))
+
+    def number_in(self, column: Node, text: Node, name: str) -> Node:
+        """Return the number in a column of any type, given its text."""
+        # The text of a float32 has too few digits.
+        error = self.error(f"column {name} is a float32, which cannot hold a time", text)
+        return case((self.is_float32(column), error), default=cast(text, "DOUBLE"))
+
+    def type_of(self, column: Node) -> Node:
+        return call("TYPEOF", column)
 
     def is_float32(self, column: Node) -> Node | None:
         """Return a test of a column's type, or None if the engine widens every float."""
@@ -171,10 +187,13 @@ class PostgreSQL(Engine):
     def is_float32(self, column: Node) -> Node:
         return exp.EQ(this=cast(call("PG_TYPEOF", column), "TEXT"), expression=self.text("real"))
 
-    def is_fraction(self, column: Node) -> Node:
+    def type_of(self, column: Node) -> Node:
         plain = call("COALESCE", column, exp.Null())  # This turns a domain into its base type.
+        return cast(call("PG_TYPEOF", plain), "TEXT")
+
+    def is_fraction(self, column: Node) -> Node:
         types = list(map(self.text, ["real", "double precision", "numeric"]))
-        return exp.In(this=cast(call("PG_TYPEOF", plain), "TEXT"), expressions=types)
+        return exp.In(this=self.type_of(column), expressions=types)
 
     def composed(self, text: Node) -> Node:
         # It can compose only UTF-8. Nearly all other encodings have one form of each letter.
@@ -230,6 +249,9 @@ class SQLite(Engine):
                 self.error(f"column {name} has a text that is not a number", column),
             ),
         )
+
+    def number_in(self, column: Node, text: Node, name: str) -> Node:
+        return self.as_float(column, name)
 
     def is_fraction(self, column: Node) -> Node:
         return exp.EQ(this=call("TYPEOF", column), expression=self.text("real"))

@@ -24,7 +24,7 @@ _BINARY = {
     "Equal": (exp.EQ, 0),
 }
 _TIGHTNESS = dict(_BINARY.values())
-_UNARY = {"Abs": exp.Abs, "Exp": exp.Exp, "Log": exp.Ln}
+_UNARY = {"Abs": exp.Abs, "Exp": exp.Exp, "Floor": exp.Floor, "Log": exp.Ln}
 
 
 class Join(NamedTuple):
@@ -89,6 +89,15 @@ class Query(Target):
         self._steps[step][name], self._step_of[name] = term.node, step
         self._columns[name] = exp.column(name, table=_ROWS)
         return Term(self, self._columns[name])
+
+    def kept(self, node: Node) -> Node:
+        """Return a column that holds a value of any type."""
+        return self.shared(Term(self, node)).node
+
+    def checked(self, text: Node, is_wrong: Node, problem: str, shown: Node = None) -> Node:
+        """Return a column that holds a text, but stop with an error at a row that is wrong."""
+        error = cast(self.engine.error(problem, shown or text), "TEXT")
+        return self.kept(case((is_wrong, error), default=text))
 
     def input(self, name: str) -> Node:
         """Return a column of the table."""
