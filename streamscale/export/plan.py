@@ -1,5 +1,6 @@
 """A fitted estimator as plain numbers and tables, from which every target is written."""
 
+import copy
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -126,7 +127,11 @@ def plan_of(given: Any) -> Plan:
     columns, stages = features.labels(), list[Stage]()
     if function is not None:
         # A step that learns nothing may never have seen a row.
-        columns = function.model_columns(columns or function.needs.named_columns)
+        if not columns and scaler is not None and not scaler.is_fitted and scaler.schema.is_open:
+            raise DataError(
+                f"an export must know the columns of the {scaler}; fit it, or name them"
+            )
+        columns = function.model_columns(columns or dict.fromkeys(function.needs.named_columns))
         stages = with_bins_before_logs(_stages_of(function, columns, na))
     if model is None:
         assert function is not None
@@ -151,7 +156,8 @@ def plan_of(given: Any) -> Plan:
     read = [name for name, _ in raw_reads([*stages, parts])]
     columns = list(dict.fromkeys([*filter({*read}.__contains__, columns), *read]))
     sentinels = {n: Sentinels(numbers_among(words_in_column(na, n))) for n in columns}
-    has_names, source = features.names is not None or not features.width, _described(estimator)
+    has_names = features.names is not None or not features.width
+    source = _described(estimator, isinstance(function, ChainFunction))
     requires_order = bool(function and function.inputs.features.requires_order and not has_names)
     seen = {} if function is None else dict(_counted_labels(scaler_of(estimator)))
     empty = function.rewrites.optional if function and model is None else ()
@@ -219,11 +225,16 @@ def _tidied(part: Part) -> Part:
     return replace(part, parameters=k._replace(center_low=center_low))
 
 
-def _described(estimator: Estimator[Any, Any]) -> str:
+def _described(estimator: Estimator[Any, Any], has_chain: bool) -> str:
     """Name the settings but for `na`, which may have values of columns that are not in use."""
     twin = estimator.unfitted_copy()
     names = [name for name in twin.get_params() if name.rpartition("__")[2] == "na"]
-    return twin.set_params(**dict.fromkeys(names)).describe()
+    twin = copy.deepcopy(twin.set_params(**dict.fromkeys(names)))
+    # The steps of a chain are a list, so their settings have no names here.
+    pending = [scaler_of(twin)] if has_chain else []
+    while pending:
+        pending += pending.pop().set_params(na=None).nested()
+    return twin.describe()
 
 
 def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:

@@ -119,13 +119,10 @@ class _QueryWriter:
 
     def features(self) -> list[tuple[str, Node]]:
         nodes = self._made | {k: v for p in self._plan.parts for k, v in self._outputs(p).items()}
-        return [
-            (
-                self._plan.text_of(x),
-                self._cross(own[0], own[1], None) if isinstance(own := nodes[x], tuple) else own,
-            )
-            for x in self._plan.outputs
-        ]
+        for name in self._plan.outputs:
+            if isinstance(own := nodes[name], tuple):
+                nodes[name] = self._cross(own[0], own[1], None)
+        return [(self._plan.text_of(name), nodes[name]) for name in self._plan.outputs]
 
     def _node(self, value: Term | float) -> Node:
         return value.node if isinstance(value, Term) else cast(self._engine.number(value), "DOUBLE")

@@ -87,9 +87,8 @@ def _as_iso(query: Query, text: Node, is_typed: Node, form: str, name: str, prob
     for code, literal in re.findall("(?s)%(.?)|([^%]+)", form.removesuffix("%z")):
         if code in _WIDTHS:
             fewest, most = _WIDTHS[code]
-            size = (
-                f"LENGTH(SUBSTR(:x, 1, {most})) - LENGTH(LTRIM(SUBSTR(:x, 1, {most}), '{_DIGITS}'))"
-            )
+            start = f"SUBSTR(:x, 1, {most})"
+            size = f"LENGTH({start}) - LENGTH(LTRIM({start}, '{_DIGITS}'))"
             field = sql(f"CASE WHEN {size} >= {fewest} THEN SUBSTR(:x, 1, {size}) END", x=rest)
         elif literal or code in _WORDS:
             words = [engine.text(word) for word in _WORDS.get(code, [literal])]
@@ -113,13 +112,12 @@ def _as_iso(query: Query, text: Node, is_typed: Node, form: str, name: str, prob
         hour = f"CASE WHEN CAST(:i AS INT) BETWEEN 1 AND 12 THEN CAST({hour} AS TEXT) END"
         fields["H"] = sql(hour, i=fields["I"], p=fields.get("p", "AM"))
     usual = dict(zip("YmdHMSf", ["1900", "1", "1", "0", "0", "0", "0"], strict=True))
-    two = (
-        f"'{mark}' || SUBSTR('0' || :{x}, LENGTH(:{x}))"
-        for mark, x in zip("-- ::", "mdHMS", strict=True)
-    )
+    marks = zip("-- ::", "mdHMS", strict=True)
+    padded = " || ".join(f"'{mark}' || SUBSTR('0' || :{x}, LENGTH(:{x}))" for mark, x in marks)
     zone = "SUBSTR(:rest, 1, 1) IN ('+', '-', 'Z') AND LENGTH(:rest) <> 3"
     is_over = zone if form.endswith("%z") else ":rest = ''"
-    iso = f"CASE WHEN :typed THEN :text WHEN {is_over} THEN :Y || {' || '.join(two)} || '.' || :f || :rest END"
+    written = f":Y || {padded} || '.' || :f || :rest"
+    iso = f"CASE WHEN :typed THEN :text WHEN {is_over} THEN {written} END"
     iso = query.kept(sql(iso, typed=is_typed, text=text, rest=rest, **(usual | fields)))
     is_odd = sql(":iso IS NULL AND :text IS NOT NULL", iso=iso, text=text)
     return query.checked(iso, is_odd, problem, text)

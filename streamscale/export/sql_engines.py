@@ -89,7 +89,7 @@ class Engine(abc.ABC):
     def _checked(self, node: Node, text: str) -> Node:
         """Make sure that a user's text is read back as that text and nothing else."""
         refuse_unwritable(text, self.name)
-        if not text.isalnum():
+        if not text.replace("*", "").isalnum():  # A model may have a million crossed labels.
             try:
                 tokens = self.dialect.tokenize(node.sql(self.dialect, pretty=True))
             except sqlglot.errors.TokenError:

@@ -135,7 +135,7 @@ class Python:
         rows = [dict(zip(frame, row, strict=True)) for row in zip(*columns, strict=True)]
         results = self.call(estimator, rows)
         if "transform" in results[0]:
-            names = list(estimator.get_feature_names_out())
+            names = list(estimator.get_feature_names_out()) if estimator.is_fitted else None
             return pd.DataFrame([result["transform"] for result in results], columns=names)
         table = pd.DataFrame({"prediction": [result["predict"] for result in results]})
         if "predict_proba" in results[0]:

@@ -67,7 +67,9 @@ STEPS = {
     "bins of logs": on_x(ss.LogTransformer(), bins(), ss.OneHotEncoder()),
     "bins of scores": on_x(ss.StandardScaler(), bins()),
     "scaled indicators": chain(ss.OneHotEncoder(columns=["town"]), ss.StandardScaler()),
-    "groups of bins": chain(bins("n"), ss.GroupedScaler(by="n", columns=["x"])),
+    "groups of bins": chain(
+        bins("n"), ss.GroupedScaler(by="n", columns=["x"]), ss.OneHotEncoder(columns=["n"])
+    ),
     "crossed, then scaled": chain(
         cross("n", "town"), ss.OrdinalEncoder(columns=["n*town"]), ss.MinMaxScaler(columns=["n"])
     ),
@@ -107,7 +109,7 @@ def test_features(engine, fitted):
 
 @pytest.fixture(scope="module")
 def model():
-    return ss.ScaledRegressor(table(), log_target=True, epochs=2).fit(TRAIN, np.arange(120.0))
+    return ss.ScaledRegressor(table(), log_target=True).fit(TRAIN, np.arange(120.0))
 
 
 def test_a_model(engine, model):
@@ -150,7 +152,10 @@ DATES = {
 @pytest.mark.parametrize("date_format", DATES)
 def test_dates(reader, date_format):
     frame = pd.DataFrame({"at": DATES[date_format]})
-    assert_features_agree(reader, dates(date_format, na="1999-09-09"), frame)
+    step = dates(date_format, na="1999-09-09")
+    expected = pd.DataFrame(list(map(step.transform_one, frame.to_dict("records"))))
+    result = reader.run(step, frame)
+    pd.testing.assert_frame_equal(result.astype(float), expected.astype(float), check_exact=True)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +193,7 @@ def test_columns_of_date_types(engine_named, dialect):
 
 def test_a_hashed_model_has_only_the_weights_that_count():
     hasher = ss.FeatureHasher(n_features=512, columns=["n", "town", "n*town"])
-    model = ss.ScaledClassifier(ss.Preprocessor([cross("n", "town"), hasher]), epochs=2)
+    model = ss.ScaledClassifier(ss.Preprocessor([cross("n", "town"), hasher]))
     assert_agrees(Python(), model.fit(TRAIN, TRAIN["x"] > 1), TEST)
     exec(export.to_python(model), module := {})
     assert len(module["WEIGHTS"]) == np.count_nonzero(model.w) < 50
@@ -208,6 +213,7 @@ def test_a_hasher_alone():
     [
         (export.to_onnx, dates(), "reads the dates of 'at'. Export to SQL"),
         (export.to_sql, dates("%Y %j"), "the code %j .* Export to Python"),
+        (export.to_python, ss.LogTransformer(), "must know the columns"),
         (export.to_onnx, cross("a", "b"), "'a\\*b' is text. Put an encoder"),
         (
             export.to_sql,
@@ -230,4 +236,4 @@ def test_python_has_the_ranks_of_logs():
 def test_a_stage_leaves_no_value_of_an_unused_column():
     first = ss.QuantileTransformer(columns=["salary", "x"], na={"salary": 7654321})
     steps = chain(first, ss.Preprocessor(exclude=["salary", "ward"]))
-    assert marks_in(ss.ScaledClassifier(steps, epochs=1).fit(ROWS, LABELS)) == []
+    assert marks_in(ss.ScaledClassifier(steps).fit(ROWS, LABELS)) == []
