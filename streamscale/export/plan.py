@@ -231,8 +231,8 @@ def _described(estimator: Estimator[Any, Any], has_chain: bool) -> str:
     names = [name for name in twin.get_params() if name.rpartition("__")[2] == "na"]
     twin = copy.deepcopy(twin.set_params(**dict.fromkeys(names)))
     # The steps of a chain are a list, so their settings have no names here.
-    pending = [scaler_of(twin)] if has_chain else []
-    while pending:
+    pending = [x for x in (twin, *twin.get_params().values()) if isinstance(x, Transformer)]
+    while has_chain and pending:
         pending += pending.pop().set_params(na=None).nested()
     return twin.describe()
 
