@@ -10,6 +10,7 @@ import numpy as np
 from streamscale.arrays import Flags, Floats, Ints
 from streamscale.compose.chain.function import ChainFunction
 from streamscale.compose.function import SideBySideFunction
+from streamscale.encoders.base import Encoder
 from streamscale.encoders.cross import Crossing
 from streamscale.encoders.dates import DateParts
 from streamscale.encoders.hashing import Hashing
@@ -42,7 +43,6 @@ from streamscale.scalers.functions.grouped import GroupedFunction
 from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.scalers.functions.ranks import RankFunction, Ranks
 from streamscale.scalers.log import LogFunction
-from streamscale.stats.categories import CategoryCounts
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.table.label_rule import USUAL_RULE, LabelRule
@@ -238,8 +238,9 @@ def _described(estimator: Estimator[Any, Any], has_chain: bool) -> str:
 
 
 def _counted_labels(scaler: Transformer) -> Iterator[tuple[Hashable, Collection[str]]]:
-    for statistic, features in scaler.state.statistics():
-        if isinstance(statistic, CategoryCounts):
+    for part in scaler.fitted_parts() or [scaler]:
+        if isinstance(part, Encoder):
+            ((statistic, features),) = part.state.statistics()
             for name, counts in zip(features.labels(), statistic.columns, strict=True):
                 yield name, counts.of
 
