@@ -96,7 +96,8 @@ def last_five(learned, rows):
 
 
 def clipped(learned, rows):
-    return rows.clip(*learned.quantile([0.1, 0.9]))
+    lower, upper = learned.quantile([0.1, 0.9])
+    return rows if lower == upper else rows.clip(lower, upper)
 
 
 def logarithm(learned, rows):
@@ -178,7 +179,7 @@ class Kind:
     learns: bool = True
     streams: bool = True  # If not, it must see all rows more than once.
     has_inverse: bool = True
-    is_exported: bool = True
+    is_exported: bool = True  # If not, only some targets have it.
 
     def __repr__(self):
         return " ".join(repr(self.make()).split())
@@ -220,47 +221,42 @@ KINDS = [
         lambda: ss.Clipper(quantile_range=(10, 90), columns=NUMBERS),
         dict.fromkeys(NUMBERS, each(clipped)),
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.LogTransformer(columns=NUMBERS),
         dict.fromkeys(NUMBERS, each(logarithm)),
         learns=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.KBinsDiscretizer(n_bins=2, columns=["heat"]),
         {"heat": each(in_two_bins)},
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.DatetimeEncoder(date_format="epoch_s", columns=["income"]),
         {"income": each(date_parts)},
         learns=False,
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.Cross(columns=TEXTS),
         dict.fromkeys(TEXTS, each(lambda learned, rows: rows)),
         added=crossed,
+        is_exported=False,
         learns=False,
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.FeatureHasher(n_features=5, columns=TEXTS),
         dict.fromkeys(TEXTS, each(nothing)),
         added=hashed,
+        is_exported=False,
         learns=False,
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.Chain([ss.LogTransformer(), ss.StandardScaler()], columns=NUMBERS),
         dict.fromkeys(NUMBERS, each(in_turn(logarithm, standard))),
-        is_exported=False,
     ),
     Kind(
         lambda: ss.Chain(
@@ -271,7 +267,6 @@ KINDS = [
         mergeable=False,
         streams=False,
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         lambda: ss.Preprocessor(
@@ -284,7 +279,6 @@ KINDS = [
         | {"income": each(in_turn(logarithm, standard)), "heat": each(standard)},
         added=in_turn(crossed, one_hot),
         has_inverse=False,
-        is_exported=False,
     ),
     Kind(
         ss.Preprocessor,

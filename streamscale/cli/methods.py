@@ -19,6 +19,7 @@ def scaler_from(given: Values, *, for_training: bool = False) -> Any:
     """Return a plain scaler where that is enough, and otherwise a `Preprocessor`."""
     settings = dict(given)
     methods, crosses = settings.pop("method", []), settings.pop("cross", [])
+    crosses = list(map(list, dict.fromkeys(map(tuple, crosses))))
     for chain, _ in methods:
         _refuse_wrong_order(chain)
     if for_training:  # A missing number then stands for the mean, as after any other method.

@@ -14,11 +14,10 @@ from typing import Any
 from streamscale.compose.chain.chain import links_of
 from streamscale.compose.chain.links import Link
 from streamscale.compose.chain.step import ChainStep
-from streamscale.compose.step import Member, SideBySide
+from streamscale.compose.step import Member
 from streamscale.encoders.cross import CrossStep
 from streamscale.encoders.step import EncoderStep
 from streamscale.errors import SettingsError, listing
-from streamscale.steps.step import Step
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
 from streamscale.table.schema import Names, Schema
@@ -54,21 +53,8 @@ def member_of(transformer: Transformer, kind: Kind | None) -> Member:
     return Member(step, kind, transformer.frozen)
 
 
-def _first_step(transformer: Transformer) -> Step:
-    step = transformer.checked
-    return step.links[0].step if isinstance(step, ChainStep) else step
-
-
 def _is_cross(transformer: Transformer) -> bool:
-    return isinstance(_first_step(transformer), CrossStep)
-
-
-def kind_for(transformer: Transformer) -> Kind | None:
-    """Return the kind of column that a transformer could be given all of."""
-    schema = _first_step(transformer).schema
-    if _is_cross(transformer) or schema.takes_dates:
-        return None
-    return Kind.TEXT if schema.numeric == () else Kind.NUMBER
+    return isinstance(links_of(transformer)[0].step, CrossStep)
 
 
 def goes_first(transformer: Transformer) -> bool:
@@ -94,8 +80,6 @@ def links_before(given: Sequence[Given], exclude: tuple[Hashable, ...]) -> Itera
         if kind is None:
             refuse_open(transformer, transformer.schema)
         elif not transformer.frozen:  # The first step gets the columns of its kind picked out.
-            member, owner = member_of(links[0].source, kind), links[0].step.owner
-            picker = SideBySide((member,), (*exclude, *others), (), owner=owner)
-            links[0] = links[0]._replace(step=picker)
+            links[0] = links[0].picking((*exclude, *others))
         yield from links[:-1]
         yield links[-1]._replace(is_final=not links[-1].step.makes_categories)

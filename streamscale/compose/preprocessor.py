@@ -12,7 +12,6 @@ from streamscale.compose.function import SideBySideFunction
 from streamscale.compose.members import (
     Given,
     goes_first,
-    kind_for,
     links_before,
     member_of,
     refuse_twice,
@@ -50,7 +49,7 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[Given]:
             continue
         given = _DEFAULTS[name]() if given is None else given
         is_single = isinstance(given, Transformer) and not _has_preprocessor(given)
-        if not is_single or kind_for(given) is not kind:
+        if not is_single or _kind_for(given) is not kind:
             wanted = "encoder" if kind is Kind.TEXT else "scaler"
             raise SettingsError(
                 f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
@@ -62,6 +61,11 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[Given]:
             )
         found.append((given, kind))
     return found
+
+
+def _kind_for(transformer: Transformer) -> Kind | None:
+    step = transformer.checked
+    return (step.links[0] if isinstance(step, ChainStep) else Link(step, transformer, False)).kind
 
 
 def _has_preprocessor(step: Transformer) -> bool:

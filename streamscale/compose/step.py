@@ -63,6 +63,7 @@ class SideBySide(Step):
         self._remarks: dict[Hashable, str | None] = {}  # As they were for the last output.
         self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
         self.makes_categories = any(member.step.makes_categories for member in self.templates)
+        self.makes_numbers = any(member.step.makes_numbers for member in self.templates)
         self.forgets = any(step.forgets for step in self._learning)
         self.needs_order = any(step.needs_order for step in self._learning)
         self.takes_any_weight = all(step.takes_any_weight for step in self._learning)

@@ -66,6 +66,8 @@ def choice_for(
         raise SettingsError("--columns must name at least one column, and each only once")
     if both := [name for name in left_out if name in own.named_features]:
         raise SettingsError(f"{listing(both)} is both excluded and given a method; choose one")
+    if made := [name for name in left_out if "." in str(name) and scaler.checked.makes(name)]:
+        raise SettingsError(f"{listing(made)} is made from a date; leave it out of --date-parts")
     if target in own.verbatim:
         raise SettingsError(f"{target!r} is the target, so it cannot be a feature or a key")
     if weight in own.verbatim:

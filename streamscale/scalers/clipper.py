@@ -27,6 +27,9 @@ class ClipStep(NumericStep):
         lower, median, upper = (
             np.where(inputs.has_values, tracked[key], 0.0) for key in ("lower", "median", "upper")
         )
+        # Equal bounds would erase a column that is nearly always one value, such as 0.
+        is_flat = inputs.has_values & (lower == upper)
+        lower, upper = np.where(is_flat, -np.inf, lower), np.where(is_flat, np.inf, upper)
         no_fill = 0.0 if self.impute else math.nan
         own = IDENTITY._replace(
             floor=lower, ceiling=upper, fill=median.clip(lower, upper) + no_fill
@@ -42,7 +45,8 @@ class ClipStep(NumericStep):
         self, description: Description, function: Callable[[], Any]
     ) -> dict[str, Any]:
         bounds = function().coefficients
-        return description.summary() | {"lower": bounds.floor, "upper": bounds.ceiling}
+        fields = {key: values for key, values in description.summary().items() if key != "iqr"}
+        return fields | {"lower": bounds.floor, "upper": bounds.ceiling}
 
 
 class _LiveBounds(NamedTuple):
@@ -52,12 +56,15 @@ class _LiveBounds(NamedTuple):
     def mapped(self, slot: int, x: float) -> float:
         own = self.tracked[slot]
         x = own.median if self.impute and math.isnan(x) else x
+        if own.lower == own.upper:
+            return x
         return float(own.lower if x < own.lower else own.upper if x > own.upper else x)
 
 
 class Clipper(NumericTransformer):
     """Hold each value between two quantiles of its column, which is also called winsorizing.
 
+    A column whose two quantiles are equal is not clipped, since nothing of it would be left.
     The quantiles are exact up to 2,047 distinct values a column, and estimated beyond that. Sample
     weights must be whole numbers.
 

@@ -57,6 +57,7 @@ class Step(State):
 
     learns = True  # If not, its function does not depend on any rows, so it needs no fit.
     makes_categories = False  # If so, an encoder must follow before its outputs are features.
+    makes_numbers = True  # If not, all its outputs are such categories.
     n_passes = 1  # So many times it must see all rows.
     keeps_columns = False  # If so, a file job must leave its `columns` as they were given.
     forgets = False  # If so, old rows count less than new ones, or not at all.

@@ -33,11 +33,12 @@ class Schema:
     weight: Hashable | None = None  # This column says how much each row counts in training.
     optional: tuple[Hashable, ...] = ()  # A file may lack these of the categorical columns.
     time: Hashable | None = None  # This one of the keys is no key to group by, but the rows' time.
+    crossed: tuple[Hashable, ...] = ()  # Nor are these of the keys, which only go into a cross.
     takes_dates: bool = False  # Every column of dates that has no other use is categorical too.
 
     @property
     def group_keys(self) -> tuple[Hashable, ...]:
-        return tuple(name for name in self.keys if name != self.time)
+        return tuple(name for name in self.keys if name not in (self.time, *self.crossed))
 
     @property
     def supervision(self) -> tuple[Hashable, ...]:

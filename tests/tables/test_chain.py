@@ -222,3 +222,54 @@ def test_the_advice_on_dates_and_hashes_leads_to_a_result(command):
     assert "ts.weekday=6" in ss.load("m.json").layer_.feature_names_in_
     command("scale in.csv --method hash:open --n-features 8 -o out.csv")
     assert (pd.read_csv("out.csv").filter(like="#").sum(axis=1) == 1).all()
+
+
+def test_a_first_step_before_a_preprocessor_takes_the_columns_of_its_kind():
+    frame = X[["temp", "fare"]].assign(town=["Graz", "Linz"] * 300, store_id=[3, 4, 5] * 200)
+    frame.to_csv("in.csv", index=False)
+    logs = np.sign(X[["temp", "fare"]]) * np.log1p(X[["temp", "fare"]].abs())
+    texts = pd.get_dummies(frame[["town", "store_id"]].astype(str), prefix_sep="=", dtype=float)
+    expected = ((logs - logs.mean()) / logs.std(ddof=0)).join(texts)
+    for chain in (
+        ss.Chain([ss.LogTransformer(), ss.Preprocessor()]),
+        ss.Preprocessor(numeric=ss.Chain([ss.LogTransformer(), ss.StandardScaler()])),
+    ):
+        assert_same(ss.fit_file("in.csv", chain).transform(frame), expected)
+        chain.partial_fit(frame[:9])
+        for row in frame[9:].to_dict("records"):
+            chain.learn_one(row)
+        assert_same(pd.DataFrame(map(chain.transform_one, frame.to_dict("records"))), expected)
+    hashed = ss.Chain([ss.FeatureHasher(), ss.Preprocessor()]).fit(frame)
+    assert hashed.transform(frame).shape == (600, 2 + 2**18)
+    assert len(hashed.transform_one(frame.to_dict("records")[0])) == 4
+
+
+def test_of_the_parts_of_a_date_each_step_takes_those_of_its_kind():
+    parts = made()[0].transform(X[["ts"]])
+    logs = ss.Chain([made()[0], ss.LogTransformer()]).transform(X[["ts"]])
+    assert_same(logs, parts.assign(**{"ts.seconds": np.log1p(parts["ts.seconds"])}))
+    encoded = ss.Chain([made()[0], ss.OneHotEncoder()]).fit_transform(X[["ts"]])
+    assert [name for name in encoded if "=" not in name] == ["ts.seconds"]
+    with pytest.raises(ss.SettingsError, match="makes only categories"):
+        ss.Chain([ss.KBinsDiscretizer(), ss.StandardScaler()]).validate()
+    with pytest.raises(ss.NotFittedError):
+        ss.Chain([ss.DatetimeEncoder(), ss.LogTransformer()]).transform(X)
+
+
+def test_the_fitted_steps_keep_na_and_a_search_reaches_their_settings():
+    chain = ss.Chain([ss.Clipper(), ss.StandardScaler()], na=-999)
+    chain.set_params(steps__0__quantile_range=(0, 50)).fit([[1], [2], [3], [-999]])
+    assert_allclose(chain.steps_[0].transform([[3], [-999]]), [[2], [np.nan]])
+    with pytest.raises(ss.SettingsError, match="steps__0__n_bins"):
+        chain.set_params(steps__clipper__impute=True)
+
+
+@pytest.mark.slow
+def test_the_reports_show_a_chain(command):
+    rides().to_csv("in.csv", index=False)
+    command(f"fit in.csv --exclude count {FLAGS} -o s.json --report fit.html")
+    command("drift s.json in.csv --report drift.html")
+    command(f"train in.csv --target count --log-target --holdout 0.2 {FLAGS} --report train.html")
+    assert "Clipper + LogTransformer + StandardScaler" in Path("fit.html").read_text()
+    assert "ts.hour*open=8*1" in Path("train.html").read_text()
+    assert "fare" in Path("drift.html").read_text()

@@ -245,3 +245,10 @@ def test_the_hash_is_the_same_in_another_process():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert printed.stdout.strip() == "{'#206860': 1.0}"
+
+
+def test_clipping_does_not_erase_a_column_that_is_nearly_always_zero():
+    values = column([0] * 995 + [50, 60, 70, 80, 90])
+    clipper = ss.Clipper().fit(values)
+    assert_array_equal(clipper.transform(values), values)
+    assert clipper.transform_one({0: 70.0}) == {0: 70.0}

@@ -13,6 +13,7 @@ from streamscale.errors import SettingsError
 from streamscale.scalers.standard import StandardScaler
 from streamscale.steps.passes import pass_of
 from streamscale.steps.transformer import Transformer
+from streamscale.table.kinds import Kind
 from streamscale.table.missing import Na
 from streamscale.table.schema import Names
 
@@ -38,6 +39,11 @@ def chain_step(owner: Composite, links: Sequence[Link]) -> ChainStep:
                 f"the {later.step.owner} cannot take the sparse output of a {link.step.owner}; "
                 "leave it out, or give it other columns"
             )
+        if later.follows and later.kind is Kind.NUMBER and not link.step.makes_numbers:
+            raise SettingsError(
+                f"the {later.step.owner} takes numbers, but the {link.step.owner} before it makes "
+                "only categories; put an encoder in its place, or give it other columns"
+            )
     number, earlier = pass_of(owner) or (None, None)
     state = None if earlier is None else cast(ChainStep, earlier.state)
     return ChainStep(tuple(links), tuple(owner.steps or ()), number, state)
@@ -50,7 +56,7 @@ def fitted_links(state: ChainStep) -> list[Transformer]:
         if isinstance(step, SideBySide) and not isinstance(link.source, Composite):
             step = step.members[0].step  # The link has only picked the columns for this one.
         twin = link.source.unfitted_copy().set_params(columns=list(step.columns or ()) or None)
-        twin.state = copy.deepcopy(step)
+        twin.na, twin.state = sorted(state.na) or None, copy.deepcopy(step)
         copies.append(twin.freeze())
     return copies
 
@@ -92,7 +98,10 @@ class Chain(Composite):
         parts = list(map(links_of, steps))
         if any(link.is_final for links in parts[:-1] for link in links):
             raise SettingsError("a Preprocessor that has a Chain among its steps must come last")
-        return chain_step(self, [link for links in parts for link in links])
+        first, *others = (link for links in parts for link in links)
+        if first.follows and first.kind and any(isinstance(x.step, SideBySide) for x in others):
+            first = first.picking()  # The table may have columns of any kind.
+        return chain_step(self, [first, *others])
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -80,7 +80,11 @@ class ChainFunction(Function):
                     gone.update(one for name in mapped for one in part.output_names(name))
         optional = tuple(name for own in schemas for name in own.optional if name in categorical)
         others = tuple(key for key in keys if key not in numeric)
-        return Schema(tuple(numeric), tuple(categorical), others, optional=optional)
+        grouping = {key for own in schemas for key in own.group_keys}
+        crossed = tuple(key for key in others if key not in grouping)
+        return Schema(
+            tuple(numeric), tuple(categorical), others, optional=optional, crossed=crossed
+        )
 
     @functools.cached_property
     def needs(self) -> Schema:

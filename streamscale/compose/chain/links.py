@@ -5,14 +5,20 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from streamscale.compose.step import SideBySide
+from streamscale.compose.step import Member, SideBySide
 from streamscale.encoders.cross import CrossStep
+from streamscale.encoders.step import EncoderStep
 from streamscale.steps.step import Columns, Step
 from streamscale.steps.transformer import Transformer
+from streamscale.table.kinds import Kind
 from streamscale.table.schema import Schema
 
 
 class Link(NamedTuple):
+    """Take `Preprocessor([Chain([Clipper(), StandardScaler()], columns=["fare"])])`. It has three
+    links. The clipper names its column. The scaler `follows` it, and `is_final`. The last link is a
+    `Preprocessor` of the rest, which `chooses` among all the other columns."""
+
     step: Step  # A template or, if it is frozen, the step itself.
     source: Transformer  # An unfitted one with the step's settings.
     is_frozen: bool
@@ -35,6 +41,20 @@ class Link(NamedTuple):
             return self
         return self._replace(step=dataclasses.replace(self.step, columns=columns))
 
+    def picking(self, exclude: tuple[Hashable, ...] = ()) -> "Link":
+        """Return a link that gives this step just the columns of its kind."""
+        step = self.step
+        own = dataclasses.replace(step, skips_ids=True) if isinstance(step, EncoderStep) else step
+        picker = SideBySide((Member(own, self.kind, False),), exclude, (), owner=step.owner)
+        return self._replace(step=picker)
+
+    @property
+    def kind(self) -> Kind | None:
+        """The kind of column that the step could be given all of."""
+        if isinstance(self.step, CrossStep) or self.chooses:
+            return None
+        return Kind.TEXT if self.step.schema.numeric == () else Kind.NUMBER
+
     @property
     def schema(self) -> Schema:
         is_known = self.is_frozen and self.step.columns is not None
@@ -52,12 +72,17 @@ class Link(NamedTuple):
 
     @property
     def learns(self) -> bool:
-        return self.step.learns and not self.is_frozen
+        """Whether its outputs depend on all rows. The kind of a column is settled by the first."""
+        step = self.step
+        steps = (
+            [member.step for member in step.templates] if isinstance(step, SideBySide) else [step]
+        )
+        return any(one.learns for one in steps) and not self.is_frozen
 
     @property
     def ends_here(self) -> bool:
         """Whether later links never see its outputs. Sparse ones are far too many for that."""
-        return self.is_final or (self.step.is_sparse and not self.chooses)
+        return self.is_final or self.step.is_sparse
 
 
 def passes_of(links: Sequence[Link]) -> list[int]:
@@ -78,10 +103,13 @@ def passes_of(links: Sequence[Link]) -> list[int]:
 def _feeds(run: Sequence[Link], link: Link) -> bool:
     if run[-1].ends_here or link.step.schema.takes_dates:
         return False
-    takes = run[0].schema.is_feature if not isinstance(run[0].step, CrossStep) else ().__contains__
     named = link.schema.named_columns
     is_made = any(one.step.makes(name) for one in run for name in named)
-    return link.schema.is_open or is_made or any(map(takes, named))
+    # A cross leaves its own columns as they are.
+    is_changed = not isinstance(run[0].step, CrossStep) and any(
+        map(run[0].schema.is_feature, named)
+    )
+    return link.schema.is_open or is_made or is_changed
 
 
 def schema_of(links: Sequence[Link], columns: Columns) -> Schema:

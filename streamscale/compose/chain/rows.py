@@ -51,16 +51,16 @@ class Stage(NamedTuple):
 def through(stages: Sequence[Stage], last: RowPlan) -> RowParts:
     made = {name for stage in stages for name in stage.made}
 
-    def run(row: Dict | None) -> Dict | None:
+    def run(row: Dict) -> Dict | None:
         sparse: Dict = {}
         for stage in stages:
-            row = row and stage.run(row, sparse)
-        if not row:
-            return None
+            if (mapped := stage.run(row, sparse)) is None:
+                return None
+            row = mapped
         last.load(row)
         if (result := last.run(row)) is not None:
             for name in made:
-                if result.get(name, 0) is None:
+                if name in result and result[name] is None:
                     del result[name]
             result |= sparse
         return result  # type: ignore[no-any-return]

@@ -47,7 +47,9 @@ class ChainStep(Step):
         super().__post_init__()
         self._rows, self._passes = np.zeros(1, np.int64), passes_of(self.links)
         learning = [at for at, link in enumerate(self.links) if link.learns]
-        self.learns = any(link.step.learns for link in self.links)
+        # The steps after one that finds its dates by itself must learn which columns those are.
+        finds_dates = any(link.schema.takes_dates for link in self.links[:-1])
+        self.learns = finds_dates or any(link.step.learns for link in self.links)
         if self.this_pass is None:
             self.n_passes = 1 + max((self._passes[at] for at in learning), default=0)
         self._take_steps(self.links[at].step.empty() for at in self._active)
@@ -104,21 +106,27 @@ class ChainStep(Step):
 
     def _columns_for(self, at: int) -> Columns:
         """Return what the step before has made, or for the first the chain's own columns."""
-        keys, before = self.schema.keys, self.steps[at - 1]
-        names: Names | None
-        if not at:
-            names = self.columns or (self.features.labels() if keys else None)
-        elif before.takes_whole_table or _encodes(before):
-            function = before.function()
+        names: Names | None = self._made_by(self.steps[at - 1]) if at else self.columns
+        if not at and names is None and self.schema.keys:
+            names = self.features.labels()
+        if names is None:
+            return None
+        # Of the parts of a date, a scaler takes the number, and an encoder the categories.
+        categories = set(self.steps[at - 1].made_categories() if at else ())
+        takes_numbers = self.links[at].kind is Kind.NUMBER
+        own = [name for name in names if not categories or (name in categories) != takes_numbers]
+        return tuple(name for name in own if name not in self.schema.keys)
+
+    @staticmethod
+    def _made_by(step: Step) -> Names | None:
+        """Return the names of a step's outputs, or None if it maps any column that comes."""
+        if step.takes_whole_table or _encodes(step):
+            function = step.function()
             mapped = [*function.needs.named_features, *function.added]
-            names = [one for name in mapped for one in function.output_names(name)]
-        else:
-            names = (
-                before.features.labels()
-                if before.columns is None and before.learns and before.rows
-                else before.columns
-            )
-        return None if names is None else tuple(name for name in names if name not in keys)
+            return [one for name in mapped for one in function.output_names(name)]
+        if step.columns is None and step.learns and step.rows:
+            return step.features.labels()
+        return step.columns
 
     def _schema(self) -> Schema:
         first, *others = self.links
@@ -215,6 +223,10 @@ class ChainStep(Step):
     def _learners_of(self, number: int) -> list[int]:
         return [at for at in self._active if self._passes[at] == number]
 
+    def _ends_here(self, at: int) -> bool:
+        # A step that chooses its columns is sparse only once it has found some to hash.
+        return self.links[at].ends_here or self.steps[at].is_sparse
+
     def _is_known(self, at: int, number: int) -> bool:
         """Tell whether a link's outputs are fixed during this pass."""
         return self._passes[at] + self.links[at].learns <= number
@@ -236,7 +248,7 @@ class ChainStep(Step):
                 break
             if self._is_known(at, number):
                 outputs = step.function().shown_outputs(flow.table, False)
-                flow.take(outputs, ends_here=self.links[at].ends_here)
+                flow.take(outputs, ends_here=self._ends_here(at))
             else:
                 flow.hide(self._taken_by(at))
 
@@ -262,9 +274,7 @@ class ChainStep(Step):
             elif at != learners[-1]:
                 if (own := step.function().row_parts(request)) is None:
                     return None
-                parts.append(
-                    stage := Stage.of(own, step.function(), request, self.links[at].ends_here)
-                )
+                parts.append(stage := Stage.of(own, step.function(), request, self._ends_here(at)))
                 request = stage.after
         return ChainLearner(keys, self._rows, parts)
 
@@ -295,7 +305,7 @@ class ChainStep(Step):
             for link, step in zip(self.links, self.steps, strict=True)
         )
         is_reversible = not any(step.makes_categories for step in self.steps)
-        ends = tuple(link.ends_here for link in self.links)
+        ends = tuple(map(self._ends_here, range(len(parts))))
         return ChainFunction(self._inputs(context), parts, ends, is_reversible)
 
     def row_parts(self, request: RowRequest) -> RowParts | None:

@@ -288,7 +288,9 @@ class ColumnChoice:
         if reason in _AS_NUMBERS:
             return f" ({with_value('--method', f'standard:{name}')} would scale it)"
         if reason == REASONS[Kind.DATE]:
-            return f" ({with_value('--method', f'date:{name}')} would use its month, day and hour)"
+            return (
+                f" ({with_value('--method', f'date:{name}')} would use its month, weekday and hour)"
+            )
         if reason == _HARDLY_REPEATS:
             return f" ({with_value('--method', f'onehot:{name}')} would encode it)"
         return " (--method onehot would encode it)" if reason == REASONS[Kind.TEXT] else ""

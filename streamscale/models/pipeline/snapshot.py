@@ -77,7 +77,7 @@ class SnapshotPipeline(Pipeline):
     def schema(self) -> Schema:
         wanted = (function := self.function()).needs
         numeric = tuple(name for name in self._used_by(function) if name not in wanted.categorical)
-        return Schema(numeric, wanted.categorical, wanted.keys)
+        return Schema(numeric, wanted.categorical, wanted.keys, crossed=wanted.crossed)
 
     def _named(self, table: Table) -> Table:
         return table.named_as(self.features, self.owner)
