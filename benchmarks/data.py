@@ -1,6 +1,7 @@
 """Seeded data: normal features of unlike sizes, and a label from a logistic model of them."""
 
 import tempfile
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 WIDTH = 30
+# The columns of ids, and how many each has. Their names are also Vowpal Wabbit's namespaces.
+IDS = dict(zip("abcdefgh", (8_000, 4_000, 2_000, 500, 300, 200, 100, 50), strict=True))
 EXAMPLE = Path(__file__).parents[1] / "examples" / "data" / "breast_cancer.csv"
 
 # Raise the number when the data changes, so that no older file is taken for it.
@@ -56,20 +59,20 @@ def vw_file(rows: int, seed: int = 0, *, mixed: bool = False) -> Path:
 
 
 def file(rows: int, suffix: str, kind: str = "", seed: int = 0) -> Path:
-    """Return a cached file. Its `kind` may be "mixed", "ids", or "long" for all digits."""
+    """Return a cached file. Its `kind` may be "mixed", "ids", "pairs", or "long" for all digits."""
     import polars as pl
 
     path = _CACHE / f"{rows}-{seed}{kind and '-'}{kind}.{suffix}"
     if path.exists():
         return path
     _CACHE.mkdir(exist_ok=True)
-    make = {"": _short, "long": _long, "mixed": _mixed, "ids": _with_ids}[kind]
+    make = {"": _short, "long": _long, "mixed": _mixed, "ids": _with_ids, "pairs": id_columns}[kind]
     starts = range(0, rows, _PIECE_ROWS)
     frame = pl.concat(make(min(_PIECE_ROWS, rows - start), start + seed) for start in starts)
     with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
         draft = Path(folder) / path.name
         if suffix == "vw":
-            _for_vw(frame).write_csv(draft, include_header=False)
+            (_ids_for_vw if kind == "pairs" else _for_vw)(frame).write_csv(draft, include_header=False)
         elif suffix == "parquet":
             frame.write_parquet(draft, compression="snappy")
         else:
@@ -86,6 +89,30 @@ def _for_vw(frame: Any) -> Any:
         for index, (name, kind) in enumerate(frame.drop("label").schema.items())
     ]
     return frame.select(pl.concat_str(pl.col("label") * 2 - 1, pl.lit("|"), *cells, separator=" "))
+
+
+def _ids_for_vw(frame: Any) -> Any:
+    import polars as pl
+
+    cells = [pl.format(f"|{name} {{}}", name) for name in IDS]
+    return frame.select(pl.concat_str(pl.col("label") * 2 - 1, *cells, separator=" "))
+
+
+def id_columns(rows: int, seed: int = 0) -> Any:
+    """Return whole numbers of falling frequency, and a label. All seeds share one model, in which
+    each id has an effect, and so has each pair of ids in a quarter of the pairs of columns."""
+    import polars as pl
+
+    model, random = np.random.default_rng(0), np.random.default_rng([seed, 2])
+    codes, columns, score = {}, {}, np.zeros(rows)
+    for name, count in IDS.items():
+        shares = np.arange(1, count + 1) ** -1.3
+        codes[name] = random.choice(count, rows, p=shares / shares.sum())
+        columns[name] = 100_000 + model.choice(900_000, count, replace=False)[codes[name]]
+        score += 0.4 * model.standard_normal(count)[codes[name]]
+    for one, other in list(combinations(IDS, 2))[3::4]:
+        score += 0.6 * model.standard_normal((IDS[one], IDS[other]))[codes[one], codes[other]]
+    return pl.DataFrame(columns | {"label": (score > random.logistic(size=rows)).astype(np.int64)})
 
 
 def _long(rows: int, seed: int) -> Any:

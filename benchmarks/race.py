@@ -43,6 +43,7 @@ class Race:
     tolerance: float = 1e-9
     # These files are deleted after each turn, so that the next does not pay for freeing them.
     outputs: Sequence[Path] = ()
+    metric: str = "accuracy"  # The result that says how accurate a model is.
 
     def delete_outputs(self) -> None:
         for path in self.outputs:
@@ -56,6 +57,7 @@ class Timing:
     entry: Entry
     seconds: list[float] = field(default_factory=list)
     accuracy: float | None = None
+    metric: str = "accuracy"
 
 
 def measure(race: Race, repeats: int) -> list[Timing]:
@@ -69,7 +71,7 @@ def measure(race: Race, repeats: int) -> list[Timing]:
             timing.seconds.append(seconds)
         if entry.read is not None:
             results = entry.read(outcome)
-            timing.accuracy = results.get("accuracy")
+            timing.metric, timing.accuracy = race.metric, results.get(race.metric)
             if entry is race.ours:
                 ours = results
             else:

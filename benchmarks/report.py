@@ -22,6 +22,7 @@ _PEERS = (
     "pandas",
     "scikit-learn",
     "river",
+    "skrub",
     "vowpalwabbit",
     "confluent-kafka",
     "dask",
@@ -80,7 +81,7 @@ def race_lines(name: str, work: str, timings: Sequence[Timing], quick: bool) -> 
 
 def _time_of(timing: Timing) -> str:
     text = duration(median(timing.seconds)) + (" (timed once)" if timing.entry.slow else "")
-    return text if timing.accuracy is None else f"{text}, accuracy {timing.accuracy:.4f}"
+    return text if timing.accuracy is None else f"{text}, {timing.metric} {timing.accuracy:.4f}"
 
 
 def machine() -> str:

@@ -8,6 +8,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,10 @@ def as_text(value: object, indent: str = "", *, packs: bool = False) -> Iterator
         yield '"}'
         return
     elif isinstance(value, list | np.ndarray | LazyNames) and len(value) > _LONGEST_PIECE:
-        for start in range(0, len(value), _LONGEST_PIECE):
-            yield (", " if start else "[") + _dumps(value[start : start + _LONGEST_PIECE])[1:-1]
+        names = iter(value) if isinstance(value, LazyNames) else None  # Slicing those is slow.
+        for start in range(0, len(value), size := _LONGEST_PIECE):
+            piece = list(islice(names, size)) if names else value[start : start + size]
+            yield (", " if start else "[") + _dumps(piece)[1:-1]
         yield "]"
         return
     else:

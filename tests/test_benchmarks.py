@@ -6,7 +6,7 @@ from benchmarks import registry, report
 from benchmarks.__main__ import main
 from benchmarks.race import DisagreementError, Entry, Race, Timing, measure
 
-OF_TABLES = ["power", "quantile", "robust", "onehot", "grouped", "preprocessor"]
+OF_TABLES = ["power", "quantile", "robust", "onehot", "grouped", "preprocessor", "bins", "hash"]
 IN_PROCESS = registry.find(
     ["fit-*", "transform", "layer*", "dict-*", "accuracy", "export-*", "batches-*", *OF_TABLES]
 )

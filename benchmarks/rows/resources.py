@@ -1,24 +1,15 @@
 """What each command costs besides its running time."""
 
-import sys
 from functools import partial
 from pathlib import Path
 
 from benchmarks import data
-from benchmarks.processes import python, streamscale
+from benchmarks.processes import peak_megabytes, streamscale
 from benchmarks.race import timed
 from benchmarks.registry import Setup, row
 from benchmarks.report import Table, duration, verdict
 
 _MOST_MEGABYTES, _MEGABYTES_FOR_IDS = 500, 300
-
-# A child's peak starts at the size of its parent, so a small process must be the one to start it.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-_PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def _commands(path: Path, target: str, folder: Path) -> dict[str, list[object]]:
@@ -49,8 +40,7 @@ def memory(setup: Setup) -> Table:
     peaks: dict[str, float] = {}
     for name, arguments in commands.items():
         words = *name.partition(",")[0].split(), *arguments
-        peak = int(python("-c", _PEAK, "-m", "streamscale", *words)) * _PEAK_UNIT / 1e6
-        peaks[name] = peak
+        peak = peaks[name] = peak_megabytes(*words)[0]
         most = peaks["train"] + _MEGABYTES_FOR_IDS if "ids" in name else _MOST_MEGABYTES
         target = verdict(f"under {most:.0f} MB", peak < most, setup.quick)
         lines.append([name, f"{peak:.0f} MB", target])

@@ -102,9 +102,7 @@ class PandasTable(Table):
             if new is None:
                 parts.append(frame.iloc[:, [at]].reset_index(drop=True))
             elif isinstance(new, CategoryColumn):
-                # Its integers keep their type whether or not a chunk has a missing value.
-                column = new.arrow().to_pandas(types_mapper=_nullable_integers)
-                parts.append(column.to_frame())
+                parts.append(_series_of(new.arrow()).to_frame())
             else:
                 parts.append(pd.DataFrame(new.matrix(), copy=False))
                 if isinstance(new, Column) and new.values.dtype == object:
@@ -116,10 +114,17 @@ class PandasTable(Table):
         return result
 
 
-def _nullable_integers(arrow_type: Any) -> Any:
+def _series_of(categories: Any) -> Any:
+    """Integers keep their type whether or not a chunk has a missing value, and are not copied."""
     import pandas as pd
 
-    return pd.Int64Dtype() if arrow_type == "int64" else None
+    if categories.type != "int64":
+        return categories.to_pandas()
+    values = np.frombuffer(categories.buffers()[1], np.int64)[categories.offset :]
+    gaps = np.zeros(len(categories), bool)
+    if categories.null_count:
+        gaps[:] = categories.is_null().to_numpy(zero_copy_only=False)
+    return pd.Series(pd.arrays.IntegerArray(values[: len(gaps)], gaps), copy=False)
 
 
 def _is_one_array(frame: Any) -> bool:

@@ -43,23 +43,34 @@ def fraction_error(value: Any, name: Hashable, row: int | None) -> CellError:
     )
 
 
-def whole_categories(table: Table, name: Hashable, *, judges_text: bool = False) -> Categories:
-    """Return a column's categories, unless it holds quantities, of which hardly two are equal.
+def refuse_fractions(table: Table, name: Hashable, *, judges_text: bool = False) -> None:
+    """Refuse a column that has no categories, such as quantities, of which hardly two are equal.
 
     A file delivers its numbers as text. With `judges_text`, such a column is refused too.
     """
-    column, cells = table.categories(name, USUAL_RULE), table[name]
+    cells, judges_text = table[name], judges_text and table.is_interpreted
+    kind = str(cells.type) if is_arrow(cells) else ""
+    if kind in ("string", "large_string", "string_view", "int64") and not judges_text:
+        return  # Each cell of these types is a category.
+    column = table.categories(name, USUAL_RULE)
     labels = list(filter(None, column.labels))
     if "." not in "".join(labels):
-        return column
-    if judges_text and table.is_interpreted and all(map(is_number, labels)):
+        return
+    if judges_text and all(map(is_number, labels)):
         row = int(column.lookup({x: True for x in labels if "." in x}, False).argmax())
         raise fraction_error(column.labels[column.codes[row]], name, row)
-    if not (is_arrow(cells) and "string" in str(cells.type)) and not hasattr(cells, "categories"):
+    if "string" not in kind and not hasattr(cells, "categories"):
         for row, cell in enumerate(python_values(cells)):
             if is_fraction(cell):
                 raise fraction_error(cell, name, row)
-    return column
+
+
+def whole_categories(table: Table, name: Hashable) -> Categories:
+    if table.known_categories is None:
+        table = table.with_only([name])
+        table.known_categories = {}
+    refuse_fractions(table, name)
+    return table.categories(name, USUAL_RULE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +135,7 @@ class CrossStep(FixedStep):
     def _check(self, table: Table) -> None:
         for name in table:
             if name not in self.encoded:
-                whole_categories(table, name, judges_text=not self.rows)
+                refuse_fractions(table, name, judges_text=not self.rows)
 
     def derive(self, context: Context) -> Crossing:
         return Crossing(self._inputs(context), tuple(self.names), self.encoded)

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import operator
 import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamscale import threads
 from streamscale.arrays import Flags, Ints
 from streamscale.errors import CellError, brief
 from streamscale.table.categories import MISSING_WORDS, Cells, is_arrow, python_values
@@ -18,7 +20,7 @@ from streamscale.table.numbers import is_missing
 
 _NAT = np.iinfo(np.int64).min  # It is how NumPy stores a missing time.
 _FIRST, _LAST = np.array(["0001-01-01", "9999-12-31T23:59:59.999999"], "M8[us]").view(np.int64)
-_FEW_CELLS = 8
+_FEW_CELLS, _CELLS_AT_ONCE = 8, 1 << 17
 _suits_arrow = re.compile(r"([^%]|%[YymdHMS])*").fullmatch
 _DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%Y/%m/%d", "%Y%m%d", "%d/%b/%Y"]
 _DAYS += ["%d/%b/%y", "%d/%B/%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"]
@@ -41,15 +43,13 @@ class DateColumn(NamedTuple):
     date_format: str | None
 
     def read(self, cells: Cells) -> Moments:
-        found, doubtful = None, np.arange(len(cells))
+        found = None
         if len(cells) > _FEW_CELLS:
             with contextlib.suppress(pa.ArrowException, TypeError, OverflowError, UnicodeError):
                 found = self._at_once(cells)
-        if found is not None:
-            is_beyond = (found.clock < _FIRST) | (found.clock > _LAST)
-            doubtful = np.flatnonzero((is_beyond & ~found.is_missing) | self._may_differ(found))
-            if not len(doubtful):
-                return found
+        doubtful = np.arange(len(cells)) if found is None else self._doubtful_rows(found)
+        if found is not None and not len(doubtful):
+            return found
         both = np.array(found if found else np.empty((2, len(cells))), np.int64)
         own = [cells[row] for row in doubtful] if isinstance(cells, list) else cells.take(doubtful)
         known: dict[str, tuple[int, int]] = {}
@@ -59,6 +59,12 @@ class DateColumn(NamedTuple):
                 known |= {cell: micros} if type(cell) is str else {}
             both[:, row] = micros
         return Moments(*both)
+
+    def _doubtful_rows(self, found: Moments) -> Ints:
+        is_doubtful = self._may_differ(found)
+        if found.clock.min() < _FIRST or found.clock.max() > _LAST:
+            is_doubtful |= ((found.clock < _FIRST) | (found.clock > _LAST)) & ~found.is_missing
+        return np.flatnonzero(is_doubtful)
 
     def _may_differ(self, found: Moments) -> Any:
         """With a format, Arrow reads 30 February as a day in March, and "31" as that year."""
@@ -72,7 +78,7 @@ class DateColumn(NamedTuple):
 
     def _at_once(self, cells: Cells) -> Moments | None:
         if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-            return Moments(*[cells.astype("M8[us]").view(np.int64)] * 2)
+            return Moments(*[cells.astype("M8[us]", copy=False).view(np.int64)] * 2)
         if hasattr(cells, "categories"):
             cells = np.asarray(cells)
         if not is_arrow(cells):  # Arrow would give times of several zones the first one.
@@ -88,11 +94,17 @@ class DateColumn(NamedTuple):
         if cells.type not in (pa.string(), pa.large_string(), pa.string_view()):
             return None
         cells = cells.cast(pa.large_string()) if cells.type == pa.string_view() else cells
-        if self.date_format is None:
-            return _of_iso(cells)
-        if not _suits_arrow(self.date_format):
+        if self.date_format is not None and not _suits_arrow(self.date_format):
             return None
-        return Moments(*[_micros(pc.strptime(cells, self.date_format, "us", True))] * 2)
+        pieces = [cells[at : at + _CELLS_AT_ONCE] for at in range(0, len(cells), _CELLS_AT_ONCE)]
+        clocks, instants = zip(*threads.run_all(self._of_text, pieces, True), strict=True)
+        clock, has_zones = np.concatenate(clocks), any(map(operator.is_not, clocks, instants))
+        return Moments(clock, np.concatenate(instants) if has_zones else clock)
+
+    def _of_text(self, texts: Any) -> Moments:
+        if self.date_format is None:
+            return _of_iso(texts)
+        return Moments(*[_micros(pc.strptime(texts, self.date_format, "us", True))] * 2)
 
     def of_cell(self, cell: Any, row: int | None = None) -> datetime.datetime | None:
         if isinstance(cell, np.datetime64):

@@ -1,14 +1,15 @@
 """`DatetimeEncoder`: a date becomes its parts."""
 
 from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streamscale import settings
+from streamscale import settings, threads
 from streamscale.arrays import Ints
-from streamscale.encoders.date_reading import DateColumn
+from streamscale.encoders.date_reading import DateColumn, Moments
 from streamscale.errors import DataError, SettingsError
 from streamscale.steps.fixed import FixedStep
 from streamscale.steps.function import Function
@@ -24,6 +25,9 @@ from streamscale.table.table import Table
 
 PARTS = ("year", "month", "day", "weekday", "hour", "minute", "seconds")
 _DAY = 24 * 60
+_ROWS_AT_ONCE = 1 << 16  # So many stay in the processor's cache.
+# During `fit_transform`, the columns that `fit` has read wait here for `transform`.
+_READ: ContextVar[dict[Hashable, Moments]] = ContextVar("dates_read")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +51,35 @@ class DateParts(Function):
         return {name: self._parts_of(name, table) for name in wanted}
 
     def _parts_of(self, name: Hashable, table: Table) -> Several:
-        moments = DateColumn(name, self.date_format).read(table[name])
+        column = DateColumn(name, self.date_format)
+        moments = _READ.get({}).pop(name, None) or column.read(table[name])
         is_missing = moments.is_missing
-        minutes = np.where(is_missing, 0, moments.clock) // (60 * 10**6)
-        days = minutes // _DAY
-        outputs: list[Output] = []
-        for part in self.parts:
-            if part == "seconds":
-                seconds = np.where(is_missing, np.nan, moments.instant / 1e6)
-                outputs.append(Column(f"{name}.{part}", seconds))
-                continue
-            if part in ("hour", "minute"):
-                values = _of_minutes(part).take(minutes - days * _DAY)
-            else:
-                values = _of_days(part, days)
-            outputs.append(CategoryColumn.of_integers(f"{name}.{part}", values, is_missing))
+        values = {
+            part: np.empty(table.n_rows, np.float64 if part == "seconds" else np.int64)
+            for part in self.parts
+        }
+
+        def fill(start: int) -> None:
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            minutes = np.where(is_missing[rows], 0, moments.clock[rows]) // (60 * 10**6)
+            days = minutes // _DAY
+            minutes -= days * _DAY
+            days, places = _distinct(days)
+            for part, own in values.items():
+                if part == "seconds":
+                    own[rows] = np.where(is_missing[rows], np.nan, moments.instant[rows] / 1e6)
+                elif part in ("hour", "minute"):
+                    _of_minutes(part).take(minutes, out=own[rows], mode="clip")
+                else:  # With a mode, `take` writes straight into `out`.
+                    _of_days(part, days).take(places, out=own[rows], mode="clip")
+
+        threads.run_all(fill, range(0, table.n_rows, _ROWS_AT_ONCE), True)
+        outputs: list[Output] = [
+            Column(f"{name}.{part}", own)
+            if part == "seconds"
+            else CategoryColumn.of_integers(f"{name}.{part}", own, is_missing)
+            for part, own in values.items()
+        ]
         return Several(outputs)
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
@@ -87,11 +105,16 @@ def _of_minutes(part: str) -> Ints:
     return np.arange(_DAY) // 60 if part == "hour" else np.arange(_DAY) % 60
 
 
+def _distinct(days: Ints) -> tuple[Ints, Ints]:
+    """Return days, and each row's place among them. The calendar is slow, so each day is looked up
+    only once if there are more rows than days."""
+    first, last = days.min(), days.max()
+    if last - first < len(days):
+        return np.arange(first, last + 1), days - first
+    return days, np.arange(len(days))
+
+
 def _of_days(part: str, days: Ints) -> Ints:
-    """The calendar is slow, so each day is looked up once if there are more rows than days."""
-    first, last = (days.min(), days.max()) if len(days) else (0, 0)
-    if last - first + 1 < len(days):
-        return np.asarray(_of_days(part, np.arange(first, last + 1)).take(days - first))
     if part == "weekday":
         return (days + 3) % 7  # 1970 began on a Thursday.
     months = days.view("M8[D]").astype("M8[M]")
@@ -137,7 +160,7 @@ class DateStep(FixedStep):
 
     def _check(self, table: Table) -> None:
         for name in table:
-            DateColumn(name, self.date_format).read(table[name])
+            _READ.get({})[name] = DateColumn(name, self.date_format).read(table[name])
 
     def derive(self, context: Context) -> DateParts:
         names = self.names if self.columns is not None or self.rows else None
@@ -177,6 +200,13 @@ class DatetimeEncoder(Transformer):
         self.date_format = date_format
         self.columns = columns
         self.na = na
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        token = _READ.set({})
+        try:
+            return super().fit_transform(X, y, sample_weight)
+        finally:
+            _READ.reset(token)
 
     def _step(self) -> DateStep:
         given = settings.checked_columns(() if self.parts is None else self.parts, "parts") or ()

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 
 from streamscale import settings, threads
 from streamscale.arrays import NONE
-from streamscale.encoders.cross import fraction_error, is_fraction, whole_categories
+from streamscale.encoders.cross import fraction_error, is_fraction, refuse_fractions, whole_categories
+from streamscale.errors import CellError
 from streamscale.lazy import LazyNames
 from streamscale.steps.fixed import FixedStep
 from streamscale.steps.function import Function
@@ -34,6 +36,7 @@ from streamscale.table.text_labels import (
 _MOST_FEATURES = 2**22  # A model keeps several floats, and saves a name, for each.
 _KEY = "(hashed)"  # All columns share their outputs, which go under this key.
 _ROWS_WORTH_THREADS = 20_000
+_MOST_REMEMBERED = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,26 @@ class _Names(Sequence[str]):
         return self.count_
 
     def __iter__(self) -> Iterator[str]:
-        return map(f"{HASHED}{{}}".format, range(self.count_))
+        return (f"{HASHED}{number}" for number in range(self.count_))
 
     def __getitem__(self, place: Any) -> Any:
         return f"{HASHED}{range(self.count_)[place]}"
+
+
+class _Checksums:
+    """Those of a column's labels, as the pieces of a cross."""
+
+    def __init__(self, column: Categories) -> None:
+        self._column, pieces = column, [label or "" for label in column.labels]
+        self.escaped = [at for at, x in enumerate(pieces) if not x or "*" in x or "%" in x]
+        for at in self.escaped:
+            pieces[at] = as_piece(pieces[at])
+        self.longest = max(map(len, pieces), default=0)
+        self.of_labels = np.fromiter(map(checksum_of, pieces), np.uint32, len(pieces))
+
+    @functools.cached_property
+    def of_rows(self) -> NDArray[np.uint32]:
+        return self.of_labels.take(self._column.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +98,7 @@ class Hashing(Function):
         if strict:
             self.refuse_absent(table, self.inputs.schema.categorical)
         slots = np.empty((len(names), table.n_rows), np.int32)
-        checksums: dict[int, NDArray[np.uint32] | None] = {}
+        checksums: dict[int, _Checksums] = {}
 
         def fill(at: int) -> Exception | None:
             try:
@@ -94,49 +113,90 @@ class Hashing(Function):
         rows = _counted(np.ascontiguousarray(slots.T), self._names)
         return {**dict.fromkeys(names, dropped(table.n_rows)), _KEY: rows}
 
-    def _slots_of(self, table: Table, name: Hashable, checksums: dict[int, Any]) -> NDArray[Any]:
-        """`checksums` keeps those of the columns that several crosses share."""
+    def _slots_of(self, table: Table, name: Hashable, known: dict[int, _Checksums]) -> NDArray[Any]:
+        """`known` keeps the checksums of the columns that several crosses share."""
+
+        def checksums_of(column: Categories) -> _Checksums:
+            return known.get(id(column)) or known.setdefault(id(column), _Checksums(column))
+
         seed, cells = checksum_of(str(name)), table[name]
         if isinstance(cells, CrossedCells):
-            for part in cells.parts:
-                if id(part) not in checksums:
-                    checksums[id(part)] = _checksums_of(part, LONGEST_LABEL // len(cells.parts) - 1)
-            if all(checksums[id(part)] is not None for part in cells.parts):
-                hashes = np.full(len(cells), seed, np.uint32)
-                for part in cells.parts:
-                    hashes ^= checksums[id(part)]
-                    hashes *= np.uint32(HASH_FACTOR)
-                return hashes.astype(np.int64) * self.n_features >> 32
-        labels, codes = whole_categories(table, name)
-        own = [NONE if x is None else hash_of(x, seed) * self.n_features >> 32 for x in labels]
-        return np.array(own, np.int32).take(codes)
+            parts = list(map(checksums_of, cells.parts))
+            # Otherwise the label of a pair may have to be cut.
+            if all(part.longest < LONGEST_LABEL // len(parts) for part in parts):
+                return self._mixed(seed, [part.of_rows for part in parts])
+        labels, codes = column = whole_categories(table, name)
+        own = checksums_of(column)
+        slots = self._mixed(seed, [own.of_labels])
+        for at in own.escaped:  # These labels are not just one piece.
+            label = labels[at]
+            slots[at] = NONE if label is None else hash_of(label, seed) * self.n_features >> 32
+        return slots.take(codes)
+
+    def _mixed(self, seed: int, pieces: Sequence[NDArray[np.uint32]]) -> NDArray[np.int32]:
+        """Return the slots that `hash_of` gives, from the checksums of the labels' pieces."""
+        hashes = np.full(len(pieces[0]), seed, np.uint32)
+        for checksums in pieces:
+            hashes ^= checksums
+            hashes *= np.uint32(HASH_FACTOR)
+        return (hashes.astype(np.int64) * self.n_features >> 32).astype(np.int32)
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
         if request.for_model or any(map(is_hashed, request.keys)):
             return None
         present = set(request.keys)
         names = [n for n in request.columns if n in present and self.inputs.schema.is_feature(n)]
-        seeds, n_features = [(name, checksum_of(str(name))) for name in names], self.n_features
+        filled: list[_Keys] = request.kept(self, list)
+        known = [_Keys(name, self.n_features, filled) for name in names]
 
         def hashed(row: Dict) -> Dict:
             counts: Dict = {}
-            for name, seed in seeds:
-                if type(cell := row[name]) not in (str, int) and is_fraction(cell):
-                    raise fraction_error(cell, name, None)
-                if (label := label_of(cell)) is not None:
-                    key = f"{HASHED}{hash_of(label, seed) * n_features >> 32}"
-                    counts[key] = counts.get(key, 0.0) + 1.0
+            for keys in known:
+                if (key := keys[row[keys.name]]) in counts:
+                    counts[key] += 1.0
+                elif key:
+                    counts[key] = 1.0
             return counts
 
-        return RowParts(removed=names, additions=[hashed])
+        def run(row: Dict) -> Dict | None:
+            try:
+                # In most rows all cells are remembered, and no two meet.
+                counts = dict.fromkeys(map(dict.get, known, cells_of(row)), 1.0)
+                return hashed(row) if len(counts) < len(known) or None in counts else counts
+            except (TypeError, CellError):  # A chunk says what is wrong with the cell.
+                return None
+
+        if not len(names) == len(present) > 1:
+            return RowParts(removed=names, additions=[hashed])
+        cells_of = itemgetter(*names)
+        return RowParts(removed=names, additions=[hashed], run=run)
 
 
-def _checksums_of(column: Categories, longest: int) -> NDArray[np.uint32] | None:
-    """Return the checksum of each row's piece, or None if a cross's label may have to be cut."""
-    pieces = list(map(as_piece, column.labels))
-    if max(map(len, pieces), default=0) > longest:
-        return None
-    return np.fromiter(map(checksum_of, pieces), np.uint32, len(pieces)).take(column.codes)
+class _Keys(dict[Any, str | None]):
+    """The output for each cell of a column. It remembers texts, since most of them come again."""
+
+    __slots__ = "_filled", "_n_features", "_seed", "name"
+
+    def __init__(self, name: Hashable, n_features: int, filled: list["_Keys"]) -> None:
+        """All columns share `filled`, which has an entry for each text that one remembers."""
+        self.name, self._seed = name, checksum_of(str(name))
+        self._n_features, self._filled = n_features, filled
+
+    def __missing__(self, cell: Any) -> str | None:
+        if type(cell) is int and cell.bit_length() <= 64:  # As a key, 1 would also stand for True.
+            return self[str(cell)]
+        if type(cell) is not str and is_fraction(cell):
+            raise fraction_error(cell, self.name, None)
+        if (label := label_of(cell)) is None:
+            return None
+        key = f"{HASHED}{hash_of(label, self._seed) * self._n_features >> 32}"
+        if type(cell) is str and len(cell) <= LONGEST_LABEL:
+            if len(self._filled) >= _MOST_REMEMBERED:
+                while self._filled:
+                    self._filled.pop().clear()
+            self._filled.append(self)
+            self[cell] = key
+        return key
 
 
 def _counted(slots: NDArray[np.int32], names: Names) -> FeatureRows:
@@ -173,7 +233,7 @@ class HashStep(FixedStep):
     def _check(self, table: Table) -> None:
         for name in table:
             if not isinstance(table[name], CrossedCells):
-                whole_categories(table, name, judges_text=not self.rows)
+                refuse_fractions(table, name, judges_text=not self.rows)
 
     def derive(self, context: Context) -> Hashing:
         return Hashing(self._inputs(context), self.names, self.n_features)

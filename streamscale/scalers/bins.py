@@ -26,6 +26,7 @@ from streamscale.table.schema import Names
 from streamscale.table.table import Table
 
 _MOST_BINS = 1_000  # The sketch knows a rank to about a thousandth.
+_FEW_EDGES = 64  # Up to here, comparing with all of them is faster than a search.
 
 
 class Edges(NamedTuple):
@@ -34,9 +35,14 @@ class Edges(NamedTuple):
     edges: Floats
 
     def mapped(self, slot: int, x: float) -> float:
-        own = self.edges[slot]
-        below = count_below(own, len(own), x)
-        return x if math.isnan(x) else float(below + (own[below] == x))
+        width, below = self.edges.shape[1], 0
+        if width > _FEW_EDGES:
+            below = count_below(self.edges[slot], width, x)
+            below += self.edges[slot, below] == x
+        else:
+            for at in range(width):
+                below += self.edges[slot, at] <= x
+        return x if math.isnan(x) else float(below)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +50,16 @@ class BinFunction(NumericFunction):
     edges: Floats
     imputes = False
     # Its results are categories, so they cannot just overwrite the numbers in their container.
-    transform, transform_one, inverted = (
-        Function.transform,
-        Function.transform_one,
-        Function.inverted,
-    )
+    transform_one, inverted = Function.transform_one, Function.inverted
+
+    def transform(
+        self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
+    ) -> Any:
+        # A matrix of floats is the exception, since it holds its categories as floats too.
+        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
+        if is_matrix and not inverse and self.inputs.features.names is None:
+            return super().transform(X, strict=strict)
+        return Function.transform(self, X, inverse=inverse, strict=strict, dense=dense)
 
     @property
     def function(self) -> Edges:

@@ -177,7 +177,10 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
                 self._learn(self.step, row, w, sets_layout=False)
 
     def _state_for_plans(self, learns: Any) -> Step | None:
-        return None if learns or (template := self.checked).learns else template
+        template = self._checked  # The property would take a third of a row's time.
+        if not learns and (template is None or template.sources):
+            template = self.checked
+        return None if learns or template is None or template.learns else template
 
     def _make_plan(self, keys: Names, learns: bool) -> RowPlan | None:
         step = self.step

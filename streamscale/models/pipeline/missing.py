@@ -59,8 +59,8 @@ def _has_missing(cells: Cells) -> bool:
         import pyarrow.compute as pc
 
         # This spares making a label of each of a million ids.
-        is_blank = pc.equal(pc.utf8_trim_whitespace(cells), "")
-        return bool(cells.null_count or pc.any(is_blank).as_py())
+        shortest = pc.min(pc.binary_length(pc.utf8_trim_whitespace(cells))).as_py()
+        return bool(cells.null_count or shortest == 0)
     return bool(categories_of(cells).lookup({None: True}, False).any())
 
 

@@ -61,7 +61,12 @@ class SpooledRows:
         if block.sparse is None:
             return np.hstack([outcomes, *block.matrices()])
         stored = block.sparse.data, block.sparse.indices  # Each row has the same number of them.
-        return np.hstack([outcomes, *(array.reshape(block.n_rows, -1) for array in stored)])
+        values, slots = (array.reshape(block.n_rows, -1) for array in stored)
+        # Labels, indicators and slots lose nothing in float32.
+        with np.errstate(over="ignore"):
+            fits = all((one == one.astype(np.float32)).all() for one in (outcomes, values))
+        kind = np.float32 if fits and block.width <= 1 << 24 else np.float64
+        return np.hstack([outcomes, values, slots], dtype=kind)
 
     def split(self, rows: Floats) -> tuple[Block, Floats]:
         """Return spooled rows as the head gets them, and their outcomes."""
@@ -69,7 +74,8 @@ class SpooledRows:
         if self._is_sparse:
             values, slots = np.hsplit(values, 2)
             names = cast(Names, self._names)
-            return block_of(FeatureRows(names, values, slots.astype(np.int32))), outcomes
+            stored = FeatureRows(names, values.astype(np.float64), slots.astype(np.int32))
+            return block_of(stored), outcomes.astype(np.float64)
         block = Block.of_matrix(self._names, values)
         if self._pipeline.maps_cheaply:
             block = self._pipeline.scaled(Table.of_block(block))

@@ -7,9 +7,10 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import file_error
@@ -24,13 +25,14 @@ _PAGE_BYTES = 32 << 10
 class Spool:
     """Rows of floats. Tables that are not yet floats can wait in it too.
 
+    Rows of float32 stay so, and take half the room, until some of float64 come.
     Its files have no names, so no exit can leave them behind, and only a child can reach them.
     """
 
     def __init__(self, folder: PathLike | None) -> None:
         self._folder = folder
         self.n_rows = self.width = 0
-        self._file = self._new_file()
+        self._file, self._type = self._new_file(), np.dtype(np.float32)
         self._waiting: IO[bytes] | None = None
 
     def _new_file(self) -> SharedFile:
@@ -68,32 +70,33 @@ class Spool:
                 pair = pickle.load(file)
             yield pair
 
-    def append(self, rows: Floats) -> None:
-        self._widen(rows.shape[1])
+    def append(self, rows: NDArray[Any]) -> None:
+        self._widen(rows.shape[1], np.promote_types(self._type, rows.dtype))
         with self._reporting():
-            self._file.append(np.ascontiguousarray(rows))
+            self._file.append(np.ascontiguousarray(rows, self._type))
         self.n_rows += len(rows)
 
-    def _widen(self, width: int) -> None:
-        """Give the rows so far a missing value in each column that has appeared since."""
-        if self.n_rows and width > self.width:
-            with contextlib.closing(copy.copy(self)) as narrow:
-                self._file, self.n_rows, self.width = self._new_file(), 0, width
+    def _widen(self, width: int, kind: np.dtype[Any]) -> None:
+        """Give the rows so far this type, and a missing value in each column that is new."""
+        if self.n_rows and (width > self.width or kind != self._type):
+            narrow = copy.copy(self)
+            with contextlib.closing(self._file):
+                self._file, self.n_rows, self.width, self._type = self._new_file(), 0, width, kind
                 padding = (0, 0), (0, width - narrow.width)
                 for rows in narrow.in_order():
                     self.append(np.pad(rows, padding, constant_values=np.nan))
-        self.width = width
+        self.width, self._type = width, kind
 
     def _rows_in(self, size: int) -> int:
         return max(size // (8 * self.width), 1)
 
     def _read(self, starts: Ints, length: int) -> Floats:
         """Return the `length` rows at each start. Only the last stretch may pass the end."""
-        rows = np.empty((np.minimum(self.n_rows - starts, length).sum(), self.width))
+        rows = np.empty((np.minimum(self.n_rows - starts, length).sum(), self.width), self._type)
         with self._reporting():
             for index, start in enumerate(starts.tolist()):
                 target = rows[index * length : (index + 1) * length]
-                self._file.read_into(target, start * 8 * self.width)
+                self._file.read_into(target, start * rows.itemsize * self.width)
         return rows
 
     def in_order(self) -> Iterator[Floats]:
