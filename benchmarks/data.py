@@ -72,7 +72,9 @@ def file(rows: int, suffix: str, kind: str = "", seed: int = 0) -> Path:
     with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
         draft = Path(folder) / path.name
         if suffix == "vw":
-            (_ids_for_vw if kind == "pairs" else _for_vw)(frame).write_csv(draft, include_header=False)
+            (_ids_for_vw if kind == "pairs" else _for_vw)(frame).write_csv(
+                draft, include_header=False
+            )
         elif suffix == "parquet":
             frame.write_parquet(draft, compression="snappy")
         else:

@@ -50,7 +50,7 @@ class DateColumn(NamedTuple):
         doubtful = np.arange(len(cells)) if found is None else self._doubtful_rows(found)
         if found is not None and not len(doubtful):
             return found
-        both = np.array(found if found else np.empty((2, len(cells))), np.int64)
+        both = np.array(found if found else np.zeros((2, len(cells))), np.int64)
         own = [cells[row] for row in doubtful] if isinstance(cells, list) else cells.take(doubtful)
         known: dict[str, tuple[int, int]] = {}
         for row, cell in zip(doubtful.tolist(), python_values(own), strict=True):

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,12 @@ from numpy.typing import NDArray
 
 from streamscale import settings, threads
 from streamscale.arrays import NONE
-from streamscale.encoders.cross import fraction_error, is_fraction, refuse_fractions, whole_categories
+from streamscale.encoders.cross import (
+    fraction_error,
+    is_fraction,
+    refuse_fractions,
+    whole_categories,
+)
 from streamscale.errors import CellError
 from streamscale.lazy import LazyNames
 from streamscale.steps.fixed import FixedStep
@@ -146,57 +150,43 @@ class Hashing(Function):
             return None
         present = set(request.keys)
         names = [n for n in request.columns if n in present and self.inputs.schema.is_feature(n)]
-        filled: list[_Keys] = request.kept(self, list)
-        known = [_Keys(name, self.n_features, filled) for name in names]
+        # Most texts come again, so each column remembers their keys. `filled` has an entry for each
+        # text in any plan, and so bounds them all.
+        filled: list[Dict] = request.kept(self, list)
+        columns = [(name, checksum_of(str(name)), Dict()) for name in names]
+
+        def key_of(cell: Any, name: Hashable, seed: int, known: Dict) -> str | None:
+            if type(cell) is int and cell.bit_length() <= 64:  # To a dict, True and 1 are one key.
+                if key := known.get(cell := str(cell)):
+                    return str(key)
+            elif type(cell) is not str and is_fraction(cell):
+                raise fraction_error(cell, name, None)
+            if (label := label_of(cell)) is None:
+                return None
+            new = f"{HASHED}{hash_of(label, seed) * self.n_features >> 32}"
+            if type(cell) is str and len(cell) <= LONGEST_LABEL:
+                if len(filled) >= _MOST_REMEMBERED:
+                    while filled:
+                        filled.pop().clear()
+                filled.append(known)
+                known[cell] = new
+            return new
 
         def hashed(row: Dict) -> Dict:
             counts: Dict = {}
-            for keys in known:
-                if (key := keys[row[keys.name]]) in counts:
-                    counts[key] += 1.0
-                elif key:
-                    counts[key] = 1.0
+            for name, seed, known in columns:
+                if key := known.get(row[name]) or key_of(row[name], name, seed, known):
+                    counts[key] = counts[key] + 1.0 if key in counts else 1.0
             return counts
 
         def run(row: Dict) -> Dict | None:
             try:
-                # In most rows all cells are remembered, and no two meet.
-                counts = dict.fromkeys(map(dict.get, known, cells_of(row)), 1.0)
-                return hashed(row) if len(counts) < len(known) or None in counts else counts
+                return hashed(row)
             except (TypeError, CellError):  # A chunk says what is wrong with the cell.
                 return None
 
-        if not len(names) == len(present) > 1:
-            return RowParts(removed=names, additions=[hashed])
-        cells_of = itemgetter(*names)
-        return RowParts(removed=names, additions=[hashed], run=run)
-
-
-class _Keys(dict[Any, str | None]):
-    """The output for each cell of a column. It remembers texts, since most of them come again."""
-
-    __slots__ = "_filled", "_n_features", "_seed", "name"
-
-    def __init__(self, name: Hashable, n_features: int, filled: list["_Keys"]) -> None:
-        """All columns share `filled`, which has an entry for each text that one remembers."""
-        self.name, self._seed = name, checksum_of(str(name))
-        self._n_features, self._filled = n_features, filled
-
-    def __missing__(self, cell: Any) -> str | None:
-        if type(cell) is int and cell.bit_length() <= 64:  # As a key, 1 would also stand for True.
-            return self[str(cell)]
-        if type(cell) is not str and is_fraction(cell):
-            raise fraction_error(cell, self.name, None)
-        if (label := label_of(cell)) is None:
-            return None
-        key = f"{HASHED}{hash_of(label, self._seed) * self._n_features >> 32}"
-        if type(cell) is str and len(cell) <= LONGEST_LABEL:
-            if len(self._filled) >= _MOST_REMEMBERED:
-                while self._filled:
-                    self._filled.pop().clear()
-            self._filled.append(self)
-            self[cell] = key
-        return key
+        takes_all = len(names) == len(present)
+        return RowParts(removed=names, additions=[hashed], run=run if takes_all else None)
 
 
 def _counted(slots: NDArray[np.int32], names: Names) -> FeatureRows:

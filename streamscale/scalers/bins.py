@@ -1,6 +1,7 @@
 """`KBinsDiscretizer`: each value becomes the number of its quantile bin."""
 
 import bisect
+import contextlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streamscale import settings
+from streamscale import settings, threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.errors import CellError
 from streamscale.native.search import count_below
@@ -55,11 +56,24 @@ class BinFunction(NumericFunction):
     def transform(
         self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
     ) -> Any:
-        # A matrix of floats is the exception, since it holds its categories as floats too.
-        is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-        if is_matrix and not inverse and self.inputs.features.names is None:
-            return super().transform(X, strict=strict)
+        inputs, is_matrix = self.inputs, type(X) is np.ndarray and X.dtype == np.float64 and X.size
+        is_plain = inputs.features.names is None and inputs.has_values.all() and not inputs.cleaning
+        if is_matrix and is_plain and not inverse and X.shape[1:] == (inputs.features.width,):
+            with contextlib.suppress(CellError):  # A table says where the bad value is.
+                return self._of_matrix(X)
         return Function.transform(self, X, inverse=inverse, strict=strict, dense=dense)
+
+    def _of_matrix(self, X: Floats) -> Floats:
+        """Go along the rows as they lie in memory, where a table would take each column apart."""
+        result, step = np.empty(X.shape), (1 << 16) // X.shape[1] + 1
+        slots = np.tile(np.arange(X.shape[1]), min(step, len(X)))
+
+        def fill(start: int) -> None:
+            own = result[start : start + step].ravel()
+            own[:] = self.map_column(X[start : start + step].ravel(), 0, slots, False)
+
+        threads.run_all(fill, range(0, len(X), step), True)
+        return result
 
     @property
     def function(self) -> Edges:

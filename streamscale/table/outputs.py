@@ -130,6 +130,8 @@ def refuse_wide(names: Sequence[Hashable]) -> None:
 def refuse_collisions(names: Iterable[Hashable], outputs: Mapping[Hashable, "Output"]) -> None:
     """Raise an error if an output has the name of one of the input columns that stay."""
     staying = {name for name in names if name not in outputs}
+    if not staying:  # This spares going through a million one-hot names.
+        return
     parts = [part for output in outputs.values() for part in parts_of(output)]
     taken = [
         x for part in parts if type(part) is not FeatureRows for x in part.names if x in staying
