@@ -49,9 +49,12 @@ _error = _api("PyErr_Occurred", _object)
 _get_item = _api("PyDict_GetItem", _object, _object, _object)
 list_item = _api("PyList_GetItem", _object, _object, types.intp)
 _new_float = _api("PyFloat_FromDouble", _object, types.float64)
-_release = _api("Py_DecRef", types.void, _object)
+release = _api("Py_DecRef", types.void, _object)
 _set_item = _api("PyDict_SetItem", types.intc, _object, _object, _object)
 _size = _api("PyDict_Size", types.intp, _object)
+_as_text = _api("PyObject_Str", _object, _object)
+_as_utf8 = _api("PyUnicode_AsUTF8AndSize", types.CPointer(types.uint8), _object, _object)
+_new_text = _api("PyUnicode_FromStringAndSize", _object, _object, types.intp)
 _type_of = _api("PyObject_Type", _object, _object)
 
 
@@ -62,7 +65,7 @@ def _read(known: Ints, n_keys: int, values: Floats, row: int) -> bool:
         item, value = _get_item(row, keys[position]), math.nan
         if item and item != none:
             kind, index = _type_of(item), 0
-            _release(kind)
+            release(kind)
             while index < len(number_types) and number_types[index] != kind:
                 index += 1
             if index == len(number_types):
@@ -89,7 +92,7 @@ def write_dict(keys: Ints, values: Floats, row: int) -> None:
         else:
             item = _new_float(values[position])
             failed = _set_item(row, keys[position], item) if item else -1
-            _release(item)
+            release(item)
         if failed:
             raise MemoryError
 
@@ -100,6 +103,37 @@ def add_to_item(counts: int, key: int, amount: float) -> None:
     old = _get_item(counts, key)
     item = _new_float((_as_double(old) if old else 0.0) + amount)
     failed = _set_item(counts, key, item) if item else -1
-    _release(item)
+    release(item)
     if failed:
         raise MemoryError
+
+
+@helper
+def new_text_of(row: int, key: int, str_type: int, int_type: int) -> int:
+    """Return a cell that is a text or an integer as a text, to `release`. Otherwise return 0."""
+    if not (item := _get_item(row, key)):
+        return 0
+    kind = _type_of(item)
+    release(kind)
+    if not (text := _as_text(item) if kind in (str_type, int_type) else 0):
+        _clear_error()  # Python refuses to write an integer of thousands of digits.
+    return int(text)
+
+
+@helper
+def utf8_of(text: int, size: Ints) -> Any:
+    """Return the bytes of a text, and put their number into `size`. That is 0 if it has none."""
+    size[0] = 0
+    utf8 = _as_utf8(text, size.ctypes.data)
+    if size[0] <= 0:
+        _clear_error()
+    return utf8
+
+
+@helper
+def count_text(counts: int, utf8: Any) -> None:
+    """Add 1 to the float that a dict has for this text."""
+    if not (key := _new_text(utf8.ctypes.data, len(utf8))):
+        raise MemoryError
+    add_to_item(counts, key, 1.0)
+    release(key)

@@ -1,6 +1,7 @@
 """`KBinsDiscretizer`: each value becomes the number of its quantile bin."""
 
 import bisect
+import contextlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from streamscale import settings
+from streamscale import settings, threads
 from streamscale.arrays import NONE, Floats, Ints, read_only
 from streamscale.errors import CellError
 from streamscale.native.search import count_below
@@ -27,6 +28,7 @@ from streamscale.table.table import Table
 
 _MOST_BINS = 1_000  # The sketch knows a rank to about a thousandth.
 _TINY = 1e-300  # Some databases cannot read the very least float above 0.
+_FEW_EDGES = 64  # Up to here, comparing with all of them is faster than a search.
 
 
 class Edges(NamedTuple):
@@ -35,9 +37,14 @@ class Edges(NamedTuple):
     edges: Floats
 
     def mapped(self, slot: int, x: float) -> float:
-        own = self.edges[slot]
-        below = count_below(own, len(own), x)
-        return x if math.isnan(x) else float(below + (own[below] == x))
+        width, below = self.edges.shape[1], 0
+        if width > _FEW_EDGES:
+            below = count_below(self.edges[slot], width, x)
+            below += self.edges[slot, below] == x
+        else:
+            for at in range(width):
+                below += self.edges[slot, at] <= x
+        return x if math.isnan(x) else float(below)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +52,29 @@ class BinFunction(NumericFunction):
     edges: Floats
     imputes = False
     # Its results are categories, so they cannot just overwrite the numbers in their container.
-    transform, transform_one, inverted = (
-        Function.transform,
-        Function.transform_one,
-        Function.inverted,
-    )
+    transform_one, inverted = Function.transform_one, Function.inverted
+
+    def transform(
+        self, X: Any, *, inverse: bool = False, strict: bool = True, dense: bool = False
+    ) -> Any:
+        inputs, is_matrix = self.inputs, type(X) is np.ndarray and X.dtype == np.float64 and X.size
+        is_plain = inputs.features.names is None and inputs.has_values.all() and not inputs.cleaning
+        if is_matrix and is_plain and not inverse and X.shape[1:] == (inputs.features.width,):
+            with contextlib.suppress(CellError):  # A table says where the bad value is.
+                return self._of_matrix(X)
+        return Function.transform(self, X, inverse=inverse, strict=strict, dense=dense)
+
+    def _of_matrix(self, X: Floats) -> Floats:
+        """Go along the rows as they lie in memory, where a table would take each column apart."""
+        result, step = np.empty(X.shape), (1 << 16) // X.shape[1] + 1
+        slots = np.tile(np.arange(X.shape[1]), min(step, len(X)))
+
+        def fill(start: int) -> None:
+            own = result[start : start + step].ravel()
+            own[:] = self.map_column(X[start : start + step].ravel(), 0, slots, False)
+
+        threads.run_all(fill, range(0, len(X), step), True)
+        return result
 
     @property
     def function(self) -> Edges:
@@ -112,7 +137,7 @@ def _edges_of(quantiles: Floats, values: Floats, between: Ints) -> Floats:
 class BinStep(NumericStep):
     n_bins: int
 
-    makes_categories = True
+    makes_categories, makes_numbers = True, False
 
     def function_of(self, statistic: QuantileSketches, inputs: Inputs) -> BinFunction:
         width, shares = inputs.features.width, np.arange(self.n_bins + 1) / self.n_bins

@@ -220,6 +220,10 @@ def test_the_advice_on_dates_and_hashes_leads_to_a_result(command):
     assert "--date-format '%d/%m/%Y' or" in command(f"{line} --method date:ts", 1).err
     command(f"{line} --method date:ts --date-format '%d/%m/%Y' -o m.json")
     assert "ts.weekday=6" in ss.load("m.json").layer_.feature_names_in_
+    Path("times.csv").write_text("at,x,y\n17:30,1.5,a\n08:00,NA,b\n")
+    command("scale times.csv --method date:at --date-format %H:%M --date-parts hour -o out.csv")
+    assert pd.read_csv("out.csv")["at.hour"].tolist() == [17, 8]
+    assert "--method bins:x" in command("scale times.csv --cross x,y", 1).err
     command("scale in.csv --method hash:open --n-features 8 -o out.csv")
     assert (pd.read_csv("out.csv").filter(like="#").sum(axis=1) == 1).all()
 

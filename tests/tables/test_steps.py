@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing
@@ -141,6 +141,8 @@ def test_typed_times_go_by_their_own_zone(zone, unit, tmp_path):
         ("13.09.2031 17:30", None, "pass --date-format '%d.%m.%Y %H:%M' "),
         (1931000000000, None, "--date-format epoch_ms"),
         ("1701011512345", None, "--date-format epoch_ms"),
+        ("17:30:00", None, "--date-format '%H:%M:%S' --date-parts hour"),
+        (True, "epoch_s", "is no date of the form"),
         ("2031-02-30", None, "is no date"),
         (45000.5, None, "is no date"),
         ("30/02/2031", "%d/%m/%Y", "is no date of the form"),
@@ -171,6 +173,8 @@ def test_a_format_reads_every_day_of_four_years():
         lambda: ss.DatetimeEncoder(parts="hour"),
         lambda: ss.DatetimeEncoder(date_format="dd/mm/yyyy"),
         lambda: ss.DatetimeEncoder(date_format="%d/%M/%Y"),
+        lambda: ss.DatetimeEncoder(date_format="%d/%m/%Y %H:%m"),
+        lambda: ss.DatetimeEncoder(date_format="%d/%m/%Y %H:%M %p"),
         lambda: ss.KBinsDiscretizer(n_bins=1001),
         lambda: ss.FeatureHasher(n_features=2**23),
         lambda: ss.Clipper(quantile_range=(1, 101)),
@@ -225,6 +229,16 @@ def test_a_hashed_cross_is_the_hash_of_its_label_on_every_route(cells, n_feature
     ):
         assert matrix.has_canonical_format
         assert_array_equal(matrix.toarray(), expected)
+
+
+@given(st.lists(st.text("01e+-.:* TrueFALSé_\ud800", max_size=6) | st.integers(), max_size=30))
+@example(
+    ["True", "tRUE", "FALSE", "1e+2", "7.0", "-0", "a.0", "e.0", "x" * 256, "x" * 257, "", "\0"]
+)
+def test_one_dict_is_hashed_as_a_chunk_is(cells):
+    hasher, rows = ss.FeatureHasher(columns=["é"]), [{"é": cell} for cell in cells]
+    expected = [{f"#{slot}": 1.0 for slot in row.indices} for row in hasher.transform(rows)]
+    assert list(map(hasher.transform_one, rows)) == expected
 
 
 def test_similar_ids_collide_no_more_than_by_chance():
