@@ -1,7 +1,7 @@
 """`FeatureHasher`: an indicator for each category, whose place follows from a hash."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,7 @@ from streamscale.encoders.cross import (
     refuse_fractions,
     whole_categories,
 )
-from streamscale.encoders.hashing_rows import PlainHasher
-from streamscale.errors import CellError
+from streamscale.encoders.hashing_rows import plain_hasher
 from streamscale.lazy import LazyNames
 from streamscale.steps.fixed import FixedStep
 from streamscale.steps.function import Function
@@ -28,6 +27,7 @@ from streamscale.table.categories import Categories, label_of
 from streamscale.table.crossed import CrossedCells
 from streamscale.table.missing import Na
 from streamscale.table.outputs import HASHED, FeatureRows, Outputs, dropped, is_hashed
+from streamscale.table.rows import Row
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 from streamscale.table.text_labels import (
@@ -150,30 +150,24 @@ class Hashing(Function):
             return None
         present = set(request.keys)
         names = [n for n in request.columns if n in present and self.inputs.schema.is_feature(n)]
-        plain = PlainHasher(names, self.n_features)
+        hash_plainly = plain_hasher(self.n_features)
 
         def hashed(row: Dict) -> Dict:
-            counts: Dict = {}
-            if plain.count(id(row), id(counts)):
+            cells, counts = {name: row[name] for name in names}, Dict()
+            if hash_plainly(id(cells), id(counts)):
                 return counts
             counts.clear()
-            for name, seed in zip(names, plain.seeds, strict=True):
-                if is_fraction(cell := row[name]):
+            for name, cell in cells.items():
+                if is_fraction(cell):
                     raise fraction_error(cell, name, None)
                 if (label := label_of(cell)) is not None:
-                    key = f"{HASHED}{hash_of(label, seed) * self.n_features >> 32}"
+                    key = (
+                        f"{HASHED}{hash_of(label, checksum_of(str(name))) * self.n_features >> 32}"
+                    )
                     counts[key] = counts.get(key, 0.0) + 1.0
             return counts
 
-        def run(row: Dict) -> Dict | None:
-            counts: Dict = {}
-            try:
-                return counts if plain.count(id(row), id(counts)) else hashed(row)
-            except (TypeError, CellError):  # A chunk says what is wrong with the cell.
-                return None
-
-        takes_all = len(names) == len(present)
-        return RowParts(removed=names, additions=[hashed], run=run if takes_all else None)
+        return RowParts(removed=names, additions=[hashed])
 
 
 def _counted(slots: NDArray[np.int32], names: Names) -> FeatureRows:
@@ -206,6 +200,11 @@ class HashStep(FixedStep):
     n_features: int
 
     is_sparse = True
+
+    @functools.cached_property
+    def hash_whole_row(self) -> Callable[[int, int], bool] | None:
+        """The `plain_hasher`, if every cell of a row is to be hashed as it is."""
+        return plain_hasher(self.n_features) if self.columns is None and not self.na else None
 
     def _check(self, table: Table) -> None:
         for name in table:
@@ -245,3 +244,12 @@ class FeatureHasher(Transformer):
 
     def _step(self) -> HashStep:
         return HashStep(settings.whole("n_features", self.n_features, 1, _MOST_FEATURES))
+
+    def transform_one(self, x: Row) -> Dict:
+        """Return the indicators of one row that are not 0."""
+        # Finding a plan for the row's keys would take as long as hashing it.
+        template: Any = self._checked or self.checked
+        result: Dict = {}
+        if type(x) is dict and (run := template.hash_whole_row) and run(id(x), id(result)):
+            return result
+        return super().transform_one(x)

@@ -4,18 +4,18 @@ It gives what `hash_of` does. In Python, one call of that takes as long as this 
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamscale.arrays import Ints
-from streamscale.native import dicts
 from streamscale.native.compiler import helper, row_kernel
+from streamscale.native.dicts import new_text_of, next_item, release, set_under_text, utf8_of
 from streamscale.table.outputs import HASHED
-from streamscale.table.schema import Names
-from streamscale.table.text_labels import HASH_FACTOR, LONGEST_LABEL, checksum_of
+from streamscale.table.text_labels import HASH_FACTOR, LONGEST_LABEL
 
-_ALL_BITS = 0xFFFFFFFF
+_ALL_BITS, _ONE = 0xFFFFFFFF, 1.0
 # What zlib's CRC-32 adds for each value of a byte.
 _CRC_STEPS = np.array([zlib.crc32(bytes([byte]), _ALL_BITS) ^ _ALL_BITS for byte in range(256)])
 # What a byte says of its text. Signs and points may be those of a number, which has several
@@ -27,45 +27,44 @@ _TRAITS[list(b"0123456789eE")], _TRAITS[list(b"+-.")], _TRAITS[list(b"*:")] = 0,
 _PREFIX, _ZERO, _LOWER_CASE, _T, _F = ord(HASHED), ord("0"), 32, ord("t"), ord("f")
 
 
-class PlainHasher:
-    """`count` takes the ids of a row that has the `names`, and of an empty dict for the result."""
-
-    def __init__(self, names: Names, n_features: int) -> None:
-        self._names, self.seeds = list(names), [checksum_of(str(name)) for name in names]
-        columns = np.array([list(map(id, self._names)), self.seeds], np.int64)
-        fixed = columns, np.zeros(16, np.uint8), np.array([id(str), id(int), n_features, 0])
-        self.count = _count.bind(*fixed, examples=(0, 0))
+def plain_hasher(n_features: int) -> Callable[[int, int], bool]:
+    """Return a function of the ids of a row and of an empty dict, which it fills. If a cell needs
+    more care, or two collide, it returns False instead."""
+    given = np.array([id(str), id(int), id(_ONE), n_features])
+    return _hash_row.bind(given, np.zeros(4, np.int64), np.zeros(16, np.uint8), examples=(0, 0))
 
 
 @helper
-def _checksum(text: Any, size: int) -> int:
-    """Return the CRC-32 of a text, or -1 if its label may be another text."""
-    crc, traits = _ALL_BITS, 0
-    for at in range(size):
-        crc = _CRC_STEPS[(crc ^ text[at]) & 255] ^ (crc >> 8)
-        traits |= _TRAITS[text[at]]
-    if not 0 < size <= LONGEST_LABEL or traits >= _ODD or traits == _SIGN:
+def _checksum(item: int, given: Ints, size: Ints, is_label: bool) -> int:
+    """Return the CRC-32 of an object's text, or -1 if its label may be another text."""
+    text = new_text_of(item, given[0], given[1])
+    if text == 0:
         return -1
-    first = text[0] | _LOWER_CASE
-    may_be_boolean = (size, first) == (4, _T) or (size, first) == (5, _F)
-    return -1 if may_be_boolean else crc ^ _ALL_BITS
+    utf8, crc, traits = utf8_of(text, size), _ALL_BITS, 0
+    for at in range(size[0]):
+        crc = _CRC_STEPS[(crc ^ utf8[at]) & 255] ^ (crc >> 8)
+        traits |= _TRAITS[utf8[at]]
+    first = utf8[0] | _LOWER_CASE if size[0] > 0 else 0
+    release(text)
+    may_be_boolean = (size[0] == 4 and first == _T) or (size[0] == 5 and first == _F)
+    is_odd = size[0] > LONGEST_LABEL or traits >= _ODD or traits == _SIGN or may_be_boolean
+    return -1 if size[0] <= 0 or (is_label and is_odd) else crc ^ _ALL_BITS
 
 
 @row_kernel
-def _count(columns: Ints, digits: Any, numbers: Ints, row: int, counts: int) -> bool:
-    str_type, int_type, n_features, size = numbers[0], numbers[1], numbers[2], numbers[3:]
-    for at in range(columns.shape[1]):
-        if not (text := dicts.new_text_of(row, columns[0, at], str_type, int_type)):
+def _hash_row(given: Ints, cursor: Ints, digits: Any, row: int, result: int) -> bool:
+    cursor[0] = count = 0
+    while next_item(row, cursor):
+        seed = _checksum(cursor[1], given, cursor[3:], False)
+        crc = _checksum(cursor[2], given, cursor[3:], True)
+        if seed < 0 or crc < 0:
             return False
-        utf8 = dicts.utf8_of(text, size)
-        crc = _checksum(utf8, size[0])
-        dicts.release(text)
-        if crc < 0:
-            return False
-        slot, start = ((columns[1, at] ^ crc) * HASH_FACTOR & _ALL_BITS) * n_features >> 32, 16
+        slot, start = np.uint32(((seed ^ crc) * HASH_FACTOR & _ALL_BITS) * given[3] >> 32), 16
         while slot or start == 16:
             start -= 1
-            digits[start], slot = _ZERO + slot % 10, slot // 10
+            digits[start], slot = _ZERO + slot % np.uint32(10), slot // np.uint32(10)
         digits[start - 1] = _PREFIX
-        dicts.count_text(counts, digits[start - 1 :])
+        count += 1
+        if set_under_text(result, digits[start - 1 :], given[2]) != count:
+            return False
     return True

@@ -55,6 +55,7 @@ _size = _api("PyDict_Size", types.intp, _object)
 _as_text = _api("PyObject_Str", _object, _object)
 _as_utf8 = _api("PyUnicode_AsUTF8AndSize", types.CPointer(types.uint8), _object, _object)
 _new_text = _api("PyUnicode_FromStringAndSize", _object, _object, types.intp)
+_next = _api("PyDict_Next", types.intc, _object, _object, _object, _object)
 _type_of = _api("PyObject_Type", _object, _object)
 
 
@@ -109,15 +110,22 @@ def add_to_item(counts: int, key: int, amount: float) -> None:
 
 
 @helper
-def new_text_of(row: int, key: int, str_type: int, int_type: int) -> int:
-    """Return a cell that is a text or an integer as a text, to `release`. Otherwise return 0."""
-    if not (item := _get_item(row, key)):
-        return 0
-    kind = _type_of(item)
+def new_text_of(item: int, str_type: int, int_type: int) -> int:
+    """Return a text or an integer as a text, to `release`. Otherwise return 0."""
+    kind, text = _type_of(item), 0
     release(kind)
-    if not (text := _as_text(item) if kind in (str_type, int_type) else 0):
+    if kind in (str_type, int_type):
+        text = _as_text(item)
+    if not text:
         _clear_error()  # Python refuses to write an integer of thousands of digits.
-    return int(text)
+    return text
+
+
+@helper
+def next_item(row: int, cursor: Ints) -> bool:
+    """Move `cursor[0]`, which starts at 0, to a dict's next item. Its key and its value follow."""
+    address = cursor.ctypes.data
+    return bool(_next(row, address, address + 8, address + 16))
 
 
 @helper
@@ -131,9 +139,11 @@ def utf8_of(text: int, size: Ints) -> Any:
 
 
 @helper
-def count_text(counts: int, utf8: Any) -> None:
-    """Add 1 to the float that a dict has for this text."""
-    if not (key := _new_text(utf8.ctypes.data, len(utf8))):
-        raise MemoryError
-    add_to_item(counts, key, 1.0)
+def set_under_text(row: int, utf8: Any, item: int) -> int:
+    """Give a dict an item under the key that has these bytes, and return the dict's new size."""
+    key = _new_text(utf8.ctypes.data, len(utf8))
+    failed = _set_item(row, key, item) if key else -1
     release(key)
+    if failed:
+        raise MemoryError
+    return int(_size(row))

@@ -238,7 +238,8 @@ def test_a_hashed_cross_is_the_hash_of_its_label_on_every_route(cells, n_feature
 def test_one_dict_is_hashed_as_a_chunk_is(cells):
     hasher, rows = ss.FeatureHasher(columns=["é"]), [{"é": cell} for cell in cells]
     expected = [{f"#{slot}": 1.0 for slot in row.indices} for row in hasher.transform(rows)]
-    assert list(map(hasher.transform_one, rows)) == expected
+    for one in hasher, ss.FeatureHasher():
+        assert list(map(one.transform_one, rows)) == expected
 
 
 def test_similar_ids_collide_no_more_than_by_chance():
