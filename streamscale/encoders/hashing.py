@@ -150,7 +150,7 @@ class Hashing(Function):
             return None
         present = set(request.keys)
         names = [n for n in request.columns if n in present and self.inputs.schema.is_feature(n)]
-        hash_plainly = plain_hasher(self.n_features)
+        hash_plainly = request.kept(self, lambda: plain_hasher(self.n_features))
 
         def hashed(row: Dict) -> Dict:
             cells, counts = {name: row[name] for name in names}, Dict()

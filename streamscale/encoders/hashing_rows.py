@@ -11,7 +11,15 @@ import numpy as np
 
 from streamscale.arrays import Ints
 from streamscale.native.compiler import helper, row_kernel
-from streamscale.native.dicts import new_text_of, next_item, release, set_under_text, utf8_of
+from streamscale.native.dicts import (
+    list_item,
+    new_text_of,
+    next_item,
+    put_text,
+    release,
+    size_with,
+    utf8_of,
+)
 from streamscale.table.outputs import HASHED
 from streamscale.table.text_labels import HASH_FACTOR, LONGEST_LABEL
 
@@ -30,8 +38,11 @@ _PREFIX, _ZERO, _LOWER_CASE, _T, _F = ord(HASHED), ord("0"), 32, ord("t"), ord("
 def plain_hasher(n_features: int) -> Callable[[int, int], bool]:
     """Return a function of the ids of a row and of an empty dict, which it fills. If a cell needs
     more care, or two collide, it returns False instead."""
-    given = np.array([id(str), id(int), id(_ONE), n_features])
-    return _hash_row.bind(given, np.zeros(4, np.int64), np.zeros(16, np.uint8), examples=(0, 0))
+    keys: list[str | None] = [None] * n_features  # Making a key takes longer than all the rest.
+    given = np.array([id(str), id(int), id(_ONE), n_features, id(keys), id(None)])
+    run = _hash_row.bind(given, np.zeros(4, np.int64), np.zeros(16, np.uint8), examples=(0, 0))
+    vars(run)["keys"] = keys  # The kernel has only the list's address.
+    return run
 
 
 @helper
@@ -51,6 +62,17 @@ def _checksum(item: int, given: Ints, size: Ints, is_label: bool) -> int:
     return -1 if size[0] <= 0 or (is_label and is_odd) else crc ^ _ALL_BITS
 
 
+@helper
+def _write_name(slot: int, digits: Any) -> int:
+    """Write a slot's name at the end of `digits`, and return where it starts."""
+    start = len(digits)
+    while slot or start == len(digits):
+        start -= 1
+        digits[start], slot = _ZERO + slot % 10, slot // 10
+    digits[start - 1] = _PREFIX
+    return start - 1
+
+
 @row_kernel
 def _hash_row(given: Ints, cursor: Ints, digits: Any, row: int, result: int) -> bool:
     cursor[0] = count = 0
@@ -59,12 +81,11 @@ def _hash_row(given: Ints, cursor: Ints, digits: Any, row: int, result: int) -> 
         crc = _checksum(cursor[2], given, cursor[3:], True)
         if seed < 0 or crc < 0:
             return False
-        slot, start = np.uint32(((seed ^ crc) * HASH_FACTOR & _ALL_BITS) * given[3] >> 32), 16
-        while slot or start == 16:
-            start -= 1
-            digits[start], slot = _ZERO + slot % np.uint32(10), slot // np.uint32(10)
-        digits[start - 1] = _PREFIX
+        slot = ((seed ^ crc) * HASH_FACTOR & _ALL_BITS) * given[3] >> 32
+        key = list_item(given[4], slot)
+        if key == given[5]:
+            key = put_text(given[4], slot, digits[_write_name(slot, digits) :])
         count += 1
-        if set_under_text(result, digits[start - 1 :], given[2]) != count:
+        if size_with(result, key, given[2]) != count:
             return False
     return True

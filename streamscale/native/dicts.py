@@ -56,6 +56,7 @@ _as_text = _api("PyObject_Str", _object, _object)
 _as_utf8 = _api("PyUnicode_AsUTF8AndSize", types.CPointer(types.uint8), _object, _object)
 _new_text = _api("PyUnicode_FromStringAndSize", _object, _object, types.intp)
 _next = _api("PyDict_Next", types.intc, _object, _object, _object, _object)
+_set_list_item = _api("PyList_SetItem", types.intc, _object, types.intp, _object)
 _type_of = _api("PyObject_Type", _object, _object)
 
 
@@ -139,11 +140,17 @@ def utf8_of(text: int, size: Ints) -> Any:
 
 
 @helper
-def set_under_text(row: int, utf8: Any, item: int) -> int:
-    """Give a dict an item under the key that has these bytes, and return the dict's new size."""
-    key = _new_text(utf8.ctypes.data, len(utf8))
-    failed = _set_item(row, key, item) if key else -1
-    release(key)
-    if failed:
+def put_text(texts: int, index: int, utf8: Any) -> int:
+    """Put the text that has these bytes into a list, and return it."""
+    text = _new_text(utf8.ctypes.data, len(utf8))
+    if text == 0 or _set_list_item(texts, index, text):
+        raise MemoryError
+    return int(text)
+
+
+@helper
+def size_with(row: int, key: int, item: int) -> int:
+    """Give a dict an item, and return its new size."""
+    if _set_item(row, key, item):
         raise MemoryError
     return int(_size(row))
