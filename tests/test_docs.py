@@ -4,6 +4,7 @@ import contextlib
 import doctest
 import importlib
 import io
+import json
 import os
 import re
 import shlex
@@ -12,11 +13,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
+import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
 import streamscale as ss
 from tests.conftest import ROOT
+from tests.kafka.conftest import cluster
+from tests.kafka.support import only_on_the_mock
+from tests.stores.conftest import bucket, server
+
+__all__ = ["bucket", "cluster", "server"]
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [
@@ -121,6 +130,44 @@ def test_the_readme_opens_with_a_scaling_run_its_output_and_the_test_command_of_
     assert languages == ("sh", "output", "sh")  # So the README's own test runs and compares them.
     assert first.startswith("pip install -q . && streamscale scale ")
     assert test.strip() in (ROOT / ".ci" / "run").read_text().splitlines()
+
+
+def readme_block(word):
+    """Return the README's one example with this word. It needs data or a server to run."""
+    blocks = FENCE.findall(PAGES[0].read_text(encoding="utf-8"))
+    (block,) = [block for _, block in blocks if word in block]
+    return block
+
+
+def test_the_readme_trains_on_dates_and_exports_the_model(clone):
+    times = pd.date_range("2031-03-01", periods=300, freq="5h")
+    rides = pd.DataFrame({"ts": times, "rain": times.day % 3 / 2, "count": times.hour * 3 + 1})
+    rides.to_csv("rides.csv", index=False)
+    for line in commands_in(readme_block("rides.csv")):
+        run_command(line)
+    with duckdb.connect() as database:
+        database.execute("CREATE TABLE rides AS FROM 'rides.csv'")
+        predicted = database.execute(Path("model.sql").read_text()).df()["prediction"]
+    assert np.corrcoef(predicted, rides["count"])[0, 1] > 0.99  # Only the hour tells the count.
+
+
+@only_on_the_mock
+def test_the_readme_publishes_z_scores_by_device(cluster, clone):
+    rows = [{"device": f"d{n % 4}", "ts": 1_700_000_000, "bar": n} for n in range(8)]
+    cluster.send(cluster.topic(name="readings"), rows), cluster.topic(name="z-scores")
+    (line,) = commands_in(readme_block("consume").replace("localhost:9092", cluster.servers))
+    run_command(f"{line} --until-end")
+    published = [json.loads(message.value()) for message in cluster.read("z-scores")]
+    for first, second in zip(rows[:4], rows[4:], strict=True):
+        own = [row for row in published if row["device"] == first["device"]]
+        assert own == [first | {"bar": None}, second | {"bar": 1.0}]
+
+
+def test_the_readme_draws_batches_from_s3(bucket, capsys):
+    clicks = pd.DataFrame({"price": [1.5, None, 4] * 500, "page": ["a", "b"] * 750})
+    bucket.put("clicks/a.parquet", clicks.assign(clicked=[0, 1, 1] * 500).to_parquet())
+    exec(readme_block("s3://").replace("s3://bucket", str(bucket)), {"ss": ss})
+    assert capsys.readouterr().out == "(1024, 3) (1024,)\n(476, 3) (476,)\n"
 
 
 def test_the_api_page_has_every_public_name():
