@@ -36,6 +36,7 @@ def commands() -> None:
         "Let the means move further before a column is flagged.",
         "streamscale drift scaler.json today.csv --max-shift 0.5",
     ),
+    usual="--json --report --max-shift --max-spread --max-missing --max-unseen --na",
 )
 @click.argument("scaler")
 @flags.data

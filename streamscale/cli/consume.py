@@ -107,6 +107,8 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
         f"{_EXAMPLE} --group live --state-dir live --by device --time @record-time --halflife 1h "
         "--output-topic scaled",
     ),
+    usual="--topic --group --state-dir --bootstrap-servers --config --target --model "
+    "--output-topic --until-end --columns --by --time --halflife --skip-bad-records",
     context_settings={"allow_extra_args": True},
 )
 @click.option("--topic", required=True, metavar="NAME", help="Read this topic.")
@@ -155,7 +157,8 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 @_connection_option(
     "--config",
     metavar="FILE",
-    help="Read such settings from this file, one on each line. Put passwords here.",
+    help="Read settings of the Kafka client from this file, as KEY=VALUE on each line. "
+    "Put passwords here.",
 )
 @_connection_option(
     "--schema-registry",

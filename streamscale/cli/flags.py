@@ -322,7 +322,7 @@ scaling = FlagGroup(
         help=f"Choose what is done with numbers ({_methods_for('numbers')}), text "
         f"({_methods_for('text')}) or dates (date). Add :A,B to choose it for those columns only, "
         "and join methods with + to apply them in turn, as in clip+log+standard:amount. The flag "
-        "can be repeated. [default: standard, and text is not encoded]",
+        "can be repeated. [default: standard, and only in train onehot]",
     ),
     flag(
         "--cross",

@@ -24,13 +24,12 @@ _training_option = layout.options_under(flags.TRAINING)
         "streamscale train data.csv --target churned --holdout 0.2 -o model.json",
     ),
     (
-        "Use the text columns as features too, but not the column 'id'.",
-        "streamscale train data.csv --target churned --method onehot --exclude id -o model.json",
+        "Learn to predict a number from the parts of a date too, and test on the last rows.",
+        "streamscale train data.csv --target sales --task regression --method date:day "
+        "--holdout-last 0.2 -o model.json",
     ),
-    (
-        "Learn to predict a number.",
-        "streamscale train data.csv --target price --task regression -o model.json",
-    ),
+    usual="--target -o --task --log-target --test --holdout --holdout-last --columns --exclude "
+    "--method --cross --date-format --na --report",
 )
 @flags.data
 @click.option(
@@ -146,7 +145,8 @@ def _with_layer_settings(path: str, settings: flags.Values) -> Any:
 
 @flags.reading
 @layout.command(
-    ("Score a model on rows that it has not seen.", "streamscale evaluate model.json test.csv")
+    ("Score a model on rows that it has not seen.", "streamscale evaluate model.json test.csv"),
+    usual="--target --json --report --na --skip-bad-rows",
 )
 @click.argument("model")
 @flags.data
@@ -178,7 +178,8 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 
 @flags.reading
 @layout.command(
-    ("Predict for new rows.", "streamscale predict model.json new.csv -o predictions.csv")
+    ("Predict for new rows.", "streamscale predict model.json new.csv -o predictions.csv"),
+    usual="-o --decimals --na --skip-bad-rows",
 )
 @click.argument("model")
 @flags.data

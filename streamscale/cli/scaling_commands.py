@@ -35,6 +35,8 @@ if TYPE_CHECKING:  # --help must not wait for these.
         "Scale each row by the last 60 rows of its own ticker.",
         "streamscale scale prices.csv --online --by ticker --window-size 60 -o z.csv",
     ),
+    usual="-o --save --columns --exclude --method --scaler --by --online --window-size --impute "
+    "--na --decimals",
 )
 @flags.data
 @flags.table_output
@@ -88,6 +90,8 @@ def scale(
         "Learn only the files that are new since the last run.",
         "streamscale fit logs/ --incremental -o scaler.json",
     ),
+    usual="-o --columns --exclude --method --cross --by --impute --na --incremental --freeze "
+    "--report",
 )
 @flags.data
 @flags.output(help="Save the scaler to this JSON file.", required=True)
@@ -165,6 +169,7 @@ def _workers(address: str | None, files: Any) -> Any:
         "Turn them back into their original units.",
         "streamscale transform scaler.json scaled.csv --inverse -o original.csv",
     ),
+    usual="-o --columns --inverse --decimals --na --skip-bad-rows",
 )
 @click.argument("scaler")
 @flags.data

@@ -27,15 +27,28 @@ def test_the_help_has_examples_that_the_command_accepts(name, command):
 
 @each_command
 def test_every_flag_is_listed_once_and_has_a_sentence(name, command):
-    listed = re.findall(r"^  (-[\w-]+)", command(f"{name} --help").out, re.MULTILINE)
-    assert sorted(listed) == sorted(["-h", *(slot.opts[0] for slot in flags_of(name))])
+    listed = re.findall(r"^  (-[\w-]+)", command(f"{name} --help-all").out, re.MULTILINE)
+    shown = [slot.opts[0] for slot in flags_of(name) if not slot.hidden]
+    assert sorted(listed) == sorted(["-h", *shown])
     for slot in flags_of(name):
         assert re.fullmatch(r"[A-Z]\S*( \S+){2,}\.( \[default: .+\])?", slot.help or ""), slot.opts
 
 
 @each_command
+def test_the_help_fits_in_80_lines_and_has_the_flags_of_its_examples(name, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text, known = command(f"{name} --help").out, {x for slot in flags_of(name) for x in slot.opts}
+    assert len(text.splitlines()) <= 80
+    assert (commands.commands[name].usual or set()) <= known | {"--help"}
+    examples, _, listed = text.partition("\nOptions:")
+    for flag in re.findall(r" (--?[a-z-]+)", " ".join(re.findall(r"\$ .+", examples))):
+        assert re.search(rf"^  (\S+, )?{flag}\b", listed, re.MULTILINE), flag
+    assert ("--help-all" in text) == (text != command(f"{name} --help-all").out)
+
+
+@each_command
 def test_no_heading_has_a_long_list_of_flags(name, command):
-    for section in re.split(r"\n(?=\S)", command(f"{name} --help").out):
+    for section in re.split(r"\n(?=\S)", command(f"{name} --help-all").out):
         assert len(re.findall(r"^  -", section, re.MULTILINE)) <= 15, section
 
 
