@@ -208,7 +208,8 @@ def assert_agrees(engine, estimator, frame, passing=(), **options):
     result = engine.run(estimator, frame, **options)
     assert [name for name in result if name not in passing] == list(expected)
     for name, column in expected.items():
-        if column.dtype.kind == "f":
-            np.testing.assert_allclose(result[name].astype(float), column, 1e-9, 1e-9, err_msg=name)
+        if column.dtype.kind == "f" or column.dtype == "Int64":  # That may have gaps.
+            values = result[name].astype(float), column.astype(float)
+            np.testing.assert_allclose(*values, 1e-9, 1e-9, err_msg=name)
         else:
             assert result[name].tolist() == column.tolist()
