@@ -3,11 +3,14 @@
 import contextlib
 import logging
 import shlex
-import threading
 import unicodedata
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 from streamscale.errors import log
+
+# A job in another thread has its own notes, unless it was given this context.
+_filters: ContextVar[tuple[object, ...]] = ContextVar("filters", default=())
 
 
 def counted(count: int, noun: str) -> str:
@@ -35,15 +38,20 @@ def width_of(text: str) -> int:
 @contextlib.contextmanager
 def without_repeated_notes() -> Iterator[None]:
     """Give each note once, though the files are read more than once."""
-    thread, given = threading.get_ident(), set[str]()
+    given = set[str]()
 
     def is_new(record: logging.LogRecord) -> bool:
+        if is_new not in _filters.get():
+            return True
         count = len(given)
         given.add(record.getMessage().partition("\n")[0])  # The advice below may differ.
-        return len(given) > count or record.thread != thread
+        return len(given) > count
 
+    outer = _filters.get()
+    _filters.set((*outer, is_new))
     log.addFilter(is_new)
     try:
         yield
     finally:
         log.removeFilter(is_new)
+        _filters.set(outer)

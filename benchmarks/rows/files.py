@@ -1,8 +1,10 @@
-"""The commands on CSV files, as whole processes."""
+"""The commands on files, as whole processes."""
 
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import streamscale as ss
 from benchmarks import data, moments
@@ -62,6 +64,36 @@ def csv_transform(setup: Setup) -> Race:
             Entry(_POLARS, lambda: theirs("polars_scale"), read, aim=1),
         ],
         outputs=[setup.folder / f"{name}.csv" for name in ("ours", "pandas_scale", "polars_scale")],
+    )
+
+
+@row("parquet-scale")
+def parquet_scale(setup: Setup) -> Race:
+    """The scale command on Parquet, which packs no random floats, and waits for the disk."""
+    import polars as pl
+
+    path = data.file(rows := setup.size(5_000_000, 20_000), "parquet", "long")
+    output = setup.folder / "scaled.parquet"
+
+    def read(_: object) -> Results:
+        frame = pl.read_parquet(output)
+        ends = pl.concat([frame.head(100_000), frame.tail(100_000)], rechunk=True)
+        return {"rows": len(frame)} | {name: ends[name].to_numpy() for name in ends.columns}
+
+    def polars(name: str, *arguments: str, **targets: Any) -> Entry:
+        run = partial(peer, "polars_parquet", path, output, *arguments)
+        return Entry(f"{_POLARS}, {name}", run, read, **targets)
+
+    ours = partial(streamscale, "scale", path, "--exclude", "label", "-o", output)
+    return Race(
+        f"scale, Parquet, {rows:,} x {data.WIDTH}",
+        Entry("streamscale", ours, read),
+        [
+            polars("Snappy", "snappy", must=1.1, aim=1.5),
+            polars("uncompressed", "uncompressed"),
+            polars("uncompressed and synced", "uncompressed", "sync"),
+        ],
+        outputs=[output],
     )
 
 
@@ -132,7 +164,7 @@ def start_help(setup: Setup) -> Race:
 
 @row("start-first")
 def start_first(setup: Setup) -> Race:
-    """A first fit, which compiles, beside importing scikit-learn's scalers."""
+    """A first fit, beside importing scikit-learn's scalers."""
 
     def fit() -> str:
         cache, saved = tempfile.mkdtemp(dir=setup.folder), setup.folder / "scaler.json"
@@ -143,6 +175,28 @@ def start_first(setup: Setup) -> Race:
         "first fit on the example file, with an empty kernel cache",
         Entry("streamscale", fit, None),
         [Entry(f"`{statement}`", lambda: python("-c", statement), None, must=0.5, aim=1)],
+    )
+
+
+@row("start-train")
+def start_train(setup: Setup) -> Race:
+    """A first train, beside the same command once its kernels are compiled."""
+    words = "train", data.EXAMPLE, "--target", "diagnosis", "--holdout", 0.2, "--json"
+    train = partial(streamscale, *words, "-o", setup.folder / "model.json")
+    filled = {"NUMBA_CACHE_DIR": str(setup.folder / "filled")}
+    compiling = "from streamscale import cli; from streamscale.native import startup as s; "
+    python("-c", compiling + "s.always_compile(); cli.main()", *words, **filled)
+
+    def loss(printed: str) -> Results:
+        return {"log_loss": json.loads(printed)["log_loss"]}
+
+    def first() -> str:
+        return train(NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=setup.folder))
+
+    return Race(
+        "first train on the example file, with an empty kernel cache",
+        Entry("streamscale", first, loss),
+        [Entry("the same with machine code", partial(train, **filled), loss, 0.3, 1)],
     )
 
 

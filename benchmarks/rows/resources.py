@@ -50,7 +50,7 @@ def memory(setup: Setup) -> Table:
 
 @row("compile")
 def compile_time(setup: Setup) -> Table:
-    """Each command's first run, which compiles its kernels."""
+    """Each command's first run, which compiles the kernels that it needs."""
     commands = _commands(data.EXAMPLE, "diagnosis", setup.folder)
     scaler = setup.folder / "scaler.json"
     commands |= {"show": [scaler], "merge": [scaler, scaler, "-o", setup.folder / "merged.json"]}

@@ -1,5 +1,6 @@
 """The process around a command: notes, signals, errors and the exit status."""
 
+import atexit
 import gc
 import logging
 import os
@@ -86,18 +87,20 @@ def main() -> None:
             signal.signal(number, _stop)
     # Loading the libraries makes many objects and no garbage, so collecting would only cost time.
     gc.set_threshold(200_000)
+    # Our own threads share the work. Those of BLAS would only spin while the libraries load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # After freeing a block this large, glibc keeps smaller ones for reuse, which saves page faults.
     bytes(30 << 20)
     if sys.stderr.isatty() and sys.argv[1:2] != ["compile"]:
         compiler_log.addHandler(_CompilingNotice())
         compiler_log.setLevel(logging.DEBUG)
     status = run(sys.argv[1:])
+    atexit._run_exitfuncs()  # noqa: SLF001 - Python has no public way to run them.
     try:
         sys.stdout.flush()
     except OSError:
         _discard(sys.stdout)  # `run` has dealt with the same failure.
-    gc.freeze()  # Spares the collection at exit.
-    sys.exit(status)
+    os._exit(status)  # Taking the libraries apart would be a tenth of a short command's time.
 
 
 def run(arguments: list[str]) -> int:

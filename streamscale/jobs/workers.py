@@ -1,7 +1,9 @@
 """Where the files of a job are worked on: here, or on a cluster that has the same two methods."""
 
+import contextvars
 from collections.abc import Callable, Iterator, Sequence
 
+from streamscale import threads
 from streamscale.files.locations.data_file import DataFile
 from streamscale.files.reading.progress import tracked
 from streamscale.files.reading.reader import Reader
@@ -9,9 +11,11 @@ from streamscale.jobs import tap
 from streamscale.jobs.bad_times import learn_in_time
 from streamscale.steps.transformer import Transformer
 
+_SMALL_BYTES = 16 << 20
+
 
 class Workers:
-    """This process, which takes one file after another."""
+    """This process, which learns one file after another."""
 
     is_remote = False
 
@@ -26,4 +30,8 @@ class Workers:
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
         """Yield the result for each file, in order. `work` can be pickled."""
-        return map(work, files)
+        if any((file.size or 0) > _SMALL_BYTES for file in files):
+            return map(work, files)  # Such a file has threads of its own, and Ctrl-C can stop it.
+        # One small file is worked on while the other waits for the disk.
+        tasks = ((contextvars.copy_context(), file) for file in files)
+        return threads.run_ahead(lambda task: task[0].run(work, task[1]), tasks, 2)

@@ -41,24 +41,41 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, _cached(function, nogil=True))
 
 
-class _Helper(CPUDispatcher):  # type: ignore[misc]
-    def __call__(self, *arguments: Any) -> Any:
-        return self.py_func(*arguments)
+class _Helper(functools.partial[Any]):
+    """Most runs compile nothing, so a helper gets its dispatcher only when numba asks for it."""
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+        self._dispatcher = CPUDispatcher(self.func, {}, {"nopython": True} | options | _OPTIONS)
+        return numba.typeof(self._dispatcher)  # The type holds it only weakly.
 
 
 def helper(function: _Function) -> _Function:
     """Let compiled functions call a function. To other callers it stays plain Python."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(_Function, _Helper(function, {}, {"nopython": True} | options | _OPTIONS))
+    return cast(_Function, _Helper(function))
 
 
 def method(default: _Function) -> _Function:
     """Compile a helper whose first argument is a named tuple. If the tuple's class has a method of
     the same name, that is compiled in its place. This is how kernels call through an interface."""
-    overload(default, jit_options=_OPTIONS | {"forceinline": True}, strict=False)(
+
+    @functools.wraps(default)
+    def in_python(instance: Any, *rest: Any) -> Any:
+        return getattr(type(instance), default.__name__, default)(instance, *rest)
+
+    overload(in_python, jit_options=_OPTIONS | {"forceinline": True}, strict=False)(
         lambda instance, *rest: getattr(instance.instance_class, default.__name__, default)
     )
-    return default
+    return cast(_Function, in_python)
+
+
+def is_compiled() -> bool:
+    """Tell a helper whether it runs as machine code, since Python cannot call an intrinsic."""
+    return False
+
+
+overload(is_compiled, jit_options=_OPTIONS | {"forceinline": True})(lambda: lambda: True)
 
 
 def _kinds_of(values: tuple[Any, ...]) -> tuple[object, ...]:

@@ -36,6 +36,13 @@ def interpreted(kernel: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
     return np.errstate(all="ignore")(kernel.py_func)  # type: ignore[attr-defined, no-any-return]
 
 
+def quickest(
+    kernel: Callable[_Arguments, _Result], seconds: float
+) -> Callable[_Arguments, _Result]:
+    """Return a kernel, or its source if that is preferred. The source is no atomic update."""
+    return interpreted(kernel) if prefers_python(kernel, seconds) else kernel
+
+
 @functools.cache
 def _is_on_disk(kernel: Any) -> bool:
     return bool(kernel._cache.has_machine_code())  # noqa: SLF001 - numba has no public way to get it.

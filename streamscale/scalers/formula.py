@@ -15,6 +15,7 @@ import numpy as np
 from streamscale import settings
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import SettingsError
+from streamscale.native import startup
 from streamscale.native.compiler import helper, method, row_kernel
 from streamscale.scalers.functions.affine import IDENTITY, Affine, Coefficients, forward, stretched
 from streamscale.scalers.functions.numeric import PASS_THROUGH
@@ -78,7 +79,11 @@ class AffineStep(NumericStep):
 
     def function_of(self, statistic: NumericStatistic, inputs: Inputs) -> Affine:
         table = np.empty((inputs.features.width + 1, len(Coefficients._fields)))
-        _derive_all(self.scaling, statistic.summary_arrays, table)
+        # Python might raise an error in a user's formula where machine code gives NaN.
+        is_ours = type(self.formula).__module__.startswith("streamscale.")
+        is_small = is_ours and startup.prefers_python(_derive_all.compiled, 2e-5 * len(table))
+        derive_all = startup.interpreted(_derive_all.compiled) if is_small else _derive_all
+        derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)
         return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
 

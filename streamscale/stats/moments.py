@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamscale.arrays import NONE, Floats, Ints
+from streamscale.native import startup
 from streamscale.native.compiler import kernel
 from streamscale.rollback import Rollback
 from streamscale.stats.numeric import NumericStatistic, variance_error
@@ -48,9 +49,11 @@ class RunningMoments(NumericStatistic):
 
 
 def add_chunk(arrays: Any, block: Block, slots: Ints, weights: Floats | None) -> int:
-    """Merge a chunk's moments in. Return the position of a column that would overflow, or NONE."""
+    """Merge a chunk's moments in. Return the position of a column that would overflow, or NONE.
+    The caller must be able to undo this, since Ctrl-C may cut it short."""
     n_rows = block.n_rows if weights is None else int(np.count_nonzero(weights))
-    return merge_in(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows)
+    merge = startup.quickest(merge_in, 2e-5 * len(slots))
+    return merge(arrays.table, arrays.rows, slots, summarize(block, weights), n_rows)
 
 
 def add_statistic(arrays: Any, other: NumericStatistic, slots: Ints, names: Names) -> None:

@@ -123,8 +123,8 @@ class TrackedArrays(NamedTuple):
     tracked: Records
 
     def summary(self, slot: int) -> Summary:
-        tracked = self.tracked[slot]
-        return summary_of(read(self.table, slot), tracked.lower, tracked.median, tracked.upper)
+        own = self.tracked[slot]
+        return summary_of(read(self.table, slot), own["lower"], own["median"], own["upper"])
 
 
 sketch_at = method(SketchArrays.sketch)  # This lets kernels call it too.

@@ -64,8 +64,7 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
         part = empty_table(task.columns.stop - task.columns.start)
         room = room_to_summarize(panel.shape[2], task.stop - task.start)
         seconds = 5e-6 * len(part) * (task.stop - task.start + 100)
-        is_small = startup.prefers_python(summarize_groups, seconds)
-        run = startup.interpreted(summarize_groups) if is_small else summarize_groups
+        run = startup.quickest(summarize_groups, seconds)
         run(flat_groups(panel, task), weights, task.start, task.stop, room, part)
         return part
 

@@ -75,10 +75,15 @@ def notes_of_a_fit(path, cache_folder, on_terminal):
     return notes.decode()
 
 
-def test_a_first_fit_of_a_small_file_compiles_little_and_says_so_on_a_terminal(
-    cancer_csv, tmp_path
-):
-    assert notes_of_a_fit(cancer_csv, tmp_path / "first", True).count("Compiling") == 1
-    assert len(list((tmp_path / "first").rglob("*.nbc"))) == 1
-    assert "Compiling" not in notes_of_a_fit(cancer_csv, tmp_path / "first", True)
-    assert "Compiling" not in notes_of_a_fit(cancer_csv, tmp_path / "second", False)
+def test_a_fit_that_compiles_says_so_once_and_only_on_a_terminal(tmp_path):
+    labelled(40_000).to_parquet(path := tmp_path / "large.parquet")
+    assert notes_of_a_fit(path, tmp_path / "first", True).count("Compiling") == 1
+    assert "Compiling" not in notes_of_a_fit(path, tmp_path / "first", True)
+    assert "Compiling" not in notes_of_a_fit(path, tmp_path / "second", False)
+
+
+@pytest.mark.parametrize("words", ["fit", "train --target diagnosis --holdout 0.2"])
+def test_a_first_job_on_a_small_file_compiles_nothing(words, cancer_csv, tmp_path):
+    line = [sys.executable, "-m", "streamscale", *words.split(), cancer_csv, "-o", "saved.json"]
+    subprocess.run(line, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+    assert not list(tmp_path.rglob("*.nbc"))

@@ -9,6 +9,7 @@ import os
 import threading
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -85,6 +86,38 @@ def test_parquet_columns_keep_their_types():
     ss.transform_file(scaler, "t.parquet", "out.parquet")
     scaled = {"a.b": pa.array([0.5, 1], pa.float32()), "price": [0.5, 1.0]}
     assert pq.read_table("out.parquet").equals(pa.table(others | scaled))
+
+
+@pytest.mark.parametrize("nested", [{}, {"list": [[1.5]] * 3_000}])
+def test_parquet_leaves_only_random_floats_unpacked(nested):
+    random = np.random.default_rng(0)
+    columns = {"x": random.normal(size=3_000), "few": random.integers(3, size=3_000) / 2}
+    columns |= {"a.b": random.normal(size=3_000).astype("f4"), "town": ["Graz", "Linz"] * 1_500}
+    pq.write_table(pa.table(columns | nested), "data.parquet")
+    ss.scale_file("data.parquet", "out.parquet")
+    group = pq.read_metadata("out.parquet").row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    unpacked = {chunk.path_in_schema for chunk in chunks if chunk.compression != "SNAPPY"}
+    assert unpacked == (set() if nested else {"x", "a.b"})
+    x = columns["x"]
+    assert pq.read_table("out.parquet")["x"].to_pylist() == pytest.approx((x - x.mean()) / x.std())
+
+
+def test_many_one_hot_columns_reach_parquet():
+    codes = np.random.default_rng(0).permutation(4_500) % 1_500
+    write("c,n\n" + "".join(f"k{code},{n}\n" for n, code in enumerate(codes)))
+    ss.scale_file("data.csv", "out.parquet", ss.OneHotEncoder())
+    frame = pd.read_parquet("out.parquet")
+    assert frame.pop("n").tolist() == list(range(4_500))
+    assert frame.idxmax(axis=1).tolist() == [f"c=k{code}" for code in codes]
+    assert frame.sum(axis=1).eq(1).all()
+
+
+def test_a_late_cell_still_decides_what_a_parquet_column_holds():
+    whole, days = np.arange(200.0) % 7, 45_000.5 + np.arange(200)
+    columns = {"shop_id": whole, "user_id": [*whole[1:], 0.5], "date": days}
+    pq.write_table(pa.table(columns | {"end_date": [*days[1:], 3.5]}), "data.parquet")
+    assert ss.fit_file("data.parquet").columns == ["user_id", "end_date"]
 
 
 def test_parquet_is_written_as_csv_and_json_lines_with_its_dates_and_categories():

@@ -254,3 +254,15 @@ def test_an_index_that_is_a_range_is_a_column():
     index = pd.read_parquet("out.parquet").index
     assert (index.name, index.tolist()) == ("id", [100, 105] * 2)
     assert cells("out.csv") == [["x", "t", "id"], ["-1.0", "a", "100"], ["1.0", "b", "105"]]
+
+
+def test_files_that_are_written_side_by_side_give_each_note_once(caplog, monkeypatch):
+    monkeypatch.setenv("STREAMSCALE_THREADS", "2")
+    Path("days").mkdir()
+    for day in range(6):
+        Path(f"days/{day}.csv").write_text(f"{'X' if day else 'x'},y\n{day},1.5\n{day},2.5\n")
+    ss.scale_file("days", "out/")
+    assert sum("in place of" in note for note in caplog.messages) == 5
+    for day in range(6):
+        scaled = pd.read_csv(f"out/{day}.csv").iloc[:, 0].tolist()
+        assert scaled == pytest.approx([(day - 2.5) / (35 / 12) ** 0.5] * 2)

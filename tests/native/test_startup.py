@@ -16,6 +16,14 @@ from streamscale.files.streams import blocks
 from streamscale.native import startup
 from streamscale.stats.summarize import summarize
 from streamscale.table.block import Block
+from tests.files.support import labelled
+
+SCALERS = [
+    ss.StandardScaler(),
+    ss.StandardScaler(ddof=1, clip=1.5, impute=True),
+    ss.MinMaxScaler(feature_range=(-1, 3)),
+    ss.RobustScaler(),
+]
 
 
 def in_python():
@@ -84,6 +92,36 @@ def test_a_file_gives_the_same_scaler_without_its_kernels(cancer_csv):
         stack.enter_context(in_python())
         stack.enter_context(mock.patch.object(plain, "_read", None))
         assert ss.fit_file(cancer_csv).to_dict() == compiled
+
+
+@given(chunks(), st.sampled_from(SCALERS))
+def test_scaling_has_the_same_bits(chunk, scaler):
+    def scaled():
+        try:
+            fitted = scaler.clone().fit(X).partial_fit(X[::2])
+            result = fitted.transform(X)
+            return repr((fitted.to_dict(), result.tolist(), fitted.inverse_transform(X).tolist()))
+        except ss.DataError as error:
+            return str(error)
+
+    X = chunk[0][0].astype(float)
+    compiled = scaled()
+    with in_python():
+        assert scaled() == compiled
+
+
+@pytest.mark.parametrize("text", [[], ["town"]])
+def test_training_gives_the_same_model_and_scores(text, tmp_path):
+    def trained():
+        result = ss.train_file(path, "label", holdout=0.3, progress=False)
+        return result.model.to_dict(), result.log_loss, result.model.predict_proba(rows).tolist()
+
+    rows = labelled(300).assign(**dict.fromkeys(text, ["Graz", "Linz", None] * 100))
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    rows = rows.drop(columns="label")
+    compiled = trained()
+    with in_python():
+        assert trained() == compiled
 
 
 @pytest.mark.parametrize(

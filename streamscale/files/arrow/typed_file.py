@@ -12,7 +12,7 @@ from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile, Source
 from streamscale.files.cells.numbers import is_numeric, is_text
 from streamscale.files.options import Options
-from streamscale.table.kinds import ColumnFacts, Kind
+from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
 
 SAMPLE_ROWS, MOST_SAMPLE_ROWS, _SAMPLE_CELLS = 64, 2_000, 40_000
 
@@ -46,12 +46,17 @@ class TypedFile(InputFile):
             stored = Kind.DATE
         else:
             stored = Kind.TEXT if is_text(arrow_type) or arrow_type == pa.bool_() else Kind.OTHER
-        texts = self.format_of(position).present(
-            self._first_numbers.get(position, ())
-            if stored is Kind.NUMBER
-            else self._sample_of(position)
-        )
-        return ColumnFacts(name, texts, stored, Kind.INDEX if name in self._index else None)
+        facts = ColumnFacts(name, (), stored, Kind.INDEX if name in self._index else None)
+        present = self.format_of(position).present
+        if stored is not Kind.NUMBER:
+            return facts._replace(texts=present(self._sample_of(position)))
+        cells = self._first_numbers.get(position, pa.nulls(0))
+        for some in cells[:SAMPLE_ROWS], cells:
+            facts = facts._replace(texts=present(str(x) for x in some.to_pylist() if x is not None))
+            # Once a fraction has shown that these are quantities, no further cell can change that.
+            if any(float(x) % 1 > 0 for x in facts.texts) and kind_of_column(facts) is Kind.NUMBER:
+                break
+        return facts
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
         if not is_text(self.type_of(position)):
@@ -62,15 +67,11 @@ class TypedFile(InputFile):
         return self._samples[position]
 
     @functools.cached_property
-    def _first_numbers(self) -> dict[int, list[str | None]]:
-        """Return the first values of the numeric columns, as CSV would have them."""
+    def _first_numbers(self) -> Columns:
+        """Return the first values of the numeric columns."""
         numeric = [at for at in range(len(self.schema)) if is_numeric(self.type_of(at))]
         n_rows = min(max(_SAMPLE_CELLS // max(len(numeric), 1), SAMPLE_ROWS), MOST_SAMPLE_ROWS)
-        first = self._first_rows(numeric, n_rows) if numeric else {}
-        return {
-            at: [x if x is None else str(x) for x in cells.to_pylist()]
-            for at, cells in first.items()
-        }
+        return self._first_rows(numeric, n_rows) if numeric else {}
 
     def forget_samples(self) -> None:
         self._samples.clear()

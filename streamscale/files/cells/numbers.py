@@ -79,6 +79,10 @@ def drop_na_values(values: Floats, number_format: NumberFormat) -> None:
 
 def convert(column: Any, number_format: NumberFormat, target: Floats) -> Flags:
     """Write a column's numbers to `target`, and return which cells are bad."""
+    if column.type == pa.float64():
+        copy_floats(column, target)
+        drop_na_values(target, number_format)
+        return np.isinf(target)
     bad = np.zeros(len(column), dtype=bool)
     if is_text(column.type):
         column, bad = _parse(column.cast(pa.string()), number_format)
@@ -87,8 +91,7 @@ def convert(column: Any, number_format: NumberFormat, target: Floats) -> Flags:
         return np.asarray(column.is_valid())
     elif pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # The direct cast does not round correctly.
-    is_ready = column.type == pa.float64()
-    copy_floats(column if is_ready else column.cast(pa.float64(), safe=False), target)
+    copy_floats(column.cast(pa.float64(), safe=False), target)
     drop_na_values(target, number_format)
     if column.type == pa.float32():  # -999.9 is another number in float32 than in float64.
         with np.errstate(over="ignore"):

@@ -15,7 +15,7 @@ _SAMPLE_CELLS = 5_000
 _SAMPLE_CHARACTERS = 200_000
 # With such a first line, Excel says which delimiter it has used.
 declared_delimiter = re.compile(
-    r'"?sep=([^"\r\n\x80-\U0010ffff])"?[,;\t|]*[ \t]*(?:\r\n?|\n)', re.I
+    r'"?sep=((?!["\r\n])[\x00-\x7f])"?[,;\t|]*[ \t]*(?:\r\n?|\n)', re.I | re.A
 ).match
 _QUOTED = re.compile(r'"((?:[^"\\\r\n]|\\.|"")*+)"')
 _AS_ONE_WORD = str.maketrans(" \t;|,", "_____")

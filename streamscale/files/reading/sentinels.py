@@ -8,14 +8,14 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from streamscale.arrays import Floats
+from streamscale.arrays import Flags, Floats
 from streamscale.errors import DataError, listing
 from streamscale.files.base.input_file import InputFile
 from streamscale.wording import with_value
 
 _NEGATIVE_NINES = [round(step - 10.0**n, 2) for n in range(2, 8) for step in (1, 0.1, 0.01)]
 _POSITIVE_NINES = [round(10.0**n - step, 1) for n in range(3, 8) for step in (1, 0.1)]
-_CODES = np.array([*_NEGATIVE_NINES, *_POSITIVE_NINES, -9, -200, -32767, -32768])
+_CODES = np.sort([*_NEGATIVE_NINES, *_POSITIVE_NINES, -9, -200, -32767, -32768])
 _LIKE_REFUNDS = [round(0.01 - 10.0**n, 2) for n in range(2, 8)]
 _FEWEST_ORDINARY = 3
 _ENOUGH_ROWS = 100_000  # After so many, the verdict need not wait for the end of the data.
@@ -50,7 +50,7 @@ class SentinelWatch:
         n_ordinary = np.pad(self._n_ordinary, (0, n_new))
         is_counted = n_ordinary < _FEWEST_ORDINARY
         n_ordinary[is_counted] += (~np.isnan(values[is_counted])).sum(axis=1)
-        for index in np.flatnonzero(np.isin(lows, _CODES) | np.isin(highs, _CODES)).tolist():
+        for index in np.flatnonzero(_are_codes(lows) | _are_codes(highs)).tolist():
             ordinary = self._without_codes(index, values[index], file.name)
             lows[index], highs[index] = np.fmin.reduce(ordinary), np.fmax.reduce(ordinary)
             if is_counted[index]:
@@ -62,7 +62,7 @@ class SentinelWatch:
             self.check()
 
     def _without_codes(self, index: int, values: Floats, file_name: str) -> Floats:
-        is_code = np.isin(values, _CODES)
+        is_code = _are_codes(values)
         for code, count in zip(*np.unique(values[is_code], return_counts=True), strict=True):
             self._counts[index, float(code)] += int(count)
             self._files.setdefault(float(code), file_name)
@@ -92,6 +92,11 @@ class SentinelWatch:
             f"{listing(names, 3)}; pass {' '.join(flags[:12])} if it means missing, or --as-data "
             "if it is a real value"
         )
+
+
+def _are_codes(values: Floats) -> Flags:
+    """(`np.isin` would import NumPy's masked arrays, and sort the values.)"""
+    return np.equal(_CODES.take(_CODES.searchsorted(values), mode="clip"), values)  # type: ignore[no-any-return]
 
 
 def _stands_out(code: float, count: int, low: float, high: float) -> bool:

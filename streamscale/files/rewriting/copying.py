@@ -165,7 +165,10 @@ class TableCopy(FileCopy):
             else:
                 whole.append(batch.cells[at])
         whole += [column for output in added.values() for column in _as_columns(output)]
-        for rows in _pieces(batch.n_rows, len(header)):
+        width = len(header)
+        if self._layout.to == "parquet":  # It pays for each column of a piece, so it takes 32 MB.
+            width = (8 * width - 7 * sum(len(x.names) for x in whole if type(x) is Indicators)) >> 5
+        for rows in _pieces(batch.n_rows, width):
             yield OutputRows(header, [column for one in whole for column in _piece_of(one, rows)])
 
 

@@ -1,6 +1,7 @@
 """Writes rows as Parquet, with the metadata of the input."""
 
 import contextlib
+import inspect
 import os
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,8 @@ from streamscale.files.writing.rows import OutputRows
 
 _ROW_GROUP_BYTES = 32 << 20
 _VALUES_A_STEP = 8192  # Arrow checks the size of a page after so many.
+_FEWEST_ROWS = 1024  # So many show how well a column packs.
+_WRITER_OPTIONS = inspect.signature(pq.ParquetWriter).parameters
 # Under such keys, other programs repeat the columns' types, which scaling makes wrong.
 _SCHEMA_COPIES = (
     b"org.apache.spark.sql.parquet.row",
@@ -39,13 +42,8 @@ def write_parquet(file: IO[bytes], parts: Iterable[OutputRows], original: Any) -
             ]
             table = pa.table(arrays, names=rows.keys)
             if writer is None:
-                repeats = [f.name for f in table.schema if not pa.types.is_floating(f.type)]
                 schema = table.schema if original is None else _described(table.schema, original)
-                writer = stack.enter_context(
-                    pq.ParquetWriter(
-                        sink, schema, use_dictionary=repeats, write_batch_size=_VALUES_A_STEP
-                    )
-                )
+                writer = stack.enter_context(pq.ParquetWriter(sink, schema, **_options_for(table)))
                 # It encodes one row group while the next is made, and ends before the writer does.
                 encoder = stack.enter_context(ThreadPoolExecutor(1, "streamscale-file"))
             waiting.append(table if table.schema == writer.schema else table.cast(writer.schema))
@@ -61,6 +59,32 @@ def write_parquet(file: IO[bytes], parts: Iterable[OutputRows], original: Any) -
             encoding.result()
         if writer is not None and waiting:
             writer.write_table(pa.concat_tables(waiting))
+
+
+def _options_for(first: Any) -> dict[str, Any]:
+    """Return how to encode the columns, judging by their first rows."""
+    repeats = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    options = {"use_dictionary": repeats, "write_batch_size": _VALUES_A_STEP}
+    if "max_rows_per_page" in _WRITER_OPTIONS:  # Its default halves the speed.
+        options["max_rows_per_page"] = 1 << 20
+    random = {
+        x for x, cells in zip(first.column_names, first.columns, strict=True) if _is_random(cells)
+    }
+    # A codec is chosen by a stored column's path, and for a nested one that is not its name.
+    if random and not any(pa.types.is_nested(kind) for kind in first.schema.types):
+        options["compression"] = {
+            x: "none" if x in random else "snappy" for x in first.column_names
+        }
+    return options
+
+
+def _is_random(column: Any) -> bool:
+    """Tell whether a column has floats that Snappy cannot shrink, as most scaled ones are."""
+    if not pa.types.is_floating(column.type) or len(column) < _FEWEST_ROWS:
+        return False
+    cells, width = column.chunk(0)[:_VALUES_A_STEP], column.type.byte_width
+    data = cells.buffers()[1].slice(cells.offset * width, len(cells) * width)
+    return bool(len(pa.compress(data, "snappy")) > 0.95 * len(data))
 
 
 def _for_arrow(file: IO[bytes]) -> Any:

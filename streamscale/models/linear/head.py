@@ -17,6 +17,7 @@ from streamscale.models.linear.examples import STEP_OVERFLOWS, Examples, error_i
 from streamscale.models.linear.history import History
 from streamscale.models.linear.losses import Derivatives
 from streamscale.models.linear.sgd import Learner, Optimizer, Weights
+from streamscale.native import startup
 from streamscale.native.simd import LANES
 from streamscale.rollback import Undo, in_turn, restoring
 from streamscale.storage import Document, checked_floats, require, saved_floats
@@ -196,7 +197,8 @@ class Head(State):
         """Return w.x + b for each row, and each output that counts for a prediction."""
         scores = np.empty((block.n_rows, len(self.weights.coef)))
         for part, rows in pieces(block, slots, 0, block.n_rows, True):
-            sgd.score_rows(self.weights, rows, self.workspace(), scores[part])
+            run = startup.quickest(sgd.score_rows, 1e-6 * scores[part].size * (block.width + 20))
+            run(self.weights, rows, self.workspace(), scores[part])
         for row in np.flatnonzero(~np.isfinite(scores).all(axis=1)).tolist():
             if np.isnan(scores[row]).any() or np.isinf(block.row_major(row, row + 1)).any():
                 raise error_in_row(block, row, _SCORE_OVERFLOWS)

@@ -14,7 +14,7 @@ from streamscale.models.linear import losses
 from streamscale.models.linear.history import History, add_loss, add_step
 from streamscale.models.linear.losses import RowLoss
 from streamscale.native import shortcuts, simd
-from streamscale.native.compiler import helper, kernel, method
+from streamscale.native.compiler import helper, is_compiled, kernel, method
 
 _USES_SIMD, _USES_PREFETCH = shortcuts.is_on("simd"), shortcuts.is_on("prefetch")
 GATHERED = 8 * simd.LANES
@@ -96,7 +96,7 @@ def _takes_simd(slots: Ints) -> bool:
 @helper
 def _dot(w: Floats, values: Floats, slots: Ints, bias: float, lanes: Floats) -> float:
     """Sum in eight lanes, by slot modulo 8, so that a zero counts the same stored or absent."""
-    if _takes_simd(slots):
+    if is_compiled() and _takes_simd(slots):
         return float(simd.dot(w, values, bias))
     for lane in range(simd.LANES):
         lanes[lane] = 0.0 if lane else bias

@@ -11,6 +11,7 @@ import numpy as np
 from streamscale import threads
 from streamscale.arrays import Floats, Ints
 from streamscale.errors import TOO_LARGE, DataError, overflow_error
+from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.scalers.functions.numeric import NumericFunction
 from streamscale.table.block import Block
@@ -127,9 +128,8 @@ def _apply_dense(block: Block, table: Floats, inverse: bool) -> Block:
         lanes = np.empty((_FIELDS, lanes_for(width, task.stop - task.start)))
         source, target = (flat_groups(side[task.panel], task) for side in (panels, targets))
         span = task.start * width, task.stop * width
-        return _map_groups(
-            source, *span, table, task.columns.start, width, lanes, direction, target
-        )
+        run = startup.quickest(_map_groups, 4e-6 * len(source) * (span[1] - span[0] + lanes.size))
+        return run(source, *span, table, task.columns.start, width, lanes, direction, target)
 
     tasks = divide(panels)
     if not all(threads.run_all(work, tasks, is_large(panels))):
@@ -189,7 +189,7 @@ def _map_groups(
                 else:
                     ys[i] = _backward(x, _column(lanes, i))
                 infinite |= (abs(x) == math.inf) | (abs(ys[i]) == math.inf)
-    return infinite == 0
+    return bool(infinite == 0)
 
 
 def _apply_sparse(block: Block, table: Floats, inverse: bool) -> Block:
