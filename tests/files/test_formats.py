@@ -106,7 +106,7 @@ def test_parquet_leaves_only_random_floats_unpacked(nested):
 def test_many_one_hot_columns_reach_parquet():
     codes = np.random.default_rng(0).permutation(4_500) % 1_500
     write("c,n\n" + "".join(f"k{code},{n}\n" for n, code in enumerate(codes)))
-    ss.scale_file("data.csv", "out.parquet", ss.OneHotEncoder())
+    ss.scale_file("data.csv", "out.parquet", ss.OneHotEncoder(max_categories=1_500))
     frame = pd.read_parquet("out.parquet")
     assert frame.pop("n").tolist() == list(range(4_500))
     assert frame.idxmax(axis=1).tolist() == [f"c=k{code}" for code in codes]

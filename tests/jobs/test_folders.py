@@ -140,7 +140,9 @@ def test_an_interrupted_run_leaves_whole_files_and_can_be_repeated(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setitem(writers._PACKERS, None, pack)
         ss.scale_file("t", "out/", save="s.json")
-    assert tree("out") == {"day=1/a.csv": tree("whole")["day=1/a.csv"]}
+    written = tree("out")  # The third file may have been finished beside the second.
+    assert written.items() <= tree("whole").items()
+    assert written.keys() - {"day=10/a.csv"} == {"day=1/a.csv"}
     assert not Path("s.json").exists()
     write_tree({"out/day=2/.a.csv.0123456789ab.tmp": "x\n"})  # A kill leaves such a file.
     ss.scale_file("t", "out/")

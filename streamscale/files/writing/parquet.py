@@ -91,7 +91,7 @@ def _for_arrow(file: IO[bytes]) -> Any:
     """Open a file on disk again as Arrow's own, so that no page has to be copied through Python."""
     path = str(getattr(file, "name", ""))
     if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.W_OK):
-        return pa.OSFile(os.fsencode(path), "wb")
+        return pa.BufferedOutputStream(pa.OSFile(os.fsencode(path), "wb"), 1 << 16)
     return contextlib.nullcontext(file)
 
 
