@@ -140,7 +140,9 @@ def test_an_interrupted_run_leaves_whole_files_and_can_be_repeated(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setitem(writers._PACKERS, None, pack)
         ss.scale_file("t", "out/", save="s.json")
-    assert tree("out") == {"day=1/a.csv": tree("whole")["day=1/a.csv"]}
+    written = tree("out")  # The third file may have been finished beside the second.
+    assert written.items() <= tree("whole").items()
+    assert written.keys() - {"day=10/a.csv"} == {"day=1/a.csv"}
     assert not Path("s.json").exists()
     write_tree({"out/day=2/.a.csv.0123456789ab.tmp": "x\n"})  # A kill leaves such a file.
     ss.scale_file("t", "out/")
@@ -254,3 +256,15 @@ def test_an_index_that_is_a_range_is_a_column():
     index = pd.read_parquet("out.parquet").index
     assert (index.name, index.tolist()) == ("id", [100, 105] * 2)
     assert cells("out.csv") == [["x", "t", "id"], ["-1.0", "a", "100"], ["1.0", "b", "105"]]
+
+
+def test_files_that_are_written_side_by_side_give_each_note_once(caplog, monkeypatch):
+    monkeypatch.setenv("STREAMSCALE_THREADS", "2")
+    Path("days").mkdir()
+    for day in range(6):
+        Path(f"days/{day}.csv").write_text(f"{'X' if day else 'x'},y\n{day},1.5\n{day},2.5\n")
+    ss.scale_file("days", "out/")
+    assert sum("in place of" in note for note in caplog.messages) == 5
+    for day in range(6):
+        scaled = pd.read_csv(f"out/{day}.csv").iloc[:, 0].tolist()
+        assert scaled == pytest.approx([(day - 2.5) / (35 / 12) ** 0.5] * 2)
