@@ -48,14 +48,14 @@ def _scale(work: str, path: Path, folder: Path, must: float, aim: float, *flags:
 def scale_csv(setup: Setup) -> Race:
     """The scale command on CSV with four decimals."""
     path = data.csv_file(rows := setup.size(1_000_000, 20_000))
-    return _scale(f"scale, CSV with 4 decimals, {rows:,} x 30", path, setup.folder, 1.2, 2)
+    return _scale(f"scale, CSV with 4 decimals, {rows:,} x 30", path, setup.folder, 1.5, 2.5)
 
 
 @row("scale-csv-long")
 def scale_csv_long(setup: Setup) -> Race:
     """The scale command on CSV with every digit of a float."""
     path = data.file(rows := setup.size(1_000_000, 20_000), "csv", "long")
-    return _scale(f"scale, CSV with 17 digits, {rows:,} x 30", path, setup.folder, 0.9, 1.3)
+    return _scale(f"scale, CSV with 17 digits, {rows:,} x 30", path, setup.folder, 1.3, 2)
 
 
 @row("scale-onehot")
@@ -66,11 +66,19 @@ def scale_onehot(setup: Setup) -> Race:
     return _scale(work, path, setup.folder, 1, 1.5, "--method", "onehot")
 
 
+@row("scale-onehot-jsonl")
+def scale_onehot_jsonl(setup: Setup) -> Race:
+    """The scale command on JSON Lines with numbers and categories. A row grows to about 5 kB."""
+    path = data.file(rows := setup.size(1_000_000, 5_000), "jsonl", "mixed")
+    work = f"scale --method onehot, JSON Lines, {rows:,} x 20, half text"
+    return _scale(work, path, setup.folder, 1, 1.5, "--method", "onehot")
+
+
 @row("scale-parquet")
 def scale_parquet(setup: Setup) -> Race:
     """The scale command on Parquet."""
     path = data.file(rows := setup.size(5_000_000, 20_000), "parquet", "long")
-    return _scale(f"scale, Parquet, {rows:,} x 30", path, setup.folder, 0.8, 1.2)
+    return _scale(f"scale, Parquet, {rows:,} x 30", path, setup.folder, 1.1, 1.5)
 
 
 @row("scale-jsonl")
@@ -91,5 +99,5 @@ def jsonl_fit(setup: Setup) -> Race:
             lambda: streamscale("fit", path, "--exclude", "label", "-o", saved),
             lambda _: moments.of_streamscale(ss.load(saved)),
         ),
-        [Entry(_POLARS, lambda: peer("polars_scale", path), json.loads, must=1, aim=2)],
+        [Entry(_POLARS, lambda: peer("polars_scale", path), json.loads, must=1.3, aim=2)],
     )

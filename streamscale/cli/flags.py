@@ -157,6 +157,9 @@ table_output = output(
     help="Write to this file, in the format that its name ends with: .csv, .jsonl or .parquet. "
     "Give a FOLDER/ to write one file for each input file. [default: standard output]",
 )
+decimals = click.option(
+    "--decimals", type=int, metavar="N", help="Round the results to N decimals. [default: exact]"
+)
 infer_types = click.option(
     "--infer-types/--no-infer-types",
     default=True,

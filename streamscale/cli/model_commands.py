@@ -183,6 +183,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 @click.argument("model")
 @flags.data
 @flags.table_output
+@flags.decimals
 @flags.infer_types
 @flags.threads
 def predict(model: str, data: list[str], output: str, infer_types: bool, **values: Any) -> None:
@@ -194,4 +195,5 @@ def predict(model: str, data: list[str], output: str, infer_types: bool, **value
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
-    ss.predict_file(model, data, output, infer_types=infer_types, **flags.reading.take(values))
+    given = flags.reading.take(values) | {"decimals": values["decimals"]}
+    ss.predict_file(model, data, output, infer_types=infer_types, **given)

@@ -46,6 +46,7 @@ if TYPE_CHECKING:  # --help must not wait for these.
     help="Scale each row by the rows up to it, in one pass, and write it at once. This follows "
     "from --window-size, --halflife, --expire, --closed and --min-periods.",
 )
+@flags.decimals
 @flags.infer_types
 @click.option(
     "--spool-dir",
@@ -69,7 +70,7 @@ def scale(
     from streamscale.jobs.scale import scale
 
     online = flags.online.take(values) | {"online": values["online"] or None}
-    online["must_learn"] = values["update"] is not None
+    online |= {"must_learn": values["update"] is not None, "decimals": values.pop("decimals")}
     with _fitting(data, values["save"], values, output) as job:
         job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir, **online))
 
@@ -171,6 +172,7 @@ def _workers(address: str | None, files: Any) -> Any:
 @flags.table_output
 @flags.columns(help="Scale only these of the scaler's columns, and copy the others as they are.")
 @click.option("--inverse", is_flag=True, help="Turn scaled data back into its original units.")
+@flags.decimals
 @flags.infer_types
 @flags.scheduler
 @flags.threads

@@ -63,6 +63,7 @@ def scale_online(
     fit: Fitting,
     arguments: dict[str, Any],
     infer_types: bool,
+    decimals: int | None,
 ) -> int:
     """Learn and write the files, and return the number of rows. `arguments` are those of
     `learn_transform`."""
@@ -73,7 +74,10 @@ def scale_online(
     fit.open_up(learner)
     compute = functools.partial(_scaled, learner, arguments)
     rewrite = _Online(
-        reader.options, choice.schema, compute, (), infer_types, reader=reader, learner=learner
+        *(reader.options, choice.schema, compute, (), infer_types),
+        decimals=decimals,
+        reader=reader,
+        learner=learner,
     )
     pipes = [file for file in files if file.is_live]
     if pipes and rewrite.needs_survey(files, destination.path):

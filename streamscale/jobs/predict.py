@@ -10,6 +10,7 @@ from streamscale.files.options import Reading
 from streamscale.files.reading.part import Part
 from streamscale.files.rewriting.destination import Destination
 from streamscale.files.rewriting.rewrite import Rewrite
+from streamscale.files.rewriting.rounding import checked_decimals, rounded
 from streamscale.jobs import common
 from streamscale.jobs.saved_options import as_learned
 from streamscale.jobs.unseen import UnseenCategories
@@ -25,6 +26,7 @@ def predict_file(
     data: Data,
     output: PathLike,
     *,
+    decimals: int | None = None,
     infer_types: bool = True,
     progress: bool = True,
     **reading: Unpack[Reading],
@@ -32,12 +34,13 @@ def predict_file(
     """Write the files' columns, then `prediction` and, for a classifier, `probability`.
 
     That is the probability of the positive label or, among more than two, of the predicted one.
-    `output` and `infer_types` are as for `transform_file`. Return the number of rows.
+    `output`, `decimals` and `infer_types` are as for `transform_file`. Return the number of rows.
     """
     paths, trained = expand(data), model_of(model)
     options = common.options_for(paths, reading)
     destination = Destination.checked(output, paths, [model])
-    unseen = UnseenCategories(trained)
+    unseen, decimals = UnseenCategories(trained), checked_decimals(decimals)
+    result = "probability" if isinstance(trained, Classifier) else "prediction"  # It is no label.
 
     def compute(part: Part) -> Outputs:
         refuse_incomplete(trained, part)
@@ -45,7 +48,8 @@ def predict_file(
         columns = predictions_of(trained, part.chunk)
         if columns["prediction"].dtype == object:  # No writer takes such objects.
             columns["prediction"] = np.array(list(map(str, columns["prediction"])), dtype=str)
-        return {name: Column(name, values) for name, values in columns.items()}
+        outputs: Outputs = {name: Column(name, values) for name, values in columns.items()}
+        return outputs | {result: rounded(outputs[result], decimals)}
 
     schema, added = trained.schema, added_by(trained)
     rewrite = Rewrite(as_learned(options, trained), schema, compute, added, infer_types)

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from streamscale.errors import SettingsError, log
+from streamscale.files.csv.spool import parsing_once
 from streamscale.files.locations.data_file import DataFile, rereadable
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import Data, expand
 from streamscale.files.options import Options, Reading
 from streamscale.files.rewriting.destination import Destination, make_folder
+from streamscale.files.rewriting.rounding import checked_decimals
 from streamscale.jobs import common, tap
 from streamscale.jobs.fit import Fitting
 from streamscale.jobs.online import checked_for_online, scale_online
@@ -36,6 +38,7 @@ def scale_file(
     min_periods: int | None = None,
     freeze: bool = False,
     incremental: bool = False,
+    decimals: int | None = None,
     infer_types: bool = True,
     spool_dir: PathLike | None = None,
     progress: bool = True,
@@ -43,7 +46,8 @@ def scale_file(
 ) -> Transformer:
     """Do `fit_file` and then `transform_file`. Return the scaler, and save it to `save`.
 
-    The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
+    The data is needed twice, so what a pipe gives, and the parsed rows of CSV, are kept in
+    temporary files in `spool_dir`.
 
     With `online`, it is read once, and each row is scaled by the rows up to it, as by
     `learn_transform`. That also follows from `closed`, `min_periods`, a scaler that forgets, or one
@@ -59,6 +63,7 @@ def scale_file(
         infer_types,
         spool_dir,
         online,
+        decimals=decimals,
         closed=closed,
         min_periods=min_periods,
     )
@@ -73,12 +78,14 @@ def scale(
     spool_dir: PathLike | None,
     online: bool | None = None,
     must_learn: bool = False,
+    decimals: int | None = None,
     **arguments: Any,
 ) -> Transformer:
     """`arguments` are those of `learn_transform`, with None for one that was not given. With
     `must_learn`, a frozen scaler is an error."""
     arguments = {name: value for name, value in arguments.items() if value is not None}
     checked_online(**arguments)
+    checked_decimals(decimals)
     destination = Destination.checked(output, files, [scaler], fit.workers.is_remote)
     if fit.output is not None and destination.takes(fit.output, files):
         raise SettingsError(f"--save and -o both name {fit.output}; give each a path of its own")
@@ -107,20 +114,30 @@ def scale(
         if online is None:
             online = is_implied or origin_of(learner).online is not None
         if is_kept:
-            rewrite = transformation(learner, fit.options, infer_types=infer_types)
+            rewrite = transformation(
+                learner, fit.options, decimals=decimals, infer_types=infer_types
+            )
             n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
         elif online:
             learner = checked_for_online(learner, fit)
             if spool_dir is not None:
                 files = stack.enter_context(rereadable(files, spool_dir))
-            n_rows = scale_online(files, destination, learner, fit, arguments, infer_types)
+            n_rows = scale_online(
+                files, destination, learner, fit, arguments, infer_types, decimals
+            )
         else:
             files = stack.enter_context(rereadable(files, spool_dir))
+            if not fit.workers.is_remote and not __import__("os").environ.get("NOSPOOL"):
+                stack.enter_context(parsing_once(files, spool_dir))
             learner = fit.learned(learner, files)
             for file in files:
                 file.check_unchanged()
             rewrite = transformation(
-                learner, fit.options, infer_types=infer_types, has_learned_all=True
+                learner,
+                fit.options,
+                decimals=decimals,
+                infer_types=infer_types,
+                has_learned_all=True,
             )
             n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
         fit.finished(learner)

@@ -27,6 +27,7 @@ def transform_file(
     *,
     columns: common.Columns = None,
     inverse: bool = False,
+    decimals: int | None = None,
     infer_types: bool = True,
     progress: bool = True,
     **reading: Unpack[Reading],
@@ -35,12 +36,14 @@ def transform_file(
 
     `columns` limits that to some of them. Every other cell keeps its value and its type; without
     `infer_types`, those of CSV are all text. The name of `output` chooses its format, and a folder
-    gets one file for each input.
+    gets one file for each input. With `decimals`, the results are rounded to so many.
     """
     files = expand(data)
     options, fitted = common.options_for(files, reading), common.scaler_of(scaler)
     destination = Destination.checked(output, files, [scaler])
-    rewrite = transformation(fitted, options, columns, inverse=inverse, infer_types=infer_types)
+    rewrite = transformation(
+        fitted, options, columns, inverse=inverse, decimals=decimals, infer_types=infer_types
+    )
     return destination.write(files, rewrite, "Scaling", progress)
 
 
@@ -50,6 +53,7 @@ def transformation(
     columns: common.Columns = None,
     *,
     inverse: bool = False,
+    decimals: int | None = None,
     infer_types: bool,
     has_learned_all: bool = False,
 ) -> Rewrite:
@@ -81,6 +85,7 @@ def transformation(
         may_lack_features=has_learned_all,
         seeks_sentinels=is_new,
         appended=function.added,
+        decimals=decimals,
     )
 
 

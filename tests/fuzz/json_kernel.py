@@ -103,7 +103,7 @@ def check(case):
         # Adding 0.0 drops the sign of zero, which `json.loads` does not keep for the integer -0.
         assert [repr(x + 0.0) for x in values] == [repr(x + 0.0) for x in expected]
         if not case.is_named:  # A field that could become a feature must not be passed over.
-            assert not any(type(row.get(name)) in (int, float) for name in IGNORED)
+            assert not any(type(x) in (int, float) and x == x for x in map(row.get, IGNORED))
             new = [row[name] for name in row.keys() - {*FEATURES, *IGNORED, TARGET}]
             assert all(value is None or value != value for value in new)
     assert repr(labels) == repr([row[TARGET] for row in rows] if case.target else [])

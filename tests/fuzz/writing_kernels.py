@@ -1,6 +1,7 @@
 """Compares the kernels that write text with their twins in Python, `repr` and `json`. The arguments
 are the rounds and the seed."""
 
+import itertools
 import json
 import math
 import struct
@@ -21,7 +22,9 @@ from streamscale.files.writing.rows import OutputRows
 from streamscale.table.outputs import Indicators
 from tests.fuzz import common
 
-DECODER = JsonDecoder(("x", "y"), [NumberFormat()] * 2, unknown=Allowed.ANYTHING)
+DECODER = JsonDecoder(
+    ("x", "y"), [NumberFormat()] * 2, cells=("id", "in"), unknown=Allowed.ANYTHING
+)
 PIECES = [bytes([code]) for code in b'{}[]":, \t\r\n\\-e09']
 
 
@@ -33,7 +36,7 @@ class Case(NamedTuple):
 
 
 def any_float(chance):
-    match chance.randrange(4):
+    match chance.randrange(5):
         case 0:  # Any bits but those of infinity and NaN.
             x = struct.unpack("d", chance.randbytes(8))[0]
             return x if math.isfinite(x) else 5e-324
@@ -42,6 +45,8 @@ def any_float(chance):
             return math.nextafter(x, chance.choice([0, x, math.inf]))
         case 2:
             return chance.choice([0.0, -0.0, 1.0, 1.7976931348623157e308, chance.gauss(0, 1)])
+        case 3:  # These take the path that has only float arithmetic.
+            return chance.gauss(0, 1) * 10.0 ** chance.randint(-8, 17)
     return float(common.number(chance))
 
 
@@ -80,7 +85,7 @@ def generate(chance):
     delimiter, decimal = chance.choice([",.", ",,", ";,", ";.", "\t.", " ."])
     style = Style(delimiter, chance.choice(["\n", "\r\n"]), decimal, delimiter == " ")
     records = style.line_end.join(any_record(chance) for _ in range(n_rows)).encode()
-    return Case([any_float(chance) for _ in range(50)], OutputRows(header, columns), style, records)
+    return Case([any_float(chance) for _ in range(70)], OutputRows(header, columns), style, records)
 
 
 def mutate(chance, case):
@@ -117,13 +122,21 @@ def check_records(case):
     if (scan := DECODER.scan_lines(case.records, keeps_text=True)) is None:
         return False
     results = np.resize([*case.floats[:3], math.nan], scan.numbers.shape)
-    if (splice := Splice.of(scan.text, dict(zip(DECODER.numbers, results, strict=True)))) is None:
+    new = dict(zip(DECODER.numbers, results, strict=True))
+    names, hot = ["id=a", 'id="é'], np.resize([1, -1, 0], results.shape[1])
+    if (splice := Splice.of(scan.text, new | {"id": Indicators(names, hot)})) is None:
         return False
     expected = [json.loads(line) for line in case.records.splitlines()]
     for record, values in zip(expected, results.T.tolist(), strict=True):
         new = zip(DECODER.numbers, values, strict=True)
         record |= {key: x if x == x else None for key, x in new if key in record}
-    assert repr([json.loads(line) for line in bytes(splice.text()).splitlines()]) == repr(expected)
+    for row, record in enumerate(expected):
+        fields = [(name, int(at == hot[row])) for at, name in enumerate(names)]
+        pairs = (fields if key == "id" else [(key, value)] for key, value in record.items())
+        expected[row] = dict(itertools.chain(*pairs))
+    text = bytes(splice.text())
+    assert repr([json.loads(line) for line in text.splitlines()]) == repr(expected)
+    assert text == b"".join(splice.take(slice(at, at + 1)).text() for at in range(len(hot)))
     return True
 
 

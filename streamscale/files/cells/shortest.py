@@ -2,22 +2,26 @@
 
 This is Giulietti's Schubfach method. The float's neighbours bound an interval, which is scaled by a
 power of ten so that it holds one or two whole numbers, and at most one multiple of ten.
+Most numbers need only float arithmetic for that, which the processor does for several at once. So
+numbers are spelled a run at a time, and then copied to their places.
 
 Eight bytes are written at once, so `text` must have `ROOM` bytes from where a number starts.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
+from numpy import uint32, uint64
 
-from streamscale.files.cells.words import EACH_BYTE, put_byte, put_word
+from streamscale.arrays import Floats
+from streamscale.files.cells.words import EACH_BYTE, byte_at, put_byte, put_word, word_at
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.native.wide import leading_zeros, product
 
-ROOM = 40
+ROOM = 32
+RUN = 64
 
 _LEAST_POWER, _MOST_POWER = -292, 324
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
@@ -47,26 +51,64 @@ def _scaled(ten: Any, number: Any) -> Any:
     return (high + uint64(low < carry)) | uint64(low > uint64(1))
 
 
+# By the bits of a float's exponent, the power of ten that scales it, or NaN if that is not exact.
+_POWERS = -((np.arange(2048) - 1075) * 1_262_611 >> 22)
+_SCALES = np.where((_POWERS >= 0) & (_POWERS <= 22), _EXACT_TENS[_POWERS.clip(0, 22)], np.nan)
+_BIAS = 400  # It is added to an exponent, because only unsigned shifts have vector instructions.
+
+
+class Spelled(NamedTuple):
+    """The text of a run of rows. It is small enough to stay in the processor's cache."""
+
+    text: Any  # For each column, each number has `ROOM` bytes. The last of them is its length.
+    scales: Floats  # This and the rest are for the column at hand.
+    words: Any  # Each of the three results of `_in_words`.
+    fours: Any  # The halves of the second and third of those.
+
+    @classmethod
+    def room_for(cls, n_columns: int, n_rows: int) -> "Spelled":
+        text, words = (
+            np.empty((n_columns, min(n_rows, RUN) * ROOM), np.uint8),
+            np.zeros(3 * RUN, uint64),
+        )
+        return cls(text, np.empty(RUN), words, words[RUN:].view(uint32))
+
+
 @helper
-def _clear_digits(ten: Any, mantissa: Any, shift: Any) -> Any:
-    """Return the digits from a single product, or 0 if it is too close to a tie to tell."""
-    number = uint64(mantissa << shift)
-    whole, fraction = product(ten[0], number)
-    carry = product(ten[1], number)[0]
-    fraction += carry
-    whole += uint64(fraction < carry)
-    last = whole % uint64(10)
-    # These count in units of 2**-59. Each margin says how far a multiple of ten lies inside the
-    # interval, and rounding has moved it by less than 4.
-    past_ten = np.int64(last << uint64(59) | fraction >> uint64(5))
-    reach = np.int64(ten[0] >> uint64(6 - shift))
-    margin_below, margin_above = reach - past_ten, past_ten + reach - (10 << 59)
-    past_half = np.int64(fraction >> uint64(5)) - (1 << 58)
-    if abs(margin_below) < 4 or abs(margin_above) < 4 or abs(past_half) < 4:
-        return 0
-    shorter = np.int64(whole - last) + 10 * (margin_above > 0)
-    nearest = np.int64(whole + (fraction >> uint64(63)))
-    return shorter if (margin_below > 0) | (margin_above > 0) else nearest
+def _halves(number: float) -> tuple[Any, Any]:
+    """Return the first 26 bits of a float, and the rest."""
+    high = uint64(np.float64(number).view(uint64) & uint64(2**64 - 2**27)).view(np.float64)
+    return high, number - high
+
+
+@helper
+def _whole(number: float) -> Any:
+    """Convert a whole number below 2**32, in a way that has vector instructions."""
+    return np.float64(number + 2.0**52).view(uint64) & uint64(2**32 - 1)
+
+
+@helper
+def _clear_digits(value: float, ten: float) -> tuple[Any, Any, Any]:
+    """Return what `_in_words` does, but with a head of 0 for a number that is very large, very
+    small, a power of two, or too close to a tie. There is no branch, so that this is vectorized."""
+    bits = np.float64(value).view(uint64)
+    field = bits & uint64(2047 << 52)
+    (high, low), (ten_high, ten_low) = _halves(value), _halves(ten)
+    is_short = value * ten < 1e16
+    upper = np.floor(value * ten * (1e-7 if is_short else 1e-8))
+    # The first three products are exact, so `rest` is off by less than 1e-5.
+    rest = high * ten_high - upper * (1e7 if is_short else 1e8) + high * ten_low + low * ten
+    reach = uint64(field).view(np.float64) * 2.0**-53 * ten
+    shorter, nearest = np.rint(rest * 0.1) * 10, np.rint(rest)
+    margin = reach - abs(rest - shorter)
+    lower = (shorter if margin > 0 else nearest) * (10.0 if is_short else 1.0)
+    upper, lower = upper + (1.0 if lower >= 1e8 else 0.0), lower - (1e8 if lower >= 1e8 else 0.0)
+    is_clear = (abs(margin) > 1e-4) & (abs(rest - nearest) < 0.4999)
+    is_clear &= (upper >= 1e8) & (upper < 1e9) & (lower >= 0) & (bits << uint64(12) != uint64(0))
+    power = (field >> uint64(52)) * uint64(1_262_611) + uint64((_BIAS << 22) - 1075 * 1_262_611)
+    exponent = (power >> uint64(22)) + uint64(15 if is_short else 16)
+    head, middle, last = _in_words(_whole(upper), _whole(lower), exponent)
+    return head if is_clear else uint64(0), middle, last
 
 
 @helper
@@ -81,9 +123,6 @@ def _decimal(bits: Any) -> tuple[Any, Any]:
         exponent + (-power * 1_741_647 >> 19) + 1,
         _MANTISSAS_OF_TENS[uint64(-power - _LEAST_POWER)],
     )
-    digits = _clear_digits(ten, mantissa, shift) if field and fraction else 0
-    if digits:
-        return digits, power
     # The float and the ends of the interval that rounds to it, in quarters of the last digit. Ties
     # round to an even mantissa, so with an odd one the ends themselves are left out.
     is_odd = mantissa & 1
@@ -101,15 +140,38 @@ def _decimal(bits: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _eight_digits(number: Any) -> Any:
-    """Return a number below 10**8 with a digit in each byte, the first one lowest."""
-    # Each step halves every group of digits. The factors divide by 10,000, by 100 and by 10.
-    high = number * uint64(109_951_163) >> uint64(40)
-    word = high | (number - high * uint64(10_000)) << uint64(32)
-    high = word * uint64(5243) >> uint64(19) & uint64(0x0000007F0000007F)
-    word = high | (word - high * uint64(100)) << uint64(16)
-    high = word * uint64(103) >> uint64(10) & uint64(0x000F000F000F000F)
-    return high | (word - high * uint64(10)) << uint64(8)
+def _in_fours(number: Any) -> Any:
+    """Return a number below 10**8 with four digits in each half of a word, the first ones lower."""
+    high = number * uint64(109_951_163) >> uint64(40)  # This divides by 10,000.
+    return high | (number - high * uint64(10_000)) << uint64(32)
+
+
+@helper
+def _in_bytes(number: Any) -> Any:
+    """Return a number below 10,000 with a digit in each byte, the first one lowest."""
+    # Each step halves every group of digits. The factors divide by 100 and by 10.
+    high = uint32(number * uint32(5243)) >> uint32(19)
+    word = uint32(high | (number - high * uint32(100)) << uint32(16))
+    high = uint32(word * uint32(103)) >> uint32(10) & uint32(0x000F000F)
+    return high | (word - high * uint32(10)) << uint32(8)
+
+
+@helper
+def _in_words(upper: Any, lower: Any, exponent: Any) -> tuple[Any, Any, Any]:
+    """Return 9 and 8 digits as three words. The head has the first digit, above it its exponent."""
+    first = upper * uint64(1_441_151_881) >> uint64(57)  # This divides by 10**8.
+    middle = upper - first * uint64(10**8) & uint64(2**32 - 1)
+    return first | exponent << uint64(8), _in_fours(middle), _in_fours(lower)
+
+
+@helper
+def _any_digits(value: float) -> tuple[Any, Any, Any]:
+    digits, power = 0, -16
+    if 0.0 < value < math.inf:
+        digits, power = _decimal(np.float64(value).view(uint64))
+        while digits < 10**16:
+            digits, power = digits * 10, power - 1
+    return _in_words(uint64(digits // 10**8), uint64(digits % 10**8), uint64(power + 16 + _BIAS))
 
 
 @helper
@@ -125,39 +187,60 @@ def write_whole(text: Any, at: int, number: int) -> int:
 
 
 @helper
-def write_float(text: Any, at: int, value: float, point: int) -> int:
-    """Write a finite number, and return where it ends. From 1e-5 up to 1e16 it has no exponent."""
-    bits = np.float64(value).view(uint64)
-    put_byte(text, at, _MINUS)
-    at += int(bits >= uint64(2**63))
-    digits, power = 0, -16
-    if value != 0.0:
-        digits, power = _decimal(bits & uint64(2**63 - 1))
-        is_short = digits < 10**16
-        digits, power = digits * (1 + 9 * is_short), power - is_short
-        while digits < 10**16:  # Only the tiniest floats have fewer than 16 digits here.
-            digits, power = digits * 10, power - 1
-    first, upper = uint64(digits) // uint64(10**16), uint64(digits) // uint64(10**8)
-    middle = _eight_digits(upper - first * uint64(10**8))
-    last = _eight_digits(uint64(digits) - upper * uint64(10**8))
+def spell(columns: Floats, start: int, point: int, spelled: Spelled) -> None:
+    """Spell the run of rows from `start` on. A number that is not finite gets no text."""
+    _, scales, words, fours = spelled
+    for column in range(len(spelled.text)):
+        values, text = columns[column, start:][:RUN], spelled.text[column]
+        for row in range(len(values)):
+            scales[row] = _SCALES[np.float64(abs(values[row])).view(uint64) >> uint64(52)]
+        for row in range(len(values)):
+            words[row], words[RUN + row], words[2 * RUN + row] = _clear_digits(
+                abs(values[row]), scales[row]
+            )
+        for row in range(len(values)):
+            if not words[row]:
+                words[row], words[RUN + row], words[2 * RUN + row] = _any_digits(abs(values[row]))
+        for place in range(4 * RUN):
+            fours[place] = _in_bytes(fours[place])
+        for row in range(len(values)):
+            at, own = row * ROOM, (words[row], words[RUN + row], words[2 * RUN + row])
+            put_byte(text, at, _MINUS)
+            is_negative = np.int64(np.float64(values[row]).view(uint64) >> uint64(63))
+            end = _write_digits(text, at + is_negative, own, point)
+            put_byte(text, at + ROOM - 1, end - at if abs(values[row]) < math.inf else 0)
+
+
+@helper
+def write_spelled(text: Any, at: int, spelled: Spelled, column: int, row: int) -> int:
+    """Write a number of the run that was spelled last, and return where it ends."""
+    own, start = spelled.text[uint64(column)], (row & RUN - 1) * ROOM
+    for place in range(0, ROOM - 8, 8):
+        put_word(text, at + place, word_at(own, start + place))
+    return at + int(byte_at(own, start + ROOM - 1))
+
+
+@helper
+def _write_digits(text: Any, at: int, words: tuple[Any, Any, Any], point: int) -> int:
+    """Return where the number ends. From 1e-5 up to 1e16 it has no exponent."""
+    head, middle, last = words
+    exponent = int(np.int64(head >> uint64(8))) - _BIAS
     count = 17 - (leading_zeros(last) >> 3) if last else 9 - (leading_zeros(middle) >> 3)
-    exponent = power + 16  # That of the first digit.
-    is_plain = -5 <= exponent < 16
-    # `zeros` come before the first digit, and `before` digits before the point. `shown >> 63` has
-    # all bits set for a number below 1, which spares a branch that would often be mispredicted.
-    shown = exponent * is_plain
-    zeros, before = -shown & (shown >> 63), 1 + (shown & ~(shown >> 63))
-    # The digits go one place too far, and those before the point then move back.
+    is_usual = uint64(-exponent) <= uint64(5)
+    zeros = -exponent * is_usual  # So many come before the first digit.
     put_word(text, at, _ZEROS)
-    put_byte(text, at + zeros + 1, _ZERO + np.int64(first))
+    put_byte(text, at + zeros + 1, head | _ZEROS)
+    put_byte(text, at, head * uint64(zeros == 0) | _ZEROS)
+    put_byte(text, at + 1, point)
     put_word(text, at + zeros + 2, middle | _ZEROS)
     put_word(text, at + zeros + 10, last | _ZEROS)
-    put_byte(text, at, _ZERO + np.int64(first) * (zeros == 0))
-    for place in range(at + 1, at + before):
-        put_byte(text, place, text[uint64(place + 1)])
-    put_byte(text, at + before, point)
-    if is_plain:
-        return at + 1 + (zeros + count if zeros + count > before else before + 1)
+    if is_usual:
+        return at + 1 + (zeros + count if zeros + count > 1 else 2)
+    if 0 < exponent < 16:
+        for place in range(at + 1, at + 1 + exponent):
+            put_byte(text, place, byte_at(text, place + 1))
+            put_byte(text, place + 1, point)
+        return at + 1 + (count if count > exponent + 1 else exponent + 2)
     at += count + (count > 1)
     put_byte(text, at, _E)
     put_byte(text, at + 1, _MINUS if exponent < 0 else _PLUS)
@@ -165,7 +248,7 @@ def write_float(text: Any, at: int, value: float, point: int) -> int:
 
 
 def text_of(value: float) -> str:
-    """Return what `write_float` writes. Python's own form has an exponent from 1e-5 down."""
+    """Return what `spell` writes. Python's own form has an exponent from 1e-5 down."""
     digits, _, exponent = repr(value).partition("e")
     if exponent == "-05":
         return ("-0.0000" if value < 0 else "0.0000") + digits.lstrip("-").replace(".", "")

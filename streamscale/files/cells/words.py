@@ -52,3 +52,12 @@ def put_word(text: Any, at: int, word: Any) -> None:
     """Write eight bytes, the lowest first. LLVM turns the loop into a single store."""
     for index in range(8):
         text[uint64(at + index)] = word >> uint64(8 * index)
+
+
+@helper
+def put_bytes(text: Any, at: int, data: Any, start: int, stop: int) -> int:
+    """Copy some bytes, and up to eight more. Return where they end."""
+    put_word(text, at, word_at(data, start))
+    for place in range(8, stop - start, 8):
+        put_word(text, at + place, word_at(data, start + place))
+    return at + stop - start

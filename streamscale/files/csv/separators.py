@@ -44,11 +44,10 @@ def infer_number_format(file: InputFile, width: int, features: Sequence[int]) ->
 def _note_thousands(file: InputFile, features: Sequence[int], found: NumberFormat) -> None:
     """Tell the user if `1,395` is read as 1395 only because of what another column shows."""
     for position in features:
-        grouped = [
-            cell
-            for cell in found.present(file.plain_sample_of(position))
-            if found.thousands in cell
-        ]
+        cells = found.present(
+            cell for cell in file.plain_sample_of(position) if cell and found.thousands in cell
+        )
+        grouped = [cell for cell in cells if found.thousands in cell]
         if grouped and all(map(is_ambiguous, grouped)):
             return log.info(
                 "%s: %r in column %r is read as %s, since other numbers have the decimal mark %r",

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamscale.arrays import NONE, Flags, Floats, Ints
+from streamscale.arrays import NONE, Flags, Floats
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.cells.numbers import drop_na_values
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.splicing import RecordText
+from streamscale.files.streams.blocks import count_lines
 
 MOST_CELLS = 1 << 21  # In one batch of a file.
 _FLOATS = {float, values.Number}  # NumPy converts these by itself.
@@ -44,20 +45,19 @@ class JsonDecoder:
     def scan_lines(self, data: bytes, keeps_text: bool) -> Decoded | None:
         """Read a block of JSON Lines without a Python object for each line, or return None. A
         number among the cells keeps its text."""
-        # A zero byte would pass for the end of a record, and a lone CR ends a line.
-        if not data or b"\0" in data or (b"\r" in data and data.count(b"\r") > data.count(b"\r\n")):
+        if not data or b"\0" in data:  # It would pass for the end of a record.
             return None
-        text = data.removesuffix(b"\n").replace(b"\n", b"\0") + b"\0" + kernel.PADDING
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8)[: -len(kernel.PADDING)] == 0)
-        if len(ends) * (len(self.numbers) + len(self.cells)) > MOST_CELLS:
+        # This counts a lone CR too, for which the kernel then finds no record.
+        count = count_lines(data) + (is_open := not data.endswith(b"\n"))
+        if count * (len(self.numbers) + len(self.cells)) > MOST_CELLS:
             return None
-        sizes = np.diff(ends, prepend=-1) - 1
-        return self._scan(text, sizes, values.parse_keeping_numbers, keeps_text)
+        text = b"".join([data.replace(b"\n", b"\0"), bytes(is_open), kernel.PADDING])
+        return self._scan(text, count, values.parse_keeping_numbers, keeps_text)
 
     def scan_records(self, records: list[bytes], keeps_text: bool) -> Decoded | None:
         """Read separate records, or return None."""
-        sizes = np.fromiter(map(len, records), np.int64, len(records))
-        return self._scan(b"\0".join([*records, kernel.PADDING]), sizes, values.parse, keeps_text)
+        text = b"\0".join([*records, kernel.PADDING])
+        return self._scan(text, len(records), values.parse, keeps_text)
 
     def convert(self, rows: Sequence[Mapping[Any, Any]]) -> tuple[Floats, Flags]:
         """Return the numbers of flat records, with a row for each feature, and which are bad.
@@ -99,16 +99,15 @@ class JsonDecoder:
         )
 
     def _scan(
-        self, text: bytes, sizes: Ints, parse: values.Parser, keeps_text: bool
+        self, text: bytes, count: int, parse: values.Parser, keeps_text: bool
     ) -> Decoded | None:
-        found = self._plan and kernel.read_joined(text, sizes, self._plan, keeps_places=keeps_text)
+        found = self._plan and kernel.read_joined(text, count, self._plan, keeps_places=keeps_text)
         if found is None:
             return None
-        numbers = np.ascontiguousarray(found.numbers.T)
-        self._drop_na_values(numbers)
+        self._drop_na_values(found.numbers)
         cells = dict(zip(self.cells, parse(found.cells).values(), strict=True))
-        kept = RecordText(text, found.places, tuple(self.numbers), len(sizes))
-        return Decoded(numbers, cells, kept if keeps_text else None)
+        kept = RecordText(text, found.places, tuple(self.numbers), count, tuple(self.cells))
+        return Decoded(found.numbers, cells, kept if keeps_text else None)
 
     def _drop_na_values(self, numbers: Floats) -> None:
         for column, own in zip(numbers, self.formats, strict=True):

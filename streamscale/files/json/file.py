@@ -212,6 +212,10 @@ class JsonLinesFile(InputFile):
         def wanted() -> list[int]:
             return [*as_cells, *range(width, len(self.header) if self.reads_new_keys else 0)]
 
+        @functools.lru_cache(1)
+        def decoder_for(*known: object) -> JsonDecoder:
+            return self._decoder(as_numbers, wanted())
+
         yield from self._from_records(*self._first, as_numbers, as_cells)
         # Each task gets the value that `decoder` has when the task is made, and the loop changes
         # that value when a new key comes. A block that was read by an older one is read again.
@@ -220,7 +224,8 @@ class JsonLinesFile(InputFile):
         results = run_between_pauses(self._read_ahead, tasks, self.has_paused, MOST_THREADS)
         with closing(results):
             for block, used, scan in results:
-                decoder = self._decoder(as_numbers, wanted())
+                n_sampled = sum(map(bool, self._first_values.values()))
+                decoder = decoder_for(len(self.header), n_sampled, *self.units.items())
                 batch = self._batch_of(scan if used == decoder else None, wanted())
                 if batch is not None:
                     places = self._line_numbers(batch.n_rows, block.is_last)
@@ -283,9 +288,9 @@ class JsonLinesFile(InputFile):
         cells = super().categories_in(batch, position)
         if position in self.partitions:
             return cells
-        is_long = pc.match_substring_regex(cells, _LONG_SPELLING)
-        if not len(rows := pc.indices_nonzero(is_long)):
+        if not pc.match_substring_regex(cells.unique(), _LONG_SPELLING).true_count:
             return cells
+        rows = pc.indices_nonzero(pc.match_substring_regex(cells, _LONG_SPELLING))
         records, texts, key = self.records_of(batch), cells.to_pylist(), self.header[position]
         for row in rows.to_pylist():
             if values.is_number(records[row].get(key)):
@@ -340,8 +345,9 @@ class JsonLinesFile(InputFile):
         return [row.get(key) for row in rows]
 
     def _as_arrow(self, column: list[Any], position: int) -> Any:
+        is_text = set(map(type, column)) <= {str, type(None)}
         try:
-            return pa.array(list(map(text_of, column)), pa.string())
+            return pa.array(column if is_text else list(map(text_of, column)), pa.string())
         except UnicodeEncodeError as error:
             raise DataError(
                 f"{self.name}: {self.header[position]!r} holds broken text, since "

@@ -30,7 +30,7 @@ def past_spaces(data: Any, at: int) -> int:
 
 @helper
 def is_digit(byte: int) -> bool:
-    return 0 <= byte - _ZERO <= 9
+    return bool(uint64(byte - _ZERO) <= uint64(9))
 
 
 @helper
@@ -67,6 +67,14 @@ def is_strict(data: Any, start: int, end: int) -> bool:
         return False
     has_fraction = byte_at(data, at) != _POINT or is_digit(byte_at(data, at + 1))
     return bool(has_fraction and end - start < _LONGEST_NUMBER)
+
+
+@helper
+def is_short_strict(data: Any, start: int, end: int) -> bool:
+    """Tell the same of a number that `read_short` took, without a branch to mispredict."""
+    first = start + (byte_at(data, start) == MINUS)
+    is_padded = (byte_at(data, first) == _ZERO) & is_digit(byte_at(data, first + 1))
+    return not is_padded | (byte_at(data, end - 1) == _POINT)
 
 
 @helper

@@ -14,8 +14,8 @@ import numpy as np
 from numpy import uint64
 
 from streamscale.arrays import NONE, Floats, Ints, Records
-from streamscale.files.cells.digits import read_number
-from streamscale.files.cells.words import byte_at, first_nonzero_byte, put_byte, put_word, word_at
+from streamscale.files.cells.digits import read_number, read_short
+from streamscale.files.cells.words import byte_at, put_byte, put_word, word_at
 from streamscale.files.json import grammar
 from streamscale.files.json.grammar import BAD, past_spaces
 from streamscale.native.compiler import helper, kernel
@@ -36,14 +36,16 @@ _ANYTHING, _NO_NUMBER, _MISSING_OR_NESTED, _MISSING, _NOTHING = map(int, Allowed
 _NUMBER, _CELL, _OBJECT = 5, 6, 7
 _TOP = 0  # This stands for the record itself, where an opened object has its own index.
 _POINT = ord(".")
-PADDING = bytes(8)
+_N_PADDING = 16
+PADDING = bytes(_N_PADDING)
 # A key of the object `parent` lies at `start` in the text of all keys. `index` is its place among
 # those of its role, and `field` among all fields.
 _ENTRY = np.dtype(
     [(name, np.int64) for name in ("parent", "start", "length", "role", "index", "field")]
 )
 _SPAN = np.dtype([("start", np.int64), ("stop", np.int64)])
-PLACE = np.dtype([(name, np.int32) for name in ("start", "stop", "record", "index")])
+# A place's `index` counts the numbers first, and then the cells.
+PLACE = np.dtype([(name, np.int32) for name in ("key", "start", "stop", "record", "index")])
 
 
 class _Scratch(NamedTuple):
@@ -74,23 +76,23 @@ class ScanPlan(NamedTuple):
 
 
 class Found(NamedTuple):
-    numbers: Floats  # It has a row for each record.
+    numbers: Floats  # It has a row for each field.
     cells: bytes  # A JSON object that has a list of values for each field.
-    places: Records  # Of the numbers' values, in the order of the text, if they were asked for.
+    places: Records  # Of the numbers and cells, in the order of the text, if they were asked for.
 
 
-def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool) -> Found | None:
+def read_joined(text: bytes, n_records: int, plan: ScanPlan, *, keeps_places: bool) -> Found | None:
     """In `text`, a zero byte follows each record, and `PADDING` the last."""
-    numbers, keys = np.full((len(sizes), len(plan.numbers)), np.nan), _keys(plan)
-    spans = np.zeros((len(sizes), len(plan.cells)), _SPAN)
+    numbers, keys = np.full((len(plan.numbers), n_records), np.nan), _keys(plan)
+    spans = np.zeros((n_records, len(plan.cells)), _SPAN)
     also_cells = set(plan.numbers).intersection(plan.cells)
-    places = np.empty(numbers.size if keeps_places or also_cells else 0, PLACE)
+    places = np.empty(numbers.size + spans.size if keeps_places or also_cells else 0, PLACE)
     scratch = _Scratch(
         np.full(keys.n_fields, -1),
         np.empty(len(plan.opened) + 1, np.int64),
         np.zeros(len(keys.entries), np.int64),
     )
-    count = _read(np.frombuffer(text, np.uint8), sizes, keys, numbers, spans, places, scratch)
+    count = _read(np.frombuffer(text, np.uint8), keys, numbers, spans, places, scratch)
     if count == BAD:
         return None
     try:
@@ -100,9 +102,8 @@ def read_joined(text: bytes, sizes: Ints, plan: ScanPlan, *, keeps_places: bool)
         return None
     if also_cells:  # The kernel gives each key one role, so these have only a number's place.
         index_of = {name: index for index, name in enumerate(plan.cells)}
-        cell = np.array([index_of.get(name, NONE) for name in plan.numbers])[
-            places["index"][:count]
-        ]
+        indexes = [index_of.get(name, NONE) for name in plan.numbers] + [NONE] * len(plan.cells)
+        cell = np.array(indexes)[places["index"][:count]]
         own = places[:count][cell != NONE]
         spans[own["record"], cell[cell != NONE]] = own[["start", "stop"]]
     columns = [_as_list(text, np.ascontiguousarray(own)) for own in spans.T]
@@ -189,13 +190,13 @@ def _is_at(keys: _Keys, place: int, parent: int, data: Any, start: int) -> bool:
     entry = keys.entries[uint64(place)]
     if entry.length == 0 or entry.parent != parent:
         return False
-    for done in range(0, entry.length, 8):
-        differences = word_at(keys.text, entry.start + done) ^ word_at(data, start + done)
-        if first_nonzero_byte(differences) < (
-            entry.length - done if entry.length < done + 8 else 8
-        ):
+    done = 0
+    while entry.length - done > 8:
+        if word_at(keys.text, entry.start + done) != word_at(data, start + done):
             return False
-    return True
+        done += 8
+    differences = word_at(keys.text, entry.start + done) ^ word_at(data, start + done)
+    return not differences << uint64(8 * (done + 8 - entry.length))
 
 
 @helper
@@ -209,6 +210,10 @@ def _role_of_unknown(keys: _Keys, data: Any, start: int, stop: int) -> int:
 @helper
 def _read_number(data: Any, at: int, takes_booleans: bool) -> tuple[int, float]:
     """Return where a feature's value ends, or BAD, and the value. A number may be in quotes."""
+    end, value, is_short = read_short(data, at, _POINT)
+    is_whole = byte_at(data, end) == grammar.COMMA or byte_at(data, end) == grammar.CLOSE
+    if is_short and is_whole and grammar.is_short_strict(data, at, end):
+        return end, value
     is_quoted = byte_at(data, at) == grammar.QUOTE
     if grammar.starts_number(data, at + is_quoted):
         end, value = read_number(data, at + is_quoted, _POINT)
@@ -235,7 +240,6 @@ def _skip_value(data: Any, at: int, role: int) -> int:
 @kernel
 def _read(
     data: Any,
-    sizes: Ints,
     keys: _Keys,
     numbers: Floats,
     spans: Records,
@@ -243,9 +247,9 @@ def _read(
     scratch: _Scratch,
 ) -> int:
     """Fill in each record's numbers and spans, and `places` if it has room. Return how many
-    numbers there were, or BAD unless all records were plain."""
+    places there were, or BAD unless all records were plain."""
     (seen, parents, follower), start, count, place = scratch, 0, 0, 0
-    for record in range(len(sizes)):
+    for record in range(len(spans)):
         at, depth, parents[0] = past_spaces(data, start), 0, _TOP
         if byte_at(data, at) != grammar.OPEN:
             return BAD
@@ -282,17 +286,24 @@ def _read(
                     parents[depth] = index
                     continue
                 if role == _NUMBER:
-                    end, numbers[record, index] = _read_number(data, at, keys.takes_booleans)
-                    if count < len(places):
-                        own = places[count]
-                        own.start, own.stop, own.record, own.index = at, end, record, index
-                    count += 1
+                    end, value = _read_number(data, at, keys.takes_booleans)
+                    numbers[uint64(index), uint64(record)] = value
                 else:
                     end = _skip_value(data, at, role)
                 if end == BAD:
                     return BAD
                 if role == _CELL:
                     spans[record, index].start, spans[record, index].stop = at, end
+                    index += len(numbers)
+                if count < len(places) and role != _OBJECT and role >= _NUMBER:
+                    own, count = places[count], count + 1
+                    own.key, own.start, own.stop, own.record, own.index = (
+                        key,
+                        at,
+                        end,
+                        record,
+                        index,
+                    )
                 at = past_spaces(data, end)
             if (
                 depth >= 0
@@ -300,7 +311,7 @@ def _read(
                 and byte_at(data, at) != grammar.CLOSE
             ):
                 return BAD
-        start += sizes[record] + 1
-        if at != start - 1:
+        if byte_at(data, at):
             return BAD
-    return count
+        start = at + 1
+    return count if start == len(data) - _N_PADDING else BAD  # Or a record has a zero byte in it.

@@ -1,7 +1,7 @@
-"""Writes JSON Lines again without parsing them, with new numbers or with new keys at the end."""
+"""Writes JSON Lines again without parsing them, with results in place of values or at the end."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,22 +9,27 @@ from numpy import uint64
 
 from streamscale.arrays import Floats, Ints, Records
 from streamscale.files.cells import shortest
-from streamscale.files.cells.words import byte_at, put_byte, put_word
+from streamscale.files.cells.words import byte_at, put_byte, put_bytes, put_word
 from streamscale.files.json.grammar import BACKSLASH, COMMA, NULL, QUOTE
 from streamscale.files.json.kernel import PLACE
 from streamscale.files.json.values import dump
-from streamscale.native.compiler import kernel
+from streamscale.native.compiler import helper, kernel
+from streamscale.table.outputs import Indicators
 
-_COLON, _POINT, _SPACE, _LF = b":. \n"
+_COLON, _POINT, _SPACE, _LF, _ONE = b":. \n1"
+# The one-hot fields that replace a key lie in a fixed text, as zeros, from `start` to `stop`. From
+# `first` on, another array says how far before `stop` each zero is.
+_FIELDS = np.dtype([(name, np.int64) for name in ("start", "stop", "first")])
 
 
 class RecordText(NamedTuple):
     """Records that the JSON kernel has accepted, and where it found the features' values."""
 
     text: bytes  # A zero byte follows each record.
-    values: Records  # In the order of the text, the `start`, `stop`, `record` and `index` of each.
-    keys: tuple[str, ...]  # Of the features, by their index.
+    values: Records  # The `PLACE` of each, in the order of the text.
+    keys: tuple[str, ...]  # Of the numbers, by their index.
     n_records: int
+    cell_keys: tuple[str, ...] = ()  # Their indexes follow those of the numbers.
 
     def lines(self) -> list[bytes]:
         return self.text.split(b"\0")[: self.n_records]
@@ -39,34 +44,55 @@ class RecordText(NamedTuple):
 
 class Splice(NamedTuple):
     records: RecordText
-    results: Floats  # It has a row for each feature.
-    endings: Sequence[
-        dict[str, Any]
-    ] = ()  # The keys and values that each gains. All gain the same keys.
+    results: Floats = np.empty((0, 0))  # For each index, the numbers, or which field is the 1.
+    endings: Sequence[dict[str, Any]] = ()  # What each record gains. All gain the same keys.
+    one_hot: Sequence[Sequence[Hashable]] = ()  # For each index, the fields that replace its key.
 
     @classmethod
     def adding(cls, records: RecordText, endings: Sequence[dict[str, Any]]) -> "Splice":
         """Leave every value as it is, and add keys that no record has yet."""
-        return cls(records._replace(values=records.values[:0]), np.empty((0, 0)), endings)
+        return cls(records._replace(values=records.values[:0]), endings=endings)
 
     @classmethod
-    def of(cls, records: RecordText, results: Mapping[str, Floats]) -> "Splice | None":
+    def of(cls, records: RecordText, results: Mapping[str, Floats | Indicators]) -> "Splice | None":
         """Return None if a key would have to be added to a record, as when it is imputed."""
-        if results.keys() != set(records.keys) or not results:
+        keys, values = records.keys + records.cell_keys, records.values
+        if not results or not set(records.keys) <= results.keys() <= set(keys):
             return None
-        matrix, values = (
-            np.array([results[key] for key in records.keys], np.float64),
-            records.values,
-        )
+        matrix = np.empty((len(keys), records.n_records))
+        one_hot: list[Sequence[Hashable]] = [()] * len(keys)
+        for index, key in enumerate(keys):
+            if isinstance(result := results.get(key), Indicators) and result.names:
+                matrix[index], one_hot[index] = result.hot, result.names
+            elif index < len(records.keys) and not isinstance(result, Indicators):
+                matrix[index] = result
+            elif index >= len(records.keys) and (result is None or key in records.keys):
+                matrix[index] = np.nan
+            else:
+                return None
         if len(values) < matrix.size:  # Some records lack a key.
             is_written = np.isnan(matrix)
             is_written[values["index"], values["record"]] = True
             if not is_written.all():
                 return None
-        return cls(records, matrix)
+        return cls(records, matrix, one_hot=one_hot)
+
+    def take(self, rows: slice) -> "Splice":
+        """Return some records, since the one-hot fields of all may be too many to hold at once."""
+        text, values = self.records.text, self.records.values
+        if rows.stop - rows.start == self.records.n_records:
+            return self
+        starts = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == 0) + 1)
+        values = values[slice(*np.searchsorted(values["record"], [rows.start, rows.stop]))].copy()
+        values["record"] -= rows.start
+        for name in "key", "start", "stop":
+            values[name] -= starts[rows.start]
+        text, count = text[starts[rows.start] : starts[rows.stop]], rows.stop - rows.start
+        records = self.records._replace(text=text, values=values, n_records=count)
+        return self._replace(records=records, results=self.results[:, rows].copy())
 
     def text(self) -> Any:
-        text = _spliced(self.records.text, self.records.values, self.results)
+        text = _spliced(self)
         if not self.endings:
             return text.data
         columns = {key: [ending[key] for ending in self.endings] for key in self.endings[0]}
@@ -75,13 +101,31 @@ class Splice(NamedTuple):
 
 def with_fields(records: list[bytes], columns: Mapping[str, list[Any]]) -> list[bytes]:
     """Return records that the JSON kernel has accepted, with new keys at their ends."""
-    return _extended(_spliced(b"\0".join(records), np.empty(0, PLACE), np.empty((0, 0))), columns)
+    text = RecordText(b"\0".join(records), np.empty(0, PLACE), (), len(records))
+    return _extended(_spliced(Splice(text)), columns)
 
 
-def _spliced(records: bytes, values: Records, results: Floats) -> Any:
-    data = np.frombuffer(records.rstrip(b"\0") + b"\0", np.uint8)
-    text = np.empty(2 * len(data) + 24 * len(values) + shortest.ROOM, np.uint8)
-    return text[: _splice(data, values, results, text)]
+def _spliced(splice: Splice) -> Any:
+    records, (fields, zeros, fixed) = splice.records, _as_zeros(tuple(map(tuple, splice.one_hot)))
+    data = np.frombuffer(records.text.rstrip(b"\0") + b"\0", np.uint8)
+    room = 2 * len(data) + 24 * len(records.values) + records.n_records * len(fixed)
+    text = np.empty(room + shortest.ROOM, np.uint8)
+    spelled = shortest.Spelled.room_for(len(records.keys), records.n_records)
+    return text[
+        : _splice(data, records.values, splice.results, spelled, fields, zeros, fixed, text)
+    ]
+
+
+@functools.lru_cache(4)
+def _as_zeros(one_hot: tuple[tuple[Hashable, ...], ...]) -> tuple[Records, Ints, Any]:
+    fields, zeros, fixed = [], list[int](), b""
+    for names in one_hot:
+        members = [_written(name) + b": 0" for name in names]
+        text, ends = b", ".join(members), np.cumsum([len(member) + 2 for member in members])
+        fields.append((len(fixed), len(fixed) + len(text), len(zeros)))
+        zeros, fixed = [*zeros, *(len(text) + 3 - ends)], fixed + text
+    padded = np.frombuffer(fixed + bytes(8), np.uint8)
+    return np.array(fields, _FIELDS), np.array(zeros, np.int64), padded
 
 
 def _extended(text: Any, columns: Mapping[str, list[Any]]) -> list[bytes]:
@@ -102,31 +146,57 @@ def _written(value: Any) -> bytes:
     return dump(value).encode(errors="backslashreplace")
 
 
+@helper
+def _copy(data: Any, source: int, stop: int, text: Any, at: int) -> int:
+    """Copy whole tokens, with the spaces that `values.dump` would give them."""
+    while source < stop:
+        byte = byte_at(data, source)
+        put_byte(text, at, byte or _LF)
+        source, at = source + 1, at + (byte > _SPACE or byte == 0)
+        if byte == QUOTE:
+            byte, is_escaped = 0, False
+            while byte != QUOTE or is_escaped:
+                is_escaped, byte = byte == BACKSLASH and not is_escaped, byte_at(data, source)
+                put_byte(text, at, byte)
+                source, at = source + 1, at + 1
+        elif byte in (COMMA, _COLON):
+            put_byte(text, at, _SPACE)
+            at += 1
+    return at
+
+
 @kernel
-def _splice(data: Any, values: Records, results: Floats, text: Any) -> int:
-    """Return where the text ends. It has the spaces that `values.dump` would give it."""
-    source, at = 0, 0
-    for turn in range(len(values) + 1):
-        stop = values[turn].start if turn < len(values) else len(data)
-        while source < stop:
-            byte = byte_at(data, source)
-            put_byte(text, at, byte or _LF)
-            source, at = source + 1, at + (byte > _SPACE or byte == 0)
-            if byte == QUOTE:
-                byte, is_escaped = 0, False
-                while byte != QUOTE or is_escaped:
-                    is_escaped, byte = byte == BACKSLASH and not is_escaped, byte_at(data, source)
-                    put_byte(text, at, byte)
-                    source, at = source + 1, at + 1
-            elif byte in (COMMA, _COLON):
-                put_byte(text, at, _SPACE)
-                at += 1
-        if turn < len(values):
-            found = values[turn]
-            result, source = results[uint64(found.index), uint64(found.record)], found.stop
-            if result == result:
-                at = shortest.write_float(text, at, result, _POINT)
-            else:
+def _splice(
+    data: Any,
+    values: Records,
+    results: Floats,
+    spelled: shortest.Spelled,
+    fields: Records,
+    zeros: Ints,
+    fixed: Any,
+    text: Any,
+) -> int:
+    """Return where the text ends."""
+    source, at, run = 0, 0, -1
+    for found in values:
+        index, record = np.int64(found.index), np.int64(found.record)
+        own = fields[index]
+        if own.stop > own.start:
+            at = put_bytes(
+                text, _copy(data, source, found.key, text, at), fixed, own.start, own.stop
+            )
+            if results[index, record] >= 0:
+                put_byte(text, at - zeros[own.first + int(results[index, record])], _ONE)
+        elif index < len(spelled.text):
+            if run != record // shortest.RUN:
+                run = record // shortest.RUN
+                shortest.spell(results, run * shortest.RUN, _POINT, spelled)
+            start = _copy(data, source, found.start, text, at)
+            at = shortest.write_spelled(text, start, spelled, index, record)
+            if at == start:
                 put_word(text, at, uint64(NULL))
                 at += 4
-    return at
+        else:
+            continue
+        source = found.stop
+    return _copy(data, source, len(data), text, at)

@@ -194,8 +194,10 @@ class RecordCopy(FileCopy):
         file = self._file
         by_key = {file.header[position]: output for position, output in replaced.items()}
         partitions = [at for at in file.partitions if at in self._passed or at in replaced]
-        if not partitions and (splice := _splice(batch, by_key, added)):
-            yield OutputRows([], [], splice)
+        if not partitions and (splice := _splice(file, batch, by_key, added)):
+            width = sum(map(len, splice.one_hot))
+            for rows in _pieces(batch.n_rows, width) if width else [slice(0, batch.n_rows)]:
+                yield OutputRows([], [], splice.take(rows))
             return
         records = file.records_of(batch)
         for at in partitions:
@@ -234,8 +236,10 @@ def _as_column(output: Output, is_narrow: bool) -> Any:
     return values.astype(np.float32) if is_narrow and values.dtype == float else values
 
 
-def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
-    """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
+def _splice(
+    file: JsonLinesFile, batch: FileBatch, by_key: dict[str, Output], added: Outputs
+) -> Splice | None:
+    """Records need not be parsed if they only gain keys, or only get numbers and one-hot fields."""
     text = batch.records if isinstance(batch, JsonBatch) else None
     if not isinstance(text, RecordText) or not batch.n_rows:
         return None
@@ -244,11 +248,15 @@ def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Spli
     if added:
         endings = with_outputs([{}] * batch.n_rows, added, for_json=True)
         return Splice.adding(text, endings)
-    columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
-    if len(columns) < len(by_key):
-        return None
-    are_numbers = all(values.dtype == float for values in columns.values())
-    return Splice.of(text, columns) if are_numbers else None
+    results: dict[str, Any] = {}
+    for key, output in by_key.items():
+        if isinstance(output, Column) and output.values.dtype == float:
+            results[key] = output.values
+        elif isinstance(output, Indicators) and not file.nesting.opened:
+            results[key] = output
+        else:
+            return None
+    return Splice.of(text, results)
 
 
 def _with_results(

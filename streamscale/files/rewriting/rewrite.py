@@ -16,6 +16,7 @@ from streamscale.files.reading.progress import Bar
 from streamscale.files.reading.reader import Reader
 from streamscale.files.rewriting.copying import FileCopy, RecordCopy, TableCopy
 from streamscale.files.rewriting.layout import Layout
+from streamscale.files.rewriting.rounding import checked_decimals, rounded
 from streamscale.files.writing import writers
 from streamscale.files.writing.rows import OutputRows
 from streamscale.stores.base import PathLike
@@ -36,6 +37,10 @@ class Rewrite:
     may_lack_features: bool = False  # This and the next are as for a `Reader`.
     seeks_sentinels: bool = True
     appended: Sequence[Hashable] = ()  # These results replace no feature, as a cross does not.
+    decimals: int | None = None
+
+    def __post_init__(self) -> None:
+        checked_decimals(self.decimals)
 
     def reader_of(self, files: Sequence[DataFile]) -> Reader:
         return Reader(
@@ -83,6 +88,7 @@ class Rewrite:
                 for part in parts:
                     with part.locating_errors():
                         results = self.compute(part)
+                    results = {key: rounded(one, self.decimals) for key, one in results.items()}
                     yield from copy.rows(part.batch, results)
                     if bar is not None:
                         bar.advance(part.batch.n_rows, reader.n_bytes)

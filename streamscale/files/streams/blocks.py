@@ -97,11 +97,16 @@ def cut_blocks(
     held = rest = b""
     first_pieces = (start[at : at + size] for at in range(0, len(start), size))
     for piece in itertools.chain(first_pieces, iter(lambda: source.read(size), b"")):
-        rest += piece
-        if (len(rest) >= size or source.has_paused) and (end := rows_end(rest, False)):
+        # Most blocks end with the piece's last whole line, and are then copied only once.
+        cut = (not source.has_paused and piece.rfind(b"\n") + 1) or len(piece)
+        is_due = len(rest) + len(piece) >= size or source.has_paused
+        lines = b"".join([rest, memoryview(piece)[:cut]])
+        end = rows_end(lines, False) if is_due else 0
+        rest = lines[end:] + piece[cut:]
+        if end:
             if held:
                 yield TextBlock(held)
-            held, rest = rest[:end], rest[end:]
+            held = lines[:end]
         elif len(rest) > MOST_ROW_BYTES + 2 * size:
             yield TextBlock(held)
             yield TextBlock(b"", is_too_long=True)

@@ -16,7 +16,7 @@ from numpy import uint64
 from streamscale.arrays import Flags, Floats, Ints, Records
 from streamscale.files.cells import shortest
 from streamscale.files.cells.numbers import is_null, offsets_of
-from streamscale.files.cells.words import byte_at, put_byte, put_word, word_at
+from streamscale.files.cells.words import byte_at, put_byte, put_bytes, put_word, word_at
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.table.outputs import Indicators
@@ -57,7 +57,8 @@ class Literal(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    floats: Floats  # Each of the first four has a row for each column.
+    spelled: shortest.Spelled
+    floats: Floats  # Each of the next four has a row for each column.
     wholes: Ints  # Codes, or for one-hot columns which of them has the 1.
     offsets: Ints  # Where each cell starts in `text`, and where the last one ends.
     is_null: Flags
@@ -158,6 +159,7 @@ def written_by_kernel(columns: list[Any], starts: list[str], style: Style, n_row
         plan.append((kind, index, start, len(fixed), first))
     line_end = len(fixed), len(fixed := fixed + style.line_end.encode())
     cells = _Cells(
+        shortest.Spelled.room_for(len(floats), n_rows),
         np.array(floats, np.float64).reshape(len(floats), n_rows),
         np.array(wholes, np.int64).reshape(len(wholes), n_rows),
         np.array(offsets, np.int64).reshape(len(offsets), n_rows + 1),
@@ -173,14 +175,6 @@ def written_by_kernel(columns: list[Any], starts: list[str], style: Style, n_row
     flags = style.quotes_floats, style.is_aligned, style.is_json
     marks = _Marks(ord(style.delimiter), ord(style.decimal), *null, *flags)
     return text[: _write(cells, np.array(plan, _COLUMN), *line_end, marks, text)].data
-
-
-@helper
-def _write_fixed(text: Any, at: int, fixed: Any, start: int, stop: int) -> int:
-    put_word(text, at, word_at(fixed, start))
-    for place in range(8, stop - start, 8):
-        put_word(text, at + place, word_at(fixed, start + place))
-    return at + stop - start
 
 
 @helper
@@ -219,12 +213,13 @@ def _write_json_text(text: Any, at: int, cell: Any, is_literal: bool) -> int:
 
 
 @helper
-def _write_float(text: Any, at: int, value: float, marks: _Marks) -> int:
-    if math.isfinite(value):
-        put_byte(text, at, _QUOTE)
-        at = shortest.write_float(text, at + marks.quotes_floats, value, marks.point)
-        put_byte(text, at, _QUOTE)
-        return at + marks.quotes_floats
+def _write_float(text: Any, at: int, cells: _Cells, index: int, row: int, marks: _Marks) -> int:
+    end = shortest.write_spelled(text, at + marks.quotes_floats, cells.spelled, index, row)
+    if end > at + marks.quotes_floats:
+        if marks.quotes_floats:
+            text[at] = text[end] = _QUOTE
+        return end + marks.quotes_floats
+    value = cells.floats[index, row]
     if math.isnan(value):
         put_word(text, at, marks.null)
         return at + marks.null_size
@@ -243,11 +238,13 @@ def _write(
         first_float = place if columns[place].kind == _FLOAT else first_float
     for row in range(cells.floats.shape[1]):
         start = at
+        if row % shortest.RUN == 0:
+            shortest.spell(cells.floats, row, marks.point, cells.spelled)
         for column in columns:
             index = uint64(column.index)
-            at = _write_fixed(text, at, cells.fixed, column.start, column.stop)
+            at = put_bytes(text, at, cells.fixed, column.start, column.stop)
             if column.kind == _FLOAT:
-                at = _write_float(text, at, cells.floats[index, uint64(row)], marks)
+                at = _write_float(text, at, cells, index, row, marks)
             elif column.kind == _ONE_HOT:
                 hot = cells.wholes[index, uint64(row)]
                 if hot >= 0:
@@ -270,5 +267,5 @@ def _write(
             at += 3
             for place in range(before + 3, at):
                 put_byte(text, place, marks.delimiter)
-        at = _write_fixed(text, at, cells.fixed, end_start, end_stop)
+        at = put_bytes(text, at, cells.fixed, end_start, end_stop)
     return at
