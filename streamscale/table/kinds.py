@@ -38,6 +38,7 @@ is_date = re.compile(
 _is_day_count = re.compile(r"[2-6][0-9]{4}([.,][0-9]+)?").fullmatch
 _is_integer = re.compile(r"[-+]?[0-9]+").fullmatch
 _is_whole = re.compile(r"[-+]?[0-9]+([.,]0{1,2})?").fullmatch  # pandas writes 7.0 beside a gap.
+_are_plain_numbers = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:e[-+]?[0-9]++)?+\n)++").fullmatch
 ZERO_PADDED = "0[0-9]+"
 _is_zero_padded = re.compile(ZERO_PADDED).fullmatch
 
@@ -116,9 +117,14 @@ def kind_of_column(facts: ColumnFacts, is_listed: bool = False) -> Kind:
         return facts.role
     if facts.stored is Kind.TEXT or (facts.has_quoted_numbers and not is_listed):
         return Kind.DATE if texts and is_date(texts[0]) else Kind.TEXT
-    if (kind := facts.stored or _kind_of_texts(texts)) is not Kind.NUMBER:
+    # One look at all cells settles most columns, which a look at each would take long to do.
+    is_plain = _are_plain_numbers(lines := "\n".join([*texts, ""])) and lines.count("\n") == len(
+        texts
+    )
+    kind = facts.stored or (Kind.NUMBER if is_plain else _kind_of_texts(texts))
+    if kind is not Kind.NUMBER:
         return kind
-    numbers = list(filter(is_number, texts))
+    numbers = texts if is_plain else list(filter(is_number, texts))
     kind = _kind_of_numbers(_in_words(name), numbers) if numbers else kind
     if is_listed:
         return Kind.ID if _would_lose_digits(numbers) else Kind.NUMBER

@@ -3,7 +3,7 @@
 This is Giulietti's Schubfach method. The float's neighbours bound an interval, which is scaled by a
 power of ten so that it holds one or two whole numbers, and at most one multiple of ten.
 Most numbers need only float arithmetic for that, which the processor does for several at once. So
-numbers are spelled a run at a time, and then copied to their places.
+the digits of a run of rows are found first, and then written to their places.
 
 Eight bytes are written at once, so `text` must have `ROOM` bytes from where a number starts.
 """
@@ -15,13 +15,12 @@ import numpy as np
 from numpy import uint32, uint64
 
 from streamscale.arrays import Floats
-from streamscale.files.cells.words import EACH_BYTE, byte_at, put_byte, put_word, word_at
+from streamscale.files.cells.words import EACH_BYTE, byte_at, put_byte, put_word
 from streamscale.native import startup
 from streamscale.native.compiler import helper, kernel
 from streamscale.native.wide import leading_zeros, product
 
-ROOM = 32
-RUN = 64
+ROOM, RUN = 40, 64
 
 _LEAST_POWER, _MOST_POWER = -292, 324
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
@@ -58,20 +57,16 @@ _BIAS = 400  # It is added to an exponent, because only unsigned shifts have vec
 
 
 class Spelled(NamedTuple):
-    """The text of a run of rows. It is small enough to stay in the processor's cache."""
+    """The digits of a run of rows, which are few enough to stay in the processor's cache."""
 
-    text: Any  # For each column, each number has `ROOM` bytes. The last of them is its length.
-    scales: Floats  # This and the rest are for the column at hand.
-    words: Any  # Each of the three results of `_in_words`.
-    fours: Any  # The halves of the second and third of those.
+    words: Any  # For each column, a run of each of the three results of `_in_words`.
+    fours: Any  # The same memory, in halves of words.
+    scales: Floats  # For the column at hand.
 
     @classmethod
-    def room_for(cls, n_columns: int, n_rows: int) -> "Spelled":
-        text, words = (
-            np.empty((n_columns, min(n_rows, RUN) * ROOM), np.uint8),
-            np.zeros(3 * RUN, uint64),
-        )
-        return cls(text, np.empty(RUN), words, words[RUN:].view(uint32))
+    def room_for(cls, n_columns: int) -> "Spelled":
+        words = np.empty((n_columns, 3 * RUN), uint64)
+        return cls(words, words.view(uint32), np.empty(RUN))
 
 
 @helper
@@ -88,10 +83,10 @@ def _whole(number: float) -> Any:
 
 
 @helper
-def _clear_digits(value: float, ten: float) -> tuple[Any, Any, Any]:
+def _clear_digits(signed: float, ten: float) -> tuple[Any, Any, Any]:
     """Return what `_in_words` does, but with a head of 0 for a number that is very large, very
     small, a power of two, or too close to a tie. There is no branch, so that this is vectorized."""
-    bits = np.float64(value).view(uint64)
+    bits, value = np.float64(signed).view(uint64), abs(signed)
     field = bits & uint64(2047 << 52)
     (high, low), (ten_high, ten_low) = _halves(value), _halves(ten)
     is_short = value * ten < 1e16
@@ -107,7 +102,7 @@ def _clear_digits(value: float, ten: float) -> tuple[Any, Any, Any]:
     is_clear &= (upper >= 1e8) & (upper < 1e9) & (lower >= 0) & (bits << uint64(12) != uint64(0))
     power = (field >> uint64(52)) * uint64(1_262_611) + uint64((_BIAS << 22) - 1075 * 1_262_611)
     exponent = (power >> uint64(22)) + uint64(15 if is_short else 16)
-    head, middle, last = _in_words(_whole(upper), _whole(lower), exponent)
+    head, middle, last = _in_words(bits, _whole(upper), _whole(lower), exponent)
     return head if is_clear else uint64(0), middle, last
 
 
@@ -157,21 +152,23 @@ def _in_bytes(number: Any) -> Any:
 
 
 @helper
-def _in_words(upper: Any, lower: Any, exponent: Any) -> tuple[Any, Any, Any]:
-    """Return 9 and 8 digits as three words. The head has the first digit, above it its exponent."""
+def _in_words(bits: Any, upper: Any, lower: Any, exponent: Any) -> tuple[Any, Any, Any]:
+    """Return 9 and 8 digits as three words. The head has the sign, exponent and first digit."""
     first = upper * uint64(1_441_151_881) >> uint64(57)  # This divides by 10**8.
     middle = upper - first * uint64(10**8) & uint64(2**32 - 1)
-    return first | exponent << uint64(8), _in_fours(middle), _in_fours(lower)
+    return bits & uint64(2**63) | exponent << uint64(8) | first, _in_fours(middle), _in_fours(lower)
 
 
 @helper
 def _any_digits(value: float) -> tuple[Any, Any, Any]:
-    digits, power = 0, -16
-    if 0.0 < value < math.inf:
-        digits, power = _decimal(np.float64(value).view(uint64))
+    bits, digits, power = np.float64(value).view(uint64), 0, -16
+    if value != 0.0:
+        digits, power = _decimal(bits & uint64(2**63 - 1))
         while digits < 10**16:
             digits, power = digits * 10, power - 1
-    return _in_words(uint64(digits // 10**8), uint64(digits % 10**8), uint64(power + 16 + _BIAS))
+    return _in_words(
+        bits, uint64(digits // 10**8), uint64(digits % 10**8), uint64(power + 16 + _BIAS)
+    )
 
 
 @helper
@@ -187,44 +184,37 @@ def write_whole(text: Any, at: int, number: int) -> int:
 
 
 @helper
-def spell(columns: Floats, start: int, point: int, spelled: Spelled) -> None:
-    """Spell the run of rows from `start` on. A number that is not finite gets no text."""
-    _, scales, words, fours = spelled
-    for column in range(len(spelled.text)):
-        values, text = columns[column, start:][:RUN], spelled.text[column]
+def spell(columns: Floats, start: int, spelled: Spelled) -> None:
+    """Find the digits of the run of rows from `start` on."""
+    for column in range(len(spelled.words)):
+        values, scales = columns[column, start:][:RUN], spelled.scales
+        words, fours = spelled.words[column], spelled.fours[column]
         for row in range(len(values)):
             scales[row] = _SCALES[np.float64(abs(values[row])).view(uint64) >> uint64(52)]
         for row in range(len(values)):
-            words[row], words[RUN + row], words[2 * RUN + row] = _clear_digits(
-                abs(values[row]), scales[row]
-            )
+            found = _clear_digits(values[row], scales[row])
+            words[row], words[RUN + row], words[2 * RUN + row] = found
         for row in range(len(values)):
-            if not words[row]:
-                words[row], words[RUN + row], words[2 * RUN + row] = _any_digits(abs(values[row]))
-        for place in range(4 * RUN):
+            if not words[row] and math.isfinite(values[row]):
+                words[row], words[RUN + row], words[2 * RUN + row] = _any_digits(values[row])
+        for place in range(2 * RUN, 6 * RUN):
             fours[place] = _in_bytes(fours[place])
-        for row in range(len(values)):
-            at, own = row * ROOM, (words[row], words[RUN + row], words[2 * RUN + row])
-            put_byte(text, at, _MINUS)
-            is_negative = np.int64(np.float64(values[row]).view(uint64) >> uint64(63))
-            end = _write_digits(text, at + is_negative, own, point)
-            put_byte(text, at + ROOM - 1, end - at if abs(values[row]) < math.inf else 0)
 
 
 @helper
-def write_spelled(text: Any, at: int, spelled: Spelled, column: int, row: int) -> int:
-    """Write a number of the run that was spelled last, and return where it ends."""
-    own, start = spelled.text[uint64(column)], (row & RUN - 1) * ROOM
-    for place in range(0, ROOM - 8, 8):
-        put_word(text, at + place, word_at(own, start + place))
-    return at + int(byte_at(own, start + ROOM - 1))
-
-
-@helper
-def _write_digits(text: Any, at: int, words: tuple[Any, Any, Any], point: int) -> int:
-    """Return where the number ends. From 1e-5 up to 1e16 it has no exponent."""
-    head, middle, last = words
-    exponent = int(np.int64(head >> uint64(8))) - _BIAS
+def write_spelled(text: Any, at: int, words: Any, row: int, point: int) -> int:
+    """Write a number of the run that was spelled last, unless it is not finite, and return where it
+    ends. From 1e-5 up to 1e16 it has no exponent."""
+    head, middle, last = (
+        words[row & RUN - 1],
+        words[RUN + (row & RUN - 1)],
+        words[2 * RUN + (row & RUN - 1)],
+    )
+    if not head:
+        return at
+    put_byte(text, at, _MINUS)
+    at += int(np.int64(head >> uint64(63)))
+    exponent = int(np.int64(head) >> 8 & 1023) - _BIAS
     count = 17 - (leading_zeros(last) >> 3) if last else 9 - (leading_zeros(middle) >> 3)
     is_usual = uint64(-exponent) <= uint64(5)
     zeros = -exponent * is_usual  # So many come before the first digit.
@@ -248,7 +238,7 @@ def _write_digits(text: Any, at: int, words: tuple[Any, Any, Any], point: int) -
 
 
 def text_of(value: float) -> str:
-    """Return what `spell` writes. Python's own form has an exponent from 1e-5 down."""
+    """Return what `write_spelled` writes. Python's own form has an exponent from 1e-5 down."""
     digits, _, exponent = repr(value).partition("e")
     if exponent == "-05":
         return ("-0.0000" if value < 0 else "0.0000") + digits.lstrip("-").replace(".", "")

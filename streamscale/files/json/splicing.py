@@ -110,7 +110,7 @@ def _spliced(splice: Splice) -> Any:
     data = np.frombuffer(records.text.rstrip(b"\0") + b"\0", np.uint8)
     room = 2 * len(data) + 24 * len(records.values) + records.n_records * len(fixed)
     text = np.empty(room + shortest.ROOM, np.uint8)
-    spelled = shortest.Spelled.room_for(len(records.keys), records.n_records)
+    spelled = shortest.Spelled.room_for(len(records.keys))
     return text[
         : _splice(data, records.values, splice.results, spelled, fields, zeros, fixed, text)
     ]
@@ -187,12 +187,12 @@ def _splice(
             )
             if results[index, record] >= 0:
                 put_byte(text, at - zeros[own.first + int(results[index, record])], _ONE)
-        elif index < len(spelled.text):
+        elif index < len(spelled.words):
             if run != record // shortest.RUN:
                 run = record // shortest.RUN
-                shortest.spell(results, run * shortest.RUN, _POINT, spelled)
+                shortest.spell(results, run * shortest.RUN, spelled)
             start = _copy(data, source, found.start, text, at)
-            at = shortest.write_spelled(text, start, spelled, index, record)
+            at = shortest.write_spelled(text, start, spelled.words[index], record, _POINT)
             if at == start:
                 put_word(text, at, uint64(NULL))
                 at += 4

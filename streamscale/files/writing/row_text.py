@@ -159,7 +159,7 @@ def written_by_kernel(columns: list[Any], starts: list[str], style: Style, n_row
         plan.append((kind, index, start, len(fixed), first))
     line_end = len(fixed), len(fixed := fixed + style.line_end.encode())
     cells = _Cells(
-        shortest.Spelled.room_for(len(floats), n_rows),
+        shortest.Spelled.room_for(len(floats)),
         np.array(floats, np.float64).reshape(len(floats), n_rows),
         np.array(wholes, np.int64).reshape(len(wholes), n_rows),
         np.array(offsets, np.int64).reshape(len(offsets), n_rows + 1),
@@ -214,8 +214,9 @@ def _write_json_text(text: Any, at: int, cell: Any, is_literal: bool) -> int:
 
 @helper
 def _write_float(text: Any, at: int, cells: _Cells, index: int, row: int, marks: _Marks) -> int:
-    end = shortest.write_spelled(text, at + marks.quotes_floats, cells.spelled, index, row)
-    if end > at + marks.quotes_floats:
+    start = at + marks.quotes_floats
+    end = shortest.write_spelled(text, start, cells.spelled.words[index], row, marks.point)
+    if end > start:
         if marks.quotes_floats:
             text[at] = text[end] = _QUOTE
         return end + marks.quotes_floats
@@ -239,7 +240,7 @@ def _write(
     for row in range(cells.floats.shape[1]):
         start = at
         if row % shortest.RUN == 0:
-            shortest.spell(cells.floats, row, marks.point, cells.spelled)
+            shortest.spell(cells.floats, row, cells.spelled)
         for column in columns:
             index = uint64(column.index)
             at = put_bytes(text, at, cells.fixed, column.start, column.stop)
