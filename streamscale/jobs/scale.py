@@ -127,7 +127,7 @@ def scale(
             )
         else:
             files = stack.enter_context(rereadable(files, spool_dir))
-            if not fit.workers.is_remote and not __import__("os").environ.get("NOSPOOL"):
+            if not fit.workers.is_remote:
                 stack.enter_context(parsing_once(files, spool_dir))
             learner = fit.learned(learner, files)
             for file in files:
