@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from streamscale.errors import SettingsError, log
-from streamscale.files.csv.spool import parsing_once
 from streamscale.files.locations.data_file import DataFile, rereadable
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.paths import Data, expand
@@ -46,8 +45,7 @@ def scale_file(
 ) -> Transformer:
     """Do `fit_file` and then `transform_file`. Return the scaler, and save it to `save`.
 
-    The data is needed twice, so what a pipe gives, and the parsed rows of CSV, are kept in
-    temporary files in `spool_dir`.
+    The data is read twice, so what a pipe gives is kept in a temporary file in `spool_dir`.
 
     With `online`, it is read once, and each row is scaled by the rows up to it, as by
     `learn_transform`. That also follows from `closed`, `min_periods`, a scaler that forgets, or one
@@ -127,8 +125,6 @@ def scale(
             )
         else:
             files = stack.enter_context(rereadable(files, spool_dir))
-            if not fit.workers.is_remote:
-                stack.enter_context(parsing_once(files, spool_dir))
             learner = fit.learned(learner, files)
             for file in files:
                 file.check_unchanged()

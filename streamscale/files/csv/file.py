@@ -24,7 +24,6 @@ from streamscale.files.csv.layout import find_layout, first_rows
 from streamscale.files.csv.plain import PlainReader
 from streamscale.files.csv.records import BAD_QUOTE, BLANK
 from streamscale.files.csv.rows import CsvRows, text_of
-from streamscale.files.csv.spool import Kept, Spool, spool_of
 from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import TextBlock
@@ -48,9 +47,6 @@ class _Parsed(NamedTuple):
 
 class CsvFile(InputFile):
     """`text` is the source itself, or for a workbook its sheet as CSV."""
-
-    _is_regular = True  # So far, each line has been one good row.
-    _n_spooled_bytes = 0  # If the rows come from a spool, they stand for so much of the file.
 
     def __init__(
         self, source: InputStream, text: Text, options: Options, expected: Collection[str]
@@ -96,56 +92,6 @@ class CsvFile(InputFile):
             ("separators", self.number_format, *as_numbers),
             lambda: separators.infer_number_format(self, self._width, as_numbers),
         )
-        spool, path = spool_of(self.source.data_file), self.source.data_file.path
-        if spool and path not in spool.kept:
-            yield from self._spooling(spool, as_numbers, as_cells)
-        elif (
-            spool
-            and (kept := spool.kept[path])
-            and {*as_numbers} <= {*kept.as_numbers}
-            and {*as_cells} <= {*kept.as_cells}
-        ):
-            yield from self._spooled(spool, kept, as_numbers, as_cells)
-        else:
-            yield from self._parsed_batches(as_numbers, as_cells)
-
-    def _spooling(
-        self, spool: Spool, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Generator[FileBatch]:
-        """Keep the rows too, with all the cells that a copy of the file will pass through."""
-        # A feature that turns out to hold only 0 and 1 is passed through after all.
-        scaled = {at for at in as_numbers if not self._may_hold_booleans(at)} - {*as_cells}
-        kept = Kept(as_numbers, sorted({*range(self._width)} - scaled), [])
-        spool.kept[self.source.data_file.path], is_whole = None, True
-        with closing(self._parsed_batches(as_numbers, kept.as_cells)) as batches:
-            for batch in batches:
-                is_whole = is_whole and self._is_regular
-                item = batch.numbers, batch.cells, batch.is_last, self.bytes_read()
-                is_whole = is_whole and spool.add(kept, item)
-                batch.cells = {at: batch.cells[at] for at in as_cells}
-                yield batch
-        spool.kept[self.source.data_file.path] = kept if is_whole else None
-
-    def _spooled(
-        self, spool: Spool, kept: Kept, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Generator[FileBatch]:
-        def place(first: int, row: int) -> str:
-            return f"{self.name}, line {self._line + first + row + 1} (row {first + row + 1})"
-
-        index_of, n_rows = {at: index for index, at in enumerate(kept.as_numbers)}, 0
-        for values, cells, is_last, self._n_spooled_bytes in spool.items(kept):
-            if as_numbers != kept.as_numbers:
-                values = values[[index_of[at] for at in as_numbers]]
-            cells = {at: cells[at] for at in as_cells}
-            yield FileBatch(values, cells, functools.partial(place, n_rows), is_last=is_last)
-            n_rows += values.shape[1]
-
-    def bytes_read(self) -> int:
-        return self._n_spooled_bytes or super().bytes_read()
-
-    def _parsed_batches(
-        self, as_numbers: Sequence[int], as_cells: Sequence[int]
-    ) -> Generator[FileBatch]:
         size = blocks.BLOCK_BYTES * (4 if self._width > 2_000 else 1)
         rows_end = functools.partial(records.rows_end, delimiter=self._separator)
         cut = blocks.cut_blocks(self._text, self._start, rows_end, size)
@@ -209,7 +155,6 @@ class CsvFile(InputFile):
         batch.diagnose_row = functools.partial(self._diagnose_row, block, good, line)
         batch.is_last = block.is_last
         n_lines = parsed.n_lines + (not block.data.endswith((b"\r", b"\n")))
-        self._is_regular &= batch.n_rows == n_lines and not batch.bad_cells
         if batch.n_rows < n_lines and b'"' in block.data:
             self._doubts.check_quotes(block.data, place)
         if len(bad) or batch.bad_cells:

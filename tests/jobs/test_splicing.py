@@ -1,0 +1,33 @@
+"""The kernels for JSON Lines must write what the plain way, record by record, writes."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import streamscale as ss
+from streamscale.files.json.decoding import JsonDecoder
+from streamscale.files.json.splicing import Splice
+from streamscale.files.rewriting import copying
+from tests.files.support import write
+
+
+@pytest.mark.parametrize("scaler", [ss.Preprocessor(), ss.OneHotEncoder(columns=["town", "n"])])
+def test_one_hot_fields_are_spliced_as_python_would_write_them(monkeypatch, scaler):
+    monkeypatch.setattr("streamscale.files.streams.blocks.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(copying, "_MOST_CELLS", 1)
+    towns = ["Graz", 'a "b"', "é\\", None]
+    records = [
+        {"town": towns[at % 4], "x": at % 11 / 4 if at % 5 else None, "in": [{}], "n": at % 3}
+        for at in range(1000)
+    ]
+    del records[500]["town"], records[900]["x"]
+    records[700] = dict(reversed(records[700].items()))
+    data, text, counts = write("\n".join(map(json.dumps, records)), "data.jsonl"), Splice.text, []
+    monkeypatch.setattr(Splice, "text", lambda x: counts.append(x.records.n_records) or text(x))
+    ss.scale_file(data, "spliced.jsonl", scaler)
+    assert sum(counts) > 500
+    assert max(counts) == 64
+    monkeypatch.setattr(Splice, "of", lambda *_: None)
+    ss.scale_file(data, "plain.jsonl", scaler)
+    assert Path("spliced.jsonl").read_text() == Path("plain.jsonl").read_text()
