@@ -76,7 +76,7 @@ class PlainReader:
         if n_rows == _GIVE_UP:
             return None
         try:
-            columns = [_cells(data, column[:n_rows]) for column in spans]
+            columns = [cells_at(data, column[:n_rows]) for column in spans]
         except pa.ArrowInvalid:
             return None
         values = np.ascontiguousarray(values[:, :n_rows])
@@ -102,7 +102,8 @@ class PlainReader:
         )
 
 
-def _cells(data: Any, spans: Records) -> Any:
+def cells_at(data: Any, spans: Records) -> Any:
+    """Return the cells from each `start` to its `stop`, without their quotes."""
     offsets = np.zeros(len(spans) + 1, np.int32)
     text = np.empty(int((spans["stop"] - spans["start"]).sum()), np.uint8)
     _gather(data, spans, offsets, text)

@@ -11,10 +11,12 @@ from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from streamscale.arrays import NONE, Flags, Floats
+from streamscale.arrays import NONE, Flags, Floats, Records
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.cells.numbers import drop_na_values
+from streamscale.files.csv.plain import cells_at
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.splicing import RecordText
@@ -26,7 +28,7 @@ _FLOATS = {float, values.Number}  # NumPy converts these by itself.
 
 class Decoded(NamedTuple):
     numbers: Floats  # It has a row for each feature.
-    cells: dict[str, list[Any]]
+    cells: dict[str, Any]  # Each is a list of values, or else Arrow strings.
     text: RecordText | None  # It is kept only if that was asked for.
 
 
@@ -41,6 +43,7 @@ class JsonDecoder:
     opened: frozenset[str] = frozenset()  # As `Nesting` has them.
     known: Mapping[str, Allowed] = field(default_factory=dict)
     unknown: Allowed = Allowed.NOTHING
+    may_be_arrow: Collection[str] = ()  # These cells need not become objects of Python.
 
     def scan_lines(self, data: bytes, keeps_text: bool) -> Decoded | None:
         """Read a block of JSON Lines without a Python object for each line, or return None. A
@@ -105,7 +108,12 @@ class JsonDecoder:
         if found is None:
             return None
         self._drop_na_values(found.numbers)
-        cells = dict(zip(self.cells, parse(found.cells).values(), strict=True))
+        cells = {}
+        for name, spans in zip(self.cells, found.spans, strict=True):
+            if name in self.may_be_arrow and (strings := _as_strings(text, spans)) is not None:
+                cells[name] = strings
+            else:
+                cells[name] = parse(b'{"": [%b]}' % kernel.as_list(text, spans))[""]
         kept = RecordText(text, found.places, tuple(self.numbers), count, tuple(self.cells))
         return Decoded(found.numbers, cells, kept if keeps_text else None)
 
@@ -113,3 +121,15 @@ class JsonDecoder:
         for column, own in zip(numbers, self.formats, strict=True):
             if own.na:
                 drop_na_values(column, own)
+
+
+def _as_strings(text: bytes, spans: Records) -> Any:
+    """Return None unless each value is null, or a string without escapes, as CSV would quote it."""
+    data = np.frombuffer(text, np.uint8)
+    is_string = (first := data[spans["start"]]) == ord('"')
+    if b"\\" in text or not (is_string | (first == ord("n")) | (spans["stop"] == 0)).all():
+        return None
+    valid = pa.py_buffer(np.packbits(is_string, bitorder="little"))
+    own = spans.copy()
+    own["stop"][~is_string] = own["start"][~is_string]
+    return pa.Array.from_buffers(pa.string(), len(own), [valid, *cells_at(data, own).buffers()[1:]])

@@ -80,7 +80,7 @@ class JsonLinesFile(InputFile):
         self._awaited: set[str] = set()
         self._first_values: dict[str, list[Any]] = {}
         self.is_read = False
-        self._checks_na = False
+        self._checks_na = self._wants_arrow = False
         text = JsonText(source)
         self._line_name = "record" if text.is_array else "line"
         start = blocks.read_start(text, options.skip_rows, fewest_lines=1)[0]
@@ -200,13 +200,14 @@ class JsonLinesFile(InputFile):
         return list(map(text_of, self._first_values.get(self.header[position], ())))
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
+        self._wants_arrow = True
         with closing(self._decoded(as_numbers, as_cells)) as batches:
             for batch in batches:
                 batch.cells = {at: self._as_arrow(column, at) for at, column in batch.cells.items()}
                 yield batch
 
     def _decoded(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[JsonBatch]:
-        """Yield batches whose cells are still lists of values."""
+        """Yield batches whose cells may still be lists of values."""
         width = len(self.header)
 
         def wanted() -> list[int]:
@@ -264,7 +265,9 @@ class JsonLinesFile(InputFile):
         }
         known |= dict.fromkeys(self._variants_of(as_numbers), Allowed.NOTHING)
         named = [self.header[at] for at in as_numbers if self._is_named(at)]
-        return JsonDecoder(features, formats, named, cells, self.nesting.opened, known)
+        texts = {key for key in cells if self._wants_arrow and self._first_values.get(key)}
+        opened = self.nesting.opened
+        return JsonDecoder(features, formats, named, cells, opened, known, may_be_arrow=texts)
 
     def _batch_of(self, scan: Decoded | None, as_cells: Sequence[int]) -> JsonBatch | None:
         if scan is None or self._awaited:  # Only parsed records show that an awaited key has come.
@@ -344,10 +347,11 @@ class JsonLinesFile(InputFile):
         key = self.header[position]
         return [row.get(key) for row in rows]
 
-    def _as_arrow(self, column: list[Any], position: int) -> Any:
-        is_text = set(map(type, column)) <= {str, type(None)}
+    def _as_arrow(self, column: Any, position: int) -> Any:
+        if isinstance(column, pa.Array):
+            return column
         try:
-            return pa.array(column if is_text else list(map(text_of, column)), pa.string())
+            return pa.array(list(map(text_of, column)), pa.string())
         except UnicodeEncodeError as error:
             raise DataError(
                 f"{self.name}: {self.header[position]!r} holds broken text, since "

@@ -77,7 +77,7 @@ class ScanPlan(NamedTuple):
 
 class Found(NamedTuple):
     numbers: Floats  # It has a row for each field.
-    cells: bytes  # A JSON object that has a list of values for each field.
+    spans: Records  # Where each cell is, in a row for each field. An absent one is empty.
     places: Records  # Of the numbers and cells, in the order of the text, if they were asked for.
 
 
@@ -106,12 +106,10 @@ def read_joined(text: bytes, n_records: int, plan: ScanPlan, *, keeps_places: bo
         cell = np.array(indexes)[places["index"][:count]]
         own = places[:count][cell != NONE]
         spans[own["record"], cell[cell != NONE]] = own[["start", "stop"]]
-    columns = [_as_list(text, np.ascontiguousarray(own)) for own in spans.T]
-    members = b",".join(b'"%d": [%b]' % pair for pair in enumerate(columns))
-    return Found(numbers, b"{%b}" % members, places[:count])
+    return Found(numbers, np.ascontiguousarray(spans.T), places[:count])
 
 
-def _as_list(text: bytes, spans: Records) -> bytes:
+def as_list(text: bytes, spans: Records) -> bytes:
     """Return some values with commas between them. An absent one is null."""
     joined = np.empty((spans["stop"] - spans["start"]).sum() + 8 * len(spans), np.uint8)
     return joined[: _gather(np.frombuffer(text, np.uint8), spans, joined) - 1].tobytes()
