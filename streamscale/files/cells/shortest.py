@@ -202,7 +202,7 @@ def spell(columns: Floats, start: int, spelled: Spelled) -> None:
 
 
 @helper
-def write_spelled(text: Any, at: int, words: Any, row: int, point: int) -> int:
+def write_spelled(text: Any, at: int, words: Any, row: Any, point: int) -> int:
     """Write a number of the run that was spelled last, unless it is not finite, and return where it
     ends. From 1e-5 up to 1e16 it has no exponent."""
     head, middle, last = (
@@ -217,7 +217,7 @@ def write_spelled(text: Any, at: int, words: Any, row: int, point: int) -> int:
     exponent = int(np.int64(head) >> 8 & 1023) - _BIAS
     count = 17 - (leading_zeros(last) >> 3) if last else 9 - (leading_zeros(middle) >> 3)
     is_usual = uint64(-exponent) <= uint64(5)
-    zeros = -exponent * is_usual  # So many come before the first digit.
+    zeros: Any = -exponent * is_usual  # So many come before the first digit.
     put_word(text, at, _ZEROS)
     put_byte(text, at + zeros + 1, head | _ZEROS)
     put_byte(text, at, head * uint64(zeros == 0) | _ZEROS)

@@ -179,7 +179,7 @@ def _splice(
     """Return where the text ends."""
     source, at, run = 0, 0, -1
     for found in values:
-        index, record = np.int64(found.index), np.int64(found.record)
+        index, record = int(found.index), int(found.record)
         own = fields[index]
         if own.stop > own.start:
             at = put_bytes(

@@ -213,13 +213,13 @@ def _write_json_text(text: Any, at: int, cell: Any, is_literal: bool) -> int:
 
 
 @helper
-def _write_float(text: Any, at: int, cells: _Cells, index: int, row: int, marks: _Marks) -> int:
-    start = at + marks.quotes_floats
+def _write_float(text: Any, at: int, cells: _Cells, index: Any, row: int, marks: _Marks) -> int:
+    start: int = at + marks.quotes_floats
     end = shortest.write_spelled(text, start, cells.spelled.words[index], row, marks.point)
     if end > start:
         if marks.quotes_floats:
             text[at] = text[end] = _QUOTE
-        return end + marks.quotes_floats
+        return int(end + marks.quotes_floats)
     value = cells.floats[index, row]
     if math.isnan(value):
         put_word(text, at, marks.null)
