@@ -226,7 +226,7 @@ def _write_float(text: Any, at: int, cells: _Cells, index: Any, row: int, marks:
         return at + marks.null_size
     put_byte(text, at, _MINUS)
     put_word(text, at + (value < 0), _INFINITY)
-    return at + 3 + (value < 0)
+    return at + 3 + (value < 0)  # type: ignore[no-any-return]
 
 
 @kernel
