@@ -38,6 +38,7 @@ from streamscale.table.outputs import (
 )
 
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
+_FIELD_CELLS = 8  # With its key, a field of JSON takes the memory of about so many cells.
 
 
 class FileCopy(abc.ABC):
@@ -195,7 +196,7 @@ class RecordCopy(FileCopy):
         by_key = {file.header[position]: output for position, output in replaced.items()}
         partitions = [at for at in file.partitions if at in self._passed or at in replaced]
         if not partitions and (splice := _splice(file, batch, by_key, added)):
-            width = sum(map(len, splice.one_hot))
+            width = _FIELD_CELLS * sum(map(len, splice.one_hot))
             for rows in _pieces(batch.n_rows, width) if width else [slice(0, batch.n_rows)]:
                 yield OutputRows([], [], splice.take(rows))
             return
@@ -204,7 +205,7 @@ class RecordCopy(FileCopy):
             values = [None] * batch.n_rows if at in replaced else batch.cells[at].to_pylist()
             for record, value in zip(records, values, strict=True):
                 record.setdefault(file.header[at], value)
-        for rows in _pieces(batch.n_rows, len(header)):
+        for rows in _pieces(batch.n_rows, _FIELD_CELLS * len(header)):
             changed = _with_results(records, rows, [*by_key.items(), *added.items()])
             yield OutputRows([], [], list(map(file.nesting.nested, changed, records[rows])))
 
