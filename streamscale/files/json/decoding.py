@@ -11,13 +11,16 @@ from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from streamscale.arrays import NONE, Flags, Floats, Ints
+from streamscale.arrays import NONE, Flags, Floats, Records
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.cells.numbers import drop_na_values
+from streamscale.files.csv.plain import cells_at
 from streamscale.files.json import kernel, values
 from streamscale.files.json.kernel import Allowed
 from streamscale.files.json.splicing import RecordText
+from streamscale.files.streams.blocks import count_lines
 
 MOST_CELLS = 1 << 21  # In one batch of a file.
 _FLOATS = {float, values.Number}  # NumPy converts these by itself.
@@ -25,7 +28,7 @@ _FLOATS = {float, values.Number}  # NumPy converts these by itself.
 
 class Decoded(NamedTuple):
     numbers: Floats  # It has a row for each feature.
-    cells: dict[str, list[Any]]
+    cells: dict[str, Any]  # Each is a list of values, or else Arrow strings.
     text: RecordText | None  # It is kept only if that was asked for.
 
 
@@ -40,24 +43,24 @@ class JsonDecoder:
     opened: frozenset[str] = frozenset()  # As `Nesting` has them.
     known: Mapping[str, Allowed] = field(default_factory=dict)
     unknown: Allowed = Allowed.NOTHING
+    may_be_arrow: Collection[str] = ()  # These cells need not become objects of Python.
 
     def scan_lines(self, data: bytes, keeps_text: bool) -> Decoded | None:
         """Read a block of JSON Lines without a Python object for each line, or return None. A
         number among the cells keeps its text."""
-        # A zero byte would pass for the end of a record, and a lone CR ends a line.
-        if not data or b"\0" in data or (b"\r" in data and data.count(b"\r") > data.count(b"\r\n")):
+        if not data or b"\0" in data:  # It would pass for the end of a record.
             return None
-        text = data.removesuffix(b"\n").replace(b"\n", b"\0") + b"\0" + kernel.PADDING
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8)[: -len(kernel.PADDING)] == 0)
-        if len(ends) * (len(self.numbers) + len(self.cells)) > MOST_CELLS:
+        # This counts a lone CR too, for which the kernel then finds no record.
+        count = count_lines(data) + (is_open := not data.endswith(b"\n"))
+        if count * (len(self.numbers) + len(self.cells)) > MOST_CELLS:
             return None
-        sizes = np.diff(ends, prepend=-1) - 1
-        return self._scan(text, sizes, values.parse_keeping_numbers, keeps_text)
+        text = b"".join([data.replace(b"\n", b"\0"), bytes(is_open), kernel.PADDING])
+        return self._scan(text, count, values.parse_keeping_numbers, keeps_text)
 
     def scan_records(self, records: list[bytes], keeps_text: bool) -> Decoded | None:
         """Read separate records, or return None."""
-        sizes = np.fromiter(map(len, records), np.int64, len(records))
-        return self._scan(b"\0".join([*records, kernel.PADDING]), sizes, values.parse, keeps_text)
+        text = b"\0".join([*records, kernel.PADDING])
+        return self._scan(text, len(records), values.parse, keeps_text)
 
     def convert(self, rows: Sequence[Mapping[Any, Any]]) -> tuple[Floats, Flags]:
         """Return the numbers of flat records, with a row for each feature, and which are bad.
@@ -99,18 +102,34 @@ class JsonDecoder:
         )
 
     def _scan(
-        self, text: bytes, sizes: Ints, parse: values.Parser, keeps_text: bool
+        self, text: bytes, count: int, parse: values.Parser, keeps_text: bool
     ) -> Decoded | None:
-        found = self._plan and kernel.read_joined(text, sizes, self._plan, keeps_places=keeps_text)
+        found = self._plan and kernel.read_joined(text, count, self._plan, keeps_places=keeps_text)
         if found is None:
             return None
-        numbers = np.ascontiguousarray(found.numbers.T)
-        self._drop_na_values(numbers)
-        cells = dict(zip(self.cells, parse(found.cells).values(), strict=True))
-        kept = RecordText(text, found.places, tuple(self.numbers), len(sizes))
-        return Decoded(numbers, cells, kept if keeps_text else None)
+        self._drop_na_values(found.numbers)
+        cells = {}
+        for name, spans in zip(self.cells, found.spans, strict=True):
+            if name in self.may_be_arrow and (strings := _as_strings(text, spans)) is not None:
+                cells[name] = strings
+            else:
+                cells[name] = parse(b'{"": [%b]}' % kernel.as_list(text, spans))[""]
+        kept = RecordText(text, found.places, tuple(self.numbers), count, tuple(self.cells))
+        return Decoded(found.numbers, cells, kept if keeps_text else None)
 
     def _drop_na_values(self, numbers: Floats) -> None:
         for column, own in zip(numbers, self.formats, strict=True):
             if own.na:
                 drop_na_values(column, own)
+
+
+def _as_strings(text: bytes, spans: Records) -> Any:
+    """Return None unless each value is null, or a string without escapes, as CSV would quote it."""
+    data = np.frombuffer(text, np.uint8)
+    is_string = (first := data[spans["start"]]) == ord('"')
+    if b"\\" in text or not (is_string | (first == ord("n")) | (spans["stop"] == 0)).all():
+        return None
+    valid = pa.py_buffer(np.packbits(is_string, bitorder="little"))
+    own = spans.copy()
+    own["stop"][~is_string] = own["start"][~is_string]
+    return pa.Array.from_buffers(pa.string(), len(own), [valid, *cells_at(data, own).buffers()[1:]])

@@ -80,7 +80,7 @@ class JsonLinesFile(InputFile):
         self._awaited: set[str] = set()
         self._first_values: dict[str, list[Any]] = {}
         self.is_read = False
-        self._checks_na = False
+        self._checks_na = self._wants_arrow = False
         text = JsonText(source)
         self._line_name = "record" if text.is_array else "line"
         start = blocks.read_start(text, options.skip_rows, fewest_lines=1)[0]
@@ -200,17 +200,22 @@ class JsonLinesFile(InputFile):
         return list(map(text_of, self._first_values.get(self.header[position], ())))
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
+        self._wants_arrow = True
         with closing(self._decoded(as_numbers, as_cells)) as batches:
             for batch in batches:
                 batch.cells = {at: self._as_arrow(column, at) for at, column in batch.cells.items()}
                 yield batch
 
     def _decoded(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[JsonBatch]:
-        """Yield batches whose cells are still lists of values."""
+        """Yield batches whose cells may still be lists of values."""
         width = len(self.header)
 
         def wanted() -> list[int]:
             return [*as_cells, *range(width, len(self.header) if self.reads_new_keys else 0)]
+
+        @functools.lru_cache(1)
+        def decoder_for(*known: object) -> JsonDecoder:
+            return self._decoder(as_numbers, wanted())
 
         yield from self._from_records(*self._first, as_numbers, as_cells)
         # Each task gets the value that `decoder` has when the task is made, and the loop changes
@@ -220,7 +225,8 @@ class JsonLinesFile(InputFile):
         results = run_between_pauses(self._read_ahead, tasks, self.has_paused, MOST_THREADS)
         with closing(results):
             for block, used, scan in results:
-                decoder = self._decoder(as_numbers, wanted())
+                n_sampled = sum(map(bool, self._first_values.values()))
+                decoder = decoder_for(len(self.header), n_sampled, *self.units.items())
                 batch = self._batch_of(scan if used == decoder else None, wanted())
                 if batch is not None:
                     places = self._line_numbers(batch.n_rows, block.is_last)
@@ -259,7 +265,9 @@ class JsonLinesFile(InputFile):
         }
         known |= dict.fromkeys(self._variants_of(as_numbers), Allowed.NOTHING)
         named = [self.header[at] for at in as_numbers if self._is_named(at)]
-        return JsonDecoder(features, formats, named, cells, self.nesting.opened, known)
+        texts = {key for key in cells if self._wants_arrow and self._first_values.get(key)}
+        opened = self.nesting.opened
+        return JsonDecoder(features, formats, named, cells, opened, known, may_be_arrow=texts)
 
     def _batch_of(self, scan: Decoded | None, as_cells: Sequence[int]) -> JsonBatch | None:
         if scan is None or self._awaited:  # Only parsed records show that an awaited key has come.
@@ -283,9 +291,9 @@ class JsonLinesFile(InputFile):
         cells = super().categories_in(batch, position)
         if position in self.partitions:
             return cells
-        is_long = pc.match_substring_regex(cells, _LONG_SPELLING)
-        if not len(rows := pc.indices_nonzero(is_long)):
+        if not pc.match_substring_regex(cells.unique(), _LONG_SPELLING).true_count:
             return cells
+        rows = pc.indices_nonzero(pc.match_substring_regex(cells, _LONG_SPELLING))
         records, texts, key = self.records_of(batch), cells.to_pylist(), self.header[position]
         for row in rows.to_pylist():
             if values.is_number(records[row].get(key)):
@@ -339,7 +347,9 @@ class JsonLinesFile(InputFile):
         key = self.header[position]
         return [row.get(key) for row in rows]
 
-    def _as_arrow(self, column: list[Any], position: int) -> Any:
+    def _as_arrow(self, column: Any, position: int) -> Any:
+        if isinstance(column, pa.Array):
+            return column
         try:
             return pa.array(list(map(text_of, column)), pa.string())
         except UnicodeEncodeError as error:

@@ -38,6 +38,7 @@ from streamscale.table.outputs import (
 )
 
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
+_FIELD_CELLS = 8  # With its key, a field of JSON takes the memory of about so many cells.
 
 
 class FileCopy(abc.ABC):
@@ -197,15 +198,17 @@ class RecordCopy(FileCopy):
         file = self._file
         by_key = {file.header[position]: output for position, output in replaced.items()}
         partitions = [at for at in file.partitions if at in self._passed or at in replaced]
-        if not partitions and (splice := _splice(batch, by_key, added)):
-            yield OutputRows([], [], splice)
+        if not partitions and (splice := _splice(file, batch, by_key, added)):
+            width = _FIELD_CELLS * sum(map(len, splice.one_hot))
+            for rows in _pieces(batch.n_rows, width) if width else [slice(0, batch.n_rows)]:
+                yield OutputRows([], [], splice.take(rows))
             return
         records = file.records_of(batch)
         for at in partitions:
             values = [None] * batch.n_rows if at in replaced else batch.cells[at].to_pylist()
             for record, value in zip(records, values, strict=True):
                 record.setdefault(file.header[at], value)
-        for rows in _pieces(batch.n_rows, len(header)):
+        for rows in _pieces(batch.n_rows, _FIELD_CELLS * len(header)):
             changed = _with_results(records, rows, [*by_key.items(), *added.items()])
             yield OutputRows([], [], list(map(file.nesting.nested, changed, records[rows])))
 
@@ -237,8 +240,10 @@ def _as_column(output: Output, is_narrow: bool) -> Any:
     return values.astype(np.float32) if is_narrow and values.dtype == float else values
 
 
-def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Splice | None:
-    """Records need not be parsed if they only gain keys, or if numbers only replace numbers."""
+def _splice(
+    file: JsonLinesFile, batch: FileBatch, by_key: dict[str, Output], added: Outputs
+) -> Splice | None:
+    """Records need not be parsed if they only gain keys, or only get numbers and one-hot fields."""
     text = batch.records if isinstance(batch, JsonBatch) else None
     if not isinstance(text, RecordText) or not batch.n_rows:
         return None
@@ -247,11 +252,15 @@ def _splice(batch: FileBatch, by_key: dict[str, Output], added: Outputs) -> Spli
     if added:
         endings = with_outputs([{}] * batch.n_rows, added, for_json=True)
         return Splice.adding(text, endings)
-    columns = {key: each.values for key, each in by_key.items() if isinstance(each, Column)}
-    if len(columns) < len(by_key):
-        return None
-    are_numbers = all(values.dtype == float for values in columns.values())
-    return Splice.of(text, columns) if are_numbers else None
+    results: dict[str, Any] = {}
+    for key, output in by_key.items():
+        if isinstance(output, Column) and output.values.dtype == float:
+            results[key] = output.values
+        elif isinstance(output, Indicators) and not file.nesting.opened:
+            results[key] = output
+        else:
+            return None
+    return Splice.of(text, results)
 
 
 def _with_results(
