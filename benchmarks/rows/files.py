@@ -67,8 +67,8 @@ def csv_transform(setup: Setup) -> Race:
     )
 
 
-@row("parquet-scale")
-def parquet_scale(setup: Setup) -> Race:
+@row("scale-parquet")
+def scale_parquet(setup: Setup) -> Race:
     """The scale command on Parquet, which packs no random floats, and waits for the disk."""
     import polars as pl
 

@@ -74,13 +74,6 @@ def scale_onehot_jsonl(setup: Setup) -> Race:
     return _scale(work, path, setup.folder, 1, 1.5, "--method", "onehot")
 
 
-@row("scale-parquet")
-def scale_parquet(setup: Setup) -> Race:
-    """The scale command on Parquet."""
-    path = data.file(rows := setup.size(5_000_000, 20_000), "parquet", "long")
-    return _scale(f"scale, Parquet, {rows:,} x 30", path, setup.folder, 1.1, 1.5)
-
-
 @row("scale-jsonl")
 def scale_jsonl(setup: Setup) -> Race:
     """The scale command on JSON Lines."""
