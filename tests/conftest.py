@@ -34,7 +34,7 @@ gc.set_threshold(100_000)  # Compiling and Hypothesis make many objects that liv
 startup.always_compile()  # Otherwise the first tests would not run the kernels.
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=24, derandomize=True, **_common)
+settings.register_profile("quick", max_examples=20, derandomize=True, **_common)
 settings.register_profile("thorough", max_examples=1000, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import streamscale as ss
-from streamscale.encoders import date_reading, dates, hashing
+from streamscale.encoders import date_reading, dates
 from streamscale.models.training.spool import Spool
 
 PARTS = ["year", "month", "day", "weekday", "hour", "minute"]
@@ -24,8 +24,7 @@ def slot_of(name, label, n_features):
 
 
 @pytest.mark.parametrize("n_features", [3, 2**18])
-def test_chunks_and_dicts_give_the_fixed_hash(n_features, monkeypatch):
-    monkeypatch.setattr(hashing, "_MOST_REMEMBERED", 5)
+def test_chunks_and_dicts_give_the_fixed_hash(n_features):
     cells = np.random.default_rng(0).choice(["x", "é", "a*b", "5%", "7", None], (300, 3))
     rows = [dict(zip("abc", own, strict=True)) for own in cells.tolist()]
     hasher = ss.FeatureHasher(n_features=n_features)

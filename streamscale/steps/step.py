@@ -327,7 +327,8 @@ class Step(State):
     def restored(self, saved: Document) -> "Step":
         """Return a step with these settings that has learned what `export` described."""
         step = self.empty()
-        step.features = GrowingFeatures.restored(saved, of_table=self.takes_whole_table)
+        has_no_arrays = self.takes_whole_table or not self.learns
+        step.features = GrowingFeatures.restored(saved, of_table=has_no_arrays)
         step.layout = list(saved["layout"]) if "layout" in saved else None
         step.n_axes = saved_count(saved, "n_axes") if "n_axes" in saved else 0
         step.origin = Origin.restored(saved)
