@@ -296,3 +296,11 @@ def test_a_later_mark_for_missing_is_refused_if_it_may_have_been_learned(two_day
         learn(na=1)
     write("x\n1\n5\n", "t/3.csv")
     assert means(learn(na=1, as_data=True)) == {"x": 3}
+
+
+def test_a_workbook_is_learned_once():
+    pd.DataFrame({"x": [1.5, 3.5]}).to_excel("a.xlsx", index=False)
+    learn("a.xlsx")
+    pd.DataFrame({"x": [7.0]}).to_excel("b.xlsx", index=False)
+    assert means(learn("*.xlsx")) == {"x": 4.0}
+    assert count() == 3

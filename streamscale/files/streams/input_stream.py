@@ -57,7 +57,7 @@ class InputStream:
     def __init__(self, data_file: DataFile, options: Options) -> None:
         self.data_file, self.name = data_file, str(data_file)
         self.compression: str | None = None
-        self.has_paused = False
+        self.has_paused = self._is_live = False
         self._encoding, self._n_unpacked, self._opened = options.encoding, 0, ExitStack()
         self._decoder: codecs.IncrementalDecoder | None = None
         try:
