@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from streamscale.errors import DataError, SettingsError, brief, file_error
 from streamscale.lazy import LazyNames
 from streamscale.stores import atomic_write, open_to_read, size_of
-from streamscale.stores.base import PathLike
+from streamscale.stores.base import PathLike, trying_to
 
 FORMAT = "streamscale"
 VERSION = 2
@@ -79,11 +79,8 @@ def is_saved(path: str) -> bool:
     """Tell a saved scaler or model from a data file by how it starts."""
     if not size_of(path):
         return False  # Looking would use up a pipe's data.
-    try:
-        with open_to_read(path) as file:
-            return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
-    except OSError as error:
-        raise file_error("read", path, error) from None
+    with trying_to("read", path), open_to_read(path) as file:
+        return b"".join(file.read(64).split()).startswith(b'{"format":"%b"' % FORMAT.encode())
 
 
 def as_text(value: object, indent: str = "", *, packs: bool = False) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The options for reading a file. The commands that read data offer them as flags."""
 
-import codecs
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
@@ -9,7 +8,6 @@ from streamscale import settings
 from streamscale.errors import SettingsError, listing
 from streamscale.table.missing import Na, words_of
 
-FORMATS = ("csv", "jsonl", "parquet")
 WHITESPACE = "whitespace"  # As a delimiter, it stands for any run of spaces and tabs.
 _CHARACTERS = [chr(code) for code in range(1, 128) if chr(code) not in '"\r\n']
 
@@ -102,7 +100,7 @@ class Options:
             if self.thousands == self.decimal:
                 raise SettingsError("--decimal and --thousands must differ")
         if self.format is not None:
-            settings.choice("--format", self.format, FORMATS)
+            settings.choice("--format", self.format, ("csv", "jsonl", "parquet"))
         settings.whole("--skip-rows", self.skip_rows, 0)
         settings.whole("--skip-after-header", self.skip_after_header, 0, 1000)
         if self.skip_after_header and self.header is False:
@@ -111,7 +109,7 @@ class Options:
             settings.choice("--quote-char", self.quote_char, ('"', "none"))
         settings.whole("--skip-footer", self.skip_footer, 0, 1000)
         try:
-            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+            "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
             raise SettingsError(f"--encoding {self.encoding!r} is not a text encoding") from None
 

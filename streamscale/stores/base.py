@@ -3,11 +3,11 @@
 import abc
 import os
 import re
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, NamedTuple
 
-from streamscale.errors import DataError
+from streamscale.errors import DataError, file_error
 
 PathLike = str | os.PathLike[str]
 Identity = tuple[int | str, ...]
@@ -23,6 +23,15 @@ def is_url(path: PathLike) -> bool:
 
 def changed_error(name: object) -> DataError:
     return DataError(f"{name} changed while it was read; repeat the run once the file is complete")
+
+
+@contextmanager
+def trying_to(action: str, path: object) -> Iterator[None]:
+    """Restate an `OSError` with what was tried, as in "cannot read a.csv"."""
+    try:
+        yield
+    except OSError as error:
+        raise file_error(action, path, error) from None
 
 
 class StoreError(OSError):

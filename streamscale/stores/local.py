@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-from streamscale.stores import locks
+from streamscale.errors import FileError, file_error, log
 from streamscale.stores.base import Entry, Identity, PathLike, Stamp, Store
 
 _MOST_LINKS = 40  # Links may form a circle.
@@ -73,9 +73,32 @@ class LocalStore(Store):
             with _replacing(Path(os.path.realpath(path))) as file:
                 yield file
 
-    def exclusive(self, path: PathLike) -> contextlib.AbstractContextManager[None]:
-        is_stream = descriptor_of(path) is not None
-        return contextlib.nullcontext() if is_stream else locks.exclusive(path)
+    @contextlib.contextmanager
+    def exclusive(self, path: PathLike) -> Iterator[None]:
+        """The system releases the lock however the process ends. Pipes and devices have none."""
+        target = Path(os.path.realpath(path))
+        is_device = os.path.exists(target) and not (target.is_file() or target.is_dir())
+        if sys.platform == "win32" or is_device or descriptor_of(path) is not None:
+            yield
+            return
+        # A file is replaced as a whole, which would lose a lock on the file itself.
+        lock = (
+            target / ".streamscale.lock"
+            if target.is_dir()
+            else target.with_name(f".{target.name[:200]}.lock")
+        )
+        try:
+            descriptor = _locked(lock, path)
+        except FileError:
+            raise
+        except OSError as error:
+            raise file_error("write", path, error) from None
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # It may belong to another user.
+                lock.unlink()
+            os.close(descriptor)
 
     def make_folder(self, path: PathLike) -> None:
         os.makedirs(path, exist_ok=True)
@@ -127,3 +150,26 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _locked(path: Path, output: PathLike) -> int:
+    import fcntl
+
+    while True:
+        with contextlib.ExitStack() as stack:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            stack.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise FileError(
+                    f"another run is writing {output}, so this one has done nothing; "
+                    "repeat it when the other has ended"
+                ) from None
+            except OSError as error:
+                log.info("Cannot lock %s (%s), so run no other job on it", output, error.strerror)
+            # The last holder may have removed the file between our opening and our locking it.
+            with contextlib.suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(descriptor), path.stat()):
+                    stack.pop_all()
+                    return descriptor

@@ -19,7 +19,7 @@ from typing import IO, Any
 
 from pyarrow import fs
 
-from streamscale.errors import FileError, MissingFileError, SettingsError, file_error
+from streamscale.errors import FileError, MissingFileError, SettingsError
 from streamscale.stores.base import (
     Entry,
     Identity,
@@ -28,6 +28,7 @@ from streamscale.stores.base import (
     Store,
     StoreError,
     changed_error,
+    trying_to,
 )
 from streamscale.stores.clients import client_for, explained
 from streamscale.stores.transfers import Download, Upload
@@ -76,7 +77,7 @@ class ObjectStore(Store):
 
     def entry(self, path: PathLike) -> Entry | None:
         given = os.fspath(path)
-        try:
+        with trying_to("reach", path):
             with explained():
                 client, key = self._place(path)
                 info = client.get_file_info(key)
@@ -84,8 +85,6 @@ class ObjectStore(Store):
             may_be_folder = info.is_file and (given.endswith("/") or not info.size)
             if may_be_folder and self.entries(given):
                 return Entry(given, True, None)
-        except OSError as error:
-            raise file_error("reach", path, error) from None
         if info.type != fs.FileType.NotFound:
             return _entry(given, info)
         with contextlib.suppress(StoreError), explained():  # Rights may end at a folder.

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from streamscale import threads
 from streamscale.containers.pandas_metadata import with_range_index
-from streamscale.errors import DataError, FileError, StreamscaleError, file_error
+from streamscale.errors import DataError, FileError, StreamscaleError
 from streamscale.files.arrow.pages import pages_of
 from streamscale.files.arrow.typed_file import Columns, TypedFile
 from streamscale.files.base.batch import FileBatch
@@ -22,7 +22,7 @@ from streamscale.files.options import Options
 from streamscale.files.streams import blocks
 from streamscale.files.streams.blocks import MOST_ROW_BYTES
 from streamscale.files.streams.input_stream import InputStream
-from streamscale.stores.base import is_url
+from streamscale.stores.base import is_url, trying_to
 
 _BATCH_BYTES = 8 << 20
 _BUFFER_BYTES = 1 << 16
@@ -78,10 +78,8 @@ class ParquetFile(TypedFile):
     def _check_version(self) -> None:
         """Arrow reads each range from whichever version of an object is there by then."""
         if self._is_remote:
-            try:
+            with trying_to("read", self.name):
                 self._bytes.raw.check_unchanged()
-            except OSError as error:
-                raise file_error("read", self.name, error) from None
 
     @contextmanager
     def _refusing_damage(self, problem: str) -> Iterator[None]:

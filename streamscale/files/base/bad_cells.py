@@ -1,7 +1,6 @@
 """Stops at the rows of a batch that have a bad cell, or drops them."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from streamscale.files.base import cell_advice
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.faults import MOST_FOOTER_ROWS, Extent, Fault
 from streamscale.files.base.input_file import InputFile
+from streamscale.table.number_text import is_ambiguous, without_unit
 
 
 def diagnose_cell(
@@ -53,10 +53,10 @@ def without_bad_cells(file: InputFile, batch: FileBatch, extent: Extent | None =
 
 def first_ambiguous(file: InputFile, position: int, cells: Any, bad: Flags) -> int | None:
     """Return the first bad cell that is like 1,395, which `--skip-bad-rows` must not drop."""
-    own, rows = file.format_of(position), np.flatnonzero(bad)
+    unit, rows = file.format_of(position).unit, np.flatnonzero(bad)
     texts = (str(cell).strip() for cell in cells.take(pa.array(rows)).to_pylist())
     pairs = zip(rows.tolist(), texts, strict=True)
-    return next((row for row, text in pairs if cell_advice.is_ambiguous(text, own)), None)
+    return next((row for row, text in pairs if is_ambiguous(without_unit(text, unit))), None)
 
 
 def rejecting(
@@ -71,12 +71,3 @@ def rejecting(
     goes_on = is_long and not batch.is_last and bool(bad[-MOST_FOOTER_ROWS:].all())
     file.bad_rows.reject(rows, describe, extent or Extent(len(rows), len(bad), goes_on))
     return batch.without(bad)
-
-
-def good_batches(
-    file: InputFile, as_numbers: Sequence[int], as_cells: Sequence[int]
-) -> Generator[FileBatch]:
-    """Yield the rows in order. A bad one is an error, or with `skip_bad_rows` is left out."""
-    with closing(file.batches(as_numbers, as_cells)) as batches:
-        for batch in batches:
-            yield without_bad_cells(file, batch)

@@ -35,10 +35,6 @@ class BadColumn(NamedTuple):
     bad_cells: Sequence[str]  # The distinct ones of this batch that are no numbers.
 
 
-def is_ambiguous(text: str, number_format: NumberFormat) -> bool:
-    return bool(syntax.is_ambiguous(syntax.without_unit(text, number_format.unit)))
-
-
 def diagnose(text: str, column: BadColumn, choices: Choices) -> Fault:
     shown, unit = brief.repr(text), column.number_format.unit
     bare = syntax.without_unit(text, unit)

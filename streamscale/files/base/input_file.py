@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.arrays import Floats
-from streamscale.errors import DataError, listing
+from streamscale.errors import DataError, SettingsError, listing
 from streamscale.files.base import cell_advice
 from streamscale.files.base.batch import BadCells, FileBatch
 from streamscale.files.base.faults import BadRows
-from streamscale.files.cells import na_errors, numbers
+from streamscale.files.cells import numbers
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.locations.data_file import DataFile, partitions_of
 from streamscale.files.options import Options
@@ -211,12 +211,16 @@ class InputFile(abc.ABC):
         names = [self.name_of(position) for position in range(len(self.header))]
         has_points = self.delimiter == "," and not (self.options.decimal or self.options.thousands)
         for word in self.options.na:
-            if has_points:
-                na_errors.refuse_comma(word)
+            # In a file with decimal points, `--na 0,999` is likelier to mean two values than one.
+            if has_points and "," in (value := word.rpartition("=")[2]) and is_number(value):
+                raise SettingsError(
+                    f"--na {word} may be two values or one; repeat --na for each of two, or write "
+                    "one without its comma"
+                )
             if missing.names_no_column(word, names) and not any(
                 word in self.sample_of(at) for at in range(len(names))
             ):
-                raise na_errors.unknown_column_error(word, self.name, names)
+                raise unknown_column_error(word, self.name, names)
 
     def format_of(self, position: int, base: NumberFormat | None = None) -> NumberFormat:
         """Return the file's number format, with what is special about one column."""
@@ -265,3 +269,10 @@ class InputFile(abc.ABC):
         """Among numbers other than 0 and 1, the word "true" is a mistake."""
         cells = self.number_format.present(self.sample_of(position))
         return all(_BITS(cell) for cell in cells if is_number(cell))
+
+
+def unknown_column_error(word: str, file: str, columns: Sequence[str]) -> SettingsError:
+    return SettingsError(
+        f"{file} has no column {word.rpartition('=')[0]!r}, which --na {word} names; it has "
+        f"{listing(columns, 12)}. If that whole text means missing, put COLUMN= before it"
+    )

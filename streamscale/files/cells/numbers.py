@@ -24,6 +24,15 @@ def is_numeric(kind: Any) -> bool:
     )
 
 
+def common_type(kinds: Iterable[Any]) -> Any:
+    """Return the Arrow type that holds the values of all these, or None if there is none."""
+    schemas = [pa.schema({"": kind}) for kind in kinds]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None
+
+
 def is_null(column: Any) -> Flags:
     """Tell which cells are null. (Arrow's own way would import its compute module.)"""
     if not column.null_count:

@@ -46,7 +46,7 @@ class Doubts:
         n_marks = np.diff(np.searchsorted(marks, bounds), axis=0)[0]
         is_alike = (n_breaks > 0) & (n_marks >= (n_breaks + 1) * (self._rows.width - 1) - 1)
         for row in rows[is_alike][:MOST_FOOTER_ROWS]:
-            if self._rows.fits_without_quotes(lines := text_of(data, row, trims=False)):
+            if self._rows.fits_without_quotes(lines := text_of(data, row)):
                 raise DataError(
                     f"{place(row['start'])}: a quote joins {len(lines.splitlines())} lines into "
                     "one row, though each looks like a row; pass --quote-char none if quotes are "
@@ -74,7 +74,7 @@ class Doubts:
                 remedy = "move it to a file of its own. If this is only a bad row, delete it"
                 if batch.is_last and count <= 1000:
                     remedy = f"pass --skip-footer {count} to read only the first, or {remedy}"
-                start, shown = below[0]["start"], brief.repr(text_of(data, below[0]))
+                start, shown = below[0]["start"], brief.repr(text_of(data, below[0]).strip())
                 raise DataError(f"{place(start)}: a second table starts at {shown}; {remedy}")
 
     def _rows_of_words(self, data: bytes, batch: FileBatch) -> Ints:
@@ -111,7 +111,7 @@ class Doubts:
             return
         is_bad = batch.has_bad_cell()
         for row in marked[:MOST_FOOTER_ROWS]:
-            text = text_of(data, rows[row])
+            text = text_of(data, rows[row]).strip()
             if not is_bad[row] and row_advice.comment_mark(text, self._rows.separator):
                 raise DataError(
                     f"{batch.place(row)} starts with '#'; pass {with_value('--comment', '#')} if "

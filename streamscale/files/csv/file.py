@@ -198,15 +198,11 @@ class CsvFile(InputFile):
             good, bad, _ = self._rows.sorted(data[start:])
             if not len(good) and len(bad) <= MOST_FOOTER_ROWS:
                 n_footer_rows = self.options.skip_footer + len(bad)
-        text = text_of(data, row)
+        text = text_of(data, row).strip()
         problem = f"{place}: {problem}: {brief.repr(self._dialect.as_written(text))}"
         is_quoted = self._may_lack_quotes and '"' in text and self._dialect.is_standard
         is_whole = data[:end].endswith((b"\r", b"\n"))  # Or else the file was cut off.
-        if (
-            is_quoted
-            and is_whole
-            and self._rows.fits_without_quotes(text_of(data, row, trims=False))
-        ):
+        if is_quoted and is_whole and self._rows.fits_without_quotes(text_of(data, row)):
             return Fault(problem, "pass --quote-char none if quotes are plain text in this file")
         above = data[max(start - 3, 0) : start]
         return self._for_comment(problem, text) or row_advice.for_malformed(
@@ -223,7 +219,7 @@ class CsvFile(InputFile):
         fault: Fault,
     ) -> Fault:
         """Given the fault of a cell, see whether its whole row is a comment, names or a footer."""
-        text, header = text_of(block.data, good()[row]), self._rows.header
+        text, header = text_of(block.data, good()[row]).strip(), self._rows.header
         if self._rows.cells_of(block.data, good()[row]) == [name.strip() for name in header]:
             return fault
         if comment := self._for_comment(fault.problem, text):

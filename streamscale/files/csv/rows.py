@@ -65,7 +65,7 @@ class CsvRows:
         return b"".join([*pieces, data[done:]]) if pieces else data
 
     def cells_of(self, data: bytes, row: Any) -> list[str]:
-        rows = rows_of(text_of(data, row, trims=False), self.separator, 1, 1)
+        rows = rows_of(text_of(data, row), self.separator, 1, 1)
         return [cell.strip() for one in rows for cell in one.cells]
 
     def fits_without_quotes(self, text: str) -> bool:
@@ -86,6 +86,5 @@ def are_mostly_numbers(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, filled)) > len(filled)
 
 
-def text_of(data: bytes, row: Any, *, trims: bool = True) -> str:
-    text = data[row["start"] : row["end"]].decode(errors="replace")
-    return text.strip() if trims else text
+def text_of(data: bytes, row: Any) -> str:
+    return data[row["start"] : row["end"]].decode(errors="replace")

@@ -185,19 +185,18 @@ class JsonLinesFile(InputFile):
         self._checks_na = not self.options.may_lack_keys
 
     def is_nested(self, position: int) -> bool:
-        first = self._first_values.get(self.header[position], ())
+        first = self._first_of(position)
         return bool(first) and all(map(values.is_nested, first))
 
     def facts_of_cells(self, position: int, cells: Sequence[str | None]) -> ColumnFacts:
         facts = super().facts_of_cells(position, cells)
-        first = self._first_values.get(self.header[position], ())
-        if Number in map(type, first):
+        if Number in map(type, self._first_of(position)):
             return facts._replace(has_typed_numbers=True)
         quoted = self.format_of(position).present(self._sample_of(position))
         return facts._replace(has_quoted_numbers=any(is_number(x) or unit_of(x) for x in quoted))
 
     def _sample_of(self, position: int) -> Sequence[str | None]:
-        return list(map(text_of, self._first_values.get(self.header[position], ())))
+        return list(map(text_of, self._first_of(position)))
 
     def _batches(self, as_numbers: Sequence[int], as_cells: Sequence[int]) -> Generator[FileBatch]:
         self._wants_arrow = True
@@ -273,7 +272,7 @@ class JsonLinesFile(InputFile):
         if scan is None or self._awaited:  # Only parsed records show that an awaited key has come.
             return None
         cells = {at: scan.cells[self.header[at]] for at in as_cells}
-        if any(not self._sample_exists(at) and any(map(text_of, cells[at])) for at in cells):
+        if any(not self._first_of(at) and any(map(text_of, cells[at])) for at in cells):
             return None
         return JsonBatch(scan.numbers, cells, records=scan.text)
 
@@ -304,8 +303,8 @@ class JsonLinesFile(InputFile):
         """Tell whether the user or a scaler named a feature. Only then are booleans numbers."""
         return not self.picks_features or self.header[position] in self._expected
 
-    def _sample_exists(self, position: int) -> bool:
-        return bool(self._first_values.get(self.header[position]))
+    def _first_of(self, position: int) -> Sequence[Any]:
+        return self._first_values.get(self.header[position], ())
 
     def _from_records(
         self,

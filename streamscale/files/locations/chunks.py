@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from streamscale.containers.pandas_metadata import with_range_index
 from streamscale.errors import DataError, brief, file_error, listing
-from streamscale.files.cells.numbers import arrow_column, is_text
+from streamscale.files.cells.numbers import arrow_column, common_type, is_text
 from streamscale.stores.base import PathLike
 
 _BATCH_BYTES = 8 << 20
@@ -48,11 +48,6 @@ def _form_of(data: Any) -> _Form | None:
     return None
 
 
-def is_table(data: Any) -> bool:
-    """Tell whether an object is one table, rather than a collection of paths or of chunks."""
-    return _form_of(data) is not None
-
-
 class Chunks:
     """The rows as Arrow's record batches. A column's type may differ from batch to batch.
 
@@ -66,9 +61,12 @@ class Chunks:
         self._read = read
 
     @classmethod
-    def of_table(cls, data: Any) -> "Chunks":
-        """A query is run only once, since it may give other rows a second time."""
-        is_query = _form_of(data) in (_Form.QUERY, _Form.LAZY_FRAME)
+    def of_table(cls, data: Any) -> "Chunks | None":
+        """Return None unless the data is one table, rather than a collection of paths or chunks."""
+        if (form := _form_of(data)) is None:
+            return None
+        # A query is run only once, since it may give other rows a second time.
+        is_query = form in (_Form.QUERY, _Form.LAZY_FRAME)
         name = f"the {type(data).__name__}"
         return cls(name, functools.partial(_batches_of, name, [data], False), is_query)
 
@@ -129,14 +127,12 @@ def united(name: str, first: Any, second: Any) -> Any:
 def wider_type(name: str, column: str, *kinds: Any) -> Any:
     if len(set(kinds) - {pa.null()}) > 1:  # A dictionary does not unite with another type.
         kinds = tuple(one.value_type if pa.types.is_dictionary(one) else one for one in kinds)
-    try:
-        schemas = [pa.schema({column: kind}) for kind in kinds]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    if (wider := common_type(kinds)) is None:
         raise DataError(
             f"{name}: column {column!r} is {kinds[0]} in one chunk and {kinds[1]} in another; "
             "give it one type, as with the dtype of pandas.read_csv"
-        ) from None
+        )
+    return wider
 
 
 def _batches_of(name: str, chunks: Iterable[Any], are_many: bool) -> Iterator[Any]:

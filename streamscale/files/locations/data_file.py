@@ -14,10 +14,9 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
 from streamscale import stores
-from streamscale.errors import file_error
 from streamscale.files.locations.chunks import Chunks, spooling
 from streamscale.files.locations.identity import stamp_of
-from streamscale.stores.base import PathLike, Stamp, changed_error
+from streamscale.stores.base import PathLike, Stamp, changed_error, trying_to
 from streamscale.wording import printable
 
 _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")  # These differ from process to process.
@@ -71,11 +70,9 @@ class DataFile:
         """The number of bytes, or None for a pipe or for chunks."""
         if self.chunks is not None or self.listed_size is not None:
             return self.listed_size
-        try:
+        with trying_to("read", self):
             place = self.path if self.copy is None else self.copy
             status = None if place == "-" else os.stat(place)
-        except OSError as error:
-            raise file_error("read", self, error) from None
         return status.st_size if status and stat.S_ISREG(status.st_mode) else None
 
     def once(self, question: Hashable, inspect: Callable[[], _Result]) -> _Result:
@@ -131,13 +128,10 @@ def digests_of(files: Sequence[DataFile]) -> list[Hashable]:
 
 
 def _digest_of(file: DataFile, n_bytes: int | None) -> bytes:
-    try:
-        with stores.open_to_read(file) as stream:
-            if n_bytes is not None:
-                return hashlib.sha256(stream.read(n_bytes)).digest()
-            return hashlib.file_digest(cast(Any, stream), "sha256").digest()
-    except OSError as error:
-        raise file_error("read", file, error) from None
+    with trying_to("read", file), stores.open_to_read(file) as stream:
+        if n_bytes is not None:
+            return hashlib.sha256(stream.read(n_bytes)).digest()
+        return hashlib.file_digest(cast(Any, stream), "sha256").digest()
 
 
 @contextlib.contextmanager
@@ -165,7 +159,7 @@ def rereadable(files: Sequence[DataFile], folder: PathLike | None) -> Iterator[l
         yield [replace(file, may_stay_in_memory=are_small) for file in stored]
 
 
-def named(files: Sequence[DataFile], most: int = 5) -> str:
+def named(files: Sequence[DataFile]) -> str:
     """Return the names of the first few files, and how many more there are."""
-    more = f" and {len(files) - most:,} more" if len(files) > most else ""
-    return ", ".join(map(str, files[:most])) + more
+    more = f" and {len(files) - 5:,} more" if len(files) > 5 else ""
+    return ", ".join(map(str, files[:5])) + more

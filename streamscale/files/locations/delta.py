@@ -32,11 +32,16 @@ def live_files(folder: str) -> list[DeltaFile]:
         from deltalake import DeltaTable
     except ImportError:
         raise missing_extra("deltalake", "delta") from None
-    from streamscale.stores.clients import cause_of
+    from streamscale.stores.clients import cause_of, s3_endpoint, s3_region
 
-    name = printable(folder)
+    name, real, options = printable(folder), stores.real_path(folder), {}
     try:
-        table = DeltaTable(_url_of(folder), storage_options=_options_for(folder))
+        if real.startswith("s3://"):  # deltalake must reach S3 where Arrow does.
+            options["AWS_REGION"] = s3_region(real.split("/")[2])
+            if endpoint := s3_endpoint():
+                options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"}
+        url = quote(real, safe=":/@") if is_url(real) else Path(real).as_uri()
+        table = DeltaTable(url, storage_options=options)
         unreadable = _unreadable_features(table)
         if not unreadable:
             keys, schema = table.metadata().partition_columns, pa.schema(table.schema().to_arrow())
@@ -64,23 +69,6 @@ def live_files(folder: str) -> list[DeltaFile]:
         )
         for path, size, *own in zip(paths, sizes, *values, strict=True)
     ]
-
-
-def _url_of(folder: str) -> str:
-    real = stores.real_path(folder)
-    return quote(real, safe=":/@") if is_url(real) else Path(real).as_uri()
-
-
-def _options_for(folder: str) -> dict[str, str]:
-    """Have deltalake reach S3 where Arrow does."""
-    from streamscale.stores.clients import s3_endpoint, s3_region
-
-    if not (real := stores.real_path(folder)).startswith("s3://"):
-        return {}
-    options = {"AWS_REGION": s3_region(real.split("/")[2])}
-    if endpoint := s3_endpoint():
-        options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"}
-    return options
 
 
 def _unreadable_features(table: Any) -> list[str]:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from streamscale import storage, stores
-from streamscale.errors import DataError, MissingFileError, file_error, listing, log
+from streamscale.errors import DataError, MissingFileError, listing, log
 from streamscale.files.locations.formats import format_and_compression, is_parquet, suffix_of
 from streamscale.files.locations.identity import identity_of, parts_below, upwards_from
-from streamscale.stores.base import Entry, Identity
+from streamscale.stores.base import Entry, Identity, trying_to
 from streamscale.wording import counted, printable
 
 # These are hidden files, markers such as _SUCCESS, and what Excel, Windows and S3 leave behind.
@@ -79,10 +79,8 @@ def _files_below(folder: str, seen: set[Identity]) -> Iterator[Entry]:
     if (identity := identity_of(folder)) in seen:  # A link leads to a folder a second time.
         return
     seen.add(identity)
-    try:
+    with trying_to("read", printable(folder)):
         entries = stores.store_of(folder).entries(folder)
-    except OSError as error:
-        raise file_error("read", printable(folder), error) from None
     # In a bucket, a file and a folder may have one name.
     names = {entry: os.path.basename(entry.path) for entry in entries}
     if error_of_log := _error_for_log_in(folder, _TABLE_LOGS.keys() & names.values()):
@@ -117,11 +115,8 @@ def _is_parquet_file(path: str) -> bool:
     """Looking at the start of a pipe would use it up, so only its name can tell."""
     if (kind := format_and_compression(path)[0]) or not stores.size_of(path):
         return kind == "parquet"
-    try:
-        with stores.open_to_read(path) as file:
-            return is_parquet(file.read(8))
-    except OSError as error:
-        raise file_error("read", printable(path), error) from None
+    with trying_to("read", printable(path)), stores.open_to_read(path) as file:
+        return is_parquet(file.read(8))
 
 
 def _error_for_log_in(folder: str, names: Iterable[str]) -> DataError | None:

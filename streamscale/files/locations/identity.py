@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from streamscale.errors import file_error
 from streamscale.stores import real_path, store_of
-from streamscale.stores.base import Identity, PathLike, Stamp, is_url
+from streamscale.stores.base import Identity, PathLike, Stamp, is_url, trying_to
 
 
 def identity_of(path: PathLike | int) -> Identity:
@@ -38,7 +37,5 @@ def parts_below(path: PathLike, folder: PathLike) -> list[str] | None:
 
 
 def stamp_of(path: PathLike) -> Stamp:
-    try:
+    with trying_to("read", path):
         return store_of(path).stamp(path)
-    except OSError as error:
-        raise file_error("read", path, error) from None

@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from streamscale import stores
-from streamscale.errors import FileError, MissingFileError, SettingsError, file_error, listing, log
-from streamscale.files.locations.chunks import Chunks, is_table
+from streamscale.errors import FileError, MissingFileError, SettingsError, listing, log
+from streamscale.files.locations.chunks import Chunks
 from streamscale.files.locations.data_file import DataFile, partitions_of, with_partitions
 from streamscale.files.locations.delta import DeltaFile, is_delta_table, live_files
 from streamscale.files.locations.folders import (
@@ -20,7 +20,7 @@ from streamscale.files.locations.folders import (
 )
 from streamscale.files.locations.formats import format_and_compression
 from streamscale.files.locations.identity import identity_of
-from streamscale.stores.base import Entry, Identity, PathLike, is_url
+from streamscale.stores.base import Entry, Identity, PathLike, is_url, trying_to
 from streamscale.wording import counted, printable
 
 # This is one path or several, a table such as a frame, or an iterable of chunks.
@@ -91,8 +91,8 @@ def _common_folder(found: list[_Found]) -> str:
 def _paths_or_chunks(data: Any) -> list[str] | Chunks:
     if isinstance(data, str | os.PathLike):
         return [os.fspath(data)]
-    if is_table(data):
-        return Chunks.of_table(data)
+    if table := Chunks.of_table(data):
+        return table
     # Going through these would give bytes, lines, or the names of columns.
     is_other = isinstance(data, bytes | io.IOBase | Mapping) or hasattr(type(data), "columns")
     if is_other or not isinstance(data, Iterable):
@@ -146,10 +146,8 @@ def _files_of(given: str) -> list[_Found]:
         matches, base = [entry], given if entry.is_folder else os.path.dirname(given)
     else:
         base = os.path.dirname(re.split(r"[*?[]", given)[0])
-        try:
+        with trying_to("read", printable(given)):
             matches = sorted(store.matches(given), key=lambda match: match.path)
-        except OSError as error:
-            raise file_error("read", printable(given), error) from None
         matches = [match for match in matches if not _is_no_data(match.path, base, given)]
     if not matches:
         raise MissingFileError(f"cannot read {printable(given)}: no such file")

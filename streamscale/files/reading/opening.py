@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from streamscale.errors import DataError, SettingsError, listing, log
 from streamscale.files.arrow.chunk_file import ChunkFile, ChunkSource
-from streamscale.files.base.input_file import InputFile, Source
-from streamscale.files.cells.na_errors import unknown_column_error
+from streamscale.files.base.input_file import InputFile, Source, unknown_column_error
 from streamscale.files.cells.number_format import NumberFormat
 from streamscale.files.csv.file import CsvFile
 from streamscale.files.excel import open_sheet

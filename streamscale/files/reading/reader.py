@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamscale.errors import DataError
-from streamscale.files.base.bad_cells import good_batches, without_bad_cells
+from streamscale.files.base.bad_cells import without_bad_cells
 from streamscale.files.base.batch import FileBatch
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells import numbers
@@ -149,8 +149,9 @@ class Reader:
             # Only its record shows whether a category was a number or a string, and whether a
             # model's feature was null or absent.
             file.keeps_records |= schema.has_categories or not schema.is_open or bool(schema.target)
-        with closing(good_batches(file, as_numbers, as_cells)) as batches:
+        with closing(file.batches(as_numbers, as_cells)) as batches:
             for batch in batches:
+                batch = without_bad_cells(file, batch)
                 if width < len(file.header):  # Some lines of JSON have brought new keys.
                     watched |= self.choice.watch_new(file, range(width, len(file.header)))
                     width = len(file.header)

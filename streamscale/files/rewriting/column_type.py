@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamscale.errors import DataError, listing
 from streamscale.files.base.input_file import InputFile
 from streamscale.files.cells.number_format import NumberFormat
+from streamscale.files.cells.numbers import common_type
 from streamscale.files.json.types import JsonType
 
 
@@ -44,11 +45,8 @@ class ColumnType:
             plain + [pa.string()] * len(guessed),  # Any cell of CSV or JSON can stay text.
         )
         for kinds in attempts:
-            schemas = [pa.schema({"": kind}) for kind in kinds or [pa.string()]]
-            try:
-                return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-            except (pa.ArrowInvalid, pa.ArrowTypeError):
-                continue
+            if (common := common_type(kinds or [pa.string()])) is not None:
+                return common
         raise self._clash(f"has the types {listing(map(str, stored + as_guessed))} in the inputs")
 
     def converted(self, cells: Any, file: InputFile, position: int) -> Any:

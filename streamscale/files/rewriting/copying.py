@@ -21,8 +21,7 @@ from streamscale.files.json.splicing import RecordText, Splice
 from streamscale.files.locations.data_file import partitions_of
 from streamscale.files.reading.part import Part
 from streamscale.files.reading.reader import Reader
-from streamscale.files.rewriting.columns import columns_of, extra_columns_error
-from streamscale.files.rewriting.layout import Layout
+from streamscale.files.rewriting.layout import Layout, columns_of, extra_columns_error
 from streamscale.files.writing.rows import OutputRows
 from streamscale.table.names import name_key
 from streamscale.table.outputs import (
@@ -94,9 +93,8 @@ class FileCopy(abc.ABC):
                 f"{file.name}: {listing(clashes)} is a partition, which the output's folders keep "
                 "as it is, so it cannot be scaled too; leave it out, or give -o a file"
             )
-        if (
-            results.keys() - self._places.keys() - set(layout.appended)
-        ):  # A column that was empty has shown numbers.
+        # A column that was empty may have shown numbers by now.
+        if results.keys() - self._places.keys() - set(layout.appended):
             self._places = self._reader.places_in(file)
         replaced = {self._places[n]: one for n, one in results.items() if n not in layout.appended}
         added = {name: one for name, one in results.items() if name in layout.appended}
@@ -245,9 +243,7 @@ def _splice(
 ) -> Splice | None:
     """Records need not be parsed if they only gain keys, or only get numbers and one-hot fields."""
     text = batch.records if isinstance(batch, JsonBatch) else None
-    if not isinstance(text, RecordText) or not batch.n_rows:
-        return None
-    if added and by_key:
+    if not isinstance(text, RecordText) or not batch.n_rows or (added and by_key):
         return None
     if added:
         endings = with_outputs([{}] * batch.n_rows, added, for_json=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamscale import stores
-from streamscale.errors import FileError, SettingsError, file_error, listing, log
+from streamscale.errors import FileError, SettingsError, listing, log
 from streamscale.files.locations import formats
 from streamscale.files.locations.data_file import DataFile, total_size
 from streamscale.files.locations.folders import (
@@ -25,7 +25,7 @@ from streamscale.files.locations.paths import full_path
 from streamscale.files.locations.replacing import check_output, check_replacement, identities_of
 from streamscale.files.reading.progress import Bar
 from streamscale.files.rewriting.rewrite import Rewrite
-from streamscale.stores.base import PathLike
+from streamscale.stores.base import PathLike, trying_to
 
 _Spread = Callable[[Callable[[DataFile], int], Sequence[DataFile]], Iterator[int]]
 
@@ -121,10 +121,8 @@ def _write_one(rewrite: Rewrite, folder: str, file: DataFile) -> int:
 
 
 def make_folder(path: PathLike) -> None:
-    try:
+    with trying_to("make the folder", path):
         stores.store_of(path).make_folder(path)
-    except OSError as error:
-        raise file_error("make the folder", path, error) from None
 
 
 def _target_of(file: DataFile, folder: PathLike) -> str:

@@ -54,8 +54,6 @@ def read_start(
     If the source pauses, `fewest_lines` with text will do, such as a header and a row.
     """
     data = source.read(_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
-    if b"\0" in data[:6] or data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        raise not_utf8(source.name)
     left, at_end = skip_lines, False
     while True:
         if source.has_paused:
@@ -72,6 +70,8 @@ def read_start(
         enough = len(data) >= _SAMPLE_BYTES and count_lines(data) >= _SAMPLE_LINES
         if at_end or (enough and not left) or len(data) > MOST_ROW_BYTES:
             break
+    if b"\0" in data[:6]:  # Zero bytes are valid UTF-8, but no table starts with them.
+        raise not_utf8(source.name)
     end = whole_lines_end(data, at_end)
     if not end and data:
         raise too_long(f"{source.name}, line {n_lines_before + skip_lines - left + 1}")

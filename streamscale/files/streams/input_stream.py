@@ -19,7 +19,6 @@ from streamscale.errors import DataError, StreamscaleError, file_error, listing
 from streamscale.files.locations import formats
 from streamscale.files.locations.data_file import DataFile
 from streamscale.files.options import Options
-from streamscale.files.streams.xz import XzStreams
 from streamscale.stores.base import StoreError, is_url
 
 _MOST_UNBOUNDED_BYTES = 100 << 20
@@ -196,6 +195,33 @@ def _has_more(pipe: Any, seconds: float) -> bool:
 
 def _unpacked(stream: Any, compression: str) -> Any:
     if compression == "xz":
-        return XzStreams(stream)
+        return _XzStreams(stream)
     codec = "bz2" if compression == "bzip2" else compression
     return pa.CompressedInputStream(pa.PythonFile(stream, "r"), codec)
+
+
+class _XzStreams(io.RawIOBase):
+    """Python's own reader ends without an error at the padding between two streams."""
+
+    def __init__(self, packed: Any) -> None:
+        self._packed, self._stream = packed, lzma.LZMADecompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        text = b""
+        while not text:
+            data = b""
+            if self._stream.eof:
+                data = self._stream.unused_data.lstrip(b"\0")
+                while not data:
+                    if not (more := self._packed.read(1 << 16)):
+                        return 0
+                    data = more.lstrip(b"\0")
+                self._stream = lzma.LZMADecompressor()
+            elif self._stream.needs_input and not (data := self._packed.read(1 << 16)):
+                raise EOFError("it ends inside a stream")
+            text = self._stream.decompress(data, len(buffer))
+        buffer[: len(text)] = text
+        return len(text)
