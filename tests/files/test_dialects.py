@@ -341,3 +341,11 @@ def test_a_footer_is_never_skipped_in_part(name, head, row, small_blocks):
     write(head + row.replace("1", "1." + "0" * 100) * 500, name)
     assert "--skip-footer reaches back" in refusal(name, skip_footer=400)
     assert len(numbers(name, skip_footer=5)["x"]) == 495
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("title", ["", "東京都\n"])
+def test_utf_16_is_never_learned_as_categories(encoding, title):
+    write(f"{title}x,y\n1,a\n5,a\n".encode(encoding))
+    with pytest.raises(ss.DataError, match="--encoding"):
+        ss.fit_file("data.csv", ss.OneHotEncoder(), skip_rows=title.count("\n"), skip_bad_rows=True)

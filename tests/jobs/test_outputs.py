@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamscale as ss
+from streamscale.files.writing import row_text
+from streamscale.table.outputs import dropped
 from tests.files.support import cells, numbers, write
 
 DAY = datetime.date(2024, 1, 31)
@@ -211,3 +213,9 @@ def test_what_has_learned_an_array_reads_a_file_without_a_header(estimator, rows
     np.testing.assert_allclose(np.array(cells("out.csv"), float), expected)
     with pytest.raises(ss.DataError, match="pass --no-header and skip its header"):
         job(fitted, write("p,q\n" + text), "out.csv")
+
+
+@pytest.mark.parametrize(("starts", "expected"), [([""], b"NaN\n"), (["", ","], b"NaN,\n")])
+def test_an_empty_row_says_nan_in_its_first_cell_also_after_a_dropped_column(starts, expected):
+    columns = [dropped(1), *(np.full(1, np.nan) for _ in starts)]
+    assert row_text.written(columns, starts, row_text.Style(",", "\n", ".")) == expected

@@ -89,12 +89,11 @@ def written(columns: list[Any], starts: list[str], style: Style) -> Any:
 
 def written_in_python(columns: list[Any], starts: list[str], style: Style) -> bytes:
     """Write what the kernel writes, without the wait for the compiler."""
-    cells = [list(texts) for column in columns for texts in _texts_of(column, style)]
-    floats = [
-        at
-        for at, one in enumerate(columns)
-        if isinstance(one, np.ndarray) and one.dtype == np.float64
-    ]
+    cells, floats = list[Any](), []
+    for column in columns:
+        if isinstance(column, np.ndarray) and column.dtype == np.float64:
+            floats.append(len(cells))  # A column that is dropped has no cells.
+        cells += _texts_of(column, style)
     lines = []
     for row in map(list, zip(*cells, strict=True)):
         if floats and not any(row):
