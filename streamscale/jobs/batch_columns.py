@@ -86,10 +86,8 @@ class Packing:
         self, function: Function, table: Table, targets: Floats | None
     ) -> tuple[Floats, bool]:
         """Return the rows, and whether any has a category that is rare or was never learned."""
-        outputs, names = (
-            self._outputs(function, table),
-            [*self._plain, *self.code_sizes, *self._one_hot],
-        )
+        outputs = self._outputs(function, table)
+        names = [*self._plain, *self.code_sizes, *self._one_hot]
         n_floats = len(names) // 2 + 1  # They hold the target too, and may end in padding.
         integers = np.zeros((2 * n_floats, table.n_rows), np.int32)
         floats = integers.view(np.float32)

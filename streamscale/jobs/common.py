@@ -90,9 +90,5 @@ def used_by(scaler: Transformer) -> list[Hashable] | None:
     if not scaler.is_fitted or not scaler.schema.has_categories:
         return None
     function = scaler.state.function()
-    crossed = scaler.schema.categorical if function.added else ()
-    return [
-        x
-        for x in function.input_names
-        if function.needs.is_feature(x) or (x in crossed and x in function.needs.keys)
-    ]
+    needs = function.needs
+    return [x for x in function.input_names if needs.is_feature(x) or x in needs.crossed]

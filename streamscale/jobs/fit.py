@@ -184,11 +184,8 @@ class Fitting:
         if self.incremental:
             refuse_pipes(files)
         if saved is None:
-            return Ledger(
-                self.output,
-                self._flags(learner),
-                common.choice_for(learner, self.columns, self.exclude),
-            )
+            choice = common.choice_for(learner, self.columns, self.exclude)
+            return Ledger(self.output, self._flags(learner), choice)
         self._check_flags(saved, None)
         return Ledger.restored(saved, self.output)
 

@@ -117,6 +117,7 @@ class GrowingLabelColumn(LabelColumn):
         super().__init__(name, classes)
         self._is_binary, self._positive, self._as_data = is_binary, positive, as_data
         self._new: dict[Hashable, str] = {}  # Each label, with its text in the file.
+        # `Classes` cannot number these, since it sorts, and they may mix text and numbers.
         self._codes: dict[Hashable, int] = {}
 
     def labels(self) -> list[Any]:

@@ -74,7 +74,10 @@ def scale_online(
     fit.open_up(learner)
     compute = functools.partial(_scaled, learner, arguments)
     rewrite = _Online(
-        *(reader.options, choice.schema, compute, (), infer_types),
+        reader.options,
+        choice.schema,
+        compute,
+        infers_types=infer_types,
         decimals=decimals,
         reader=reader,
         learner=learner,

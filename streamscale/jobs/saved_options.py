@@ -1,6 +1,6 @@
 """A scaler remembers `--na` and how its files wrote numbers, so later files are read alike."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ def na_of(estimator: Any) -> tuple[str, ...]:
 
 def as_learned(options: Options, estimator: Any) -> Options:
     """Return the options together with what an estimator remembers."""
-    origin, na = origin_of(estimator), na_of(estimator)
+    origin, na, scaler = origin_of(estimator), na_of(estimator), transformer_in(estimator)
     if implied := [
         with_value("--na", word) for word in na if word not in options.na + options.learned_na
     ]:
@@ -39,16 +39,10 @@ def as_learned(options: Options, estimator: Any) -> Options:
         options,
         na=tuple(word for word in options.na if word not in na),
         learned_na=na,
-        learned_ranges=learned_ranges(estimator),
+        learned_ranges=scaler.state.ranges() if scaler is not None and scaler.is_fitted else {},
         learned_separators=origin.separators,
         units=origin.units,
     )
-
-
-def learned_ranges(estimator: Any) -> dict[Hashable, tuple[float, float]]:
-    """Return the least and the greatest number that a transformer or a model saw, by column."""
-    scaler = transformer_in(estimator)
-    return scaler.state.ranges() if scaler is not None and scaler.is_fitted else {}
 
 
 def check_new_na(options: Options) -> None:
@@ -93,9 +87,8 @@ def _as_plain_numbers(
     for word in words:
         column, mark, value = word.rpartition("=")
         in_file = numbers_among([value], *separators[1:])
-        yield (
-            word if in_file in ([], numbers_among([value])) else f"{column}{mark}{in_file[0]:.15g}"
-        )
+        is_alike = in_file in ([], numbers_among([value]))
+        yield word if is_alike else f"{column}{mark}{in_file[0]:.15g}"
     for name, unit in units.items():
         signed = [without_unit(word, unit) for word in words_in_column(words, name) if unit in word]
         yield from (f"{name}={number:.15g}" for number in numbers_among(signed, *separators[1:]))

@@ -53,18 +53,8 @@ def scale_file(
     """
     files = expand(data)
     fit = Fitting(Options.of(reading), save, columns, exclude, freeze, incremental, progress)
-    return scale(
-        files,
-        output,
-        scaler,
-        fit,
-        infer_types,
-        spool_dir,
-        online,
-        decimals=decimals,
-        closed=closed,
-        min_periods=min_periods,
-    )
+    arguments: dict[str, Any] = {"closed": closed, "min_periods": min_periods}
+    return scale(files, output, scaler, fit, infer_types, spool_dir, online, decimals, **arguments)
 
 
 def scale(
@@ -75,8 +65,8 @@ def scale(
     infer_types: bool,
     spool_dir: PathLike | None,
     online: bool | None = None,
-    must_learn: bool = False,
     decimals: int | None = None,
+    must_learn: bool = False,
     **arguments: Any,
 ) -> Transformer:
     """`arguments` are those of `learn_transform`, with None for one that was not given. With
@@ -111,12 +101,7 @@ def scale(
             )
         if online is None:
             online = is_implied or origin_of(learner).online is not None
-        if is_kept:
-            rewrite = transformation(
-                learner, fit.options, decimals=decimals, infer_types=infer_types
-            )
-            n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
-        elif online:
+        if online and not is_kept:
             learner = checked_for_online(learner, fit)
             if spool_dir is not None:
                 files = stack.enter_context(rereadable(files, spool_dir))
@@ -124,16 +109,13 @@ def scale(
                 files, destination, learner, fit, arguments, infer_types, decimals
             )
         else:
-            files = stack.enter_context(rereadable(files, spool_dir))
-            learner = fit.learned(learner, files)
-            for file in files:
-                file.check_unchanged()
+            if not is_kept:
+                files = stack.enter_context(rereadable(files, spool_dir))
+                learner = fit.learned(learner, files)
+                for file in files:
+                    file.check_unchanged()
             rewrite = transformation(
-                learner,
-                fit.options,
-                decimals=decimals,
-                infer_types=infer_types,
-                has_learned_all=True,
+                learner, fit.options, infer_types, decimals, has_learned_all=not is_kept
             )
             n_rows = destination.write(files, rewrite, "Scaling", fit.progress, fit.workers.map)
         fit.finished(learner)

@@ -52,10 +52,8 @@ class NumberColumn(TargetColumn):
         def describe(row: int) -> Fault:
             if not is_unreadable[row]:
                 return self._for_number(values[row])
-            text, remedy = (
-                str(cells[row].as_py()).strip(),
-                f"give --{self._role} a column of numbers",
-            )
+            text = str(cells[row].as_py()).strip()
+            remedy = f"give --{self._role} a column of numbers"
             if np.isinf(values[row]) or text.lower().lstrip("+-") in ("inf", "infinity"):
                 return Fault(f"the {self._role} is infinite", remedy, SKIP)
             if is_decorated(text) or is_number(text):
@@ -111,6 +109,5 @@ def without_rows(
     def with_place(row: int) -> Fault:
         return describe(row).at(f"{part.batch.place(row)}, column {column!r}")
 
-    return part._replace(batch=rejecting(part.file, part.batch, is_bad, with_place)), values[
-        ~is_bad
-    ]
+    batch = rejecting(part.file, part.batch, is_bad, with_place)
+    return part._replace(batch=batch), values[~is_bad]

@@ -118,15 +118,14 @@ def train_file(
     refuse_copies(paths, options)
     if holdout is not None and (test is not None or settings.positive("holdout", holdout) >= 1):
         raise SettingsError("--holdout must lie between 0 and 1, and cannot go with --test")
-    tests = {"random": holdout, "last": holdout_last, "files": test}
-    given_kinds = [kind for kind, one in tests.items() if one is not None]
-    test_kind, others = next(iter(given_kinds), None), given_kinds[1:]
+    test_kind = "random" if holdout is not None else "files" if test is not None else None
     if holdout_last is not None and (
-        others or settings.positive("holdout_last", holdout_last) >= 1
+        test_kind or settings.positive("holdout_last", holdout_last) >= 1
     ):
         raise SettingsError(
             "--holdout-last must lie between 0 and 1, and cannot go with --holdout or --test"
         )
+    test_kind = test_kind if holdout_last is None else "last"
     decision = {"positive": positive, "threshold": threshold, "log_target": log_target}
     count = None if epochs is None else checked_epochs(epochs)
     if update is not None:
@@ -382,11 +381,8 @@ class _LabelRun(_Run):
         column = cast(GrowingLabelColumn, self.column)
         labels = column.labels()
         counts = self.training.counts(len(labels))
-        if (
-            self.holdout_last
-            and not self.model.state.rows
-            and (counts > 0).sum() < 2 <= len(labels)
-        ):
+        has_only_one = (counts > 0).sum() < 2 <= len(labels)
+        if self.holdout_last and not self.model.state.rows and has_only_one:
             raise DataError(
                 f"the rows before those of --holdout-last have only the label {labels[0]!r}; if "
                 "the data is sorted by its labels, give --holdout instead"

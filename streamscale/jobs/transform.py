@@ -41,20 +41,18 @@ def transform_file(
     files = expand(data)
     options, fitted = common.options_for(files, reading), common.scaler_of(scaler)
     destination = Destination.checked(output, files, [scaler])
-    rewrite = transformation(
-        fitted, options, columns, inverse=inverse, decimals=decimals, infer_types=infer_types
-    )
+    rewrite = transformation(fitted, options, infer_types, decimals, columns, inverse=inverse)
     return destination.write(files, rewrite, "Scaling", progress)
 
 
 def transformation(
     scaler: Transformer,
     options: Options,
+    infer_types: bool,
+    decimals: int | None,
     columns: common.Columns = None,
     *,
     inverse: bool = False,
-    decimals: int | None = None,
-    infer_types: bool,
     has_learned_all: bool = False,
 ) -> Rewrite:
     """Return the job that scales files. `has_learned_all` says that the scaler was fitted to these

@@ -25,7 +25,8 @@ class Workers:
             for part in parts:
                 with part.locating_errors():
                     learn_in_time(part, reader.choice.schema.time, scaler.partial_fit)
-                    tap.offer(one.chunk for one in [part])
+                    if tap.is_watched():
+                        tap.offer([part.chunk])
         return scaler
 
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
