@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import streamscale as ss
-from streamscale.cli import flags, layout, tables
+from streamscale.cli import flags, layout
 
 DRIFT_FOUND = 3
 
@@ -52,6 +52,7 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
     DATA is one or more files, folders or quoted glob patterns, or - for standard input. It
     can also be a second saved scaler.
     """
+    from streamscale.cli.tables import print_drift
     from streamscale.drift.base import Thresholds
     from streamscale.jobs.common import scaler_of
     from streamscale.jobs.drift import drift_file
@@ -63,7 +64,7 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
         if report:
             report.of_drift(learned, table, comparison)
     with contextlib.suppress(BrokenPipeError):  # `| head` must not hide the status.
-        tables.print_drift(table, as_json)
+        print_drift(table, as_json)
     if table.fields["drifted"].any():
         raise click.exceptions.Exit(DRIFT_FOUND)
 
@@ -77,7 +78,9 @@ def show(file: str, as_json: bool) -> None:
     FILE is the JSON file of the scaler or model. Each feature gets a row with its statistics and,
     for a model, its weight.
     """
-    tables.print_estimator(ss.load(file), as_json)
+    from streamscale.cli.tables import print_estimator
+
+    print_estimator(ss.load(file), as_json)
 
 
 @layout.command(

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+import streamscale as ss
 from streamscale.cli import flags, layout
-from streamscale.cli.methods import layer_from, scaler_from
-from streamscale.cli.saved_scaler import saved_scaler
+from streamscale.cli.methods import layer_from, saved_scaler, scaler_from
 from streamscale.errors import SettingsError, file_error
 
 _connection_option = layout.options_under("Connecting")
@@ -59,9 +59,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
             raise SettingsError("--model has its own features and settings, so do not set those")
         if not trains and values["output_topic"] is None:
             raise SettingsError("--model needs --output-topic to serve, or --target to train on")
-        from streamscale.saving import load
-
-        if not (saved := load(model)).is_fitted and not trains:
+        if not (saved := ss.load(model)).is_fitted and not trains:
             raise SettingsError(f"{model} has learned nothing, so it cannot be served")
         return saved
     if (learning or task) and not trains:
@@ -104,7 +102,7 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
     ),
     (
         "Learn, and publish each record scaled by the recent past of its own device.",
-        f"{_EXAMPLE} --group live --state-dir live --by device --time @record-time --halflife 1h "
+        f"{_EXAMPLE} --group live --state-dir live --by device --time ts --halflife 1h "
         "--output-topic scaled",
     ),
     usual="--topic --group --state-dir --bootstrap-servers --config --target --model "
@@ -209,7 +207,7 @@ def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any)
 
     Even after a crash, each record is learned exactly once, and published at least once. The
     fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
-    The name @record-time stands for the record's own timestamp.
+    --time @record-time takes the record's own timestamp; then --exclude any field of seconds.
     """
     if click.get_current_context().args:  # Click's error would print the argument.
         raise SettingsError(

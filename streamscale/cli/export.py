@@ -36,13 +36,7 @@ _sql_option = layout.options_under("With --to sql")
     "--table", metavar="NAME", help="Select the raw rows from this table or view. [default: data]"
 )
 @_sql_option("--schema", metavar="NAME", help="Look for the table in this database schema.")
-@_sql_option(
-    "--keep",
-    multiple=True,
-    callback=flags.split_names,
-    metavar="A,B",
-    help="Also select these columns as they are, such as an id.",
-)
+@_sql_option("--keep", **flags.NAMES, help="Also select these columns as they are, such as an id.")
 def export(file: str, target: str, output: str, **for_sql: Any) -> None:
     """Write a saved scaler or model as SQL, ONNX or Python.
 

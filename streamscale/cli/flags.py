@@ -167,9 +167,8 @@ infer_types = click.option(
     help="When CSV is written as Parquet or JSON Lines, detect numbers, booleans and dates in the "
     "columns that are only copied. Otherwise those columns are written as text.",
 )
-columns = functools.partial(
-    click.option, "--columns", multiple=True, callback=split_names, metavar="A,B"
-)
+# These traits make a flag that takes a list of names.
+NAMES: dict[str, Any] = {"multiple": True, "callback": split_names, "metavar": "A,B"}
 scheduler = click.option(
     "--scheduler",
     metavar="ADDRESS",
@@ -265,7 +264,7 @@ reading = FlagGroup(
     ),
 )
 
-_name_list = functools.partial(flag, multiple=True, callback=split_names, metavar="A,B")
+_name_list = functools.partial(flag, **NAMES)
 choosing = FlagGroup(
     "Choosing the features",
     _name_list(

@@ -6,13 +6,30 @@ from typing import Any
 
 import streamscale as ss
 from streamscale.cli.flags import Values
-from streamscale.errors import SettingsError, listing
+from streamscale.errors import SettingsError, listing, log
 from streamscale.registry import METHODS
 
 Methods = tuple[str, ...]  # These are applied in turn.
 
 _ENCODER_FLAGS = ("max_categories", "min_frequency")
 _SETTING_OF_FLAG = {"power_method": "method", "date_parts": "parts"}
+
+
+def saved_scaler(scaling: Values, update: str | None, if_fitted: str) -> str | None:
+    """Return the path of --scaler, if that is given. `if_fitted` says what the command does with
+    a scaler that has learned rows and is not frozen."""
+    if (path := scaling.get("scaler")) is None:
+        return None
+    if others := [name for name in scaling if name != "scaler"] or (update and ["update"]):
+        raise SettingsError(
+            f"--scaler gives the methods and their settings, so it cannot go with "
+            f"--{others[0].replace('_', '-')}; leave out one of the two"
+        )
+    from streamscale.jobs.common import scaler_of
+
+    if (scaler := scaler_of(path)).is_fitted and not scaler.frozen:
+        log.info("%s has learned rows already, and is not frozen: %s", path, if_fitted)
+    return str(path)
 
 
 def scaler_from(given: Values, *, for_training: bool = False) -> Any:

@@ -5,9 +5,8 @@ from typing import Any
 import click
 
 import streamscale as ss
-from streamscale.cli import flags, layout, model_results
-from streamscale.cli.methods import layer_from, scaler_from
-from streamscale.cli.saved_scaler import saved_scaler
+from streamscale.cli import flags, layout
+from streamscale.cli.methods import layer_from, saved_scaler, scaler_from
 from streamscale.errors import SettingsError, log
 
 _training_option = layout.options_under(flags.TRAINING)
@@ -94,6 +93,9 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
     from streamscale import stores
+    from streamscale.cli.model_results import print_training
+    from streamscale.jobs.predict import model_of
+    from streamscale.models.scaled_base import ScaledModel
 
     if values["output"] == "-":
         raise SettingsError("train prints its results, so -o must name a file")
@@ -116,31 +118,20 @@ def train(data: list[str], as_json: bool, average: bool | None, **values: Any) -
         flags.reporting(values.pop("report"), data, **others) as report,
         stores.exclusive(None if update is None else output),
     ):
-        if update is not None:
-            values["update"] = _with_layer_settings(update, learning)
-        _note_unused(learning, values)
+        if update is None:
+            layer = values["layer"]
+        else:
+            values["update"] = model = model_of(update)
+            layer = model.layer_ if isinstance(model, ScaledModel) else model
+            layer.set_params(**learning)
+        unused = learning.keys() - {"l2", "random_state"}
+        if unused and (values["epochs"] or layer.epochs) == "auto":
+            flag = min(unused).replace("_", "-")
+            log.info("--%s is a setting of SGD, which train runs only with --epochs N", flag)
         training = ss.train_file(data, **values, **reading)
         if report:
             report.of_training(training)
-    model_results.print_training(training, as_json)
-
-
-def _note_unused(learning: flags.Values, values: flags.Values) -> None:
-    layer: Any = values.get("layer") or getattr(values["update"], "layer_", values["update"])
-    unused = learning.keys() - {"l2", "random_state"}
-    if unused and (values["epochs"] or layer.epochs) == "auto":
-        flag = min(unused).replace("_", "-")
-        log.info("--%s is a setting of SGD, which train runs only with --epochs N", flag)
-
-
-def _with_layer_settings(path: str, settings: flags.Values) -> Any:
-    from streamscale.jobs.predict import model_of
-    from streamscale.models.scaled_base import ScaledModel
-
-    model = model_of(path)
-    layer = model.layer_ if isinstance(model, ScaledModel) else model
-    layer.set_params(**settings)
-    return model
+    print_training(training, as_json)
 
 
 @flags.reading
@@ -166,6 +157,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
+    from streamscale.cli.model_results import print_evaluation
     from streamscale.jobs.predict import model_of
 
     with flags.reporting(values["report"], data, saved=model) as report:
@@ -173,7 +165,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
         result = ss.evaluate_file(trained, data, target, **flags.reading.take(values))
         if report:
             report.of_evaluation(trained, target, result)
-    model_results.print_evaluation(result, as_json)
+    print_evaluation(result, as_json)
 
 
 @flags.reading
@@ -187,7 +179,7 @@ def evaluate(model: str, data: list[str], target: str | None, as_json: bool, **v
 @flags.decimals
 @flags.infer_types
 @flags.threads
-def predict(model: str, data: list[str], output: str, infer_types: bool, **values: Any) -> None:
+def predict(model: str, data: list[str], **values: Any) -> None:
     """Add a saved model's predictions to data.
 
     MODEL is a file from 'train'. The output has the columns of DATA, then 'prediction' and, for a
@@ -196,5 +188,5 @@ def predict(model: str, data: list[str], output: str, infer_types: bool, **value
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
-    given = flags.reading.take(values) | {"decimals": values["decimals"]}
-    ss.predict_file(model, data, output, infer_types=infer_types, **given)
+    reading = flags.reading.take(values)
+    ss.predict_file(model, data, **values, **reading)

@@ -1,16 +1,17 @@
 """How a model has learned and how it scores, as text for people or as JSON for programs."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamscale.cli.tables import print_json, print_table, with_finite_numbers
 from streamscale.errors import brief
+from streamscale.metrics.evaluation import Evaluation, metrics_of
+from streamscale.metrics.wording import lines_of, verdict_on
 from streamscale.wording import counted
 
 if TYPE_CHECKING:
     from streamscale.jobs.train import Training
-    from streamscale.metrics.evaluation import Evaluation
 
 _MOST_EPOCH_LINES = 5
 _MOST_CONFUSION_LABELS = 12
@@ -18,16 +19,10 @@ _WIDEST_CONFUSION_HEADER = 100  # In characters.
 
 
 def print_training(training: "Training", as_json: bool) -> None:
-    from streamscale.metrics.evaluation import metrics_of
-
     losses = training.losses
     if as_json:
-        own: dict[str, object] = {
-            "epochs": training.epochs,
-            "train_rows": training.train_rows,
-            "losses": losses,
-        }
-        own |= {"test_kind": training.test_kind}
+        keys = "epochs", "train_rows", "losses", "test_kind"
+        own: dict[str, Any] = {key: getattr(training, key) for key in keys}
         left_out = {str(name): reason for name, reason in training.left_out.items()}
         return print_json(own | with_finite_numbers(metrics_of(training)) | {"left_out": left_out})
     # Most of the change is early, so the epochs that are shown lie ever farther apart.
@@ -50,15 +45,13 @@ def _loss(value: float) -> str:
     return f"{value:.6f}" if 1e-4 <= value < 1e4 else f"{value:.6g}"
 
 
-def print_evaluation(result: "Evaluation", as_json: bool) -> None:
-    from streamscale.metrics.evaluation import metrics_of
-
+def print_evaluation(result: Evaluation, as_json: bool) -> None:
     if as_json:
         return print_json(with_finite_numbers(metrics_of(result)))
     _print_metrics(result, "")
 
 
-def _print_positive(result: "Evaluation") -> None:
+def _print_positive(result: Evaluation) -> None:
     if result.threshold is not None:
         click.echo(
             f"The positive label is {brief.repr(result.positive)}, which is predicted if its "
@@ -66,9 +59,7 @@ def _print_positive(result: "Evaluation") -> None:
         )
 
 
-def _print_metrics(result: "Evaluation", prefix: str) -> None:
-    from streamscale.metrics.wording import lines_of, verdict_on
-
+def _print_metrics(result: Evaluation, prefix: str) -> None:
     _print_positive(result)
     for index, line in enumerate(lines_of(result)):
         name = prefix + line.name

@@ -1,19 +1,13 @@
 """The commands that learn a scaler from files, apply it, or do both."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from streamscale.cli import flags, layout
-from streamscale.cli.methods import scaler_from
-from streamscale.cli.saved_scaler import saved_scaler
+from streamscale.cli.methods import saved_scaler, scaler_from
 from streamscale.errors import SettingsError
-
-if TYPE_CHECKING:  # --help must not wait for these.
-    from streamscale.files.locations.data_file import DataFile
-    from streamscale.jobs.fit import Fitting
 
 
 @flags.reading
@@ -73,8 +67,11 @@ def scale(
 
     online = flags.online.take(values) | {"online": values["online"] or None}
     online |= {"must_learn": values["update"] is not None, "decimals": values.pop("decimals")}
-    with _fitting(data, values["save"], values, output) as job:
-        job.report(scale(job.files, output, job.scaler, job.fit, infer_types, spool_dir, **online))
+
+    def work(fit: Any, files: Any, scaler: Any) -> Any:
+        return scale(files, output, scaler, fit, infer_types, spool_dir, **online)
+
+    _fit_and_report(work, data, values["save"], output, values)
 
 
 @flags.reading
@@ -106,21 +103,14 @@ def fit(data: list[str], output: str, **values: Any) -> None:
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input.
     """
-    with _fitting(data, output, values) as job:
-        job.report(job.fit.run(job.files, job.scaler))
+    _fit_and_report(lambda fit, files, scaler: fit.run(files, scaler), data, output, None, values)
 
 
-class _FitJob(NamedTuple):
-    files: "list[DataFile]"
-    scaler: Any  # The transformer to start from, the path of one, or None.
-    fit: "Fitting"
-    report: Callable[[Any], None]  # It makes the page of --report, given the fitted scaler.
-
-
-@contextlib.contextmanager
-def _fitting(
-    data: list[str], save: str | None, values: flags.Values, output: str | None = None
-) -> Iterator[_FitJob]:
+def _fit_and_report(
+    work: Callable[..., Any], data: list[str], save: str | None, output: str | None, values: Any
+) -> None:
+    """`work` gets the `Fitting`, the files, and the transformer or the path to start from, which
+    may be None. It returns the fitted scaler."""
     from streamscale import stores
     from streamscale.files.locations.paths import expand
     from streamscale.files.locations.replacing import check_output
@@ -144,10 +134,11 @@ def _fitting(
     continued = save if fit.incremental and stores.exists(save or "") else update
     if saved and scaler_of(saved).is_fitted:
         continued = continued or saved
-    with flags.reporting(
-        values["report"], files, saved=continued, outputs=[save, output]
-    ) as report:
-        yield _FitJob(files, scaler, fit, report.of_fit if report else lambda fitted: None)
+    outputs = [save, output]
+    with flags.reporting(values["report"], files, saved=continued, outputs=outputs) as report:
+        fitted = work(fit, files, scaler)
+        if report:
+            report.of_fit(fitted)
 
 
 def _workers(address: str | None, files: Any) -> Any:
@@ -175,7 +166,11 @@ def _workers(address: str | None, files: Any) -> Any:
 @click.argument("scaler")
 @flags.data
 @flags.table_output
-@flags.columns(help="Scale only these of the scaler's columns, and copy the others as they are.")
+@click.option(
+    "--columns",
+    **flags.NAMES,
+    help="Scale only these of the scaler's columns, and copy the others as they are.",
+)
 @click.option("--inverse", is_flag=True, help="Turn scaled data back into its original units.")
 @flags.decimals
 @flags.infer_types
@@ -199,6 +194,5 @@ def transform(
     workers = _workers(scheduler, files := expand(data))
     options, fitted = options_for(files, flags.reading.take(values)), scaler_of(scaler)
     destination = Destination.checked(output, files, [scaler], workers.is_remote)
-    destination.write(
-        files, transformation(fitted, options, **values), "Scaling", True, workers.map
-    )
+    rewrite = transformation(fitted, options, **values)
+    destination.write(files, rewrite, "Scaling", True, workers.map)

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from streamscale import storage
+from streamscale.estimator import Estimator
+from streamscale.steps.transformer import Transformer
+from streamscale.table.outputs import is_hashed
+from streamscale.table.overview import Overview
 from streamscale.wording import printable, width_of
-
-if TYPE_CHECKING:
-    from streamscale.table.overview import Overview
 
 _WIDEST_NAME = 60
 _MOST_CALM_GROUPS = 40
@@ -27,8 +29,6 @@ _DRIFT_FORMATS = {
 
 
 def print_json(value: dict[str, Any]) -> None:
-    from streamscale import storage
-
     click.echo("".join(storage.as_text(storage.encode(value))))
 
 
@@ -76,7 +76,11 @@ def _finite(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def print_estimator(estimator: Any, as_json: bool) -> None:
-    (scaler, layer), has_learned = _scaler_and_layer(estimator), estimator.is_fitted
+    # A model that has learned nothing has no scaler of its own yet.
+    scaler, has_learned = estimator.transformer(), estimator.is_fitted
+    layer: Any = None
+    if not isinstance(estimator, Transformer):
+        layer = estimator if scaler is None else estimator.layer_
     is_frozen = scaler is not None and scaler.frozen
     facts: dict[str, Any] = {"class": str(estimator), "frozen": is_frozen}
     rows, steps = [], []
@@ -103,19 +107,6 @@ def print_estimator(estimator: Any, as_json: bool) -> None:
         if records:
             click.echo(title)
             _print_records(records)
-
-
-def _scaler_and_layer(estimator: Any) -> tuple[Any, Any]:
-    """Either may be None. A model that has learned nothing has no scaler of its own yet."""
-    from streamscale.steps.transformer import Transformer
-
-    if isinstance(estimator, Transformer):
-        return estimator, None
-    from streamscale.models.scaled_base import ScaledModel
-
-    if isinstance(estimator, ScaledModel) and estimator.is_fitted:
-        return estimator.scaler_, estimator.layer_
-    return None, estimator
 
 
 def _facts_of_model(model: Any) -> dict[str, Any]:
@@ -152,7 +143,6 @@ def _records_of(scaler: Any) -> list[dict[str, Any]]:
 
 def _settings_of(estimator: Any) -> Any:
     """Return an estimator's settings, with those of nested ones, in JSON's types."""
-    from streamscale.estimator import Estimator
 
     def plain(value: Any) -> Any:
         if isinstance(value, list):
@@ -165,8 +155,6 @@ def _settings_of(estimator: Any) -> Any:
 
 def _with_weights(rows: list[dict[str, Any]], model: Any) -> tuple[list[Any], list[Any]]:
     """Put each weight beside its column or, if they do not pair up, in a table of their own."""
-    from streamscale.table.outputs import is_hashed
-
     overview = model.overview()
     # Most of the places for hashes are never used.
     weights = [x for x in overview.records() if x["weight"] or not is_hashed(x["name"])]
@@ -180,7 +168,7 @@ def _with_weights(rows: list[dict[str, Any]], model: Any) -> tuple[list[Any], li
     return list(by_name.values()), []
 
 
-def print_drift(table: "Overview", as_json: bool) -> None:
+def print_drift(table: Overview, as_json: bool) -> None:
     rows, count = table.records(), int(table.fields["drifted"].sum())
     if as_json:
         return print_json({"drifted": count > 0, "columns": _finite(rows)})
