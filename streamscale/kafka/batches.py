@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from streamscale.errors import CellError, DataError, listing
+from streamscale.errors import CellError, DataError, listing, log
 from streamscale.kafka.fields import DecodedBatch
 from streamscale.kafka.folder import Checkpoint, Folder
 from streamscale.kafka.homes import SplitKeyError
 from streamscale.kafka.modes import Mode
-from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import (
     RECORD_TIME,
     Record,
@@ -27,6 +26,7 @@ from streamscale.table.rows import Row
 from streamscale.table.schema import Schema
 
 _SKIP = "pass --skip-bad-records or --dead-letter-topic to go on past such records"
+_MOST_WARNINGS = 5
 _MOST_BAD_LEAD = 1_000
 # A short run may meet just a few bad records by chance. So it may have this many more bad records
 # than good ones, if its checkpoints have at least as many good records as bad ones in all.
@@ -45,12 +45,12 @@ class Batches:
 
     mode: Mode
     decoder: ValueDecoder
-    progress: ProgressLog
     folder: Folder
     review: FieldReview
     skips: bool
     accepts_mostly_bad: bool
     on_bad_record: Callable[[Record, str], None] | None
+    n_skipped: int = 0
 
     def serve_together(
         self, checkpoint: Checkpoint, batches: dict[str, list[Record]]
@@ -194,7 +194,10 @@ class Batches:
             raise _stop_at(record, problem.rstrip(".") + advice) from None
         if self.on_bad_record is not None:
             self.on_bad_record(record, problem)
-        self.progress.skipped(record, problem)
+        self.n_skipped += 1
+        if self.n_skipped <= _MOST_WARNINGS:
+            more = "; further ones are only counted" if self.n_skipped == _MOST_WARNINGS else ""
+            log.warning(f"skipped {place_of(record)}: {problem}{more}")
         checkpoint.counts["bad"] += 1
         if not self.accepts_mostly_bad:
             if not checkpoint.bad_lead:

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streamscale.errors import SettingsError, StreamscaleError, log, missing_extra
@@ -59,6 +59,12 @@ def is_retriable(error: Any) -> bool:
     return bool(error.retriable() or error.name() in _RETRIABLE.split())
 
 
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
+
+
 class Clients:
     """Makes clients from the user's settings, and passes on their messages without secrets."""
 
@@ -81,12 +87,11 @@ class Clients:
                     f"the client setting {key} must be {value!r} here, because --group and the "
                     "checkpoints decide what is read; leave it out"
                 )
-        for key in sorted(self._config.keys() & _CALLBACKS):
+        if key := min(self._config.keys() & _CALLBACKS, default=""):
             raise SettingsError(f"the client setting {key} cannot be given; use Python's logging")
-        secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]
+        self._secrets = [str(value) for key, value in self._config.items() if _SECRET.search(key)]
         # The client quotes the part of this one that it cannot parse.
-        secrets += str(self._config.get("sasl.oauthbearer.config", "")).split()
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._secrets += str(self._config.get("sasl.oauthbearer.config", "")).split()
         self._last_error = ""
         self.is_running = False
         self._quiet_until = 0.0
@@ -136,9 +141,7 @@ class Clients:
         if isinstance(error, self.kafka.KafkaException):
             error = error.args[0]
         text = error.str() if isinstance(error, self.kafka.KafkaError) else str(error)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return str(text)
+        return without_secrets(text, self._secrets)
 
     def log(self, level: int, template: str, *parts: Any) -> None:
         """Take librdkafka's log, which repeats its errors and is shown only with `debug`."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from streamscale import settings
-from streamscale.errors import SettingsError
+from streamscale.errors import SettingsError, log
 from streamscale.jobs.common import loaded, names_of
 from streamscale.jobs.merge import without_booleans
 from streamscale.kafka import records as formats
@@ -19,7 +19,6 @@ from streamscale.kafka.folder import ANY_ID, COUNTS, Checkpoint, Folder
 from streamscale.kafka.modes import Learn, Mode, Train
 from streamscale.kafka.online import LearnAndPublish
 from streamscale.kafka.outlet import Publish
-from streamscale.kafka.progress import ProgressLog
 from streamscale.kafka.records import LAST_OFFSET, Record, ValueDecoder, ValueEncoder
 from streamscale.kafka.review import FieldReview
 from streamscale.kafka.serving import Serve
@@ -30,9 +29,9 @@ from streamscale.stores.base import PathLike
 
 _BATCH_BYTES = 1 << 24
 _CHECKPOINT_SECONDS = 5.0
-_WORK_PER_SAVING = (
-    15  # By default, the time between checkpoints is at least this many times theirs.
-)
+# By default, the time between checkpoints is at least this many times theirs.
+_WORK_PER_SAVING = 15
+_PROGRESS_SECONDS = 10
 
 
 class Processor:
@@ -97,9 +96,8 @@ class Processor:
             self._mode = Train(estimator, target, left_out)
         else:
             self._mode = Learn(estimator, left_out)
-        if not isinstance(topic, str) or not (
-            isinstance(topic_id, str | None) or topic_id is ANY_ID
-        ):
+        is_id = isinstance(topic_id, str | None) or topic_id is ANY_ID
+        if not (isinstance(topic, str) and is_id):
             raise SettingsError(f"topic and topic_id must be text, got {topic!r} and {topic_id!r}")
         self._batch_size = settings.whole("batch_size", batch_size, 1)
         self._batch_seconds = settings.non_negative("batch_seconds", batch_seconds)
@@ -112,10 +110,10 @@ class Processor:
         if decoder is None:
             rewrites = publish is not None and encoder is None
             decoder = formats.from_json_verbatim if rewrites else formats.from_json
-        self._progress = ProgressLog(self._mode)
+        self._progress, self._progress_due = "", -math.inf
         self._folder, self._flush = Folder(state_dir, self._mode, topic, topic_id), flush
         self._review = FieldReview(self._mode.schema, self._folder)
-        parts = self._mode, decoder, self._progress, self._folder, self._review
+        parts = self._mode, decoder, self._folder, self._review
         self._batches = Batches(*parts, skips, accepts, on_bad_record)
         self._files: set[str] | None = None  # The folder's checkpoints. None outside `with`.
         self._open: dict[int, Checkpoint] = {}
@@ -216,7 +214,7 @@ class Processor:
         partitions = self._open.keys() & partitions
         self._settle(partitions)
         self._save()
-        self._discard(partitions)
+        self.discard(partitions)
 
     def result(self) -> Any:
         """Return the model, or the merged scaler of all partitions, as the folder has it now."""
@@ -240,7 +238,8 @@ class Processor:
         with self._discarding_on_error():
             self._batches.settle([self._open[p] for p in partitions], self._held(), self._counts)
 
-    def _discard(self, partitions: Iterable[int]) -> None:
+    def discard(self, partitions: Iterable[int]) -> None:
+        """Give up partitions without saving them."""
         for partition in partitions:
             for kept in (self._open, self._next, self._saved):
                 kept.pop(partition, None)
@@ -269,7 +268,7 @@ class Processor:
             yield
         except BaseException:
             self._has_failed = True
-            self._discard(list(self._open))
+            self.discard(list(self._open))
             raise
 
     def _use(self, batch: list[Record], ready: DecodedBatch | None) -> BadRecordError | None:
@@ -305,11 +304,23 @@ class Processor:
                 self._folder.save(checkpoint)
                 self._saved |= {p: at for p, at in checkpoint.offsets.items() if p in self._open}
         self._mode.on_checkpoint()
-        self._progress.progress(self.counts, checkpoints, is_last)
+        self._log_progress(checkpoints, is_last)
         if self._mode.learns and self._counts["records"] and not is_last:
             self._review.check_folder(is_last=False)
         now = time.monotonic()
         self._checkpoint_due = now + max(self._checkpoint_seconds, self._stretch * (now - started))
+
+    def _log_progress(self, held: list[Checkpoint], is_last: bool) -> None:
+        counts = self.counts
+        line = f"{self._mode.verb} {counts['records']:,} records in this run"
+        for key in ("bad", "tombstones", "lost"):
+            line += f"; {key}: {counts[key]:,}" if counts[key] else ""
+        is_due = any(counts.values()) and time.monotonic() >= self._progress_due
+        # After a failure nothing is held, and the counts include records that were not saved.
+        if held and line != self._progress and (is_due or is_last):
+            scores = self._mode.scores_of(held[0].estimator) if held[0].counts["records"] else ""
+            log.info(line + scores)
+            self._progress, self._progress_due = line, time.monotonic() + _PROGRESS_SECONDS
 
 
 class GroupProcessor(Processor):
@@ -363,10 +374,6 @@ class GroupProcessor(Processor):
             outlet.forward_tombstones(error.record.offset)
             raise
         outlet.forward_tombstones(math.inf)
-
-    def discard(self, partitions: Iterable[int]) -> None:
-        """Give up partitions without saving them."""
-        self._discard(partitions)
 
     def skip_to(self, partition: int, offset: int) -> None:
         """Note that the partition has no more records before `offset`."""

@@ -4,11 +4,11 @@ import functools
 import logging
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from streamscale.errors import DataError, SettingsError, log, missing_extra
-from streamscale.kafka.client import BrokerError, Config
+from streamscale.kafka.client import BrokerError, Config, without_secrets
 from streamscale.kafka.records import ValueDecoder, schema_id_of
 
 _PREFIX = "schema.registry."
@@ -33,12 +33,7 @@ class Registry:
     Avro float is a `Float32`, which takes longer."""
 
     def __init__(
-        self,
-        config: Mapping[str, Any],
-        topic: str,
-        plain: ValueDecoder,
-        marks_floats: bool,
-        timeout: float,
+        self, config: Config, topic: str, plain: ValueDecoder, marks_floats: bool, timeout: float
     ) -> None:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -51,7 +46,7 @@ class Registry:
         secrets += re.findall(r"://([^/]*)@", url)
         secrets += [secret.partition(":")[2] for secret in secrets]
         secrets += [secret.rpartition(",")[2] for secret in secrets]  # The client splits URLs so.
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._secrets = secrets
         self._name = f"the Schema Registry at {re.sub(r'://[^/]*@', '://', url)}"
         settings = {"timeout": timeout, "max.retries": 0, "cache.capacity": 100_000, **config}
         settings.pop("basic.auth.credentials.source", None)  # It is for Java's client.
@@ -146,7 +141,4 @@ class Registry:
         return self._by_id[schema_id](value[5:])
 
     def _text(self, error: object) -> str:
-        text = str(error)
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return text
+        return without_secrets(str(error), self._secrets)

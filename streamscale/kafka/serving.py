@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
+from streamscale.compose.chain.function import ChainFunction
 from streamscale.drift.wording import changes, row_name
 from streamscale.errors import CellError, DataError, SettingsError, listing, log
 from streamscale.files.json.nesting import FlatRecord, has_key
@@ -37,21 +38,22 @@ class Serve(Mode):
             raise SettingsError(f"only a scaler or a model can be served, not {estimator!r}")
         if learned_schema(estimator) is None:
             raise SettingsError(f"this {estimator} has learned nothing, so it cannot be served")
+        self._required, self._encodes = frozenset[Hashable](), False
         if isinstance(estimator, Model):
             schema, self._added = estimator.schema, added_by(estimator)
+            self._required = frozenset(estimator.required_keys())
         else:
-            schema, self._added = estimator.state.function().rewrites, ()
-        self._required = frozenset(
-            estimator.required_keys() if isinstance(estimator, Model) else ()
-        )
+            function = estimator.state.function()
+            schema, self._added = function.rewrites, ()
+            # If so, results have other names or types than the numbers that they come from.
+            self._encodes = bool(schema.categorical) or estimator.checked.makes_categories
+            self._encodes |= isinstance(function, ChainFunction) and not function.is_reversible
         super().__init__(estimator, schema, exclude)
         self.settings = {}  # Another model may take over where this one stops.
         self.outlet = Outlet(self.schema, publish, encode)
         scaler = self.estimator.transformer()
         can_drift = isinstance(scaler, Transformer) and len(scaler.state.comparison().names)
         self._monitor = DriftMonitor(scaler) if can_drift else None
-        # If so, results have other names or types than the numbers that they come from.
-        self._makes_columns = bool(schema.categorical) or _makes_categories(scaler)
 
     def on_start(self) -> None:
         if isinstance(self.estimator, Classifier):
@@ -71,8 +73,7 @@ class Serve(Mode):
         That is so if any of them might fail the `check`, or if a Connect schema may have to change.
         """
         named = self.outlet.nesting.opened.union(self.schema.named_columns)
-        encodes = self._makes_columns and not self._added
-        if encodes or named.intersection(self._added) or self.outlet.may_have_schema:
+        if self._encodes or named.intersection(self._added) or self.outlet.may_have_schema:
             return None
         if (batch := fields.read_json(texts, self._added, keeps_text=not self._added)) is None:
             return None
@@ -95,10 +96,8 @@ class Serve(Mode):
         if batch.served:
             self.outlet.send(records, batch.served)
             return
-        chunk, rewritten = (
-            batch.chunk(self.schema),
-            self._predicted if self._added else self._scaled,
-        )
+        chunk = batch.chunk(self.schema)
+        rewritten = self._predicted if self._added else self._scaled
         self.outlet.send(records, rewritten(chunk, batch.rows))
         self._watch(chunk)
 
@@ -115,7 +114,7 @@ class Serve(Mode):
 
     def _scaled(self, chunk: Table, rows: list[Row]) -> list[Any]:
         outputs = self._outputs(chunk)
-        if self._makes_columns:
+        if self._encodes:
             refuse_collisions(set().union(*rows), outputs)
         return self.outlet.scaled(rows, outputs)
 
@@ -133,12 +132,6 @@ class Serve(Mode):
     def on_checkpoint(self) -> None:
         if self._monitor is not None:
             self._monitor.compare()
-
-
-def _makes_categories(scaler: Transformer | None) -> bool:
-    if scaler is None:
-        return False
-    return scaler.checked.makes_categories or any(map(_makes_categories, scaler.nested()))
 
 
 class DriftMonitor:

@@ -95,11 +95,8 @@ class Topic:
         found = {name: entry.value for name, entry in answer.result().items()}
         retention = float(found.get("retention.ms") or DEFAULT_RETENTION_MS)
         deletes = "delete" in (found.get("cleanup.policy") or "delete") and retention >= 0
-        return (
-            retention
-            if deletes and found.get("message.timestamp.type") != "LogAppendTime"
-            else math.inf
-        )
+        keeps_time = found.get("message.timestamp.type") != "LogAppendTime"
+        return retention if deletes and keeps_time else math.inf
 
     def _wait_for(self, answers: Iterable[Any], is_stopped: Callable[[], bool]) -> bool:
         while not all(answer.done() for answer in answers):
@@ -120,8 +117,7 @@ class Topic:
         """Check that what was read until now came from this topic, if the broker answers soon."""
         self._ask()
         deadline = time.monotonic() + _CONFIRM_SECONDS
-        while not self._answer.done() and time.monotonic() < deadline:
-            self._admin.poll(0.001)
+        self._wait_for([self._answer], lambda: time.monotonic() >= deadline)
         if self._answer.done():
             self._check_answer()
 
