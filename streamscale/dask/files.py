@@ -119,7 +119,7 @@ def _learned(
 
     def submit(reader: Reader, index: int, peeks: bool = False) -> Any:
         arguments = learn, reader, files[index], unfitted, peeks
-        return client.submit(run, *arguments, pure=False, priority=peeks - index)
+        return client.submit(run, *arguments, pure=False, priority=1 if peeks else -index)
 
     first = submit(start, 0, peeks=True)
     pending = deque([submit(start, 0)])

@@ -69,9 +69,8 @@ class ColumnReader:
         """`owner` is a scaler, a model that has one, or None. Arrays are in its order."""
         self._owner = owner = loaded(owner)
         self.function = function = None if owner is None else scaler_of(owner).state.function()
-        self.keys = (
-            () if function is None else function.needs.group_keys
-        )  # The rows are scaled by these.
+        # The rows are scaled by these.
+        self.keys = () if function is None else function.needs.group_keys
         self._is_open = columns is None and function is None
         self._most = most if columns is None else len(columns)
         known = [] if function is None else scaled_by(function)

@@ -6,9 +6,9 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import resources
-from typing import NewType
+from typing import Any, NewType
 
 from matplotlib import style
 from matplotlib.figure import Figure
@@ -18,6 +18,8 @@ from streamscale.plots.style import BLUE
 from streamscale.wording import printable
 
 Html = NewType("Html", str)
+
+WIDTH = 11.0  # The width of a picture, in inches.
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _INK, _RULE = "#1f2933", "#aab2bd"
@@ -71,7 +73,7 @@ def pair(*parts: Html) -> Html:
 def cards(figures: Mapping[str, str], alarm: str = "") -> Html:
     """Return the headline figures by their names. The one named `alarm` stands out."""
     each = (
-        element("li", text("b", value), text("span", name), kind="alarm" * (name == alarm))
+        element("li", text("b", value), text("span", name), kind="alarm" if name == alarm else "")
         for name, value in figures.items()
     )
     return element("ul", *each, kind="cards")
@@ -127,3 +129,12 @@ def picture(figure: Figure, description: str) -> Html:
         figure.savefig(buffer, format="svg", metadata=unsigned)
     svg = re.sub(r'<g id="[^"]*"', "<g", buffer.getvalue().partition("<svg")[2])
     return element("figure", Html(f'<svg role="img" aria-label="{html.escape(description)}"{svg}'))
+
+
+def drawn(
+    description: str, size: tuple[float, float], draw: Callable[..., Any], *data: Any
+) -> Html:
+    """Return the picture that a function makes of some data, on the one Axes `ax`."""
+    figure = Figure(size)
+    draw(*data, ax=figure.subplots())
+    return picture(figure, description)

@@ -11,8 +11,7 @@ from streamscale.models.classifier import Classifier
 from streamscale.plots.evaluation import draw_weights
 from streamscale.plots.style import size_for
 from streamscale.report import markup
-from streamscale.report.markup import Html, number, picture, section
-from streamscale.report.watching import WIDTH
+from streamscale.report.markup import WIDTH, Html, drawn, number, picture, section
 from streamscale.table.overview import Overview
 
 _MOST_BARS = 15
@@ -21,9 +20,8 @@ _MOST_WEIGHTS = 200
 
 def target_in_words(model: Any, target: str) -> str:
     if not isinstance(model, Classifier):
-        return f"{target}: a number" + (
-            f", learned as log(1 + {target})" if model.head.is_log else ""
-        )
+        as_log = f", learned as log(1 + {target})" if model.head.is_log else ""
+        return f"{target}: a number{as_log}"
     classes, is_binary, positive, threshold, _ = model.decision
     if not is_binary:
         return f"{target}: {len(classes):,} labels"
@@ -38,12 +36,11 @@ def ranked_weights(model: Any) -> Overview:
 
 
 def learning_section(model: Any, is_update: bool) -> Html:
-    loss, path = (Figure((WIDTH / 2, 3.8)) for _ in range(2))
+    loss = Figure(size := (WIDTH / 2, 3.8))
     plots.loss_curve(model, ax=loss.subplots()).set_xlabel("epoch")
     parts, remark = [picture(loss, "Training loss")], "The loss of each epoch"
     if model.w.shape[-1] > 1:
-        plots.weight_path(model, ax=path.subplots())
-        parts.append(picture(path, "The path of two weights"))
+        parts.append(drawn("The path of two weights", size, plots.weight_path, model))
         remark += ", and how the two largest weights got where they are"
     remark += ". They include the model's earlier training." if is_update else "."
     return section("Learning", remark, markup.pair(*parts))
@@ -72,14 +69,12 @@ def weights_section(model: Any, weights: Overview, more: dict[str, list[str]]) -
     names = list(weights.names[:_MOST_BARS])
     if weights.groups is not None:
         columns = {"class": list(map(str, weights.groups))} | columns
-        names = [
-            f"{name} \N{RIGHTWARDS ARROW} {to}"
-            for name, to in zip(names, weights.groups, strict=False)
-        ]
-    figure = Figure(size_for(len(names), WIDTH))
-    draw_weights(names, weights.fields["weight"][:_MOST_BARS], figure.subplots())
+        pairs = zip(names, weights.groups, strict=False)
+        names = [f"{name} \N{RIGHTWARDS ARROW} {to}" for name, to in pairs]
+    size, largest = size_for(len(names), WIDTH), weights.fields["weight"][:_MOST_BARS]
+    bars = drawn("The largest weights", size, draw_weights, names, largest)
     table = markup.table("feature", weights.names, columns | more)
-    return section("Features", remark, picture(figure, "The largest weights"), table)
+    return section("Features", remark, bars, table)
 
 
 def left_out_section(left_out: dict[Hashable, str]) -> list[Html]:

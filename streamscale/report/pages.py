@@ -19,7 +19,7 @@ from streamscale.plots.distributions import draw_distributions
 from streamscale.plots.sampling import SAMPLE_ROWS, names_in, scaled_by
 from streamscale.plots.style import MOST_ROWS, size_for, title_of
 from streamscale.report import cells, markup
-from streamscale.report.markup import Html, cards, picture, section
+from streamscale.report.markup import WIDTH, Html, cards, picture, section
 from streamscale.report.model import (
     learning_section,
     left_out_section,
@@ -28,8 +28,9 @@ from streamscale.report.model import (
     weights_section,
 )
 from streamscale.report.scores import WatchedScores
-from streamscale.report.watching import WIDTH, WatchedRows
+from streamscale.report.watching import WatchedRows
 from streamscale.scalers.numeric import NumericTransformer
+from streamscale.scalers.robust import RobustScaler
 from streamscale.steps.transformer import Transformer
 from streamscale.table.overview import ALL_GROUPS, Overview
 from streamscale.wording import counted
@@ -57,12 +58,12 @@ class Report:
         facts = {"Data": _listed(self._paths), "Scaler": scaler.describe()}
         if self._saved is not None:
             facts["Continues"] = self._saved
-        parts = (
-            self._numbers(scaler)
-            if isinstance(scaler, NumericTransformer)
-            else self._mixed_table(scaler)
-        )
-        self.page = markup.page("Scaling report", facts, *parts)
+        sections = self._numbers if isinstance(scaler, NumericTransformer) else self._mixed_table
+        self.page = markup.page("Scaling report", facts, *sections(scaler))
+
+    def _quantiles_for(self, scaler: Transformer) -> RobustScaler | None:
+        """Return the quantiles of the watched rows, if those are just what a scaler has learned."""
+        return self.rows.quantiles if self._saved is None and not scaler.checked.forgets else None
 
     def _numbers(self, scaler: Transformer) -> list[Html]:
         names, learned = names_in(scaler), scaler.state.summary().fields
@@ -74,9 +75,8 @@ class Report:
             "constant or empty": f"{np.count_nonzero(~(spans > 0)):,}",
         }
         remark = "What the scaler has learned."
-        has_same_rows = self._saved is None and not scaler.checked.forgets
-        statistics = cells.statistics(scaler, names, self.rows.quantiles if has_same_rows else None)
-        if not has_same_rows:
+        statistics = cells.statistics(scaler, names, seen := self._quantiles_for(scaler))
+        if seen is None:
             remark += " The pictures instead show every row of this run, and no others."
         if len(names) > MOST_ROWS:
             ranks = np.linspace(0, len(names) - 1, MOST_ROWS).round().astype(int)
@@ -96,11 +96,8 @@ class Report:
             "columns encoded": f"{len(function.needs.categorical):,}",
             "features made": f"{sum(len(function.output_names(name)) for name in used):,}",
         }
-        return [
-            cards(figures),
-            *self._boxes(scaler, numeric, "the first"),
-            *cells.summaries(scaler),
-        ]
+        boxes = self._boxes(scaler, numeric, "the first")
+        return [cards(figures), *boxes, *cells.summaries(scaler)]
 
     @markup.drawing()
     def of_training(self, training: "Training") -> None:
@@ -121,9 +118,7 @@ class Report:
         numeric = cells.among(weights.names, scaled_by(scaler.state.function()))
         # Only then does each row of the weights have one row of the scaler's summary.
         if is_one_to_one := isinstance(scaler, NumericTransformer) and weights.groups is None:
-            has_same_rows = self._saved is None and not scaler.checked.forgets
-            seen = self.rows.quantiles if has_same_rows else None
-            more = cells.statistics(scaler, weights.names, seen)
+            more = cells.statistics(scaler, weights.names, self._quantiles_for(scaler))
         scores = [section("Metrics", "No rows were scored; pass --holdout 0.2 or --test FILE.")]
         if training.test_rows:
             scores = self.scores.sections(training)
@@ -164,7 +159,8 @@ class Report:
             "Severity is a column's largest change, as a multiple of its limit. The limit is the "
             "threshold or, if larger, the change that chance could cause at these sample sizes."
         )
-        remark += " Each group's column counts as one." * (table.groups is not None)
+        if table.groups is not None:
+            remark += " Each group's column counts as one."
         remark += _picked(len(names), "with the highest severity")
         parts = [section("Drift by column", remark, picture(figure, "Drift by column"))]
         parts += self._distributions(table, comparison)
@@ -203,7 +199,7 @@ class Report:
         if len(names) < 2:
             return []
         remark = "Both sets are scaled by the training statistics, so they should overlap."
-        drawn = picture(self.rows.scatter(scaler, names), "Training and test rows")
+        drawn = self.rows.scatter(scaler, names)
         return [section("Training and test rows", remark, markup.pair(drawn))]
 
     def _distributions(self, table: Overview, comparison: Comparison) -> list[Html]:

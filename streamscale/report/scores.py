@@ -1,9 +1,6 @@
 """What a report keeps of a model's predictions, and its section on how good they are."""
 
-from collections.abc import Callable
-
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from streamscale.arrays import Floats
@@ -15,8 +12,7 @@ from streamscale.models.decision import Decision
 from streamscale.plots import evaluation as pictures
 from streamscale.plots.sampling import SAMPLE_ROWS, RowSample
 from streamscale.report import markup
-from streamscale.report.markup import Html, picture, section
-from streamscale.report.watching import WIDTH
+from streamscale.report.markup import WIDTH, Html, drawn, picture, section
 from streamscale.table.table import Table
 from streamscale.wording import counted
 
@@ -32,9 +28,8 @@ class WatchedScores:
 
     def watch(self, truth: Floats, scores: Floats, decision: Decision | None) -> None:
         if decision is None:
-            return self._pairs.add(
-                Table.of_columns({"true": truth, "predicted": scores}, len(truth))
-            )
+            pairs = Table.of_columns({"true": truth, "predicted": scores}, len(truth))
+            return self._pairs.add(pairs)
         reported = decision.reported(scores)
         if decision.is_binary:
             self._calibration.add(truth == decision.positive, reported)
@@ -61,8 +56,8 @@ class WatchedScores:
                 "Such a row counts as wrong, and is left out of the log loss and the matrix."
             )
         table = markup.table("metric", [line.name for line in lines], columns)
-        drawn = self._of_numbers() if result.classes is None else self._of_labels(result)
-        return [section("Metrics", remark.strip(), table), drawn]
+        plotted = self._of_numbers() if result.classes is None else self._of_labels(result)
+        return [section("Metrics", remark.strip(), table), plotted]
 
     def _of_numbers(self) -> Html:
         against, errors = Figure(_SIZE), Figure(_SIZE)
@@ -81,20 +76,18 @@ class WatchedScores:
         parts, remarks = [], []
         if curves:
             on_roc, on_precision = _at_threshold(result) if is_binary else (None, None)
-            parts += [
-                _drawn("ROC curve", lambda ax: pictures.draw_roc(curves, on_roc, ax)),
-                _drawn(
-                    "Precision and recall",
-                    lambda ax: pictures.draw_precision_recall(curves, on_precision, ax),
-                ),
-            ]
+            for title, draw, chosen in (
+                ("ROC curve", pictures.draw_roc, on_roc),
+                ("Precision and recall", pictures.draw_precision_recall, on_precision),
+            ):
+                parts.append(drawn(title, _SIZE, draw, curves, chosen))
             remarks.append(
                 "The dot is the model's threshold, and the curves show what any other would give."
                 if is_binary
                 else "Each curve is of one label against all others."
             )
         points, event = self._calibration.points(), "positive" if is_binary else "right"
-        parts.append(_drawn("Calibration", lambda ax: pictures.draw_calibration(points, event, ax)))
+        parts.append(drawn("Calibration", _SIZE, pictures.draw_calibration, points, event))
         remarks.append(
             "In the calibration plot, each point stands for a similar number of rows, and its bar "
             "is the 95% interval. Points on the diagonal mean that the probabilities can be "
@@ -106,7 +99,7 @@ class WatchedScores:
         if len(shown) < len(classes):
             remarks.append(f"The matrix has the {len(shown)} commonest of {len(classes):,} labels.")
         matrix = [classes[index] for index in shown], counts[np.ix_(shown, shown)], totals[shown]
-        parts.append(_drawn("Confusion matrix", lambda ax: pictures.draw_confusion(*matrix, ax)))
+        parts.append(drawn("Confusion matrix", _SIZE, pictures.draw_confusion, *matrix))
         return section("Predictions", " ".join(remarks), markup.pair(*parts))
 
 
@@ -116,9 +109,3 @@ def _at_threshold(result: Evaluation) -> tuple[tuple[float, float], tuple[float,
     negatives, recall = counts[1 - index], result.recall or 0.0
     on_roc = negatives[index] / max(negatives.sum(), 1), recall
     return on_roc, (recall, result.precision or 0.0) if counts[:, index].any() else None
-
-
-def _drawn(description: str, draw: Callable[[Axes], None]) -> Html:
-    figure = Figure(_SIZE)
-    draw(figure.subplots())
-    return picture(figure, description)

@@ -10,12 +10,11 @@ from streamscale.drift.distributions import Spread
 from streamscale.plots.sampling import RowSample
 from streamscale.plots.scatter import draw_samples
 from streamscale.plots.style import size_for
+from streamscale.report.markup import WIDTH, Html, drawn
 from streamscale.scalers.robust import RobustScaler
 from streamscale.steps.transformer import Transformer
 from streamscale.table.features import Features
 from streamscale.table.table import Table
-
-WIDTH = 11.0  # The width of a picture, in inches.
 
 
 class WatchedRows:
@@ -53,7 +52,6 @@ class WatchedRows:
         plots.box_plot(data, scaler, columns=names, ax=after).tick_params(labelleft=False)
         return figure
 
-    def scatter(self, scaler: Transformer, names: list[Hashable]) -> Figure:
-        figure = Figure((WIDTH / 2, 4.0))
-        draw_samples(*self._samples, scaler.state.function(), names, figure.subplots())
-        return figure
+    def scatter(self, scaler: Transformer, names: list[Hashable]) -> Html:
+        data = *self._samples, scaler.state.function(), names
+        return drawn("Training and test rows", (WIDTH / 2, 4.0), draw_samples, *data)
