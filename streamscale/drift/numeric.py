@@ -178,6 +178,7 @@ def _count_outside(block: Block, low: Floats, high: Floats) -> Ints:
         return (stored + zeros * ((low > 0) | (high < 0))).astype(np.int64)
     counts, start = np.zeros(len(low), np.int64), 0
     for matrix in block.matrices():
-        own = slice(start, start := start + matrix.shape[1])
+        own = slice(start, start + matrix.shape[1])
         counts[own] = np.count_nonzero((matrix < low[own]) | (matrix > high[own]), axis=0)
+        start = own.stop
     return counts

@@ -1,6 +1,7 @@
 """A frozen scaler, from what its source knows."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -19,8 +20,12 @@ from streamscale.table.schema import Names
 _Scaler = TypeVar("_Scaler", bound=NumericTransformer)
 
 
-def unknown_source(fitted: Any, function: str, classes: list[str]) -> SettingsError:
+def importer(fitted: Any, wanted: str, importers: Mapping[str, Any]) -> Any:
+    """Return the importer of a fitted scaler, which must come from the `wanted` library."""
     kind, library = type(fitted).__name__, type(fitted).__module__.partition(".")[0]
+    # A subclass may transform in any way, so only the very classes are taken.
+    if library == wanted and kind in importers:
+        return importers[kind]
     advice = "Fit one of streamscale's classes on the data instead"
     if library == "streamscale":
         advice = "It is streamscale's already, so use it as it is"
@@ -28,11 +33,11 @@ def unknown_source(fitted: Any, function: str, classes: list[str]) -> SettingsEr
         advice = "Pass the scaler that is among its steps"
     elif isinstance(fitted, str | os.PathLike):
         advice = "Load the file first, as with pickle or joblib, and pass the scaler in it"
-    elif library in ("sklearn", "river") and function != f"from_{library}" and kind in classes:
+    elif library in ("sklearn", "river") and kind in importers:
         advice = f"Use from_{library}"
-    return SettingsError(
-        f"{function} takes these classes of its library: {', '.join(classes)}. It got a {kind} "
-        f"from {library}. {advice}"
+    raise SettingsError(
+        f"from_{wanted} takes these classes of its library: {', '.join(importers)}. It got a "
+        f"{kind} from {library}. {advice}"
     )
 
 
@@ -74,7 +79,7 @@ def frozen(
         # As a rule our own formula gives the same, and then this is a scaler like any other.
         own.statistic = moments
         derived: Any = own.function()
-        fields: Any = zip(IDENTITY._fields, derived.function, source.function, strict=True)
+        fields: Any = zip(IDENTITY._fields, derived.parameters, source.function, strict=True)
         if all(
             np.allclose(ours, theirs, rtol=1e-15 * (field == "scale"), atol=0, equal_nan=True)
             for field, ours, theirs in fields

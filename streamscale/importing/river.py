@@ -8,13 +8,7 @@ import numpy as np
 import streamscale as ss
 from streamscale.arrays import Floats
 from streamscale.errors import SettingsError, not_fitted
-from streamscale.importing.building import (
-    affine,
-    frozen,
-    moments_from,
-    refuse_spoiled,
-    unknown_source,
-)
+from streamscale.importing.building import affine, frozen, importer, moments_from, refuse_spoiled
 from streamscale.scalers.imported import Source
 from streamscale.stats.numeric import NumericStatistic
 
@@ -27,11 +21,7 @@ def from_river(fitted: Any) -> Any:
     It takes `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` and `RobustScaler`. What the source
     does not know is NaN. A `StandardScaler` can learn on after `unfreeze()`, and merge.
     """
-    kind = type(fitted)
-    # A subclass may transform in any way, so only the very classes are taken.
-    if not kind.__module__.startswith("river.") or kind.__name__ not in _IMPORTERS:
-        raise unknown_source(fitted, "from_river", list(_IMPORTERS))
-    return _IMPORTERS[kind.__name__](fitted)
+    return importer(fitted, "river", _IMPORTERS)(fitted)
 
 
 def _checked(fitted: Any, names: list[Hashable], *arrays: Floats) -> Any:
@@ -113,9 +103,8 @@ def _robust(fitted: Any) -> Any:
         with_centering=bool(fitted.with_centering),
         with_scaling=bool(fitted.with_scaling),
     )
-    return frozen(
-        scaler, names, Source(_LIBRARY, function, has_values, {"median": median, "iqr": iqr})
-    )
+    source = Source(_LIBRARY, function, has_values, {"median": median, "iqr": iqr})
+    return frozen(scaler, names, source)
 
 
 _IMPORTERS: dict[str, Callable[[Any], Any]] = {

@@ -8,13 +8,7 @@ import numpy as np
 import streamscale as ss
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, not_fitted
-from streamscale.importing.building import (
-    affine,
-    frozen,
-    moments_from,
-    refuse_spoiled,
-    unknown_source,
-)
+from streamscale.importing.building import affine, frozen, importer, moments_from, refuse_spoiled
 from streamscale.scalers.functions.power import Powers
 from streamscale.scalers.functions.ranks import Ranks
 from streamscale.scalers.imported import Source
@@ -31,14 +25,11 @@ def from_sklearn(fitted: Any) -> Any:
     and `QuantileTransformer`. What the source does not know is NaN. A `StandardScaler` can learn on
     after `unfreeze()`, and merge.
     """
-    kind = type(fitted)
-    # A subclass may transform in any way, so only the very classes are taken.
-    if not kind.__module__.startswith("sklearn.") or kind.__name__ not in _IMPORTERS:
-        raise unknown_source(fitted, "from_sklearn", list(_IMPORTERS))
+    convert = importer(fitted, "sklearn", _IMPORTERS)
     if not hasattr(fitted, "n_features_in_"):
-        raise not_fitted(f"this {kind.__name__} is not fitted yet: call its fit first")
+        raise not_fitted(f"this {type(fitted).__name__} is not fitted yet: call its fit first")
     names = getattr(fitted, "feature_names_in_", None)
-    return _IMPORTERS[kind.__name__](fitted, None if names is None else list(names))
+    return convert(fitted, None if names is None else list(names))
 
 
 def _floats(fitted: Any, attribute: str, default: float = np.nan) -> Floats:
@@ -55,9 +46,8 @@ def _standard(fitted: Any, names: Names | None) -> Any:
     function = affine(has_values, center=center, scale=scale)
     source = Source(_LIBRARY, function, has_values, {"count": count, "mean": mean, "var": var})
     scaler = ss.StandardScaler(with_mean=bool(fitted.with_mean), with_std=bool(fitted.with_std))
-    return frozen(
-        scaler, names, source, moments_from(count, mean, var) if fitted.with_std else None
-    )
+    moments = moments_from(count, mean, var) if fitted.with_std else None
+    return frozen(scaler, names, source, moments)
 
 
 def _min_max(fitted: Any, names: Names | None) -> Any:
@@ -70,9 +60,8 @@ def _min_max(fitted: Any, names: Names | None) -> Any:
     scale, clip = (high - low) / factor, {"floor": low, "ceiling": high} if fitted.clip else {}
     function = affine(has_values, center=center, scale=scale, low=low, high=high, **clip)
     scaler = ss.MinMaxScaler(feature_range=fitted.feature_range, clip=bool(fitted.clip))
-    return frozen(
-        scaler, names, Source(_LIBRARY, function, has_values, {"min": least, "max": most})
-    )
+    known = {"min": least, "max": most}
+    return frozen(scaler, names, Source(_LIBRARY, function, has_values, known))
 
 
 def _max_abs(fitted: Any, names: Names | None) -> Any:

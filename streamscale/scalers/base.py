@@ -24,9 +24,8 @@ class Scaler(NumericTransformer):
         if (plan := plans.get(key := (X.shape, X.dtype))) is None:
             step = self.step
             has_moments = isinstance(step, AffineStep) and type(step.statistic) is RunningMoments
-            if step.axis != -1:
-                return None
-            if not has_moments or X.shape[1] != step.features.width or step.cleaning():
+            is_table = step.axis == -1 and X.shape[1] == step.features.width
+            if not (has_moments and is_table) or step.cleaning():
                 return None
             if len(plans) > _MOST_SHAPES:
                 plans.clear()
@@ -49,4 +48,4 @@ class Scaler(NumericTransformer):
         return self._divisors()
 
     def _divisors(self) -> Floats:
-        return np.array(cast(Affine, self.state.function()).coefficients.scale)
+        return np.array(cast(Affine, self.state.function()).parameters.scale)

@@ -49,8 +49,7 @@ class Edges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BinFunction(NumericFunction):
-    edges: Floats
-    imputes = False
+    parameters: Edges
     # Its results are categories, so they cannot just overwrite the numbers in their container.
     transform_one, inverted = Function.transform_one, Function.inverted
 
@@ -77,8 +76,8 @@ class BinFunction(NumericFunction):
         return result
 
     @property
-    def function(self) -> Edges:
-        return Edges(self.edges)
+    def edges(self) -> Floats:
+        return self.parameters.edges
 
     def edges_of(self, name: Hashable) -> Floats:
         (slot,) = self.inputs.features.slots_of([name])
@@ -147,7 +146,7 @@ class BinStep(NumericStep):
             own = slice(starts[slot], starts[slot + 1])
             edges = _edges_of(statistic.quantiles(slot, shares.tolist()), values[own], between[own])
             table[slot, : len(edges)] = edges
-        return BinFunction(inputs, read_only(table))
+        return BinFunction(inputs, Edges(read_only(table)), imputes=False)
 
     def made_categories(self) -> Names:
         return self.columns or self.features.labels()

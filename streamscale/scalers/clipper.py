@@ -31,11 +31,10 @@ class ClipStep(NumericStep):
         is_flat = inputs.has_values & (lower == upper)
         lower, upper = np.where(is_flat, -np.inf, lower), np.where(is_flat, np.inf, upper)
         no_fill = 0.0 if self.impute else math.nan
-        own = IDENTITY._replace(
-            floor=lower, ceiling=upper, fill=median.clip(lower, upper) + no_fill
-        )
+        fill = median.clip(lower, upper) + no_fill
+        own = np.broadcast_arrays(*IDENTITY._replace(floor=lower, ceiling=upper, fill=fill))
         unlearned = IDENTITY._replace(floor=0.0, ceiling=0.0, fill=no_fill)
-        return Affine(inputs, Coefficients(*np.array(np.broadcast_arrays(*own))), unlearned)
+        return Affine(inputs, Coefficients(*np.array(own)), self.impute, unlearned)
 
     def live_function_of(self, statistic: QuantileSketches) -> RowFunction:
         function = _LiveBounds(statistic.arrays.tracked, self.impute)
@@ -44,7 +43,7 @@ class ClipStep(NumericStep):
     def summary_fields(
         self, description: Description, function: Callable[[], Any]
     ) -> dict[str, Any]:
-        bounds = function().coefficients
+        bounds = function().parameters
         fields = {key: values for key, values in description.summary().items() if key != "iqr"}
         return fields | {"lower": bounds.floor, "upper": bounds.ceiling}
 

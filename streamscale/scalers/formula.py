@@ -85,7 +85,8 @@ class AffineStep(NumericStep):
         derive_all = startup.interpreted(_derive_all.compiled) if is_small else _derive_all
         derive_all(self.scaling, statistic.summary_arrays, table)
         table.setflags(write=False)
-        return Affine(inputs, Coefficients(*table[:-1].T), Coefficients(*table[-1].tolist()))
+        unlearned = Coefficients(*table[-1].tolist())
+        return Affine(inputs, Coefficients(*table[:-1].T), self.impute, unlearned)
 
     def live_function_of(self, statistic: NumericStatistic) -> RowFunction:
         function = _LiveAffine(self.scaling, statistic.summary_arrays)

@@ -90,10 +90,10 @@ class ImportedStep(Step):
                 "set them back, or fit a new scaler"
             )
         if isinstance(function, Coefficients):
-            return Affine(inputs, function, _UNLEARNED)
+            return Affine(inputs, function, False, _UNLEARNED)
         if isinstance(function, Powers):
             return PowerFunction(inputs, function, False)
-        return RankFunction(inputs, function, cast(Any, self.own).is_normal, False, margin)
+        return RankFunction(inputs, function, False, cast(Any, self.own).is_normal, margin)
 
     def description(self) -> Description:
         if self.has_moments:
@@ -146,9 +146,8 @@ def restored_import(template: NumericStep, saved: Document) -> ImportedStep:
     known = {k: saved_floats(imported["known"], k, width, null=np.nan) for k in imported["known"]}
     function = _restored_function(imported["kind"], imported["mapping"], np.array(flags))
     library, margin = str(imported["library"]), float(imported["margin"])
-    return ImportedStep(
-        Source(library, function, np.array(flags), known, margin), own, "rows" in saved
-    )
+    source = Source(library, function, np.array(flags), known, margin)
+    return ImportedStep(source, own, has_moments="rows" in saved)
 
 
 def _restored_function(kind: str, saved: Document, has_values: Flags) -> Parameters:
@@ -160,10 +159,8 @@ def _restored_function(kind: str, saved: Document, has_values: Flags) -> Paramet
     if _FUNCTIONS[kind] is Powers:
         return Powers(float(saved["shift"]), *map(numbers, Powers._fields[1:]))
     # Compiled code trusts these positions, so a wrong one must not get that far.
-    starts, values = (
-        numbers("starts", len(has_values) + 1).astype(np.int64),
-        numbers("values", None),
-    )
+    starts = numbers("starts", len(has_values) + 1).astype(np.int64)
+    values = numbers("values", None)
     is_whole = starts[0] == 0 and starts[-1] == len(values)
     require(is_whole and (np.diff(starts) >= has_values).all(), "its knots are misplaced")
     knots = np.split(values, starts[1:-1])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,6 @@ class Logarithm(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LogFunction(NumericFunction):
-    function = Logarithm()
-    imputes = False
-
     @property
     def needs(self) -> Schema:
         is_known = self.inputs.schema.is_open and self.inputs.features.width
@@ -45,18 +42,14 @@ class LogFunction(NumericFunction):
     def apply(self, block: Block, slots: Ints, *, inverse: bool = False) -> Block:
         if block.sparse is not None:
             raise DataError(self.inputs.sparse_error)
-
-        def work(position: int, values: Any) -> Any:
-            return self.map_column(values, 0, None, inverse)
-
-        return column_by_column(block, work)
+        return column_by_column(block, lambda _, values: self.map_column(values, 0, None, inverse))
 
     def _refuse_unlearned(self, block: Block, slots: Ints) -> None:
         """It takes any column."""
 
     def row_parts(self, request: RowRequest) -> RowParts:
         names = list(filter(self.inputs.schema.is_numeric, request.columns))
-        function, slots = RowFunction(self.function, np.ones(1), False), np.zeros(len(names), int)
+        function, slots = RowFunction(self.compiled, np.ones(1), False), np.zeros(len(names), int)
         return RowParts([RowNumbers(request.keys, names, slots, function)])
 
     def slopes(self) -> dict[Hashable, float]:
@@ -76,7 +69,7 @@ class LogStep(FixedStep):
         self.derive(Context()).transform(table)
 
     def derive(self, context: Context) -> LogFunction:
-        return LogFunction(self._inputs(context))
+        return LogFunction(self._inputs(context), Logarithm(), imputes=False)
 
 
 class LogTransformer(Transformer):

@@ -40,7 +40,7 @@ class PowerStep(NumericStep):
     def summary_fields(
         self, description: Description, function: Callable[[], Any]
     ) -> dict[str, Any]:
-        return description.summary() | {"lambda": function().powers.power}
+        return description.summary() | {"lambda": function().parameters.power}
 
 
 class PowerTransformer(NumericTransformer):
@@ -84,15 +84,12 @@ class PowerTransformer(NumericTransformer):
 
     def _step(self) -> PowerStep:
         method = settings.choice("method", self.method, ("yeo-johnson", "box-cox"))
-        statistic = QuantileSketches(
-            SketchSettings(fine_tails=True, is_positive=method == "box-cox")
-        )
+        sketch = SketchSettings(fine_tails=True, is_positive=method == "box-cox")
+        shift = float(method == "yeo-johnson")
         standardize = settings.flag("standardize", self.standardize)
-        return PowerStep(
-            statistic, float(method == "yeo-johnson"), standardize, is_centered=standardize
-        )
+        return PowerStep(QuantileSketches(sketch), shift, standardize, is_centered=standardize)
 
     @property
     def lambdas_(self) -> Floats:
         """Each feature's most likely power, bounded to keep values distinct, or 1 if constant."""
-        return np.array(cast(PowerFunction, self.state.function()).powers.power)
+        return np.array(cast(PowerFunction, self.state.function()).parameters.power)

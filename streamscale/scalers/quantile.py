@@ -40,7 +40,7 @@ class RankStep(NumericStep):
         low = high - at + 1
         fill = statistic.describe(width).others["median"] if self.impute else np.full(width, np.nan)
         arrays = starts, values, low / last_rank, high / last_rank, fill
-        return RankFunction(inputs, Ranks(*map(read_only, arrays)), self.is_normal, self.impute)
+        return RankFunction(inputs, Ranks(*map(read_only, arrays)), self.impute, self.is_normal)
 
     def live_function_of(self, statistic: QuantileSketches) -> RowFunction:
         function = _LiveRanks(statistic.arrays, self.impute)

@@ -77,10 +77,9 @@ class RobustScaler(Scaler):
             settings.flag("with_centering", self.with_centering),
             settings.flag("with_scaling", self.with_scaling),
         )
+        shares = settings.shares("quantile_range", self.quantile_range)
         return AffineStep(
-            QuantileSketches(
-                SketchSettings(*settings.shares("quantile_range", self.quantile_range))
-            ),
+            QuantileSketches(SketchSettings(*shares)),
             formula,
             clip=symmetric_clip(self.clip),
             keeps_zeros=not formula.with_centering,

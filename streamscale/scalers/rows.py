@@ -112,14 +112,9 @@ class GroupLearner(StreamLearner):
     ) -> None:
         super().__init__(keys, names, stream)
         self._statistic, self._number_of = statistic, statistic.keys.finder(statistic.groups)
-        cells = (
-            statistic.cells.arrays
-            if stream.observer is None
-            else statistic.cells.arrays_for_peeking()
-        )
-        groups = _Groups(
-            statistic.pooled.arrays, cells, statistic.group_rows, statistic.columns.width
-        )
+        pooled, cells = statistic.pooled, statistic.cells
+        arrays = cells.arrays if stream.observer is None else cells.arrays_for_peeking()
+        groups = _Groups(pooled.arrays, arrays, statistic.group_rows, statistic.columns.width)
         room = np.stack([slots, slots]), empty_table(2 * len(names))
         fixed = groups, statistic.expiry, self.values, *room, *self._extras
         self._declines = _group_declines.bind(*fixed, examples=(0, 1.0, 0, True))

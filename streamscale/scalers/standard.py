@@ -108,11 +108,10 @@ class StandardScaler(Scaler):
             statistic = TimeDecayedMoments(settings.duration("halflife", self.halflife))
         else:
             statistic = DecayedMoments(settings.positive("halflife", self.halflife))
-        clip = symmetric_clip(self.clip)
         return AffineStep(
             statistic,
             formula,
-            clip=clip,
+            clip=symmetric_clip(self.clip),
             keeps_zeros=not formula.with_mean,
             is_centered=formula.with_mean,
             ddof=formula.ddof,

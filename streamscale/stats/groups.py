@@ -71,7 +71,8 @@ class GroupStatistic:
         # weight was not added. Nothing is learned from its rows, so any real group can take them.
         groups = numbers_of(labels, self.groups)
         groups, places = np.unique(np.where(label_rows, groups, groups.max()), return_inverse=True)
-        rows = rows._replace(codes=(codes := places.take(codes)))
+        codes = places.take(codes)
+        rows = rows._replace(codes=codes)
         if self.expiry is not None:
             rollback.add(restoring(self.expiry.now), restoring(self.expiry.last, groups))
             weights = np.ones(len(codes)) if rows.weights is None else np.array(rows.weights)
@@ -81,10 +82,8 @@ class GroupStatistic:
         if not self.cells.is_timed:
             rows = rows._replace(times=None)
 
-        cells, most_rows = (
-            groups[:, None] * own.width + own.slots,
-            np.bincount(places, label_rows).max(),
-        )
+        cells = groups[:, None] * own.width + own.slots
+        most_rows = np.bincount(places, label_rows).max()
         self.cells.reserve_within(rollback, Match(cells.ravel(), (), self.n_cells), int(most_rows))
         self.cells.review_order(cells, rows)
         counts = self.group_rows[groups]

@@ -24,7 +24,7 @@ class MomentArrays(NamedTuple):
 
 
 class RunningMoments(NumericStatistic):
-    """The order of the rows does not matter, so a chunk is summarised first and then merged in."""
+    """The order of the rows does not matter, so a chunk is summarized first and then merged in."""
 
     takes_sparse = True
     shortest_run = 2

@@ -261,7 +261,7 @@ class QuantileSketches(NumericStatistic):
                 for slot, column in share:
                     _learn_column(draft, slot, column[tile].astype(np.float64), counts[tile], found)
 
-        # Neighbouring slots go to the same thread, because their headers share cache lines.
+        # Neighboring slots go to the same thread, because their headers share cache lines.
         size = -(-len(columns) // threads.thread_count()) or 1
         shares = [columns[start : start + size] for start in range(0, len(columns), size)]
         threads.run_all(work, shares, share=block.width * block.n_rows > _VALUES_WORTH_THREADS)

@@ -88,10 +88,8 @@ def _learn_part(
         index, at = _learn_rows(arrays, matrix, start, cells, counts, staged, weights, *rows[1:])
         if index == NONE:
             return
-        slots, time = (
-            cells[0 if rows.codes is None else rows.codes[index]],
-            0 if rows.times is None else int(rows.times[index]),
-        )
+        slots = cells[0 if rows.codes is None else rows.codes[index]]
+        time = 0 if rows.times is None else int(rows.times[index])
         try:
             if rows.results is not None and np.isinf(rows.results[index, at]):
                 raise overflow_error(matrix[index, at], TOO_LARGE, at, None)

@@ -58,11 +58,12 @@ def _renamed(output: Any, position: Any, name: Any) -> Any:
     return name if output == position else f"{name}{output.removeprefix(str(position))}"
 
 
-def in_container(transformer: AnyTransformer, result: Any, chosen: dict[str, str] | None) -> Any:
-    """Return a result in the frame `chosen` by `set_output`, or else by scikit-learn's config."""
+def in_container(transformer: AnyTransformer, result: Any) -> Any:
+    """Return a result in the frame chosen by `set_output`, or else by scikit-learn's config."""
     get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
     container = get_config()["transform_output"] if get_config else "default"
-    container = chosen["transform"] if chosen else container
+    if chosen := vars(transformer).get("_sklearn_output_config"):
+        container = chosen["transform"]
     if container == "default" or isinstance(result, Table | Block | dict | list):
         return result
     if hasattr(result, "tocsr"):

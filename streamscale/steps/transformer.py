@@ -207,7 +207,9 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         unknown = list(filter(schema.is_feature, new)) if self._frozen else []
         others = [name for name in new if not schema.is_used(name)]
         # Sparse rows count words and the like, and there "Apple" may well be new beside "apple".
-        if others := others if step.sparse_error is None else others + unknown:
+        if step.sparse_error is not None:
+            others += unknown
+        if others:
             step.learned_schema.refuse_misspelt(names, others, step.owner)
         return [name for name in unknown if name not in schema.named_features]
 
@@ -284,8 +286,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
-        chosen = vars(self).get("_sklearn_output_config")
-        return output.in_container(self, self._transformed(X), chosen)
+        return output.in_container(self, self._transformed(X))
 
     def _transformed(self, X: Any) -> Any:
         return self.state.function().transform(X)
@@ -314,9 +315,8 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
         # While it learns, deriving the function of every group for each row would be slow.
         table = None if self._frozen else self.cleaning().of_table(as_table(row))
         with without_row_number():
-            return (
-                self.step.function(row=table).passing(self._unknown(list(row))).transform_one(row)
-            )
+            function = self.step.function(row=table)
+            return function.passing(self._unknown(list(row))).transform_one(row)
 
     def summary(self) -> "pd.DataFrame":
         """Return a frame of what was learned, with a row for each feature."""

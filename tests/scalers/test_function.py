@@ -34,7 +34,7 @@ def test_a_mapping_is_not_changed_by_what_its_scaler_does_later(kind):
 @for_kinds(is_affine=True)
 def test_a_mappings_numbers_are_enough_to_scale_by(kind):
     rows = sample().to_numpy()
-    k = kind.make().fit(rows).state.function().coefficients
+    k = kind.make().fit(rows).state.function().parameters
     by_hand = k.low + (rows - k.center - k.center_low) / k.scale * (k.high - k.low)
     assert_allclose(by_hand, kind.expected(rows, rows), rtol=1e-13, atol=1e-13)
 

@@ -76,19 +76,11 @@ class _CoefficientTable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Affine(NumericFunction):
-    coefficients: Coefficients
+    parameters: Coefficients
     unlearned: Coefficients  # These serve for any column that is not among the features.
 
-    @property
-    def function(self) -> Coefficients:
-        return self.coefficients
-
-    @property
-    def imputes(self) -> bool:
-        return not math.isnan(self.unlearned.fill)
-
     def slopes(self) -> dict[Hashable, float]:
-        k = self.coefficients
+        k = self.parameters
         slopes = np.where(self.inputs.has_values, (k.high - k.low) / k.scale, 0.0)
         return dict(zip(self.inputs.features.labels(), slopes.tolist(), strict=True))
 
@@ -96,7 +88,7 @@ class Affine(NumericFunction):
     def _table(self) -> Floats:
         """A row for each field. The features are followed by `unlearned`, and by `IDENTITY` as
         the last column, which is where the slot PASS_THROUGH points."""
-        return np.column_stack([np.array(self.coefficients), self.unlearned, IDENTITY])
+        return np.column_stack([np.array(self.parameters), self.unlearned, IDENTITY])
 
     @property
     def compiled(self) -> _CoefficientTable:

@@ -1,6 +1,5 @@
-"""Mappings that turn each numeric column into one other."""
+"""Functions that turn each numeric column into one other."""
 
-import abc
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,20 +47,17 @@ def unmapped(function: Any, slot: int, y: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class NumericFunction(Function):
-    @property
-    @abc.abstractmethod
-    def function(self) -> Any:
-        """A named tuple of this function's numbers, with the methods `mapped` and `unmapped`."""
+    parameters: Any  # A named tuple of its numbers.
+    imputes: bool  # Whether a missing value gets a result.
 
     @property
-    @abc.abstractmethod
-    def imputes(self) -> bool:
-        """Whether a missing value gets a result."""
+    def function(self) -> Any:
+        return self.parameters
 
     @property
     def compiled(self) -> Any:
-        """The function that kernels call."""
-        return self.function
+        """What kernels call: a named tuple with the methods `mapped` and `unmapped`."""
+        return self.parameters
 
     def outside_domain(self, value: float, inverse: bool) -> str:
         """Say why the function gave NaN for a value."""
@@ -89,9 +85,9 @@ class NumericFunction(Function):
                 return self.map_column(values, slot, None, inverse)
             if len(rows := np.flatnonzero(np.isinf(values))):
                 raise overflow_error(values[rows[0]], TOO_LARGE, None, int(rows[0]))
-            return (
-                values if inverse else np.where(np.isnan(values) & (not self.imputes), np.nan, 0.0)
-            )
+            if inverse:
+                return values
+            return np.where(np.isnan(values) & (not self.imputes), np.nan, 0.0)
 
         return column_by_column(block, work)
 

@@ -3,7 +3,7 @@
 Box-Cox is (x**p - 1) / p. Yeo-Johnson is that of x + 1 where x >= 0, and mirrors it, with the power
 2 - p, below 0. For large, close values such as years, x**p leaves no digit of their differences.
 So x is first divided by an `origin` among the values. That changes the result only by a shift and
-a factor, which standardising takes out again.
+a factor, which standardizing takes out again.
 """
 
 import math
@@ -102,19 +102,10 @@ class Powers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PowerFunction(NumericFunction):
-    powers: Powers
-    impute: bool
-
-    @property
-    def function(self) -> Powers:
-        return self.powers
-
-    @property
-    def imputes(self) -> bool:
-        return self.impute
+    parameters: Powers
 
     def outside_domain(self, value: float, inverse: bool) -> str:
         if inverse:
             return f"{value:.6g} is beyond the range of the power transform, so no value gives it"
-        is_box_cox = self.powers.shift == 0
+        is_box_cox = self.parameters.shift == 0
         return not_positive(value) if is_box_cox else super().outside_domain(value, inverse)

@@ -108,27 +108,19 @@ def _rank_column(ranks: Ranks, slot: int, xs: Floats, found: Ints, ys: Floats) -
 
 @dataclass(frozen=True, eq=False)
 class RankFunction(NumericFunction):
-    ranks: Ranks
+    parameters: Ranks
     is_normal: bool
-    impute: bool
     margin: float = 0.0  # It is above 0 only for normal scores that came from scikit-learn.
 
     @property
-    def function(self) -> Ranks:
-        return self.ranks
-
-    @property
     def compiled(self) -> Ranks | _RanksWithMargin:
-        return _RanksWithMargin(self.ranks, self.margin) if self.margin else self.ranks
-
-    @property
-    def imputes(self) -> bool:
-        return self.impute
+        return _RanksWithMargin(self.parameters, self.margin) if self.margin else self.parameters
 
     def _uniform(self, values: Floats, slot: int, offsets: Ints | None, inverse: bool) -> Floats:
         if offsets is None and not (inverse or self.margin):
             xs, ranks = read_only(np.ascontiguousarray(values, np.float64)), np.empty(len(values))
-            if _rank_column(self.ranks, slot, xs, np.empty(SEARCHES_AT_ONCE, np.int64), ranks):
+            found = np.empty(SEARCHES_AT_ONCE, np.int64)
+            if _rank_column(self.parameters, slot, xs, found, ranks):
                 return ranks
         return super().map_column(values, slot, offsets, inverse)  # It also names an infinity.
 
