@@ -247,7 +247,7 @@ class OnlineTransformer(Transformer):
             return self.transform_one(X) if self._frozen else self._learn_transform_one(X, online)
         if self._frozen:
             return self.transform(X)
-        return output.in_container(self, self._learn_transform(X, online))
+        return output.in_container(self, X, self._learn_transform(X, online))
 
     def _learn_transform_one(self, x: Row, online: Online) -> dict[Any, Any]:
         row = x if type(x) is dict else dict(x)

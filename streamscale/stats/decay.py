@@ -135,7 +135,7 @@ class DecayedMoments(NumericStatistic):
         """Summarize a long chunk by the weights that its rows have at its end."""
         if self.is_timed or weights is not None or block.n_rows < _LONG_CHUNK or not block.width:
             return False
-        n_recent = min(block.n_rows, math.ceil(_FADED_AWAY * self.arrays.halflife))
+        n_recent = math.ceil(min(block.n_rows, _FADED_AWAY * self.arrays.halflife))
         recent = block.rows(block.n_rows - n_recent, block.n_rows)
         faded = summarize(recent, self._fading(np.arange(n_recent)[::-1]))
         ours, whole = fields_of(faded), fields_of(summarize(block, None))

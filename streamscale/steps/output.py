@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.containers.dispatch import as_table
-from streamscale.errors import DataError, SettingsError, listing
+from streamscale.errors import DataError, SettingsError, listing, not_fitted
 from streamscale.estimator import Estimator
 from streamscale.steps.step import Step
 from streamscale.table.block import Block
@@ -50,6 +50,8 @@ def names_out(transformer: AnyTransformer, input_features: Any = None) -> NDArra
         for output in names_of(name)
     ]
     names += [output for key in function.added for output in names_of(key)]
+    if not (names or transformer.is_fitted) and input_features is None:
+        raise not_fitted(f"this {transformer} has met no columns: pass input_features, or call fit")
     return np.fromiter(names, dtype=object, count=len(names))
 
 
@@ -58,8 +60,8 @@ def _renamed(output: Any, position: Any, name: Any) -> Any:
     return name if output == position else f"{name}{output.removeprefix(str(position))}"
 
 
-def in_container(transformer: AnyTransformer, result: Any) -> Any:
-    """Return a result in the frame chosen by `set_output`, or else by scikit-learn's config."""
+def in_container(transformer: AnyTransformer, X: Any, result: Any) -> Any:
+    """Return the result for `X` in the frame that `set_output` or scikit-learn's config chose."""
     get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
     container = get_config()["transform_output"] if get_config else "default"
     if chosen := vars(transformer).get("_sklearn_output_config"):
@@ -76,7 +78,9 @@ def in_container(transformer: AnyTransformer, result: Any) -> Any:
 
     features, given = transformer.state.features, as_table(result).names
     if given is None:
-        names = list(names_out(transformer, features.names))
+        if not features.width:  # It needs no fit, but only the columns that it has met have names.
+            transformer = cast(Any, transformer.unfitted_copy()).fit(X)
+        names = list(names_out(transformer, transformer.state.features.names))
         if container == "pandas":
             import pandas as pd
 

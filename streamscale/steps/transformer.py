@@ -286,7 +286,7 @@ class Transformer(Saveable[Step, Step], MiniBatchTransformer):
 
     def transform(self, X: Any) -> Any:
         """Return `X` scaled, in the same kind of container. An unlearned feature is an error."""
-        return output.in_container(self, self._transformed(X))
+        return output.in_container(self, X, self._transformed(X))
 
     def _transformed(self, X: Any) -> Any:
         return self.state.function().transform(X)

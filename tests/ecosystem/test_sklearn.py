@@ -199,3 +199,21 @@ def test_a_model_gets_its_weights_under_metadata_routing():
         pipeline = make_pipeline(ss.StandardScaler(), ss.SingleLayer(epochs=2))
         assert_allclose(pipeline.fit(X, y, sample_weight=weights)[-1].w, plain.w)
         assert pipeline.score(X, y) == np.mean(pipeline.predict(X) == y)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+@pytest.mark.parametrize(
+    ("make", "rows"),
+    [
+        (ss.LogTransformer, [[1.0, 2.0]]),
+        (lambda: ss.Chain([ss.LogTransformer()]), [[1.0, 2.0]]),
+        (ss.DatetimeEncoder, np.array([["2020-01-02"]], object)),
+    ],
+)
+def test_what_needs_no_fit_names_the_columns_of_an_array_without_one(make, rows, container):
+    unfitted, fitted = (one.set_output(transform=container) for one in (make(), make().fit(rows)))
+    result = unfitted.transform(rows)
+    assert list(result.columns) == list(fitted.get_feature_names_out())
+    assert result.equals(fitted.transform(rows))
+    with pytest.raises(ss.NotFittedError, match="has met no columns"):
+        unfitted.get_feature_names_out()

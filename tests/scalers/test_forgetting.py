@@ -83,6 +83,11 @@ def test_decay_means_what_pandas_ewm_means(halflife):
     assert_allclose(scaler.var_, ewm.var(bias=True).iloc[-1], rtol=1e-10)
 
 
+def test_the_longest_halflife_forgets_nothing_of_a_long_chunk():
+    values = np.arange(5000.0)[:, None]
+    assert_allclose(ss.StandardScaler(halflife=1e308).fit(values).mean_, values.mean(), rtol=1e-13)
+
+
 @pytest.mark.parametrize("halflife", [50, 100_000])
 def test_rounding_does_not_build_up_over_a_long_decay(halflife):
     values = np.random.default_rng(0).normal(size=200_000) + np.linspace(1e15, 1e15 + 9, 200_000)
