@@ -9,14 +9,12 @@ import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 from streamscale.compose.chain.chain import links_of
 from streamscale.compose.chain.links import Link
 from streamscale.compose.chain.step import ChainStep
 from streamscale.compose.step import Member
 from streamscale.encoders.cross import CrossStep
-from streamscale.encoders.step import EncoderStep
 from streamscale.errors import SettingsError, listing
 from streamscale.steps.transformer import Transformer
 from streamscale.table.kinds import Kind
@@ -40,21 +38,26 @@ def refuse_twice(names: Names) -> None:
 
 
 def member_of(transformer: Transformer, kind: Kind | None) -> Member:
-    step: Any = copy.deepcopy(transformer.state) if transformer.frozen else transformer.checked
-    if kind is None:
-        schema = transformer.schema if transformer.frozen else step.schema
-        refuse_open(transformer, schema)
-        if transformer.frozen:
-            step.set_columns(schema.named_features)
-        else:
-            step = dataclasses.replace(step, columns=schema.named_features)
-    elif isinstance(step, EncoderStep) and not transformer.frozen:
-        step = dataclasses.replace(step, skips_ids=True)
-    return Member(step, kind, transformer.frozen)
+    if transformer.frozen:
+        step = copy.deepcopy(transformer.state)
+        if kind is None:
+            refuse_open(transformer, transformer.schema)
+            step.set_columns(transformer.schema.named_features)
+        return Member(step, kind, True)
+    step = transformer.checked
+    if kind is not None:
+        return Member.of_kind(step, kind)
+    refuse_open(transformer, step.schema)
+    return Member(dataclasses.replace(step, columns=step.schema.named_features), None, False)
+
+
+def first_link(transformer: Transformer) -> Link:
+    step = transformer.checked
+    return step.links[0] if isinstance(step, ChainStep) else Link(step, transformer, False)
 
 
 def _is_cross(transformer: Transformer) -> bool:
-    return isinstance(links_of(transformer)[0].step, CrossStep)
+    return isinstance(first_link(transformer).step, CrossStep)
 
 
 def goes_first(transformer: Transformer) -> bool:

@@ -4,19 +4,20 @@ import copy
 from collections.abc import Sequence
 from typing import Any, cast
 
-from streamscale.compose.base import Composite
+from streamscale.compose.base import PASSTHROUGH, Composite, taken_apart
 from streamscale.compose.chain.chain import chain_step, fitted_links
 from streamscale.compose.chain.links import Link
 from streamscale.compose.chain.step import ChainStep
 from streamscale.compose.function import SideBySideFunction
 from streamscale.compose.members import (
     Given,
+    first_link,
     goes_first,
     links_before,
     member_of,
     refuse_twice,
 )
-from streamscale.compose.step import PASSTHROUGH, SideBySide
+from streamscale.compose.step import SideBySide
 from streamscale.encoders.hashing import HashStep
 from streamscale.encoders.onehot import OneHotEncoder
 from streamscale.errors import SettingsError, listing
@@ -49,7 +50,7 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[Given]:
             continue
         given = _DEFAULTS[name]() if given is None else given
         is_single = isinstance(given, Transformer) and not _has_preprocessor(given)
-        if not is_single or _kind_for(given) is not kind:
+        if not is_single or first_link(given).kind is not kind:
             wanted = "encoder" if kind is Kind.TEXT else "scaler"
             raise SettingsError(
                 f"{name} must be a streamscale {wanted}, 'passthrough' or None, got {given!r}"
@@ -61,11 +62,6 @@ def _transformers_of(preprocessor: "Preprocessor") -> list[Given]:
             )
         found.append((given, kind))
     return found
-
-
-def _kind_for(transformer: Transformer) -> Kind | None:
-    step = transformer.checked
-    return (step.links[0] if isinstance(step, ChainStep) else Link(step, transformer, False)).kind
 
 
 def _has_preprocessor(step: Transformer) -> bool:
@@ -153,8 +149,7 @@ class Preprocessor(Composite):
         )
 
     def _parts(self) -> Sequence[Any]:
-        steps = self.steps if isinstance(self.steps, list | tuple) else ()
-        return [*steps, self.numeric, self.categorical]
+        return [*super()._parts(), self.numeric, self.categorical]
 
     def _nested(self, name: str) -> Estimator[Any, Any]:
         if name not in _DEFAULTS or isinstance(getattr(self, name), str):
@@ -167,7 +162,7 @@ class Preprocessor(Composite):
         """Frozen copies of the fitted transformers: the steps, then `numeric`, then `categorical`.
         One that was given no column is left out."""
         if isinstance(whole := self.state, ChainStep):
-            return [part for step in fitted_links(whole) for part in step.fitted_parts() or [step]]
+            return taken_apart(fitted_links(whole))
         whole, copies = cast(SideBySide, whole), []
         mapped = cast(SideBySideFunction, whole.function()).part_of
         for (transformer, _), (step, *_) in zip(_transformers_of(self), whole.members, strict=True):
@@ -179,6 +174,3 @@ class Preprocessor(Composite):
                 own.drop([name for name in step.columns or () if name not in mapped])
                 copies.append(twin.freeze())
         return copies
-
-    def fitted_parts(self) -> list[Transformer]:
-        return self.steps_

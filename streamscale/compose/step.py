@@ -2,15 +2,14 @@
 
 import copy
 import functools
-import json
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from streamscale import storage
 from streamscale.arrays import NONE, Floats
+from streamscale.compose.base import PASSTHROUGH, CompositeStep, are_alike, refuse_absent
 from streamscale.compose.function import SideBySideFunction, unsettled_parts, without_others
 from streamscale.compose.kinds import common_kind, kind_in
 from streamscale.compose.rows import TableLearner
@@ -20,7 +19,7 @@ from streamscale.errors import DataError, NotNumberError, SettingsError, listing
 from streamscale.rollback import Rollback, restoring_attributes
 from streamscale.steps.rows import RowParts, RowRequest
 from streamscale.steps.step import Context, Step
-from streamscale.storage import Document, require, saved_count
+from streamscale.storage import Document, require
 from streamscale.table.features import Match
 from streamscale.table.kinds import AS_TEXT, REASONS, Kind
 from streamscale.table.numbers import WORDS_FOR_SKLEARN
@@ -29,13 +28,18 @@ from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
-PASSTHROUGH = "passthrough"
-
 
 class Member(NamedTuple):
     step: Step
     kind: Kind | None  # It takes the columns of this kind that no other step names.
     is_frozen: bool  # If so, the step is used as it is.
+
+    @classmethod
+    def of_kind(cls, template: Step, kind: Kind | None) -> "Member":
+        """Nobody has named these columns, so an encoder lets those pass that look like ids."""
+        if isinstance(template, EncoderStep):
+            template = replace(template, skips_ids=True)
+        return cls(template, kind, False)
 
     @property
     def role(self) -> tuple[object, ...]:
@@ -43,7 +47,7 @@ class Member(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class SideBySide(Step):
+class SideBySide(CompositeStep):
     """A column's first values decide its kind, once and for all."""
 
     templates: tuple[Member, ...] = field(compare=False)
@@ -51,26 +55,20 @@ class SideBySide(Step):
     given: tuple[object, ...] = field(compare=False)  # What the list `steps` held.
     drops_others: bool = False  # If so, the columns that are no features are left out.
 
-    takes_whole_table = True
-    settings_in_words = "list of steps, or another setting that shapes what a step learns"
-
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self._rows = np.zeros(1, np.int64)
         self.kinds: dict[Hashable, Kind] = {}  # Of the columns that no step names.
         # A chain says here which columns its earlier steps have made categories of.
         self.imposed_kinds: dict[Hashable, Kind] = {}
         self._remarks: dict[Hashable, str | None] = {}  # As they were for the last output.
-        self._take_steps(member.step.empty() for member in self.templates if not member.is_frozen)
+        super().__post_init__()
         self.makes_categories = any(member.step.makes_categories for member in self.templates)
         self.makes_numbers = any(member.step.makes_numbers for member in self.templates)
-        self.forgets = any(step.forgets for step in self._learning)
-        self.needs_order = any(step.needs_order for step in self._learning)
-        self.takes_any_weight = all(step.takes_any_weight for step in self._learning)
+        self.forgets = any(step.forgets for step in self._own_steps)
+        self.needs_order = any(step.needs_order for step in self._own_steps)
+        self.takes_any_weight = all(step.takes_any_weight for step in self._own_steps)
 
-    def _take_steps(self, learning: Iterable[Step]) -> None:
-        """Make the members: these steps, and the frozen ones of the settings between them."""
-        steps = iter(learning)
+    def _take_steps(self, own: Iterable[Step]) -> None:
+        steps = iter(own)
         members = [
             member._replace(step=member.step.without_plans() if member.is_frozen else next(steps))
             for member in self.templates
@@ -86,7 +84,11 @@ class SideBySide(Step):
                 step.never_ids = frozenset(self._names_of(Kind.CATEGORY))
 
     @property
-    def _learning(self) -> list[Step]:
+    def _own_templates(self) -> list[Step]:
+        return [member.step for member in self.templates if not member.is_frozen]
+
+    @property
+    def _own_steps(self) -> list[Step]:
         return [member.step for member in self.members if not member.is_frozen]
 
     def _names_of(self, kind: Kind) -> tuple[Hashable, ...]:
@@ -137,22 +139,14 @@ class SideBySide(Step):
             return False
         if [one.role for one in self.members] != [one.role for one in other.members]:
             return False
-        pairs = zip(self._learning, other._learning, strict=True)  # noqa: SLF001 - it is of this class.
+        pairs = zip(self._own_steps, other._own_steps, strict=True)  # noqa: SLF001 - it is of this class.
         return all(ours.learns_like(theirs) for ours, theirs in pairs)
 
     def is_like(self, other: Step) -> bool:
-        members = zip(self.members, cast(SideBySide, other).members, strict=False)
-        return self.learns_like(other) and all(are_alike(*pair) for pair in members)
-
-    def _take_settings(self, template: Step) -> None:
-        super()._take_settings(template)
-        templates = [member.step for member in self.templates if not member.is_frozen]
-        pairs = zip(templates, self._learning, strict=True)
-        self._take_steps(own.continuing(step) for own, step in pairs)
-
-    @property
-    def rows(self) -> int:
-        return int(self._rows[0])
+        pairs = zip(self.members, cast(SideBySide, other).members, strict=False)
+        return self.learns_like(other) and all(
+            are_alike(ours.step, theirs.step, ours.is_frozen) for ours, theirs in pairs
+        )
 
     @property
     def is_sparse(self) -> bool:
@@ -171,11 +165,10 @@ class SideBySide(Step):
             time=self.schema.time,
         )
 
-    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
-        table, _ = self._with_features_of(table)
+    def _teach_steps(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         if not self.rows:
             refuse_absent(self.named, table)
-        rollback.add(self._deal_columns, restoring_attributes(self, "kinds", "_rows"))
+        rollback.add(restoring_attributes(self, "kinds"))
         is_listed, unsettled = self.columns is not None, self._unsettled(table)
         found = {
             name: self.imposed_kinds.get(name)
@@ -186,12 +179,11 @@ class SideBySide(Step):
         self._deal_columns()
         for member in self.members:
             _let_learn(member, table, weights, rollback)
-        self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
 
     def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
         learners = [
             step.row_learner(keys, list(filter(step.schema.is_used, columns)))
-            for step in self._learning
+            for step in self._own_steps
         ]
         if NONE in self.features.slots_of(columns) or not all(learners):
             return None
@@ -206,24 +198,16 @@ class SideBySide(Step):
             kinds[name] = common_kind(name, rows)
         self.kinds = kinds
         self._deal_columns()
-        for ours, theirs in zip(self.members, other.members, strict=True):
-            if not ours.is_frozen:
-                ours.step.merge(theirs.step)
+        for ours, theirs in zip(self._own_steps, other._own_steps, strict=True):
+            ours.merge(theirs)
         self._rows += other.rows
-        for step in self._learning:  # A short part has taken a row number for a feature.
+        for step in self._own_steps:  # A short part has taken a row number for a feature.
             step.drop(self._names_of(Kind.ROW_NUMBER))
 
     def drop(self, names: Names) -> None:
-        super().drop(names)
         gone = set(names)
         self.kinds = {name: kind for name, kind in self.kinds.items() if name not in gone}
-        self._deal_columns()
-        for step in self._learning:
-            step.drop(names)
-
-    def check_merged(self, any_frozen: bool) -> None:
-        for step in self._learning:
-            step.check_merged(any_frozen)
+        super().drop(names)
 
     def derive(self, context: Context) -> SideBySideFunction:
         if learned := [name for name in self.exclude if name in self.kinds]:
@@ -245,7 +229,7 @@ class SideBySide(Step):
 
     def _tell_changes(self) -> None:
         """Say so if a column that was encoded in an earlier output now passes through."""
-        for step in self._learning:
+        for step in self._own_steps:
             for name in step.columns or ():
                 remark = step.remark_on(name) if name in step.features.slots else None
                 if remark and self._remarks.get(name, remark) is None:
@@ -321,17 +305,14 @@ class SideBySide(Step):
         return {
             "rows": self.rows,
             "kinds": [[name, kind.value] for name, kind in self.kinds.items()],
-            "parts": [step.export() for step in self._learning],
+            "parts": [step.export() for step in self._own_steps],
         }
 
     def _restore(self, saved: Document) -> None:
-        self._rows[0] = saved_count(saved, "rows")
         self.kinds = {name: Kind(kind) for name, kind in saved["kinds"]}
         require(len(self.kinds) == len(saved["kinds"]), "a column has two kinds")
         require(set(self.kinds) <= set(self.features.labels()), "a kind belongs to no column")
-        require(len(saved["parts"]) == len(self._learning), "a step lacks its state")
-        pairs = zip(self._learning, saved["parts"], strict=True)
-        self._take_steps([step.restored(part) for step, part in pairs])
+        super()._restore(saved)
         for step, kind, is_frozen in self.members:
             if not is_frozen:
                 require(step.rows == self.rows, "a step has learned other rows than the table")
@@ -339,15 +320,6 @@ class SideBySide(Step):
                 # A step that names a column may not have met it yet.
                 agree = learned <= given if kind is None else learned == given
                 require(agree, f"its {step.owner} has other columns than the table gave it")
-
-
-def refuse_absent(named: Names, first: Table) -> None:
-    """A misspelt name would otherwise leave its column to another step, and nobody would know."""
-    if first.requires_all_columns and (absent := [name for name in named if name not in first]):
-        raise DataError(
-            f"a step names {listing(absent)}, which the data does not have; its columns are "
-            f"{listing(first, 12)}"
-        )
 
 
 def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: Rollback) -> None:
@@ -370,11 +342,3 @@ def _let_learn(member: Member, table: Table, weights: Floats | None, rollback: R
             "encoder among the steps"
         )
         raise NotNumberError(problem, error.column, error.row) from None
-
-
-def are_alike(ours: Member, theirs: Member) -> bool:
-    """A frozen step counts as it is saved, so that it equals its loaded copy."""
-    if not ours.step.is_like(theirs.step):
-        return False
-    saved = (storage.encode(one.step.in_use(True).export()) for one in (ours, theirs))
-    return not ours.is_frozen or len(set(map(json.dumps, saved))) == 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamscale.native.dicts import DictReader
 from streamscale.table.block import Block
+from streamscale.table.categories import python_values
 from streamscale.table.numbers import as_float
 from streamscale.table.outputs import CategoryColumn, Column, FeatureRows, Output, Outputs, Several
 from streamscale.table.rows import Row, as_dict
@@ -111,7 +112,7 @@ def _items_of(output: Output, for_json: bool) -> Iterator[_Items]:
         )
         return ([(output.names[slot], x) for slot, x in row if x] for row in rows)
     if isinstance(output, CategoryColumn):
-        return ([(output.name, x)] for x in output.arrow().to_pylist())
+        return ([(output.name, x)] for x in python_values(output.cells))
     if isinstance(output, Column):
         return ([(output.name, None if for_json and x != x else x)] for x in output.values.tolist())
     return map(zip, repeat(output.names), output.matrix(np.uint8 if for_json else float).tolist())

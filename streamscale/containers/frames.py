@@ -1,6 +1,7 @@
 """Data frames: pandas directly, as it can lend all its columns at once; others by narwhals."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamscale.containers.pandas_metadata import index_columns, mended_metadata
-from streamscale.errors import DataError
+from streamscale.errors import DataError, brief
 from streamscale.table.block import Block
 from streamscale.table.categories import OTHER, label_of
 from streamscale.table.numbers import as_floats
 from streamscale.table.outputs import CategoryColumn, Column
 from streamscale.table.schema import Names
-from streamscale.table.table import Piece, Table, flattened
+from streamscale.table.table import Piece, Table, flattened, floats_of
 
 # Below this many rows, copying a column is quicker than asking pandas for it.
 _FEW_ROWS = 8192
@@ -22,10 +23,16 @@ _FEW_ROWS = 8192
 _NARROW = (np.dtype(np.float32), np.dtype(np.float16))
 
 
-def _floats(column: NDArray[Any], name: Any) -> NDArray[Any]:
-    if column.ndim != 1:
-        raise DataError(f"column {name!r} holds lists, not numbers")
-    return as_floats(column[:, None], [name])[:, 0]
+@contextlib.contextmanager
+def _refusing_broken_text() -> Iterator[None]:
+    """Frames keep their text as UTF-8, which cannot hold a lone surrogate as Python's text can."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise DataError(
+            f"a frame cannot hold the text {brief.repr(error.object)}, since "
+            f"{error.object[error.start]!a} is only half of a character; complete or remove it"
+        ) from None
 
 
 class PandasTable(Table):
@@ -42,12 +49,10 @@ class PandasTable(Table):
         chosen = range(self.width) if positions is None else positions
         distinct = {types[index] for index in chosen}
         plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in distinct)
-        if plain and (len(distinct) == 1 or distinct.isdisjoint(_NARROW)):
-            if positions is None and (self.n_rows < _FEW_ROWS or _is_one_array(frame)):
-                return Block.of_matrix(names, as_floats(frame.to_numpy(), names))
-            if self.n_rows < _FEW_ROWS:
-                matrix = frame.take(positions, axis=1).to_numpy()
-                return Block.of_matrix(names, as_floats(matrix, names))
+        is_matrix = plain and (len(distinct) == 1 or distinct.isdisjoint(_NARROW))
+        if is_matrix and (self.n_rows < _FEW_ROWS or (positions is None and _is_one_array(frame))):
+            own = frame if positions is None else frame.take(positions, axis=1)
+            return Block.of_matrix(names, as_floats(own.to_numpy(), names))
         columns = [self._column(frame.iloc[:, index]) for index in chosen]
         return Block.of_columns(names, self.n_rows, columns)
 
@@ -61,7 +66,7 @@ class PandasTable(Table):
                 np.float32 if narrow else np.float64, na_value=np.nan
             )
             return values
-        return _floats(series.to_numpy(), series.name)
+        return floats_of(series.to_numpy(), series.name)
 
     def replaced(self, positions: list[int] | None, block: Block) -> Any:
         import pandas as pd
@@ -93,6 +98,7 @@ class PandasTable(Table):
                 return array
         return series.to_numpy()
 
+    @_refusing_broken_text()
     def assembled(self, pieces: Sequence[Piece]) -> Any:
         import pandas as pd
 
@@ -155,7 +161,7 @@ class NarwhalsTable(Table):
 
     def numbers(self, positions: list[int] | None) -> Block:
         names: Any = self.names_at(positions)
-        columns = [_floats(self._values(name), name) for name in names]
+        columns = [floats_of(self._values(name), name) for name in names]
         return Block.of_columns(names, self.n_rows, columns)
 
     def _values(self, name: str) -> NDArray[Any]:
@@ -184,6 +190,7 @@ class NarwhalsTable(Table):
             return series.to_list()
         return series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
 
+    @_refusing_broken_text()
     def assembled(self, pieces: Sequence[Piece]) -> Any:
         frame, series = self._frame, []
         changed: list[Any] = []

@@ -56,7 +56,8 @@ class DateColumn(NamedTuple):
         for row, cell in zip(doubtful.tolist(), python_values(own), strict=True):
             if type(cell) is not str or (micros := known.get(cell)) is None:
                 micros = _micros_of(self.of_cell(cell, row))
-                known |= {cell: micros} if type(cell) is str else {}
+                if type(cell) is str:
+                    known[cell] = micros
             both[:, row] = micros
         return Moments(*both)
 

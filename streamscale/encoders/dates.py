@@ -22,11 +22,11 @@ from streamscale.steps.transformer import Transformer
 from streamscale.table.dates import EPOCH_UNITS, moment_of, part_of
 from streamscale.table.kinds import Kind, kind_of
 from streamscale.table.missing import Na
+from streamscale.table.names import DATE_PARTS
 from streamscale.table.outputs import CategoryColumn, Column, Output, Outputs, Several
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
 
-PARTS = ("year", "month", "day", "weekday", "hour", "minute", "seconds")
 _DAY = 24 * 60
 _ROWS_AT_ONCE = 1 << 16  # So many stay in the processor's cache.
 # During `fit_transform`, the columns that `fit` has read wait here for `transform`.
@@ -217,7 +217,7 @@ class DatetimeEncoder(Transformer):
 
     def _step(self) -> DateStep:
         given = settings.checked_columns(() if self.parts is None else self.parts, "parts") or ()
-        parts = tuple(settings.choice("each of parts", part, PARTS) for part in given)
+        parts = tuple(settings.choice("each of parts", part, DATE_PARTS) for part in given)
         if self.date_format not in [None, *EPOCH_UNITS]:
             _check_format(self.date_format, parts)
         return DateStep(parts, self.date_format)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from streamscale import threads
 from streamscale.arrays import NONE, Ints
 from streamscale.encoders.places import numbers_in, places_of
-from streamscale.errors import CellError
 from streamscale.steps.function import Function, unlearned_error
 from streamscale.steps.rows import ByCell, RowParts, RowRequest
 from streamscale.table.categories import Label, type_of
@@ -21,6 +20,8 @@ from streamscale.table.label_rule import USUAL_RULE, LabelRule
 from streamscale.table.outputs import Column, Output, Outputs, dropped
 from streamscale.table.schema import Names, Schema
 from streamscale.table.table import Table
+
+_Result = TypeVar("_Result")
 
 _ROWS_WORTH_THREADS = 20_000
 _REMEMBERED_OUTPUTS = 1 << 14
@@ -83,21 +84,14 @@ class Encoding(Function):
         if unknown and strict:
             raise unlearned_error(inputs.owner, unknown)
 
-        def encode(name: Hashable) -> Output | CellError:
-            try:
-                column = table.categories(name, self.vocabularies[name].rule)
-            except CellError as error:
-                return error
+        def encode(name: Hashable) -> Output:
+            column = table.categories(name, self.vocabularies[name].rule)
             places, default, *_ = codes[name]
             return self._output(name, numbers_in(column, places, self.number_type(default)))
 
         names = [name for name in codes if name in table or not table.requires_all_columns]
         outputs: Outputs = dict.fromkeys(unknown, dropped(table.n_rows))
-        results = threads.run_all(encode, names, table.n_rows > _ROWS_WORTH_THREADS)
-        for name, result in zip(names, results, strict=True):
-            if isinstance(result, CellError):
-                raise result
-            outputs[name] = result
+        outputs.update(zip(names, map_columns(encode, names, table.n_rows), strict=True))
         return outputs
 
     def row_parts(self, request: RowRequest) -> RowParts | None:
@@ -131,6 +125,23 @@ class Encoding(Function):
     def _meanings(self) -> dict[Hashable, NDArray[Any]]:
         """What the numbers of each column stand for. NONE picks the last, which is None."""
         return {n: np.fromiter([*code.meanings(), None], object) for n, code in self.codes.items()}
+
+
+def map_columns(work: Callable[[Hashable], _Result], names: Names, n_rows: int) -> list[_Result]:
+    """Return the result for each column. Of several errors, the first column's is raised,
+    whichever thread met its own first."""
+    errors: dict[Hashable, ValueError] = {}
+
+    def attempt(name: Hashable) -> Any:
+        try:
+            return work(name)
+        except ValueError as error:
+            errors[name] = error
+
+    results = threads.run_all(attempt, names, n_rows > _ROWS_WORTH_THREADS)
+    if errors:
+        raise errors[min(errors, key=names.index)]
+    return results
 
 
 def may_collide(names: Collection[Hashable]) -> bool:

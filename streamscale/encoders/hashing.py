@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamscale import settings, threads
+from streamscale import settings
 from streamscale.arrays import NONE
 from streamscale.encoders.cross import (
     fraction_error,
@@ -16,6 +16,7 @@ from streamscale.encoders.cross import (
     refuse_fractions,
     whole_categories,
 )
+from streamscale.encoders.function import map_columns
 from streamscale.encoders.hashing_rows import plain_hasher
 from streamscale.lazy import LazyNames
 from streamscale.steps.fixed import FixedStep
@@ -40,7 +41,6 @@ from streamscale.table.text_labels import (
 
 _MOST_FEATURES = 2**22  # A model keeps several floats, and saves a name, for each.
 _KEY = "(hashed)"  # All columns share their outputs, which go under this key.
-_ROWS_WORTH_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -102,18 +102,13 @@ class Hashing(Function):
         if strict:
             self.refuse_absent(table, self.inputs.schema.categorical)
         slots = np.empty((len(names), table.n_rows), np.int32)
+        places = dict(zip(names, slots, strict=True))
         checksums: dict[int, _Checksums] = {}
 
-        def fill(at: int) -> Exception | None:
-            try:
-                slots[at] = self._slots_of(table, names[at], checksums)
-            except ValueError as error:  # The first column's is raised, whichever came first.
-                return error
-            return None
+        def fill(name: Hashable) -> None:
+            places[name][:] = self._slots_of(table, name, checksums)
 
-        errors = threads.run_all(fill, range(len(names)), table.n_rows > _ROWS_WORTH_THREADS)
-        for error in filter(None, errors):
-            raise error
+        map_columns(fill, names, table.n_rows)
         rows = _counted(np.ascontiguousarray(slots.T), self._names)
         return {**dict.fromkeys(names, dropped(table.n_rows)), _KEY: rows}
 
@@ -134,8 +129,11 @@ class Hashing(Function):
         slots = self._mixed(seed, [own.of_labels])
         for at in own.escaped:  # These labels are not just one piece.
             label = labels[at]
-            slots[at] = NONE if label is None else hash_of(label, seed) * self.n_features >> 32
+            slots[at] = NONE if label is None else self._slot_of(label, seed)
         return slots.take(codes)
+
+    def _slot_of(self, label: str, seed: int) -> int:
+        return hash_of(label, seed) * self.n_features >> 32
 
     def _mixed(self, seed: int, pieces: Sequence[NDArray[np.uint32]]) -> NDArray[np.int32]:
         """Return the slots that `hash_of` gives, from the checksums of the labels' pieces."""
@@ -161,9 +159,7 @@ class Hashing(Function):
                 if is_fraction(cell):
                     raise fraction_error(cell, name, None)
                 if (label := label_of(cell)) is not None:
-                    key = (
-                        f"{HASHED}{hash_of(label, checksum_of(str(name))) * self.n_features >> 32}"
-                    )
+                    key = f"{HASHED}{self._slot_of(label, checksum_of(str(name)))}"
                     counts[key] = counts.get(key, 0.0) + 1.0
             return counts
 

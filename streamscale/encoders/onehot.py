@@ -78,10 +78,8 @@ class OneHot(Encoding):
             hot = np.full(table.n_rows, NONE)
             for place, each in enumerate(code.names):
                 values = table.floats(each)
-                is_zero, is_first_one = (
-                    np.isnan(values) | (values == 0),
-                    (values == 1) & (hot == NONE),
-                )
+                is_zero = np.isnan(values) | (values == 0)
+                is_first_one = (values == 1) & (hot == NONE)
                 if len(rows := np.flatnonzero(~(is_zero | is_first_one))):
                     problem = f"the columns of {name!r} must hold 0 or 1, with one 1 at most"
                     raise CellError(problem, each, int(rows[0]))
@@ -97,7 +95,9 @@ class OneHot(Encoding):
 def one_hot_code(name: Hashable, vocabulary: Vocabulary, taken: set[Hashable] | None) -> Code:
     """The outputs get names that are not `taken`, and add them to it. With None, none can be."""
     labels = ["true"] if vocabulary.is_boolean else in_order(vocabulary.labels)
-    extras = [OTHER] * vocabulary.has_other + [MISSING] * vocabulary.has_missing
+    extras = [OTHER] if vocabulary.has_other else []
+    if vocabulary.has_missing:
+        extras.append(MISSING)
     names: Sequence[Hashable] = _Names(name, [] if vocabulary.is_boolean else labels, extras)
     if taken is not None:
         names = [_unique(str(text), taken) for text in names]

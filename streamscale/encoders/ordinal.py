@@ -6,12 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamscale.encoders.base import Encoder
-from streamscale.encoders.function import (
-    Code,
-    Encoding,
-    Vocabulary,
-    with_ones_and_zeros,
-)
+from streamscale.encoders.function import Code, Encoding, Vocabulary, with_ones_and_zeros
 from streamscale.encoders.places import places_of
 from streamscale.encoders.rows import ColumnStart, LiveColumn
 from streamscale.encoders.step import EncoderStep

@@ -27,12 +27,12 @@ class Keys(NamedTuple):
         If an earlier row had the key columns (`has_met_keys`), a dict that lacks one has a missing
         key. Otherwise an absent key column is an error, because its name may be misspelt.
         """
-        if absent := [name for name in self.names if name not in table]:  # noqa: SIM102
-            if table.requires_all_columns or not has_met_keys:
-                raise DataError(
-                    f"the data has no key column {listing(absent)} to group by; "
-                    f"its columns are {listing(table, 12)}"
-                )
+        absent = [name for name in self.names if name not in table]
+        if absent and (table.requires_all_columns or not has_met_keys):
+            raise DataError(
+                f"the data has no key column {listing(absent)} to group by; "
+                f"its columns are {listing(table, 12)}"
+            )
         columns = list(map(table.categories, self.names, self.rules))
         groups: list[Group] = list(zip(columns[0].labels, strict=True))
         codes = columns[0].codes

@@ -118,9 +118,8 @@ def kind_of_column(facts: ColumnFacts, is_listed: bool = False) -> Kind:
     if facts.stored is Kind.TEXT or (facts.has_quoted_numbers and not is_listed):
         return Kind.DATE if texts and is_date(texts[0]) else Kind.TEXT
     # One look at all cells settles most columns, which a look at each would take long to do.
-    is_plain = _are_plain_numbers(lines := "\n".join([*texts, ""])) and lines.count("\n") == len(
-        texts
-    )
+    lines = "\n".join([*texts, ""])
+    is_plain = _are_plain_numbers(lines) and lines.count("\n") == len(texts)
     kind = facts.stored or (Kind.NUMBER if is_plain else _kind_of_texts(texts))
     if kind is not Kind.NUMBER:
         return kind

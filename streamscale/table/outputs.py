@@ -70,8 +70,9 @@ class CategoryColumn(NamedTuple):
         return self.cells.arrow() if isinstance(self.cells, CrossedCells) else self.cells
 
     def matrix(self, dtype: Any = np.float64) -> NDArray[Any]:
-        values: NDArray[Any] = self.arrow().to_numpy(zero_copy_only=False)
-        return values[:, None] if values.dtype == object else values[:, None].astype(np.float64)
+        if isinstance(self.cells, CrossedCells):
+            return np.fromiter(self.cells, object, len(self.cells))[:, None]
+        return np.array(self.cells.to_numpy(zero_copy_only=False), np.float64)[:, None]
 
     def take(self, rows: slice) -> "CategoryColumn":
         return CategoryColumn(self.name, self.cells[rows])

@@ -108,7 +108,7 @@ class Table(abc.ABC):
         return fetched[position]
 
     def floats(self, name: Hashable) -> NDArray[Any]:
-        return _floats(self[name], name)
+        return floats_of(self[name], name)
 
     def categories(self, name: Hashable, rule: LabelRule) -> Categories:
         known = {} if self.known_categories is None else self.known_categories
@@ -192,7 +192,7 @@ class _View(Table):
     def numbers(self, positions: list[int] | None) -> Block:
         labels = self.names or range(self.width)
         chosen = range(self.width) if positions is None else positions
-        columns = [_floats(self.cells(position), labels[position]) for position in chosen]
+        columns = [floats_of(self.cells(position), labels[position]) for position in chosen]
         block = Block.of_columns(self.names_at(positions), self.n_rows, columns)
         block.requires_all_columns = self.requires_all_columns
         return block
@@ -239,7 +239,7 @@ class _Numbers(Table):
         return super().take(rows)
 
 
-def _floats(cells: Cells, name: Hashable) -> NDArray[Any]:
+def floats_of(cells: Cells, name: Hashable) -> NDArray[Any]:
     if isinstance(cells, list):
         cells = np.fromiter(cells, dtype=object, count=len(cells))
     elif is_arrow(cells):

@@ -166,6 +166,21 @@ def test_a_cross_that_hardly_repeats_is_still_a_feature():
     assert sum(name.startswith("a*b=") for name in names) == 48
 
 
+def test_a_part_of_a_date_that_no_step_makes_gets_a_hint():
+    with pytest.raises(ss.DataError, match=r"'ts.hour' is made by --method date:ts \(a Datetime"):
+        ss.Preprocessor([CROSS]).partial_fit(X)
+    with pytest.raises(ss.DataError, match=r"its columns are 'temp', 'open', 'fare'$"):
+        ss.Preprocessor([CROSS]).partial_fit(X.drop(columns="ts"))
+
+
+def test_a_refused_chunk_leaves_no_column_behind():
+    frame = pd.DataFrame({"town": ["Graz", "Linz"] * 2, "x": [1.0, 2, 3, 5]})
+    chain = ss.Chain([ss.LogTransformer(), ss.GroupedScaler(by="town")]).partial_fit(frame)
+    with pytest.raises(ss.DataError, match="infinity"):
+        chain.partial_fit(frame.assign(new=[1, 2, 3, np.inf]))
+    assert [step.columns for step in chain.steps_] == [["x"], ["x"]]
+
+
 def test_an_earlier_step_cannot_change_under_what_a_later_one_has_learned():
     chain = ss.Chain([ss.KBinsDiscretizer(), ss.OneHotEncoder()], columns=["temp"]).fit(X)
     chain.steps[0].n_bins = 3

@@ -198,6 +198,14 @@ def test_a_star_in_a_value_does_not_join_two_pairs():
     assert len(set(labels)) == 4
 
 
+def test_half_of_a_character_is_crossed_wherever_the_result_can_hold_it():
+    row, cross = {"x": "cut \ud83d", "y": "b"}, ss.Cross(columns=["x", "y"])
+    assert cross.transform([row]) == [cross.transform_one(row)] == [row | {"x*y": "cut \ud83d*b"}]
+    assert ss.Cross().fit_transform([list(row.values())])[0, 2] == "cut \ud83d*b"
+    with pytest.raises(ss.DataError, match=r"'\\ud83d' is only half of a character"):
+        cross.transform(pd.DataFrame([row], dtype=object))
+
+
 @pytest.mark.parametrize("step", [ss.Cross, ss.FeatureHasher])
 def test_fractions_are_no_categories(step):
     frame = pd.DataFrame({"town": ["Graz"] * 99, "price": [1.0] * 98 + [2.5]})

@@ -108,13 +108,7 @@ class Chain(Composite):
         """River's checks ask for settings with which they can make one."""
         yield {"steps": [StandardScaler()]}
 
-    def _parts(self) -> Sequence[Any]:
-        return self.steps if isinstance(self.steps, list | tuple) else ()
-
     @property
     def steps_(self) -> list[Transformer]:
         """Frozen copies of the fitted steps. Those of a chain among them stand in its place."""
         return fitted_links(cast(ChainStep, self.state))
-
-    def fitted_parts(self) -> list[Transformer]:
-        return [part for step in self.steps_ for part in step.fitted_parts() or [step]]

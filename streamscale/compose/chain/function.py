@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from streamscale.compose.chain.columns import needs_of
 from streamscale.compose.chain.flow import Flow
 from streamscale.compose.chain.rows import Stage, through
 from streamscale.compose.function import SideBySideFunction
@@ -63,36 +64,13 @@ class ChainFunction(Function):
         """Tell whether the first step gets an input column."""
         return self.inputs.schema.is_used(name)
 
-    def _of_inputs(self, schemas: Sequence[Schema]) -> Schema:
-        """Return what the parts ask for, given as `schemas`, but only for the chain's inputs."""
-        numeric: dict[Hashable, None] = {}
-        categorical: dict[Hashable, None] = {}
-        keys: dict[Hashable, None] = {}
-        gone: set[Hashable] = set()  # These were mapped or made by an earlier part.
-        for at, (part, own) in enumerate(zip(self.parts, schemas, strict=True)):
-            names = part.inputs.features.labels() if own.by_position else own.numeric or ()
-            numeric |= dict.fromkeys(name for name in names if name not in gone)
-            categorical |= dict.fromkeys(name for name in own.categorical if name not in gone)
-            keys |= dict.fromkeys(name for name in own.keys if name not in gone)
-            if at < len(self.parts) - 1:
-                gone.update(mapped := [*names, *own.categorical, *part.added])
-                if not self.ends_here[at]:
-                    gone.update(one for name in mapped for one in part.output_names(name))
-        optional = tuple(name for own in schemas for name in own.optional if name in categorical)
-        others = tuple(key for key in keys if key not in numeric)
-        grouping = {key for own in schemas for key in own.group_keys}
-        crossed = tuple(key for key in others if key not in grouping)
-        return Schema(
-            tuple(numeric), tuple(categorical), others, optional=optional, crossed=crossed
-        )
-
     @functools.cached_property
     def needs(self) -> Schema:
-        return self._of_inputs([part.needs for part in self.parts])
+        return needs_of(self.parts, self.ends_here, [part.needs for part in self.parts])
 
     @functools.cached_property
     def rewrites(self) -> Schema:
-        return self._of_inputs([part.rewrites for part in self.parts])
+        return needs_of(self.parts, self.ends_here, [part.rewrites for part in self.parts])
 
     @functools.cached_property
     def added(self) -> tuple[Hashable, ...]:
@@ -120,9 +98,8 @@ class ChainFunction(Function):
         flow = Flow(table, list(filter(self.sees, table)))
         for at, part in enumerate(self.parts):
             yield flow
-            outputs = part.shown_outputs(
-                part.within_range(flow.table) if clips else flow.table, strict
-            )
+            given = part.within_range(flow.table) if clips else flow.table
+            outputs = part.shown_outputs(given, strict)
             flow.take(outputs, ends_here=self.ends_here[at], is_last=at == len(self.parts) - 1)
         yield flow
 

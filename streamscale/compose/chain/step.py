@@ -9,20 +9,27 @@ from typing import Self, cast
 import numpy as np
 
 from streamscale.arrays import NONE, Floats
+from streamscale.compose.base import PASSTHROUGH, CompositeStep, are_alike, refuse_absent
+from streamscale.compose.chain.columns import (
+    deal_columns,
+    encodes,
+    learned_schema_of,
+    replaced_by,
+    schema_of,
+)
 from streamscale.compose.chain.flow import Flow
 from streamscale.compose.chain.function import ChainFunction
-from streamscale.compose.chain.links import Link, passes_of, schema_of
+from streamscale.compose.chain.links import Link
+from streamscale.compose.chain.passes import passes_of, several_passes_error, turns_in
 from streamscale.compose.chain.rows import ChainLearner, Stage
-from streamscale.compose.step import PASSTHROUGH, Member, SideBySide, are_alike, refuse_absent
+from streamscale.compose.step import SideBySide
 from streamscale.drift.base import Comparison, Learned
-from streamscale.encoders.cross import CrossStep
-from streamscale.errors import DataError, SettingsError
-from streamscale.rollback import Rollback, restoring_attributes
+from streamscale.errors import DataError
+from streamscale.rollback import Rollback
 from streamscale.steps.rows import RowParts, RowRequest
-from streamscale.steps.step import Columns, Context, Step
-from streamscale.storage import Document, require, saved_count
+from streamscale.steps.step import Context, Step
+from streamscale.storage import Document, require
 from streamscale.table.features import Match
-from streamscale.table.kinds import Kind
 from streamscale.table.overview import Overview
 from streamscale.table.rows import RowLearner
 from streamscale.table.schema import Names, Schema
@@ -32,7 +39,7 @@ _TRIAL_ROWS = 1_000
 
 
 @dataclass(eq=False, repr=False)
-class ChainStep(Step):
+class ChainStep(CompositeStep):
     links: tuple[Link, ...] = field(compare=False)
     given: tuple[object, ...] = field(compare=False)  # What the list `steps` held.
     # With a number, only the links of that pass learn, and `earlier` has the earlier passes' steps.
@@ -40,115 +47,63 @@ class ChainStep(Step):
     this_pass: int | None = None
     earlier: "ChainStep | None" = field(default=None, compare=False)
 
-    takes_whole_table = keeps_columns = True
-    settings_in_words = SideBySide.settings_in_words
+    keeps_columns = True
 
     def __post_init__(self) -> None:
+        self._passes = passes_of(self.links)
         super().__post_init__()
-        self._rows, self._passes = np.zeros(1, np.int64), passes_of(self.links)
         learning = [at for at, link in enumerate(self.links) if link.learns]
         # The steps after one that finds its dates by itself must learn which columns those are.
         finds_dates = any(link.schema.takes_dates for link in self.links[:-1])
         self.learns = finds_dates or any(link.step.learns for link in self.links)
         if self.this_pass is None:
             self.n_passes = 1 + max((self._passes[at] for at in learning), default=0)
-        self._take_steps(self.links[at].step.empty() for at in self._active)
         self.makes_categories = self.steps[-1].makes_categories
         self.forgets = any(self.steps[at].forgets for at in learning)
         self.needs_order = any(self.steps[at].needs_order for at in learning)
         self.takes_any_weight = all(self.steps[at].takes_any_weight for at in learning)
 
     @property
-    def _active(self) -> list[int]:
-        """The places of the links whose steps are this one's own, to teach, merge and save."""
-        pairs = enumerate(zip(self.links, self._passes, strict=True))
-        return [
-            at for at, (link, own) in pairs if not link.is_frozen and self.this_pass in (None, own)
-        ]
+    def _own_places(self) -> list[int]:
+        unfrozen = [at for at, link in enumerate(self.links) if not link.is_frozen]
+        return [at for at in unfrozen if self.this_pass in (None, self._passes[at])]
 
-    def _take_steps(self, active: Iterable[Step]) -> None:
-        own, steps = dict(zip(self._active, active, strict=True)), []
+    @property
+    def _own_templates(self) -> list[Step]:
+        return [self.links[at].step for at in self._own_places]
+
+    @property
+    def _own_steps(self) -> list[Step]:
+        return [self.steps[at] for at in self._own_places]
+
+    def _take_steps(self, own: Iterable[Step]) -> None:
+        own_at, steps = dict(zip(self._own_places, own, strict=True)), []
         for at, link in enumerate(self.links):
-            if at in own:
-                steps.append(own[at])
+            if at in own_at:
+                steps.append(own_at[at])
             elif link.is_frozen:
                 steps.append(link.step.without_plans())
+            elif self.earlier is not None:
+                steps.append(self.earlier.steps[at].without_plans())
             else:
-                steps.append(
-                    self.earlier.steps[at].without_plans() if self.earlier else link.step.empty()
-                )
+                steps.append(link.step.empty())
         self.steps: list[Step] = steps
         self._deal_columns()
 
     def _deal_columns(self) -> None:
-        """Tell each step what it cannot know from its own settings."""
-        encoded = frozenset(
-            name
-            for link in self.links
-            if not isinstance(link.step, CrossStep)
-            for name in link.schema.categorical
-        )
-        kinds: dict[Hashable, Kind] = {}
-        for at, (link, step) in enumerate(zip(self.links, self.steps, strict=True)):
-            if link.follows:
-                step.set_columns(self._columns_for(at))
-            if isinstance(step, SideBySide):
-                step.imposed_kinds = kinds
-            elif isinstance(step, CrossStep):
-                step.encoded, kinds = encoded, dict.fromkeys(step.names, Kind.ID) | kinds
-            else:
-                kinds = {
-                    name: kind
-                    for name, kind in kinds.items()
-                    if not step.schema.is_feature(name) or link.chooses
-                }
-            kinds = kinds | dict.fromkeys(step.made_categories(), Kind.CATEGORY)
-
-    def _columns_for(self, at: int) -> Columns:
-        """Return what the step before has made, or for the first the chain's own columns."""
-        names: Names | None = self._made_by(self.steps[at - 1]) if at else self.columns
-        if not at and names is None and self.schema.keys:
-            names = self.features.labels()
-        if names is None:
-            return None
-        # Of the parts of a date, a scaler takes the number, and an encoder the categories.
-        categories = set(self.steps[at - 1].made_categories() if at else ())
-        takes_numbers = self.links[at].kind is Kind.NUMBER
-        own = [name for name in names if not categories or (name in categories) != takes_numbers]
-        return tuple(name for name in own if name not in self.schema.keys)
-
-    @staticmethod
-    def _made_by(step: Step) -> Names | None:
-        """Return the names of a step's outputs, or None if it maps any column that comes."""
-        if step.takes_whole_table or _encodes(step):
-            function = step.function()
-            mapped = [*function.needs.named_features, *function.added]
-            return [one for name in mapped for one in function.output_names(name)]
-        if step.columns is None and step.learns and step.rows:
-            return step.features.labels()
-        return step.columns
+        keys = self.schema.keys  # To leave these out, the first step must be given all others.
+        first = self.features.labels() if self.columns is None and keys else self.columns
+        deal_columns(self.links, self.steps, first, keys)
 
     def _schema(self) -> Schema:
-        first, *others = self.links
-        return schema_of(
-            [first.on(self.columns) if first.follows else first, *others], self.columns
-        )
+        return schema_of(self.links, self.columns)
 
     def makes(self, name: Hashable) -> bool:
         return any(step.makes(name) for step in self.steps)
 
     def refuse_passes(self) -> None:
         if self.n_passes > 1:
-            later = next(
-                at for at, link in enumerate(self.links) if link.learns and self._passes[at]
-            )
-            first = [link for link in self.links[:later] if link.learns][-1].step.owner
-            raise SettingsError(
-                f"the {self.links[later].step.owner} learns from what a {first} has learned, so "
-                f"the rows must be read {self.n_passes} times, and cannot come chunk by chunk; fit "
-                f"the {first} first and freeze it, or fit on all rows at once (fit, fit_file, or "
-                "the command fit), and freeze the result"
-            )
+            raise several_passes_error(self.links, self._passes, self.n_passes)
 
     def learns_like(self, other: Step) -> bool:
         if not isinstance(other, ChainStep) or _roles(self.links) != _roles(other.links):
@@ -164,19 +119,6 @@ class ChainStep(Step):
         pairs = zip(self.links, cast(ChainStep, other).links, strict=False)
         return self.learns_like(other) and all(_same(*pair) for pair in pairs)
 
-    def _take_settings(self, template: Step) -> None:
-        super()._take_settings(template)
-        self._take_steps([self.links[at].step.continuing(self.steps[at]) for at in self._active])
-
-    def continuing(self, other: Step) -> Self:
-        step = super().continuing(other)
-        step.n_passes = self.n_passes  # The other may be that of the last pass.
-        return step
-
-    @property
-    def rows(self) -> int:
-        return int(self._rows[0])
-
     @property
     def is_sparse(self) -> bool:
         return any(step.is_sparse for step in self.steps)
@@ -187,96 +129,58 @@ class ChainStep(Step):
 
     @property
     def learned_schema(self) -> Schema:
-        numeric, categorical = {}, {}
-        for step in reversed(self.steps):  # The first step to take a column says what it is.
-            own = step.learned_schema
-            for name in own.numeric or ():
-                numeric[name], categorical[name] = True, False
-            for name in own.categorical:
-                categorical[name] = not (isinstance(step, CrossStep) and numeric.get(name))
-                numeric[name] = not categorical[name]
-        names = dict.fromkeys([*self.features.labels(), *self.schema.named_features])
-        return Schema(
-            tuple(name for name in names if numeric.get(name)),
-            tuple(name for name in names if categorical.get(name)),
-            self.schema.keys,
-            time=self.schema.time,
-        )
+        return learned_schema_of(self.steps, self.schema, self.features.labels())
 
-    def _learn(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
-        table, _ = self._with_features_of(table)
+    def _teach_steps(self, table: Table, weights: Floats | None, rollback: Rollback) -> None:
         if not self.rows:
             refuse_absent(self.schema.named_features, table)
-            self._try_all_passes(table)
-        rollback.add(self._deal_columns, restoring_attributes(self, "_rows"))
+            if self.this_pass == 0:  # A fault in a later pass should not have to wait for all rows.
+                trial = dataclasses.replace(self, this_pass=None)
+                trial.learn(table.take(slice(_TRIAL_ROWS)), None, Rollback())
         self._deal_columns()
         for number in range(self.n_passes) if self.this_pass is None else [self.this_pass]:
-            self._learn_pass(number, table, weights, rollback)
-        self._rows = self._rows + (table.n_rows if weights is None else np.count_nonzero(weights))
+            flow = Flow(table, list(filter(self.schema.is_used, table)))
+            for turn in turns_in(number, self.links, self._passes):
+                step = self.steps[turn.at]
+                if turn.learns:
+                    width = step.features.width
+                    step.learn(flow.table, weights, rollback)
+                    if step.learns or step.features.width != width or not self.rows:
+                        self._deal_columns()
+                if turn.maps:
+                    outputs = step.function().shown_outputs(flow.table, False)
+                    flow.take(outputs, ends_here=self._ends_here(turn.at))
+                if turn.hides:
+                    flow.hide(replaced_by(step))
 
-    def _try_all_passes(self, table: Table) -> None:
-        """A fault that shows only in a later pass should not have to wait for all rows."""
-        if self.this_pass == 0:
-            trial = dataclasses.replace(self, this_pass=None)
-            trial.learn(table.take(slice(_TRIAL_ROWS)), None, Rollback())
-
-    def _learners_of(self, number: int) -> list[int]:
-        return [at for at in self._active if self._passes[at] == number]
+    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
+        pairs = zip(self.steps, self.links[1:], strict=False)
+        may_change = any(one.learns and encodes(one) and x.follows for one, x in pairs)
+        has_passes = self.n_passes > 1 or self.this_pass
+        if has_passes or may_change or NONE in self.features.slots_of(columns):
+            return None
+        request = RowRequest(keys, list(filter(self.schema.is_used, columns)), self.features, {})
+        parts: list[RowLearner | Stage] = []
+        for turn in turns_in(0, self.links, self._passes):
+            step = self.steps[turn.at]
+            if turn.learns:
+                if (learner := step.row_learner(request.keys, request.columns)) is None:
+                    return None
+                parts.append(learner)
+            if turn.maps:
+                if (own := step.function().row_parts(request)) is None:
+                    return None
+                stage = Stage.of(own, step.function(), request, self._ends_here(turn.at))
+                parts.append(stage)
+                request = stage.after
+            if turn.hides:
+                hidden = replaced_by(step)
+                request = request._replace(columns=[n for n in request.columns if n not in hidden])
+        return ChainLearner(keys, self._rows, parts)
 
     def _ends_here(self, at: int) -> bool:
         # A step that chooses its columns is sparse only once it has found some to hash.
         return self.links[at].ends_here or self.steps[at].is_sparse
-
-    def _is_known(self, at: int, number: int) -> bool:
-        """Tell whether a link's outputs are fixed during this pass."""
-        return self._passes[at] + self.links[at].learns <= number
-
-    def _learn_pass(
-        self, number: int, table: Table, weights: Floats | None, rollback: Rollback
-    ) -> None:
-        flow, learners = (
-            Flow(table, list(filter(self.schema.is_used, table))),
-            self._learners_of(number),
-        )
-        for at, step in enumerate(self.steps[: learners[-1] + 1] if learners else ()):
-            if at in learners:
-                width = step.features.width
-                step.learn(flow.table, weights, rollback)
-                if step.learns or step.features.width != width or not self.rows:
-                    self._deal_columns()
-            if at == learners[-1]:
-                break
-            if self._is_known(at, number):
-                outputs = step.function().shown_outputs(flow.table, False)
-                flow.take(outputs, ends_here=self._ends_here(at))
-            else:
-                flow.hide(self._taken_by(at))
-
-    def _taken_by(self, at: int) -> Names:
-        step = self.steps[at]
-        return () if isinstance(step, CrossStep) else step.learned_schema.named_features
-
-    def row_learner(self, keys: Names, columns: Names) -> RowLearner | None:
-        pairs = zip(self.steps, self.links[1:], strict=False)
-        may_change = any(one.learns and _encodes(one) and x.follows for one, x in pairs)
-        if self.n_passes > 1 or may_change or NONE in self.features.slots_of(columns):
-            return None
-        request = RowRequest(keys, list(filter(self.schema.is_used, columns)), self.features, {})
-        parts, learners = list[RowLearner | Stage](), self._learners_of(0)
-        for at, step in enumerate(self.steps[: learners[-1] + 1] if learners else ()):
-            if at in learners:
-                if (learner := step.row_learner(request.keys, request.columns)) is None:
-                    return None
-                parts.append(learner)
-            if not self._is_known(at, 0):
-                others = [name for name in request.columns if name not in self._taken_by(at)]
-                request = request._replace(columns=others)
-            elif at != learners[-1]:
-                if (own := step.function().row_parts(request)) is None:
-                    return None
-                parts.append(stage := Stage.of(own, step.function(), request, self._ends_here(at)))
-                request = stage.after
-        return ChainLearner(keys, self._rows, parts)
 
     def _merge(self, other: Self, match: Match) -> None:
         if self.n_passes > 1 and self.rows and other.rows:
@@ -284,20 +188,10 @@ class ChainStep(Step):
                 "cannot merge: in each part, a later step has learned from that part's own earlier "
                 "step; fit the earlier step on all rows first, and freeze it"
             )
-        for at in self._active:
+        for at in self._own_places:
             self.steps[at].merge(other.steps[at])
             self._deal_columns()
         self._rows = self._rows + other.rows
-
-    def drop(self, names: Names) -> None:
-        super().drop(names)
-        for at in self._active:
-            self.steps[at].drop(names)
-        self._deal_columns()
-
-    def check_merged(self, any_frozen: bool) -> None:
-        for at in self._active:
-            self.steps[at].check_merged(any_frozen)
 
     def derive(self, context: Context) -> ChainFunction:
         parts = tuple(
@@ -356,10 +250,10 @@ class ChainStep(Step):
         """Only the first step to take a column has seen it as it is written."""
         ranges: dict[Hashable, tuple[float, float]] = {}
         taken: set[Hashable] = set()
-        for at, step in enumerate(self.steps):
+        for step in self.steps:
             own = step.ranges().items()
             ranges |= {x: ends for x, ends in own if x in self.features.slots and x not in taken}
-            taken.update(self._taken_by(at))
+            taken.update(replaced_by(step))
         return ranges
 
     def in_use(self, is_frozen: bool) -> Step:
@@ -368,22 +262,13 @@ class ChainStep(Step):
         return view
 
     def _export(self) -> Document:
-        return {"rows": self.rows, "parts": [self.steps[at].export() for at in self._active]}
+        return {"rows": self.rows, "parts": [step.export() for step in self._own_steps]}
 
     def _restore(self, saved: Document) -> None:
-        self._rows[0] = saved_count(saved, "rows")
-        require(len(saved["parts"]) == len(self._active), "a step lacks its state")
-        pairs = zip(self._active, saved["parts"], strict=True)
-        self._take_steps([self.links[at].step.restored(part) for at, part in pairs])
-        for at in self._active:
+        super()._restore(saved)
+        for at in self._own_places:
             is_whole = self.steps[at].rows == self.rows or not self.links[at].learns
             require(is_whole, "a step has learned other rows than the chain")
-
-
-def _encodes(step: Step) -> bool:
-    """If so, its outputs may have other names than its inputs."""
-    schema = step.schema
-    return bool(schema.categorical or schema.takes_text or schema.takes_dates)
 
 
 def _roles(links: Iterable[Link]) -> list[object]:
@@ -391,4 +276,4 @@ def _roles(links: Iterable[Link]) -> list[object]:
 
 
 def _same(ours: Link, theirs: Link) -> bool:
-    return are_alike(*(Member(link.step, None, link.is_frozen) for link in (ours, theirs)))
+    return are_alike(ours.step, theirs.step, ours.is_frozen)
