@@ -175,10 +175,7 @@ class _GraphWriter:
 
     def _raw_numbers(self, names: list[Hashable]) -> Term:
         if both := [name for name in names if name in self._texts]:
-            raise DataError(
-                f"an ONNX input has one type, but {both[0]!r} is both a key and a number; copy it "
-                "to a second column and fit again, or export to SQL or Python"
-            )
+            raise _two_types_error(both[0])
         if self._matrix is None:
             x = self.graph.apply("Concat", *(_as_column(self._inputs[n]) for n in names), axis=1)
         else:
@@ -244,7 +241,13 @@ class _GraphWriter:
         if column.is_whole:
             problem = f"column {column.name} is crossed, so it must hold whole numbers"
             x = graph.refusing(x, formulas.whole(x) < x, problem)
-        known = {float(k): at for k, at in places.items() if k and spellings.is_number(k)}
+        numbers = {label: float(label) for label in filter(spellings.is_number, column.labels)}
+        numbers |= {"false": 0.0, "true": 1.0}
+        labels = [label for label in places if label and label in numbers]
+        known = {numbers[label]: places[label] for label in labels}
+        # A float cannot tell true from 1, or one long id from the next.
+        if len(known) < len(labels) or any(abs(number) >= 2**53 for number in known):
+            raise _two_types_error(column.name)
         is_hit = graph.apply("Cast", graph.apply("Equal", x, [*known, np.nan]), to=DOUBLE)
         found = graph.apply("MatMul", is_hit, np.array([*known.values(), 0.0]) - default)
         is_missing = _first_column(x.apply("IsNaN"))
@@ -281,6 +284,13 @@ class _GraphWriter:
             "new category; pass a missing value as an empty text, or rename such a category"
         )
         return graph.refusing(found, found.apply("Equal", _REFUSED), problem, zero=0)
+
+
+def _two_types_error(name: Hashable) -> DataError:
+    return DataError(
+        f"an ONNX input has one type, but {name!r} is both a key and a number; copy it "
+        "to a second column and fit again, or export to SQL or Python"
+    )
 
 
 def _rank(graph: Graph, x: Term, ranks: Ranks, margin: float, pick: Any) -> Term:

@@ -38,7 +38,7 @@ def aliases_of(column: TextColumn, target: str) -> dict[str, str]:
         if not column.is_encoded:
             _refuse_unmatchable(word, column, target)
             times = [text for text in (word, *_other_spellings(word)) if ":" in text]
-            aliases |= {f"{text}.{'0' * n}": MISSING for text in times for n in (3, 6, 9)}
+            aliases |= {f"{text}.{'0' * n}": MISSING for text in times for n in range(1, 10)}
     # SQLite has no other booleans.
     takes_digits = column.is_encoded or (target == "sqlite" and column.labels)
     if takes_digits and set(column.labels) <= {"true", "false"}:

@@ -12,7 +12,7 @@ from streamscale.export.parts import TextColumn
 from streamscale.export.spellings import MISSING, NOT_COMPOSED, aliases_of, is_number, other_forms
 from streamscale.export.sql_engines import Engine, Node, case, cast, sql
 from streamscale.export.sql_query import Join, Query
-from streamscale.table.text_labels import LONGEST_LABEL
+from streamscale.table.text_labels import LONGEST_LABEL, label_of_text
 
 _MOST_BRANCHES = 100  # An engine tries the branches of a CASE in turn, so more get a join.
 _PLAIN = "CASE WHEN LOWER(:x) IN ('true', 'false', '-0') THEN LTRIM(LOWER(:x), '-') ELSE :x END"
@@ -37,7 +37,7 @@ def label_in(query: Query, column: TextColumn, cell: Node, name: str) -> Node:
         or any(map(is_number, [*column.labels, *rule.missing_words]))
     ):
         _refuse_long_fractions(column, engine)
-        label = query.kept(_number_label(engine, cell, label, is_old=rule.is_old))
+        label = query.kept(_number_label(engine, cell, label, column))
     aliases, forms = aliases_of(column, engine.name), other_forms(column)
     composed = engine.composed(label) if forms.characters else None
     label = query.kept(label if composed is None else composed)
@@ -54,16 +54,25 @@ def label_in(query: Query, column: TextColumn, cell: Node, name: str) -> Node:
     return label
 
 
-def _number_label(engine: Engine, cell: Node, text: Node, *, is_old: bool) -> Node:
+def _number_label(engine: Engine, cell: Node, text: Node, column: TextColumn) -> Node:
     """Shorten a typed number, and a text such as "7.0". Databases write a typed NaN as a word."""
     is_typed, short = engine.is_fraction(cell), engine.shortened(text)
     is_nan = exp.In(this=text, expressions=list(map(engine.text, ["nan", "-nan", "NaN"])))
     is_whole = exp.Like(this=text, expression=engine.text("%.0"))
+    spelled = _long_floats(column) if engine.name == "sqlite" else {}
+    long = [(engine.text(digits), engine.text(label)) for digits, label in spelled.items()]
     return case(
         (exp.and_(is_typed, is_nan), engine.text(MISSING)),
-        (is_typed, short),
-        default=short if is_old else case((is_whole, short), default=text),
+        (is_typed, case(*long, default=short, of=text) if long else short),
+        default=short if column.rule.is_old else case((is_whole, short), default=text),
     )
+
+
+def _long_floats(column: TextColumn) -> dict[str, str]:
+    """SQLite gives every digit of a whole float, where its label has only the first 17 or so."""
+    labels = filter(is_number, [*column.labels, *sorted(column.rule.missing_words)])
+    long = {label: number for label in labels if 1e16 <= abs(number := float(label)) < 2**63}
+    return {str(int(x)): label for label, x in long.items() if label_of_text(repr(x)) == label}
 
 
 def piece_in(query: Query, column: TextColumn, cell: Node, name: str, *, is_open: bool) -> Node:
@@ -81,8 +90,10 @@ def piece_in(query: Query, column: TextColumn, cell: Node, name: str, *, is_open
     if is_open:
         label = query.kept(sql(_PLAIN, x=engine.composed(label) or label))
         is_odd = sql(_ODD, **cells)
-        if engine.composed(label) is None:  # Composing changes no character before these.
+        if engine.name == "sqlite":
+            # It cannot compose Unicode, but composing changes no character before these.
             is_odd |= sql(":x GLOB '*[' || CHAR(768) || '-' || CHAR(1114111) || ']*'", x=label)
+            is_odd |= sql(":typed AND LENGTH(LTRIM(:x, '-')) > 16", **cells)  # See `_long_floats`.
         problem = f"SQL may misspell this {name} in a cross; encode the cross, or export to Python"
         label = query.checked(label, is_odd, problem)
     return label

@@ -122,6 +122,27 @@ def test_a_fraction_in_a_cross_is_refused(engine):
         engine.run(step, TEST.assign(n=1.0000000000000002))
 
 
+def test_onnx_crosses_booleans_that_come_as_floats(engine_named):
+    step = ss.Preprocessor([cross("flag", "town"), ss.StandardScaler(columns=["flag"])])
+    assert_features_agree(engine_named("onnx"), step.fit(TRAIN), TEST)
+
+
+def test_onnx_refuses_to_cross_long_ids_that_come_as_floats():
+    frame = pd.DataFrame({"a": [2**53, 2**53 + 1], "b": "x"})
+    step = ss.Preprocessor([cross("a", "b"), ss.MaxAbsScaler(columns=["a"])]).fit(frame)
+    with pytest.raises(ss.DataError, match="'a' is both a key and a number"):
+        export.to_onnx(step)
+
+
+def test_a_long_whole_float_is_the_same_category(database):
+    frame = pd.DataFrame({"a": [2.0**62, -1.2345678901234567e18, 1e18, 7.0], "b": "x"})
+    steps = chain(cross("a", "b"), ss.OrdinalEncoder(columns=["a", "a*b"]))
+    assert_features_agree(database, steps.fit(frame), frame)
+    if database.dialect == "sqlite":
+        with pytest.raises(EngineError, match="may misspell"):
+            database.run(cross("a", "b"), frame)
+
+
 def test_a_module_refuses_a_row_that_lacks_a_required_key(model):
     with pytest.raises(EngineError, match=r"lacks \['flag'\]"):
         Python().call(model, [{"x": 1.0, "n": 1, "town": "a", "at": 0}])
@@ -141,7 +162,7 @@ def test_a_cross_alone_gives_its_text(reader):
 ISO = ["2024-02-29", "1900-03-01T17", "0001-01-01 00:00", "9999-12-31 23:59:59", " NA", "", None]
 ISO += ["2031-03-09T23:30:00.25-09:30", "1969-12-31T00:10+0900", "2000-12-31 01:02:03.123456789Z"]
 DATES = {
-    None: [*ISO, "2031-03-09 17:30:00 UTC", "1999-09-09T00:00:00.000"],
+    None: [*ISO, "2031-03-09 17:30:00 UTC", "1999-09-09T00:00:00.000", "1999-09-09 00:00:00.0"],
     "%m/%d/%y %I:%M %p": ["1/2/68 12:05 am", "12/31/69 12:59 PM", "02/29/24 3:07 PM", "null"],
     "%d/%b/%Y:%H:%M:%S.%f %z": ["09/mar/2031:23:30:01.5 -0700", "1/Dec/1999:0:0:0.000001 Z", None],
     "%Y%m%d": [20240229, 19991231],
