@@ -89,6 +89,9 @@ class Term:
     def __gt__(self, other: "Term | float") -> "Term":
         return self.apply("Greater", other)
 
+    def __ge__(self, other: "Term | float") -> "Term":
+        return self.apply("GreaterOrEqual", other)
+
     def __neg__(self) -> "Term":
         return self.apply("Neg")
 
@@ -120,21 +123,20 @@ def only_missing(x: Term, name: Hashable) -> Term:
 def from_log(score: Term) -> Term:
     """Return expm1 of a score."""
     problem = "the prediction overflows; check the row's numbers"
-    return _raised(
-        score.target.shared(score.target.refusing(score, score > LARGEST_LOG, problem)), 1.0
-    )
+    score = score.target.refusing(score, score > LARGEST_LOG, problem)
+    return _raised(score.target.shared(score), 1.0)
 
 
 def finite_score(score: Term) -> Term:
     """A score that has overflowed would give infinity, a probability of 1, or a label by chance."""
-    is_wrong = abs(score.target.filled(score, np.inf)).apply("GreaterOrEqual", np.inf)
+    is_wrong = abs(score.target.filled(score, np.inf)) >= np.inf
     return score.target.refusing(score, is_wrong, "a score overflows; check the row's numbers")
 
 
 def finite_feature(y: Term, name: Hashable) -> Term:
     y = y.target.shared(y)
     problem = f"the result for column {name} overflows; check the row's numbers"
-    return y.target.refusing(y, abs(y).apply("GreaterOrEqual", np.inf), problem)
+    return y.target.refusing(y, abs(y) >= np.inf, problem)
 
 
 def refuse_inexpressible(part: Numbers, target: str) -> None:
@@ -155,18 +157,23 @@ def refuse_inexpressible(part: Numbers, target: str) -> None:
             )
 
 
-def affine(x: Term, k: Coefficients, pick: Pick, slots: Any) -> Term:
+def scaled(x: Term, k: Coefficients | Powers, pick: Pick, slots: Any) -> Term:
     """`slots` are those that `pick` can choose from."""
+    y = _affine(x, k, pick, slots) if isinstance(k, Coefficients) else _power(x, k, pick)
+    return y if np.isnan(k.fill[slots]).all() else y.target.filled(y, pick(k.fill))
+
+
+def _affine(x: Term, k: Coefficients, pick: Pick, slots: Any) -> Term:
     y = (x - pick(k.center) - pick(k.center_low)) / pick(k.scale) * pick(k.high - k.low)
     y = y + pick(k.low)
     if np.isfinite(k.floor[slots]).any():
         # SQL's GREATEST and LEAST would turn NULL into a bound.
         floor, ceiling = pick(np.nan_to_num(k.floor)), pick(np.nan_to_num(k.ceiling))
         y = where(y < floor, floor, where(y > ceiling, ceiling, y))
-    return _filled(y, k.fill, pick, slots)
+    return y
 
 
-def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
+def _power(x: Term, powers: Powers, pick: Pick) -> Term:
     """This is `functions.power.transformed`, with all that does not depend on x worked out here."""
     from scipy.special import exprel
 
@@ -185,10 +192,10 @@ def power(x: Term, powers: Powers, pick: Pick, slots: Any) -> Term:
             factor = np.nan_to_num(np.exp(exponent * log_of_zero))
         below_zero = -(_raised(log, pick(2 - exponent)) * pick(factor)) + pick(at_zero)
         y = where(is_below_zero, below_zero, _raised(log, pick(exponent))) * pick(sign)
-    return _filled((y - pick(powers.mean)) / pick(powers.std), powers.fill, pick, slots)
+    return (y - pick(powers.mean)) / pick(powers.std)
 
 
-def of_number(x: Term, part: Logged | Binned) -> Term:
+def log_or_bin(x: Term, part: Logged | Binned) -> Term:
     x = x.target.shared(x)
     if isinstance(part, Binned):
         return x * 0.0 + _bin(x, part.edges, 0)  # The product keeps a missing value missing.
@@ -229,7 +236,7 @@ def of_epoch(count: Term, part: Dated) -> tuple[Term, Term]:
     up = where(exact - low < 0.5, 0.0, where(exact - low > 0.5, 1.0, _remainder(low, 2.0)))
     micros = target.shared(low + up)
     problem = f"column {part.column.name} has a date outside the years 1 to 9999"
-    for is_wrong in (micros < -62135596800e6, micros.apply("GreaterOrEqual", 253402300800e6)):
+    for is_wrong in (micros < -62135596800e6, micros >= 253402300800e6):
         micros = target.shared(target.refusing(micros, is_wrong, problem))
     return whole(micros, 1e6), micros
 
@@ -270,7 +277,3 @@ def _raised(log: Term, exponent: Term | float) -> Term:
     t = log * exponent
     series = log * (((t / 24.0 + 1 / 6) * t + 0.5) * t + 1.0)
     return where(abs(t) < _SMALL, series, (exp(t) - 1.0) / exponent)
-
-
-def _filled(y: Term, fill: Floats, pick: Pick, slots: Any) -> Term:
-    return y if np.isnan(fill[slots]).all() else y.target.filled(y, pick(fill))

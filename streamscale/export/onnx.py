@@ -28,7 +28,6 @@ from streamscale.export.parts import (
 )
 from streamscale.export.plan import Linear, Plan, raw_reads, weights_by_place
 from streamscale.models.decision import Decision
-from streamscale.scalers.functions.affine import Coefficients
 from streamscale.scalers.functions.ranks import Ranks
 from streamscale.table.categories import Label
 from streamscale.table.dates import EPOCH_UNITS
@@ -50,7 +49,7 @@ def onnx_of(plan: Plan) -> onnx.ModelProto:
         raise DataError(plan.only_python[0])
     writer = _GraphWriter(plan)
     graph = writer.graph
-    facts: dict[str, list[Any]] = {"inputs": list(map(plan.text_of, writer.columns))}
+    facts: dict[str, list[Any]] = {"inputs": list(map(plan.text_of, plan.columns))}
     if plan.model is None:
         facts["features"] = list(map(plan.text_of, plan.outputs))
         graph.add_output("features", writer.features(), DOUBLE, len(plan.outputs))
@@ -88,13 +87,13 @@ def _texts_of(plan: Plan) -> set[Hashable]:
 
 class _GraphWriter:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.columns, texts = plan, plan.columns, _texts_of(plan)
-        names = list(map(plan.text_of, self.columns)) if texts else ["X"]
+        self._plan, texts = plan, _texts_of(plan)
+        names = list(map(plan.text_of, plan.columns)) if texts else ["X"]
         self.graph = graph = Graph(names)
-        self._matrix = None if texts else graph.add_input("X", DOUBLE, len(self.columns))
+        self._matrix = None if texts else graph.add_input("X", DOUBLE, len(plan.columns))
         self._inputs: dict[Hashable, Term] = {}
         if texts:
-            pairs = list(zip(names, self.columns, strict=True))
+            pairs = list(zip(names, plan.columns, strict=True))
             spellings.refuse_confusable(pairs, "ONNX", "as text, their names are the same")
             for text, name in pairs:
                 spellings.refuse_unwritable(text, "ONNX")
@@ -113,7 +112,7 @@ class _GraphWriter:
         if isinstance(part, Crossed):
             return [(part, self._made)]
         if isinstance(part, Logged | Binned):
-            return [formulas.of_number(self._read(part.names, self._made), part)]
+            return [formulas.log_or_bin(self._read(part.names, self._made), part)]
         if isinstance(part, Dated):
             if part.date_format not in EPOCH_UNITS:
                 raise DataError(
@@ -179,7 +178,7 @@ class _GraphWriter:
         if self._matrix is None:
             x = self.graph.apply("Concat", *(_as_column(self._inputs[n]) for n in names), axis=1)
         else:
-            x = self._columns_of(self._matrix, self.columns, names)
+            x = self._columns_of(self._matrix, self._plan.columns, names)
         sentinels = [self._plan.sentinels[name].in_float64 for name in names]
         for index in range(max(map(len, sentinels))):
             values = [own[index] if index < len(own) else np.nan for own in sentinels]
@@ -192,10 +191,12 @@ class _GraphWriter:
         graph, x, parameters = self.graph, self._read(part.names, self._made), part.parameters
         if part.refuses_values:
             x = formulas.only_missing(x, listing(part.names))
-        groups = None if part.grouping is None else self._groups(*part.grouping[:2], self._made)
-        if groups is not None and part.grouping is not None and part.grouping.refuses_unseen:
-            is_unseen = _as_column(graph.apply("Equal", groups, NONE))
-            x = graph.refusing(x, is_unseen, "a group was never learned")
+        groups = None
+        if (grouping := part.grouping) is not None:
+            groups = self._groups(grouping.keys, grouping.groups, self._made)
+            if grouping.refuses_unseen:
+                is_unseen = _as_column(graph.apply("Equal", groups, NONE))
+                x = graph.refusing(x, is_unseen, "a group was never learned")
 
         def pick(values: Any) -> Any:
             table = values[part.slots]
@@ -206,9 +207,7 @@ class _GraphWriter:
         if isinstance(parameters, Ranks):
             rank = _rank(graph, x, parameters, part.margin, pick)
             return normal_score(rank) if part.is_normal else rank
-        if isinstance(parameters, Coefficients):
-            return formulas.affine(x, parameters, pick, part.slots)
-        return formulas.power(x, parameters, pick, part.slots)
+        return formulas.scaled(x, parameters, pick, part.slots)
 
     def _groups(
         self, keys: list[TextColumn], groups: list[Group], made: dict[Hashable, Any]
@@ -329,10 +328,9 @@ def _add_decision(graph: Graph, scores: Term, decision: Decision) -> list[Any]:
     if decision.is_binary:
         both = [formulas.sigmoid(-scores), formulas.sigmoid(scores)][-len(classes) :]
         probabilities, z = graph.apply("Concat", *both, axis=1), _first_column(scores)
-        z = z if decision.positive == len(classes) - 1 else -z
-        chosen = where(
-            z > decision.least_logit, decision.positive, len(classes) - 1 - decision.positive
-        )
+        negative = len(classes) - 1 - decision.positive
+        z = -z if negative else z
+        chosen = where(z > decision.least_logit, decision.positive, negative)
         probability = formulas.sigmoid(z)
     else:
         probabilities = graph.apply("Softmax", scores, axis=1)

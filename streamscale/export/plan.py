@@ -46,11 +46,7 @@ from streamscale.scalers.log import LogFunction
 from streamscale.steps.function import Function
 from streamscale.steps.transformer import Transformer
 from streamscale.table.label_rule import USUAL_RULE, LabelRule
-from streamscale.table.missing import (
-    labels_among,
-    numbers_among,
-    words_in_column,
-)
+from streamscale.table.missing import labels_among, numbers_among, words_in_column
 from streamscale.table.outputs import is_hashed
 from streamscale.table.schema import Names
 
@@ -308,10 +304,8 @@ def _numbers_of(
         grouping = _grouping_of(grouped, na)
         cells = np.array(list(grouped.groups.values()))[:, None] * features.width + slots
         cell_has_values: Flags = grouped.cells.inputs.has_values
-        parameters, slots = (
-            _joined(grouped.cells.function, parameters),
-            slots + len(cell_has_values),
-        )
+        parameters = _joined(grouped.cells.function, parameters)
+        slots = slots + len(cell_has_values)
         slots = np.vstack([np.where(cell_has_values[cells], cells, slots), slots])
     ranks = (function.is_normal, function.margin) if isinstance(function, RankFunction) else ()
     yield Numbers(names, parameters, slots, grouping, *ranks).only(names)

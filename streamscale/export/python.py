@@ -52,25 +52,16 @@ def python_of(plan: Plan) -> str:
         columns[0] = Call("in_order", (columns[0],), {})
     empty = dict.fromkeys(plan.empty, Call("stays_empty", (), {}))
     columns = {name: columns[name] for name in plan.inputs if name in columns}
-    constants: dict[str, Any] = {"COLUMNS": columns | empty}
+    constants: dict[str, Any] = {"REQUIRED": [], "STAGES": stages, "COLUMNS": columns | empty}
     functions = {"transform": "transform"}
     if plan.model is not None:
         constants |= _constants_of(plan.model, plan)
         functions = _functions_of(plan.model)
     used = set(functions.values())
-    if stages:
-        used.add("prepared")
-        constants |= {
-            "STAGES": stages,
-            "REQUIRED_FIRST": constants.get("REQUIRED", []),
-            "REQUIRED": [],
-        }
     data = [f"{name} = {_written(value, '', used)}" for name, value in constants.items()]
     imports, code = source_of(f"{__package__}.runtime", used)
     for name, own in functions.items():
-        code = code.replace(f"def {own}(", f"def {'_' * bool(stages)}{name}(")
-        if stages:
-            code += f"\n\n\ndef {name}(row):\n    return _{name}(prepared(row))"
+        code = code.replace(f"def {own}(", f"def {name}(")
     calls = " and ".join(f"{name}(row)" for name in functions)
     # The settings can hold any text, and `repr` keeps it from ending the comment.
     header = (
@@ -100,12 +91,10 @@ def _columns_of(
         arguments = parts, part.date_format, label, sorted(MISSING_WORDS)
         yield part.column.name, Call("date_parts", arguments, {})
     else:
-        formula = (
-            Call("bins", (part.edges,), {})
-            if isinstance(part, Binned)
-            else Call("signed_log", (), {})
-        )
-        yield part.names[0], Call("number", (formula,), missing[part.names[0]])
+        name, formula = part.names[0], Call("signed_log", (), {})
+        if isinstance(part, Binned):
+            formula = Call("bins", (part.edges,), {})
+        yield name, Call("number", (formula,), missing[name])
 
 
 def _numbers_of(part: Numbers, settings: dict[Hashable, Any]) -> Iterator[tuple[Hashable, Call]]:

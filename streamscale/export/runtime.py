@@ -26,7 +26,6 @@ POSITIVE: object = None
 THRESHOLD: float = 0.5
 LARGEST_LOG: float = 0.0
 REQUIRED: list[Hashable] = []
-REQUIRED_FIRST: list[Hashable] = []
 STAGES: list[dict[Hashable, "ColumnRule"]] = []
 
 InputRow = Mapping[Hashable, object]
@@ -287,15 +286,12 @@ def ordinal(codes: dict[str | None, int], label: Labeler) -> ColumnRule:
 
 def prepared(row: InputRow) -> InputRow:
     """Return a row as the stages leave it, each of which maps what the one before it gave."""
-    if absent := [name for name in REQUIRED_FIRST if name not in row]:
+    if absent := [name for name in REQUIRED if name not in row]:
         raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
     for stage in STAGES:
         result = {name: value for name, value in row.items() if name not in stage}
         for name, rule in stage.items():
-            try:
-                outputs = rule(name, row)
-            except (ValueError, TypeError, OverflowError) as error:
-                raise ValueError(f"column {name!r}: {error}") from None
+            outputs = features_of(rule, name, row)
             if taken := [output for output in outputs if output in result]:
                 raise ValueError(f"the row has a key {taken[0]!r}, which is also a feature's name")
             result |= outputs
@@ -303,9 +299,9 @@ def prepared(row: InputRow) -> InputRow:
     return row
 
 
-def features_of(name: Hashable, row: InputRow) -> dict[Hashable, float]:
+def features_of(rule: ColumnRule, name: Hashable, row: InputRow) -> dict[Hashable, float]:
     try:
-        return COLUMNS[name](name, row)
+        return rule(name, row)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"column {name!r}: {error}") from None
 
@@ -315,9 +311,10 @@ def transform(row: InputRow) -> dict[Hashable, object]:
 
     A number that is missing or absent is left out, unless it is imputed.
     """
+    row = prepared(row)
     result: dict[Hashable, object] = {}
     for name in {**row, **COLUMNS}:
-        outputs = features_of(name, row) if name in COLUMNS else {name: row[name]}
+        outputs = features_of(COLUMNS[name], name, row) if name in COLUMNS else {name: row[name]}
         for output, value in outputs.items():
             if output in result:
                 raise ValueError(f"the row has a key {output!r}, which is also a feature's name")
@@ -327,11 +324,9 @@ def transform(row: InputRow) -> dict[Hashable, object]:
 
 def scores(row: InputRow) -> list[float]:
     """Return w.x + b. A missing feature counts as 0."""
-    if absent := [name for name in REQUIRED if name not in row]:
-        raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
-    totals = list(BIASES)
-    for name in COLUMNS:
-        for feature, value in features_of(name, row).items():
+    row, totals = prepared(row), list(BIASES)
+    for name, rule in COLUMNS.items():
+        for feature, value in features_of(rule, name, row).items():
             for index, weight in enumerate(WEIGHTS.get(feature, ())):
                 totals[index] += weight * value
     if not all(map(math.isfinite, totals)):

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sqlglot import exp
@@ -31,8 +31,9 @@ from streamscale.export.sql_engines import Node, case, cast, engine_for
 from streamscale.export.sql_query import Query
 from streamscale.export.sql_ranks import rank
 from streamscale.models.decision import Decision
-from streamscale.scalers.functions.affine import Coefficients
 from streamscale.scalers.functions.ranks import Ranks
+
+_Item = TypeVar("_Item")
 
 # Engines limit how deeply an expression nests, so long sums are trees this wide.
 _BRANCHES = 16
@@ -84,7 +85,8 @@ def _refuse_too_large(plan: Plan) -> None:
 class _QueryWriter:
     def __init__(self, plan: Plan, query: Query) -> None:
         self._plan, self._query, self._engine = plan, query, query.engine
-        # What the stages have made: a node, or for a cross the part and what that could see.
+        # What the stages have made: a node, or for a cross a tuple of its part and of what had been
+        # made before it. A cross is written only when its reader says which labels matter.
         self._made: dict[Hashable, Any] = {}
         for stage in plan.stages:
             self._made = self._made | {k: v for part in stage for k, v in self._kept(part).items()}
@@ -92,7 +94,7 @@ class _QueryWriter:
     def _kept(self, part: Part) -> dict[Hashable, Any]:
         """Return a part's outputs as columns. Whole numbers are cast, and so can be told apart."""
         query = self._query
-        if isinstance(part, Crossed):  # Its text depends on the labels that its reader knows.
+        if isinstance(part, Crossed):
             return {part.outputs[0]: (part, self._made)}
         nodes, kept = self._outputs(part), {}
         for at, (name, node) in enumerate(nodes.items()):
@@ -107,7 +109,7 @@ class _QueryWriter:
             is_rank, pairs = isinstance(part.parameters, Ranks), self._numbers(part).items()
             return {x: (y if is_rank else formulas.finite_feature(y, x)).node for x, y in pairs}
         if isinstance(part, Logged | Binned):
-            return {name: formulas.of_number(self._number(name), part).node}
+            return {name: formulas.log_or_bin(self._number(name), part).node}
         if isinstance(part, Dated):
             terms = date_parts(self._query, part, *self._cell(name, self._made))
             return {output: x.node for output, x in zip(part.outputs, terms, strict=True)}
@@ -179,10 +181,8 @@ class _QueryWriter:
 
             if isinstance(parameters, Ranks):
                 results[name] = rank(self._query, x, parameters, slots, by_group)
-            elif isinstance(parameters, Coefficients):
-                results[name] = formulas.affine(x, parameters, pick, slots)
             else:
-                results[name] = formulas.power(x, parameters, pick, slots)
+                results[name] = formulas.scaled(x, parameters, pick, slots)
         return results
 
     def _groups(self, grouping: Groups | None) -> tuple[formulas.Pick, Callable[[Term], Term]]:
@@ -193,21 +193,17 @@ class _QueryWriter:
         lookup = Lookup(self._query, labels, grouping.groups)
         if not grouping.refuses_unseen:
             return lookup.pick, lambda x: x
-        is_unseen = Term(self._query, self._node(lookup.pick(_last_of(len(grouping.groups)))))
-        is_unseen = self._query.shared(is_unseen) > 0.0
+        unseen = lookup.pick(np.append(np.zeros(len(grouping.groups)), 1.0))
+        is_unseen = self._query.shared(Term(self._query, self._node(unseen))) > 0.0
         problem = f"a group was never learned; its {grouping.keys[0].name} is"
         error = Term(self._query, self._engine.error(problem, labels[0]))
         return lookup.pick, lambda x: where(is_unseen, error, x)
 
     def _one_hot(self, part: Encoded) -> dict[Hashable, Node]:
-        label, text, one, zero = (
-            self._label(part.column),
-            self._engine.text,
-            *map(exp.convert, (1, 0)),
-        )
+        label, one, zero = self._label(part.column), exp.convert(1), exp.convert(0)
         labels: dict[int, list[Node]] = {}
         for own, place in part.places.items():
-            labels.setdefault(place, []).append(text(own or MISSING))
+            labels.setdefault(place, []).append(self._engine.text(own or MISSING))
         known = [node for nodes in labels.values() for node in nodes]
         columns = {}
         for place, name in enumerate(part.code.names):
@@ -254,15 +250,12 @@ class _QueryWriter:
         labels = self._classes(decision)
         scores = list(map(query.shared, scores))
         if decision.is_binary:
-            z = scores[0] if decision.positive == len(labels) - 1 else -scores[0]
-            positive, negative = (
-                labels[decision.positive],
-                labels[len(labels) - 1 - decision.positive],
-            )
+            negative = len(labels) - 1 - decision.positive
+            z = -scores[0] if negative else scores[0]
             is_positive = (z > decision.least_logit).node
-            label = case((is_positive, positive), default=negative)
+            label = case((is_positive, labels[decision.positive]), default=labels[negative])
             return [("prediction", label), ("probability", formulas.sigmoid(z).node)]
-        top = query.shared(Term(query, _greatest([score.node for score in scores])))
+        top = query.shared(Term(query, _as_tree(_greatest, [score.node for score in scores])))
         branches = zip((score.node for score in scores), labels, strict=True)
         total = _total([formulas.exp(score - top) for score in scores])
         return [("prediction", case(*branches, of=top.node)), ("probability", (1.0 / total).node)]
@@ -276,24 +269,15 @@ class _QueryWriter:
         return [self._engine.text(str(label)) for label in decision.classes]
 
 
-def _last_of(count: int) -> Floats:
-    return np.append(np.zeros(count), 1.0)
-
-
-def _in_groups(items: list[Any]) -> list[list[Any]]:
-    return [items[start : start + _BRANCHES] for start in range(0, len(items), _BRANCHES)]
+def _as_tree(combine: Callable[[list[_Item]], _Item], items: list[_Item]) -> _Item:
+    while len(items) > 1:
+        items = [combine(items[at : at + _BRANCHES]) for at in range(0, len(items), _BRANCHES)]
+    return items[0]
 
 
 def _total(terms: list[Term]) -> Term:
-    while len(terms) > 1:
-        terms = [functools.reduce(operator.add, group) for group in _in_groups(terms)]
-    return terms[0]
+    return _as_tree(lambda some: functools.reduce(operator.add, some), terms)
 
 
 def _greatest(nodes: list[Node]) -> Node:
-    while len(nodes) > 1:
-        nodes = [
-            exp.Greatest(this=first, expressions=rest) if rest else first
-            for first, *rest in _in_groups(nodes)
-        ]
-    return nodes[0]
+    return exp.Greatest(this=nodes[0], expressions=nodes[1:]) if nodes[1:] else nodes[0]

@@ -26,16 +26,13 @@ _ODD = (
 
 def label_in(query: Query, column: TextColumn, cell: Node, name: str) -> Node:
     """Return the label of each cell, as `label_of` would give it. A missing one is empty."""
-    engine, rule = query.engine, column.rule
+    engine = query.engine
     if isinstance(cell, exp.Cast):  # Only the integers that a stage has made are.
         return query.kept(sql("COALESCE(CAST(:x AS TEXT), '')", x=cell))
     text = engine.trimmed(engine.as_text(cell), query.spaces)
     label = query.kept(exp.Coalesce(this=text, expressions=[engine.text(MISSING)]))
-    if (
-        column.is_whole
-        or not column.labels
-        or any(map(is_number, [*column.labels, *rule.missing_words]))
-    ):
+    has_numbers = any(map(is_number, [*column.labels, *column.rule.missing_words]))
+    if column.is_whole or not column.labels or has_numbers:
         _refuse_long_fractions(column, engine)
         label = query.kept(_number_label(engine, cell, label, column))
     aliases, forms = aliases_of(column, engine.name), other_forms(column)

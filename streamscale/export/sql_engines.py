@@ -40,9 +40,7 @@ def case(*branches: tuple[Node, Node], default: Node = None, of: Node = None) ->
 
 def sql(template: str, **values: Any) -> Node:
     """Return an expression, with a node or a text for each `:name` in it."""
-
-    tree = sqlglot.parse_one(template)
-    return exp.replace_placeholders(tree, **values)
+    return exp.replace_placeholders(sqlglot.parse_one(template), **values)
 
 
 class Engine(abc.ABC):

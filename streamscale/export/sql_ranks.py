@@ -43,10 +43,9 @@ def rank(query: Query, x: Term, ranks: Ranks, slots: Ints, by_group: Pick) -> Te
             t.node for t in (bucket.apply("Equal", own_bucket), x > left, x <= right)
         )
         between = where(x < right, (end - start) * ((x - left) / (right - left)) + start, tied).node
-    is_last = x.apply("GreaterOrEqual", by_group(values[last]))
     branches = [
         ((x <= by_group(values[first])).node, query.engine.number(0)),
-        (is_last.node, query.engine.number(1)),
+        ((x >= by_group(values[last])).node, query.engine.number(1)),
     ]
     return Term(query, cast(case(*branches, default=between), "DOUBLE"))
 

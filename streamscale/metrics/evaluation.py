@@ -1,25 +1,14 @@
 """The result of scoring a model on rows whose targets are known."""
 
 import abc
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from streamscale.arrays import Floats
 
 _HEADLINES = ("accuracy", "baseline_accuracy", "log_loss", "auc", "rmse", "baseline_rmse", "r2")
-_OF_LABELS: tuple[str, ...] = (
-    "test_rows",
-    "accuracy",
-    "baseline_accuracy",
-    "commonest_label",
-    "log_loss",
-    "baseline_log_loss",
-    "classes",
-    "confusion",
-    "unknown_rows",
-)
 _OF_TWO_LABELS = ("positive", "threshold", "auc", "average_precision", "precision", "recall")
-_OF_NUMBERS: tuple[str, ...] = ("test_rows", "rmse", "baseline_rmse", "mae", "baseline_mae", "r2")
+_OF_NUMBERS = ("rmse", "baseline_rmse", "mae", "baseline_mae", "r2")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,10 +56,10 @@ class Evaluation:
 
 def metrics_of(evaluation: Evaluation) -> dict[str, Any]:
     """Return the fields that apply to the model's kind of target, by their names."""
-    names = _OF_NUMBERS if evaluation.classes is None else _OF_LABELS
-    if evaluation.threshold is not None:
-        names += _OF_TWO_LABELS
-    return {name: getattr(evaluation, name) for name in names}
+    if evaluation.classes is None:
+        return {name: getattr(evaluation, name) for name in ("test_rows", *_OF_NUMBERS)}
+    others = _OF_NUMBERS + (_OF_TWO_LABELS if evaluation.threshold is None else ())
+    return {f.name: getattr(evaluation, f.name) for f in fields(Evaluation) if f.name not in others}
 
 
 class Meter(abc.ABC):

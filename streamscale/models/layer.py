@@ -53,7 +53,7 @@ class Layer(Model[LayerSettings, Head]):
         return self
 
     @abc.abstractmethod
-    def empty_head(self, *, scales_target: bool = False) -> Head:
+    def empty_head(self) -> Head:
         """Return the state of this layer before it has learned anything."""
 
     def fit(
@@ -133,7 +133,7 @@ class SingleLayer(Layer, Classifier[LayerSettings, Head]):
     ['no', 'yes']
     """
 
-    def empty_head(self, *, scales_target: bool = False) -> Head:
+    def empty_head(self) -> Head:
         return BinaryHead(self.checked.first_weight)
 
     def _restore(self, saved: Document) -> Head:
@@ -156,7 +156,7 @@ class SoftmaxRegression(Layer, Classifier[LayerSettings, Head]):
     def _multiclass(self) -> bool:
         return True
 
-    def empty_head(self, *, scales_target: bool = False) -> Head:
+    def empty_head(self) -> Head:
         return MulticlassHead(self.checked.first_weight)
 
     def _restore(self, saved: Document) -> Head:
@@ -177,8 +177,8 @@ class LinearRegression(Layer, Regressor[LayerSettings, Head]):
     [5500000.0]
     """
 
-    def empty_head(self, *, scales_target: bool = False) -> Head:
-        return RegressionHead(always_centers=scales_target)
+    def empty_head(self) -> Head:
+        return RegressionHead(always_centers=False)
 
     def _restore(self, saved: Document) -> Head:
         return RegressionHead.restored(saved)

@@ -8,6 +8,7 @@ from streamscale.errors import SettingsError
 from streamscale.models.classifier import Classifier
 from streamscale.models.decision import Decision, index_of_positive
 from streamscale.models.layer import Layer, LinearRegression, SingleLayer, SoftmaxRegression
+from streamscale.models.linear.regression import RegressionHead
 from streamscale.models.pipeline.base import Pipeline
 from streamscale.models.regressor import Regressor
 from streamscale.models.scaled_base import ScaledModel
@@ -160,7 +161,7 @@ class ScaledRegressor(ScaledModel, Regressor[int, Pipeline]):
 
     def _pipeline_of(self, scaler: Transformer, layer: Layer, *, may_fuse: bool = True) -> Pipeline:
         if not layer.is_fitted:
-            layer.state = layer.empty_head(scales_target=True)
+            layer.state = RegressionHead(always_centers=True)
             layer.state.is_log = bool(self.log_target)
         return super()._pipeline_of(scaler, layer, may_fuse=may_fuse)
 

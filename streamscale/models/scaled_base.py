@@ -176,7 +176,7 @@ class ScaledModel(Model[int, Pipeline]):
 
     def _pipeline_of(self, scaler: Transformer, layer: Layer, *, may_fuse: bool = True) -> Pipeline:
         if not layer.is_fitted:
-            layer.state = layer.empty_head(scales_target=True)
+            layer.state = layer.empty_head()
         is_affine = isinstance(scaler, Scaler) and isinstance(scaler.step, AffineStep)
         if may_fuse and is_affine and scaler.checked.schema.time is None:
             return FusedPipeline(scaler, layer, str(self))

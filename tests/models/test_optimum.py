@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import streamscale as ss
 from streamscale import storage
 from streamscale.encoders import onehot
-from streamscale.models.training import pairs, solver, spool, trainer
+from streamscale.models.training import solver, spool, trainer
 
 LAYERS = {
     "binary": ss.SingleLayer,
@@ -179,7 +179,7 @@ def test_a_number_for_l2_counts_for_each_row_and_a_missing_value_as_0(task):
 @for_tasks
 def test_one_hot_ids_have_no_limit(task, tmp_path, monkeypatch):
     monkeypatch.setattr(onehot, "_MOST_LISTED", 1000)  # As for a million, names are made lazily,
-    monkeypatch.setattr(pairs, "_MOST_WEIGHTS_IN_PAIRS", 1)  # and few pairs are kept, as float32.
+    monkeypatch.setattr(solver, "_MOST_WEIGHTS_IN_PAIRS", 1)  # and few pairs are kept, as float32.
     codes = np.random.default_rng(0).integers([3000] * 5 + [3], size=(6000, 6))
     X = OneHotEncoder().fit_transform(codes)
     frame, y = pd.DataFrame(codes).add_prefix("x").map("c{}".format), targets(X, task)

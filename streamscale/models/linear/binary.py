@@ -123,8 +123,8 @@ class BinaryHead(Head):
         head = cls(first_weight, seen)
         require(head.labels.seen, "it has no labels")
         # If no mirror was saved, it starts as a copy of the weights.
-        outputs = [saved, saved.get("mirror", saved)]
-        head._restore_outputs(saved, outputs if "mirror" in saved else outputs[: len(head.coef)])
+        outputs = [saved, saved["mirror"]] if "mirror" in saved else [saved] * len(head.coef)
+        head._restore_outputs(saved, outputs)
         return head
 
 

@@ -164,13 +164,10 @@ class FusedPipeline(Pipeline):
         block, in_slot_order = examples.block, np.argsort(examples.slots).tolist()
         names = list(map(block.name_at, in_slot_order))
         for start, stop in block.batches(examples.first, examples.last):
-            rows, labels = (
-                dense_rows(block, examples.slots, start, stop),
-                examples.outcomes(start, stop),
-            )
+            rows = dense_rows(block, examples.slots, start, stop)
             arguments = self._kernel_arguments(self._row_scaler(names))
-            row = kernels.predict_and_learn(*arguments, rows, *labels, False)
-            if row != NONE:
+            outcomes = examples.outcomes(start, stop)
+            if (row := kernels.predict_and_learn(*arguments, rows, *outcomes, False)) != NONE:
                 raise self._error_in_row(examples, start + row)
 
     def _error_in_row(self, examples: Examples, row: int) -> CellError:

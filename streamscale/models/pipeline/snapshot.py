@@ -66,9 +66,6 @@ class SnapshotPipeline(Pipeline):
         names, schema = function.model_columns(self.features.labels()), function.inputs.schema
         return [name for name in names if self._reaches_layer(name, schema)]
 
-    def _outputs_of(self, function: Function) -> Names:
-        return list(self._feature_names(function))
-
     def _feature_names(self, function: Function) -> Iterator[Hashable]:
         keys = *self._used_by(function), *function.added
         return chain.from_iterable(map(function.feature_names, keys))
@@ -104,7 +101,7 @@ class SnapshotPipeline(Pipeline):
         super().freeze()
         self._snapshot = None
         if self.head.history.steps:
-            self.head.rearrange(self._outputs_of(self.function()), 0.0)
+            self.head.rearrange(list(self._feature_names(self.function())), 0.0)
 
     def scores(self, table: Table, *, needs_all: bool) -> Floats:
         table, function = self._named(table), self.function()
@@ -158,10 +155,8 @@ class SnapshotPipeline(Pipeline):
         """Return what undoes a learning call, but for what the scaler's present step learns."""
         steps = [self.features.snapshot(), restoring_attributes(self, "_snapshot", "_refresh_at")]
         if not self.scaler.frozen:
-            steps += [
-                partial(setattr, self.scaler, "state", self.scaler.step),
-                self.scaler.unfreeze,
-            ]
+            steps.append(partial(setattr, self.scaler, "state", self.scaler.step))
+            steps.append(self.scaler.unfreeze)
         head = self.head.undo(np.arange(self.head.features.width))
         return in_turn(*steps, restoring(self.tally), head, self.invalidate)
 
@@ -222,7 +217,7 @@ class SnapshotPipeline(Pipeline):
         columns = list(dict.fromkeys([*used, *keys])) if is_strict else used
         request = RowRequest(keys, columns, self.features, self.kept_plans().shared)
         request = request._replace(clips=learns, strict=is_strict)
-        head = self._head_for(self._outputs_of(function))
+        head = self._head_for(list(self._feature_names(function)))
         learner = step.row_learner(keys, keys) if is_learning else None
         if (learns and head is not self.head) or (is_learning and not learner):
             return None
@@ -266,7 +261,7 @@ class SnapshotPipeline(Pipeline):
         """Do both or neither. The next rows need the new plan anyway, and a table is far slower."""
         with Rollback(undo := self._undo()):
             self._refresh()
-            self._take_features(self._outputs_of(self.function()))
+            self._take_features(list(self._feature_names(self.function())))
             self.head.make_room(1)
             self.invalidate()
             plan = self.kept_plans().find(row, True, partial(self.plan, freezing=freezing))
@@ -310,5 +305,5 @@ class SnapshotPipeline(Pipeline):
         names = self._feature_names(function)
         if all(starmap(eq, zip_longest(self.head.features.labels(), names))):
             return []  # This spares a list of a million names.
-        made = set(self._outputs_of(function))
+        made = set(self._feature_names(function))
         return [name for name in self.head.features.labels() if name not in made]

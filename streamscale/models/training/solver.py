@@ -4,6 +4,7 @@ SciPy's L-BFGS takes no such start, and without one it needs hundreds of passes 
 """
 
 import functools
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +16,6 @@ from streamscale.models.linear.head import Head
 from streamscale.models.linear.settings import LayerSettings
 from streamscale.models.training.curvature import Layout
 from streamscale.models.training.objective import Batch, Objective, Point, Read, Source
-from streamscale.models.training.pairs import Pairs
 from streamscale.models.training.prior import Prior, prior_for
 
 # The search ends when the loss is expected to fall by less than a share of itself. Where rows are
@@ -24,6 +24,7 @@ _TOLERANCE_PER_ROW, _TOLERANCE, _LOOSEST_TOLERANCE = 1e-13, 1e-7, 1e-5
 _NEGLIGIBLE = 1e-12  # This share of the baseline loss ends the search for a perfect fit.
 _ROUNDING = 1e-14  # Losses that differ by a smaller share cannot be told apart.
 _MOST_STEPS, _MOST_TRIALS = 1000, 30
+_MOST_PAIRS, _FEWEST_PAIRS, _MOST_WEIGHTS_IN_PAIRS = 30, 4, 1 << 22
 _LONG_STEP = 1e-3  # A step that lowers the loss by this share changes the curvature too.
 _EPOCHS_OF_SQUARES = 10  # Online learning goes on as it would after so many epochs.
 
@@ -130,7 +131,7 @@ def _optimum_of_sample(objective: Objective, n_rows: int) -> Floats:
 def _descent(objective: Objective, point: Point) -> Iterator[tuple[Point, float]]:
     """Yield ever better points, each with the share by which the loss is expected to fall yet."""
     negligible = _NEGLIGIBLE * objective.head.baseline_loss() * point.total_weight
-    pairs = Pairs(point.weights.size)
+    pairs = _Pairs(point.weights.size)
     # Raising all scores of a softmax alike changes nothing, so under equal priors no step does.
     is_even = all((matrix == matrix[0]).all() for matrix in objective.prior)
     for _ in range(_MOST_STEPS):
@@ -153,6 +154,41 @@ def _descent(objective: Objective, point: Point) -> Iterator[tuple[Point, float]
         if is_misled or (better.curvature is not None and objective.layout.is_whole):
             pairs.clear()  # The new curvature is better than anything that they could add.
         point = better
+
+
+class _Pairs:
+    """What L-BFGS remembers: its latest steps, each with the change it made to the gradient."""
+
+    def __init__(self, n_weights: int) -> None:
+        count = min(max(_MOST_WEIGHTS_IN_PAIRS // n_weights, _FEWEST_PAIRS), _MOST_PAIRS)
+        # The pairs only steer the search, so where memory is short they may be rounded.
+        self._dtype: Any = np.float64 if count == _MOST_PAIRS else np.float32
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=count)
+
+    def clear(self) -> None:
+        self._pairs.clear()
+
+    @np.errstate(all="ignore")  # A pair that is too large for its type is left out.
+    def add(self, old: Point, new: Point) -> None:
+        step = (new.weights - old.weights).astype(self._dtype, copy=False)
+        change = (new.gradient - old.gradient).astype(self._dtype, copy=False)
+        if 0 < (product := float(np.einsum("ij,ij", step, change, dtype=np.float64))) < np.inf:
+            self._pairs.append((step, change, product))
+
+    def divided(self, gradient: Floats, roughly: Callable[[Floats], Floats]) -> Floats:
+        """Divide a gradient by the curvature, given a function that does it `roughly`. These are
+        the two loops of Nocedal and Wright, algorithm 7.4."""
+        result, factors = gradient.copy(), []
+        for step, change, product in reversed(self._pairs):
+            factors.append(np.vdot(step, result) / product)
+            result -= factors[-1] * change
+        result = roughly(result)
+        if self._pairs:
+            _, change, product = self._pairs[-1]
+            result *= product / np.vdot(change, roughly(change))
+        for step, change, product in self._pairs:
+            result += (factors.pop() - np.vdot(change, result) / product) * step
+        return result
 
 
 def _fall_without_outliers(objective: Objective, point: Point) -> float:
