@@ -1,10 +1,12 @@
 """The threads that share large chunks and files."""
 
+import contextvars
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
+from threading import Event
 from typing import Any, TypeVar
 
 from streamscale.errors import SettingsError
@@ -20,6 +22,7 @@ _pools: dict[int, ThreadPoolExecutor] = {}
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pools.clear)  # A child inherits no threads.
+_cancelled = contextvars.ContextVar[Event | None]("cancelled", default=None)
 
 
 def set_threads(count: int | None) -> None:
@@ -79,10 +82,12 @@ def run_ahead(
     tasks: Iterable[_Task],
     most_threads: int,
     size_of: Callable[[_Task], int] = lambda task: 0,
+    on_end: Callable[[], None] = lambda: None,
 ) -> Generator[_Result]:
     """Yield the result of each task in order, while other threads work on the next few.
 
     `size_of` gives the bytes of a task, so that the work done ahead takes bounded memory.
+    `on_end` is called before the last wait for the threads.
     """
     count = min(thread_count(), most_threads)
     tasks = iter(tasks)
@@ -102,7 +107,26 @@ def run_ahead(
         while pending:
             yield pending.popleft()[0].result()
     finally:
+        on_end()
         pool.shutdown(cancel_futures=True)
+
+
+def run_in_pairs(work: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> Generator[_Result]:
+    """Yield the result of each long task in order, with two running at a time. After an error or
+    Ctrl-C, a task that is still running ends at its next call of `raise_if_cancelled`."""
+    cancelled = Event()
+
+    def run(task: _Task) -> _Result:
+        _cancelled.set(cancelled)
+        return work(task)
+
+    pairs = ((contextvars.copy_context(), task) for task in tasks)
+    return run_ahead(lambda pair: pair[0].run(run, pair[1]), pairs, 2, on_end=cancelled.set)
+
+
+def raise_if_cancelled() -> None:
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
+        raise CancelledError
 
 
 def in_background(items: Iterable[_Task], is_worth_it: bool) -> Generator[_Task]:

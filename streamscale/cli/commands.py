@@ -47,7 +47,7 @@ def drift(scaler: str, data: list[str], as_json: bool, **values: Any) -> None:
     """Check whether new data differs from what a scaler learned.
 
     The command prints the column that changed most first, and exits with status 3 if any column
-    has drifted. SCALER is a saved scaler or model.
+    has drifted. Dates are not compared. SCALER is a saved scaler or model.
 
     DATA is one or more files, folders or quoted glob patterns, or - for standard input. It
     can also be a second saved scaler.

@@ -106,7 +106,8 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
         "--output-topic scaled",
     ),
     usual="--topic --group --state-dir --bootstrap-servers --config --target --model "
-    "--output-topic --until-end --columns --by --time --halflife --skip-bad-records",
+    "--output-topic --until-end --columns --exclude --by --time --time-unit --halflife "
+    "--skip-bad-records",
     context_settings={"allow_extra_args": True},
 )
 @click.option("--topic", required=True, metavar="NAME", help="Read this topic.")
@@ -188,7 +189,8 @@ def _estimator(model: str | None, values: flags.Values) -> Any:
 @_record_option(
     "--accept-loss",
     is_flag=True,
-    help="Continue even if retention deleted unread records, or would delete served ones.",
+    help="Continue even if the broker has deleted records before they were read, or if records are "
+    "so old that the output topic would delete them at once.",
 )
 @_timing_option(
     "--batch-size", type=int, metavar="N", help="Put at most N records in a batch. [default: 25000]"

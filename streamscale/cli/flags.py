@@ -254,7 +254,8 @@ reading = FlagGroup(
     flag(
         "--skip-bad-rows",
         is_flag=True,
-        help="Skip and count the rows that cannot be read, instead of stopping at the first.",
+        help="Skip and count the rows that cannot be read, or that lack the target, instead of "
+        "stopping at the first.",
     ),
     flag(
         "--as-data",
@@ -270,7 +271,7 @@ choosing = FlagGroup(
     _name_list(
         "--columns",
         help="Use only these columns as features. [default: the numbers, but not ids, labels or "
-        "dates; and the text in train, or with an encoder in --method]",
+        "dates. Text is used too by train, or if --method names an encoder]",
     ),
     _name_list(
         "--exclude",
@@ -324,7 +325,7 @@ scaling = FlagGroup(
         help=f"Choose what is done with numbers ({_methods_for('numbers')}), text "
         f"({_methods_for('text')}) or dates (date). Add :A,B to choose it for those columns only, "
         "and join methods with + to apply them in turn, as in clip+log+standard:amount. The flag "
-        "can be repeated. [default: standard, and only in train onehot]",
+        "can be repeated. [default: standard for numbers; train also uses onehot for text]",
     ),
     flag(
         "--cross",
@@ -337,8 +338,8 @@ scaling = FlagGroup(
     flag(
         "--scaler",
         metavar="FILE",
-        help="Take the methods and their settings from this saved scaler or model, which is never "
-        "changed. A frozen scaler is used as it is.",
+        help="Start from the scaler in this saved file, which is never changed. If it is frozen, "
+        "it is used as it is. Otherwise DATA is added to what it has learned, if anything.",
     ),
     _name_list(
         "--by",
@@ -460,12 +461,12 @@ scaling = FlagGroup(
         "--date-format",
         metavar="FORMAT",
         help="For date, read text in this form, such as '%d/%m/%Y %H:%M', or numbers as epoch_s or "
-        "epoch_ms. [default: as in 2031-03-09T17:30]",
+        "epoch_ms. [default: ISO 8601, as in 2031-03-09 17:30]",
     ),
     _name_list(
         "--date-parts",
         help="For date, make these of year, month, day, weekday, hour, minute and seconds. "
-        "[default: month,weekday,hour,seconds]",
+        "The last counts from 1970. [default: month,weekday,hour,seconds]",
     ),
     flag(
         "--n-features",

@@ -28,7 +28,7 @@ _training_option = layout.options_under(flags.TRAINING)
         "--holdout-last 0.2 -o model.json",
     ),
     usual="--target -o --task --log-target --test --holdout --holdout-last --columns --exclude "
-    "--method --cross --date-format --na --report",
+    "--method --cross --date-format --na --skip-bad-rows --report",
 )
 @flags.data
 @click.option(

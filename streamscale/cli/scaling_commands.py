@@ -29,8 +29,8 @@ from streamscale.errors import SettingsError
         "Scale each row by the last 60 rows of its own ticker.",
         "streamscale scale prices.csv --online --by ticker --window-size 60 -o z.csv",
     ),
-    usual="-o --save --columns --exclude --method --scaler --by --online --window-size --impute "
-    "--na --decimals",
+    usual="-o --save --columns --exclude --method --scaler --by --online --window-size --time "
+    "--impute --na --decimals",
 )
 @flags.data
 @flags.table_output
@@ -39,8 +39,8 @@ from streamscale.errors import SettingsError
     "--online",
     is_flag=True,
     default=None,
-    help="Scale each row by the rows up to it, in one pass, and write it at once. This follows "
-    "from --window-size, --halflife, --expire, --closed and --min-periods.",
+    help="Scale each row by the rows up to it, in one pass, and write it at once. Each of "
+    "--window-size, --halflife, --expire, --closed and --min-periods turns this on.",
 )
 @flags.decimals
 @flags.infer_types

@@ -55,8 +55,9 @@ class SideBySideFunction(Function):
 
     @property
     def rewrites(self) -> Schema:
-        categorical = *self.needs.categorical, *self._empty
-        return replace(self.needs, categorical=categorical, optional=self._empty)
+        mapped = self.needs.with_features(set(self.needs.named_features) - set(self.unscaled))
+        categorical = *mapped.categorical, *self._empty
+        return replace(mapped, categorical=categorical, optional=self._empty)
 
     @property
     def is_sparse(self) -> bool:

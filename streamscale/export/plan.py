@@ -298,13 +298,13 @@ def _numbers_of(
         for name, edges in zip(names, function.edges[[learned[x] for x in names]], strict=True):
             yield Binned([name], edges[np.isfinite(edges)].tolist())
         return
-    parameters, slots = function.function, np.array([[learned[name] for name in names]])
+    parameters, slots = function.parameters, np.array([[learned[name] for name in names]])
     grouping = None
     if grouped is not None and grouped.groups:
         grouping = _grouping_of(grouped, na)
         cells = np.array(list(grouped.groups.values()))[:, None] * features.width + slots
         cell_has_values: Flags = grouped.cells.inputs.has_values
-        parameters = _joined(grouped.cells.function, parameters)
+        parameters = _joined(grouped.cells.parameters, parameters)
         slots = slots + len(cell_has_values)
         slots = np.vstack([np.where(cell_has_values[cells], cells, slots), slots])
     ranks = (function.is_normal, function.margin) if isinstance(function, RankFunction) else ()

@@ -28,6 +28,11 @@ from streamscale.steps.rows import LEAST_RANK
 from streamscale.table.categories import MISSING_WORDS
 
 _WIDTH = 100
+_ABOUT_ROWS = """
+The dict's keys are the names of the data's columns. Numbers must be numbers and not text, and None
+is a missing value. A key that is absent or misspelt counts as missing too, unless it is in REQUIRED
+at the end of this module: leaving out one of those is an error.
+"""
 
 
 class Call(NamedTuple):
@@ -65,7 +70,8 @@ def python_of(plan: Plan) -> str:
     calls = " and ".join(f"{name}(row)" for name in functions)
     # The settings can hold any text, and `repr` keeps it from ending the comment.
     header = (
-        f'"""Call {calls} with a dict. This module needs only the standard library."""\n\n'
+        f'"""Call {calls} with a dict. This module needs only the standard library.\n'
+        f'{_ABOUT_ROWS}"""\n\n'
         f"# streamscale {streamscale.__version__} made it from {plan.source!r}.\n\n"
         f"{imports}\n\n__all__ = {sorted(functions)}"
     )

@@ -136,7 +136,7 @@ def number(function: Formula, missing: tuple[float, ...] = ()) -> ColumnRule:
         value = row.get(name)
         if type(value) is not float:
             if isinstance(value, str | bytes):
-                raise TypeError(f"{value!r} is not a number")
+                raise TypeError(f"{value!r} is text; pass a number, or None for a missing one")
             # NumPy compares a float32 in its own precision, so this comes before it is widened.
             value = math.nan if is_missing(value) or value in missing else float(value)  # type: ignore[arg-type]
         x = math.nan if value in missing else value

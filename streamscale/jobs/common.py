@@ -85,10 +85,15 @@ def name_columns(scaler: Transformer) -> None:
         scaler.columns = list(schema.named_features) or None
 
 
-def used_by(scaler: Transformer) -> list[Hashable] | None:
-    """Return the columns that a transformer kept, if it chooses among those that it is given."""
-    if not scaler.is_fitted or not scaler.schema.has_categories:
+def used_by(scaler: Transformer, *, for_model: bool) -> list[Hashable] | None:
+    """Return the columns that a transformer kept, if it chooses among those that it is given. A
+    model also uses the numbers that its transformer leaves as they are."""
+    if not scaler.is_fitted or not (scaler.schema.has_categories or scaler.nested()):
         return None
     function = scaler.state.function()
-    needs = function.needs
-    return [x for x in function.input_names if needs.is_feature(x) or x in needs.crossed]
+    needs, changed = function.needs, function.rewrites.named_features
+    unchanged = set() if for_model else set(needs.named_features).difference(changed)
+    if not unchanged and not scaler.schema.has_categories:
+        return None
+    used = [x for x in function.input_names if needs.is_feature(x) or x in needs.crossed]
+    return [name for name in used if name not in unchanged]

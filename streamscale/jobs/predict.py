@@ -40,7 +40,8 @@ def predict_file(
     options = common.options_for(paths, reading)
     destination = Destination.checked(output, paths, [model])
     unseen, decimals = UnseenCategories(trained), checked_decimals(decimals)
-    result = "probability" if isinstance(trained, Classifier) else "prediction"  # It is no label.
+    # Only this column is rounded. A classifier's prediction is a label, which must stay as it is.
+    result = "probability" if isinstance(trained, Classifier) else "prediction"
 
     def compute(part: Part) -> Outputs:
         refuse_incomplete(trained, part)

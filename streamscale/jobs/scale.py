@@ -14,7 +14,6 @@ from streamscale.files.rewriting.destination import Destination, make_folder
 from streamscale.files.rewriting.rounding import checked_decimals
 from streamscale.jobs import common, tap
 from streamscale.jobs.fit import Fitting
-from streamscale.jobs.online import checked_for_online, scale_online
 from streamscale.jobs.saved_options import origin_of
 from streamscale.jobs.transform import transformation
 from streamscale.scalers.online import checked_online
@@ -102,6 +101,8 @@ def scale(
         if online is None:
             online = is_implied or origin_of(learner).online is not None
         if online and not is_kept:
+            from streamscale.jobs.online import checked_for_online, scale_online
+
             learner = checked_for_online(learner, fit)
             if spool_dir is not None:
                 files = stack.enter_context(rereadable(files, spool_dir))

@@ -62,8 +62,9 @@ def transformation(
         raise SettingsError(f"this {scaler} names no columns; give it some, or use scale")
     if columns is not None and function.added:
         raise SettingsError("a cross or a hash needs all its columns, so --columns does not apply")
-    schema = function.needs if inverse else function.rewrites
-    schema = schema if columns is None else _narrowed(function.needs, columns)
+    mapped = function.needs.with_features(set(function.rewrites.named_features))
+    schema = mapped if inverse else function.rewrites
+    schema = schema if columns is None else _narrowed(mapped, columns)
     if inverse:  # If there is no inverse, this says so before a column is missed.
         function.inverted(Table.of_columns({}, 0))
     if inverse and schema.categorical:  # Encoded columns, even group keys, are read as numbers.

@@ -1,6 +1,5 @@
 """Where the files of a job are worked on: here, or on a cluster that has the same two methods."""
 
-import contextvars
 from collections.abc import Callable, Iterator, Sequence
 
 from streamscale import threads
@@ -11,7 +10,8 @@ from streamscale.jobs import tap
 from streamscale.jobs.bad_times import learn_in_time
 from streamscale.steps.transformer import Transformer
 
-_SMALL_BYTES = 16 << 20
+# Larger files may unpack to so many rows that two at once would take too much memory.
+_SMALL_BYTES = 1 << 20
 
 
 class Workers:
@@ -32,7 +32,6 @@ class Workers:
     def map(self, work: Callable[[DataFile], int], files: Sequence[DataFile]) -> Iterator[int]:
         """Yield the result for each file, in order. `work` can be pickled."""
         if any((file.size or 0) > _SMALL_BYTES for file in files):
-            return map(work, files)  # Such a file has threads of its own, and Ctrl-C can stop it.
+            return map(work, files)  # Such a file has threads of its own.
         # One small file is worked on while the other waits for the disk.
-        tasks = ((contextvars.copy_context(), file) for file in files)
-        return threads.run_ahead(lambda task: task[0].run(work, task[1]), tasks, 2)
+        return threads.run_in_pairs(work, files)

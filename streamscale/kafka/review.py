@@ -53,10 +53,11 @@ class FieldReview:
         """Tell the user once of each field, however many checkpoints meet it."""
         source = f"from {place}"
         if new := [name for name in numeric if name not in self._numbers]:
-            log.info(f"Features ({source}): {listing(new, 40)}")
+            what = "More features" if self._numbers else "Features"
+            log.info(f"{what} ({source}): {listing(new, 40)}")
             self._numbers |= dict.fromkeys(new, place)
         if new := [name for name in other if name not in self._others]:
-            what = "Text" if self._schema.takes_text else "Ignoring ids, dates and text"
+            what = "Text" if self._schema.takes_text else "Not using ids, dates, text and objects"
             log.info(f"{what} ({source}): {listing(new, 40)}")
             if not self._others and not self._schema.takes_text:
                 log.info(

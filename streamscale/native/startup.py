@@ -39,7 +39,8 @@ def interpreted(kernel: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
 def quickest(
     kernel: Callable[_Arguments, _Result], seconds: float
 ) -> Callable[_Arguments, _Result]:
-    """Return a kernel, or its source if that is preferred. The source is no atomic update."""
+    """Return a kernel, or its source if that is preferred. Ctrl-C can stop the source midway, so
+    the kernel must not be one that updates an estimator in place."""
     return interpreted(kernel) if prefers_python(kernel, seconds) else kernel
 
 

@@ -74,7 +74,7 @@ def summarize(block: Block, weights: Floats | None) -> Floats:
     parts = threads.run_all(work, tasks, is_large(block.panels))
     table = empty_table(block.width)
     for task, part in zip(tasks, parts, strict=True):
-        _combine_tables(table[task.columns], part)
+        startup.quickest(_combine_tables, 5e-5 * len(part))(table[task.columns], part)
     return table
 
 

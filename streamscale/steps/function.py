@@ -67,7 +67,7 @@ class Function(abc.ABC):
 
     @property
     def rewrites(self) -> Schema:
-        """The columns that it needs, and any others that do not pass through unchanged."""
+        """The columns that do not pass through unchanged, and the keys that those need."""
         return self.needs
 
     @abc.abstractmethod

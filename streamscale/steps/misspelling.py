@@ -4,6 +4,7 @@ from streamscale.errors import DataError, listing
 from streamscale.steps.step import Step
 from streamscale.table.features import positional_names
 from streamscale.table.missing import names_no_column
+from streamscale.table.names import date_part_hint
 from streamscale.table.schema import Names
 from streamscale.table.table import Table
 
@@ -32,4 +33,5 @@ def refuse_unknown_na(step: Step, table: Table) -> None:
 def _refuse_absent(setting: str, names: Names, present: Names) -> None:
     if names and (absent := set(names) - set(present)):
         misspelt = listing(filter(absent.__contains__, names))
-        raise DataError(f"{setting} lists {misspelt}, which the data does not have")
+        hint = date_part_hint(filter(absent.__contains__, names), present)
+        raise DataError(f"{setting} lists {misspelt}, which the data does not have{hint}")

@@ -46,6 +46,9 @@ _is_zero_padded = re.compile(ZERO_PADDED).fullmatch
 _names_a_code = re.compile(
     r"(^| )(id|uuid|guid|key|code|zip|zipcode|postcode|postalcode|sku|isbn|label|class|category)$"
     r"|^target$"
+    # Alone, "no" and "number" prove nothing, as in votes_no and mach_number.
+    r"|(^| )(account|acct|card|case|client|cust|customer|employee|invoice|member|order|part|patient"
+    r"|phone|policy|serial|ticket) (no|nr|num|number)$"
 ).search
 _names_a_date = re.compile(r"(^| )(?<!to )(date|datetime|datum|fecha)( |$)").search
 _names_a_day = re.compile(r"(^| )(?<!per )(day|dt|ds)$").search
@@ -87,7 +90,7 @@ REASONS = {
     Kind.TEXT: "it holds text or booleans",
     Kind.ID: "it holds ids, codes or labels",
     Kind.CATEGORY: "it holds categories that a step has made",
-    Kind.ROW_NUMBER: "it counts the rows",
+    Kind.ROW_NUMBER: "it looks like a row number",
     Kind.DATE: "it holds dates or times",
     Kind.OTHER: "it holds neither numbers nor text",
     Kind.UNKNOWN: "it has no number, and at most one word",

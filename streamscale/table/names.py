@@ -19,7 +19,7 @@ def name_key(name: Hashable) -> str:
     return _IGNORED.sub("", text) if " " in text else text
 
 
-def date_part_hint(absent: Iterable[object], present: Container[str]) -> str:
+def date_part_hint(absent: Iterable[object], present: Container[Hashable]) -> str:
     """Return the end of a message about absent columns, if one is named like a part of a date."""
     for name in absent:
         column, _, part = str(name).rpartition(".")

@@ -141,7 +141,7 @@ def test_the_module_treats_a_row_as_transform_one_does():
     for scaler in ss.Preprocessor(), ss.Preprocessor(categorical=encoder):
         expected = [{"transform": scaler.fit(learned).transform_one(row)} for row in rows]
         assert Python().call(scaler, rows) == expected
-    for value, problem in ("3", "'3' is not a number"), (float("inf"), "inf is infinite"):
+    for value, problem in ("3", "'3' is text"), (float("inf"), "inf is infinite"):
         with pytest.raises(EngineError, match=f"column 'heat': {problem}"):
             Python().call(scaler, [{"heat": value}])
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,7 @@ import pytest
 
 import streamscale as ss
 from streamscale.files.writing import writers
+from streamscale.jobs import transform
 from tests.files.support import cells, labelled, means, refusal, tree, write_tree
 
 DAYS = {"t/day=1/a.csv": "x\n1\n", "t/day=2/a.csv": "x\n2\n", "t/day=10/a.csv": "x\n3\n"}
@@ -256,6 +258,24 @@ def test_an_index_that_is_a_range_is_a_column():
     index = pd.read_parquet("out.parquet").index
     assert (index.name, index.tolist()) == ("id", [100, 105] * 2)
     assert cells("out.csv") == [["x", "t", "id"], ["-1.0", "a", "100"], ["1.0", "b", "105"]]
+
+
+def test_an_error_also_ends_the_file_that_is_written_beside_it(monkeypatch, small_blocks):
+    monkeypatch.setenv("STREAMSCALE_THREADS", "2")
+    scaler, n_rows, seen = ss.StandardScaler().fit([{"x": 1}, {"x": 3}]), 20_000, []
+    write_tree({f"days/{day}.csv": "x\n" + "1.5\n" * n_rows for day in range(1, 4)})
+    write_tree({"days/0.csv": "x\n1.5\noops\n"})
+
+    def slowly(apply, part, call=transform._Apply.__call__):
+        seen.append(part.batch.n_rows)
+        time.sleep(0.01)
+        return call(apply, part)
+
+    monkeypatch.setattr(transform._Apply, "__call__", slowly)
+    with pytest.raises(ss.DataError, match="oops"):
+        ss.transform_file(scaler, "days", "out/")
+    assert sum(seen) < n_rows
+    assert not list(Path("out").glob("*"))
 
 
 def test_files_that_are_written_side_by_side_give_each_note_once(caplog, monkeypatch):

@@ -106,7 +106,7 @@ def test_days_and_folders_give_the_bits_of_one_run(command, monkeypatch, source,
         save(rows, f"days/{day}.{source}")
     flags = "--by device --time ts --halflife 1h --expire 90min --exclude year --na -999"
     notes = command(f"scale all.{source} {flags} -o all_z.{to}").err
-    assert "'n': it counts the rows (naming it in --columns" in notes
+    assert "'n': it looks like a row number (naming it in --columns" in notes
     command(f"scale days/ {flags} -o folder/")
     for day in range(3):
         given = "--update s.json" if day else flags

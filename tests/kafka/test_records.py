@@ -81,7 +81,7 @@ def test_the_features_depend_on_neither_batches_nor_restarts(tmp_path, batch_siz
         "gappy": [100, 100, pytest.approx(6, rel=1e-15)],
         "late": [10, 190, pytest.approx(194.5, rel=1e-15)],
     }
-    assert "Features (from partition 0, offset 190): 'late'" in caplog.text
+    assert "More features (from partition 0, offset 190): 'late'" in caplog.text
 
 
 @each_batch_size

@@ -207,6 +207,7 @@ def test_batches_have_the_features_and_the_codes_of_a_chain():
     [
         ("--cross open,tmep", "'tmep'"),
         ("--method date --cross ts.huor,open", "'ts.huor'"),
+        ("--cross ts.hour,open", "--method date:ts"),
         ("--cross open,temp", "--method bins:temp"),
         ("--method bins:fare --cross fare,temp", "--method bins:temp"),
         ("--method hash:temp --n-features 9", "--method bins:temp"),

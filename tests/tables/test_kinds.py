@@ -48,6 +48,26 @@ def test_naming_a_column_overrides_the_rule(flags):
     assert [row[3] for row in cells("out.csv")[1:]] == ["-1.0", "1.0"]
 
 
+def test_a_number_is_an_id_only_after_a_word_for_something_that_is_numbered():
+    ids, quantities = ["ticket_no", "CustNo", "order number"], ["votes_no", "NO", "atomic_number"]
+    rows = [dict.fromkeys(ids + quantities, n) for n in (3, 9)]
+    summary = ss.Preprocessor(categorical="passthrough").fit(rows).summary()
+    assert list(summary.index[summary["is_feature"]]) == quantities
+
+
+@pytest.mark.parametrize("first", [[], [ss.LogTransformer(columns=["z"])]], ids=["alone", "chain"])
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_numbers_that_a_preprocessor_passes_through_reach_the_file(first, kind, caplog):
+    scaler = ss.Preprocessor([ss.StandardScaler(columns=["x"])], numeric="passthrough")
+    scaler = ss.Chain([*first, scaler]) if first else scaler
+    scaler = ss.scale_file(write("x,y,z\n1,5.50,0\n3,7,0\n"), f"out.{kind}", scaler)
+    assert "Passing through 'y'" in caplog.text
+    ss.transform_file(scaler, f"out.{kind}", "back.csv", inverse=True)
+    for name, x in (f"out.{kind}", [-1, 1]), ("back.csv", [1, 3]):
+        (table,) = ss.read_chunks(name, columns=["x", "y"])
+        assert (list(table["x"]), list(table["y"])) == (x, [5.5, 7])
+
+
 def test_every_source_takes_the_same_columns():
     names = ["id", "VendorID", "zipcode", "sort.key", "label", "paid", "humid", "key_presses"]
     rows = [
@@ -186,7 +206,7 @@ def test_training_takes_text_and_leaves_row_numbers_out():
     table = pd.DataFrame({"n": range(2000), "noise": random.normal(size=2000)})
     table.assign(y=table.n >= 1000).drop(index=[7, 70]).to_csv("sorted.csv", index=False)
     result = ss.train_file("sorted.csv", "y", holdout=0.2)
-    assert result.left_out == {"n": "it counts the rows"}
+    assert result.left_out == {"n": "it looks like a row number"}
     assert result.accuracy < 0.6
     assert type(result.model.scaler_) is ss.StandardScaler
     table["plan"], table["store_id"] = random.choice(["a", "b"], 2000), table.n % 150

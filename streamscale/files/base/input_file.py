@@ -21,7 +21,7 @@ from streamscale.files.locations.data_file import DataFile, partitions_of
 from streamscale.files.options import Options
 from streamscale.table import missing
 from streamscale.table.kinds import ColumnFacts, Kind, kind_of_column
-from streamscale.table.names import name_key
+from streamscale.table.names import date_part_hint, name_key
 from streamscale.table.number_text import is_number, unit_of, without_unit
 
 MOST_COLUMNS = 100_000
@@ -188,6 +188,7 @@ class InputFile(abc.ABC):
     def missing_columns_error(self, names: Sequence[object], present: Sequence[str]) -> DataError:
         return DataError(
             f"{self.name} has no column {listing(names)}; it has {listing(present, 12)}"
+            + date_part_hint(names, present)
         )
 
     def unusual_separators(self) -> tuple[str, ...]:

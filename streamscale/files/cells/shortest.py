@@ -85,7 +85,11 @@ def _whole(number: float) -> Any:
 @helper
 def _clear_digits(signed: float, ten: float) -> tuple[Any, Any, Any]:
     """Return what `_in_words` does, but with a head of 0 for a number that is very large, very
-    small, a power of two, or too close to a tie. There is no branch, so that this is vectorized."""
+    small, a power of two, or too close to a tie. There is no branch, so that this is vectorized.
+
+    The digits of `signed * ten` are split into the first nine, `upper`, and the `rest`. Any number
+    within `reach` of the rest reads back as the same float, so a multiple of ten there is shorter.
+    """
     bits, value = np.float64(signed).view(uint64), abs(signed)
     field = bits & uint64(2047 << 52)
     (high, low), (ten_high, ten_low) = _halves(value), _halves(ten)

@@ -214,6 +214,7 @@ class JsonLinesFile(InputFile):
 
         @functools.lru_cache(1)
         def decoder_for(*known: object) -> JsonDecoder:
+            """The arguments only key the cache: a new decoder is made when one of them changes."""
             return self._decoder(as_numbers, wanted())
 
         yield from self._from_records(*self._first, as_numbers, as_cells)

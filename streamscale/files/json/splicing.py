@@ -62,12 +62,13 @@ class Splice(NamedTuple):
         matrix = np.empty((len(keys), records.n_records))
         one_hot: list[Sequence[Hashable]] = [()] * len(keys)
         for index, key in enumerate(keys):
-            if isinstance(result := results.get(key), Indicators) and result.names:
+            result, was_number = results.get(key), index < len(records.keys)
+            if isinstance(result, Indicators) and result.names:
                 matrix[index], one_hot[index] = result.hot, result.names
-            elif index < len(records.keys) and not isinstance(result, Indicators):
+            elif was_number and not isinstance(result, Indicators):
                 matrix[index] = result
-            elif index >= len(records.keys) and (result is None or key in records.keys):
-                matrix[index] = np.nan
+            elif not was_number and (result is None or key in records.keys):
+                matrix[index] = np.nan  # It passes through, or is written from its number.
             else:
                 return None
         if len(values) < matrix.size:  # Some records lack a key.
@@ -123,6 +124,7 @@ def _as_zeros(one_hot: tuple[tuple[Hashable, ...], ...]) -> tuple[Records, Ints,
         members = [_written(name) + b": 0" for name in names]
         text, ends = b", ".join(members), np.cumsum([len(member) + 2 for member in members])
         fields.append((len(fixed), len(fixed) + len(text), len(zeros)))
+        # Each 0 is placed by its distance from the text's end. An end lies past "0, ", hence the 3.
         zeros, fixed = [*zeros, *(len(text) + 3 - ends)], fixed + text
     padded = np.frombuffer(fixed + bytes(8), np.uint8)
     return np.array(fields, _FIELDS), np.array(zeros, np.int64), padded

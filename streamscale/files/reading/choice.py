@@ -243,7 +243,10 @@ class ColumnChoice:
         given, schema, reasons = self.features, self.schema, self.found.reasons
         kept = [*(self._used() if used is None else used), *schema.keys, *schema.supervision]
         taken = set(map(name_key, kept))
-        known = reasons | dict.fromkeys(map(str, self._used()), _HARDLY_REPEATS)
+        numbers = set(self.found.names)
+        known = reasons | {
+            str(name): _NOT_CHOSEN if name in numbers else _HARDLY_REPEATS for name in self._used()
+        }
         names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
         return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 

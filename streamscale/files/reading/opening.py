@@ -6,11 +6,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from streamscale.errors import DataError, SettingsError, listing, log
-from streamscale.files.arrow.chunk_file import ChunkFile, ChunkSource
 from streamscale.files.base.input_file import InputFile, Source, unknown_column_error
 from streamscale.files.cells.number_format import NumberFormat
-from streamscale.files.csv.file import CsvFile
-from streamscale.files.excel import open_sheet
 from streamscale.files.json.file import JsonLinesFile
 from streamscale.files.locations.data_file import DataFile, digests_of, named, partitions_of
 from streamscale.files.locations.formats import format_and_compression
@@ -26,7 +23,10 @@ def open_file(
 ) -> Iterator[InputFile]:
     """Open a file. The `expected` names help to find its header, partitions and nested fields."""
     names = {name for name in expected if isinstance(name, str)}
+    # A format is imported when it is first met, so that a short job does not wait for the others.
     if data_file.chunks is not None:
+        from streamscale.files.arrow.chunk_file import ChunkFile, ChunkSource
+
         _refuse_lines_to_skip(chunks := ChunkSource(data_file, data_file.chunks), options)
         yield ChunkFile(chunks, options)
         return
@@ -36,18 +36,23 @@ def open_file(
         file: InputFile
         _refuse_lines_to_skip(source, options)
         if source.format == "parquet":
-            from streamscale.files.arrow.parquet import ParquetFile  # It is slow to import.
+            from streamscale.files.arrow.parquet import ParquetFile
 
             file = ParquetFile(source, options)
         elif source.format == "jsonl":
             file = JsonLinesFile(source, options, names)
         elif source.format == "excel":
+            from streamscale.files.csv.file import CsvFile
+            from streamscale.files.excel import open_sheet
+
             decimal = NumberFormat.of(options).decimal or "."
             options = replace(
                 options, delimiter=",", decimal=decimal, escape_char=None, quote_char='"'
             )
             file = CsvFile(source, stack.enter_context(open_sheet(source, options)), options, names)
         else:
+            from streamscale.files.csv.file import CsvFile
+
             file = CsvFile(source, source, options, names)
         file.add_partitions(names)
         yield file

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from streamscale import threads
 from streamscale.errors import DataError
 from streamscale.files.base.bad_cells import without_bad_cells
 from streamscale.files.base.batch import FileBatch
@@ -151,6 +152,7 @@ class Reader:
             file.keeps_records |= schema.has_categories or not schema.is_open or bool(schema.target)
         with closing(file.batches(as_numbers, as_cells)) as batches:
             for batch in batches:
+                threads.raise_if_cancelled()
                 batch = without_bad_cells(file, batch)
                 if width < len(file.header):  # Some lines of JSON have brought new keys.
                     watched |= self.choice.watch_new(file, range(width, len(file.header)))

@@ -37,6 +37,7 @@ from streamscale.table.outputs import (
 )
 
 _MOST_CELLS = 1 << 20  # One-hot columns are written in pieces, since they can be many.
+_PARQUET_PIECE_BYTES = 32 << 20
 _FIELD_CELLS = 8  # With its key, a field of JSON takes the memory of about so many cells.
 
 
@@ -165,8 +166,12 @@ class TableCopy(FileCopy):
                 whole.append(batch.cells[at])
         whole += [column for output in added.values() for column in _as_columns(output)]
         width = len(header)
-        if self._layout.to == "parquet":  # It pays for each column of a piece, so it takes 32 MB.
-            width = (8 * width - 7 * sum(len(x.names) for x in whole if type(x) is Indicators)) >> 5
+        if self._layout.to == "parquet":
+            # It pays for each column of a piece, so its pieces are larger. An indicator takes one
+            # byte there, and any other cell about eight.
+            n_indicators = sum(len(x.names) for x in whole if type(x) is Indicators)
+            row_bytes = 8 * (width - n_indicators) + n_indicators
+            width = row_bytes * _MOST_CELLS // _PARQUET_PIECE_BYTES
         for rows in _pieces(batch.n_rows, width):
             yield OutputRows(header, [column for one in whole for column in _piece_of(one, rows)])
 

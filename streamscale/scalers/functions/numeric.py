@@ -51,10 +51,6 @@ class NumericFunction(Function):
     imputes: bool  # Whether a missing value gets a result.
 
     @property
-    def function(self) -> Any:
-        return self.parameters
-
-    @property
     def compiled(self) -> Any:
         """What kernels call: a named tuple with the methods `mapped` and `unmapped`."""
         return self.parameters
