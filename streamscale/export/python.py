@@ -52,16 +52,25 @@ def python_of(plan: Plan) -> str:
         columns[0] = Call("in_order", (columns[0],), {})
     empty = dict.fromkeys(plan.empty, Call("stays_empty", (), {}))
     columns = {name: columns[name] for name in plan.inputs if name in columns}
-    constants: dict[str, Any] = {"REQUIRED": [], "STAGES": stages, "COLUMNS": columns | empty}
+    constants: dict[str, Any] = {"COLUMNS": columns | empty}
     functions = {"transform": "transform"}
     if plan.model is not None:
         constants |= _constants_of(plan.model, plan)
         functions = _functions_of(plan.model)
     used = set(functions.values())
+    if stages:  # Other modules stay short, without the code for stages.
+        used.add("prepared")
+        constants |= {
+            "STAGES": stages,
+            "REQUIRED_FIRST": constants.get("REQUIRED", []),
+            "REQUIRED": [],
+        }
     data = [f"{name} = {_written(value, '', used)}" for name, value in constants.items()]
     imports, code = source_of(f"{__package__}.runtime", used)
     for name, own in functions.items():
-        code = code.replace(f"def {own}(", f"def {name}(")
+        code = code.replace(f"def {own}(", f"def {'_' * bool(stages)}{name}(")
+        if stages:
+            code += f"\n\n\ndef {name}(row):\n    return _{name}(prepared(row))"
     calls = " and ".join(f"{name}(row)" for name in functions)
     # The settings can hold any text, and `repr` keeps it from ending the comment.
     header = (

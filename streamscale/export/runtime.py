@@ -26,6 +26,7 @@ POSITIVE: object = None
 THRESHOLD: float = 0.5
 LARGEST_LOG: float = 0.0
 REQUIRED: list[Hashable] = []
+REQUIRED_FIRST: list[Hashable] = []
 STAGES: list[dict[Hashable, "ColumnRule"]] = []
 
 InputRow = Mapping[Hashable, object]
@@ -286,7 +287,7 @@ def ordinal(codes: dict[str | None, int], label: Labeler) -> ColumnRule:
 
 def prepared(row: InputRow) -> InputRow:
     """Return a row as the stages leave it, each of which maps what the one before it gave."""
-    if absent := [name for name in REQUIRED if name not in row]:
+    if absent := [name for name in REQUIRED_FIRST if name not in row]:
         raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
     for stage in STAGES:
         result = {name: value for name, value in row.items() if name not in stage}
@@ -311,7 +312,6 @@ def transform(row: InputRow) -> dict[Hashable, object]:
 
     A number that is missing or absent is left out, unless it is imputed.
     """
-    row = prepared(row)
     result: dict[Hashable, object] = {}
     for name in {**row, **COLUMNS}:
         outputs = features_of(COLUMNS[name], name, row) if name in COLUMNS else {name: row[name]}
@@ -324,7 +324,9 @@ def transform(row: InputRow) -> dict[Hashable, object]:
 
 def scores(row: InputRow) -> list[float]:
     """Return w.x + b. A missing feature counts as 0."""
-    row, totals = prepared(row), list(BIASES)
+    if absent := [name for name in REQUIRED if name not in row]:
+        raise ValueError(f"the row lacks {absent}; write None for a value that is missing")
+    totals = list(BIASES)
     for name, rule in COLUMNS.items():
         for feature, value in features_of(rule, name, row).items():
             for index, weight in enumerate(WEIGHTS.get(feature, ())):
