@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -260,21 +261,25 @@ def test_an_index_that_is_a_range_is_a_column():
     assert cells("out.csv") == [["x", "t", "id"], ["-1.0", "a", "100"], ["1.0", "b", "105"]]
 
 
-def test_an_error_also_ends_the_file_that_is_written_beside_it(monkeypatch, small_blocks):
+def test_ctrl_c_also_ends_the_file_that_is_written_beside_another(monkeypatch, small_blocks):
     monkeypatch.setenv("STREAMSCALE_THREADS", "2")
-    scaler, n_rows, seen = ss.StandardScaler().fit([{"x": 1}, {"x": 3}]), 20_000, []
-    write_tree({f"days/{day}.csv": "x\n" + "1.5\n" * n_rows for day in range(1, 4)})
-    write_tree({"days/0.csv": "x\n1.5\noops\n"})
+    scaler, n_rows = ss.StandardScaler().fit([{"x": 1}, {"x": 3}]), 100_000
+    write_tree({f"days/{day}.csv": "x\n" + "1.5\n" * (n_rows if day else 1) for day in range(4)})
+    seen, has_begun = [], threading.Event()
 
     def slowly(apply, part, call=transform._Apply.__call__):
+        if part.batch.n_rows == 1:
+            assert has_begun.wait(60)
+            raise KeyboardInterrupt
+        has_begun.set()
         seen.append(part.batch.n_rows)
-        time.sleep(0.01)
+        time.sleep(0.02)
         return call(apply, part)
 
     monkeypatch.setattr(transform._Apply, "__call__", slowly)
-    with pytest.raises(ss.DataError, match="oops"):
+    with pytest.raises(KeyboardInterrupt):
         ss.transform_file(scaler, "days", "out/")
-    assert sum(seen) < n_rows
+    assert 0 < sum(seen) < n_rows
     assert not list(Path("out").glob("*"))
 
 
