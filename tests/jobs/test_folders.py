@@ -269,7 +269,7 @@ def test_ctrl_c_also_ends_the_file_that_is_written_beside_another(monkeypatch, s
 
     def slowly(apply, part, call=transform._Apply.__call__):
         if part.batch.n_rows == 1:
-            assert has_begun.wait(60)
+            assert has_begun.wait(30)
             raise KeyboardInterrupt
         has_begun.set()
         seen.append(part.batch.n_rows)
@@ -278,7 +278,7 @@ def test_ctrl_c_also_ends_the_file_that_is_written_beside_another(monkeypatch, s
 
     monkeypatch.setattr(transform._Apply, "__call__", slowly)
     with pytest.raises(KeyboardInterrupt):
-        ss.transform_file(scaler, "days", "out/")
+        ss.scale_file("days", "out/", scaler.freeze())
     assert 0 < sum(seen) < n_rows
     assert not list(Path("out").glob("*"))
 
