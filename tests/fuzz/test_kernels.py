@@ -7,10 +7,7 @@ from pathlib import Path
 
 import pytest
 
-MODES = {
-    "bounds-checked": {"NUMBA_BOUNDSCHECK": "1"},
-    "as-shipped": {"NUMBA_BOUNDSCHECK": "0"},
-}
+MODES = {"bounds-checked": {"NUMBA_BOUNDSCHECK": "1"}, "as-shipped": {}}
 
 
 @pytest.mark.parametrize("mode", MODES)
