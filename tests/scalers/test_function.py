@@ -24,7 +24,7 @@ def test_a_mapping_is_not_changed_by_what_its_scaler_does_later(kind):
     for same in (mapping, pickle.loads(pickle.dumps(mapping))):
         assert_frame_equal(same.transform(sample(seed=1)), expected, check_exact=True)
         assert same.inputs.features.names == ["a", "b", "c"]
-    arrays = [field for field in mapping.function if isinstance(field, np.ndarray)]
+    arrays = [field for field in mapping.parameters if isinstance(field, np.ndarray)]
     assert arrays
     assert not any(array.flags.writeable for array in arrays)
     with pytest.raises(dataclasses.FrozenInstanceError):
