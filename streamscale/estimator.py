@@ -111,6 +111,12 @@ class Estimator(base.Estimator, Generic[_Settings, _State]):
     def state(self, state: _State) -> None:
         self._set_state(state)
 
+    @property
+    def _raw_memory_usage(self) -> int:
+        """This is the size that river shows. A copy has no plans, from which river would go on into
+        the compiler and count all of that."""
+        return super(Estimator, copy.deepcopy(self))._raw_memory_usage
+
     def transformer(self) -> Any:
         """Return a transformer itself, or that of a fitted model. A bare layer has None."""
         return None

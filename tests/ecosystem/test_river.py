@@ -131,6 +131,14 @@ def test_select_and_union_scale_some_features_and_keep_others(kind, many):
     pd.testing.assert_frame_equal(result, expected, check_like=True, rtol=1e-12)
 
 
+def test_river_counts_the_memory_of_what_was_learned_and_not_the_compiler():
+    few, many = ss.StandardScaler(), ss.StandardScaler()
+    for scaler, width in (few, 2), (many, 2_000):
+        scaler.learn_one(dict.fromkeys(range(width), 1.5))
+        scaler.learn_one(dict.fromkeys(range(width), 2.5))
+    assert few._raw_memory_usage < 20_000 < 2_000 * 16 < many._raw_memory_usage
+
+
 def test_plus_is_a_union_and_no_merge():
     union = ss.StandardScaler() + ss.MinMaxScaler()
     assert isinstance(union, compose.TransformerUnion)
