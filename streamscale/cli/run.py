@@ -19,6 +19,7 @@ from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
 from streamscale.cli.scaling_commands import fit, scale, transform
 from streamscale.errors import SettingsError, StreamscaleError, compiler_log, log
+from streamscale.stack import run_in_one_block
 from streamscale.wording import printable
 
 BAD_DATA, BAD_USAGE = 1, 2
@@ -94,7 +95,7 @@ def main() -> None:
     if sys.stderr.isatty() and sys.argv[1:2] != ["compile"]:
         compiler_log.addHandler(_CompilingNotice())
         compiler_log.setLevel(logging.DEBUG)
-    status = run(sys.argv[1:])
+    status = run_in_one_block(lambda: run(sys.argv[1:]))
     atexit._run_exitfuncs()  # noqa: SLF001 - Python has no public way to run them.
     try:
         sys.stdout.flush()
