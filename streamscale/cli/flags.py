@@ -339,7 +339,8 @@ scaling = FlagGroup(
         "--scaler",
         metavar="FILE",
         help="Start from the scaler in this saved file, which is never changed. If it is frozen, "
-        "it is used as it is. Otherwise DATA is added to what it has learned, if anything.",
+        "it is used as it is. Otherwise fit and scale add DATA to what it has learned, and train "
+        "takes only its settings.",
     ),
     _name_list(
         "--by",
