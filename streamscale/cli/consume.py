@@ -209,7 +209,8 @@ def consume(model: str | None, pairs: list[str], until_end: bool, **values: Any)
 
     Even after a crash, each record is learned exactly once, and published at least once. The
     fields of a record are its columns. Name a nested field with dots, as in --columns after.total.
-    --time @record-time takes the record's own timestamp; then --exclude any field of seconds.
+    --time @record-time takes the record's own timestamp. A field that holds the time as a number is
+    then scaled like any other, unless you --exclude it.
     """
     if click.get_current_context().args:  # Click's error would print the argument.
         raise SettingsError(

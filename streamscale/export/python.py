@@ -29,10 +29,10 @@ from streamscale.table.categories import MISSING_WORDS
 
 _WIDTH = 100
 _ABOUT_ROWS = """
-The dict's keys are the names of the data's columns. Numbers must be numbers and not text, and None
-is a missing value. A key that is absent or misspelt counts as missing too, unless it is in REQUIRED
-at the end of this module: leaving out one of those is an error.
+The dict's keys are the names of the data's columns. Numbers must be numbers and not text. None is a
+missing value, and so is a key that is absent or misspelt.
 """
+_ABOUT_REQUIRED = "But leaving out a key of REQUIRED, near the end of this module, is an error.\n"
 
 
 class Call(NamedTuple):
@@ -80,7 +80,7 @@ def python_of(plan: Plan) -> str:
     # The settings can hold any text, and `repr` keeps it from ending the comment.
     header = (
         f'"""Call {calls} with a dict. This module needs only the standard library.\n'
-        f'{_ABOUT_ROWS}"""\n\n'
+        f'{_ABOUT_ROWS}{_ABOUT_REQUIRED * (plan.model is not None)}"""\n\n'
         f"# streamscale {streamscale.__version__} made it from {plan.source!r}.\n\n"
         f"{imports}\n\n__all__ = {sorted(functions)}"
     )

@@ -12,6 +12,7 @@ from streamscale.files.options import Options, Reading
 from streamscale.files.reading.choice import ColumnChoice
 from streamscale.files.reading.opening import refuse_idle_flags
 from streamscale.saving import load
+from streamscale.scalers.base import Scaler
 from streamscale.steps.transformer import Transformer
 
 Columns = Sequence[Hashable] | str | None
@@ -85,15 +86,23 @@ def name_columns(scaler: Transformer) -> None:
         scaler.columns = list(schema.named_features) or None
 
 
-def used_by(scaler: Transformer, *, for_model: bool) -> list[Hashable] | None:
-    """Return the columns that a transformer kept, if it chooses among those that it is given. A
-    model also uses the numbers that its transformer leaves as they are."""
-    if not scaler.is_fitted or not (scaler.schema.has_categories or scaler.nested()):
+def used_by(scaler: Transformer) -> list[Hashable] | None:
+    """Return the columns that a transformer kept, if it chooses among those that it is given."""
+    if not scaler.is_fitted or not scaler.schema.has_categories:
         return None
     function = scaler.state.function()
-    needs, changed = function.needs, function.rewrites.named_features
-    unchanged = set() if for_model else set(needs.named_features).difference(changed)
-    if not unchanged and not scaler.schema.has_categories:
-        return None
-    used = [x for x in function.input_names if needs.is_feature(x) or x in needs.crossed]
-    return [name for name in used if name not in unchanged]
+    crossed = scaler.schema.categorical if function.added else ()
+    return [
+        x
+        for x in function.input_names
+        if function.needs.is_feature(x) or (x in crossed and x in function.needs.keys)
+    ]
+
+
+def unchanged_by(scaler: Transformer) -> list[Hashable]:
+    """Return the numeric features that a transformer is set to leave as they are."""
+    if not scaler.is_fitted or isinstance(scaler, Scaler):
+        return []
+    function = scaler.state.function()
+    changed = set(function.rewrites.named_features)
+    return [name for name in function.needs.named_features if name not in changed]

@@ -217,6 +217,7 @@ class Fitting:
             reader.choice.leave_out_booleans()
         learner.step.drop(reader.choice.found.passed)
         verb = "Preparing" if learner.schema.categorical else "Scaling"
-        reader.choice.report(verb, "Passing through", common.used_by(learner, for_model=False))
+        used, unchanged = common.used_by(learner), common.unchanged_by(learner)
+        reader.choice.report(verb, "Passing through", used, unchanged)
         common.name_columns(learner)
         return learner

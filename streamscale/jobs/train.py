@@ -321,7 +321,7 @@ class _Run:
     def fix_features(self, choice: ColumnChoice) -> dict[Hashable, str]:
         """Freeze the scaler. Return the columns that are left out, each with the reason."""
         self.training.finish_scaler()
-        used = common.used_by(scaler := self.model.scaler_, for_model=True)
+        used = common.used_by(scaler := self.model.scaler_)
         choice.report("Training on", "Ignoring", used)
         self._fix_targets()
         if not scaler.frozen:

@@ -47,7 +47,7 @@ _names_a_code = re.compile(
     r"(^| )(id|uuid|guid|key|code|zip|zipcode|postcode|postalcode|sku|isbn|label|class|category)$"
     r"|^target$"
     # Alone, "no" and "number" prove nothing, as in votes_no and mach_number.
-    r"|(^| )(account|acct|card|case|client|cust|customer|employee|invoice|member|order|part|patient"
+    r"|(^| )(account|acct|card|client|cust|customer|employee|invoice|member|order|part|patient"
     r"|phone|policy|serial|ticket) (no|nr|num|number)$"
 ).search
 _names_a_date = re.compile(r"(^| )(?<!to )(date|datetime|datum|fecha)( |$)").search

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -61,11 +62,24 @@ def test_numbers_that_a_preprocessor_passes_through_reach_the_file(first, kind, 
     scaler = ss.Preprocessor([ss.StandardScaler(columns=["x"])], numeric="passthrough")
     scaler = ss.Chain([*first, scaler]) if first else scaler
     scaler = ss.scale_file(write("x,y,z\n1,5.50,0\n3,7,0\n"), f"out.{kind}", scaler)
-    assert "Passing through 'y'" in caplog.text
+    assert re.search("Passing through 'y'.*: the scaler has numeric='passthrough'", caplog.text)
     ss.transform_file(scaler, f"out.{kind}", "back.csv", inverse=True)
     for name, x in (f"out.{kind}", [-1, 1]), ("back.csv", [1, 3]):
         (table,) = ss.read_chunks(name, columns=["x", "y"])
         assert (list(table["x"]), list(table["y"])) == (x, [5.5, 7])
+
+
+def test_the_note_claims_no_scaling_where_all_passes_through(caplog):
+    scaler = ss.Preprocessor(numeric="passthrough", categorical="passthrough")
+    ss.scale_file(write("x,t\n1.50,a\n3,b\n"), "out.csv", scaler)
+    assert cells("out.csv") == cells("data.csv")
+    assert "Scaling" not in caplog.text
+
+
+def test_the_note_counts_a_crossed_column_that_is_also_a_key(caplog):
+    flags = "--by g --cross g,h --method standard:x -o s.json"
+    assert run(["fit", write("g,h,x\n" + "a,u,1\nb,v,2.5\n" * 3), *flags.split()]) == 0
+    assert "3 columns: 'g', 'h', 'x'" in caplog.text
 
 
 def test_every_source_takes_the_same_columns():

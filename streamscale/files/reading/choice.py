@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import filterfalse
 
 from streamscale.arrays import Floats
 from streamscale.errors import DataError, brief, listing, log
@@ -243,10 +244,7 @@ class ColumnChoice:
         given, schema, reasons = self.features, self.schema, self.found.reasons
         kept = [*(self._used() if used is None else used), *schema.keys, *schema.supervision]
         taken = set(map(name_key, kept))
-        numbers = set(self.found.names)
-        known = reasons | {
-            str(name): _NOT_CHOSEN if name in numbers else _HARDLY_REPEATS for name in self._used()
-        }
+        known = reasons | dict.fromkeys(map(str, self._used()), _HARDLY_REPEATS)
         names = (name for name in [*self.found.others, *given] if name_key(name) not in taken)
         return {name: known.get(str(name), _NOT_CHOSEN) for name in names}
 
@@ -254,9 +252,16 @@ class ColumnChoice:
         passed = set(self.found.passed)
         return [name for name in self.features if name not in passed]
 
-    def report(self, verb: str, other_verb: str, used: Sequence[Hashable] | None = None) -> None:
+    def report(
+        self,
+        verb: str,
+        other_verb: str,
+        used: Sequence[Hashable] | None = None,
+        unchanged: Sequence[Hashable] = (),
+    ) -> None:
         """Say which columns were used, and why the others were not, or fail if none was. `used` has
-        those that the estimator kept, if it chooses among what it is given."""
+        those that the estimator kept, if it chooses among what it is given, and `unchanged` those
+        of them that it is set to leave as they are."""
         schema, found = self.schema, self.found
         used = self._used() if used is None else used
         groups: dict[str, list[Hashable]] = {}
@@ -275,8 +280,11 @@ class ColumnChoice:
                 f"{check}name the columns with --columns"
                 + "".join(f". It has {note}" for note in notes)
             )
-        names = listing(used, 8 if len(used) <= 8 else 4)
-        log.info("%s %s: %s", verb, counted(len(used), "column"), names)
+        if unchanged:
+            notes.append(f"{listing(unchanged, 8)}: the scaler has numeric='passthrough'")
+        if used := list(filterfalse(set(unchanged).__contains__, used)):
+            names = listing(used, 8 if len(used) <= 8 else 4)
+            log.info("%s %s: %s", verb, counted(len(used), "column"), names)
         if encoded := list(filter({*schema.categorical, *found.texts}.__contains__, used)):
             log.info("Encoding %d of them as categories: %s", len(encoded), listing(encoded, 4))
         if schema.group_keys:
