@@ -1,24 +1,18 @@
 """The flags that several commands share."""
 
 import contextlib
-import csv
 import functools
-import io
-import itertools
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 import streamscale
+from streamscale.cli import parsing
 from streamscale.cli.layout import Option
-from streamscale.errors import SettingsError, listing
 from streamscale.registry import METHODS
 
 Values = dict[str, Any]
-
-_CLIP_VALUE = re.compile(r"true|false|[0-9.]+([eE][-+]?[0-9]+)?").fullmatch
 
 
 class FlagGroup:
@@ -52,74 +46,6 @@ def flag(*names: str, **traits: Any) -> Option:
 
 def number(name: str, metavar: str, text: str) -> Option:
     return flag(name, type=float, metavar=metavar, help=text)
-
-
-def split_names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> Any:
-    lines = [line for text in lists for line in io.StringIO(text, newline="")]
-    return [name for row in csv.reader(lines, skipinitialspace=True) for name in row] or None
-
-
-def _methods(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-    """Return each chain of methods, with its columns or None."""
-    methods = []
-    for chain, colon, rest in (text.partition(":") for text in given):
-        columns = split_names(context, option, (rest,))
-        for method in chain.split("+"):
-            if method not in METHODS:
-                known = listing(METHODS, len(METHODS))
-                raise click.BadParameter(f"{method!r} is not one of {known}")
-        if colon and not columns:
-            raise click.BadParameter(f"name columns after '{chain}:', or leave out the colon")
-        methods.append((tuple(chain.split("+")), columns))
-    return methods or None
-
-
-def _crosses(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
-    return [split_names(context, option, (text,)) or [""] for text in given] or None
-
-
-def _count_or_share(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    return None if text is None else int(text) if text.isdecimal() else click.FLOAT(text, option)
-
-
-def _rows_or_duration(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    is_duration = text is not None and text[-1:].isalpha() and text[0].isdecimal()
-    return text if is_duration else _count_or_share(context, option, text)
-
-
-def auto_or(kind: Any) -> Any:
-    """Return the callback of a flag that takes the word "auto" too."""
-    return lambda context, option, text: text if text in (None, "auto") else kind(text, option)
-
-
-def _pair(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    try:
-        return None if text is None else tuple(map(float, text.split(",")))
-    except ValueError:
-        raise click.BadParameter("give two numbers with a comma between") from None
-
-
-def _clip(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    if text in ("true", "false"):
-        return text == "true"
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        raise SettingsError(f"--clip takes a number, got {text!r}") from None
-
-
-def with_clip_settled(arguments: list[str]) -> list[str]:
-    """With minmax, `--clip` takes no bound, so keep it from reading a file name as one."""
-    pairs = list(itertools.pairwise([*arguments, ""]))
-    methods = [
-        after if word == "--method" else word.partition("--method=")[2] for word, after in pairs
-    ]
-    if not any("minmax" in method.partition(":")[0].split("+") for method in methods):
-        return arguments
-    return [
-        "--clip=true" if word == "--clip" and not _CLIP_VALUE(after) else word
-        for word, after in pairs
-    ]
 
 
 def _methods_for(kind: str) -> str:
@@ -168,7 +94,7 @@ infer_types = click.option(
     "columns that are only copied. Otherwise those columns are written as text.",
 )
 # These traits make a flag that takes a list of names.
-NAMES: dict[str, Any] = {"multiple": True, "callback": split_names, "metavar": "A,B"}
+NAMES: dict[str, Any] = {"multiple": True, "callback": parsing.split_names, "metavar": "A,B"}
 scheduler = click.option(
     "--scheduler",
     metavar="ADDRESS",
@@ -320,7 +246,7 @@ scaling = FlagGroup(
     flag(
         "--method",
         multiple=True,
-        callback=_methods,
+        callback=parsing.method_chains,
         metavar="METHOD[:A,B]",
         help=f"Choose what is done with numbers ({_methods_for('numbers')}), text "
         f"({_methods_for('text')}) or dates (date). Add :A,B to choose it for those columns only, "
@@ -330,7 +256,7 @@ scaling = FlagGroup(
     flag(
         "--cross",
         multiple=True,
-        callback=_crosses,
+        callback=parsing.crosses,
         metavar="A,B",
         help="Add the category A*B for each pair of values, as in ts.hour,workingday. The flag can "
         "be repeated.",
@@ -362,7 +288,7 @@ scaling = FlagGroup(
         "--clip",
         is_flag=False,
         flag_value="true",
-        callback=_clip,
+        callback=parsing.clip_bound,
         metavar="[BOUND]",
         help="For standard and robust, keep the results between -BOUND and BOUND. For minmax, "
         "give no BOUND: the results then stay inside --feature-range.",
@@ -370,14 +296,14 @@ scaling = FlagGroup(
     "Forgetting",
     flag(
         "--halflife",
-        callback=_rows_or_duration,
+        callback=parsing.rows_or_duration,
         metavar="ROWS|DURATION",
         help="For standard, forget old rows gradually: a row's weight halves with every ROWS later "
         "rows, or with --time in each DURATION, such as 90s, 1h or 7d.",
     ),
     flag(
         "--window-size",
-        callback=_rows_or_duration,
+        callback=parsing.rows_or_duration,
         metavar="ROWS|DURATION",
         help="For standard, minmax, mean and maxabs, remember only the last ROWS rows, or with "
         "--time those of the last DURATION.",
@@ -406,13 +332,13 @@ scaling = FlagGroup(
     ),
     flag(
         "--feature-range",
-        callback=_pair,
+        callback=parsing.pair,
         metavar="LOW,HIGH",
         help="For minmax, scale the minimum to LOW and the maximum to HIGH. [default: 0,1]",
     ),
     flag(
         "--quantile-range",
-        callback=_pair,
+        callback=parsing.pair,
         metavar="LOW,HIGH",
         help="For robust, divide by the distance between these percentiles, and for clip, keep "
         "the values between them. [default: 25,75 and 1,99]",
@@ -451,7 +377,7 @@ scaling = FlagGroup(
     ),
     flag(
         "--min-frequency",
-        callback=_count_or_share,
+        callback=parsing.count_or_share,
         metavar="N",
         help="For onehot and ordinal, put a category into (other) if it has fewer than N rows. "
         "An N below 1 is a share of all rows. [default: 1]",
@@ -514,7 +440,7 @@ learning = FlagGroup(
     ),
     flag(
         "--l2",
-        callback=auto_or(click.FLOAT),
+        callback=parsing.auto_or(click.FLOAT),
         metavar="STRENGTH",
         help="Set the L2 penalty on the weights. With 'auto', train has that of scikit-learn, "
         "which matters less with more rows, and a stream has none. [default: auto]",

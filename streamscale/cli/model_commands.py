@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import streamscale as ss
-from streamscale.cli import flags, layout
+from streamscale.cli import flags, layout, parsing
 from streamscale.cli.methods import layer_from, saved_scaler, scaler_from
 from streamscale.errors import SettingsError, log
 
@@ -73,7 +73,7 @@ _training_option = layout.options_under(flags.TRAINING)
 )
 @_training_option(
     "--epochs",
-    callback=flags.auto_or(click.INT),
+    callback=parsing.auto_or(click.INT),
     metavar="N",
     help="Run N epochs of stochastic gradient descent (SGD), or with 'auto' find the best weights. "
     "[default: auto]",

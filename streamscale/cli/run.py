@@ -15,8 +15,8 @@ from streamscale.cli.commands import commands
 from streamscale.cli.compiling import compile_kernels
 from streamscale.cli.consume import consume
 from streamscale.cli.export import export
-from streamscale.cli.flags import with_clip_settled
 from streamscale.cli.model_commands import evaluate, predict, train
+from streamscale.cli.parsing import with_clip_settled
 from streamscale.cli.scaling_commands import fit, scale, transform
 from streamscale.errors import SettingsError, StreamscaleError, compiler_log, log
 from streamscale.stack import run_in_one_block

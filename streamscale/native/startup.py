@@ -40,7 +40,7 @@ def quickest(
     kernel: Callable[_Arguments, _Result], seconds: float
 ) -> Callable[_Arguments, _Result]:
     """Return a kernel, or its source if that is preferred. Ctrl-C can stop the source midway, so
-    the kernel must not be one that updates an estimator in place."""
+    a caller that updates an estimator in place must be able to undo that."""
     return interpreted(kernel) if prefers_python(kernel, seconds) else kernel
 
 
